@@ -90,7 +90,7 @@ class Context:
     def as_interior(self, variances: Variances, in_bounds: Container[ir.Node]) -> Iterator[None]:
         saved = self.variances, self.in_bounds, self.fetched
         self.variances, self.in_bounds = variances, in_bounds
-        # Here a test costs more than it saves: the processor fetches long rows by itself.
+        # A test at every load would cost more than it saves, so a row fetches only its fronts.
         self.fetched = {var: fetch for var, fetch in self.fetched.items() if fetch.test is None}
         yield
         self.variances, self.in_bounds, self.fetched = saved

@@ -7,7 +7,9 @@ atomics or fences has none, and each worker ends with a fence of its own.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import NamedTuple
 
 from clcuda.lang import ir
 from clcuda.lang.builtins import BUILTINS
@@ -15,15 +17,18 @@ from clcuda.lang.cpu.builder import Builder, Reg, i32, i64
 from clcuda.lang.cpu.context import Context, Fetch
 from clcuda.lang.cpu.nodes import Routine
 from clcuda.lang.cpu.speculation import is_stencil
+from clcuda.lang.cpu.target import Target
 from clcuda.lang.cpu.unit import Unit
 from clcuda.lang.cpu.values import Rows
 from clcuda.lang.types import Array, Pointer
 from clcuda.lang.walk import walk
 
 _LEAST_BYTES = 32 << 20  # a smaller array may still be in the cache when it is next read
+_LEAST_BYTES_IN_ROWS = 8 << 20  # a stencil over less is slowed by fetching ahead
 _ALIGNMENT = 16  # NumPy gives no more
 _LINE = 64
 _VECTORS_AHEAD = 64
+_BYTES_AHEAD_IN_ROW = 2048
 _BYTES_AHEAD_IN_STEP = 1024  # each pass of such a loop reads a short run of memory
 
 
@@ -59,8 +64,42 @@ def fetch_ahead(cx: Context, pointer: Rows, fetch: Fetch) -> None:
     if cx.mask is None and cx.layout.segments == 1:
         with cx.b.when(fetch.test) if fetch.test else nullcontext():
             for line in range(0, min(pointer.stride * cx.layout.length, fetch.ahead // 2), _LINE):
-                place = cx.b.offset(pointer.bases[0], fetch.ahead + line)
-                cx.b.call("llvm.prefetch.p0", None, place, i32(0), i32(3), i32(1))
+                _prefetch(cx.b, cx.b.offset(pointer.bases[0], fetch.ahead + line))
+
+
+def _prefetch(b: Builder, place: Reg) -> None:
+    b.call("llvm.prefetch.p0", None, place, i32(0), i32(3), i32(1))
+
+
+class Front(NamedTuple):
+    """Where a stencil's gangs, `size` bytes apart, fetch an array ahead if `test` holds."""
+
+    start: Reg
+    size: int
+    test: Reg
+
+    def fetch(self, b: Builder, gang: Reg) -> None:
+        with b.when(self.test):
+            place = b.offset(self.start, b.resize(gang, "i64"), f"[{self.size} x i8]")
+            for line in range(0, min(self.size, _BYTES_AHEAD_IN_ROW // 2), _LINE):
+                _prefetch(b, b.offset(place, line))
+
+
+def has_fronts(target: Target) -> bool:
+    """Whether stencils gain by them. AMD's processors fetch long rows as well by themselves."""
+    return target.triple.startswith("x86_64") and not target.cpu.startswith("znver")
+
+
+def front(cx: Context, var: ir.Var, pointers: Sequence[Rows]) -> Front:
+    """Given the first gang's accesses. Earlier rows have fetched all but the furthest of them."""
+    b, test = cx.b, is_large(cx, var, _LEAST_BYTES_IN_ROWS)
+    furthest, *others = (pointer.bases[0] for pointer in pointers)
+    for other in others:
+        furthest = b.select(b.compare("ugt", other, furthest), other, furthest)
+    if skips_cache := cx.streamed.get(var):
+        test = b.op("and", test, b.invert(skips_cache))
+    size = pointers[0].stride * cx.layout.lanes
+    return Front(b.offset(furthest, _BYTES_AHEAD_IN_ROW), size, test)
 
 
 def outputs(routines: list[Routine], unit: Unit) -> list[ir.Var]:
@@ -85,12 +124,12 @@ def outputs(routines: list[Routine], unit: Unit) -> list[ir.Var]:
     return [var for var in stored if var in unit.usage.parameters and not uses[var]]
 
 
-def is_large(cx: Context, var: ir.Var) -> Reg:
+def is_large(cx: Context, var: ir.Var, least: int = _LEAST_BYTES) -> Reg:
     assert isinstance(var.type, Array | Pointer)
     size = i64(getattr(var.type.element, "size", 0))
     for axis in range(var.type.rank if isinstance(var.type, Array) else 1):
         size = cx.b.op("mul", size, cx.request_word(cx.unit.words[var] + 1 + axis))
-    return cx.b.compare("uge", size, _LEAST_BYTES)
+    return cx.b.compare("uge", size, least)
 
 
 def store(b: Builder, value: Reg, pointer: Reg, large: Reg) -> None:
