@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from clcuda.api.autodiff.calls import Call
 from clcuda.api.autodiff.layouts import Layout, Stretch, storages
 from clcuda.api.autodiff.punning import Types
-from clcuda.api.autodiff.recorder import Recorder
-from clcuda.api.autodiff.steps import Launch, Opaque, layouts_of
+from clcuda.api.autodiff.steps import Outline
 from clcuda.api.memory.dtypes import type_of
 from clcuda.lang import ir
 from clcuda.lang.derivatives.flat import element_of
@@ -25,10 +25,11 @@ class Part(NamedTuple):
 class Activity:
     """Raises where a derivative would be wrong. A storage, once varied or useful, stays so."""
 
-    def __init__(self, recorder: Recorder, wrt: Sequence[Layout], of: Sequence[Layout]) -> None:
-        self._recorder = recorder
-        self._steps = steps = recorder.steps
-        self.storage = storages([*wrt, *of, *(x for step in steps for x in layouts_of(step))])
+    def __init__(
+        self, steps: Sequence[Outline], wrt: Sequence[Layout], of: Sequence[Layout]
+    ) -> None:
+        self._steps = steps
+        self.storage = storages([*wrt, *of, *(x for step in steps for x in step.used)])
         # The number of the step that first varies each storage, and of the last that needs it.
         self._varied = dict.fromkeys((self.storage[layout] for layout in wrt), -1)
         self._useful = dict.fromkeys((self.storage[layout] for layout in of), len(steps))
@@ -39,25 +40,27 @@ class Activity:
             self._vary(position)
         self.parts = [part for n in reversed(range(len(steps))) for part in self._use(n)][::-1]
         self.is_connected = any(self.storage[layout] in self._varied for layout in of)
-        self._refuse_host_changes()
-        self._refuse_moved_blocks()
+
+    def is_useful(self, layout: Layout, position: int) -> bool:
+        """Whether step number `position`, or a later one, needs the array."""
+        return self._useful.get(self.storage[layout], -1) >= position
 
     def _vary(self, position: int) -> None:
         step, storage = self._steps[position], self.storage
         reached: Collection[Layout] = ()
-        if isinstance(step, Launch):
+        if isinstance(step, Call):
             if roots := self._varied_roots(step, position):
                 varied = step.replay.varied(roots)
                 for root, at in step.layouts.items():
                     if root in varied and root in step.written:
                         self._types.add(storage[at], at, element_of(root))
                 reached = [step.layouts[root] for root in step.written if root in varied]
-        elif any(storage[layout] in self._varied for layout in layouts_of(step)):
-            reached = step.written if isinstance(step, Opaque) else [step.result]
+        elif any(storage[layout] in self._varied for layout in step.used):
+            reached = step.written
         for layout in reached:
             self._varied.setdefault(storage[layout], position)
 
-    def _varied_roots(self, step: Launch, position: int) -> frozenset[ir.Var]:
+    def _varied_roots(self, step: Call, position: int) -> frozenset[ir.Var]:
         return frozenset(r for r, at in step.layouts.items() if self._is_varied(at, position))
 
     def _is_varied(self, layout: Layout, before: int) -> bool:
@@ -65,20 +68,19 @@ class Activity:
 
     def _use(self, position: int) -> Iterator[Part]:
         step, storage = self._steps[position], self.storage
-        used, active = layouts_of(step), frozenset[ir.Var]()
-        if isinstance(step, Launch):
+        used, active = step.used, frozenset[ir.Var]()
+        if isinstance(step, Call):
             outputs = frozenset(r for r in step.written if storage[step.layouts[r]] in self._useful)
             varied, useful = self._varied_roots(step, position), step.replay.useful(outputs)
             active = step.replay.active(varied, outputs)
             self._refuse_other_types(step, varied)
-            used = [layout for root, layout in step.layouts.items() if root in useful]
+            used = tuple([layout for root, layout in step.layouts.items() if root in useful])
             takes_part = not active.isdisjoint(outputs)
         else:
-            results = step.written if isinstance(step, Opaque) else [step.result]
-            if not any(storage[layout] in self._useful for layout in results):
+            if not any(storage[layout] in self._useful for layout in step.written):
                 return
             takes_part = any(self._is_varied(layout, position) for layout in used)
-            if takes_part and isinstance(step, Opaque):
+            if takes_part and step.error:
                 raise step.error.with_traceback(None)
         for layout in used:
             self._useful.setdefault(storage[layout], position)
@@ -86,7 +88,7 @@ class Activity:
             first = {storage[x] for x in used if self._varied.get(storage[x]) == position}
             yield Part(position, active, frozenset(first))
 
-    def _refuse_other_types(self, step: Launch, varied: frozenset[ir.Var]) -> None:
+    def _refuse_other_types(self, step: Call, varied: frozenset[ir.Var]) -> None:
         for root in varied & step.replay.kernel.accessed:
             layout, element = step.layouts[root], element_of(root)
             if self._types.conflict(self.storage[layout], layout, element):
@@ -94,27 +96,3 @@ class Activity:
                     f"{step.names[root]} takes as {element} memory that is being differentiated "
                     "as another type, which has no derivative"
                 )
-
-    def _refuse_host_changes(self) -> None:
-        for position, layout, name, expected, found in self._recorder.watch.checks:
-            matters = self._useful.get(self.storage[layout], -1) >= position and (
-                layout.dtype.kind in "fV"
-            )
-            repeated = bool(self._recorder.segments) and position < len(self._steps)
-            if (matters or repeated) and int(expected) != int(found):
-                raise RuntimeError(
-                    f"{name} was changed outside a launch while the tape was recording, so what "
-                    "it depends on is unknown; make the change with a kernel, or use a new array"
-                )
-
-    def _refuse_moved_blocks(self) -> None:
-        for layout, region in self._recorder.watch.regions.items():
-            block = region.buffer.block
-            if block is not None and not block._freed and block._location() != layout[:2]:
-                space, address = block._location()
-                now = layout._replace(space=space, address=address)
-                if any(now.stretch.overlaps(stretch) for stretch in self.storage.values()):
-                    raise RuntimeError(
-                        f"{region.buffer.name} was shared with another library, or taken back, "
-                        "after the tape first saw it; do that before the tape starts"
-                    )

@@ -1,11 +1,11 @@
-"""Launches on views that are already on a device, and copies and checksums of such views."""
+"""Launches on views that are already on a device, and passes over the words of such views."""
 
 from __future__ import annotations
 
 import pkgutil
 import struct
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -24,8 +24,8 @@ from clcuda.lang.types import Array
 
 _HOST_THREADS, _GPU_THREADS = 16, 256  # of a block
 _QUARTER = 1 << 16
-_SLICE = 4096  # NumPy sums this many words sooner than a kernel is started
-_PAGE = 1024
+_SLICE = 4096
+_NUMBERS = ("quarter", _QUARTER), ("slice", _SLICE)
 
 
 def start(
@@ -57,7 +57,7 @@ def copy(session: Session, source: View, target: View, itemsize: int) -> None:
     """Copy between two views of one shape."""
     if 0 in source.shape:
         return
-    word, views = _as_words(itemsize, source, target)
+    word, views = as_words(itemsize, source, target)
     if session.device.is_host:
         np.copyto(array_at(views[1], word, None), array_at(views[0], word, None))
     else:
@@ -70,53 +70,8 @@ def clear(words: Any) -> None:
     _over_words("clear", get_device("cpu"), 0, np.dtype(np.uint32), [view])
 
 
-class Digest:
-    """A checksum, which a GPU may not have delivered yet."""
-
-    def __init__(self, store: Any, position: int = 0) -> None:
-        self._store = store
-        self._position = position
-
-    def __int__(self) -> int:
-        return int(self._store[self._position])
-
-
-class Digester:
-    """Makes checksums that depend on contents alone, not on the device or the strides."""
-
-    def __init__(self) -> None:
-        self._page: MemoryBlock | None = None
-        self._used = 0
-
-    def __call__(self, session: Session, view: View, itemsize: int) -> Digest:
-        if 0 in view.shape:
-            return Digest([0])
-        word, (view,) = _as_words(itemsize, view)
-        if not session.device.is_host:
-            if self._page is None or self._used == _PAGE:
-                self._page, self._used = zeros(np.uint32, _PAGE), 0
-            slot = View(view_of(self._page, session, True).address + 4 * self._used, (1,), (4,))
-            _over_words("digest", session.device, session.stream, word, [view, slot])
-            self._used += 1
-            return Digest(self._page, self._used - 1)
-        if prod(view.shape) <= _SLICE:
-            return Digest([_digest_on_host(array_at(view, word, None).ravel())])
-        total = np.zeros(1, np.uint32)
-        slot = View(address_of(total), (1,), (4,))
-        _over_words("digest", get_device("cpu"), 0, word, [view, slot])
-        return Digest(total)
-
-
-def _digest_on_host(words: Any) -> int:
-    """What the kernel `digest` gives for no more words than a quarter."""
-    mixed = np.arange(words.size, dtype=np.uint32) * np.uint32(0x9E3779B1) + words
-    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
-        mixed ^= mixed >> shift
-        mixed *= np.uint32(factor)
-    return int((mixed ^ (mixed >> 16)).sum(dtype=np.uint32))
-
-
-def _as_words(itemsize: int, *views: View) -> tuple[np.dtype[Any], list[View]]:
+@lru_cache(256)
+def as_words(itemsize: int, *views: View) -> tuple[np.dtype[Any], Sequence[View]]:
     offsets = (n for view in views for n in (itemsize, view.address, *view.strides))
     size = 1 if any(offset % 4 for offset in offsets) else 4
     shape = (*views[0].shape, itemsize // size)
@@ -131,22 +86,24 @@ def _over_words(
     count, threads = prod(views[0].shape), _HOST_THREADS if device.is_host else _GPU_THREADS
     groups, rest = divmod(count, 4 * _QUARTER)
     blocks = -(-(groups * _QUARTER + min(rest, _QUARTER)) // _SLICE)
-    launcher = _launcher(name, word.itemsize, len(views[0].shape))
+    launcher = launcher_of("bulk.lisp", name, word.itemsize, len(views[0].shape), _NUMBERS)
     args: list[Argument] = [*views, struct.pack("=q", count)]
     start(launcher, device, stream, args, Geometry((blocks, 1, 1), (threads, 1, 1)))
 
 
 @cache
-def _launcher(name: str, size: int, rank: int) -> Launcher:
+def launcher_of(
+    file: str, name: str, size: int, rank: int, numbers: Iterable[tuple[str, int]]
+) -> Launcher:
+    """A kernel of `file`, for arrays of `rank` axes whose words have `size` bytes."""
     indices, rest = [], ",i"
     for axis in reversed(range(1, rank)):
         indices.append(f"(rem {rest} (array-dimension ,array {axis}))")
         rest = f"(/ {rest} (array-dimension ,array {axis}))"
-    text = (pkgutil.get_data(__package__, "bulk.lisp") or b"").decode()
+    text = (pkgutil.get_data(__package__, file) or b"").decode()
     text = text.replace(" words)", f" (array {'uint' if size == 4 else 'uint8'} {rank}))")
     text += f"(defkernelmacro at (array i) `(aref ,array {rest} {' '.join(reversed(indices))}))"
-    text += f"(defkernel-symbol-macro quarter {_QUARTER})"
-    text += f"(defkernel-symbol-macro slice {_SLICE})"
+    text += "".join(f"(defkernel-symbol-macro {symbol} {value})" for symbol, value in numbers)
     namespace = Namespace()
-    namespace.define(Source("bulk.lisp", text))
+    namespace.define(Source(file, text))
     return Launcher(namespace.program(name))

@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff.calls import Call
 from clcuda.api.autodiff.layouts import storages
 from clcuda.api.autodiff.recorder import Recorder, Segment
 from clcuda.api.autodiff.shadows import Shadows
@@ -31,17 +32,18 @@ def repeat(recorder: Recorder, segment: Segment, wanted: Collection[int]) -> dic
     for position in range(segment.start, max(wanted) + 1):
         if not isinstance(step := recorder.steps[position], Launch):
             continue
-        if step.replay.depends_on_order:
+        call = step.call
+        if call.replay.depends_on_order:
             raise CompileError(
                 f"{step.name} acts on the results of atomics, which may differ when a checkpoint "
                 "runs it again; record it without checkpoint=True",
                 step.launcher.program.entry.span,
             )
-        with Session(step.device) as session:
+        with Session(call.device) as session:
             views: dict[ir.Var, View] = {}
             unchanged: dict[ir.Var, Kept] = {}
-            for root in step.arrays.values():
-                first, kept = segment.entries[layout := step.layouts[root]]
+            for root in call.arrays.values():
+                first, kept = segment.entries[layout := call.layouts[root]]
                 if storage[layout] not in changing:
                     views[root], unchanged[root] = kept.view(session), kept
                     continue
@@ -49,10 +51,10 @@ def repeat(recorder: Recorder, segment: Segment, wanted: Collection[int]) -> dic
                 if first == position:
                     bulk.copy(session, kept.view(session), views[root], layout.dtype.itemsize)
             arrays = {
-                root: unchanged.get(root) or _copy(recorder, session, step, root, views[root])
-                for root in (step.replay.kept if position in wanted else ())
+                root: unchanged.get(root) or _copy(recorder, session, call, root, views[root])
+                for root in (call.replay.kept if position in wanted else ())
             }
-            if position in wanted and step.replay.recording:
+            if position in wanted and call.replay.recording:
                 primals[position] = Primal(arrays, step.run_tracing(session, views, budget))
             else:
                 primals[position] = Primal(arrays, {})
@@ -61,6 +63,6 @@ def repeat(recorder: Recorder, segment: Segment, wanted: Collection[int]) -> dic
 
 
 def _copy(
-    recorder: Recorder, session: Session, step: Launch, root: ir.Var, view: View
+    recorder: Recorder, session: Session, call: Call, root: ir.Var, view: View
 ) -> MemoryBlock:
-    return recorder.budget.copy(session, view, step.layouts[root].dtype, step.names[root])
+    return recorder.budget.copy(session, view, call.layouts[root].dtype, call.names[root])

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import struct
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
 from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff.calls import Call, Overlaps
 from clcuda.api.backend import Argument, View
 from clcuda.api.errors import Triple
 from clcuda.api.geometry import Geometry
@@ -23,7 +25,7 @@ from clcuda.lang.types import Array, Pointer, Scalar, Type
 
 # Gives a view with its array's item size, or bytes, or an integer.
 Supplier = Callable[[Slot], tuple[View, int] | bytes | int]
-Overlaps = frozenset[tuple[ir.Var, ir.Var]]
+_CALLS_KEPT = 64
 
 
 class Differentiable:
@@ -36,6 +38,12 @@ class Differentiable:
         self.trace_slots: dict[Type, int] = {}  # what the last launch needed
         self._replays: dict[Overlaps, Replay] = {}
         self._launchers: dict[ir.Program, Launcher] = {}
+        self.call = lru_cache(_CALLS_KEPT)(partial(Call, self._replay))
+        self.integers = [
+            position
+            for position, var in enumerate(launcher.inputs)
+            if isinstance(var.type, Scalar) and var.type.is_integer
+        ]
         try:
             if not hasattr(launcher, "program"):
                 raise CompileError(
@@ -48,7 +56,7 @@ class Differentiable:
         except CompileError as error:
             self.refusal = error
 
-    def replay(self, overlaps: Overlaps) -> Replay:
+    def _replay(self, overlaps: Overlaps) -> Replay:
         assert self.flat is not None
         if overlaps not in self._replays:
             self._replays.setdefault(overlaps, Replay(self.flat, overlaps))
@@ -67,18 +75,18 @@ class Differentiable:
         if (launcher := self._launchers.get(derived.program)) is None:
             launcher = self._launchers[derived.program] = Launcher(derived.program, self._options)
         blocks = blocks or range(prod(geometry.grid))
-        own: Mapping[Slot, int] = {
-            Slot("first-block"): blocks.start,
-            Slot("shared-bytes"): geometry.shared_bytes,
-            **{Slot("grid", axis): size for axis, size in enumerate(geometry.grid)},
-        }
-        # What is written comes first, since a shadow may move when it is first written.
-        ordered = sorted(derived.slots, key=lambda slot: slot not in derived.written)
-        given = {slot: own[slot] if slot in own else supply(slot) for slot in ordered}
-        args = [
-            _argument(var, given[slot], session.device.is_host)
-            for var, slot in zip(launcher.inputs, derived.slots, strict=True)
-        ]
+        given = {slot: supply(slot) for slot in derived.written}  # a shadow may move when written
+        args: list[Argument] = []
+        for var, slot in zip(launcher.inputs, derived.slots, strict=True):
+            if slot.role == "grid":
+                value: Any = geometry.grid[slot.key]
+            elif slot.role == "first-block":
+                value = blocks.start
+            elif slot.role == "shared-bytes":
+                value = geometry.shared_bytes
+            else:
+                value = given.get(slot) or supply(slot)
+            args.append(_argument(var, value, session.device.is_host))
         if grid := (len(blocks), 1, 1) if derived.in_parts else grid:
             geometry = geometry._replace(grid=grid)
         bulk.start(launcher, session.device, session.stream, args, geometry)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from clcuda.api.memory.buffer import Buffer, aligned_zeros, extent
 from clcuda.api.memory.dtypes import dense_strides
 
 NUMBERS = "numbers"  # the address space of a tape's traced numbers
+_T = TypeVar("_T")
 
 
 class Stretch(NamedTuple):
@@ -27,6 +29,11 @@ class Stretch(NamedTuple):
         return self.space == other.space and max(self.start, other.start) < min(self.end, other.end)
 
 
+def _remembered(method: Callable[[Any], _T]) -> _T:
+    """A property of a tuple, which a tape asks for many times at each launch."""
+    return property(lru_cache(1024)(method))  # type: ignore[return-value]
+
+
 class Layout(NamedTuple):
     space: object
     address: int
@@ -34,22 +41,22 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    @property
+    @_remembered
     def stretch(self) -> Stretch:
         return Stretch(self.space, *extent(*self[1:4], self.dtype.itemsize))
 
-    @property
+    @_remembered
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
-    @property
+    @_remembered
     def is_dense(self) -> bool:
         wanted = dense_strides(self.shape, self.dtype.itemsize)
         return self.strides == wanted or all(
             n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True)
         )
 
-    @property
+    @_remembered
     def overlaps_itself(self) -> bool:
         reach = self.dtype.itemsize
         if self.strides == dense_strides(self.shape, reach):

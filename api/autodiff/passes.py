@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from math import prod
@@ -12,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.activity import Activity, Part
 from clcuda.api.autodiff.budget import Budget
+from clcuda.api.autodiff.calls import Call
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.autodiff.shadows import Shadows
 from clcuda.api.autodiff.steps import Launch, Primal
@@ -27,9 +25,8 @@ from clcuda.lang import ir
 from clcuda.lang.derivatives.assembly import Derived
 from clcuda.lang.derivatives.clearing import Cover
 from clcuda.lang.derivatives.flat import element_of
-from clcuda.lang.derivatives.kernel import Proved
 from clcuda.lang.derivatives.signature import Slot
-from clcuda.lang.types import Array, Scalar
+from clcuda.lang.types import Array
 
 # Scratch should stay in a CPU's cache, and should keep a whole GPU busy.
 _HOST_SCRATCH_BYTES = 16 << 20
@@ -40,40 +37,35 @@ _MOST_ROWS = 65535  # of a grid
 
 
 class Pass:
-    def __init__(self, step: Launch, part: Part, activity: Activity, reverse: bool) -> None:
-        self.step = step
-        proved = _prove(step)
-        owned = proved.owned
-        step.replay.check_order(part.active, owned)
-        # An adjoint need not be cleared once read, if nothing earlier will look at it.
-        first = {root for root, at in step.layouts.items() if activity.storage[at] in part.first}
-        storages = [activity.storage[at] for at in step.layouts.values()]
-        alone = {r for r in first if storages.count(activity.storage[step.layouts[r]]) == 1}
-        owned = owned._replace(stored_once=owned.stored_once & alone)
+    """Nothing earlier looks at the adjoints of the roots that are `alone`, so none is cleared."""
+
+    def __init__(
+        self, call: Call, active: frozenset[ir.Var], alone: frozenset[ir.Var], reverse: bool
+    ) -> None:
+        self.call = call
+        proved = call.proved
+        call.replay.check_order(active, proved.owned)
+        owned = proved.owned._replace(stored_once=proved.owned.stored_once & alone)
         self._grids, self._extents = {}, proved.stencils
-        if reverse and prod(step.geometry.grid) * prod(step.geometry.block) >= _THREADS_TO_GATHER:
-            for stencil in step.replay.gatherable(part.active, proved):
-                sizes = zip(proved.stencils[stencil].gatherers, step.geometry.block, strict=True)
+        if reverse and prod(call.geometry.grid) * prod(call.geometry.block) >= _THREADS_TO_GATHER:
+            for stencil in call.replay.gatherable(active, proved):
+                sizes = zip(proved.stencils[stencil].gatherers, call.geometry.block, strict=True)
                 x, y, z = (last // width + 1 for (_, last), width in sizes)
                 if x <= MAX_BLOCKS and max(y, z) <= _MOST_ROWS:
                     self._grids[stencil] = x, y, z
-        self._covers = _covers(step, part, proved) if reverse else []
+        self._covers = _covers(call, active) if reverse else []
         clears = [cover.load for cover in self._covers]
-        self.derivative = step.replay.derivative(
-            part.active, owned if reverse else None, list(self._grids), clears
+        self.derivative = call.replay.derivative(
+            active, owned if reverse else None, list(self._grids), clears
         )
+        programs = filter(None, (*self.derivative[:2], *self.derivative.gathers.values()))
+        inputs = (key for derived in programs for role, key in derived.slots if role == "input")
+        self.reads = [call.arrays[key] for key in dict.fromkeys(inputs) if key in call.arrays]
 
-    def reads(self, primal: Primal) -> Iterator[Kept]:
-        for derived in filter(None, (*self.derivative[:2], *self.derivative.gathers.values())):
-            for role, key in derived.slots:
-                if role == "input" and key in self.step.arrays:
-                    kept = primal.arrays[self.step.arrays[key]]
-                    yield from [kept] if isinstance(kept, Kept) else []
-
-    def run(self, primal: Primal, shadows: Shadows, budget: Budget) -> None:
-        step, (main, rehearsal, fixed, widths, gathers) = self.step, self.derivative
-        total, scratch = prod(step.geometry.grid), dict[Slot, MemoryBlock]()
-        with Session(step.device) as session:
+    def run(self, step: Launch, primal: Primal, shadows: Shadows, budget: Budget) -> None:
+        call, (main, rehearsal, fixed, widths, gathers) = self.call, self.derivative
+        total, scratch = prod(call.geometry.grid), dict[Slot, MemoryBlock]()
+        with Session(call.device) as session:
             views: dict[ir.Var, View] = {}
             unwritten: set[ir.Var] = set()
 
@@ -85,11 +77,11 @@ class Pass:
                 if slot.role == "unwritten":
                     return int(slot.key in unwritten)
                 if slot.role == "shadow":
-                    layout = step.layouts[slot.key]
+                    layout = call.layouts[slot.key]
                     view = shadows.view(layout, session, slot in derived.written)
                     return view, layout.dtype.itemsize
                 if slot.role in ("input", "extent"):
-                    if (root := step.arrays.get(slot.key)) and root not in views:
+                    if (root := call.arrays.get(slot.key)) and root not in views:
                         views[root] = _view(primal.arrays[root], session)
                     return step.operand(slot, views)
                 block = primal.traces[slot.key] if slot.role == "trace" else scratch[slot]
@@ -97,18 +89,18 @@ class Pass:
 
             def run(derived: Derived, blocks: range | None = None, grid: Any = None) -> None:
                 step.kernel.run(
-                    derived, session, partial(supply, derived), step.geometry, blocks, grid
+                    derived, session, partial(supply, derived), call.geometry, blocks, grid
                 )
 
             for stencil, derived in gathers.items():
-                extent, layout = self._extents[stencil], step.layouts[stencil.root]
+                extent, layout = self._extents[stencil], call.layouts[stencil.root]
                 if extent.filled == _shape(stencil.root, layout) and shadows.reserve(layout):
                     unwritten.add(stencil.root)
                 run(derived, grid=self._grids[stencil])
             if gathers and not main.written:
                 return
             roots = (cover.load.place.root for cover in self._covers)
-            unwritten.update(root for root in roots if shadows.reserve(step.layouts[root]))
+            unwritten.update(root for root in roots if shadows.reserve(call.layouts[root]))
             if rehearsal is None or not main.in_parts:  # it uses no scratch
                 run(main)
                 return
@@ -123,9 +115,9 @@ class Pass:
             for (slot, width), count in zip(widths.items(), counts, strict=True):
                 # With a margin, since a loop that tests floats may round its way to further passes.
                 slots[slot] = width * (count + count // 8 + 1)
-            threads = prod(step.geometry.block)
+            threads = prod(call.geometry.block)
             each = threads * sum(count * _dtype(slot).itemsize for slot, count in slots.items())
-            room = _HOST_SCRATCH_BYTES if step.device.is_host else _GPU_SCRATCH_BYTES
+            room = _HOST_SCRATCH_BYTES if call.device.is_host else _GPU_SCRATCH_BYTES
             length = max(1, min(total, min(room, budget.limit - budget.used) // each))
             for slot, count in slots.items():
                 shape, purpose = (count, length * threads), f"the history of a block of {step.name}"
@@ -136,14 +128,14 @@ class Pass:
                 run(main, blocks)
 
 
-def _covers(step: Launch, part: Part, proved: Proved) -> list[Cover]:
+def _covers(call: Call, active: frozenset[ir.Var]) -> list[Cover]:
     """The adjoints that the kernel will zero, by one range of threads."""
     covers = [
         cover
-        for cover in (proved.covers if step.device.is_host else ())
-        if (root := cover.load.place.root) in part.active
-        and step.layouts[root].nbytes >= _BYTES_TO_CLEAR
-        and cover.shape == _shape(root, step.layouts[root])
+        for cover in (call.proved.covers if call.device.is_host else ())
+        if (root := cover.load.place.root) in active
+        and call.layouts[root].nbytes >= _BYTES_TO_CLEAR
+        and cover.shape == _shape(root, call.layouts[root])
     ]
     return [cover for cover in covers if cover.threads == covers[0].threads]
 
@@ -167,24 +159,3 @@ def _dtype(slot: Slot) -> np.dtype[Any]:
 
 def _parts(total: int, length: int) -> Iterator[range]:
     return (range(first, min(first + length, total)) for first in range(0, total, length))
-
-
-def _prove(step: Launch) -> Proved:
-    kernel = step.replay.kernel
-    known: dict[ir.Var, int] = {}
-    for var, slot in list(kernel.names.slots.items()):
-        if slot.role == "extent":
-            known[var] = step.operand(slot, {})
-        elif slot.role == "input" and isinstance(var.type, Scalar) and var.type.is_integer:
-            is_signed = var.type.kind == "signed"
-            known[var] = int.from_bytes(step.scalars[slot.key], sys.byteorder, signed=is_signed)
-    same: defaultdict[tuple[Layout, object], list[ir.Var]] = defaultdict(list)
-    for root, layout in step.layouts.items():
-        same[layout, root.type].append(root)
-    groups = tuple(
-        tuple(group)
-        for (layout, _), group in same.items()
-        if not layout.overlaps_itself
-        and all((a in group) == (b in group) for a, b in step.overlaps)
-    )
-    return kernel.prove(step.geometry.grid, step.geometry.block, tuple(known.items()), groups)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff.budget import Budget
+from clcuda.api.autodiff.escorts import Escort
 from clcuda.api.autodiff.kernels import differentiable
 from clcuda.api.autodiff.layouts import NUMBERS, Layout, layout_of
-from clcuda.api.autodiff.steps import Arithmetic, Launch, Opaque, Primal, Step
+from clcuda.api.autodiff.steps import Arithmetic, Launch, Link, Primal, Step
 from clcuda.api.autodiff.traced import Traced
 from clcuda.api.autodiff.watch import Kept, Region, Visit, Watch
 from clcuda.api.backend import Device
@@ -75,24 +76,27 @@ class Recorder:
         written = [region for region, (_, _, writes) in rows if writes]
         step = self._step(launcher, device, operands, geometry, rows)
         read = [region for region, (_, _, writes) in rows if self.segments or not writes]
-        by_root, kept, traces = {}, {}, None
+        by_root, kept, traces, escort, is_tracing = {}, {}, None, None, False
         if isinstance(step, Launch):
-            by_root = {step.arrays[at]: region for region, (at, _, _) in rows}
-            read += [by_root[root] for root in step.replay.kept]
-        watch.before(len(self.steps), visit := Visit(session, views), read)
+            call = step.call
+            by_root = {call.arrays[at]: region for region, (at, _, _) in rows}
+            read += [by_root[root] for root in call.replay.kept]
+            is_tracing = not self.segments and call.replay.recording is not None
+            escort = Escort(call.bands) if not is_tracing and call.bands else None
+        watch.before(len(self.steps), visit := Visit(session, views, escort), read)
         if self.segments:
             self._add_to_segment(regions, written, isinstance(step, Launch))
         elif isinstance(step, Launch):
             kept = {
-                r: watch.keep(by_root[r])._replace(name=step.names[r]) for r in step.replay.kept
+                r: watch.keep(by_root[r])._replace(name=call.names[r]) for r in call.replay.kept
             }
         watch.save(visit, written)
-        if isinstance(step, Launch) and not self.segments and step.replay.recording:
+        if isinstance(step, Launch) and is_tracing:
             given = {root: views[region] for root, region in by_root.items()}
             traces = step.run_tracing(session, given, self.budget)
         else:
             plain = [bytes(memoryview(x)) if isinstance(x, Sourced) else x for x in operands]
-            launcher.perform(session, plain, geometry)
+            (escort.perform if escort else Launcher.perform)(launcher, session, plain, geometry)
         watch.after(visit, written)
         if isinstance(step, Launch) and not self.segments:
             step.primal = Primal(kept, traces or {})
@@ -105,7 +109,7 @@ class Recorder:
         operands: Sequence[Operand],
         geometry: Geometry,
         rows: list[tuple[Region, tuple[int, Buffer, bool]]],
-    ) -> Launch | Opaque:
+    ) -> Launch | Link:
         kernel = differentiable(launcher)
         traced = {
             (at, offset): number._layout
@@ -116,7 +120,8 @@ class Recorder:
         if kernel.flat is None:
             assert kernel.refusal is not None
             used = (*(region.layout for region, _ in rows), *traced.values())
-            return Opaque(kernel.refusal, used, tuple(r.layout for r, row in rows if row[2]))
+            written = tuple(region.layout for region, (_, _, writes) in rows if writes)
+            return Link(used, written, kernel.refusal)
         roots = kernel.flat.arrays
         layouts = {roots[at]: region.layout for region, (at, _, _) in rows}
         layouts |= {kernel.flat.scalars[key]: layout for key, layout in traced.items()}
@@ -124,7 +129,9 @@ class Recorder:
         scalars = {
             at: bytes(memoryview(x)) for at, x in enumerate(operands) if isinstance(x, bytes)
         }
-        return Launch(launcher, kernel, device, geometry, scalars, layouts, names)
+        integers = tuple([(at, scalars.get(at)) for at in kernel.integers])
+        call = kernel.call(device, geometry, integers, (*layouts.items(),), (*names.items(),))
+        return Launch(launcher, kernel, call, scalars)
 
     def _add_to_segment(self, used: list[Region], written: list[Region], repeats: bool) -> None:
         # A segment is as long as there are checkpoints before it: both grow as the square root.

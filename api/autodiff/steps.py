@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,19 +11,33 @@ import numpy as np
 
 from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.budget import Budget
+from clcuda.api.autodiff.calls import Call
 from clcuda.api.autodiff.kernels import Differentiable
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.autodiff.watch import Kept
-from clcuda.api.backend import Device, View
-from clcuda.api.geometry import Geometry
+from clcuda.api.backend import View
 from clcuda.api.launching import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang import ir
-from clcuda.lang.derivatives.kernel import Replay
 from clcuda.lang.derivatives.signature import Slot
 from clcuda.lang.errors import CompileError
 from clcuda.lang.types import Type
+
+
+class Link(NamedTuple):
+    """A step with no derived kernel. With an `error`, it is a launch that has no derivative."""
+
+    used: tuple[Layout, ...]
+    written: tuple[Layout, ...]
+    error: CompileError | None = None
+
+    @property
+    def outline(self) -> Link:
+        return self
+
+
+Outline = Call | Link
 
 
 class Arithmetic(NamedTuple):
@@ -33,13 +46,9 @@ class Arithmetic(NamedTuple):
     result: Layout
     terms: tuple[tuple[Layout, float], ...]
 
-
-class Opaque(NamedTuple):
-    """A launch that cannot be differentiated."""
-
-    error: CompileError
-    used: tuple[Layout, ...]
-    written: tuple[Layout, ...]
+    @property
+    def outline(self) -> Link:
+        return Link((self.result, *(layout for layout, _ in self.terms)), (self.result,))
 
 
 class Primal(NamedTuple):
@@ -51,32 +60,16 @@ class Primal(NamedTuple):
 
 @dataclass(eq=False)
 class Launch:
-    """`layouts` has the root of each array, and of each scalar that is traced."""
-
     launcher: Launcher
     kernel: Differentiable
-    device: Device
-    geometry: Geometry
+    call: Call
     scalars: dict[int, bytes]
-    layouts: dict[ir.Var, Layout]
-    names: dict[ir.Var, str]
-    replay: Replay = field(init=False)
     primal: Primal | None = None
     counts: dict[ir.Program, list[int]] = field(default_factory=dict)  # found by rehearsals
 
-    def __post_init__(self) -> None:
-        stretches = [(root, layout.stretch) for root, layout in self.layouts.items()]
-        pairs = [(a, b) for (a, x), (b, y) in combinations(stretches, 2) if x.overlaps(y)]
-        self.overlaps = frozenset(pairs)
-        self.replay = self.kernel.replay(self.overlaps)
-
     @property
-    def arrays(self) -> dict[int, ir.Var]:
-        return self.replay.kernel.arrays
-
-    @property
-    def written(self) -> list[ir.Var]:
-        return [root for root in self.arrays.values() if root in self.replay.kernel.written]
+    def outline(self) -> Call:
+        return self.call
 
     @property
     def name(self) -> str:
@@ -85,28 +78,30 @@ class Launch:
     def operand(self, slot: Slot, views: Mapping[ir.Var, View]) -> Any:
         """The value for an "input" or an "extent"."""
         if slot.role == "extent":
-            return self.layouts[self.arrays[slot.key[0]]].shape[slot.key[1]]
+            return self.call.extent(*slot.key)
         if slot.key in self.scalars:
             return self.scalars[slot.key]
-        root = self.arrays[slot.key]
-        return views[root], self.layouts[root].dtype.itemsize
+        root = self.call.arrays[slot.key]
+        return views[root], self.call.layouts[root].dtype.itemsize
 
     def run_plainly(self, session: Session, views: Mapping[ir.Var, View]) -> None:
-        assert self.kernel.plain is not None
-        self.kernel.run(self.kernel.plain, session, lambda s: self.operand(s, views), self.geometry)
+        plain = self.kernel.plain
+        assert plain is not None
+        self.kernel.run(plain, session, lambda slot: self.operand(slot, views), self.call.geometry)
 
     def run_tracing(
         self, session: Session, views: Mapping[ir.Var, View], budget: Budget
     ) -> dict[Type, MemoryBlock]:
         """Perform the launch and give its trace. One that outgrows it is undone and run again."""
-        trace, recording = self.replay.trace, self.replay.recording
+        call = self.call
+        trace, recording = call.replay.trace, call.replay.recording
         assert recording is not None
-        threads = prod(self.geometry.grid) * prod(self.geometry.block)
+        threads = prod(call.geometry.grid) * prod(call.geometry.block)
         slots = {type_: trace.frame[type_] for type_ in trace.types}
         slots |= {type_: self.kernel.trace_slots.get(type_, slots[type_]) for type_ in trace.ends}
         undo = {
-            root: budget.copy(session, views[root], self.layouts[root].dtype, self.names[root])
-            for root in (self.written if trace.ends else ())
+            root: budget.copy(session, views[root], call.layouts[root].dtype, call.names[root])
+            for root in (call.written if trace.ends else ())
         }
         blocks: dict[Slot, MemoryBlock] = {}
 
@@ -127,7 +122,7 @@ class Launch:
                 shape, purpose = (count, threads), f"the values that {self.name} overwrites"
                 blocks[Slot("trace", type_)] = budget.allocate(dtype_of(type_), shape, purpose)
             sizes = blocks[Slot("sizes")] = bulk.zeros(np.int32, len(trace.ends))
-            self.kernel.run(recording, session, supply, self.geometry)
+            self.kernel.run(recording, session, supply, call.geometry)
             needed = {type_: int(sizes[position]) for position, type_ in enumerate(trace.ends)}
             if all(count <= slots[type_] for type_, count in needed.items()):
                 self.kernel.trace_slots = needed
@@ -136,10 +131,4 @@ class Launch:
             slots |= {type_: max(count, slots[type_]) for type_, count in needed.items()}
 
 
-Step = Launch | Arithmetic | Opaque
-
-
-def layouts_of(step: Step) -> Sequence[Layout]:
-    if isinstance(step, Arithmetic):
-        return [step.result, *(layout for layout, _ in step.terms)]
-    return step.used if isinstance(step, Opaque) else list(step.layouts.values())
+Step = Launch | Arithmetic | Link

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff import bulk, checkpoints
-from clcuda.api.autodiff.activity import Activity, Part
+from clcuda.api.autodiff.activity import Part
 from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.autodiff.passes import Pass
 from clcuda.api.autodiff.recorder import Recorder, Segment
 from clcuda.api.autodiff.recycling import host_bytes
+from clcuda.api.autodiff.routes import route_for
 from clcuda.api.autodiff.shadows import Shadows
-from clcuda.api.autodiff.steps import Arithmetic, Launch, layouts_of
+from clcuda.api.autodiff.steps import Arithmetic, Launch
+from clcuda.api.autodiff.watch import Kept
 from clcuda.api.memory.buffer import Buffer
 
 
@@ -29,22 +30,25 @@ class Sweep:
     ) -> None:
         self._recorder = recorder
         self._reverse = reverse
-        self._sources, self._targets = (of, wrt) if reverse else (wrt, of)
         for device in recorder.streamed:
             device.synchronize()
-        self._activity = activity = Activity(recorder, wrt, of)
-        self.is_connected = activity.is_connected
-        self._passes = {
-            part.position: Pass(step, part, activity, reverse)
-            for part in activity.parts
-            if isinstance(step := recorder.steps[part.position], Launch)
-        }
-        self._is_on_host = all(each.step.device.is_host for each in self._passes.values())
-        needed = [k for p in self._passes.values() if p.step.primal for k in p.reads(p.step.primal)]
-        for segment, _ in self._by_segment():
-            needed += [kept for _, kept in segment.entries.values()] if segment else []
-        recorder.watch.verify(needed)
-        self._needed = needed
+        steps = recorder.steps
+        self._outlines = tuple([step.outline for step in steps])
+        self._route = route = route_for(self._outlines, tuple(wrt), tuple(of), reverse)
+        self.is_connected = route.activity.is_connected
+        self._refuse_host_changes()
+        self._refuse_moved_blocks()
+        self._groups = list(self._by_segment())
+        self._needed = [
+            kept
+            for position, each in route.passes.items()
+            if isinstance(step := steps[position], Launch) and step.primal
+            for root in each.reads
+            if isinstance(kept := step.primal.arrays[root], Kept)
+        ]
+        for segment, _ in self._groups:
+            self._needed += [kept for _, kept in segment.entries.values()] if segment else []
+        recorder.watch.verify(self._needed)
 
     def host_arrays(self) -> list[Any]:
         """The contiguous NumPy arrays that each run reads."""
@@ -54,47 +58,40 @@ class Sweep:
         return [array for array in arrays.values() if array is not None and array.flags.forc]
 
     def run(self, seeds: Sequence[Buffer], on_host: Sequence[bool]) -> list[Any]:
-        recorder, storage = self._recorder, self._activity.storage
-        if self._is_on_host:
+        recorder, route, storage = self._recorder, self._route, self._route.activity.storage
+        if route.is_on_host:
             shadows = Shadows(storage, host_bytes, partial(host_bytes, cleared=False))
         else:
             shadows = Shadows(storage, partial(bulk.zeros, np.uint8))
-        for layout, seed in zip(self._sources, seeds, strict=True):
+        for layout, seed in zip(route.sources, seeds, strict=True):
             shadows.seed(layout, seed)
-        groups = list(self._by_segment())
+        groups = self._groups
         if self._reverse:
             groups = [(segment, parts[::-1]) for segment, parts in reversed(groups)]
-        last_uses = {
-            storage[layout]: part.position
-            for _, parts in groups
-            for part in parts
-            for layout in layouts_of(recorder.steps[part.position])
-        }
-        last_uses |= {storage[layout]: -1 for layout in self._targets}
         for segment, parts in groups:
-            launches = {part.position for part in parts} & self._passes.keys()
+            launches = {part.position for part in parts} & route.passes.keys()
             primals = (
                 checkpoints.repeat(recorder, segment, launches) if segment and launches else {}
             )
             for position, _, _ in parts:
                 if isinstance(step := recorder.steps[position], Launch):
                     primal = step.primal or primals.pop(position)
-                    self._passes[position].run(primal, shadows, recorder.budget)
+                    route.passes[position].run(step, primal, shadows, recorder.budget)
                 elif isinstance(step, Arithmetic):
                     self._on_host(step, shadows)
-                for layout in layouts_of(step):
-                    if last_uses[storage[layout]] == position:
+                for layout in self._outlines[position].used:
+                    if route.last_uses[storage[layout]] == position:
                         shadows.drop(storage[layout])
-        return shadows.take(self._targets, on_host)
+        return shadows.take(route.targets, on_host)
 
     def _by_segment(self) -> Iterator[tuple[Segment | None, list[Part]]]:
-        segments = self._recorder.segments
+        segments, parts = self._recorder.segments, self._route.activity.parts
 
         def segment_of(part: Part) -> Segment | None:
             after = bisect_right(segments, part.position, key=lambda segment: segment.start)
             return segments[after - 1] if after else None
 
-        return ((key, list(parts)) for key, parts in groupby(self._activity.parts, segment_of))
+        return ((segment, list(own)) for segment, own in groupby(parts, segment_of))
 
     def _on_host(self, step: Arithmetic, shadows: Shadows) -> None:
         for layout, slope in step.terms:
@@ -102,3 +99,27 @@ class Sweep:
             if derivative := float(shadows.on_host(source)):
                 with np.errstate(all="ignore"):
                     shadows.on_host(target)[...] += derivative * slope
+
+    def _refuse_host_changes(self) -> None:
+        recorder, activity = self._recorder, self._route.activity
+        for position, layout, name, expected, found in recorder.watch.checks:
+            matters = activity.is_useful(layout, position) and layout.dtype.kind in "fV"
+            repeated = bool(recorder.segments) and position < len(recorder.steps)
+            if (matters or repeated) and int(expected) != int(found):
+                raise RuntimeError(
+                    f"{name} was changed outside a launch while the tape was recording, so what "
+                    "it depends on is unknown; make the change with a kernel, or use a new array"
+                )
+
+    def _refuse_moved_blocks(self) -> None:
+        storages = self._route.activity.storage.values()
+        for layout, region in self._recorder.watch.regions.items():
+            block = region.buffer.block
+            if block is not None and not block._freed and block._location() != layout[:2]:
+                space, address = block._location()
+                now = layout._replace(space=space, address=address)
+                if any(now.stretch.overlaps(stretch) for stretch in storages):
+                    raise RuntimeError(
+                        f"{region.buffer.name} was shared with another library, or taken back, "
+                        "after the tape first saw it; do that before the tape starts"
+                    )

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.budget import Budget
-from clcuda.api.autodiff.bulk import Digest
+from clcuda.api.autodiff.checksums import Digest, Digester
+from clcuda.api.autodiff.escorts import Escort
 from clcuda.api.autodiff.layouts import Layout, Stretch, layout_of
 from clcuda.api.backend import Device, View
 from clcuda.api.devices import get_device
@@ -72,6 +73,7 @@ class Visit(NamedTuple):
 
     session: Session
     views: dict[Region, View]
+    escort: Escort | None = None
 
 
 class Watch:
@@ -82,7 +84,7 @@ class Watch:
         self._neighbours: dict[Region, list[Region]] = {}  # all that each overlaps, and itself
         self._versions: dict[Region, Version] = {}
         self._budget = budget
-        self._digest = bulk.Digester()
+        self._digest = Digester()
 
     def region(self, buffer: Buffer, device: Device) -> Region:
         layout = layout_of(buffer)
@@ -101,7 +103,8 @@ class Watch:
         """A launch is about to use some regions, and the contents of those that are `read`."""
         for region, session, view in self._around(visit, visit.views):
             if region.digest is not None or region in read:
-                self._compare(position, region, self._of(session, region, view))
+                digest = visit.escort.on_entry(region.layout) if visit.escort else None
+                self._compare(position, region, digest or self._of(session, region, view))
 
     def keep(self, region: Region) -> Kept:
         """The region's contents as they are now. `before` has been told that it is read."""
@@ -120,7 +123,8 @@ class Watch:
 
     def after(self, visit: Visit, written: Sequence[Region]) -> None:
         for region, session, view in self._around(visit, written):
-            region.digest, region.is_written = self._of(session, region, view), True
+            digest = visit.escort.on_exit.get(region.layout) if visit.escort else None
+            region.digest, region.is_written = digest or self._of(session, region, view), True
 
     def close(self, position: int) -> None:
         """Look for changes to results since the last launch."""
@@ -177,7 +181,9 @@ def _is_on_host(region: Region) -> bool:
     array, block = region.buffer.array, region.buffer.block
     if block is not None:
         return not block._residencies and block._home is None and block._host_is_shared()
-    return array is not None and regions.region_of(array, region.buffer.name) is None
+    return array is not None and not (
+        regions.REGIONS and regions.region_of(array, region.buffer.name)
+    )
 
 
 def _is_freed(region: Region) -> bool:

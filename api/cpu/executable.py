@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from clcuda.api.backend import Argument, Executable, Options, View
 from clcuda.api.cpu import pool
@@ -48,11 +48,24 @@ class _Regions:
 
     def _keep(self, values: list[int]) -> int:
         self._kept.append(pool.ffi.new("int64_t[]", values))
-        return int(pool.ffi.cast("intptr_t", self._kept[-1]))
+        return pool.address_of(self._kept[-1])
 
     def table(self) -> tuple[int, int]:
         assert len(self._rows[0]) == Entry.SIZE
         return self._keep([word for row in self._rows for word in row]), len(self._rows)
+
+
+class Packed(NamedTuple):
+    """A launch's request, and what must live while it runs."""
+
+    request: bytes
+    compiled: Compiled
+    regions: _Regions | None
+
+    def check(self, stop: int) -> None:
+        """Raises if the launch ended early."""
+        if stop or pool.outcome.error:
+            raise self.compiled.failure(stop, self.regions.names if self.regions else [])
 
 
 class CpuExecutable(Executable):
@@ -91,6 +104,12 @@ class CpuExecutable(Executable):
         shared_bytes: int,
         stream: int,
     ) -> None:
+        packed = self.pack(arguments, grid, block, shared_bytes)
+        packed.check(self._run(packed.request))
+
+    def pack(
+        self, arguments: Sequence[Argument], grid: Triple, block: Triple, shared_bytes: int
+    ) -> Packed:
         compiled = self.compiled(block)
         regions, table = None, (0, 0)
         if compiled.regions is not None or self._has_lists:
@@ -100,9 +119,8 @@ class CpuExecutable(Executable):
                 for number, (var, item) in enumerate(zip(self._hosted, arguments, strict=True), 1)
             ]
             table = regions.table()
-        stop = self._run(self.request(compiled, arguments, grid, block, shared_bytes, table))
-        if stop or pool.outcome.error:
-            raise compiled.failure(stop, regions.names if regions else [])
+        request = self.request(compiled, arguments, grid, block, shared_bytes, table)
+        return Packed(request, compiled, regions)
 
     def request(
         self,

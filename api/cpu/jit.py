@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from clcuda.driver_api import _store
 from clcuda.lang.cpu import Target
 
 # A fork must not catch another thread inside LLVM.
@@ -107,6 +108,13 @@ class Loaded:
         with lock:
             return int(self._engine.get_function_address(symbol))
 
-    def keep_for_ever(self) -> None:
-        """For code that a daemon thread may still be running while the interpreter exits."""
-        self._engine.detach()
+
+def resident(text: str, *symbols: str) -> list[int]:
+    """Addresses in code that is never freed, as a worker may run it while the interpreter exits."""
+    key = cache_key(text)
+    if (code := _store.load("cpu", key)) is None:
+        _store.save("cpu", key, code := compile_object(text, host(), effort=0))
+    loaded = Loaded(code)
+    addresses = [loaded.address(symbol) for symbol in symbols]
+    loaded._engine.detach()
+    return addresses

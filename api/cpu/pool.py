@@ -15,7 +15,6 @@ from typing import Any, Protocol
 import _cffi_backend
 
 from clcuda.api.cpu import jit
-from clcuda.driver_api import _store
 from clcuda.lang.cpu.abi import Fault, Job, Request, Stop
 from clcuda.lang.cpu.scheduler import Pool, Seat, Service, scheduler_text
 
@@ -51,7 +50,7 @@ def thread_count() -> int:
     return int(setting)
 
 
-def _address(pointer: Any) -> int:
+def address_of(pointer: Any) -> int:
     return int(ffi.cast("intptr_t", pointer))
 
 
@@ -75,15 +74,9 @@ class WorkerPool:
     """`launch(request)` runs a kernel and gives a `Stop`; `launch_alone` uses no workers."""
 
     def __init__(self) -> None:
-        text = scheduler_text(jit.host())
-        key = jit.cache_key(text)
-        code = _store.load("cpu", key)
-        if code is None:
-            _store.save("cpu", key, code := jit.compile_object(text, jit.host(), effort=0))
-        loaded = jit.Loaded(code)
-        self._work = ffi.cast("void(*)(int64_t *, int64_t *)", loaded.address("clcuda_worker"))
-        native = ffi.cast("int64_t(*)(int64_t *, char *)", loaded.address("clcuda_launch"))
-        loaded.keep_for_ever()
+        work, launch = jit.resident(scheduler_text(jit.host()), "clcuda_worker", "clcuda_launch")
+        self._work = ffi.cast("void(*)(int64_t *, int64_t *)", work)
+        native = ffi.cast("int64_t(*)(int64_t *, char *)", launch)
         self._callbacks = (
             ffi.callback("int64_t(int64_t, int64_t *)", self._serve, 1, _hold),
             ffi.callback("void(int64_t *, int64_t, int64_t *)", _print, None, _hold),
@@ -100,11 +93,15 @@ class WorkerPool:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
+    @property
+    def threads(self) -> int:
+        return int(self.words[Pool.THREADS])
+
     def _reset(self) -> None:
         words = self.words
         ffi.memmove(words, bytes(8 * self._size), 8 * self._size)
         words[Pool.THREADS] = thread_count()
-        words[Pool.SERVE], words[Pool.PRINT] = map(_address, self._callbacks)
+        words[Pool.SERVE], words[Pool.PRINT] = map(address_of, self._callbacks)
         words[Pool.ACQUIRE] = _python_function("PyThread_acquire_lock")
         words[Pool.RELEASE] = _python_function("PyThread_release_lock")
 

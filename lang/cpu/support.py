@@ -11,10 +11,10 @@ _INDEX, _LENGTH, _STRIDE = (Reg("i64", 0, name) for name in ("%index", "%length"
 _COLD = "cold noinline nounwind optnone"
 
 
-def stop_job(b: Builder, job: Reg, reason: Stop) -> Reg:
+def stop_job(b: Builder, job: Reg, reason: Stop | Reg) -> Reg:
     """Stop the job; the result says whether this was the first reason."""
     field = b.offset(job, WORD * Job.STOP)
-    pair = b.value("pair", 0, f"cmpxchg {field}, i64 0, i64 {reason:d} monotonic monotonic")
+    pair = b.value("pair", 0, f"cmpxchg {field}, i64 0, {i64(0).like(reason)} monotonic monotonic")
     return b.value("i1", 0, f"extractvalue {{i64, i1}} {pair.name}, 1")
 
 

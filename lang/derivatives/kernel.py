@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from clcuda.lang import ir
-from clcuda.lang.derivatives import clearing, flat, graphs, logs, stencils
+from clcuda.lang.derivatives import clearing, flat, graphs, logs, slabs, stencils
 from clcuda.lang.derivatives.assembly import Derived, assemble
 from clcuda.lang.derivatives.convergence import converged
 from clcuda.lang.derivatives.flat import Block, Place, Step
@@ -50,6 +50,7 @@ class Proved(NamedTuple):
     owned: Ownership
     stencils: Mapping[Stencil, Extent]
     covers: Sequence[clearing.Cover]
+    stores: Mapping[ir.Var, Sequence[Sequence[slabs.Reach]]]
 
 
 class Flattened:
@@ -67,6 +68,7 @@ class Flattened:
         self.written = {s.place.root for s in accesses if not isinstance(s, flat.Load)}
         self.accessed = self.loaded | self.written
         self.own = {root for root in self.accessed if not flat.is_argument(root)}
+        self.contended = {s.place.root for s in accesses if isinstance(s, flat.Atomic)}
         self.prove = lru_cache(_REMEMBERED)(self._prove)
 
     def _prove(
@@ -84,7 +86,8 @@ class Flattened:
             roots = [root for group in groups for root in group if root in read and not self.own]
             inputs = [g for g in groups if owned.private - self.written >= self.accessed & {*g}]
             covers = list(clearing.find(prover, inputs))
-            return Proved(owned, dict(stencils.find(self.body, prover, roots)), covers)
+            stores = dict(slabs.find(prover, self.written - self.own, slabs.axis_of(grid)))
+            return Proved(owned, dict(stencils.find(self.body, prover, roots)), covers, stores)
 
     def assemble(self, kind: str, body: ir.Body, shadows: Shadows | None = None) -> Derived:
         stored = [item.var for item in self.program.globals if item.var.space == "global"]
@@ -118,8 +121,7 @@ class Replay:
             varied = self.varied(frozenset([*kernel.arrays.values(), *kernel.scalars.values()]))
             wanted = graphs.coefficients(kernel.body, varied & self.useful(self.written))
             # The order in which atomics reach shared memory will not be the same again.
-            contended = {s.place.root for s in kernel.steps if isinstance(s, flat.Atomic)}
-            self._traced = logs.choose(kernel.body, wanted, {*self.written, *contended})
+            self._traced = logs.choose(kernel.body, wanted, {*self.written, *kernel.contended})
             self.trace = logs.Log(kernel.body, self._traced, "trace", kernel.names)
             needed = graphs.reach(graphs.values(self.trace.reading), wanted)
         # The arguments whose contents a derivative may read.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff import bulk, checksums
 from clcuda.api.launching import Session
 from clcuda.api.memory.describe import describe
 
@@ -14,7 +14,7 @@ SIZES = [1, 4096, 4097, 65_536, 65_537, 140_000, 200_000, 262_144, 262_145, 470_
 def checksum(array):
     with Session(cu.current_device()) as session:
         view = session.view(describe(array, "array"), False)
-        return int(bulk.Digester()(session, view, array.itemsize))
+        return int(checksums.Digester()(session, view, array.itemsize))
 
 
 @pytest.mark.parametrize("size", SIZES)

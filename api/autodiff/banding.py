@@ -1,0 +1,99 @@
+"""Divides a large CPU launch into bands, and its arrays into the parts that each band will sum.
+
+An array that the launch only reads can be summed at any time. One that it writes can be summed
+band by band if each band is proved to store to its own part alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from math import gcd, prod
+from typing import TYPE_CHECKING, NamedTuple
+
+from clcuda.api.autodiff.checksums import GROUP
+from clcuda.api.autodiff.layouts import Layout
+from clcuda.api.backend import View
+from clcuda.api.cpu.device import CpuDevice
+from clcuda.api.memory.dtypes import dense_strides
+from clcuda.lang import ir
+from clcuda.lang.derivatives import slabs
+from clcuda.lang.derivatives.flat import element_of
+from clcuda.lang.types import Array
+
+if TYPE_CHECKING:
+    from clcuda.api.autodiff.calls import Call
+
+WORD = 4
+_LEAST_BYTES = 1 << 20  # smaller arrays stay in the cache unaided
+_BAND_BYTES = 1 << 17  # of an array: a few such parts fit in a core's own cache
+_BANDS_A_THREAD = 8  # with fewer, one worker would be left to finish alone
+
+
+class Part(NamedTuple):
+    """An array's words, of which each band takes a `run`."""
+
+    words: View
+    run: int
+    is_written: bool
+
+
+class Bands(NamedTuple):
+    blocks: int  # in each
+    parts: Mapping[Layout, Part]
+
+
+def divide(call: Call) -> Bands | None:
+    """None if the launch would gain nothing, or if its stores are in no known order."""
+    written, layouts, grid = call.written, call.layouts, call.geometry.grid
+    if all(layouts[root].nbytes < _LEAST_BYTES for root in written):
+        return None
+    # A worker may keep its atomics in a copy of their array, which every band would have to merge.
+    if not isinstance(call.device, CpuDevice) or call.replay.kernel.contended.intersection(written):
+        return None
+    shared = {root for pair in call.overlaps if not {*pair}.isdisjoint(written) for root in pair}
+    sizes = {r: n for r in call.arrays.values() if r not in shared and (n := _words(layouts[r]))}
+    count = grid[slabs.axis_of(grid)]
+    widths = {
+        root: width
+        for root in written
+        if root in sizes
+        and (width := _width(call, root))
+        and sizes[root] <= width * (count + 1)  # or the last band would have much left to sum
+    }
+    if not widths or not (depth := _slabs_a_band(widths.values(), count)):
+        return None
+    runs = {root: width * depth for root, width in widths.items()}
+    leader = next(iter(widths))
+    for root in sizes.keys() - written:
+        runs[root] = max(runs[leader] * sizes[root] // (sizes[leader] * GROUP), 1) * GROUP
+    parts = {
+        layouts[root]: Part(View(layouts[root].address, (size,), (WORD,)), run, root in widths)
+        for root, size in sizes.items()
+        if (run := runs.get(root))
+    }
+    return Bands(depth * prod(grid) // count, parts)
+
+
+def _words(layout: Layout) -> int:
+    """Zero unless the array is one stretch of whole words in host memory."""
+    is_aligned = layout.address % WORD == layout.dtype.itemsize % WORD == 0
+    return layout.nbytes // WORD if is_aligned and layout.space == "host" and layout.is_dense else 0
+
+
+def _width(call: Call, root: ir.Var) -> int | None:
+    """The number of words that each slab of the grid has to itself."""
+    layout, size = call.layouts[root], element_of(root).size
+    strides = dense_strides(layout.shape, layout.dtype.itemsize)
+    width = slabs.width(
+        call.proved.stores[root], strides if isinstance(root.type, Array) else [size]
+    )
+    return width // WORD if width and width % WORD == 0 else None
+
+
+def _slabs_a_band(widths: Collection[int], count: int) -> int | None:
+    from clcuda.api.cpu import pool
+
+    most = count // (_BANDS_A_THREAD * pool.pool().threads)
+    least = max(GROUP // gcd(GROUP, width) for width in widths)
+    wanted = min(_BAND_BYTES // (WORD * max(widths)), most)
+    return max(wanted // least, 1) * least if least <= most else None

@@ -1,0 +1,78 @@
+"""All that decides how a launch is differentiated, which is none of its arrays' contents.
+
+Time loops and optimisers make the same few launches again and again. Equal ones share one `Call`,
+so that what follows from it is worked out once.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import combinations
+
+from clcuda.api.autodiff import banding
+from clcuda.api.autodiff.layouts import Layout
+from clcuda.api.backend import Device
+from clcuda.api.geometry import Geometry
+from clcuda.lang import ir
+from clcuda.lang.derivatives.kernel import Proved, Replay
+from clcuda.lang.types import Scalar
+
+Overlaps = frozenset[tuple[ir.Var, ir.Var]]
+
+
+class Call:
+    """`layouts` has the root of each array, and of each scalar that is traced."""
+
+    def __init__(
+        self,
+        replay: Callable[[Overlaps], Replay],
+        device: Device,
+        geometry: Geometry,
+        integers: Iterable[tuple[int, bytes]],
+        layouts: Iterable[tuple[ir.Var, Layout]],
+        names: Iterable[tuple[ir.Var, str]],
+    ) -> None:
+        self.device = device
+        self.geometry = geometry
+        self._integers = dict(integers)
+        self.layouts = dict(layouts)
+        self.names = dict(names)
+        pairs = combinations(self.layouts.items(), 2)
+        self.overlaps = frozenset(
+            (a, b) for (a, x), (b, y) in pairs if x.stretch.overlaps(y.stretch)
+        )
+        self.replay = replay(self.overlaps)
+        self.arrays = self.replay.kernel.arrays
+        self.used = tuple(self.layouts.values())
+        self.written = [root for root in self.arrays.values() if root in self.replay.kernel.written]
+
+    def extent(self, position: int, axis: int) -> int:
+        return self.layouts[self.arrays[position]].shape[axis]
+
+    @cached_property
+    def proved(self) -> Proved:
+        kernel = self.replay.kernel
+        known: dict[ir.Var, int] = {}
+        for var, slot in list(kernel.names.slots.items()):
+            if slot.role == "extent":
+                known[var] = self.extent(*slot.key)
+            elif slot.role == "input" and isinstance(var.type, Scalar) and var.type.is_integer:
+                data, is_signed = self._integers[slot.key], var.type.kind == "signed"
+                known[var] = int.from_bytes(data, sys.byteorder, signed=is_signed)
+        same: defaultdict[tuple[Layout, object], list[ir.Var]] = defaultdict(list)
+        for root, layout in self.layouts.items():
+            same[layout, root.type].append(root)
+        groups = tuple(
+            tuple(group)
+            for (layout, _), group in same.items()
+            if not layout.overlaps_itself
+            and all((a in group) == (b in group) for a, b in self.overlaps)
+        )
+        return kernel.prove(self.geometry.grid, self.geometry.block, tuple(known.items()), groups)
+
+    @cached_property
+    def bands(self) -> banding.Bands | None:
+        return banding.divide(self)

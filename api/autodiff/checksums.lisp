@@ -1,0 +1,40 @@
+;;;; The checksum of an array of any layout. The host supplies `words` and `at`, as for bulk.lisp,
+;;;; and the numbers `row`, `group` and `few`. A block is one row wide, and a group is four rows.
+
+;;; Both are one to one, so that a change to a single word always changes the sum.
+(defkernel stirred (uint ((value uint)))
+  (let ((a (* value (uint #x85EBCA6B))))
+    (return (xor a (shr a 13)))))
+
+;;; The position is multiplied in two parts, since that spares a multiplication of vectors.
+(defkernel mixed (uint ((value uint) (start long)))
+  (let* ((a (+ value (* (uint start) (uint #x9E3779B1)) (* (uint thread-idx-x) (uint #x9E3779B1))))
+         (b (* (xor a (shr a 16)) (uint #x7FEB352D)))
+         (c (* (xor b (shr b 15)) (uint #x846CA68B))))
+    (return (xor c (shr c 16)))))
+
+;;; A column of four words shares one mixing, which would otherwise take longer than reading them.
+(defkernelmacro mix-in-group (sum source start)
+  `(let ((i (+ ,start thread-idx-x))
+         (later (uint 0)))
+     ,@(loop for down in '(3 2 1)
+             collect `(set later (stirred (+ later (uint (at ,source (+ i (* ,down row))))))))
+     (incf ,sum (mixed (+ later (uint (at ,source i))) ,start))))
+
+;;; A block moves along the four quarters of its run together: one stream leaves memory half idle.
+;;; Words beyond the last whole group are mixed singly, as are all of a small array's.
+(defkernel digest (void ((source words) (total uint*) (count long) (run long)))
+  (let* ((first (* (long block-idx-x) run))
+         (end (min count (+ first run)))
+         (grouped (if (> count few) (- end (rem end group)) first))
+         (quarter (* (/ (+ (/ (- grouped first) group) 3) 4) group))
+         (sum (uint 0)))
+    (do ((along (long (* thread-idx-y group)) (+ along (* block-dim-y group)))) ((>= along quarter))
+      (dotimes (part 4)
+        (let ((start (+ first along (* part quarter))))
+          (when (< start grouped)
+            (mix-in-group sum source start)))))
+    (do ((start (+ grouped (* thread-idx-y row)) (+ start (* block-dim-y row)))) ((>= start end))
+      (when (< (+ start thread-idx-x) end)
+        (incf sum (mixed (uint (at source (+ start thread-idx-x))) start))))
+    (atomic-add (pointer (aref total 0)) sum)))
