@@ -30,9 +30,14 @@ ONE_THREAD = Geometry((1, 1, 1), (1, 1, 1))
 
 def geometry(grid_dim: Dimensions, block_dim: Dimensions, shared_bytes: int) -> Geometry:
     """The checked form of what a caller gave."""
-    if type(grid_dim) is type(block_dim) is type(shared_bytes) is int:
+    # As keys, 1.0 and True would pass for 1.
+    if _is_plain(grid_dim) and _is_plain(block_dim) and type(shared_bytes) is int:
         return _remembered(grid_dim, block_dim, shared_bytes)
     return _checked(grid_dim, block_dim, shared_bytes)
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) is int or (type(value) is tuple and {*map(type, value)} == {int})
 
 
 def block_shape(block_dim: Dimensions) -> Triple:

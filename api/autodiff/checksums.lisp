@@ -1,10 +1,10 @@
 ;;;; The checksum of an array of any layout. The host supplies `words` and `at`, as for bulk.lisp,
 ;;;; and the numbers `row`, `group` and `few`. A block is one row wide, and a group is four rows.
 
-;;; Both are one to one, so that a change to a single word always changes the sum.
-(defkernel stirred (uint ((value uint)))
-  (let ((a (* value (uint #x85EBCA6B))))
-    (return (xor a (shr a 13)))))
+;;; This and `mixed` are one to one, so that a change to a single word always changes the sum.
+;;; The shift brings a float's sign and exponent down to where the factor spreads them.
+(defkernel stirred (uint ((value uint) (odd-factor uint)))
+  (return (* (xor value (shr value 16)) odd-factor)))
 
 ;;; The position is multiplied in two parts, since that spares a multiplication of vectors.
 (defkernel mixed (uint ((value uint) (start long)))
@@ -15,11 +15,13 @@
 
 ;;; A column of four words shares one mixing, which would otherwise take longer than reading them.
 (defkernelmacro mix-in-group (sum source start)
-  `(let ((i (+ ,start thread-idx-x))
-         (later (uint 0)))
-     ,@(loop for down in '(3 2 1)
-             collect `(set later (stirred (+ later (uint (at ,source (+ i (* ,down row))))))))
-     (incf ,sum (mixed (+ later (uint (at ,source i))) ,start))))
+  `(let ((i (+ ,start thread-idx-x)))
+     (incf ,sum
+           (mixed (+ (stirred (uint (at ,source (+ i (* 3 row)))) (uint #x85EBCA6B))
+                     (stirred (uint (at ,source (+ i (* 2 row)))) (uint #xC2B2AE35))
+                     (stirred (uint (at ,source (+ i row))) (uint #x27D4EB2F))
+                     (uint (at ,source i)))
+                  ,start))))
 
 ;;; A block moves along the four quarters of its run together: one stream leaves memory half idle.
 ;;; Words beyond the last whole group are mixed singly, as are all of a small array's.

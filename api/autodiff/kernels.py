@@ -116,7 +116,7 @@ _lock = ProcessLock()
 
 
 def differentiable(launcher: Launcher) -> Differentiable:
-    with _lock:
-        if launcher not in _KNOWN:
-            _KNOWN[launcher] = Differentiable(launcher)
-        return _KNOWN[launcher]
+    if (known := _KNOWN.get(launcher)) is None:
+        with _lock:
+            known = _KNOWN[launcher] = _KNOWN.get(launcher) or Differentiable(launcher)
+    return known

@@ -1,5 +1,7 @@
 """The checksums that guard a tape's arrays, and the copying and clearing laid out like them."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from clcuda.api.autodiff import bulk, checksums
 from clcuda.api.launching import Session
 from clcuda.api.memory.describe import describe
 
-SIZES = [1, 4096, 4097, 65_536, 65_537, 140_000, 200_000, 262_144, 262_145, 470_001]
+SIZES = [1, 4096, 4097, 4255, 65_536, 65_537, 140_000, 200_000, 262_144, 262_145, 470_001]
 
 
 def checksum(array):
@@ -26,12 +28,12 @@ def test_only_the_contents_count(device, size):
 
 
 @pytest.mark.parametrize("size", [200_000, 270_000])
-@pytest.mark.parametrize("period", [2, 7, 4096, 65_536])
+@pytest.mark.parametrize("period", [2, 7, 128, 65_536])
 def test_regular_changes_to_regular_data_are_seen(size, period):
     data = (np.arange(size) % period + 1).astype(np.float32)
     changed = [data, -data, 2 * data, data + 1, data[::-1], np.roll(data, 1), 0 * data]
     for first in (0, 5, 65_535, 131_072):
-        for distance in (1, 16, 4096, 65_536):
+        for distance in (1, 32, 64, 96, 65_536):
             for factor in (-1, 2, 0):
                 changed.append(data.copy())
                 changed[-1][[first, first + distance]] *= factor
@@ -40,6 +42,18 @@ def test_regular_changes_to_regular_data_are_seen(size, period):
         changed[-1].view(np.uint32)[position] ^= 1 << position % 32
     with cu.device("cpu"):
         assert len(set(map(checksum, changed))) == len({a.tobytes() for a in changed})
+
+
+@pytest.mark.parametrize("values", [[0.0, 1.0, -1.0, 2.0, -2.0, 0.5, 3.0, np.inf], range(-4, 4)])
+def test_words_that_are_mixed_together_are_told_apart(values):
+    values = np.array(values)
+    data = np.zeros(8192, np.float32 if values.dtype.kind == "f" else np.int32)
+    found = set()
+    with cu.device("cpu"):
+        for column in itertools.product(values, repeat=4):
+            data[5:128:32] = column
+            found.add(checksum(data))
+    assert len(found) == len(values) ** 4
 
 
 @pytest.mark.parametrize("size", SIZES)
