@@ -129,6 +129,12 @@ def test_a_bad_launch_is_refused_and_writes_nothing(args, shape, error, words):
     assert x.tolist() == [1, 2]
 
 
+def test_a_shape_that_equals_a_good_one_is_still_checked():
+    m.scale(floats(1, 2), 2.0, 2, grid_dim=(1, 1), block_dim=2)
+    with pytest.raises(TypeError, match="grid_dim takes integers"):
+        m.scale(floats(1, 2), 2.0, 2, grid_dim=(1.0, 1), block_dim=2)
+
+
 def test_an_empty_grid_or_array_does_nothing(device):
     x = floats(1, 2)
     m.scale(x, 2.0, 2, grid_dim=(3, 0), block_dim=2)

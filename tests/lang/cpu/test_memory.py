@@ -5,6 +5,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api.cpu import pool
+from clcuda.lang.cpu import streams
 from clcuda.lang.cpu.scheduler import Pool
 from tests.lang.cpu.test_strategies import kernel
 
@@ -42,6 +43,20 @@ def test_the_edges_of_a_stencil(last):
     expected, i = np.ones(100, np.int32), np.arange(2, last)
     expected[i] += (a[i - 2] + a[i - 1] + a[i + 1]) // a[i]
     assert (out == expected).all()
+
+
+@pytest.mark.parametrize("size", [2 << 20, 8 << 20])
+def test_a_stencil_that_is_fetched_ahead(monkeypatch, size):
+    monkeypatch.setattr(streams, "has_fronts", lambda target: True)
+    body = (
+        "(set (aref out gx) (+ (aref a gx) (aref a (+ gx 1)) (aref a (+ gx 2)) (aref a (+ gx n))))"
+    )
+    a, out = (
+        np.random.default_rng(0).integers(99, size=size + 50, dtype=np.int32),
+        np.ones(size, "i"),
+    )
+    kernel("(a int*) (out int*) (n int)", body)(a, out, 50, grid_dim=size // 256, block_dim=256)
+    assert (out == a[:size] + a[1 : size + 1] + a[2 : size + 2] + a[50:]).all()
 
 
 def test_a_fault_at_an_edge_names_its_thread():

@@ -1,0 +1,64 @@
+"""Tapes over the very same arrays share what they work out, and must share nothing else."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import clcuda.api as cu
+
+STEP = """(defkernel step (void ((x double*) (y double*) (a double) (stride int)))
+            (let ((v (aref x (* stride thread-idx-x))))
+              (set (aref y thread-idx-x) (* a {}))))"""
+POWER = """(defkernel power (void ((x double*) (y double*)))
+             (let ((p 1d0))
+               (while (< p 1000) (set p (* p (aref x 0))))
+               (set (aref y 0) p)))"""
+
+
+def gradient(run, x, y, **options):
+    with cu.Tape(**options) as tape:
+        run()
+    return tape.vjp([y], [1], wrt=[x])[0]
+
+
+def test_other_contents_arguments_and_definitions(device):
+    m, x, y = cu.module(STEP.format("v v")), np.zeros(64), np.zeros(64)
+    random = np.random.default_rng(0)
+
+    def check(slope, a=1.0, stride=1, threads=64, **options):
+        x[:], y[:] = random.uniform(1, 2, 64), 0
+        expected, read = np.zeros(64), stride * np.arange(threads)
+        np.add.at(expected, read, a * slope(x[read]))
+        run = lambda: m.step(x, y, a, stride, grid_dim=1, block_dim=threads)  # noqa: E731
+        np.testing.assert_allclose(gradient(run, x, y, **options), expected)
+
+    for change in {}, {}, {"a": 3.0}, {"stride": 0}, {"threads": 32}, {"checkpoint": True}, {}:
+        check(lambda v: 2 * v, **change)
+    m.define(STEP.format("(sin v)"))
+    check(np.cos)
+
+
+def test_a_loop_whose_length_depends_on_the_contents(device):
+    m, x, y = cu.module(POWER), np.zeros(1), np.zeros(1)
+    for x[0], passes in (100, 2), (2, 10), (1.01, 695), (40, 2):
+        found = gradient(lambda: m.power(x, y), x, y)
+        np.testing.assert_allclose(found, passes * x ** (passes - 1))
+
+
+def test_each_tape_looks_for_changes_by_the_host():
+    m, x, y = cu.module(POWER), np.full(1, 10.0), np.zeros(1)
+    assert gradient(lambda: m.power(x, y), x, y) == 300
+    with pytest.raises(RuntimeError, match="changed outside"):
+        gradient(lambda: (m.power(x, y), y.fill(0)), x, y)
+    assert gradient(lambda: m.power(x, y), x, y) == 300
+
+
+def test_no_array_outlives_its_tape():
+    m, arrays = cu.module(POWER), [np.full(1, 10.0), np.zeros(1)]
+    gradient(lambda: m.power(*arrays), *arrays)
+    references = list(map(weakref.ref, arrays))
+    arrays.clear()
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
