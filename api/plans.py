@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.overlap import check_overlap
 from clcuda.api.scalars import Sourced, python_value, raw_packer
 from clcuda.lang import errors, ir
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.schedule import host, pfor, preduce
 from clcuda.lang.schedule.outline import outline

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from clcuda.api.launching import Launcher, Operand, Session, buffers_in
 from clcuda.api.streams import Stream, stream_handle
 from clcuda.lang import ir, parallelize
 from clcuda.lang.effects import accesses
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.schedule.usage import find_grid_use, is_parallel
 from clcuda.lang.types import VOID, Scalar, Struct
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import Literal
+
+from clcuda.lang.lazy import cached_property
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from clcuda.api.autodiff.calls import Call
@@ -81,7 +82,7 @@ class Activity:
                 return
             takes_part = any(self._is_varied(layout, position) for layout in used)
             if takes_part and step.error:
-                raise step.error.with_traceback(None)
+                raise copy(step.error)
         for layout in used:
             self._useful.setdefault(storage[layout], position)
         if takes_part:

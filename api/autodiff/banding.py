@@ -10,11 +10,11 @@ from collections.abc import Collection, Mapping
 from math import gcd, prod
 from typing import TYPE_CHECKING, NamedTuple
 
+from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.checksums import GROUP
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.backend import View
 from clcuda.api.cpu.device import CpuDevice
-from clcuda.api.memory.dtypes import dense_strides
 from clcuda.lang import ir
 from clcuda.lang.derivatives import slabs
 from clcuda.lang.derivatives.flat import element_of
@@ -23,13 +23,13 @@ from clcuda.lang.types import Array
 if TYPE_CHECKING:
     from clcuda.api.autodiff.calls import Call
 
-WORD = 4
+WORD_BYTES = 4
 _LEAST_BYTES = 1 << 20  # smaller arrays stay in the cache unaided
 _BAND_BYTES = 1 << 17  # of an array: a few such parts fit in a core's own cache
 _BANDS_A_THREAD = 8  # with fewer, one worker would be left to finish alone
 
 
-class Part(NamedTuple):
+class Division(NamedTuple):
     """An array's words, of which each band takes a `run`."""
 
     words: View
@@ -39,7 +39,7 @@ class Part(NamedTuple):
 
 class Bands(NamedTuple):
     blocks: int  # in each
-    parts: Mapping[Layout, Part]
+    parts: Mapping[Layout, Division]
 
 
 def divide(call: Call) -> Bands | None:
@@ -63,11 +63,13 @@ def divide(call: Call) -> Bands | None:
     if not widths or not (depth := _slabs_a_band(widths.values(), count)):
         return None
     runs = {root: width * depth for root, width in widths.items()}
-    leader = next(iter(widths))
+    leader = next(iter(widths))  # the inputs are divided in proportion to any one output
     for root in sizes.keys() - written:
         runs[root] = max(runs[leader] * sizes[root] // (sizes[leader] * GROUP), 1) * GROUP
     parts = {
-        layouts[root]: Part(View(layouts[root].address, (size,), (WORD,)), run, root in widths)
+        layouts[root]: Division(
+            View(layouts[root].address, (size,), (WORD_BYTES,)), run, root in widths
+        )
         for root, size in sizes.items()
         if (run := runs.get(root))
     }
@@ -75,19 +77,18 @@ def divide(call: Call) -> Bands | None:
 
 
 def _words(layout: Layout) -> int:
-    """Zero unless the array is one stretch of whole words in host memory."""
-    is_aligned = layout.address % WORD == layout.dtype.itemsize % WORD == 0
-    return layout.nbytes // WORD if is_aligned and layout.space == "host" and layout.is_dense else 0
+    """Zero unless a checksum takes it as one stretch of whole words that the CPU uses in place."""
+    word, (words,) = bulk.as_words(layout.dtype.itemsize, View(*layout[1:4]))
+    is_one_stretch = word.itemsize == WORD_BYTES and len(words.shape) == 1
+    return words.shape[0] if is_one_stretch and layout.space == "host" else 0
 
 
 def _width(call: Call, root: ir.Var) -> int | None:
     """The number of words that each slab of the grid has to itself."""
     layout, size = call.layouts[root], element_of(root).size
-    strides = dense_strides(layout.shape, layout.dtype.itemsize)
-    width = slabs.width(
-        call.proved.stores[root], strides if isinstance(root.type, Array) else [size]
-    )
-    return width // WORD if width and width % WORD == 0 else None
+    strides = layout.strides if isinstance(root.type, Array) else [size]
+    width = slabs.width(call.proved.stores[root], strides)
+    return width // WORD_BYTES if width and width % WORD_BYTES == 0 else None
 
 
 def _slabs_a_band(widths: Collection[int], count: int) -> int | None:
@@ -95,5 +96,5 @@ def _slabs_a_band(widths: Collection[int], count: int) -> int | None:
 
     most = count // (_BANDS_A_THREAD * pool.pool().threads)
     least = max(GROUP // gcd(GROUP, width) for width in widths)
-    wanted = min(_BAND_BYTES // (WORD * max(widths)), most)
+    wanted = min(_BAND_BYTES // (WORD_BYTES * max(widths)), most)
     return max(wanted // least, 1) * least if least <= most else None

@@ -9,7 +9,6 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from itertools import combinations
 
 from clcuda.api.autodiff import banding
@@ -18,8 +17,10 @@ from clcuda.api.backend import Device
 from clcuda.api.geometry import Geometry
 from clcuda.lang import ir
 from clcuda.lang.derivatives.kernel import Proved, Replay
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.types import Scalar
 
+CALLS_KEPT = 64  # of each kernel
 Overlaps = frozenset[tuple[ir.Var, ir.Var]]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from clcuda.api.autodiff import checksums
-from clcuda.api.autodiff.banding import WORD, Bands, Part
+from clcuda.api.autodiff.banding import WORD_BYTES, Bands, Division
 from clcuda.api.autodiff.checksums import Digest, Summing
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.geometry import Geometry
@@ -47,6 +47,6 @@ class Escort:
         launch([*map(stage, self._before)], main, [*map(stage, self._after)])
 
 
-def _add(part: Part, stages: list[Summing]) -> Digest:
-    stages.append(checksums.on_cpu(part.words, WORD, part.run))
+def _add(part: Division, stages: list[Summing]) -> Digest:
+    stages.append(checksums.on_cpu(part.words, WORD_BYTES, part.run))
     return stages[-1].digest

@@ -5,12 +5,13 @@ from __future__ import annotations
 import struct
 import weakref
 from collections.abc import Callable
+from copy import copy
 from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
 from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.calls import Call, Overlaps
+from clcuda.api.autodiff.calls import CALLS_KEPT, Call, Overlaps
 from clcuda.api.backend import Argument, View
 from clcuda.api.errors import Triple
 from clcuda.api.geometry import Geometry
@@ -25,7 +26,6 @@ from clcuda.lang.types import Array, Pointer, Scalar, Type
 
 # Gives a view with its array's item size, or bytes, or an integer.
 Supplier = Callable[[Slot], tuple[View, int] | bytes | int]
-_CALLS_KEPT = 64
 
 
 class Differentiable:
@@ -38,7 +38,7 @@ class Differentiable:
         self.trace_slots: dict[Type, int] = {}  # what the last launch needed
         self._replays: dict[Overlaps, Replay] = {}
         self._launchers: dict[ir.Program, Launcher] = {}
-        self.call = lru_cache(_CALLS_KEPT)(partial(Call, self._replay))
+        self.call = lru_cache(CALLS_KEPT)(partial(Call, self._replay))
         self.integers = [
             position
             for position, var in enumerate(launcher.inputs)
@@ -54,7 +54,7 @@ class Differentiable:
             slots = tuple(Slot("input", position) for position in range(len(launcher.inputs)))
             self.plain = Derived(launcher.program, slots, frozenset(), in_parts=False)
         except CompileError as error:
-            self.refusal = error
+            self.refusal = copy(error)  # without its frames, which hold a tape's arrays
 
     def _replay(self, overlaps: Overlaps) -> Replay:
         assert self.flat is not None

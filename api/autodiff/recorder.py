@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,8 @@ class Recorder:
             traces = step.run_tracing(session, given, self.budget)
         else:
             plain = [bytes(memoryview(x)) if isinstance(x, Sourced) else x for x in operands]
-            (escort.perform if escort else Launcher.perform)(launcher, session, plain, geometry)
+            perform = partial(escort.perform, launcher) if escort else launcher.perform
+            perform(session, plain, geometry)
         watch.after(visit, written)
         if isinstance(step, Launch) and not self.segments:
             step.primal = Primal(kept, traces or {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache, lru_cache
 
 from clcuda.api.autodiff.activity import Activity, Part
-from clcuda.api.autodiff.calls import Call
+from clcuda.api.autodiff.calls import CALLS_KEPT, Call
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.autodiff.passes import Pass
 from clcuda.api.autodiff.steps import Outline
@@ -55,4 +55,6 @@ _kept = lru_cache(4)(Route)
 def route_for(
     steps: tuple[Outline, ...], wrt: tuple[Layout, ...], of: tuple[Layout, ...], reverse: bool
 ) -> Route:
-    return (_kept if len(steps) <= _MOST_STEPS_KEPT else Route)(steps, wrt, of, reverse)
+    is_small = len(steps) <= _MOST_STEPS_KEPT
+    may_recur = is_small and len({step for step in steps if isinstance(step, Call)}) <= CALLS_KEPT
+    return (_kept if may_recur else Route)(steps, wrt, of, reverse)

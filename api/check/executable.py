@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from functools import cached_property
 from math import prod
 
 from clcuda.api.backend import Argument, Executable, Options
@@ -26,6 +25,7 @@ from clcuda.lang.cpu import Emitted
 from clcuda.lang.cpu.abi import Fault, Site
 from clcuda.lang.cpu.kernel import emit_inlined
 from clcuda.lang.fingerprint import fingerprint
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.walk import replace
 

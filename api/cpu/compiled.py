@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from clcuda.api.backend import Options
@@ -12,6 +11,7 @@ from clcuda.driver_api import _store
 from clcuda.lang import ir
 from clcuda.lang.cpu import Emitted, emit
 from clcuda.lang.cpu.abi import ENTRY, Fault, Scratch, Stop
+from clcuda.lang.lazy import cached_property
 
 
 class Compiled:

@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from clcuda.lang.errors import CompileError
+from clcuda.lang.lazy import cached_property
 
 Output = Literal["ptx", "cubin"]
 

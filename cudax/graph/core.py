@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from clcuda.cudax.graph import convert
 from clcuda.cudax.graph.csr import Array, Csr, Edges, RepeatedEdgeError, build, transposed
 from clcuda.cudax.graph.ids import VertexIds, id_array, number
+from clcuda.lang.lazy import cached_property
 
 _T = TypeVar("_T")
 _PICKLE_FORMAT = 1

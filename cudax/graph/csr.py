@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from clcuda.lang.lazy import cached_property
 
 if TYPE_CHECKING:
     from clcuda.api.memory.block import MemoryBlock

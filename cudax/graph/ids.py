@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from clcuda.cudax.graph.csr import Array, slices
 from clcuda.cudax.graph.errors import UnknownVertexError
+from clcuda.lang.lazy import cached_property
 
 MAX_VERTICES = 2**31 - 1
 _EXACT_FLOATS = 2**53

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, ItemsView, Iterator, Mapping, ValuesView
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, slices
+from clcuda.lang.lazy import cached_property
 
 _SHOWN = 6
 

@@ -1,7 +1,7 @@
 """The LLVM text of a kernel that runs several others in bands: some blocks of each in turn.
 
 What one leaves in a core's cache is then still there for the next. Its own grid has a block for
-each band, and its arguments are a count, then that many of `Stage`.
+each band, and its arguments are a count, then that many stages.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from clcuda.lang.cpu.support import stop_job
 from clcuda.lang.cpu.target import Target
 
 
-class Stage(IntEnum):
+class StageField(IntEnum):
     REQUEST = 0
     BLOCKS = 1
     BLOCKS_A_BAND = 2  # the last band takes all that are left
@@ -52,12 +52,12 @@ def _define_entry(b: Builder) -> None:
     b.jump_unless(b.compare("ult", band, bands), done)
     is_last = b.compare("eq", b.op("add", band, 1), bands)
     with b.count(i32(0), b.resize(b.word(arguments, 0), "i32")) as number:
-        stage = b.offset(b.offset(arguments, WORD), number, f"[{Stage.SIZE:d} x i64]")
-        blocks, step = b.word(stage, Stage.BLOCKS), b.word(stage, Stage.BLOCKS_A_BAND)
+        stage = b.offset(b.offset(arguments, WORD), number, f"[{StageField.SIZE:d} x i64]")
+        blocks, step = b.word(stage, StageField.BLOCKS), b.word(stage, StageField.BLOCKS_A_BAND)
         first = b.op("mul", band, step)
         end = b.select(is_last, blocks, b.intrinsic("umin", b.op("add", first, step), blocks))
         with b.when(b.compare("ult", first, end)):
-            _run(b, part, b.word(stage, Stage.REQUEST, "ptr"), first, end)
+            _run(b, part, b.word(stage, StageField.REQUEST, "ptr"), first, end)
         with b.when(b.compare("ne", stop := b.word(part, Job.STOP), 0)):
             with b.when(stop_job(b, _JOB, stop)):
                 records = (b.offset(job, WORD * Job.FAULT) for job in (_JOB, part))

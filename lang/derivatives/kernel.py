@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from clcuda.lang import ir
@@ -22,6 +22,7 @@ from clcuda.lang.derivatives.signature import Signature, Slot
 from clcuda.lang.derivatives.stencils import Extent, Stencil
 from clcuda.lang.derivatives.writing import write
 from clcuda.lang.errors import CompileError, CompilerBug
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.types import HALF, INT, Pointer, Type
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import re
-from functools import cached_property
 
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.source import Source
 from clcuda.lang.syntax.definitions import DEFINERS, Definition, Definitions, Space, definition
 from clcuda.lang.syntax.reader import read_one

@@ -118,6 +118,14 @@ def test_loops_over_shaped_arrays(banded, shape, dtype):
     np.testing.assert_array_equal(check_tape(kernel, f, wide[..., ::2]), 2 * f)
 
 
+def test_an_axis_of_one_element_with_an_odd_stride(banded):
+    m = cu.module("""
+      (defkernel k (void ((gain (array float 1)) (f (array float 1)) (out (array float 1))))
+        (pfor ((i (length f))) (set (aref out i) (* (aref gain 0) (aref f i)))))""")
+    gain = np.array([(3, 0)], "f4,u1")["f0"]
+    assert (check_tape(lambda f, out: m.k(gain, f, out), *samples(2)) == 3).all() and banded
+
+
 def test_memory_blocks_and_arrays_that_share_memory(banded, square):
     (f,) = samples(1)
     given, out = cu.asblock(f, copy=True), cu.MemoryBlock(np.float32, SIZE)

@@ -1,12 +1,14 @@
 """Tapes over the very same arrays share what they work out, and must share nothing else."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
 import pytest
 
 import clcuda.api as cu
+from clcuda.lang.derivatives.kernel import Flattened
 
 STEP = """(defkernel step (void ((x double*) (y double*) (a double) (stride int)))
             (let ((v (aref x (* stride thread-idx-x))))
@@ -57,8 +59,34 @@ def test_each_tape_looks_for_changes_by_the_host():
 
 def test_no_array_outlives_its_tape():
     m, arrays = cu.module(POWER), [np.full(1, 10.0), np.zeros(1)]
-    gradient(lambda: m.power(*arrays), *arrays)
+    m.define("(defkernel listed (void ((x double**))) (set (aref x 0 0) (aref x 1 0)))")
+    gradient(lambda: (m.power(*arrays), m.listed([np.ones(1), np.ones(1)])), *arrays)
+    with pytest.raises(cu.CompileError, match="a list of arrays"):
+        gradient(lambda: m.listed(arrays[::-1]), *arrays)
     references = list(map(weakref.ref, arrays))
     arrays.clear()
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_a_tape_waits_for_no_other_thread_s_analysis(monkeypatch):
+    """Or a child that was forked meanwhile would wait for ever."""
+    prove, started, done, in_time = Flattened._prove, threading.Event(), threading.Event(), []
+
+    def slowly(*args):
+        if not started.is_set():
+            started.set()
+            in_time.append(done.wait(60))
+        return prove(*args)
+
+    def work():
+        m, x, y = cu.module(POWER), np.full(1, 10.0), np.zeros(1)
+        with cu.device("cpu"):
+            return gradient(lambda: m.power(x, y), x, y)
+
+    monkeypatch.setattr(Flattened, "_prove", slowly)
+    (other := threading.Thread(target=work)).start()
+    assert started.wait(60) and work() == 300
+    done.set()
+    other.join()
+    assert in_time == [True]
