@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 from clcuda.lang.source import NOWHERE, Span
 
@@ -37,6 +37,12 @@ class CompileError(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         known = () if self.span is NOWHERE else (self.span,)
         return type(self), (self.message, *known), {"hint": self.hint, "args": self.args}
+
+    def __copy__(self) -> Self:
+        """Without its frames, which `copy` would otherwise keep once Dask has been imported."""
+        fresh = type(self).__new__(type(self), *self.args)
+        vars(fresh).update(vars(self))
+        return fresh
 
 
 class CompilerBug(Exception):

@@ -1,5 +1,6 @@
 """Tapes over the very same arrays share what they work out, and must share nothing else."""
 
+import copyreg
 import gc
 import threading
 import weakref
@@ -57,7 +58,11 @@ def test_each_tape_looks_for_changes_by_the_host():
     assert gradient(lambda: m.power(x, y), x, y) == 300
 
 
-def test_no_array_outlives_its_tape():
+@pytest.mark.parametrize("as_under_dask", [False, True])
+def test_no_array_outlives_its_tape(as_under_dask, monkeypatch):
+    if as_under_dask:
+        with_frames = pytest.importorskip("tblib.pickling_support").pickle_exception
+        monkeypatch.setitem(copyreg.dispatch_table, cu.CompileError, with_frames)
     m, arrays = cu.module(POWER), [np.full(1, 10.0), np.zeros(1)]
     m.define("(defkernel listed (void ((x double**))) (set (aref x 0 0) (aref x 1 0)))")
     gradient(lambda: (m.power(*arrays), m.listed([np.ones(1), np.ones(1)])), *arrays)
