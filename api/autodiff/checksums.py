@@ -21,7 +21,7 @@ GROUP = 4 * _ROW  # words that are mixed together, so a run starts at a multiple
 _FEW = 4096  # NumPy sums this many words sooner than a kernel is started
 _NUMBERS = ("row", _ROW), ("group", GROUP), ("few", _FEW)
 _GPU_ROWS, _GPU_RUN = 8, 1 << 14
-_HOST_RUNS, _LONGEST_HOST_RUN = 32, 1 << 18
+_RUNS_A_THREAD, _LONGEST_HOST_RUN = 4, 1 << 19  # long runs are fetched faster
 _PAGE = 1024
 
 
@@ -76,7 +76,7 @@ class Digester:
         elif count <= _FEW:
             return Digest([_digest_of_few(array_at(view, word, None).ravel())])
         else:
-            run = min(-(-count // (_HOST_RUNS * _FEW)) * _FEW, _LONGEST_HOST_RUN)
+            run = _host_run(count)
             device, stream, summing = get_device("cpu"), 0, on_cpu(view, word.itemsize, run)
         bulk.start(summing.launcher, device, stream, summing.arguments, summing.geometry)
         return summing.digest
@@ -87,6 +87,13 @@ class Digester:
         position, self._used = self._used, self._used + 1
         start = bulk.view_of(self._page, session, True).address
         return Digest(self._page, position), start + 4 * position
+
+
+def _host_run(count: int) -> int:
+    from clcuda.api.cpu import pool
+
+    runs = _RUNS_A_THREAD * pool.pool().threads
+    return min(-(-count // (runs * _FEW)) * _FEW, _LONGEST_HOST_RUN)
 
 
 def _digest_of_few(words: Any) -> int:

@@ -43,6 +43,7 @@ class Context:
         self.retreat: str | None = None  # where an attempt goes if any lane is out of bounds
         self.in_bounds: Container[ir.Node] = ()  # elements that were checked ahead of a loop
         self.streamed: dict[ir.Var, Reg] = {}  # outputs, and whether each is large at this launch
+        self.filled: dict[ir.Var, Reg] = {}  # likewise, in a stencil's interior alone
         self.fetched: dict[ir.Var, Fetch] = {}
         self.gang = i32(0)
         self.row = self.fused_width = i32(0)  # in a fused layout
@@ -88,12 +89,13 @@ class Context:
 
     @contextmanager
     def as_interior(self, variances: Variances, in_bounds: Container[ir.Node]) -> Iterator[None]:
-        saved = self.variances, self.in_bounds, self.fetched
+        saved = self.variances, self.in_bounds, self.fetched, self.streamed
         self.variances, self.in_bounds = variances, in_bounds
+        self.streamed = self.streamed | self.filled
         # A test at every load would cost more than it saves, so a row fetches only its fronts.
         self.fetched = {var: fetch for var, fetch in self.fetched.items() if fetch.test is None}
         yield
-        self.variances, self.in_bounds, self.fetched = saved
+        self.variances, self.in_bounds, self.fetched, self.streamed = saved
 
     def may_duplicate(self, nodes: int) -> bool:
         return not self._fallback and self.unit.may_duplicate(nodes)

@@ -24,6 +24,8 @@ from clcuda.lang.source import Span
 
 # Declared by a generated kernel whose atomics touch arrays that no other launch uses meanwhile.
 SOLE_ATOMICS = "%sole-atomics"
+# Lists pairs of parameters by position: an array, and a flag that is set if it is only stored to.
+FILLS = "%fills"
 
 _FUNCTION_LINES = 30_000
 _MODULE_LINES = 400_000
@@ -72,7 +74,7 @@ def emit_inlined(
             program, kernel, plan.usage, plan.layout, target, dense=dense, fast_math=fast_math
         )
         unit.striped = SOLE_ATOMICS in program.entry.declarations and plan.adds_in_rows
-        _define_kernel(unit, plan)
+        _define_kernel(unit, plan, program.entry.declarations.get(FILLS, ()))
         for routine in others:
             _define_routine(unit, routine)
         grid.define_entry(unit, "run")
@@ -93,7 +95,7 @@ def emit_inlined(
     )
 
 
-def _define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
+def _define_kernel(unit: Unit, plan: strategy.Strategy, fills: streams.Fills) -> None:
     kernel, variances = plan.routines[0], plan.variances
     cx = Context(unit, variances, is_kernel=True)
     summary = unit.usage.of(kernel)
@@ -104,6 +106,7 @@ def _define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
         for var in tallies.candidates(plan.routines, unit)
     }
     cx.streamed = {var: streams.is_large(cx, var) for var in streams.outputs(plan.routines, unit)}
+    cx.filled = streams.filled(cx, kernel.params, fills) if plan.interior else {}
     cx.fetched = streams.inputs(cx, plan.routines)
     regions = Regions(kernel.body, unit.usage, variances) if unit.has_barriers else None
     expressions = Expressions(cx, regions.recomputed if regions else {}, counted)

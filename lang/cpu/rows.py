@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from clcuda.lang import ir
-from clcuda.lang.cpu import grid, streams
+from clcuda.lang.cpu import fronts, grid
 from clcuda.lang.cpu.builder import Reg, i32
 from clcuda.lang.cpu.context import Context
 from clcuda.lang.cpu.expressions import Expressions
@@ -14,8 +14,6 @@ from clcuda.lang.cpu.interiors import Interior
 from clcuda.lang.cpu.nodes import Routine
 from clcuda.lang.cpu.regions import mentioned
 from clcuda.lang.cpu.tallies import Tally
-from clcuda.lang.cpu.values import Rows
-from clcuda.lang.walk import walk
 
 # A shorter row does not repay finding its interior, unless that spares it gathers.
 _LEAST_GANGS, _LEAST_GANGS_TO_SPARE = 40, 4
@@ -28,7 +26,6 @@ def write(
     """The gangs run in order, so faults are met as they would be without the interior."""
     cx, b = general.cx, general.b
     low, high = _inner_gangs(cx, interior)
-    has_fronts = streams.has_fronts(cx.unit.target)
     b.store(i32(0), position := b.slot(low))
     b.begin(top := b.label("gangs"))
     gang = b.load(low, position)
@@ -37,10 +34,12 @@ def write(
             with cx.as_interior(interior.variances, interior.in_bounds):
                 flow = GangFlow(expressions := Expressions(cx, {}, counted), set())
                 _define(flow, interior.prelude, interior.body)
-                fronts = _fronts(expressions, interior) if has_fronts else []
+                ahead, edges = fronts.find(expressions, interior)
+                for edge in edges:
+                    edge.fetch(b, high)
                 with b.count(low, high) as inner:
                     cx.enter_gang(inner)
-                    for front in fronts:
+                    for front in ahead:
                         front.fetch(b, inner)
                     flow.body(interior.body)
             b.store(high, position)
@@ -71,20 +70,6 @@ def _inner_gangs(cx: Context, interior: Interior) -> tuple[Reg, Reg]:
         b.store(b.select(b.compare("ult", low, high), low, _NEVER), slots[0])
         b.store(high, slots[1])
     return b.load(_NEVER, slots[0]), b.load(_NEVER, slots[1])
-
-
-def _fronts(expressions: Expressions, interior: Interior) -> list[streams.Front]:
-    cx, starts = expressions.cx, dict[ir.Var, list[Rows]]()
-    cx.gang = i32(0)
-    for node in walk(interior.body):
-        if isinstance(node, ir.Index) and node in interior.in_bounds:
-            assert isinstance(node.base, ir.Ref)
-            pointer = expressions.places.locate(node).pointer
-            if isinstance(pointer, Rows) and pointer.stride == getattr(node.type, "size", None):
-                starts.setdefault(node.base.var, []).append(pointer)
-    if all(len(pointers) == 1 for pointers in starts.values()):
-        return []  # each load does its own fetching
-    return [streams.front(cx, var, pointers) for var, pointers in starts.items()]
 
 
 def _define(flow: GangFlow, prelude: tuple[ir.Let, ...], users: tuple[ir.Node, ...]) -> None:

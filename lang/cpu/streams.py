@@ -7,9 +7,7 @@ atomics or fences has none, and each worker ends with a fence of its own.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
 
 from clcuda.lang import ir
 from clcuda.lang.builtins import BUILTINS
@@ -23,12 +21,13 @@ from clcuda.lang.cpu.values import Rows
 from clcuda.lang.types import Array, Pointer
 from clcuda.lang.walk import walk
 
+Fills = tuple[tuple[int, int], ...]
+
 _LEAST_BYTES = 32 << 20  # a smaller array may still be in the cache when it is next read
-_LEAST_BYTES_IN_ROWS = 8 << 20  # a stencil over less is slowed by fetching ahead
+_LEAST_BYTES_FILLED = 16 << 20  # a derivative shares the cache with what it was derived from
 _ALIGNMENT = 16  # NumPy gives no more
 _LINE = 64
 _VECTORS_AHEAD = 64
-_BYTES_AHEAD_IN_ROW = 2048
 _BYTES_AHEAD_IN_STEP = 1024  # each pass of such a loop reads a short run of memory
 
 
@@ -63,43 +62,13 @@ def inputs(cx: Context, routines: list[Routine]) -> dict[ir.Var, Fetch]:
 def fetch_ahead(cx: Context, pointer: Rows, fetch: Fetch) -> None:
     if cx.mask is None and cx.layout.segments == 1:
         with cx.b.when(fetch.test) if fetch.test else nullcontext():
-            for line in range(0, min(pointer.stride * cx.layout.length, fetch.ahead // 2), _LINE):
-                _prefetch(cx.b, cx.b.offset(pointer.bases[0], fetch.ahead + line))
+            size = min(pointer.stride * cx.layout.length, fetch.ahead // 2)
+            prefetch(cx.b, pointer.bases[0], fetch.ahead, size)
 
 
-def _prefetch(b: Builder, place: Reg) -> None:
-    b.call("llvm.prefetch.p0", None, place, i32(0), i32(3), i32(1))
-
-
-class Front(NamedTuple):
-    """Where a stencil's gangs, `size` bytes apart, fetch an array ahead if `test` holds."""
-
-    start: Reg
-    size: int
-    test: Reg
-
-    def fetch(self, b: Builder, gang: Reg) -> None:
-        with b.when(self.test):
-            place = b.offset(self.start, b.resize(gang, "i64"), f"[{self.size} x i8]")
-            for line in range(0, min(self.size, _BYTES_AHEAD_IN_ROW // 2), _LINE):
-                _prefetch(b, b.offset(place, line))
-
-
-def has_fronts(target: Target) -> bool:
-    """Whether stencils gain by them. AMD's processors fetch long rows as well by themselves."""
-    return target.triple.startswith("x86_64") and not target.cpu.startswith("znver")
-
-
-def front(cx: Context, var: ir.Var, pointers: Sequence[Rows]) -> Front:
-    """Given the first gang's accesses. Earlier rows have fetched all but the furthest of them."""
-    b, test = cx.b, is_large(cx, var, _LEAST_BYTES_IN_ROWS)
-    furthest, *others = (pointer.bases[0] for pointer in pointers)
-    for other in others:
-        furthest = b.select(b.compare("ugt", other, furthest), other, furthest)
-    if skips_cache := cx.streamed.get(var):
-        test = b.op("and", test, b.invert(skips_cache))
-    size = pointers[0].stride * cx.layout.lanes
-    return Front(b.offset(furthest, _BYTES_AHEAD_IN_ROW), size, test)
+def prefetch(b: Builder, base: Reg, offset: int, size: int) -> None:
+    for line in range(offset, offset + size, _LINE):
+        b.call("llvm.prefetch.p0", None, b.offset(base, line), i32(0), i32(3), i32(1))
 
 
 def outputs(routines: list[Routine], unit: Unit) -> list[ir.Var]:
@@ -122,6 +91,20 @@ def outputs(routines: list[Routine], unit: Unit) -> list[ir.Var]:
                 uses[var] -= 1
                 stored[var] = None
     return [var for var in stored if var in unit.usage.parameters and not uses[var]]
+
+
+def gains_by_filling(target: Target) -> bool:
+    """Whether arrays too small for `outputs` are known to be filled sooner past the cache."""
+    return target.cpu == "znver4"
+
+
+def filled(cx: Context, params: tuple[ir.Var, ...], pairs: Fills) -> dict[ir.Var, Reg]:
+    """The arrays whose stores in a stencil's interior may skip the cache, and whether they do."""
+    b, found = cx.b, {}
+    for array, flag in pairs if gains_by_filling(cx.unit.target) else ():
+        is_new = b.compare("sgt", cx.request_word(cx.unit.words[params[flag]], "i32"), 0)
+        found[params[array]] = b.op("and", is_new, is_large(cx, params[array], _LEAST_BYTES_FILLED))
+    return found
 
 
 def is_large(cx: Context, var: ir.Var, least: int = _LEAST_BYTES) -> Reg:
@@ -150,5 +133,5 @@ def store(b: Builder, value: Reg, pointer: Reg, large: Reg) -> None:
 
 
 def finish(cx: Context) -> None:
-    if cx.streamed:
+    if cx.streamed or cx.filled:
         cx.b.call("llvm.x86.sse.sfence", None)

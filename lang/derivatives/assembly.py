@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.lang import ir
-from clcuda.lang.cpu.kernel import SOLE_ATOMICS
+from clcuda.lang.cpu.kernel import FILLS, SOLE_ATOMICS
 from clcuda.lang.derivatives import flat
 from clcuda.lang.derivatives.signature import Signature, Slot
 from clcuda.lang.derivatives.tidying import tidied
@@ -17,7 +17,7 @@ from clcuda.lang.errors import CompilerBug
 from clcuda.lang.schedule.build import bind, cast, coordinate, op, ref, rewrite, zero
 from clcuda.lang.schedule.outline import program_of
 from clcuda.lang.schedule.usage import variables_declared, variables_used
-from clcuda.lang.types import INT, LONG, FixedArray
+from clcuda.lang.types import INT, LONG, Array, FixedArray, Pointer, Scalar
 from clcuda.lang.verify import checked
 from clcuda.lang.walk import replace
 
@@ -61,12 +61,15 @@ def assemble(
     if in_parts := names.thread_in_part in used:
         body = (ir.Let(names.thread_in_part, _thread_number(1)), *_in_parts(body, names))
     params = tuple([var for var in variables_used(body) if var in names.slots])
+    declarations = _declarations(source.entry, storage, shadows, params)
+    if kind == "gather":
+        declarations[FILLS] = _fills(params, names)
     entry = replace(
         source.entry,
         name=source.entry.name + (f"%{kind}" if kind != "recording" else ""),
         params=params,
         body=tidied(body),
-        declarations=_declarations(source.entry, storage, shadows, params),
+        declarations=declarations,
     )
     program = checked(program_of(entry, source), f"making the {kind}")
     written = frozenset(names.slots[var] for var in accesses(program).written if var in params)
@@ -129,6 +132,19 @@ def _zeroing(var: ir.Var, names: Signature) -> ir.Body:
     step = ir.Assign(ref(index), op("+", ref(index), _block_size()))
     loop = ir.Loop(op("<", ref(index), count), (ir.Assign(place, zero(element)),), (step,))
     return ir.Let(index, _number("thread-idx", "block-dim", 3, INT)), loop
+
+
+def _fills(params: tuple[ir.Var, ...], names: Signature) -> tuple[tuple[int, int], ...]:
+    """A shadow of vectors or structs is left out: it is stored a field at a time."""
+    slots = [names.slots[var] for var in params]
+    return tuple(
+        (at, slots.index(flag))
+        for at, (var, (role, root)) in enumerate(zip(params, slots, strict=True))
+        if role == "shadow"
+        and (flag := Slot("unwritten", root)) in slots
+        and isinstance(var.type, Array | Pointer)
+        and isinstance(var.type.element, Scalar)
+    )
 
 
 def _declarations(

@@ -5,7 +5,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api.cpu import pool
-from clcuda.lang.cpu import streams
+from clcuda.lang.cpu import fronts
 from clcuda.lang.cpu.scheduler import Pool
 from tests.lang.cpu.test_strategies import kernel
 
@@ -47,7 +47,7 @@ def test_the_edges_of_a_stencil(last):
 
 @pytest.mark.parametrize("size", [2 << 20, 8 << 20])
 def test_a_stencil_that_is_fetched_ahead(monkeypatch, size):
-    monkeypatch.setattr(streams, "has_fronts", lambda target: True)
+    monkeypatch.setattr(fronts, "gains", lambda target: True)
     body = (
         "(set (aref out gx) (+ (aref a gx) (aref a (+ gx 1)) (aref a (+ gx 2)) (aref a (+ gx n))))"
     )
