@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 import struct
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -70,7 +70,6 @@ def clear(words: Any) -> None:
     _over_words("clear", get_device("cpu"), 0, np.dtype(np.uint32), [view])
 
 
-@lru_cache(256)
 def as_words(itemsize: int, *views: View) -> tuple[np.dtype[Any], Sequence[View]]:
     offsets = (n for view in views for n in (itemsize, view.address, *view.strides))
     size = 1 if any(offset % 4 for offset in offsets) else 4

@@ -23,7 +23,10 @@ HOST = None
 
 
 class HeldAddress(int):
-    """An address that keeps its memory alive, so that `free` cannot pull it from under a kernel."""
+    """An address that keeps its memory alive, so that `free` cannot pull it from under a kernel.
+
+    A cache must not keep one, or a view that has one: `int` gives the bare address.
+    """
 
     memory: object
 
@@ -139,7 +142,7 @@ class Coherent:
     def _location(self) -> tuple[object, int]:
         """The address by which other arrays could share this one's memory."""
         if (ready := self._ready) is not None:
-            return "host", ready.address
+            return "host", int(ready.address)
         with self._lock:
             if self._home is not None:
                 return "gpu", self._on_gpus[self._home][0].address

@@ -3,7 +3,9 @@
 import copyreg
 import gc
 import threading
+import tracemalloc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,6 +20,8 @@ POWER = """(defkernel power (void ((x double*) (y double*)))
              (let ((p 1d0))
                (while (< p 1000) (set p (* p (aref x 0))))
                (set (aref y 0) p)))"""
+SQUARE = """(defkernel square (void ((x (array double 1)) (y (array double 1))))
+              (pfor ((i (length x))) (set (aref y i) (* (aref x i) (aref x i)))))"""
 
 
 def gradient(run, x, y, **options):
@@ -72,6 +76,40 @@ def test_no_array_outlives_its_tape(as_under_dask, monkeypatch):
     arrays.clear()
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def squared_twice(m, make, checkpoint):
+    x, y = make(), make()
+    m.square(x, y)
+    with cu.Tape(checkpoint=checkpoint) as tape:
+        m.square(x, y)
+        m.square(y, x)
+    tape.vjp([x], [make()], wrt=[x])
+    tape.jvp([x], [make()], of=[x])
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+@pytest.mark.parametrize("kind", [np.zeros, partial(cu.MemoryBlock, "double")])
+def test_gradients_of_new_arrays_take_no_more_memory(kind, checkpoint):
+    m, size = cu.module(SQUARE), 1 << 16
+    with cu.device("cpu"):
+        squared_twice(m, partial(kind, size), checkpoint)
+        tracemalloc.start()
+        try:
+            for _ in range(20):
+                squared_twice(m, partial(kind, size), checkpoint)
+            gc.collect()
+            traces = tracemalloc.take_snapshot().traces
+        finally:
+            tracemalloc.stop()
+    assert [trace.size for trace in traces if trace.size >= 8 * size] == []
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_gradients_leave_nothing_on_a_gpu(standin, checkpoint):
+    m = cu.module(SQUARE)
+    squared_twice(m, partial(cu.MemoryBlock, "double", 5000), checkpoint)
+    assert not standin.leaks()
 
 
 def test_a_tape_waits_for_no_other_thread_s_analysis(monkeypatch):
