@@ -36,9 +36,7 @@ class Differentiable:
         self.plain: Derived | None = None
         self.refusal: CompileError | None = None
         self.trace_slots: dict[Type, int] = {}  # what the last launch needed
-        self._replays: dict[Overlaps, Replay] = {}
         self._launchers: dict[ir.Program, Launcher] = {}
-        self.call = lru_cache(CALLS_KEPT)(partial(Call, self._replay))
         self.integers = [
             position
             for position, var in enumerate(launcher.inputs)
@@ -51,16 +49,12 @@ class Differentiable:
                 )
             self._options = launcher.options
             self.flat = Flattened(launcher.program)
+            # No bound method: its cycle would keep the derived code loaded after the kernel goes.
+            self.call = lru_cache(CALLS_KEPT)(partial(Call, partial(_replay, self.flat, {})))
             slots = tuple(Slot("input", position) for position in range(len(launcher.inputs)))
             self.plain = Derived(launcher.program, slots, frozenset(), in_parts=False)
         except CompileError as error:
             self.refusal = copy(error)  # without its frames, which hold a tape's arrays
-
-    def _replay(self, overlaps: Overlaps) -> Replay:
-        assert self.flat is not None
-        if overlaps not in self._replays:
-            self._replays.setdefault(overlaps, Replay(self.flat, overlaps))
-        return self._replays[overlaps]
 
     def run(
         self,
@@ -90,6 +84,12 @@ class Differentiable:
         if grid := (len(blocks), 1, 1) if derived.in_parts else grid:
             geometry = geometry._replace(grid=grid)
         bulk.start(launcher, session.device, session.stream, args, geometry)
+
+
+def _replay(flat: Flattened, known: dict[Overlaps, Replay], overlaps: Overlaps) -> Replay:
+    if overlaps not in known:
+        known.setdefault(overlaps, Replay(flat, overlaps))
+    return known[overlaps]
 
 
 def _argument(var: ir.Var, given: Any, is_host: bool) -> Argument:
