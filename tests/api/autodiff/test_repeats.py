@@ -112,6 +112,19 @@ def test_gradients_leave_nothing_on_a_gpu(standin, checkpoint):
     assert not standin.leaks()
 
 
+def test_derived_code_is_unloaded_with_its_kernel(standin):
+    loaded = []
+    for constant in range(3):
+        m, x, y = cu.module(STEP.format(f"v {constant + 2}")), np.ones(1), np.zeros(1)
+        run = partial(m.step, x, y, 1.0, 1, grid_dim=1, block_dim=1)
+        assert gradient(run, x, y) == constant + 2
+        del m, run
+        gc.collect()
+        loaded.append(standin.live["modules"])
+    gc.collect()
+    assert loaded == [standin.live["modules"]] * 3
+
+
 def test_a_tape_waits_for_no_other_thread_s_analysis(monkeypatch):
     """Or a child that was forked meanwhile would wait for ever."""
     prove, started, done, in_time = Flattened._prove, threading.Event(), threading.Event(), []
