@@ -33,9 +33,9 @@ class Front(NamedTuple):
 
 
 def gains(target: Target) -> bool:
-    """Of AMD's processors, Zen 4 alone is known to."""
+    """Of AMD's processors, Zen 4 and 5 alone are known to."""
     is_zen = target.cpu.startswith("znver")
-    return target.triple.startswith("x86_64") and (not is_zen or target.cpu == "znver4")
+    return target.triple.startswith("x86_64") and (not is_zen or target.is_zen_4_or_5)
 
 
 def find(expressions: Expressions, interior: Interior) -> tuple[list[Front], list[Front]]:

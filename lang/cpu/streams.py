@@ -95,7 +95,7 @@ def outputs(routines: list[Routine], unit: Unit) -> list[ir.Var]:
 
 def gains_by_filling(target: Target) -> bool:
     """Whether arrays too small for `outputs` are known to be filled sooner past the cache."""
-    return target.cpu == "znver4"
+    return target.is_zen_4_or_5
 
 
 def filled(cx: Context, params: tuple[ir.Var, ...], pairs: Fills) -> dict[ir.Var, Reg]:

@@ -30,6 +30,10 @@ class Target(NamedTuple):
         return self.triple.startswith(("aarch64", "arm64"))
 
     @property
+    def is_zen_4_or_5(self) -> bool:
+        return self.cpu in ("znver4", "znver5")
+
+    @property
     def float_lanes(self) -> int:
         return 16 if self.has("avx512f") else 8 if self.has("avx2") else 4
 
