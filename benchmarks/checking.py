@@ -92,9 +92,6 @@ def main():
     print(f"{'kernel':18}{'cpu ms':>9}{'check ms':>10}{'check/cpu':>11}{'simulator/check':>17}")
     for name in names:
         workload = WORKLOADS[name]
-        if not workload.file.exists():
-            print(f"{name:18}skipped: there is no {workload.file}")
-            continue
         given, answer = workload.data()
         plain = seconds_on("cpu", workload, given, answer, repeats=9)
         checked = seconds_on("check", workload, given, answer, repeats=3)

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 import clcuda.api as cu
+from benchmarks.places import MAIN_KERNELS
 
 HERE = Path(__file__).resolve().parent
-KERNELS = HERE.parent.parent / "shared" / "kernels" / "benchmark.lisp"
 MOST_TIMES_PLAIN = 5
 PEERS = {"Warp": "derivative_peers.with_warp", "Taichi": "derivative_peers.with_taichi"}
 
@@ -149,13 +149,10 @@ def measure(name, kernel, peers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="KERNEL", help=", ".join(PROBLEMS))
-    parser.add_argument("--kernels", type=Path, default=KERNELS, help="the file of kernels")
     parser.add_argument("--no-peers", action="store_true")
     args = parser.parse_args()
     if unknown := set(args.names) - set(PROBLEMS):
         parser.error(f"there is no kernel {unknown.pop()}; there are {', '.join(PROBLEMS)}")
-    if not args.kernels.exists():
-        parser.error(f"{args.kernels} is absent; name the file with --kernels")
     sys.path.insert(0, str(HERE))
     peers = {}
     for peer, home in {} if args.no_peers else PEERS.items():
@@ -163,7 +160,7 @@ def main():
             peers[peer] = importlib.import_module(home)
         except ImportError as error:
             print(f"{peer} is skipped: {error}")
-    module = cu.load(args.kernels)
+    module = cu.load(MAIN_KERNELS)
     with cu.device("cpu"):
         met = [measure(name, module[name], peers) for name in args.names or PROBLEMS]
     return 0 if all(met) else 1

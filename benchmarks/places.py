@@ -6,7 +6,5 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ROOT / "benchmarks" / "kernels"
 RESULTS = ROOT / "build" / "benchmarks"
-MAIN_KERNELS = Path(
-    os.environ.get("CLCUDA_BENCH_KERNELS") or ROOT.parent / "shared" / "kernels" / "benchmark.lisp"
-)
+MAIN_KERNELS = KERNELS / "main.lisp"
 PROGRAMS = Path(os.environ.get("CLCUDA_BENCH_PROGRAMS") or ROOT / "build" / "peers").resolve()

@@ -190,14 +190,3 @@ _ALL = [
 WORKLOADS = {workload.name: workload for workload in _ALL}
 FIRST_FIVE = list(WORKLOADS)[:5]
 EVERYDAY = [workload.name for workload in _ALL if workload.file == _EVERYDAY]
-
-
-def available(names, report):
-    """The workloads of these names whose kernels are at hand; the report names the others."""
-    chosen = [WORKLOADS[name] for name in names]
-    if absent := [workload.name for workload in chosen if not workload.file.exists()]:
-        report.notes.append(
-            f"Skipped {', '.join(absent)}: there is no benchmark.lisp. Put it in "
-            "../shared/kernels, or name it in CLCUDA_BENCH_KERNELS."
-        )
-    return [workload for workload in chosen if workload.name not in absent]

@@ -4,7 +4,7 @@ from statistics import geometric_mean
 
 from benchmarks.race import race
 from benchmarks.report import Report, Table, Target, ratio
-from benchmarks.workloads import EVERYDAY, FIRST_FIVE, available
+from benchmarks.workloads import EVERYDAY, FIRST_FIVE, WORKLOADS
 
 OURS, LOOPS = "clcuda", "clcuda, pfor"
 PYTHON_PEERS = ["Numba", "Taichi", "Warp", "PoCL"]
@@ -17,7 +17,7 @@ def measure(options):
     report = Report()
     entrants = {OURS: ("grids", {}), LOOPS: ("loops", {})}
     entrants |= {p: (f"with_{p.lower()}", {}) for p in PEERS if p.lower() in options.peers}
-    times = race(entrants, available(options.workloads, report), options.rounds, report)
+    times = race(entrants, [WORKLOADS[name] for name in options.workloads], options.rounds, report)
     labels = [label for label in entrants if any(label in row for row in times.values())]
     rows = [[name, *map(row.get, labels)] for name, row in times.items()]
     report.tables.append(Table(["Milliseconds", *labels], rows))

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from benchmarks.contenders.grids import load
 from benchmarks.places import KERNELS
 from benchmarks.report import Report, Table, Target
-from benchmarks.workloads import available
+from benchmarks.workloads import WORKLOADS
 from clcuda.api.cuda import compiler
 from tests.standin.cubin import Cubin
 
@@ -17,7 +17,7 @@ def measure(options):
     report = Report()
     if not (find_spec("cuda") and find_spec("cuda.bindings")):
         return Report(notes=['Skipped: this needs NVRTC, from `pip install ".[cuda]"`.'])
-    return compare(available(options.workloads, report), report)
+    return compare([WORKLOADS[name] for name in options.workloads], report)
 
 
 def compare(workloads, report):

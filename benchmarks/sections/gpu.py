@@ -12,7 +12,7 @@ from benchmarks.contenders.grids import load
 from benchmarks.report import Report, Table, Target, ratio
 from benchmarks.sections.cubins import BY_HAND
 from benchmarks.sections.launches import SIZE, SOURCE
-from benchmarks.workloads import LONG, available, output
+from benchmarks.workloads import LONG, WORKLOADS, output
 
 _LAUNCHES_A_REPLAY, _CALLS = 10, 1000
 _C_TYPES = {"float32": "float*", "float64": "double*", "int32": "int*"}
@@ -30,7 +30,7 @@ def measure(options):
         report.notes.append(f"The device is {device.model} ({device.arch}).")
         if not report.publishable:
             report.notes.append("**That is no GPU, so these times mean nothing.**")
-        _kernels(available(options.workloads, report), options.rounds, report)
+        _kernels([WORKLOADS[name] for name in options.workloads], options.rounds, report)
         cupy, numba_cuda = _peers(report)
         _launches(cupy, numba_cuda, options.rounds, report)
         _library(cupy, numba_cuda, options.rounds, report)

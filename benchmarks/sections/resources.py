@@ -10,7 +10,7 @@ import clcuda.api as cu
 from benchmarks.processes import Process
 from benchmarks.race import race
 from benchmarks.report import Report, Table, Target, cores, ratio
-from benchmarks.workloads import available
+from benchmarks.workloads import WORKLOADS
 
 _COMPUTE_BOUND = ["mandelbrot", "nbody", "tiled-matmul"]
 _GRIDS = [2**6, 2**12, 2**18]
@@ -50,7 +50,7 @@ def measure(options):
 
 def _scaling(options, report):
     entrants = {f"{n} thread": ("grids", {"CLCUDA_NUM_THREADS": str(n)}) for n in (1, 2)}
-    workloads = available([name for name in _COMPUTE_BOUND if name in options.workloads], report)
+    workloads = [WORKLOADS[name] for name in _COMPUTE_BOUND if name in options.workloads]
     table = Table(["Milliseconds", "One core", "Two cores"])
     for name, row in race(entrants, workloads, 2 * options.rounds, report).items():
         one, two = map(row.get, entrants)

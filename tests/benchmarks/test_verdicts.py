@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.__main__ import PAGE, SECTIONS
-from benchmarks.report import Report, with_figures
+from benchmarks.report import with_figures
 from benchmarks.sections.cpu import targets
-from benchmarks.workloads import FIRST_FIVE, WORKLOADS, available, placed
+from benchmarks.workloads import FIRST_FIVE, WORKLOADS, placed
 
 
 @pytest.mark.parametrize("wrong", [np.nan, np.inf, 0.0, 7.01])
@@ -40,13 +40,6 @@ def test_ratios_are_to_the_fastest_peer_and_an_absent_one_is_no_pass():
     assert found["black-scholes: speed over Numba"] == (2, "PASS")
     assert found["mandelbrot: speed over Numba"] == (2, "MISS")
     assert found["histogram: speed over the fastest peer"] == (0.5, "MISS")
-
-
-def test_absent_kernels_are_named(monkeypatch, tmp_path):
-    monkeypatch.setitem(WORKLOADS, "saxpy", WORKLOADS["saxpy"]._replace(file=tmp_path / "none"))
-    report = Report()
-    assert available(["saxpy", "histogram"], report) == [WORKLOADS["histogram"]]
-    assert "saxpy" in report.markdown()
 
 
 @pytest.mark.parametrize("section", SECTIONS)

@@ -5,12 +5,12 @@ import pytest
 from scipy.special import ndtr
 
 import clcuda.api as cu
-from tests.support.data import shared_file
+from benchmarks.places import MAIN_KERNELS
 
 
 @pytest.fixture
 def kernels(device):
-    return cu.load(shared_file("kernels/benchmark.lisp"))
+    return cu.load(MAIN_KERNELS)
 
 
 def uniform(low, high, *shape):

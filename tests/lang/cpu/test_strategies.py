@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from benchmarks.places import MAIN_KERNELS
 from clcuda.api.cpu import jit
 from clcuda.lang.cpu import Target, emit
-from tests.support.data import shared_file
 
 MACROS = """
 (defkernel-symbol-macro gx (+ (* block-dim-x block-idx-x) thread-idx-x))
@@ -128,7 +128,7 @@ def test_a_long_kernel_is_compiled_in_pieces_that_share_its_variables():
     ids=["avx512", "avx2", "neon"],
 )
 def test_other_processors_get_vector_code(target, register):
-    m = cu.load(shared_file("kernels/benchmark.lisp"))
+    m = cu.load(MAIN_KERNELS)
     blocks = {"black-scholes": (256, 1, 1), "nbody": (256, 1, 1), "tiled-matmul": (16, 16, 1)}
     for name, block in blocks.items():
         text = emit(m[name]._program(), target, block).text

@@ -25,8 +25,6 @@ def one(params, body):
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
 def test_as_lean_as_by_hand(workload):
     require_nvrtc()
-    if not workload.file.exists():
-        pytest.skip("../shared/kernels/benchmark.lisp is absent")
     report = cubins.compare([workload], Report())
     assert {target.verdict for target in report.targets} == {"PASS"}, report.markdown()
 
