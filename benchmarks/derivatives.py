@@ -1,6 +1,6 @@
 """Times value plus gradient on the CPU: against the plain kernel, and against Warp and Taichi.
 
-    python benchmarks/derivatives.py [KERNEL...]
+    python -m benchmarks.derivatives [KERNEL...]
 
 Every gradient is checked against float64 finite differences first. A peer that is absent is
 skipped, and one that is wrong is reported and not compared. The exit status is 1 if a target is

@@ -80,7 +80,7 @@ def cores():
 
 
 def hardware():
-    from clcuda.api.cpu import jit
+    from clcuda.api.backends.cpu import jit
 
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.algorithms.arrays import on_host
-from clcuda.api.launching import is_aligned
+from clcuda.api.launch.launching import is_aligned
+from clcuda.api.launch.overlap import check_overlap
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock, asblock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
-from clcuda.api.overlap import check_overlap
 
 REAL = (np.dtype(np.float32), np.dtype(np.float64))
 COMPLEX = (np.dtype(np.complex64), np.dtype(np.complex128))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from clcuda.driver_api import CudaError
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.context import Context, Resource
+    from clcuda.api.backends.cuda.context import Context, Resource
 
 CAPACITY = 16  # in each context
 
@@ -30,7 +30,7 @@ class Handles:
             self._kept = {old: kept for old, kept in self._kept.items() if not old.closed}
         kept = self._kept.setdefault(context, {})
         if (resource := kept.pop(key, None)) is None:
-            from clcuda.api.cuda.context import Resource
+            from clcuda.api.backends.cuda.context import Resource
 
             resource = Resource(context, _with_room(context, create), destroy, wait=True)
         kept[key] = resource

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.devices import current_device, get_device
-from clcuda.api.geometry import geometry
-from clcuda.api.launching import Launcher, Operand, Session, interceptor
+from clcuda.api.devices.geometry import geometry
+from clcuda.api.devices.registry import current_device, get_device
+from clcuda.api.devices.streams import stream_handle
+from clcuda.api.launch.launching import Launcher, Operand, Session, interceptor
 from clcuda.api.memory.buffer import Buffer, address_of, array_at
 from clcuda.api.memory.dtypes import dtype_of, type_of
-from clcuda.api.streams import stream_handle
 from clcuda.driver_api import ffi
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.context import Context
-    from clcuda.api.cuda.device import CudaDevice
-    from clcuda.lang.namespace import Namespace
+    from clcuda.api.backends.cuda.context import Context
+    from clcuda.api.backends.cuda.device import CudaDevice
+    from clcuda.lang.frontend.namespace import Namespace
 
 _THREADS = 256
 
@@ -90,7 +90,7 @@ def _launcher(kernel: str, real: np.dtype[Any]) -> Launcher:
 
 @cache
 def _namespace() -> Namespace:
-    from clcuda.lang.namespace import Namespace
+    from clcuda.lang.frontend.namespace import Namespace
     from clcuda.lang.source import Source
 
     namespace = Namespace()

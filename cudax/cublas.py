@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.backend import View
+from clcuda.api.devices.interface import View
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe

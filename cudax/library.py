@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clcuda.api.devices import current_device, gpu_count
+from clcuda.api.devices.registry import current_device, gpu_count
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.describe import describe
 from clcuda.cudax._handles import Handles

@@ -54,7 +54,7 @@ def pytest_make_collect_report():
 @pytest.fixture
 def standin(request):
     """Runs the test on cuda:0 of a fresh stand-in driver, and gives its controls."""
-    from clcuda.api import devices
+    from clcuda.api.devices import registry
 
     if _wants_real_gpu(request.config):
         pytest.skip("the stand-in is never loaded beside a real driver")
@@ -62,7 +62,7 @@ def standin(request):
     controls = Standin()
     controls.restart()
     try:
-        with devices.device("cuda:0"):
+        with registry.device("cuda:0"):
             controls.reset_counts()
             yield controls
     finally:
@@ -70,18 +70,18 @@ def standin(request):
 
 
 def _on_device(request):
-    from clcuda.api import devices
+    from clcuda.api.devices import registry
 
     if request.param == "standin":
         request.getfixturevalue("standin")
         yield request.param
     elif request.param == "gpu":
-        if not _wants_real_gpu(request.config) or not devices.gpu_count():
+        if not _wants_real_gpu(request.config) or not registry.gpu_count():
             pytest.skip("no GPU")
-        with devices.device("cuda:0"):
+        with registry.device("cuda:0"):
             yield request.param
     else:
-        with devices.device(request.param):
+        with registry.device(request.param):
             yield request.param
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from clcuda.tools.sources import add_source_arguments, chosen_kernels
 
 if TYPE_CHECKING:
-    from clcuda.api.kernel import Kernel
+    from clcuda.api.program.kernel import Kernel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +45,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _emitted(kernel: Kernel, args: argparse.Namespace) -> bytes:
-    from clcuda.api import listing
-    from clcuda.api.geometry import block_shape
-    from clcuda.lang.syntax.printer import show
-    from clcuda.lang.types import DOUBLE, FLOAT
+    from clcuda.api.devices.geometry import block_shape
+    from clcuda.api.program import listing
+    from clcuda.lang.frontend.syntax.printer import show
+    from clcuda.lang.ir.types import DOUBLE, FLOAT
 
     if args.emit == "expanded" and not args.explain:
         return f"{show(kernel.module._code.namespace.expanded(kernel.name))}\n".encode()

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     import numpy as np
 
     import clcuda.api as cu
-    from clcuda.api.devices import current_device
+    from clcuda.api.devices.registry import current_device
 
     kernels = cu.load(Path(__file__).with_name("demo.lisp"))
     a, b = np.random.default_rng(0).random((2, _LENGTH), np.float32)
@@ -69,7 +69,7 @@ def _compare(
     agree: Callable[[Any, Any], Any],
     name: str,
 ) -> bool:
-    from clcuda.api.devices import synchronize
+    from clcuda.api.devices.registry import synchronize
 
     def finished() -> Any:
         result = launch()

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from clcuda.api.devices import current_device
+    from clcuda.api.devices.registry import current_device
     from clcuda.driver_api import _store
 
     for rows in (_versions(), _cpu(), _cuda(), _extras(), [("cache", str(_store.folder()))]):
@@ -57,7 +57,7 @@ def _cpu() -> Iterator[Row]:
 
 
 def _cuda() -> Iterator[Row]:
-    from clcuda.api.cuda import compiler, discovery
+    from clcuda.api.backends.cuda import compiler, discovery
     from clcuda.driver_api import CudaError, driver
 
     try:

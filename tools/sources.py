@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from clcuda.api.kernel import Kernel
+    from clcuda.api.program.kernel import Kernel
 
 
 def add_source_arguments(parser: argparse.ArgumentParser, file_help: str) -> None:
@@ -25,8 +25,8 @@ def add_source_arguments(parser: argparse.ArgumentParser, file_help: str) -> Non
 
 def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[Kernel]:
     """The kernels named; or else those that no other calls."""
-    from clcuda.api.variables import spelled
-    from clcuda.lang.types import DOUBLE, FLOAT
+    from clcuda.api.program.variables import spelled
+    from clcuda.lang.ir.types import DOUBLE, FLOAT
 
     found = _python_kernels(args) if args.file.suffix == ".py" else _lisp_kernels(args)
     if not found:
@@ -49,7 +49,7 @@ def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[
 
 
 def _lisp_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
-    from clcuda.api.modules import load
+    from clcuda.api.program.modules import load
 
     module = load(args.file, args.skip_host_forms, fast_math=args.fast_math)
     return {name: module[name] for name in module.kernels}
@@ -57,7 +57,7 @@ def _lisp_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
 
 def _python_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
     """The kernels that the file's top-level variables hold."""
-    from clcuda.api.kernel import Kernel
+    from clcuda.api.program.kernel import Kernel
     from clcuda.lang.errors import CompileError
 
     folder = str(args.file.resolve().parent)

@@ -17,8 +17,8 @@ from clcuda.api.algorithms.arrays import (
 )
 from clcuda.api.algorithms.segments import launch
 from clcuda.api.algorithms.sums import sums_through_segments
-from clcuda.api.devices import current_device
-from clcuda.api.launching import Session
+from clcuda.api.devices.registry import current_device
+from clcuda.api.launch.launching import Session
 from clcuda.api.memory.describe import describe
 
 

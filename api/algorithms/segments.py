@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.geometry import geometry
-from clcuda.api.launching import Launcher, Operand, Session
+from clcuda.api.devices.geometry import geometry
+from clcuda.api.launch.launching import Launcher, Operand, Session
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
-from clcuda.lang.namespace import Namespace
+from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.source import Source
 
 SEGMENT = 2048

@@ -11,8 +11,8 @@ from clcuda.api.autodiff.layouts import Layout, Stretch, storages
 from clcuda.api.autodiff.punning import Types
 from clcuda.api.autodiff.steps import Outline
 from clcuda.api.memory.dtypes import type_of
-from clcuda.lang import ir
-from clcuda.lang.derivatives.flat import element_of
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.autodiff.flat import element_of
 
 
 class Part(NamedTuple):

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.checksums import GROUP
 from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.backend import View
-from clcuda.api.cpu.device import CpuDevice
-from clcuda.lang import ir
-from clcuda.lang.derivatives import slabs
-from clcuda.lang.derivatives.flat import element_of
-from clcuda.lang.types import Array
+from clcuda.api.backends.cpu.device import CpuDevice
+from clcuda.api.devices.interface import View
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array
+from clcuda.lang.passes.autodiff import slabs
+from clcuda.lang.passes.autodiff.flat import element_of
 
 if TYPE_CHECKING:
     from clcuda.api.autodiff.calls import Call
@@ -92,7 +92,7 @@ def _width(call: Call, root: ir.Var) -> int | None:
 
 
 def _slabs_a_band(widths: Collection[int], count: int) -> int | None:
-    from clcuda.api.cpu import pool
+    from clcuda.api.backends.cpu import pool
 
     most = count // (_BANDS_A_THREAD * pool.pool().threads)
     least = max(GROUP // gcd(GROUP, width) for width in widths)

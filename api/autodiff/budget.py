@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff import bulk
-from clcuda.api.backend import View
-from clcuda.api.launching import Session
+from clcuda.api.devices.interface import View
+from clcuda.api.launch.launching import Session
 from clcuda.api.memory.block import MemoryBlock
 
 

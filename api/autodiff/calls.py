@@ -13,12 +13,12 @@ from itertools import combinations
 
 from clcuda.api.autodiff import banding
 from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.backend import Device
-from clcuda.api.geometry import Geometry
-from clcuda.lang import ir
-from clcuda.lang.derivatives.kernel import Proved, Replay
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import Device
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Scalar
 from clcuda.lang.lazy import cached_property
-from clcuda.lang.types import Scalar
+from clcuda.lang.passes.autodiff.kernel import Proved, Replay
 
 CALLS_KEPT = 64  # of each kernel
 Overlaps = frozenset[tuple[ir.Var, ir.Var]]

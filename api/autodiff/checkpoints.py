@@ -13,11 +13,11 @@ from clcuda.api.autodiff.recorder import Recorder, Segment
 from clcuda.api.autodiff.shadows import Shadows
 from clcuda.api.autodiff.steps import Launch, Primal
 from clcuda.api.autodiff.watch import Kept
-from clcuda.api.backend import View
-from clcuda.api.launching import Session
+from clcuda.api.devices.interface import View
+from clcuda.api.launch.launching import Session
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.lang import ir
 from clcuda.lang.errors import CompileError
+from clcuda.lang.ir import nodes as ir
 
 
 def repeat(recorder: Recorder, segment: Segment, wanted: Collection[int]) -> dict[int, Primal]:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clcuda.api.autodiff import bulk
-from clcuda.api.backend import Argument, View
-from clcuda.api.devices import get_device
-from clcuda.api.geometry import Geometry
-from clcuda.api.launching import Launcher, Session
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import Argument, View
+from clcuda.api.devices.registry import get_device
+from clcuda.api.launch.launching import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import address_of, array_at
 
@@ -90,7 +90,7 @@ class Digester:
 
 
 def _host_run(count: int) -> int:
-    from clcuda.api.cpu import pool
+    from clcuda.api.backends.cpu import pool
 
     runs = _RUNS_A_THREAD * pool.pool().threads
     return min(-(-count // (runs * _FEW)) * _FEW, _LONGEST_HOST_RUN)

@@ -9,8 +9,8 @@ from clcuda.api.autodiff import checksums
 from clcuda.api.autodiff.banding import WORD_BYTES, Bands, Division
 from clcuda.api.autodiff.checksums import Digest, Summing
 from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.geometry import Geometry
-from clcuda.api.launching import Launcher, Operand, Session
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.launch.launching import Launcher, Operand, Session
 
 
 class Escort:
@@ -36,7 +36,7 @@ class Escort:
     def perform(
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
-        from clcuda.api.cpu.bands import Stage, launch
+        from clcuda.api.backends.cpu.bands import Stage, launch
 
         def stage(summing: Summing) -> Stage:
             executable: Any = summing.launcher.executable(session.device, (0,))

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api import devices
 from clcuda.api.autodiff.functional import Recorded, checked_launch, form_of
-from clcuda.api.geometry import Dimensions
-from clcuda.api.kernel import Kernel
+from clcuda.api.devices import registry
+from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.program.kernel import Kernel
 
 
 def jax_function(
@@ -35,7 +35,7 @@ def jax_function(
     def function(*args: Any) -> Any:
         # Numbers and tuples stay as they are, so that JAX does not narrow them.
         traced = [at for at, arg in enumerate(args) if hasattr(arg, "shape")]
-        device = devices.current_device().name
+        device = registry.current_device().name
 
         def filled(values: Sequence[Any]) -> list[Any]:
             given = list(args)
@@ -57,7 +57,7 @@ def jax_function(
 
         def call(work: Callable[..., Any], outputs: list[Any], *inputs: Any) -> Any:
             def on_device(*values: Any) -> list[Any]:
-                with devices.device(device):
+                with registry.device(device):
                     found = work(*values)
                 return [np.asarray(x, y.dtype) for x, y in zip(found, outputs, strict=True)]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff.functional import Recorded, checked_launch, form_of
-from clcuda.api.geometry import Dimensions
-from clcuda.api.kernel import Kernel
+from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.program.kernel import Kernel
 
 
 def torch_function(

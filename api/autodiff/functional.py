@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clcuda.api.autodiff.tape import Tape
-from clcuda.api.kernel import Kernel
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.types import VOID, Array, Pointer, Scalar
+from clcuda.api.program.kernel import Kernel
+from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 
 
 class Form(NamedTuple):

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.autodiff.recorder import Recorder
-from clcuda.api.kernel import Kernel
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import type_of
-from clcuda.api.modules import module
+from clcuda.api.program.kernel import Kernel
+from clcuda.api.program.modules import module
 
 _READING_NO_CONTENTS = (np.empty_like, np.zeros_like, np.ones_like, np.full_like)
 

@@ -12,17 +12,17 @@ from typing import Any
 
 from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.calls import CALLS_KEPT, Call, Overlaps
-from clcuda.api.backend import Argument, View
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple
-from clcuda.api.geometry import Geometry
-from clcuda.api.launching import Launcher, Session, is_aligned
+from clcuda.api.launch.launching import Launcher, Session, is_aligned
 from clcuda.api.locks import ProcessLock
-from clcuda.lang import ir
-from clcuda.lang.derivatives.assembly import Derived
-from clcuda.lang.derivatives.kernel import Flattened, Replay
-from clcuda.lang.derivatives.signature import Slot
 from clcuda.lang.errors import CompileError
-from clcuda.lang.types import Array, Pointer, Scalar, Type
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, Pointer, Scalar, Type
+from clcuda.lang.passes.autodiff.assembly import Derived
+from clcuda.lang.passes.autodiff.kernel import Flattened, Replay
+from clcuda.lang.passes.autodiff.signature import Slot
 
 # Gives a view with its array's item size, or bytes, or an integer.
 Supplier = Callable[[Slot], tuple[View, int] | bytes | int]

@@ -16,17 +16,17 @@ from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.autodiff.shadows import Shadows
 from clcuda.api.autodiff.steps import Launch, Primal
 from clcuda.api.autodiff.watch import Kept
-from clcuda.api.backend import View
-from clcuda.api.geometry import MAX_BLOCKS
-from clcuda.api.launching import Session
+from clcuda.api.devices.geometry import MAX_BLOCKS
+from clcuda.api.devices.interface import View
+from clcuda.api.launch.launching import Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang import ir
-from clcuda.lang.derivatives.assembly import Derived
-from clcuda.lang.derivatives.clearing import Cover
-from clcuda.lang.derivatives.flat import element_of
-from clcuda.lang.derivatives.signature import Slot
-from clcuda.lang.types import Array
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array
+from clcuda.lang.passes.autodiff.assembly import Derived
+from clcuda.lang.passes.autodiff.clearing import Cover
+from clcuda.lang.passes.autodiff.flat import element_of
+from clcuda.lang.passes.autodiff.signature import Slot
 
 # Scratch should stay in a CPU's cache, and should keep a whole GPU busy.
 _HOST_SCRATCH_BYTES = 16 << 20

@@ -16,15 +16,15 @@ from clcuda.api.autodiff.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.steps import Arithmetic, Launch, Link, Primal, Step
 from clcuda.api.autodiff.traced import Traced
 from clcuda.api.autodiff.watch import Kept, Region, Visit, Watch
-from clcuda.api.backend import Device
-from clcuda.api.devices import get_device
-from clcuda.api.geometry import Geometry
-from clcuda.api.launching import Launcher, Operand, Session, buffers_in
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import Device
+from clcuda.api.devices.registry import get_device
+from clcuda.api.launch.launching import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.api.scalars import Sourced
-from clcuda.lang.derivatives.flat import is_float, leaves
-from clcuda.lang.types import Scalar, Struct
+from clcuda.lang.ir.types import Scalar, Struct
+from clcuda.lang.passes.autodiff.flat import is_float, leaves
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from clcuda.api.autodiff.calls import CALLS_KEPT, Call
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.autodiff.passes import Pass
 from clcuda.api.autodiff.steps import Outline
-from clcuda.lang import ir
+from clcuda.lang.ir import nodes as ir
 
 _MOST_STEPS_KEPT = 4096  # a longer route holds too much memory to outlive its tape
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.layouts import Layout, Stretch
-from clcuda.api.backend import View
-from clcuda.api.devices import current_device
-from clcuda.api.launching import Session
+from clcuda.api.devices.interface import View
+from clcuda.api.devices.registry import current_device
+from clcuda.api.launch.launching import Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe

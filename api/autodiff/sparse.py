@@ -15,7 +15,7 @@ from clcuda.api.autodiff.tape import Tape
 from clcuda.api.memory.block import asblock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.residency import resident
-from clcuda.api.modules import Module, module
+from clcuda.api.program.modules import Module, module
 
 _ROUNDINGS_ALLOWED = 1000
 

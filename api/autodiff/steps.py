@@ -15,14 +15,14 @@ from clcuda.api.autodiff.calls import Call
 from clcuda.api.autodiff.kernels import Differentiable
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.autodiff.watch import Kept
-from clcuda.api.backend import View
-from clcuda.api.launching import Launcher, Session
+from clcuda.api.devices.interface import View
+from clcuda.api.launch.launching import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang import ir
-from clcuda.lang.derivatives.signature import Slot
 from clcuda.lang.errors import CompileError
-from clcuda.lang.types import Type
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Type
+from clcuda.lang.passes.autodiff.signature import Slot
 
 
 class Link(NamedTuple):

@@ -15,7 +15,7 @@ from clcuda.api.autodiff.recorder import Recorder
 from clcuda.api.autodiff.shadows import floats_of
 from clcuda.api.autodiff.sweeps import Sweep
 from clcuda.api.autodiff.traced import Traced
-from clcuda.api.launching import interceptor
+from clcuda.api.launch.launching import interceptor
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.launching import interceptor
-from clcuda.api.scalars import Sourced
+from clcuda.api.launch.launching import interceptor
+from clcuda.api.launch.scalars import Sourced
 
 if TYPE_CHECKING:
     from clcuda.api.autodiff.recorder import Recorder

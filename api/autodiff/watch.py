@@ -15,9 +15,9 @@ from clcuda.api.autodiff.budget import Budget
 from clcuda.api.autodiff.checksums import Digest, Digester
 from clcuda.api.autodiff.escorts import Escort
 from clcuda.api.autodiff.layouts import Layout, Stretch, layout_of
-from clcuda.api.backend import Device, View
-from clcuda.api.devices import get_device
-from clcuda.api.launching import Session
+from clcuda.api.devices.interface import Device, View
+from clcuda.api.devices.registry import get_device
+from clcuda.api.launch.launching import Session
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer

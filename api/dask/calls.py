@@ -13,13 +13,13 @@ import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection
 
-from clcuda.api.arguments import converter
 from clcuda.api.dask.partition import Piece
-from clcuda.api.kernel import Kernel
-from clcuda.api.launching import is_aligned
+from clcuda.api.launch.arguments import converter
+from clcuda.api.launch.launching import is_aligned
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
-from clcuda.lang.types import Array, Pointer
+from clcuda.api.program.kernel import Kernel
+from clcuda.lang.ir.types import Array, Pointer
 
 
 def freeze(kernel: Kernel) -> bytes:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from clcuda.api.dask.calls import aligned
 from clcuda.api.dask.mapping import chunk_tasks, fold
 from clcuda.api.dask.partition import Partition, Piece
-from clcuda.api.modules import Module, load
+from clcuda.api.program.modules import Module, load
 
 Vector = NDArray[Any]
 

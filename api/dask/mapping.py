@@ -15,9 +15,9 @@ from dask.highlevelgraph import HighLevelGraph
 
 from clcuda.api.dask.calls import Call, freeze, thaw
 from clcuda.api.dask.partition import Halo, Partition
-from clcuda.api.kernel import Kernel
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.types import VOID, Scalar, Type
+from clcuda.api.program.kernel import Kernel
+from clcuda.lang.ir.types import VOID, Scalar, Type
 
 _FAN_IN = 4
 # The language's min and max ignore a NaN.

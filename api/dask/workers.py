@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import psutil
 from distributed.diagnostics.plugin import SchedulerPlugin, WorkerPlugin
 
-from clcuda.api import devices
+from clcuda.api.devices import registry
 
 _PLUGIN = "clcuda"
 
@@ -103,10 +103,10 @@ class _Pin(WorkerPlugin):
         seat = await ask(group=own.core_group, address=worker.address)
         cores = share_of(own.cores, seat, self._shares.get(own.core_group, self._usual))
         device = own.device or "cpu"
-        if device in ("cpu", "cuda") and own.device != "cpu" and (gpus := devices.gpu_count()):
+        if device in ("cpu", "cuda") and own.device != "cpu" and (gpus := registry.gpu_count()):
             device = f"cuda:{await ask(group=own.gpu_group, address=worker.address) % gpus}"
         _use_cores(cores, own.threads)
-        os.environ["CLCUDA_DEVICE"], devices._default = device, None
+        os.environ["CLCUDA_DEVICE"], registry._default = device, None
         self.placement = Placement(device, cores)
 
 
@@ -123,8 +123,8 @@ def _use_cores(cores: tuple[int, ...], threads: str) -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread.id, cores)
     os.environ["CLCUDA_NUM_THREADS"] = threads or str(len(cores))
-    if "clcuda.api.cpu.pool" in sys.modules:  # which may have read the setting already
-        from clcuda.api.cpu import pool
-        from clcuda.lang.cpu.scheduler import Pool
+    if "clcuda.api.backends.cpu.pool" in sys.modules:  # which may have read the setting already
+        from clcuda.api.backends.cpu import pool
+        from clcuda.lang.codegen.llvm.scheduler import Pool
 
         pool.pool().words[Pool.THREADS] = pool.thread_count()

@@ -7,15 +7,15 @@ from typing import cast
 
 import numpy as np
 
-from clcuda.api.backend import Device, View
-from clcuda.api.cuda.allocation import Allocation
-from clcuda.api.cuda.device import CudaDevice
-from clcuda.api.cuda.pool import Chunk
-from clcuda.api.devices import current_device, gpu
+from clcuda.api.backends.cuda.allocation import Allocation
+from clcuda.api.backends.cuda.device import CudaDevice
+from clcuda.api.backends.cuda.pool import Chunk
+from clcuda.api.devices.interface import Device, View
+from clcuda.api.devices.registry import current_device, gpu
+from clcuda.api.devices.streams import LEGACY_DEFAULT
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer, Foreign, extent
 from clcuda.api.memory.coherence import Lease
-from clcuda.api.streams import LEGACY_DEFAULT
 from clcuda.driver_api import CudaError, driver, ffi
 
 _INVALID_VALUE = 1

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.devices import current_device
+from clcuda.api.devices.registry import current_device
 from clcuda.api.memory import regions
 from clcuda.api.memory.buffer import Buffer, address_of, bytes_at
 from clcuda.api.memory.coherence import HOST, Coherent

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.backend import View
+from clcuda.api.devices.interface import View
 from clcuda.api.memory.dtypes import dense_strides
 
 if TYPE_CHECKING:

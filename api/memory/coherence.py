@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.backend import Device, View
+from clcuda.api.devices.interface import Device, View
 from clcuda.api.memory.buffer import address_of, aligned_zeros
 from clcuda.api.memory.dtypes import dense_strides
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.allocation import Allocation
-    from clcuda.api.cuda.device import CudaDevice
+    from clcuda.api.backends.cuda.allocation import Allocation
+    from clcuda.api.backends.cuda.device import CudaDevice
 
 HOST = None
 

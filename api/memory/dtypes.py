@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.lang.types import NAMED, SCALARS, Scalar, Struct, Type
+from clcuda.lang.ir.types import NAMED, SCALARS, Scalar, Struct, Type
 
 _LETTERS = {"bool": "b", "signed": "i", "unsigned": "u", "float": "f"}
 _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dtypes may differ here

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.backend import View
+from clcuda.api.devices.interface import View
 from clcuda.api.memory.buffer import address_of, array_at, bounds
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.allocation import Allocation
-    from clcuda.api.cuda.device import CudaDevice
+    from clcuda.api.backends.cuda.allocation import Allocation
+    from clcuda.api.backends.cuda.device import CudaDevice
 
 _WIDEST_ALIGNMENT = 16
 _OVERLAP_EFFORT = 10_000

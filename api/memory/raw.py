@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.backend import Device
-from clcuda.api.devices import current_device, get_device, gpu
+from clcuda.api.devices.interface import Device
+from clcuda.api.devices.registry import current_device, get_device, gpu
+from clcuda.api.devices.streams import stream_handle
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer, address_of, aligned_zeros, array_at, bytes_at
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import checked_shape, element_dtype
 from clcuda.api.memory.staging import Staging
-from clcuda.api.streams import stream_handle
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.allocation import Allocation
-    from clcuda.api.cuda.device import CudaDevice
+    from clcuda.api.backends.cuda.allocation import Allocation
+    from clcuda.api.backends.cuda.device import CudaDevice
 
 _PORTABLE = 1
 
@@ -98,7 +98,7 @@ class HostMemory(RawMemory):
 
 
 def _pinned_like(array: NDArray[Any], device: Device) -> NDArray[Any]:
-    from clcuda.api.cuda.context import Resource, as_int
+    from clcuda.api.backends.cuda.context import Resource, as_int
 
     # A private context would take the memory with it, from under the arrays that use it.
     context = gpu(cast("CudaDevice", device).ordinal).context

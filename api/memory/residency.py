@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.devices import current_device
+from clcuda.api.devices.registry import current_device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer, bounds, bytes_at
 from clcuda.api.memory.coherence import HOST

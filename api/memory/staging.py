@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from numpy.typing import NDArray
 
-from clcuda.api.backend import Device, View
+from clcuda.api.devices.interface import Device, View
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer, address_of, extent
 from clcuda.api.memory.describe import describe
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.device import CudaDevice
+    from clcuda.api.backends.cuda.device import CudaDevice
     from clcuda.api.interop.foreign import Visitors
     from clcuda.api.memory.mirrors import Mirrors
 

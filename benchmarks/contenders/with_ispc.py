@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.places import KERNELS, PROGRAMS
-from clcuda.api.cpu import jit
+from clcuda.api.backends.cpu import jit
 
 _PARTS = 64
 _TARGETS = {

@@ -113,7 +113,7 @@ def _optimiser_runs(folder, report):
 
 
 def _count_compilations():
-    from clcuda.api.cpu import jit
+    from clcuda.api.backends.cpu import jit
 
     with mock.patch.object(jit, "compile_object", wraps=jit.compile_object) as compile_object:
         _compile_seconds(10)

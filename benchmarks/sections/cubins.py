@@ -6,7 +6,7 @@ from benchmarks.contenders.grids import load
 from benchmarks.places import KERNELS
 from benchmarks.report import Report, Table, Target
 from benchmarks.workloads import WORKLOADS
-from clcuda.api.cuda import compiler
+from clcuda.api.backends.cuda import compiler
 from tests.standin.cubin import Cubin
 
 ARCH = "sm_90"

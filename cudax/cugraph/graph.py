@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from clcuda.api.devices import current_device
+from clcuda.api.devices.registry import current_device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.staging import describe
 from clcuda.cudax.cugraph.errors import CuGraphError
@@ -18,7 +18,7 @@ from clcuda.cudax.cugraph.results import Edges
 from clcuda.cudax.cugraph.scope import LOCK, PENDING, Scope, length, same_length, scope, vector
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.device import CudaDevice
+    from clcuda.api.backends.cuda.device import CudaDevice
 
 
 class _Pointers:

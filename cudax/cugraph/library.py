@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from clcuda.api.devices import current_device
+from clcuda.api.devices.registry import current_device
 from clcuda.cudax._loading import Loaded
 from clcuda.cudax.cugraph.errors import ConvergenceError, CuGraphError
 from clcuda.driver_api.bindgen import BindError, bind

@@ -18,7 +18,7 @@ from clcuda.cudax.cugraph.errors import CuGraphError
 from clcuda.cudax.cugraph.library import Library
 
 if TYPE_CHECKING:
-    from clcuda.api.cuda.device import CudaDevice
+    from clcuda.api.backends.cuda.device import CudaDevice
 
 # cuGraph promises no thread safety, so one thread at a time is inside it.
 LOCK = threading.RLock()

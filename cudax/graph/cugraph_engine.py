@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from clcuda.api.devices import current_device
+from clcuda.api.devices.registry import current_device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.cudax import cugraph
 from clcuda.cudax.cugraph import unavailable

@@ -23,7 +23,7 @@ def compute(
 
     `cugraph` is given that engine's module; or it names what cuGraph lacks for this call.
     """
-    from clcuda.api.devices import current_device
+    from clcuda.api.devices.registry import current_device
 
     check_choice("engine", engine, "auto", "cugraph", "kernels")
     if engine == "cugraph" and isinstance(cugraph, str):

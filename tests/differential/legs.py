@@ -6,8 +6,16 @@ from unittest import mock
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.cpu import compiled, jit
-from clcuda.lang.cpu import callgraph, interiors, pieces, rows, speculation, strategy, streams
+from clcuda.api.backends.cpu import compiled, jit
+from clcuda.lang.codegen.llvm import (
+    callgraph,
+    interiors,
+    pieces,
+    rows,
+    speculation,
+    strategy,
+    streams,
+)
 from tests.differential.case import scalars
 
 _PROCESSORS = {"avx2": ("haswell", "+avx2,+fma,+f16c,+bmi2"), "x86-64": ("x86-64", "")}

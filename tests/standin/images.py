@@ -68,7 +68,7 @@ def _recorded(image, otherwise):
 
 def resolve(address, architecture, driver_version):
     """A new file with the host build of the image at `address`: each module has its variables."""
-    import clcuda.api.cuda.compiler  # noqa: F401 (importing it sets _compile_cubin)
+    import clcuda.api.backends.cuda.compiler  # noqa: F401 (importing it sets _compile_cubin)
 
     start = ctypes.string_at(address)
     if start.startswith(b"\x7fELF"):

@@ -17,7 +17,7 @@ DEFAULTS = {
     "capacity": 4 << 30,
     "peer_access": 1,
 }
-_COMPILER = "clcuda.api.cuda.compiler"
+_COMPILER = "clcuda.api.backends.cuda.compiler"
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_int, ctypes.c_void_p)

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from clcuda.api.cuda import compiler
+from clcuda.api.backends.cuda import compiler
 from clcuda.driver_api import CudaError, driver, ffi
 from tests.support.standin import build_library, standin_environment
 

@@ -10,7 +10,7 @@ def _compile_for_sm_80_too(request, monkeypatch):
     """The stand-in is an sm_90, so loading a kernel there covers that one."""
     case = getattr(request.node, "callspec", None)
     if case and "standin" in (case.params.get("device"), case.params.get("cuda_device")):
-        from clcuda.api.cuda import compiler
+        from clcuda.api.backends.cuda import compiler
 
         cubin = compiler.cubin
 

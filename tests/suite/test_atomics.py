@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.lang.builtins import BUILTINS
-from clcuda.lang.types import DOUBLE, FLOAT, INT, LONG, UINT, ULONG
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, UINT, ULONG
 from tests.support.batch import dtype
 
 UPDATES = {

@@ -10,8 +10,19 @@ import numpy as np
 import pytest
 from scipy import special
 
-from clcuda.lang.builtins import BUILTINS
-from clcuda.lang.types import BOOL, DOUBLE, FLOAT, INT, LONG, SCALARS, UINT, ULONG, VECTORS, Vector
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    INT,
+    LONG,
+    SCALARS,
+    UINT,
+    ULONG,
+    VECTORS,
+    Vector,
+)
 from tests.support.batch import THREADS, Batch, dtype
 
 
@@ -112,7 +123,7 @@ def call(name, types):
 
 
 def test_each_row_has_every_column():
-    from clcuda.lang.cuda.operations import HELPERS
+    from clcuda.lang.codegen.c.operations import HELPERS
 
     for row in BUILTINS.values():
         assert row.signatures and row.cuda and row.derivative, row.name

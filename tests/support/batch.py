@@ -7,7 +7,7 @@ import numpy as np
 
 import clcuda.api as cu
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.types import NAMED
+from clcuda.lang.ir.types import NAMED
 
 THREADS = 64
 

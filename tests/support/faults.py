@@ -9,7 +9,7 @@ import numpy as np
 
 import clcuda.api as cu
 
-_CORPUS = Path(__file__).parents[1] / "api" / "check" / "corpus.lisp"
+_CORPUS = Path(__file__).parents[1] / "api" / "backends" / "check" / "corpus.lisp"
 _PRELUDE, *_SECTIONS = _CORPUS.read_text(encoding="utf-8").split("\n;;; ")
 _PARAMETERS = "((a int*) (b int*) (f float*) (fresh int*) (n int))"
 

@@ -3,9 +3,9 @@
 import pytest
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.namespace import Namespace
+from clcuda.lang.frontend.namespace import Namespace
+from clcuda.lang.frontend.syntax.reader import read_one
 from clcuda.lang.source import Source
-from clcuda.lang.syntax.reader import read_one
 
 PARAMETERS = """(i int) (u uint) (l long) (ul ulong) (b uint8) (x float) (d double) (v float3)
   (p float*) (q int*) (row (array float 1)) (grid (array float 2))"""

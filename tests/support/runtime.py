@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.cuda.context import as_int, as_stream
+from clcuda.api.backends.cuda.context import as_int, as_stream
 from clcuda.driver_api import driver, ffi
 
 SOURCE = """

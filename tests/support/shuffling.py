@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from clcuda.lang import ir
-from clcuda.lang.checker.constants import fold
+from clcuda.lang.frontend.typecheck.constants import fold
+from clcuda.lang.ir import nodes as ir
 
 
 class Shuffling:

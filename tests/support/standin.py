@@ -57,10 +57,10 @@ class Standin:
 
     def leaks(self):
         """What outlives a collection and an emptying of the pools, bar contexts and modules."""
-        from clcuda.api import devices
+        from clcuda.api.devices import registry
 
         gc.collect()
-        for device in list(devices._devices.values()):
+        for device in list(registry._devices.values()):
             if not device.is_host:
                 device.trim()
         return Counter({k: n for k, n in self.live.items() if k not in ("contexts", "modules")})
@@ -89,11 +89,11 @@ class Standin:
 
     def restart(self, **settings):
         """Close every device and start afresh. Enter `cu.device("cuda:0")` again afterwards."""
-        from clcuda.api import devices
+        from clcuda.api.devices import registry
 
         self.cancel_failures()
         try:
-            devices._forget()
+            registry._forget()
         finally:
             self._library.standin_destroy_contexts()
             self.configure(**loader.DEFAULTS | settings)

@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from clcuda.api.geometry import block_shape
-    from clcuda.lang.types import DOUBLE, FLOAT
+    from clcuda.api.devices.geometry import block_shape
+    from clcuda.lang.ir.types import DOUBLE, FLOAT
     from clcuda.tools.export.library import Library
     from clcuda.tools.export.processors import processors
     from clcuda.tools.export.python import python_files
@@ -68,7 +68,7 @@ def _name(args: argparse.Namespace) -> str:
 
 def _architectures(names: list[str] | None) -> list[str]:
     """Newest first."""
-    from clcuda.api.cuda import compiler, toolchains
+    from clcuda.api.backends.cuda import compiler, toolchains
 
     if toolchains.find() is None:
         raise ImportError(

@@ -9,19 +9,19 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from clcuda.api import geometry
+from clcuda.api.devices import geometry
 from clcuda.api.errors import Triple
-from clcuda.api.kernel import Kernel
-from clcuda.api.launching import inputs_of
-from clcuda.api.routine import Routine
+from clcuda.api.launch.launching import inputs_of
+from clcuda.api.launch.routine import Routine
+from clcuda.api.program.kernel import Kernel
 from clcuda.driver_api import driver
-from clcuda.lang import ir
-from clcuda.lang.cpu import abi
+from clcuda.lang.codegen.llvm import abi
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.schedule import preduce
-from clcuda.lang.schedule.crossings import Crossings
-from clcuda.lang.schedule.usage import find_grid_use
-from clcuda.lang.types import VOID, Array, Pointer, Scalar
+from clcuda.lang.passes.schedule import preduce
+from clcuda.lang.passes.schedule.crossings import Crossings
+from clcuda.lang.passes.schedule.usage import find_grid_use
 from clcuda.tools.export.plans import PlanWriter
 from clcuda.tools.export.processors import Processor, object_file
 from clcuda.tools.export.programs import Programs, element_and_rank

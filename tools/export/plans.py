@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from clcuda.api.launching import inputs_of
-from clcuda.api.routine import Routine
-from clcuda.lang import ir
-from clcuda.lang.schedule import pfor, preduce
-from clcuda.lang.schedule.layout import Layout
-from clcuda.lang.schedule.outline import outline
-from clcuda.lang.schedule.plan import Branch, Jump, Outlined, Parallel, Repeat, Serial, Set, Steps
-from clcuda.lang.types import FixedArray
+from clcuda.api.launch.launching import inputs_of
+from clcuda.api.launch.routine import Routine
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import FixedArray
+from clcuda.lang.passes.schedule import pfor, preduce
+from clcuda.lang.passes.schedule.layout import Layout
+from clcuda.lang.passes.schedule.outline import outline
+from clcuda.lang.passes.schedule.plan import (
+    Branch,
+    Jump,
+    Outlined,
+    Parallel,
+    Repeat,
+    Serial,
+    Set,
+    Steps,
+)
 from clcuda.tools.export.programs import Programs
 from clcuda.tools.export.serial import Expressions
 from clcuda.tools.export.spelling import Spelling, Unexportable, braces

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clcuda.lang.cpu import Emitted, Target
-from clcuda.lang.cpu.abi import ENTRY
+from clcuda.lang.codegen.llvm import Emitted, Target
+from clcuda.lang.codegen.llvm.abi import ENTRY
 
 _V2 = ("ssse3", "sse4.1", "sse4.2", "popcnt")
 _V3 = (*_V2, "avx", "avx2", "fma", "bmi", "bmi2", "f16c")
@@ -31,7 +31,7 @@ class Processor(NamedTuple):
 
 def processors(names: Sequence[str]) -> list[Processor]:
     """Those named, best first; with none, a set that runs on any machine of this one's kind."""
-    from clcuda.api.cpu import jit
+    from clcuda.api.backends.cpu import jit
 
     machine, _, system = jit.host().triple.partition("-")
     if not names and machine not in _PORTABLE:
@@ -51,7 +51,7 @@ def object_file(codes: Sequence[tuple[str, Emitted, Target]], least: Target) -> 
     """One object that defines each code's entry under its symbol."""
     import llvmlite.binding as llvm
 
-    from clcuda.api.cpu import jit
+    from clcuda.api.backends.cpu import jit
 
     with jit.lock, llvm.create_context() as context:
         whole = llvm.parse_assembly(f'target triple = "{least.triple}"', context)

@@ -7,13 +7,26 @@ from itertools import count, product
 
 import numpy as np
 
-from clcuda.api.backend import Options
+from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
-from clcuda.api.launching import Launcher, shaped_positions
-from clcuda.lang import cpu, cuda, ir
-from clcuda.lang.cpu.abi import Site, words
+from clcuda.api.launch.launching import Launcher, shaped_positions
+from clcuda.lang.codegen import c as cuda
+from clcuda.lang.codegen import llvm as cpu
+from clcuda.lang.codegen.llvm.abi import Site, words
 from clcuda.lang.errors import describe
-from clcuda.lang.types import DOUBLE, INT, LONG, UINT, ULONG, Array, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import (
+    DOUBLE,
+    INT,
+    LONG,
+    UINT,
+    ULONG,
+    Array,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+)
 from clcuda.tools.export.processors import Processor
 from clcuda.tools.export.spelling import Unexportable, braces, string
 
@@ -108,7 +121,7 @@ class Programs:
         )
 
     def _gpu_code(self, launcher: Launcher, dense: frozenset[int]) -> str:
-        from clcuda.api.cuda import compiler
+        from clcuda.api.backends.cuda import compiler
 
         source, options = cuda.emit(launcher.program, dense), launcher.options
         flags = (*["--use_fast_math"] * options.fast_math, *options.cuda_options)

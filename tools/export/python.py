@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.cuda.names import words
-from clcuda.lang.types import Scalar, Struct, Type, Vector
+from clcuda.lang.codegen.c.names import words
+from clcuda.lang.ir.types import Scalar, Struct, Type, Vector
 from clcuda.tools.export.library import FORMAT, NOTICE, Exported, Library
 from clcuda.tools.export.programs import element_and_rank
 from clcuda.tools.export.spelling import Unexportable, braces, string

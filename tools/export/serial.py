@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from clcuda.lang import ir
 from clcuda.lang.errors import describe
-from clcuda.lang.schedule.plan import Plan
-from clcuda.lang.types import Array, Pointer, Scalar, Struct
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct
+from clcuda.lang.passes.schedule.plan import Plan
 from clcuda.tools.export.spelling import Spelling, Unexportable, field_names, string
 
 # On uint64_t, where nothing overflows; the result is then cut to its type.

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from clcuda.lang import ir
-from clcuda.lang.cuda.names import identifier, words
-from clcuda.lang.types import HALF, Array, Scalar, Struct, Type
+from clcuda.lang.codegen.c.names import identifier, words
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import HALF, Array, Scalar, Struct, Type
 
 _PLAIN = re.compile(rb"[ !#-9:->@-\[\]-~]")  # no quote, backslash or trigraph
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.definitions import file_text
-from clcuda.api.devices import current_device
+from clcuda.api.devices.registry import current_device
+from clcuda.api.program.definitions import file_text
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Csr
 
@@ -62,7 +62,7 @@ def on_host() -> bool:
 
 
 def cores() -> int:
-    from clcuda.api.cpu.pool import thread_count
+    from clcuda.api.backends.cpu.pool import thread_count
 
     return thread_count()
 

@@ -8,7 +8,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api.autodiff import banding
-from clcuda.api.cpu import bands
+from clcuda.api.backends.cpu import bands
 
 WIDTH, HEIGHT = 512, 640
 SIZE = WIDTH * HEIGHT

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.cpu import jit
-from clcuda.lang.cpu import fronts, streams
+from clcuda.api.backends.cpu import jit
+from clcuda.lang.codegen.llvm import fronts, streams
 
 pytestmark = pytest.mark.skipif(not jit.host().triple.startswith("x86_64"), reason="x86 only")
 

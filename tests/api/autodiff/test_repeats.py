@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.lang.derivatives.kernel import Flattened
+from clcuda.lang.passes.autodiff.kernel import Flattened
 
 STEP = """(defkernel step (void ((x double*) (y double*) (a double) (stride int)))
             (let ((v (aref x (* stride thread-idx-x))))

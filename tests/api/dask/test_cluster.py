@@ -15,8 +15,8 @@ from distributed import Client, LocalCluster
 
 import clcuda.api as cu
 import clcuda.api.dask as cd
-from clcuda.api import devices
 from clcuda.api.dask import workers
+from clcuda.api.devices import registry
 from tests.support.dask import KERNELS, networkx_answers, random_edges
 
 LIMIT = 300 * 2**20
@@ -79,7 +79,7 @@ def test_each_worker_has_its_share_of_the_cores(client, cluster):
 
 def test_results_equal_one_process_and_compile_once_a_worker(client):
     def count_compiles():
-        from clcuda.api.cpu.device import CpuDevice
+        from clcuda.api.backends.cpu.device import CpuDevice
 
         compile_, CpuDevice.compiled = CpuDevice.compile, []
         CpuDevice.compile = lambda *given: (CpuDevice.compiled.append(1), compile_(*given))[1]
@@ -91,7 +91,7 @@ def test_results_equal_one_process_and_compile_once_a_worker(client):
         lazy = cd.map_chunks(KERNELS.relax, lazy, lazy, halo=1)
         KERNELS.relax(u.copy(), u)
     assert (lazy.compute() == u).all()
-    assert max(client.run(lambda: len(devices.get_device("cpu").compiled)).values()) == 1
+    assert max(client.run(lambda: len(registry.get_device("cpu").compiled)).values()) == 1
 
 
 def test_a_kernel_error_keeps_its_position(client):
@@ -158,7 +158,7 @@ def test_workers_take_the_gpus_in_turn(standin, monkeypatch):
     def join(address):
         worker = SimpleNamespace(address=address, scheduler=SimpleNamespace(clcuda_seat=ask))
         asyncio.run(workers._Pin({}, 2).setup(worker))
-        return devices._choose_default().name
+        return registry._choose_default().name
 
     monkeypatch.setenv("CLCUDA_DEVICE", "")
     monkeypatch.setattr(workers, "_use_cores", lambda *_: None)

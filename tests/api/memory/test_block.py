@@ -10,7 +10,7 @@ import pytest
 import clcuda.api as cu
 from clcuda.api.memory.buffer import address_of
 from clcuda.api.memory.dtypes import dtype_of, type_of
-from clcuda.lang.types import NAMED
+from clcuda.lang.ir.types import NAMED
 from tests.support.runtime import add, assign, floats, kernels
 
 

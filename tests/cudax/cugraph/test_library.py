@@ -16,7 +16,7 @@ from tests.standin.cugraph.build import functions_used, real_headers
 _PROBE = """
 import json, sys
 import numpy as np
-from clcuda.api.devices import gpu_count
+from clcuda.api.devices.registry import gpu_count
 from clcuda.cudax.cugraph import CuGraphError
 from clcuda.cudax.cugraph.library import load
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import special
 
 import clcuda.api as cu
-from clcuda.lang.builtins import BUILTINS
+from clcuda.lang.ir.builtins import BUILTINS
 
 
 class Case(NamedTuple):

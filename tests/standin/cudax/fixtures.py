@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from clcuda.api import devices
+from clcuda.api.devices import registry
 from clcuda.cudax import cublas, cufft, curand, cusolver, cusparse
 from tests.support.standin import build_library
 
@@ -86,7 +86,7 @@ def maths_device(request):
         request.getfixturevalue("standin_maths")
     elif request.param == "gpu":
         require(*LIBRARIES)
-        if not devices.gpu_count():
+        if not registry.gpu_count():
             pytest.skip("no GPU")
-    with devices.device("cpu" if request.param == "cpu" else "cuda:0"):
+    with registry.device("cpu" if request.param == "cpu" else "cuda:0"):
         yield request.param

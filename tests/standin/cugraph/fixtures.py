@@ -28,14 +28,14 @@ def standin_cugraph(request, monkeypatch):
 
 @pytest.fixture(params=["standin", pytest.param("gpu", marks=pytest.mark.gpu)])
 def cugraph_library(request):
-    from clcuda.api import devices
+    from clcuda.api.devices import registry
 
     if request.param == "standin":
         request.getfixturevalue("standin_cugraph")
         yield request.param
         return
     build.real_headers()
-    if not devices.gpu_count():
+    if not registry.gpu_count():
         pytest.skip("no GPU")
-    with devices.device("cuda:0"):
+    with registry.device("cuda:0"):
         yield request.param

@@ -1,0 +1,154 @@
+"""Compiles a kernel with the checks that its arguments call for, runs it, and reports."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from math import prod
+
+from clcuda.api.backends.check.memories import Memories
+from clcuda.api.backends.check.reports import Reporter
+from clcuda.api.backends.check.shadows import Shadows
+from clcuda.api.backends.cpu import jit, pool
+from clcuda.api.backends.cpu.compiled import Compiled
+from clcuda.api.backends.cpu.executable import CpuExecutable
+from clcuda.api.devices.interface import Argument, Executable, Options
+from clcuda.api.errors import KernelError, Triple
+from clcuda.lang.codegen.llvm import Emitted
+from clcuda.lang.codegen.llvm.abi import Fault, Site
+from clcuda.lang.codegen.llvm.kernel import emit_inlined
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.fingerprint import fingerprint
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.lazy import cached_property
+from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.sanitize.instrument import Instrumented
+from clcuda.lang.passes.sanitize.origins import attribute
+from clcuda.lang.passes.sanitize.shadow import Coverage
+from clcuda.lang.passes.sanitize.survey import Survey
+from clcuda.lang.passes.sanitize.terms import Finding
+from clcuda.lang.passes.sanitize.values import with_value_checks
+
+_MANY_ITEMS = 1 << 18  # threads, or elements of an array
+_MANY_SECONDS = 1.0
+
+
+class _Found(Exception):
+    """A check failed: its site, its details, and the block and thread that ran it."""
+
+    args: tuple[Site, list[int], Triple, Triple]
+
+
+class _Compiled(Compiled):
+    def __init__(
+        self, program: ir.Program, digest: str, options: Options, survey: Survey, code: Instrumented
+    ) -> None:
+        self._survey = survey
+        self._code = code
+        super().__init__(program, digest, options, survey.block)
+
+    @cached_property
+    def _emitted(self) -> Emitted:
+        survey, options = self._survey, self._options
+        emitted = emit_inlined(
+            self._program,
+            self._code.routines,
+            jit.host(),
+            survey.block,
+            warps=survey.uses_warps,
+            in_order=survey.syncs_warps,
+            dense=options.dense,
+            fast_math=options.fast_math,
+        )
+        return emitted._replace(effort=0) if self._code.compact else emitted
+
+    def failure(self, stop: int, region_names: list[str]) -> BaseException:
+        error = super().failure(stop, region_names)
+        if isinstance(error, KernelError):
+            fault = pool.outcome.fault
+            if isinstance((site := self._emitted.sites[fault[Fault.SITE]]).text, Finding):
+                place = self._emitted.layout.locate(self._block, fault)
+                return _Found(site, fault[Fault.DETAILS :], *place)
+        return error
+
+
+class _Variant(CpuExecutable):
+    """The kernel for one shape of block and one coverage of its arrays.
+
+    It runs on one thread, since two that stamped a cell at once could miss each other.
+    """
+
+    def __init__(self, survey: Survey, code: Instrumented, options: Options, digest: str) -> None:
+        program = survey.program
+        signature = replace(program.entry, params=code.routines[0].params, body=(), declarations={})
+        super().__init__(ir.Program(signature, {}, program.globals), options)
+        self.code = code
+        self.seconds = 0.0
+        self._run = pool.pool().launch_alone
+        self._by_block[survey.block] = _Compiled(self._program, digest, options, survey, code)
+
+
+class CheckExecutable(Executable):
+    def __init__(self, program: ir.Program, options: Options, nan: bool) -> None:
+        with deep_recursion():
+            self._program = with_value_checks(attribute(program), nan)
+        self._digest = f"check {nan} {fingerprint(program)}"
+        self._options = options
+        self._surveys: dict[Triple, Survey] = {}
+        self._variants: dict[tuple[Triple, tuple[Coverage | None, ...]], _Variant] = {}
+
+    def _survey(self, block: Triple) -> Survey:
+        if block not in self._surveys:
+            with deep_recursion():
+                self._surveys.setdefault(block, Survey(self._program, block))
+        return self._surveys[block]
+
+    def _variant(self, survey: Survey, coverage: dict[ir.Var, Coverage], items: int) -> _Variant:
+        """Most checked launches are small, so code is quick to compile until speed would pay."""
+        each = tuple(map(coverage.get, survey.inputs))
+        variant = self._variants.get((survey.block, each))
+        pays = items >= _MANY_ITEMS or (variant.seconds if variant else 0) >= _MANY_SECONDS
+        pays |= survey.recursive  # unoptimised frames would soon fill the stack
+        if variant is None or (pays and variant.code.compact):
+            with deep_recursion():
+                code = Instrumented(survey, coverage, self._options.dense, compact=not pays)
+            described = [c and (c.grain, sorted(c.rivals), c.reads_unwritten) for c in each]
+            variant = _Variant(survey, code, self._options, f"{self._digest} {pays} {described}")
+            self._variants[survey.block, each] = variant
+        return variant
+
+    def launch(
+        self,
+        arguments: Sequence[Argument],
+        grid: Triple,
+        block: Triple,
+        shared_bytes: int,
+        stream: int,
+    ) -> None:
+        survey = self._survey(block)
+        memories = Memories(survey, arguments)
+        sizes = [prod(array.view.shape) for memory in memories.all for array in memory.arrays]
+        items = max([prod(grid) * prod(block), *sizes])
+        variant = self._variant(survey, memories.coverage(), items)
+        scratch_regions = len(variant.compiled(block).regions or ())
+        shadows = Shadows(survey, variant.code, memories, grid, shared_bytes, scratch_regions)
+        reporter = Reporter(survey, variant.code, shadows, grid)
+        own = len(survey.program.entry.params)
+        extended = [*arguments[:own], *shadows.arguments, *arguments[own:]]
+        error: KernelError | None
+        start = time.thread_time()
+        # A read of something unwritten is the likely cause of any later fault but a race.
+        try:
+            variant.launch(extended, grid, block, shared_bytes, stream)
+        except _Found as found:
+            error = reporter.finding(*found.args)
+            error = error if error.kind == "race" else reporter.unwritten() or error
+        except KernelError as plain:
+            error = reporter.unwritten() or plain
+        else:
+            error = reporter.unwritten()
+        finally:
+            variant.seconds += time.thread_time() - start
+            shadows.store_written()
+        if error:
+            raise error

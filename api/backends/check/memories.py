@@ -1,0 +1,105 @@
+"""Groups the arrays of one launch by the memory that they share, and cuts that into cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import gcd
+
+from clcuda.api.backends.check.unwritten import Watched, watched_blocks
+from clcuda.api.devices.interface import Argument, View
+from clcuda.api.memory.buffer import extent
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.sanitize.shadow import Coverage
+from clcuda.lang.passes.sanitize.survey import Survey, Use, can_conflict, element_of
+from clcuda.lang.passes.sanitize.touches import Kind
+
+
+@dataclass
+class Given:
+    """An array of a launch: an argument, a global, or an item of a list that is an argument.
+
+    `item` numbers the launch's items in the order of the CPU device's table of regions.
+    """
+
+    var: ir.Var
+    use: Use
+    name: str
+    view: View
+    item: int | None
+
+    def __post_init__(self) -> None:
+        self.start, self.end = extent(*self.view, element_of(self.var).size)
+
+
+@dataclass
+class Memory:
+    """Arrays that overlap one another."""
+
+    start: int
+    end: int
+    arrays: list[Given] = field(default_factory=list)
+    grain: int = 1
+    rivals: frozenset[Kind] = frozenset()
+    blocks: list[Watched] = field(default_factory=list)
+    first_cell: int = 0
+
+    @property
+    def cells(self) -> int:
+        return (self.end - self.start) // self.grain if self.rivals or self.blocks else 0
+
+    def cell_of(self, address: int) -> int:
+        return self.first_cell + (address - self.start) // self.grain
+
+    def coverage(self, array: Given) -> Coverage:
+        rivals = frozenset() if array.use.may_race else self.rivals
+        return Coverage(self.grain, rivals, bool(self.blocks) and Kind.READ in array.use.kinds)
+
+
+class Memories:
+    def __init__(self, survey: Survey, arguments: Sequence[Argument]) -> None:
+        self.items = 0
+        self._arrays: list[Given] = []
+        for var, argument in zip(survey.inputs, arguments, strict=True):
+            self._enter(var, survey.uses.get(var), var.name, argument, None)
+        self.all: list[Memory] = []
+        for array in sorted(self._arrays, key=lambda array: (array.start, array.end)):
+            if not self.all or array.start >= self.all[-1].end:
+                self.all.append(Memory(array.start, array.end))
+            self.all[-1].arrays.append(array)
+            self.all[-1].end = max(self.all[-1].end, array.end)
+        watched = watched_blocks()
+        for memory in self.all:
+            _describe(memory, watched)
+
+    def _enter(
+        self, var: ir.Var, use: Use | None, name: str, argument: Argument, item: int | None
+    ) -> None:
+        if isinstance(argument, list):
+            for position, inner in enumerate(argument):
+                self.items += 1
+                self._enter(var, use, f"{name}[{position}]", inner, self.items - 1)
+        elif isinstance(argument, View) and use:
+            self._arrays.append(Given(var, use, name, argument, item))
+
+    def coverage(self) -> dict[ir.Var, Coverage]:
+        """What the compiled code depends on. It reaches items of lists through a table."""
+        return {
+            array.var: memory.coverage(array)
+            for memory in self.all
+            for array in memory.arrays
+            if array.item is None
+        }
+
+
+def _describe(memory: Memory, watched: list[Watched]) -> None:
+    memory.grain = 0
+    kinds: set[Kind] = set()
+    for array in memory.arrays:
+        _, shape, strides = array.view
+        steps = [step for size, step in zip(shape, strides, strict=True) if size > 1]
+        memory.grain = gcd(memory.grain, array.use.grain, array.start - memory.start, *steps)
+        kinds |= set() if array.use.may_race else array.use.kinds
+    if can_conflict(kinds):
+        memory.rivals = frozenset(kinds)
+    memory.blocks = [b for b in watched if max(b.start, memory.start) < min(b.end, memory.end)]

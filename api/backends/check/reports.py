@@ -1,0 +1,232 @@
+"""Turns what a checked kernel has found into a KernelError that says what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clcuda.api.backends.check.shadows import Shadows
+from clcuda.api.devices.interface import View
+from clcuda.api.errors import KernelError, Triple
+from clcuda.api.memory.dtypes import dense_strides
+from clcuda.lang.codegen.llvm import abi
+from clcuda.lang.codegen.llvm.target import WARP
+from clcuda.lang.errors import describe
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, FixedArray, Pointer
+from clcuda.lang.passes.sanitize.instrument import Instrumented
+from clcuda.lang.passes.sanitize.shadow import MAX_SITES, THREAD, TICK, VARIED_IN_BLOCK, Site, State
+from clcuda.lang.passes.sanitize.survey import Survey, element_of, is_sized_at_launch
+from clcuda.lang.passes.sanitize.touches import Kind
+from clcuda.lang.source import NOWHERE, Span
+
+_VERBS = {Kind.READ: "reads", Kind.WRITE: "writes", Kind.ATOMIC: "atomically updates", None: ""}
+_SPELLINGS = {"%negate": "-", "%floor-divide": "floor"}
+
+
+class _Event(NamedTuple):
+    """What a stamp says."""
+
+    site: Site
+    block: Triple
+    thread: Triple
+    warp: int
+
+    @property
+    def who(self) -> str:
+        return _who(self.block, self.thread)
+
+
+class _Element(NamedTuple):
+    array: str
+    indices: tuple[int, ...]
+    shared: bool
+
+    def __str__(self) -> str:
+        return self.array + "".join(f"[{index}]" for index in self.indices)
+
+    @property
+    def facts(self) -> dict[str, object]:
+        index = self.indices[0] if len(self.indices) == 1 else self.indices or None
+        return {"array": self.array, "index": index}
+
+
+def _who(block: Triple, thread: Triple) -> str:
+    return f"thread {thread} of block {block}"
+
+
+def _triple(number: int, shape: Triple) -> Triple:
+    return number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])
+
+
+def _indices(view: View, offset: int) -> tuple[int, ...]:
+    """Those of the element that holds the byte `offset` above the array's lowest."""
+    _, shape, strides = view
+    found = [0] * len(shape)
+    for axis in sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])):
+        if shape[axis] > 1 and strides[axis]:
+            steps = min(offset // abs(strides[axis]), shape[axis] - 1)
+            offset -= steps * abs(strides[axis])
+            found[axis] = steps if strides[axis] > 0 else shape[axis] - 1 - steps
+    return tuple(found)
+
+
+def _position(span: Span, prefix: str = "") -> dict[str, object]:
+    if span is NOWHERE:
+        return {}
+    return {f"{prefix}filename": span.source.name, f"{prefix}line": span.line}
+
+
+def _remedy(one: _Event, other: _Event, element: _Element) -> str:
+    kinds = {one.site.kind, other.site.kind}
+    if one.block != other.block:
+        order = "move one access to a later launch, as blocks run in no order"
+    elif one.warp == other.warp:
+        order = "put (syncthreads), or within a warp (syncwarp), between the two accesses"
+    else:
+        order = "put (syncthreads) between the two accesses"
+    if kinds == {Kind.WRITE}:
+        order = f"give each thread its own element, or use an atomic, or {order}"
+    elif Kind.ATOMIC in kinds:
+        order = f"make both accesses atomic, or {order}"
+    else:
+        order += "; to update one element from many threads, use an atomic"
+    name = element.array.partition("[")[0]
+    return f"{order}\nif the race is meant, (declare (allow-races {name}))"
+
+
+class Reporter:
+    def __init__(self, survey: Survey, code: Instrumented, shadows: Shadows, grid: Triple) -> None:
+        self._survey = survey
+        self._code = code
+        self._shadows = shadows
+        self._grid = grid
+
+    def _event(self, stamp: int) -> _Event:
+        thread = stamp % TICK // THREAD
+        block = _triple(stamp // self._shadows.block_time - 1, self._grid)
+        site = self._code.sites[stamp % MAX_SITES]
+        return _Event(site, block, _triple(thread, self._survey.block), thread // WARP)
+
+    def _element(self, cell: int, var: ir.Var | None) -> _Element:
+        """The element that a cell is part of: in the array `var`, if that is known."""
+        if cell < self._shadows.shared_cells:
+            starts = self._code.shared
+            var = var or max((v for v in starts if starts[v] <= cell), key=starts.__getitem__)
+            offset, size = (
+                (cell - starts[var]) * self._code.coverage[var].grain,
+                element_of(var).size,
+            )
+            if is_sized_at_launch(var):
+                return _Element(var.name, (offset // size,), True)
+            shape = var.type.shape if isinstance(var.type, FixedArray) else ()
+            view = View(0, shape, dense_strides(shape, size))
+            return _Element(var.name, _indices(view, offset), True)
+        memory = next(m for m in self._shadows.memories.all if 0 <= cell - m.first_cell < m.cells)
+        address = memory.start + (cell - memory.first_cell) * memory.grain
+        holders = [array for array in memory.arrays if array.start <= address < array.end]
+        array = next((array for array in holders if array.var is var), holders[0])
+        has_axes = isinstance(array.var.type, Pointer | Array)
+        indices = _indices(array.view, address - array.start) if has_axes else ()
+        return _Element(array.name, indices, False)
+
+    def _error(
+        self,
+        kind: str,
+        what: str,
+        span: Span,
+        place: tuple[Triple, Triple],
+        fix: str,
+        other: tuple[_Event, str] | None = None,
+        **facts: object,
+    ) -> KernelError:
+        name = self._survey.program.entry.name
+        parts = [describe(what, span)]
+        if other:
+            event, text = other
+            parts.append(describe(text, event.site.span))
+            facts |= _position(event.site.span, "other_")
+            facts |= {"other_block": event.block, "other_thread": event.thread}
+        parts.append(f"  in kernel {name}, block {place[0]}, thread {place[1]}")
+        parts += [f"  {line}" for line in f"fix: {fix}".splitlines()]
+        facts |= {"kind": kind, "kernel": name, "block": place[0], "thread": place[1]}
+        return KernelError("\n".join(parts), **facts, **_position(span))
+
+    def unwritten(self) -> KernelError | None:
+        state = self._shadows.state
+        if not state[State.UNWRITTEN_STAMP]:
+            return None
+        event = self._event(int(state[State.UNWRITTEN_STAMP]))
+        element = self._element(int(state[State.UNWRITTEN_CELL]), event.site.var)
+        what = f"{event.who} {_VERBS[event.site.kind]} {element}, which nothing has written"
+        fix = (
+            "shared memory starts with no values: store to it first, then (syncthreads)"
+            if element.shared
+            else "write the element first; if a new block's zeros are meant, say block[...] = 0"
+        )
+        place = event.block, event.thread
+        return self._error("unwritten", what, event.site.span, place, fix, None, **element.facts)
+
+    def _race(self, cell: int, stamp: int, earlier: int) -> KernelError:
+        one, other = self._event(stamp), self._event(earlier)
+        element, alias = (self._element(cell, event.site.var) for event in (one, other))
+        what = f"data race on {element}: {one.who} {_VERBS[one.site.kind]} it"
+        seen = "it" if alias == element else f"{alias}, the same memory"
+        second = f"and {other.who} {_VERBS[other.site.kind]} {seen}, with no barrier between"
+        if one.site.kind == other.site.kind and earlier & VARIED_IN_BLOCK:
+            second += " (its block has stored more than one value there)"
+        place, fix = (one.block, one.thread), _remedy(one, other, element)
+        return self._error(
+            "race", what, one.site.span, place, fix, (other, second), **element.facts
+        )
+
+    def _barrier(self, arrived: int, site: int, place: tuple[Triple, Triple]) -> KernelError:
+        other, who = self._event(arrived), _who(*place)
+        if site < 0:
+            span, what = other.site.span, f"divergent barrier: {who} goes on without reaching it"
+        else:
+            span, what = self._code.sites[site].span, f"divergent barrier: {who} waits here"
+        fix = (
+            "move the barrier out of the branch, or give every thread of the block the same number"
+            " of passes\na thread with nothing left to do may (return) instead"
+        )
+        return self._error(
+            "barrier", what, span, place, fix, (other, f"while {other.who} waits here")
+        )
+
+    def finding(
+        self, site: abi.Site, details: Sequence[int], block: Triple, thread: Triple
+    ) -> KernelError:
+        kind, *words = site.text.split()
+        a, b, c = details[:3]
+        span = site.span
+        if kind == "race":
+            return self._race(a, b, c)
+        if kind == "barrier":
+            return self._barrier(a, b, (block, thread))
+        if kind == "shuffle":
+            what = f"lane {a} shuffles from lane {b}, which does not take part"
+            fix = (
+                "shuffle outside the branch, in a block of whole warps, or use warp-sum or its kin"
+            )
+        elif kind == "overflow":
+            name, type_ = words
+            operands = f"{a}" if name in ("%negate", "abs") else f"{a} {b}"
+            what = (
+                f"signed overflow: ({_SPELLINGS.get(name, name)} {operands}) does not fit {type_}"
+            )
+            fix = "convert an operand to a wider type first, or to an unsigned one, which wraps"
+        elif kind == "shift":
+            bits = 64 if "long" in words[0] else 32
+            what = f"oversized shift: the count is {a % 2**64 if words[1] == 'ulong' else a}"
+            fix = f"keep the count from 0 to {bits - 1}, as {words[0]} has {bits} bits"
+        elif kind == "division":
+            what, fix = "integer division by zero", "test the divisor first"
+        elif kind == "nan":
+            what = "this operation makes a NaN"
+            fix = "keep its operands in its domain: look for 0 / 0, or an infinity that cancels"
+        else:
+            most = self._shadows.block_time // TICK - 1
+            what = f"a block passes more than {most:,} barriers, the limit for a grid of this size"
+            kind, fix = "limit", "check a smaller grid, which leaves room for more"
+        return self._error(kind, what, span, (block, thread), fix)

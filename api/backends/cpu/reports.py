@@ -1,0 +1,70 @@
+"""Turns what a compiled kernel reports, faults and printf calls, into errors and text."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Sequence
+
+from clcuda.api.errors import KernelError, Triple
+from clcuda.lang.codegen.llvm.abi import MAX_DETAILS, Fault, Site
+from clcuda.lang.errors import describe
+from clcuda.lang.ir.types import Scalar
+from clcuda.lang.source import NOWHERE
+
+_DIRECTIVE = re.compile(r"%([-+ #0]*)(\d*)(\.\d*)?(.)", re.DOTALL)
+
+
+def kernel_error(
+    kernel: str,
+    site: Site,
+    fault: Sequence[int],
+    block: Triple,
+    thread: Triple,
+    regions: Sequence[str],
+) -> KernelError:
+    index, length = fault[Fault.INDEX], fault[Fault.LENGTH]
+    facts: dict[str, object] = {"kernel": kernel, "block": block, "thread": thread}
+    if site.span is not NOWHERE:
+        facts |= {"filename": site.span.source.name, "line": site.span.line}
+    if site.kind == "assert":
+        what = f"assertion failed: {site.text}"
+        facts["_details"] = tuple(fault[Fault.DETAILS : Fault.DETAILS + MAX_DETAILS])
+    elif site.kind == "depth":
+        what = f"calls nest {index} deep, past the CPU device's limit of {length} calls or 1 MiB"
+    elif not site.text and not fault[Fault.REGION]:
+        what = "the pointer is null, or points to nothing that this launch was given"
+    else:
+        array = site.text or regions[fault[Fault.REGION]]
+        axis = "" if site.axis is None else f"axis {site.axis} of "
+        what = f"index {index} is out of bounds for {axis}{array}, of length {length}"
+        facts |= {"array": array, "index": index, "length": length}
+    where = f"in kernel {kernel}, block {block}, thread {thread}"
+    return KernelError(describe(what, site.span, where), **facts)
+
+
+def printed(site: Site, words: Sequence[int]) -> str:
+    """What C's printf gives for the site's format; each value fills one word."""
+    values = iter(zip(site.types, words, strict=True))
+
+    def convert(directive: re.Match[str]) -> str:
+        flags, width, precision, letter = directive.groups("")
+        if letter == "%":
+            return "%"
+        kind, word = next(values)
+        assert isinstance(kind, Scalar)
+        value: float = word % (1 << kind.bits)
+        if kind.kind == "float":
+            value = struct.unpack("d", struct.pack("q", word))[0]
+        elif letter in "di":
+            value = kind.wrap(word)
+        elif letter == "c":
+            value = word & 0xFF
+        if letter in "aA":
+            text = re.sub(r"\.?0*p", "p", float(value).hex())
+            return f"%{flags}{width}s" % (text.upper() if letter == "A" else text)
+        if letter == "o" and "#" in flags:
+            return f"%{flags}{width}s" % f"0{value:o}"
+        return f"%{flags}{width}{precision}{letter}" % value
+
+    return _DIRECTIVE.sub(convert, site.text)

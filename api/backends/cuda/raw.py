@@ -1,0 +1,172 @@
+"""Kernels written in CUDA C or PTX."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, cast
+
+from clcuda.api.backends.cuda import compiler
+from clcuda.api.backends.cuda.device import CudaDevice
+from clcuda.api.backends.cuda.executable import CudaExecutable, load, parameter_format
+from clcuda.api.devices.geometry import Dimensions, Geometry, geometry
+from clcuda.api.devices.interface import Argument, Device
+from clcuda.api.devices.registry import current_device
+from clcuda.api.devices.streams import stream_handle
+from clcuda.api.launch.arguments import converter
+from clcuda.api.launch.launching import Launcher, Operand, Session, interceptor
+from clcuda.api.locks import ProcessLock
+from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.dtypes import element_dtype, type_of
+from clcuda.driver_api import CudaError
+from clcuda.lang.analysis.effects import Accesses
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Pointer, Scalar, Struct
+
+_PTX = re.compile(r"^\s*\.version\s+\d+\.\d+\s+(//.*\s+)*\.target\s", re.MULTILINE)
+_NOT_FOUND = 500
+
+
+class RawKernel:
+    """The `extern "C"` kernel `name` of CUDA C, of PTX, or of a cubin given as bytes.
+
+    `parameters` lists its types as the kernel language names them, such as
+    `["const float*", "float*", "int"]`. A pointer without `const` is taken to be written.
+    """
+
+    def __init__(
+        self,
+        source: str | bytes,
+        name: str,
+        parameters: Sequence[Any],
+        cuda_options: Sequence[str] = (),
+    ) -> None:
+        if not isinstance(source, str | bytes):
+            raise TypeError(f"the source is text or a cubin's bytes, not {type(source).__name__}")
+        if isinstance(parameters, str) or isinstance(cuda_options, str):
+            raise TypeError('parameters and cuda_options are lists, such as ["float*", "int"]')
+        self.name = name
+        self._launcher = _RawLauncher(source, name, parameters, tuple(cuda_options))
+        written = self._launcher.accesses.written
+        self._converters = [
+            converter(var.type, f"argument {var.name} of {name}", var in written)
+            for var in self._launcher.inputs
+        ]
+
+    def __call__(
+        self,
+        *args: Any,
+        grid_dim: Dimensions,
+        block_dim: Dimensions,
+        shared_bytes: int = 0,
+        stream: Any = None,
+    ) -> None:
+        """Launch on the current device, which must be a GPU."""
+        if len(args) != len(self._converters):
+            raise TypeError(
+                f"{self.name} takes {len(self._converters)} arguments, but was given {len(args)}"
+            )
+        operands = [convert(arg) for convert, arg in zip(self._converters, args, strict=True)]
+        shape, device = geometry(grid_dim, block_dim, shared_bytes), self._device()
+        with Session(device, stream_handle(stream, device)) as session:
+            self._launcher.launch(session, operands, shape)
+
+    def best_block_size(self, shared_bytes: int = 0) -> int:
+        """The number of threads a block that keeps the most warps running on the current GPU."""
+        return self._launcher.loaded(self._device()).best_block_size(shared_bytes)
+
+    def _device(self) -> Device:
+        device = current_device()
+        if device.is_host:
+            raise ValueError(f"{self.name} is CUDA code, which needs a GPU, not {device.name}")
+        return device
+
+    def __repr__(self) -> str:
+        return f"<RawKernel {self.name}>"
+
+
+class _RawLauncher(Launcher):
+    """A launcher with no `program`: only the parameters' declarations are known."""
+
+    def __init__(
+        self, source: str | bytes, name: str, parameters: Sequence[Any], options: tuple[str, ...]
+    ) -> None:
+        self.name = name
+        self._source = source
+        self._cuda_options = options
+        declared = [_declared(each) for each in parameters]
+        self._types = [type_ for type_, _ in declared]
+        self.inputs = tuple(ir.Var(str(at + 1), type_) for at, type_ in enumerate(self._types))
+        written = (var for var, (_, writes) in zip(self.inputs, declared, strict=True) if writes)
+        self.accesses = Accesses(frozenset(self.inputs), frozenset(written))
+        self._loaded: dict[Device, CudaExecutable] = {}
+        self._lock = ProcessLock()
+
+    def launch(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
+        if 0 not in geometry.grid:
+            (interceptor.get() or _RawLauncher.perform)(self, session, operands, geometry)
+
+    def perform(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
+        executable, arguments = self.prepare(session, operands)
+        executable.launch(arguments, *geometry, session.stream)
+
+    def prepare(
+        self, session: Session, operands: Sequence[Operand]
+    ) -> tuple[CudaExecutable, list[Argument]]:
+        executable = self.loaded(session.device)
+        requests = [
+            (operand, var in self.accesses.written)
+            for var, operand in zip(self.inputs, operands, strict=True)
+            if isinstance(operand, Buffer)
+        ]
+        views = iter(session.find(requests))
+        return executable, [item if isinstance(item, bytes) else next(views) for item in operands]
+
+    def loaded(self, device: Device) -> CudaExecutable:
+        with self._lock:
+            if device not in self._loaded:
+                self._loaded[device] = self._load(cast(CudaDevice, device))
+            return self._loaded[device]
+
+    def _load(self, device: CudaDevice) -> CudaExecutable:
+        source = self._source
+        if isinstance(source, bytes):
+            image = source
+        elif _PTX.search(source):
+            image = source.encode()
+        else:
+            image = compiler.image(source, device.arch, self._cuda_options)
+        formats = [parameter_format(type_) for type_ in self._types]
+        try:
+            executable = CudaExecutable(
+                device, load(device, image), self.name, self.name, formats, {}
+            )
+        except CudaError as error:
+            if error.code != _NOT_FOUND:
+                raise
+            raise ValueError(
+                f'the source has no kernel called {self.name}; is it declared extern "C"?'
+            ) from None
+        sizes, declared = executable.parameter_sizes(), [type_.size for type_ in self._types]
+        if sizes is not None and sizes != declared:
+            raise TypeError(
+                f"the parameters of {self.name} have the sizes {sizes}, but those listed, "
+                f"({', '.join(map(str, self._types))}), have {declared}"
+            )
+        return executable
+
+
+def _declared(parameter: Any) -> tuple[Scalar | Struct | Pointer, bool]:
+    """A parameter's type, and whether it is written through. `[dtype]` is a pointer to a dtype."""
+    if isinstance(parameter, list) and len(parameter) == 1:
+        return Pointer(type_of(element_dtype(parameter[0]))), True
+    if not isinstance(parameter, str):
+        return type_of(element_dtype(parameter)), False
+    words = parameter.replace("*", " * ").split()
+    constant = words[:1] == ["const"]
+    match words[constant:]:
+        case [name]:
+            return type_of(element_dtype(name)), False
+        case [name, "*"]:
+            return Pointer(type_of(element_dtype(name))), not constant
+    raise TypeError(f'{parameter!r} is not a parameter type such as "uint" or "const float*"')

@@ -1,0 +1,145 @@
+"""Checks a call's arguments against a kernel's parameters, before anything is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from clcuda.api.launch.launching import Operand, is_aligned
+from clcuda.api.launch.scalars import packer
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.memory.staging import Buffer, describe
+from clcuda.lang.ir.types import (
+    DOUBLE,
+    FLOAT,
+    Array,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
+
+Converter = Callable[[Any], Operand]
+
+
+def converter(type_: Type, label: str, written: bool) -> Converter:
+    """A function that checks a value for a parameter; its errors start with `label`."""
+    if isinstance(type_, Scalar | Struct):
+        return packer(type_, label)
+    assert isinstance(type_, Pointer | Array)
+    if isinstance(type_.element, Pointer):
+        return _list_converter(type_.element, label, written)
+    element, rank = type_.element, type_.rank if isinstance(type_, Array) else None
+    dtype = dtype_of(element)
+    dense = (element.size,)
+
+    def convert(value: Any) -> Buffer:
+        buffer = describe(value, label)
+        axes = len(buffer.shape)
+        if buffer.dtype != dtype:
+            axes = element_axes(buffer, element, label)
+        if rank is None:
+            if buffer.strides != dense and not buffer.contiguous:
+                raise ValueError(
+                    f"{label} is a {type_}, which needs C-contiguous memory, but the array has "
+                    f"shape {buffer.shape} and strides {buffer.strides}; pass "
+                    f"np.ascontiguousarray(...), or declare it (array {element} {max(axes, 1)})"
+                )
+        elif axes != rank:
+            raise ValueError(
+                f"{label} is an {type_}, but the array has rank {axes} (shape {buffer.shape})"
+            )
+        check_access(buffer, element, label, written)
+        return buffer
+
+    return convert
+
+
+def element_axes(buffer: Buffer, element: Scalar | Struct, label: str) -> int:
+    """How many axes index whole elements: a vector's components may be one more, the last."""
+    dtype = dtype_of(element)
+    if buffer.dtype == dtype:
+        return len(buffer.shape)
+    wanted = str(dtype)
+    if isinstance(element, Vector):
+        component = dtype_of(element.element)
+        wanted = f"{component} of shape (..., {element.count}), or {dtype}"
+        if buffer.dtype == component and buffer.shape[-1:] == (element.count,):
+            if buffer.strides[-1] != component.itemsize and 0 not in buffer.shape:
+                raise ValueError(
+                    f"{label} needs the components of each {element} side by side in memory; "
+                    "pass np.ascontiguousarray(...)"
+                )
+            return len(buffer.shape) - 1
+    remedy = f"; convert it with .astype('{dtype}')" if isinstance(element, Scalar) else ""
+    raise TypeError(
+        f"{label} takes an array of {wanted} ({element}), "
+        f"not of {buffer.dtype} with shape {buffer.shape}{remedy}"
+    )
+
+
+def check_access(buffer: Buffer, element: Scalar | Struct, label: str, written: bool) -> None:
+    """Refuse an array that the kernel could not read, or write, where it lies."""
+    if written and not buffer.writable:
+        raise ValueError(f"{label} is read-only, but the kernel writes it; pass a writable copy")
+    if buffer.array is not None and buffer.dtype.names is None and buffer.array.flags.aligned:
+        return
+    # Only the alignment of the scalars: NumPy promises no more for an array of vectors.
+    alignment = _scalar_alignment(element)
+    if not is_aligned(buffer, alignment):
+        raise ValueError(
+            f"{label} is not aligned to {alignment} bytes, as {element} must be; pass a copy"
+        )
+
+
+def choose_real(args: Sequence[Any], positions: Sequence[int], kernel: str) -> Scalar:
+    """What `real` stands for. Arrays decide; then NumPy scalars; a Python float is a double."""
+    arrays: dict[Scalar, int] = {}
+    scalars: set[Scalar] = set()
+    for position in positions:
+        value = args[position] if position < len(args) else 0.0
+        while isinstance(value, list | tuple) and value:
+            value = value[0]
+        value = getattr(value, "_stands_for", value)  # a tape's number
+        if isinstance(value, np.generic):
+            scalars.add(_precision(value.dtype))
+        elif not isinstance(value, int | float | list | tuple | dict):
+            label = f"argument {position + 1} of {kernel}"
+            dtype = value.dtype if type(value) is np.ndarray else describe(value, label).dtype
+            arrays.setdefault(_precision(dtype), position + 1)
+    if len(arrays) > 1:
+        raise TypeError(
+            f"arguments {arrays[FLOAT]} and {arrays[DOUBLE]} of {kernel} are both real, "
+            "so both must be float32 or both float64"
+        )
+    return next(iter(arrays), FLOAT if scalars == {FLOAT} else DOUBLE)
+
+
+def _precision(dtype: np.dtype[Any]) -> Scalar:
+    if dtype.names:
+        return _precision(dtype[0])
+    return DOUBLE if dtype.itemsize == 8 else FLOAT
+
+
+def _scalar_alignment(type_: Scalar | Struct) -> int:
+    if isinstance(type_, Scalar):
+        return type_.size
+    return max(_scalar_alignment(member) for _, member in type_.fields)
+
+
+def _list_converter(pointer: Pointer, label: str, written: bool) -> Converter:
+    def convert(value: Any) -> list[Operand]:
+        if not isinstance(value, list | tuple):
+            raise TypeError(
+                f"{label} is a {pointer}*, which takes a list of arrays, "
+                f"not a {type(value).__name__}"
+            )
+        return [
+            converter(pointer, f"item {number} of {label}", written)(item)
+            for number, item in enumerate(value)
+        ]
+
+    return convert

@@ -1,0 +1,262 @@
+"""Runs the plan of a kernel with parallel loops or a result, on any device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
+from clcuda.api.devices.interface import Options
+from clcuda.api.errors import KernelError, Triple
+from clcuda.api.launch.launching import (
+    Launcher,
+    Operand,
+    Session,
+    as_argument,
+    buffers_in,
+    inputs_of,
+    interceptor,
+    read_back,
+)
+from clcuda.api.launch.overlap import check_overlap
+from clcuda.api.launch.scalars import Sourced, python_value, raw_packer
+from clcuda.api.locks import ProcessLock
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.describe import describe
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.lang import errors
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
+from clcuda.lang.lazy import cached_property
+from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.schedule import host, pfor, preduce
+from clcuda.lang.passes.schedule.outline import outline
+from clcuda.lang.passes.schedule.plan import (
+    Branch,
+    Jump,
+    Outlined,
+    Parallel,
+    Repeat,
+    Serial,
+    Set,
+    Steps,
+)
+from clcuda.lang.passes.schedule.planner import make_plan
+
+_SHAPES_REMEMBERED = 64
+
+
+class _Launch:
+    """An outlined program, and how its operands are found among the plan's variables."""
+
+    def __init__(self, outlined: Outlined, options: Options) -> None:
+        self.launcher = Launcher(outlined.program, options)
+        self.captures = outlined.captures
+        params = outlined.program.entry.params
+        self.globals = self.launcher.inputs[len(params) :]
+        self.packers = [
+            (position, raw_packer(var.type))
+            for position, var in enumerate(params)
+            if isinstance(var.type, Scalar) and host.is_exact(var.type)
+        ]
+
+
+# Launches, each with the integers among its own arguments.
+_Schedule = list[tuple[_Launch, tuple[int, ...], Geometry]]
+
+
+class PlanRunner:
+    """A program's plan, whose launches are outlined and compiled as they are first needed."""
+
+    def __init__(self, program: ir.Program, options: Options, written: Collection[ir.Var]) -> None:
+        self.plan = make_plan(program)
+        self.name = program.entry.name
+        self._program = program
+        self._options = options
+        self._inputs = inputs_of(self.plan.program)
+        self._written = [var in written for var in program.entry.params]
+        self._is_parallel = any(isinstance(step, Parallel) for step in self.plan.launches)
+        self._launches: dict[Hashable, _Launch] = {}
+        self._lock = ProcessLock()
+        self._cells = [(var, *_cell_layout(var.type)) for var in self.plan.cells]
+        # Time loops and repeated calls meet the same extents again and again.
+        self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
+        self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
+
+    def run(self, session: Session, operands: Sequence[Operand], block: Triple | None) -> Any:
+        """Run on checked operands, the arguments and then the globals, and give the result."""
+        arrays = [
+            (buffer, written)
+            for operand, written in zip(operands, self._written, strict=False)
+            for buffer in buffers_in(operand)
+        ]
+        if self._is_parallel:
+            check_overlap(arrays, lambda one, twin: self._crosses(operands, one, twin))
+        views = iter(session.hold(arrays))
+        if not session.device.is_host:  # refuse now what a later launch would
+            for var, operand in zip(self.plan.program.entry.params, operands, strict=False):
+                if isinstance(var.type, Pointer | Array):
+                    as_argument(operand, var.type, views, is_host=False)
+        run = _Run(self, session, block)
+        for var, operand in zip(self._inputs, operands, strict=True):
+            run.values[var] = host.decode(var.type, operand) if type(operand) is bytes else operand
+        for var, dtype, shape in self._cells:
+            run.values[var] = run.scratch(var.name, dtype, shape)
+        try:
+            jump = run.follow(self.plan.steps)
+            return run.result(jump.value) if jump and jump.value else None
+        except host.HostFault as fault:
+            span = fault.span
+            message = errors.describe(f"{fault} in kernel {self.name}", span)
+            facts = {"kernel": self.name, "filename": span.source.name, "line": span.line}
+            raise KernelError(message, kind=fault.kind, **facts) from None
+
+    def _crosses(self, operands: Sequence[Operand], written: int, twin: int) -> bool:
+        """Whether two arrays, by their positions among all arrays, must not be the same."""
+        named = [
+            (var, buffer.shape[: var.type.rank] if isinstance(var.type, Array) else ())
+            for var, operand in zip(self._program.entry.params, operands, strict=False)
+            for buffer in buffers_in(operand)
+        ]
+        return self._cross(*named[written], *named[twin])
+
+    @cached_property
+    def _cross(self) -> Callable[..., bool]:
+        from clcuda.lang.passes.schedule.crossings import Crossings
+
+        with deep_recursion():
+            return lru_cache(_SHAPES_REMEMBERED)(Crossings(self._program).cross)
+
+    def launch_for(self, make: Callable[..., Outlined], *details: Hashable) -> _Launch:
+        key = make, details
+        if key not in self._launches:
+            with self._lock, deep_recursion():
+                if key not in self._launches:
+                    self._launches[key] = _Launch(make(self.plan, *details), self._options)
+        return self._launches[key]
+
+    def _grids(self, loop: ir.Pfor, extents: tuple[int, ...], block: Triple | None) -> _Schedule:
+        if min(extents) <= 0:
+            return []
+        layout = pfor.choose_layout(extents, block)
+        launch = self.launch_for(pfor.outline_pfor, loop, layout)
+        return [
+            (launch, own, Geometry(grid, (layout.width, layout.height, 1)))
+            for grid, own in pfor.grids(extents, layout)
+        ]
+
+    def _passes(self, loop: ir.Preduce, extents: tuple[int, ...]) -> _Schedule:
+        passes: _Schedule = []
+        while not passes or extents != (1,):
+            layout, blocks, arguments = preduce.choose_tiling(loop, extents)
+            if blocks > MAX_BLOCKS:
+                raise ValueError(f"a preduce of {self.name} is too large: {extents}")
+            launch = self.launch_for(preduce.outline_pass, loop, layout, not passes)
+            geometry = Geometry((blocks, 1, 1), (layout.width, layout.height, 1))
+            passes.append((launch, (*arguments, blocks == 1), geometry))
+            extents = (blocks,)
+        return passes
+
+
+class _Run:
+    """One call of a kernel."""
+
+    def __init__(self, runner: PlanRunner, session: Session, block: Triple | None) -> None:
+        self.runner = runner
+        self.session = session
+        self.block = block
+        self.values: dict[ir.Var, Any] = {}
+
+    def _evaluate(self, value: ir.Expr) -> Any:
+        return host.evaluate(value, self._read, self.session.device.checks)
+
+    def follow(self, steps: Steps) -> Jump | None:
+        for step in steps:
+            jump = None
+            match step:
+                case Parallel(loop=loop):
+                    extents = tuple([self._evaluate(extent) for extent in loop.extents])
+                    if isinstance(loop, ir.Preduce):
+                        self._reduce(loop, extents)
+                    else:
+                        for launch in self.runner.grids(loop, extents, self.block):
+                            self._launch(*launch)
+                case Set(var=var, value=None):
+                    self.values[var] = _nothing(var)
+                case Set(var=var, value=value) if value:
+                    self.values[var] = self._evaluate(value)
+                case Branch():
+                    taken = self._evaluate(step.test)
+                    jump = self.follow(step.then if taken else step.otherwise)
+                case Serial():
+                    self._launch(self.runner.launch_for(outline, step.body), (), ONE_THREAD)
+                case Repeat():
+                    while (end := self.follow(step.body)) is None or end.kind == "continue":
+                        self.follow(step.step)
+                    jump = end if end.kind == "return" else None
+                case Jump():
+                    jump = step
+            if jump:
+                return jump
+        return None
+
+    def result(self, value: ir.Expr) -> Any:
+        found = self._evaluate(value)
+        if isinstance(found, Sourced):
+            return found.traced(value.type)  # type: ignore[arg-type]
+        if isinstance(found, bytes):
+            return python_value(np.frombuffer(found, dtype_of(value.type))[0])
+        return found
+
+    def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...]) -> None:
+        if min(extents) <= 0:
+            self._launch(self.runner.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
+            return
+        previous: list[Buffer] = []
+        for launch, own, geometry in self.runner.passes(loop, extents):
+            blocks = geometry.grid[0]
+            if blocks == 1:
+                results = self.values[loop.var]
+            else:
+                results = self.scratch("partials", dtype_of(loop.var.type), (blocks,))
+            self._launch(launch, (*own, results, *previous), geometry)
+            previous = [results]
+
+    def scratch(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Buffer:
+        """An array for the device. A plain one is cheaper, unless launches are being recorded."""
+        if self.session.device.is_host and interceptor.get() is None:
+            return describe(np.zeros(shape, dtype), name)
+        return describe(MemoryBlock(dtype, shape), name)
+
+    def _launch(self, launch: _Launch, own: Sequence[Any], geometry: Geometry) -> None:
+        find = self.values.__getitem__
+        operands = [*map(find, launch.captures), *own, *map(find, launch.globals)]
+        for position, pack in launch.packers:
+            operands[position] = pack(operands[position])
+        launch.launcher.launch(self.session, operands, geometry)
+
+    def _read(self, var: ir.Var) -> Any:
+        value = self.values[var]
+        if var.space != "global" and var not in self.runner.plan.cells:
+            return value
+        # A block downloads only if a launch has written it since the last read.
+        stored = value.array if value.block is None else value.block[0]
+        return host.decode(var.type, read_back(value, var.type, stored.tobytes()))
+
+
+def _cell_layout(type_: Type) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    if isinstance(type_, FixedArray):
+        return dtype_of(type_.element), type_.shape
+    return dtype_of(type_), (1,)
+
+
+def _nothing(var: ir.Var) -> Operand:
+    element = var.type.element  # type: ignore[union-attr]
+    if isinstance(element, Pointer):
+        return []
+    shape = (0,) * getattr(var.type, "rank", 1)
+    return describe(np.empty(shape, dtype_of(element)), var.name)

@@ -1,0 +1,143 @@
+"""A program as Python calls it: arguments checked, a device chosen, one launch or a plan run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from clcuda.api.devices.geometry import ONE_THREAD, Dimensions, Geometry, block_shape, geometry
+from clcuda.api.devices.interface import Device, Options
+from clcuda.api.devices.registry import current_device, get_device
+from clcuda.api.devices.streams import Stream, stream_handle
+from clcuda.api.launch.arguments import converter
+from clcuda.api.launch.launching import Launcher, Operand, Session, buffers_in
+from clcuda.lang.analysis.effects import accesses
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import VOID, Scalar, Struct
+from clcuda.lang.lazy import cached_property
+from clcuda.lang.passes import parallelize
+from clcuda.lang.passes.schedule.usage import find_grid_use, is_parallel
+
+if TYPE_CHECKING:
+    from clcuda.api.launch.plans import PlanRunner
+
+
+class Routine:
+    """`launcher` is None where the program has parallel loops or a result, and so needs a plan."""
+
+    def __init__(self, program: ir.Program, options: Options) -> None:
+        self.original = program
+        self.is_parallelized = parallelize.is_requested(program)
+        self.program = program = parallelize.parallelized(program)
+        entry = program.entry
+        self.options = options
+        self.name = entry.name
+        self.is_parallel = is_parallel(program)
+        self.is_pinned = entry.declarations.get("device") == ("cpu",)
+        declared = entry.declarations.get("block-dim")
+        self.declared_block = block_shape(declared) if declared else None
+        self.most_threads = entry.declarations.get("launch-bounds", (None,))[0]
+        if entry.result != VOID and not isinstance(entry.result, Scalar | Struct):
+            raise TypeError(f"{entry.name} returns a {entry.result}, which Python cannot receive")
+        needs_plan = self.is_parallel or entry.result != VOID
+        self.launcher = None if needs_plan else Launcher(program, options)
+        self.written = (self.launcher.accesses if self.launcher else accesses(program)).written
+        self._converters = [
+            converter(var.type, f"argument {var.name} of {entry.name}", var in self.written)
+            for var in entry.params
+        ]
+
+    def check_count(self, args: Sequence[Any]) -> None:
+        if len(args) != len(self._converters):
+            params = " ".join(f"({var.name} {var.type})" for var in self.program.entry.params)
+            raise TypeError(
+                f"{self.name} takes {len(self._converters)} arguments, ({params}), "
+                f"but was given {len(args)}"
+            )
+
+    def operands(self, args: Sequence[Any]) -> list[Operand]:
+        """The arguments, checked."""
+        self.check_count(args)
+        return [convert(arg) for convert, arg in zip(self._converters, args, strict=False)]
+
+    def geometry(
+        self, grid_dim: Dimensions | None, block_dim: Dimensions | None, shared_bytes: int
+    ) -> Geometry | None:
+        """The launch's shape, checked. A plan heeds only the block, and None leaves it free."""
+        declared = self.declared_block
+        if declared and block_dim is not None and block_shape(block_dim) != declared:
+            raise ValueError(f"{self.name} declares block-dim {declared}, not {block_dim}")
+        if self.is_parallel:
+            if grid_dim is not None or shared_bytes != 0:
+                raise TypeError(
+                    f"{self.name} has parallel loops, which choose their own grid; "
+                    "leave out grid_dim and shared_bytes"
+                )
+            block_dim = declared or block_dim
+            return None if block_dim is None else self._bounded(geometry(1, block_dim, 0))
+        if self.launcher is None and (grid_dim, block_dim, shared_bytes) != (None, None, 0):
+            raise TypeError(
+                f"{self.name} returns a value, so it runs on one thread; "
+                "leave out grid_dim, block_dim and shared_bytes"
+            )
+        if grid_dim is None and block_dim is None:
+            if self._grid_use:
+                remedy = (
+                    "needs grid_dim and block_dim" if self.launcher else "cannot return a value"
+                )
+                raise TypeError(f"{self.name} uses {self._grid_use}, so its launch {remedy}")
+            return geometry(1, declared or 1, shared_bytes) if self.launcher else ONE_THREAD
+        block_dim = declared or block_dim
+        if grid_dim is None or block_dim is None:
+            missing = "grid_dim" if grid_dim is None else "block_dim"
+            raise TypeError(f"the launch of {self.name} lacks {missing}")
+        return self._bounded(geometry(grid_dim, block_dim, shared_bytes))
+
+    def device(self) -> Device:
+        device = current_device()
+        return get_device("cpu") if self.is_pinned and not device.is_host else device
+
+    def run(self, operands: list[Operand], shape: Geometry | None, stream: Stream | None) -> Any:
+        """Run on checked operands: the arguments, then the globals."""
+        if self.is_parallelized and self.is_parallel and self._overlap(operands):
+            plain = self._sequential
+            return plain.run(operands, shape if plain.is_parallel else ONE_THREAD, stream)
+        device = self.device()
+        with Session(device, stream_handle(stream, device)) as session:
+            if self.launcher is None:
+                return self.runner.run(session, operands, shape.block if shape else None)
+            assert shape is not None
+            self.launcher.launch(session, operands, shape)
+        return None
+
+    @cached_property
+    def runner(self) -> PlanRunner:
+        from clcuda.api.launch.plans import PlanRunner
+
+        return PlanRunner(self.program, self.options, self.written)
+
+    @cached_property
+    def _sequential(self) -> Routine:
+        return Routine(parallelize.sequential(self.original), self.options)
+
+    def _overlap(self, operands: list[Operand]) -> bool:
+        from clcuda.api.launch.overlap import overlap_at_all
+
+        pairs = zip(operands, self.program.entry.params, strict=False)
+        return overlap_at_all(
+            [(buffer, var in self.written) for given, var in pairs for buffer in buffers_in(given)]
+        )
+
+    @cached_property
+    def _grid_use(self) -> str | None:
+        found = find_grid_use(self.program)
+        return found[0] if found else None
+
+    def _bounded(self, shape: Geometry) -> Geometry:
+        if self.most_threads and prod(shape.block) > self.most_threads:
+            raise ValueError(
+                f"block_dim {shape.block} has {prod(shape.block)} threads, "
+                f"but {self.name} declares launch-bounds {self.most_threads}"
+            )
+        return shape

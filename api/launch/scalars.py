@@ -1,0 +1,120 @@
+"""Python values as the bytes of a scalar or struct. Nothing is truncated or wrapped silently."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.lang.ir.types import Scalar, Struct
+
+Packer = Callable[[Any], bytes]
+
+_CODES = {"bool": "?", "signed": "bh i   q", "unsigned": "BH I   Q", "float": " e f   d"}
+
+
+class Sourced(bytes):
+    """The bytes of a value, with the traced number that the float at each offset came from."""
+
+    sources: dict[int, Any]
+
+    def __new__(cls, data: bytes, sources: dict[int, Any]) -> Self:
+        made = super().__new__(cls, data)
+        made.sources = sources
+        return made
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, slice):
+            return super().__getitem__(key)
+        kept = range(len(self))[key]
+        sources = {at - kept.start: number for at, number in self.sources.items() if at in kept}
+        return Sourced(super().__getitem__(key), sources)
+
+    def traced(self, type_: Scalar | Struct) -> Any:
+        """The value as Python gets it under a tape: a struct is a dict."""
+        if isinstance(type_, Struct):
+            members = zip(type_.fields, type_.offsets, strict=True)
+            return {name: self[at : at + t.size].traced(t) for (name, t), at in members}
+        return self.sources[0] if self.sources else np.frombuffer(self, dtype_of(type_)).item()
+
+
+def format_code(type_: Scalar) -> str:
+    """The type's letter in the `struct` module."""
+    return _CODES[type_.kind][type_.size - 1]
+
+
+def raw_packer(type_: Scalar) -> Packer:
+    """A packer for values that are known to fit."""
+    return struct.Struct("=" + format_code(type_)).pack
+
+
+def packer(type_: Scalar | Struct, label: str) -> Packer:
+    """A function that checks and packs a value; its errors start with `label`."""
+    if isinstance(type_, Struct):
+        return _struct_packer(type_, label)
+    pack = raw_packer(type_)
+    usual: type
+    accepted: tuple[type, ...]
+    if type_.kind == "bool":
+        usual, accepted, wanted = bool, (bool, np.bool_), "True or False"
+    elif type_.is_integer:
+        usual, accepted, wanted = int, (int, np.integer), "an integer"
+    else:
+        usual, accepted, wanted = float, (float, int, np.floating, np.integer), "a number"
+
+    def pack_scalar(value: Any) -> bytes:
+        if type(value) is not usual:
+            if usual is float and hasattr(value, "_packed"):  # a tape's number
+                return value._packed(pack_scalar)  # type: ignore[no-any-return]
+            if isinstance(value, np.ndarray) and value.ndim == 0:
+                value = value[()]
+            if not isinstance(value, accepted) or (type(value) is bool and usual is not bool):
+                raise TypeError(f"{label} takes {wanted} ({type_}), not {_shown(value)}")
+        try:
+            return pack(value)
+        except (struct.error, OverflowError):
+            span = " ({} to {})".format(*type_.limits) if type_.is_integer else ""
+            raise ValueError(f"{label} is {value}, out of range for {type_}{span}") from None
+
+    return pack_scalar
+
+
+def _struct_packer(type_: Struct, label: str) -> Packer:
+    dtype = dtype_of(type_)
+    names = dtype.names or ()
+    members = [packer(member, f"{label}, field {name},") for name, member in type_.fields]
+
+    def pack_struct(value: Any) -> bytes:
+        if (isinstance(value, np.void | np.ndarray) and value.dtype.names == names) or (
+            isinstance(value, Mapping) and set(value) == set(names)
+        ):
+            value = [value[name] for name in names]
+        is_row = isinstance(value, np.ndarray) and value.ndim == 1
+        if not (is_row or isinstance(value, tuple | list)) or len(value) != len(names):
+            raise TypeError(
+                f"{label} takes a {type_}: a tuple, dict or NumPy record of "
+                f"({', '.join(names)}), not {_shown(value)}"
+            )
+        data, sources = b"", dict[int, Any]()
+        for offset, pack, item in zip(type_.offsets, members, value, strict=True):
+            data = data.ljust(offset, b"\0") + (part := pack(item))
+            if isinstance(part, Sourced):
+                sources |= {offset + at: number for at, number in part.sources.items()}
+        data = data.ljust(type_.size, b"\0")
+        return Sourced(data, sources) if sources else data
+
+    return pack_struct
+
+
+def python_value(element: np.generic) -> Any:
+    """A scalar as a Python number; a struct as a NumPy record that shares no memory."""
+    return element.copy() if isinstance(element, np.void) else element.item()
+
+
+def _shown(value: object) -> str:
+    import reprlib
+
+    return f"the {type(value).__name__} {reprlib.repr(value)}"

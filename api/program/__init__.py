@@ -1,0 +1,1 @@
+"""Kernels and modules: definitions, and what is compiled from them."""

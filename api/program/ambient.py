@@ -1,0 +1,112 @@
+"""`defkernel` and its kin: definitions in a module that belongs to the calling Python module."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+import numpy as np
+
+from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.program.definitions import PythonMacro, inline_text
+from clcuda.api.program.kernel import Kernel
+from clcuda.api.program.modules import Module
+from clcuda.api.program.variables import Globals
+
+_KEY = "__clcuda_module__"
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def module_of(python_globals: dict[str, Any]) -> Module:
+    """The module kept in a Python module's globals, so that both have one lifetime."""
+    found: Module = python_globals.get(_KEY) or python_globals.setdefault(_KEY, Module())
+    return found
+
+
+class _Options(TypedDict, total=False):
+    fast_math: bool
+    cuda_options: Sequence[str]
+    # The rest are declarations, which text makes for itself.
+    device: str | None
+    block_dim: Dimensions | None
+    parallelize: bool
+    launch_bounds: int | tuple[int, int] | None
+    restrict: Sequence[str]
+    allow_races: Sequence[str]
+    derivative: Kernel | None
+
+
+@overload
+def defkernel(definition: str | Callable[..., Any], /, **options: Unpack[_Options]) -> Kernel: ...
+@overload
+def defkernel(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], Kernel]: ...
+def defkernel(definition: object = None, /, **options: Any) -> Any:
+    """Make a kernel of an annotated function; or define what a text holds, and give its last."""
+    if definition is None:
+        return lambda function: _kernel(function, sys._getframe(1), options)
+    return _kernel(definition, sys._getframe(1), options)
+
+
+def _kernel(definition: Any, caller: FrameType, options: dict[str, Any]) -> Kernel:
+    if callable(definition):
+        from clcuda.api.program.decorators import kernel_from
+
+        return kernel_from(definition, caller, **options)
+    if others := options.keys() - {"fast_math", "cuda_options"}:
+        raise TypeError(f"defkernel has no option {min(others)} for text; use (declare ...)")
+    module, name = _define(definition, "kernel", caller)
+    return module[name].with_options(**options)
+
+
+@overload
+def defkernelmacro(definition: str) -> None: ...
+@overload
+def defkernelmacro(definition: F) -> F: ...
+def defkernelmacro(definition: str | F) -> F | None:
+    """Define a macro from text, or from a Python function that takes forms and gives one."""
+    if callable(definition):
+        name = definition.__name__.lower().replace("_", "-")
+        module_of(sys._getframe(1).f_globals)._add(PythonMacro(name, definition))
+        return definition
+    _define(definition, "macro", sys._getframe(1))
+    return None
+
+
+def defkernel_symbol_macro(text: str) -> None:
+    """Define a symbol macro."""
+    _define(text, "symbol-macro", sys._getframe(1))
+
+
+def defglobal(text: str) -> Globals:
+    """Define a global, and return the mapping through which Python reads and writes globals."""
+    return _define(text, "global", sys._getframe(1))[0].globals
+
+
+def defstruct(definition: str | type) -> np.dtype[Any]:
+    """Define a struct from text or from an annotated class, and return its NumPy dtype."""
+    if isinstance(definition, type):
+        from clcuda.api.program.decorators import struct_from
+
+        return struct_from(definition, sys._getframe(1))
+    module, name = _define(definition, "struct", sys._getframe(1))
+    return module.dtype(name)
+
+
+def expand_macro_1(text: str) -> str:
+    """The form in `text` after one step of macro expansion."""
+    return module_of(sys._getframe(1).f_globals).expand_macro_1(text)
+
+
+def expand_macro(text: str) -> str:
+    """The form in `text`, with every macro in it expanded."""
+    return module_of(sys._getframe(1).f_globals).expand_macro(text)
+
+
+def _define(text: str, kind: str, caller: FrameType) -> tuple[Module, str]:
+    module = module_of(caller.f_globals)
+    names = [made.name for made in module._add(inline_text(text, caller)) if made.kind == kind]
+    if not names:
+        raise ValueError(f"the text defines no {kind}")
+    return module, names[-1]

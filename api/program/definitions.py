@@ -1,0 +1,84 @@
+"""What a module is made from. Replaying these in order rebuilds it, which is how it pickles."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from collections.abc import Callable, Hashable
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from clcuda.lang.frontend.namespace import Namespace
+from clcuda.lang.frontend.syntax.files import read_source
+from clcuda.lang.source import Source
+
+if TYPE_CHECKING:
+    from clcuda.api.program.modules import Module
+
+
+class Defined(NamedTuple):
+    kind: str
+    name: str
+
+
+class Addition(Hashable, Protocol):
+    """One change to a namespace. It pickles, and two that are equal do the same."""
+
+    def apply(self, namespace: Namespace) -> list[Defined]: ...
+
+
+class Text(NamedTuple):
+    name: str
+    text: str
+    first_line: int = 1
+    skip_host_forms: bool = False
+
+    def apply(self, namespace: Namespace) -> list[Defined]:
+        source = Source(self.name, self.text, self.first_line)
+        made = namespace.define(source, skip_host_forms=self.skip_host_forms)
+        return [Defined(definition.kind, definition.name) for definition in made]
+
+
+class PythonMacro(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+
+    def apply(self, namespace: Namespace) -> list[Defined]:
+        namespace.define_macro(self.name, self.function)
+        return [Defined("macro", self.name)]
+
+
+class Link(NamedTuple):
+    """Another module's definition, under a name of this one."""
+
+    name: str
+    module: Module
+    original: str
+
+    def apply(self, namespace: Namespace) -> list[Defined]:
+        namespace.link(self.name, self.module._private_code().namespace, self.original)
+        return [Defined("link", self.name)]
+
+
+def inline_text(text: str, caller: FrameType) -> Text:
+    """`text`, placed where it stands in the caller's file if it stands there letter for letter."""
+    if not isinstance(text, str):
+        hint = "; to read a file, use load" if isinstance(text, os.PathLike) else ""
+        raise TypeError(f"kernel source is a str, not a {type(text).__name__}{hint}")
+    filename, called_at = caller.f_code.co_filename, caller.f_lineno
+    linecache.checkcache(filename)
+    whole = "".join(linecache.getlines(filename, caller.f_globals))
+    places = []
+    start = whole.find(text) if text.strip() else -1
+    while start >= 0:
+        places.append((whole.count("\n", 0, start) + 1, start - whole.rfind("\n", 0, start) - 1))
+        start = whole.find(text, start + len(text))
+    if not places:
+        return Text(f"<text at {os.path.basename(filename)}:{called_at}>", text)
+    line, column = min(places, key=lambda place: abs(place[0] - called_at))
+    return Text(filename, text if text.startswith("\n") else " " * column + text, line)
+
+
+def file_text(path: str | os.PathLike[str], skip_host_forms: bool) -> Text:
+    source = read_source(path)
+    return Text(source.name, source.text, 1, skip_host_forms)

@@ -1,0 +1,162 @@
+"""Modules: one namespace of definitions, its kernels and its globals."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from clcuda.api.devices.interface import Options
+from clcuda.api.locks import ProcessLock
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.program.definitions import Addition, Defined, Link, file_text, inline_text
+from clcuda.api.program.kernel import Kernel, compile_options
+from clcuda.api.program.manager import Code
+from clcuda.api.program.variables import Globals, spelled
+from clcuda.lang.frontend.syntax.printer import show
+from clcuda.lang.frontend.syntax.reader import read
+from clcuda.lang.ir.types import Scalar, Struct
+from clcuda.lang.source import Source
+
+_PICKLE_FORMAT = 1
+_UNPICKLING = ProcessLock()
+
+
+class Module:
+    """Definitions that see one another. `m.vec_add` and `m["vec-add"]` are the same kernel."""
+
+    def __init__(self, *, fast_math: bool = False, cuda_options: Sequence[str] = ()) -> None:
+        self._code = Code()
+        self._lock = ProcessLock()
+        self._options = compile_options(Options(), fast_math, cuda_options)
+        self._kernels: dict[str, Kernel] = {}
+        self.globals = Globals(self)
+
+    def define(self, text: str) -> None:
+        """Add definitions, or replace them. Kernels in use follow at their next launch."""
+        self._add(inline_text(text, sys._getframe(1)))
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        """The names of the kernels."""
+        return tuple(self._code.namespace.kernels())
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """The NumPy dtype of a struct of this module, or of a built-in type such as "float4"."""
+        namespace = self._code.namespace
+        type_ = namespace.parse_type(spelled(name, namespace.structs()) or name)
+        if not isinstance(type_, Scalar | Struct):
+            raise TypeError(f"{type_} has no dtype; only scalars, vectors and structs do")
+        return dtype_of(type_)
+
+    def expand_macro_1(self, text: str) -> str:
+        """The form in `text` after one step of macro expansion."""
+        return _expansion(self._code.namespace.expand_1, text)
+
+    def expand_macro(self, text: str) -> str:
+        """The form in `text`, with every macro in it expanded."""
+        return _expansion(self._code.namespace.expand, text)
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self._kernels:
+            known = spelled(name, self.kernels)
+            if known is None:
+                names = ", ".join(self.kernels) or "none"
+                raise KeyError(f"no kernel is named {name}; there are: {names}")
+            kernel = self._kernels.setdefault(known, Kernel(self, known, self._options))
+            self._kernels[name] = kernel
+        return self._kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except KeyError as error:
+            raise AttributeError(*error.args) from None
+
+    def __contains__(self, name: str) -> bool:
+        return spelled(name, self.kernels) is not None
+
+    def __dir__(self) -> Iterable[str]:
+        return [*super().__dir__(), *(name.replace("-", "_") for name in self.kernels)]
+
+    def __repr__(self) -> str:
+        return f"<Module of {', '.join(self.kernels) or 'no kernels'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The content is state, not an argument, so that modules may link to one another.
+        options = self._options
+        state = (self._code.additions, options.fast_math, options.cuda_options)
+        return _unpickle, (_PICKLE_FORMAT,), (*state, self.globals._snapshot())
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        additions, fast_math, cuda_options, values = state
+        self._options = compile_options(Options(), fast_math, cuda_options)
+        if any(isinstance(addition, Link) for addition in additions):
+            for addition in additions:
+                self._add(addition)
+        else:
+            with _UNPICKLING:
+                self._code = _shared_code(additions)
+        self.globals._restore(values)
+
+    def _add(self, addition: Addition) -> list[Defined]:
+        """Every change to a module passes through here."""
+        return self._private_code().add(addition)
+
+    def _private_code(self) -> Code:
+        """The code, copied first if other modules that came from a pickle share it."""
+        with self._lock:
+            if self._code.is_shared:
+                values = self.globals._by_name()
+                self._code = Code(self._code.additions)
+                self.globals._adopt(values)
+            return self._code
+
+
+def module(text: str = "", *, fast_math: bool = False, cuda_options: Sequence[str] = ()) -> Module:
+    """A new module of the definitions in `text`. Each kernel is compiled when first launched."""
+    made = Module(fast_math=fast_math, cuda_options=cuda_options)
+    made._add(inline_text(text, sys._getframe(1)))
+    return made
+
+
+def load(
+    path: str | os.PathLike[str],
+    skip_host_forms: bool = False,
+    *,
+    fast_math: bool = False,
+    cuda_options: Sequence[str] = (),
+) -> Module:
+    """A new module from a file. `skip_host_forms` ignores Common Lisp's `defun` and the like."""
+    made = Module(fast_math=fast_math, cuda_options=cuda_options)
+    made._add(file_text(path, skip_host_forms))
+    return made
+
+
+def _expansion(expand: Callable[[Any], Any], text: str) -> str:
+    forms = read(Source("<form>", text))
+    if len(forms) != 1:
+        raise ValueError(f"expected one form to expand, but the text holds {len(forms)}")
+    return show(expand(forms[0]))
+
+
+def _unpickle(version: int) -> Module:
+    if version != _PICKLE_FORMAT:
+        raise ValueError(
+            f"this module was pickled in format {version}, but this clcuda reads format "
+            f"{_PICKLE_FORMAT}; install the same version on both sides"
+        )
+    return Module()
+
+
+@lru_cache(maxsize=64)
+def _shared_code(additions: tuple[Addition, ...]) -> Code:
+    code = Code(additions)
+    code.is_shared = True
+    return code

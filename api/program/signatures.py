@@ -1,0 +1,66 @@
+"""The types that annotate a kernel written in Python."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from clcuda.api.memory.dtypes import dtype_of, struct_of
+from clcuda.lang.frontend.python.meanings import TypeName
+from clcuda.lang.ir.types import NAMED, Scalar, Struct
+
+real = TypeName("real")
+int2, int3, int4, float2, float3, float4, double2, double3, double4 = (
+    dtype_of(NAMED[f"{element}{count}"])
+    for element in ("int", "float", "double")
+    for count in (2, 3, 4)
+)
+
+
+class Array:
+    """`Array[type, rank]`: an argument that knows its shape and strides."""
+
+    def __init__(self, element: object, rank: int = 1) -> None:
+        if type(rank) is not int or rank < 1:
+            raise TypeError(f"the rank of an Array is a positive integer, not {rank!r}")
+        self._element = element
+        self._rank = rank
+
+    def __class_getitem__(cls, parts: Any) -> Array:
+        return cls(*parts) if isinstance(parts, tuple) else cls(parts)
+
+
+class Pointer:
+    """`Pointer[type]`: contiguous memory of unknown length."""
+
+    def __init__(self, element: object) -> None:
+        self._element = element
+
+    def __class_getitem__(cls, element: object) -> Pointer:
+        return cls(element)
+
+
+def is_type(value: object) -> bool:
+    if isinstance(value, type):
+        return value in (int, float, bool) or issubclass(value, np.number | np.bool_)
+    return isinstance(value, np.dtype | TypeName | Array | Pointer)
+
+
+def element_type(value: Any) -> Scalar | Struct:
+    """The type of a dtype, or of a NumPy or Python scalar type."""
+    if not is_type(value) or not isinstance(value, type | np.dtype):
+        raise TypeError(
+            f"{getattr(value, '__name__', None) or repr(value)} is not a type of the kernel "
+            "language\nuse one such as cu.float32, cu.Array[cu.float32, 2] or cu.Pointer[cu.int32]"
+        )
+    return _named(struct_of(np.dtype(value)))
+
+
+def _named(type_: Scalar | Struct) -> Scalar | Struct:
+    """A struct made from a bare dtype is named for its layout, so that equal ones are one type."""
+    if isinstance(type_, Scalar) or type_.name != "struct":
+        return type_
+    fields = tuple((name, _named(member)) for name, member in type_.fields)
+    return Struct(f"record-{sha256(repr(fields).encode()).hexdigest()[:8]}", fields)

@@ -1,0 +1,127 @@
+"""A module's globals as Python sees them. Each lives in a memory block, so it follows kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from clcuda.api.launch.scalars import Sourced, packer
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Scalar, Struct
+
+if TYPE_CHECKING:
+    from clcuda.api.program.modules import Module
+
+
+def spelled(name: str, names: Collection[str]) -> str | None:
+    """The one of `names` that Python's `name` means: case is ignored, and `_` may stand for `-`."""
+    if not isinstance(name, str):
+        raise TypeError(f"a name is a str, not a {type(name).__name__}")
+    for candidate in (name, name.lower(), name.lower().replace("_", "-")):
+        if candidate in names:
+            return candidate
+    return None
+
+
+class Globals(Mapping[str, Any]):
+    """Reads and writes globals by name. A redefined global starts again from its initial value."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._blocks: WeakKeyDictionary[ir.Var, MemoryBlock] = WeakKeyDictionary()
+
+    def __getitem__(self, name: str) -> Any:
+        snapshot = self._block(self._find(name)).numpy(copy=True)
+        if not snapshot.dtype.names:
+            return snapshot.item()
+        snapshot.flags.writeable = False  # a write to a field of this copy would be lost
+        return snapshot[0]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        found = self._find(name)
+        _store(self._block(found), found.var, value)
+
+    def __iter__(self) -> Iterator[str]:
+        namespace = self._module._code.namespace
+        return (n for n in namespace.globals() if namespace.global_(n).var.space == "global")
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __repr__(self) -> str:
+        return f"<globals {dict(self)}>"
+
+    def _find(self, name: str) -> ir.Global:
+        namespace = self._module._code.namespace
+        known = spelled(name, namespace.globals())
+        if known is None:
+            names = ", ".join(namespace.globals()) or "none"
+            raise KeyError(f"no global is named {name}; there are: {names}")
+        found = namespace.global_(known)
+        if found.var.space == "shared":
+            raise KeyError(f"{known} is :shared, so it exists only while a block runs")
+        return found
+
+    def _block(self, found: ir.Global) -> MemoryBlock:
+        blocks = self._owner(found.var)._blocks
+        if found.var not in blocks:
+            block = MemoryBlock(dtype_of(found.var.type), 1)
+            _store(block, found.var, _constant(found.initial))
+            blocks.setdefault(found.var, block)
+        return blocks[found.var]
+
+    def _owner(self, var: ir.Var) -> Globals:
+        """The globals of the module, this one or one that it links to, that defined `var`."""
+        modules = [self._module]
+        for module in modules:
+            code = module._code
+            links = code.links
+            if (
+                var.name in code.namespace.globals()
+                and all(link.name != var.name for link in links)
+                and code.namespace.global_(var.name).var is var
+            ):
+                return module.globals
+            modules += {link.module for link in links}.difference(modules)
+        return self
+
+    def _by_name(self) -> dict[str, MemoryBlock]:
+        """The blocks of the globals that have been used, and not redefined since."""
+        namespace = self._module._code.namespace
+        names = namespace.globals()
+        return {
+            var.name: block
+            for var, block in list(self._blocks.items())
+            if var.name in names and namespace.global_(var.name).var is var
+        }
+
+    def _adopt(self, blocks: Mapping[str, MemoryBlock]) -> None:
+        for name, block in blocks.items():
+            self._blocks[self._find(name).var] = block
+
+    def _snapshot(self) -> dict[str, Any]:
+        return {name: block[0].item() for name, block in self._by_name().items()}
+
+    def _restore(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            self[name] = value
+
+
+def _store(block: MemoryBlock, var: ir.Var, value: Any) -> None:
+    assert isinstance(var.type, Scalar | Struct)
+    data = packer(var.type, f"global {var.name}")(value)
+    if isinstance(data, Sourced):
+        raise TypeError(f"a tape cannot follow a number into global {var.name}; set it in a kernel")
+    block[0] = np.frombuffer(data, dtype_of(var.type))[0]
+
+
+def _constant(value: ir.Expr) -> Any:
+    if isinstance(value, ir.Make):
+        return tuple(_constant(field) for field in value.fields)
+    assert isinstance(value, ir.Const)
+    return value.value

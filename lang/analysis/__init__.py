@@ -1,0 +1,1 @@
+"""Questions about IR that several passes and back ends ask."""

@@ -1,0 +1,1 @@
+"""From IR to the text that a device's compiler reads."""

@@ -1,0 +1,199 @@
+"""Gives each warp operation, as a first operand, the mask of the lanes that reach it together.
+
+A GPU schedules the lanes of a warp independently, so the mask must be worked out: lanes vote
+wherever they may part. A lane that leaves a loop or a function has to take part in the votes on its
+way out, so there a jump only raises a flag. CUDA ignores the lanes of a mask that have left the
+kernel or that the block lacks; hence a return from the kernel needs no vote.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
+
+from clcuda.lang.codegen.c.divergence import Divergence
+from clcuda.lang.codegen.c.survey import callees, through_calls
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import BOOL, UINT, VOID
+from clcuda.lang.ir.walk import children, map_children, replace, walk
+
+_ALL_LANES = ir.Const(UINT, 0xFFFFFFFF)
+_TRUE = ir.Const(BOOL, True)
+
+
+def with_masks(program: ir.Program) -> ir.Program:
+    """`program`, whose entry nothing calls, with masks passed to all that needs them."""
+    own = {
+        name: set(filter(_is_warp_operation, walk(function.body)))
+        for name, function in program.functions.items()
+    }
+    if not any(own.values()):
+        return program
+    calls = {name: callees(function) for name, function in program.functions.items()}
+    masked = {name for name, found in through_calls(own, calls).items() if found}
+    lowering = _Lowering(masked, Divergence(program))
+    functions = dict(program.functions)
+    entry = program.entry
+    for name, function in program.functions.items():
+        if function is program.entry:
+            entry = functions[name] = lowering.function(function, is_entry=True)
+        elif name in masked:
+            functions[name] = lowering.function(function, is_entry=False)
+    return ir.Program(entry, functions, program.globals)
+
+
+def _is_warp_operation(node: ir.Node) -> bool:
+    return isinstance(node, ir.Op) and BUILTINS[node.name].effect == "warp"
+
+
+def _ref(var: ir.Var) -> ir.Ref:
+    return ir.Ref(var.type, var)
+
+
+def _not(test: ir.Expr) -> ir.Expr:
+    return ir.Op(BOOL, "not", (test,))
+
+
+def _ballot(mask: ir.Expr, test: ir.Expr) -> ir.Expr:
+    return ir.Op(UINT, "ballot", (mask, test))
+
+
+def _any_of(flags: list[ir.Var]) -> ir.Expr:
+    tests: list[ir.Expr] = [_ref(flag) for flag in flags]
+    return reduce(lambda a, b: ir.Op(BOOL, "logior", (a, b)), tests)
+
+
+class _Context(NamedTuple):
+    mask: ir.Expr
+    flags: Mapping[type, ir.Var]  # the kinds of jump that only raise a flag here
+    in_plain_loop: bool = False  # the nearest loop keeps its jumps, so a flagged return breaks
+
+
+class _Lowering:
+    def __init__(self, masked: set[str], divergence: Divergence) -> None:
+        self._masked = masked
+        self._divergence = divergence
+        self._needs: dict[ir.Node, bool] = {}
+        self._exits: dict[ir.Node, frozenset[type]] = {}
+
+    def function(self, function: ir.Function, is_entry: bool) -> ir.Function:
+        if is_entry:
+            return replace(function, body=self._body(function.body, _Context(_ALL_LANES, {})))
+        lanes = ir.Var("lanes", UINT)
+        params = (*function.params, lanes)
+        if not any(ir.Return in self._jumps(node) for node in function.body[:-1]) and not any(
+            isinstance(node, ir.If | ir.Loop) for node in function.body[-1:]
+        ):
+            body = self._body(function.body, _Context(_ref(lanes), {}))
+            return replace(function, params=params, body=body)
+        returned = ir.Var("returned", BOOL)
+        self._result = ir.Var("result", function.result)
+        body = self._body(function.body, _Context(_ref(lanes), {ir.Return: returned}))
+        if function.result != VOID:
+            body = (ir.Let(self._result, None), *body, ir.Return(_ref(self._result)))
+        return replace(function, params=params, body=(ir.Let(returned, None), *body))
+
+    def _needs_mask(self, node: ir.Node) -> bool:
+        if node not in self._needs:
+            self._needs[node] = (
+                _is_warp_operation(node)
+                or (isinstance(node, ir.Call) and node.function in self._masked)
+                or any(self._needs_mask(child) for child in children(node))
+            )
+        return self._needs[node]
+
+    def _jumps(self, node: ir.Node) -> frozenset[type]:
+        """The kinds of jump that lead out of `node`."""
+        if isinstance(node, ir.Break | ir.Continue | ir.Return):
+            return frozenset({type(node)})
+        if not isinstance(node, ir.If | ir.Loop):
+            return frozenset()
+        if node not in self._exits:
+            found = frozenset[type]().union(*map(self._jumps, children(node)))
+            self._exits[node] = found & {ir.Return} if isinstance(node, ir.Loop) else found
+        return self._exits[node]
+
+    def _body(self, body: ir.Body, context: _Context) -> ir.Body:
+        lowered: list[ir.Stmt] = []
+        for position, node in enumerate(body):
+            lowered += self._statement(node, context)
+            if isinstance(node, ir.Break | ir.Continue | ir.Return):
+                break
+            raised = [flag for kind, flag in context.flags.items() if kind in self._jumps(node)]
+            if raised and context.in_plain_loop:
+                if isinstance(node, ir.Loop):
+                    lowered.append(ir.If(_any_of(raised), (ir.Break(),)))
+            elif raised and (rest := body[position + 1 :]):
+                guarded = ir.If(_not(_any_of(raised)), rest)
+                return (*lowered, *self._branch(guarded, context, varies=True))
+        return tuple(lowered)
+
+    def _statement(self, node: ir.Stmt, context: _Context) -> ir.Body:
+        if isinstance(node, ir.If):
+            return self._branch(node, context, self._divergence.varies(node.test))
+        if isinstance(node, ir.Loop):
+            if self._needs_mask(node) and node in self._divergence.loops:
+                return self._divergent_loop(node, context)
+            inner = _Context(context.mask, self._outer_flags(context), in_plain_loop=True)
+            body, step = self._body(node.body, inner), self._body(node.step, inner)
+            return (replace(node, body=body, step=step),)
+        if type(node) in context.flags:
+            lowered: ir.Body = (ir.Assign(_ref(context.flags[type(node)]), _TRUE, node.span),)
+            if isinstance(node, ir.Return) and node.value:
+                lowered = (ir.Assign(_ref(self._result), node.value, node.span), *lowered)
+            return (*lowered, ir.Break()) if context.in_plain_loop else lowered
+        if self._needs_mask(node):
+            return (map_children(node, lambda value: self._given(value, context.mask)),)
+        return (node,)
+
+    @staticmethod
+    def _given(value: ir.Op | ir.Call, mask: ir.Expr) -> ir.Expr:
+        args = (mask, *value.args) if isinstance(value, ir.Op) else (*value.args, mask)
+        return replace(value, args=args)
+
+    @staticmethod
+    def _outer_flags(context: _Context) -> dict[type, ir.Var]:
+        return {kind: flag for kind, flag in context.flags.items() if kind is ir.Return}
+
+    def _branch(self, node: ir.If, context: _Context, varies: bool) -> ir.Body:
+        votes: list[ir.Stmt] = []
+        test, taking, others = node.test, context, context
+        if varies and self._needs_mask(node):
+            taken, lanes = ir.Var("taken", BOOL), ir.Var("lanes", UINT)
+            test = _ref(taken)
+            votes += [
+                ir.Let(taken, node.test, node.span),
+                ir.Let(lanes, _ballot(context.mask, test), node.span),
+            ]
+            taking = context._replace(mask=_ref(lanes))
+            rest = ir.Op(UINT, "logand", (context.mask, ir.Op(UINT, "lognot", (_ref(lanes),))))
+            others = context._replace(mask=rest)
+        then, otherwise = self._body(node.then, taking), self._body(node.otherwise, others)
+        return (*votes, replace(node, test=test, then=then, otherwise=otherwise))
+
+    def _divergent_loop(self, node: ir.Loop, context: _Context) -> ir.Body:
+        lanes = ir.Var("looping", UINT)
+
+        def stay_while(test: ir.Expr) -> ir.Body:
+            stays = ir.Var("stays", BOOL)
+            return (
+                ir.Let(stays, test, node.span),
+                ir.Assign(_ref(lanes), _ballot(_ref(lanes), _ref(stays)), node.span),
+                ir.If(_not(_ref(stays)), (ir.Break(),), (), node.span),
+            )
+
+        jumps = frozenset[type]().union(*map(self._jumps, node.body))
+        named = ((ir.Break, "broke"), (ir.Continue, "continued"))
+        own: dict[type, ir.Var] = {kind: ir.Var(n, BOOL) for kind, n in named if kind in jumps}
+        inner = _Context(_ref(lanes), self._outer_flags(context) | own)
+        body: list[ir.Stmt] = [ir.Let(flag, None) for flag in own.values()]
+        if not (isinstance(node.test, ir.Const) and node.test.value):
+            body += stay_while(node.test)
+        body += self._body(node.body, inner)
+        leaving = [flag for kind, flag in inner.flags.items() if kind in jumps - {ir.Continue}]
+        if leaving:
+            body += stay_while(_not(_any_of(leaving)))
+        loop = replace(node, test=_TRUE, body=tuple(body), step=self._body(node.step, inner))
+        return (ir.Let(lanes, context.mask, node.span), loop)

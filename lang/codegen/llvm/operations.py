@@ -1,0 +1,186 @@
+"""The native rules of the built-in table, on scalars or vectors alike.
+
+No rule gives poison or traps, whatever an inactive lane or a faulty kernel holds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant
+from clcuda.lang.codegen.llvm.target import Target
+from clcuda.lang.ir.types import Scalar
+
+_FALSE = constant("i1", 0)
+_PREDICATES = {"=": "eq", "/=": "ne", "<": "lt", ">": "gt", "<=": "le", ">=": "ge"}
+_ROUNDINGS = {"ffloor": "floor", "fceiling": "ceil", "ftruncate": "trunc", "fround": "rint"}
+
+
+class Use(NamedTuple):
+    """One application of a built-in. `kind` is the type of its first operand."""
+
+    b: Builder
+    target: Target
+    name: str
+    kind: Scalar
+    fast_math: bool = False
+
+    @property
+    def sign(self) -> str:
+        return "s" if self.kind.kind == "signed" else "u"
+
+    @property
+    def division(self) -> str:
+        """Fast-math loosens division alone: the maths library relies on exact sums and products."""
+        return "fdiv arcp afn" if self.fast_math else "fdiv"
+
+
+def _arithmetic(opcode: str) -> Callable[..., Reg]:
+    return lambda u, x, y: u.b.op("f" + opcode if x.is_float else opcode, x, y)
+
+
+def negate(u: Use, x: Reg) -> Reg:
+    return u.b.value(x.element, x.lanes, f"fneg {x}") if x.is_float else u.b.op("sub", x.like(0), x)
+
+
+def _known(x: Reg) -> int | None:
+    text = x.name.removeprefix(f"splat ({x.element} ").removesuffix(")")
+    return int(text) if text.lstrip("-").isdigit() else None
+
+
+def _divide(u: Use, x: Reg, y: Reg) -> Reg:
+    b = u.b
+    if x.is_float:
+        return b.op(u.division, x, y)
+    if _known(y) not in (None, 0, -1):
+        return b.op(u.sign + "div", x, y)
+    if x.lanes and x.bits == 32:
+        return _divide_as_doubles(u, x, y)
+    if x.lanes:
+        # No processor divides vectors of longs, but most longs are small.
+        result = b.slot(x)
+        for small in b.either(b.all(b.compare("ult", b.op("or", x, y), 1 << 31))):
+            if small:
+                narrow = _divide_as_doubles(u, b.resize(x, "i32"), b.resize(y, "i32"))
+            b.store(b.resize(narrow, "i64") if small else _divide_safely(u, x, y), result)
+        return b.load(x, result)
+    return _divide_safely(u, x, y)
+
+
+def _divide_safely(u: Use, x: Reg, y: Reg) -> Reg:
+    b = u.b
+    if u.sign == "u":
+        return b.op("udiv", x, b.intrinsic("umax", y, 1))
+    traps = b.compare("ult", b.op("add", y, 1), 2)  # 0, and -1 under the least integer
+    return b.select(traps, negate(u, x), b.op("sdiv", x, b.select(traps, y.like(1), y)))
+
+
+def _divide_as_doubles(u: Use, x: Reg, y: Reg) -> Reg:
+    """Exact: a quotient of 32-bit integers never rounds up to a whole double."""
+    b = u.b
+    wide = [b.convert(u.sign + "itofp", operand, "double") for operand in (x, y)]
+    quotient = b.convert(f"fpto{u.sign}i", b.op("fdiv", *wide), "i32")
+    return b.value("i32", x.lanes, f"freeze {quotient}")
+
+
+def _remainder(u: Use, x: Reg, y: Reg, quotient: Reg | None = None) -> Reg:
+    return u.b.op("sub", x, u.b.op("mul", quotient or _divide(u, x, y), y))
+
+
+def _floor_divide(u: Use, x: Reg, y: Reg) -> Reg:
+    b, quotient = u.b, _divide(u, x, y)
+    if u.sign == "u":
+        return quotient
+    rest = _remainder(u, x, y, quotient)
+    inexact = b.op("and", b.compare("ne", rest, 0), b.compare("slt", b.op("xor", rest, y), 0))
+    return b.op("sub", quotient, b.resize(inexact, x.element))
+
+
+def _absolute(u: Use, x: Reg) -> Reg:
+    if x.is_float:
+        return u.b.intrinsic("fabs", x)
+    return u.b.intrinsic("abs", x, _FALSE) if u.sign == "s" else x
+
+
+def _extreme(u: Use, x: Reg, y: Reg) -> Reg:
+    return u.b.intrinsic(u.name + "imumnum" if x.is_float else u.sign + u.name, x, y)
+
+
+def _compare(u: Use, x: Reg, y: Reg) -> Reg:
+    predicate = _PREDICATES[u.name]
+    if x.is_float:
+        return u.b.compare("une" if predicate == "ne" else "o" + predicate, x, y)
+    return u.b.compare(predicate if predicate in ("eq", "ne") else u.sign + predicate, x, y)
+
+
+def _shift(u: Use, x: Reg, count: Reg) -> Reg:
+    opcode = "shl" if u.name == "shl" else "ashr" if u.sign == "s" else "lshr"
+    return u.b.op(opcode, x, u.b.op("and", u.b.resize(count, x.element), x.bits - 1))
+
+
+def _first_set(u: Use, x: Reg) -> Reg:
+    position = u.b.op("add", u.b.intrinsic("cttz", x, _FALSE), 1)
+    return u.b.resize(u.b.select(u.b.compare("ne", x, 0), position, 0), "i32")
+
+
+def _high_product(u: Use, x: Reg, y: Reg) -> Reg:
+    wide = [u.b.resize(operand, f"i{2 * x.bits}", u.sign == "s") for operand in (x, y)]
+    return u.b.resize(u.b.op("lshr", u.b.op("mul", *wide), x.bits), x.element)
+
+
+def _classify(u: Use, x: Reg) -> Reg:
+    predicate = {"isnan": "uno", "isinf": "oeq", "isfinite": "olt"}[u.name]
+    return u.b.compare(predicate, u.b.intrinsic("fabs", x), math.inf)
+
+
+def _reciprocal_root(u: Use, x: Reg) -> Reg:
+    b = u.b
+    if x.element != "float" or x.lanes < 16 or not u.target.has("avx512f"):
+        return b.op(u.division, x.like(1), b.intrinsic("sqrt", x))
+    pieces = [b.shuffle(x, range(start, start + 16)) for start in range(0, x.lanes, 16)]
+    every = constant("i16", -1)
+    guess = b.concatenate(
+        [b.call("llvm.x86.avx512.rsqrt14.ps.512", p, p, p, every) for p in pieces]
+    )
+    # One Newton step. At zero and infinity the guess is exact, and the step gives NaN.
+    error = b.intrinsic("fma", negate(u, b.op("fmul", x, guess)), guess, 1)
+    better = b.intrinsic("fma", b.op("fmul", guess, 0.5), error, guess)
+    return b.select(b.compare("ord", error, 0), better, guess)
+
+
+def _same_bits(u: Use, x: Reg) -> Reg:
+    other = {"float": "i32", "double": "i64", "i32": "float", "i64": "double"}
+    return u.b.convert("bitcast", x, other[x.element])
+
+
+RULES: dict[str, Callable[..., Reg]] = {
+    "add": _arithmetic("add"),
+    "subtract": _arithmetic("sub"),
+    "multiply": _arithmetic("mul"),
+    "divide": _divide,
+    "negate": negate,
+    "floor_divide": _floor_divide,
+    "mod": lambda u, x, y: _remainder(u, x, y, _floor_divide(u, x, y)),
+    "rem": _remainder,
+    "abs": _absolute,
+    "min": _extreme,
+    "max": _extreme,
+    "fma": lambda u, x, y, z: u.b.intrinsic("fma", x, y, z),
+    "compare": _compare,
+    "invert": lambda u, x: u.b.invert(x),
+    "bitwise": lambda u, x, y: u.b.op({"logand": "and", "logior": "or"}.get(u.name, "xor"), x, y),
+    "shift": _shift,
+    "popc": lambda u, x: u.b.resize(u.b.intrinsic("ctpop", x), "i32"),
+    "clz": lambda u, x: u.b.resize(u.b.intrinsic("ctlz", x, _FALSE), "i32"),
+    "ffs": _first_set,
+    "brev": lambda u, x: u.b.intrinsic("bitreverse", x),
+    "mul_hi": _high_product,
+    "bitcast": _same_bits,
+    "round": lambda u, x: u.b.intrinsic(_ROUNDINGS[u.name], x),
+    "sqrt": lambda u, x: u.b.intrinsic("sqrt", x),
+    "rsqrt": _reciprocal_root,
+    "copysign": lambda u, x, y: u.b.intrinsic("copysign", x, y),
+    "classify": _classify,
+}

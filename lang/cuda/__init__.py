@@ -1,5 +1,0 @@
-"""The CUDA C back end: one kernel, with all that it reaches, as one translation unit."""
-
-from clcuda.lang.cuda.program import CudaSource, emit
-
-__all__ = ["CudaSource", "emit"]

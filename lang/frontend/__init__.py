@@ -1,0 +1,1 @@
+"""From Lisp text or a Python function to IR."""

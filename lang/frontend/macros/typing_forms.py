@@ -1,0 +1,128 @@
+"""Lisp's type predicates and type specifiers, for macros that examine their operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.macros.machine import (
+    FUNCTIONS,
+    SPECIAL_FORMS,
+    Environment,
+    Machine,
+    Procedure,
+    elements,
+    eql,
+    register,
+)
+from clcuda.lang.frontend.macros.numeric import number
+from clcuda.lang.frontend.syntax.forms import (
+    Form,
+    List,
+    Number,
+    Ratio,
+    String,
+    Symbol,
+    head_of,
+    is_nil,
+    is_symbol,
+)
+from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.syntax.shapes import arguments, parts
+
+_TYPES: dict[str, Callable[[Form], bool]] = {
+    "t": lambda x: True,
+    "otherwise": lambda x: True,
+    "nil": lambda x: False,
+    "null": is_nil,
+    "boolean": lambda x: is_nil(x) or is_symbol(x, "t"),
+    "symbol": lambda x: isinstance(x, Symbol) or is_nil(x),
+    "cl-cuda-symbol": lambda x: isinstance(x, Symbol) or is_nil(x),
+    "keyword": lambda x: isinstance(x, Symbol) and x.is_keyword,
+    "list": lambda x: isinstance(x, List) or is_nil(x),
+    "cons": lambda x: isinstance(x, List) and not is_nil(x),
+    "atom": lambda x: not isinstance(x, List) or is_nil(x),
+    "string": lambda x: isinstance(x, String),
+    "function": lambda x: isinstance(x, Procedure),
+    "number": lambda x: isinstance(x, Number | Ratio),
+    "real": lambda x: isinstance(x, Number | Ratio),
+    "rational": lambda x: isinstance(x, Ratio) or _TYPES["integer"](x),
+    "ratio": lambda x: isinstance(x, Ratio),
+    "integer": lambda x: isinstance(x, Number) and isinstance(x.value, int),
+    "fixnum": lambda x: _TYPES["integer"](x),
+    "positive-integer": lambda x: _TYPES["integer"](x) and number(x) > 0,
+    "non-negative-integer": lambda x: _TYPES["integer"](x) and number(x) >= 0,
+    "unsigned-byte": lambda x: _TYPES["integer"](x) and number(x) >= 0,
+    "float": lambda x: isinstance(x, Number) and isinstance(x.value, float),
+    "double-float": lambda x: isinstance(x, Number) and x.double,
+    "single-float": lambda x: _TYPES["float"](x) and not _TYPES["double-float"](x),
+}
+_PREDICATES = (
+    "symbol", "keyword", "list", "cons", "string", "function", "number", "real", "rational",
+    "integer", "float",
+)  # fmt: skip
+
+
+def _predicate(name: str) -> Callable[..., bool]:
+    return lambda m, x: _TYPES[name](x)
+
+
+FUNCTIONS.update({f"{name}p": _predicate(name) for name in _PREDICATES}, atom=_predicate("atom"))
+
+
+@register(FUNCTIONS, "constantp")
+def _constantp(m: Machine, form: Form) -> bool:
+    if isinstance(form, Symbol):
+        return form.is_keyword or is_symbol(form, "t", "nil", "pi")
+    return _TYPES["atom"](form) or head_of(form) == "quote"
+
+
+@register(FUNCTIONS, "typep")
+def _typep(m: Machine, value: Form, type_: Form) -> bool:
+    m.charge()
+    if isinstance(type_, Symbol) and type_.key in _TYPES:
+        return _TYPES[type_.key](value)
+    head, rest = head_of(type_), type_.items[1:] if isinstance(type_, List) else ()
+    if head in ("or", "and", "not"):
+        results = [_typep(m, value, part) for part in rest]
+        return all(results) if head == "and" else any(results) == (head == "or")
+    if head in ("member", "eql"):
+        m.charge(len(rest))
+        return any([eql(value, item) for item in rest])
+    if head == "satisfies" and len(rest) == 1:
+        return not is_nil(m.call(rest[0], [value]))
+    if head not in ("integer", "real", "float", "single-float", "double-float", "rational"):
+        raise ValueError(f"{brief(type_)} is not a type that macros know")
+    return _TYPES[head](value) and all(
+        _within(number(value), bound, side) for bound, side in zip(rest, (1, -1), strict=False)
+    )
+
+
+def _within(value: float, bound: Form, side: int) -> bool:
+    if is_symbol(bound, "*"):
+        return True
+    if isinstance(bound, List) and len(elements(bound)) == 1:
+        return bool(side * value > side * number(bound[0]))
+    return bool(side * value >= side * number(bound))
+
+
+@register(SPECIAL_FORMS, "check-type")
+def _check_type(m: Machine, form: List, env: Environment) -> Form:
+    place, type_, *_ = arguments(form, "place type [description]", 2, 3)
+    if not _typep(m, value := m.evaluate(place, env), type_):
+        message = f"{brief(place)} is {brief(value)}, which is not of type {brief(type_)}"
+        raise CompileError(f"{m.expansion.macro}: {message}", m.expansion.call)
+    return m.nil
+
+
+@register(SPECIAL_FORMS, "typecase etypecase")
+def _typecase(m: Machine, form: List, env: Environment) -> Form:
+    subject, *clauses = arguments(form, "value (type form...)...", 1)
+    value = m.evaluate(subject, env)
+    for clause in clauses:
+        type_, *body = parts(clause, "(type form...)", 1)
+        if _typep(m, value, type_):
+            return m.progn(body, env)
+    if head_of(form) == "etypecase":
+        raise m.error(f"{brief(value)} matches no clause of etypecase", form)
+    return m.nil

@@ -1,0 +1,163 @@
+"""Lowers the headers of `for` loops, and reductions over generators."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from clcuda.lang.frontend.python.expressions import Expressions, within
+from clcuda.lang.frontend.python.liveness import names
+from clcuda.lang.frontend.python.meanings import Named, call, prange
+from clcuda.lang.frontend.syntax.forms import Form, List, Number, head_of
+
+_REDUCERS: tuple[tuple[object, str], ...] = (
+    (sum, "+"), (min, "min"), (max, "max"), (any, "or"), (all, "and"),
+)  # fmt: skip
+
+
+class Ranges(NamedTuple):
+    """Loops that count from zero: bindings around them, their rows, and bindings inside."""
+
+    before: list[Form]
+    rows: list[Form]
+    inside: list[Form]
+
+    def body(self, forms: Sequence[Form]) -> Sequence[Form]:
+        if not self.inside:
+            return forms
+        span = self.inside[0].span
+        return [call(span, "let*", List(self.inside, span), *forms)]
+
+
+class Loops(Expressions):
+    def calls(self, node: ast.expr, *callees: object) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        found = self.meaning(node.func, called=True)
+        return any(found is x or (isinstance(found, Named) and found == x) for x in callees)
+
+    def is_plain(self, node: ast.AST) -> bool:
+        """Whether `node` reads no array and has no effect, so that it may be evaluated early."""
+        match node:
+            case ast.Subscript(value=ast.Attribute(attr="shape")):
+                return True
+            case ast.Subscript():
+                return False
+            case ast.Call() if not self.calls(node, len, min, max, abs, prange):
+                return False
+        return all(map(self.is_plain, ast.iter_child_nodes(node)))
+
+    def target(self, node: ast.expr) -> Form:
+        if not isinstance(node, ast.Name):
+            raise self.text.error("this loop takes one variable", node)
+        return self.variable(node.id, self.text.span(node))
+
+    def _bounds(self, node: ast.expr, rows: list[Form]) -> tuple[Form, Form, Form]:
+        """The start, stop and step of a range, each evaluated once."""
+        assert isinstance(node, ast.Call)
+        span = self.text.span(node)
+        if node.keywords or not 1 <= len(node.args) <= 3:
+            raise self.text.error("a range takes a stop, or a start, a stop and a step", node)
+        given = self.values(node.args)
+        if len(given) == 1:
+            return Number(0, span), call(span, "%bound", given[0]), Number(1, span)
+        for position, name in enumerate(("start", "stop", "step")[: len(given)]):
+            bound = given[position]
+            if not (isinstance(bound, Number) and isinstance(bound.value, int)):
+                given[position] = self.held(name, call(bound.span, "%bound", bound), rows)
+        start, stop, step = (*given, Number(1, span))[:3]
+        if step == Number(0):
+            raise self.text.error("the step of a range must not be zero", node)
+        if not isinstance(step, Number):
+            step = self.held("step", call(span, "%step", step), rows)
+        return start, stop, step
+
+    def ranges(self, headers: Sequence[tuple[ast.expr, ast.expr]]) -> Ranges:
+        """Parallel loops, from the target and the range of each."""
+        made = Ranges([], [], [])
+        for target, header in headers:
+            span, index = self.text.span(header), self.target(target)
+            start, stop, step = self._bounds(header, made.before)
+            if (start, step) == (Number(0), Number(1)):
+                made.rows.append(List((index, _wide(stop)), span))
+                continue
+            number = self.temporary(ast.unparse(target), span)
+            passes = call(span, "-", stop, start)
+            offset: Form = number
+            if step != Number(1):
+                passes, offset = call(span, "ceiling", passes, step), call(span, "*", step, number)
+            made.rows.append(List((number, _wide(passes)), span))
+            made.inside.append(List((index, call(span, "+", start, offset)), span))
+        return made
+
+    def serial_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
+        span, rows = self.text.span(node), list[Form]()
+        if not self.calls(node.iter, range, prange):
+            return self._element_loop(node, body)
+        index, (start, stop, step) = self.target(node.target), self._bounds(node.iter, rows)
+        if (start, step) == (Number(0), Number(1)):
+            return within(rows, call(span, "dotimes", List((index, _wide(stop)), span), *body))
+        above, below = call(span, ">=", index, stop), call(span, "<=", index, stop)
+        if isinstance(step, Number):
+            ending = above if step.value > 0 else below
+        else:
+            ending = call(span, "if", call(span, ">", step, 0), above, below)
+        row = List((index, _wide(start), call(span, "+", index, step)), span)
+        return within(rows, call(span, "do", List((row,), span), List((ending,), span), *body))
+
+    def _element_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
+        span, target, source = self.text.span(node), node.target, node.iter
+        index: Form = self.temporary("position", span)
+        match target, source:
+            case ast.Tuple(elts=[first, second]), ast.Call(args=[inner], keywords=[]):
+                if self.calls(source, enumerate):
+                    index, target, source = self.target(first), second, inner
+        if not isinstance(source, ast.Name | ast.Attribute):
+            hint = "a loop runs over range, cu.prange, an array of one axis, or enumerate of one"
+            raise self.text.error(f"a kernel cannot loop over {ast.unparse(source)}", source, hint)
+        array = self.value(source)
+        row = List((self.target(target), call(span, "aref", array, index)), span)
+        header = List((index, _wide(call(array.span, "length", array))), span)
+        return call(span, "dotimes", header, call(span, "let", List((row,), span), *body))
+
+    def call(self, node: ast.Call) -> Form:
+        span = self.text.span(node)
+        match node.args:
+            case [ast.GeneratorExp() as generator] if not node.keywords:
+                for function, name in _REDUCERS:
+                    if self.calls(node, function):
+                        lower = self.test if name in ("or", "and") else self.value
+                        return self._reduction(Named(name, True).form(span), generator, lower, [])
+            case [combine, ast.GeneratorExp() as generator, *initial] if len(initial) < 2:
+                if self.calls(node, Named("preduce", True)) and not node.keywords:
+                    first = self.values(initial)
+                    return self._reduction(self.value(combine), generator, self.value, first)
+        return super().call(node)
+
+    def _reduction(
+        self,
+        combine: Form,
+        node: ast.GeneratorExp,
+        lower: Callable[[ast.expr], Form],
+        initial: list[Form],
+    ) -> Form:
+        span, indices = self.text.span(node), set[str]()
+        for clause in node.generators:
+            depends = indices & names(clause.iter, ast.Load).keys()
+            if clause.ifs or depends or not self.calls(clause.iter, prange):
+                message = "a generator runs over independent cu.prange loops, with no if"
+                raise self.text.error(message, node, "write a for loop instead")
+            indices.update(names(clause.target, ast.Store))
+        made = self.ranges([(clause.target, clause.iter) for clause in node.generators])
+        outer, self.variables = self.variables, self.variables | indices
+        body = made.body([lower(node.elt)])
+        self.variables = outer
+        last: list[Form | str] = [":initial", *initial] if initial else []
+        rows = List(made.rows, span)
+        return within(made.before, call(span, "preduce", combine, rows, *body, *last))
+
+
+def _wide(bound: Form) -> Form:
+    """A loop's index is a long, as near as the language comes to Python's int."""
+    return bound if head_of(bound) == "%bound" else call(bound.span, "%bound", bound)

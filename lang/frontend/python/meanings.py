@@ -1,0 +1,117 @@
+"""What the Python objects that a kernel names stand for in the kernel language."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol
+from clcuda.lang.frontend.syntax.prelude import PRELUDE
+from clcuda.lang.source import Span
+
+
+@dataclass(frozen=True)
+class TypeName:
+    """A type as the language spells it. With a rank, it is a shaped array of that type."""
+
+    name: str
+    rank: int = 0
+
+    def form(self, span: Span) -> Form:
+        name = Symbol(self.name, span)
+        return call(span, "array", name, self.rank) if self.rank else name
+
+
+@dataclass(frozen=True)
+class Named:
+    """A function, macro or variable of the language, or of the kernel's own namespace."""
+
+    name: str
+    is_built_in: bool = False
+
+    def form(self, span: Span) -> Symbol:
+        return Symbol(self.name, span, home=PRELUDE if self.is_built_in else None)
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A number, or a table of numbers, of a known type."""
+
+    type: str
+    value: Any
+
+
+class Surroundings(Protocol):
+    """The Python objects around a function. Each method raises LookupError or TypeError."""
+
+    def find(self, name: str, called: bool) -> object:
+        """The object that a free name has."""
+
+    def attribute(self, owner: object, name: str) -> object: ...
+
+    def item(self, owner: object, key: object) -> object: ...
+
+    def meaning(self, value: object) -> object:
+        """A `Named`, `TypeName` or `Typed` for `value`, or a Python equivalent, or itself."""
+
+    def parameter_type(self, name: str) -> TypeName:
+        """The type that annotates a parameter, or "return"."""
+
+    def type_of(self, expression: str) -> TypeName:
+        """The type that a Python expression gives."""
+
+
+def prange(*bounds: int) -> range:
+    """Like `range`, but in a kernel the passes of the loop run in parallel."""
+    return range(*bounds)
+
+
+def lisp_name(name: str) -> str:
+    """Distinct Python names stay distinct."""
+    return name if name.startswith("_") else name.replace("_", "-")
+
+
+def call(span: Span, head: str, *operands: Form | str | int | float) -> List:
+    """A built-in form, whatever the user has defined under its name. A `str` is a symbol."""
+    items = [
+        x if isinstance(x, Form) else Symbol(x, span) if isinstance(x, str) else Number(x, span)
+        for x in operands
+    ]
+    return List((Symbol(head, span, home=PRELUDE), *items), span)
+
+
+_SAME_NAME = """
+    sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan2 sinh cosh tanh asinh
+    acosh atanh erf erfc lgamma hypot copysign ldexp isnan isinf isfinite fma"""
+_Lowering = Callable[..., Form]
+
+
+def _renamed(head: str, *first: str) -> _Lowering:
+    return lambda span, *operands: call(span, head, *first, *operands)
+
+
+def _on_floats(head: str) -> _Lowering:
+    return lambda span, *operands: call(span, head, *[call(span, "*", 1.0, x) for x in operands])
+
+
+FUNCTIONS: dict[object, _Lowering] = {
+    **{getattr(math, name): _renamed(name) for name in _SAME_NAME.split() if hasattr(math, name)},
+    math.atan: _renamed("atan"),
+    math.gamma: _renamed("tgamma"),
+    math.fabs: _on_floats("abs"),
+    math.fmod: _on_floats("rem"),
+    math.pow: _on_floats("expt"),
+    math.degrees: lambda span, *operands: call(span, "*", 180 / math.pi, *operands),
+    math.radians: lambda span, *operands: call(span, "*", math.pi / 180, *operands),
+    math.floor: _renamed("%whole", ":floor"),
+    math.ceil: _renamed("%whole", ":ceiling"),
+    math.trunc: _renamed("%whole", ":truncate"),
+    round: _renamed("%whole", ":round"),
+    abs: _renamed("abs"),
+    len: _renamed("length"),
+    pow: _renamed("%power"),
+    min: _renamed("%least"),
+    max: _renamed("%greatest"),
+}

@@ -1,0 +1,368 @@
+"""The checker's rules for the operations to which Python gives a meaning of its own."""
+
+from __future__ import annotations
+
+import re
+from functools import reduce
+from math import isnan
+
+from clcuda.lang.analysis.effects import storage_of
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.python.variables import (
+    PythonContext,
+    changes_type,
+    counted,
+    operate,
+    python_context,
+)
+from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
+from clcuda.lang.frontend.syntax.shapes import arguments
+from clcuda.lang.frontend.typecheck import names
+from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
+from clcuda.lang.frontend.typecheck.conversions import (
+    address,
+    coerce,
+    common_type,
+    convert,
+    converts,
+    decay,
+    is_integer,
+    is_number,
+    literal,
+    literal_values,
+)
+from clcuda.lang.frontend.typecheck.declarations import constant_integer
+from clcuda.lang.frontend.typecheck.operations import apply, select
+from clcuda.lang.frontend.typecheck.places import assignable
+from clcuda.lang.frontend.typecheck.type_syntax import named_type
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    LONG,
+    VOID,
+    Array,
+    FixedArray,
+    Pointer,
+    Scalar,
+    Storable,
+    Struct,
+    Type,
+    Vector,
+)
+from clcuda.lang.source import Span
+
+_ATOMICS = {"+": "add", "-": "sub", "logand": "and", "logior": "or", "logxor": "xor"}
+
+
+def _word(form: Form) -> str:
+    if not (isinstance(form, Symbol) and form.is_keyword):
+        raise CompileError("expected a keyword", form.span)
+    return form.key[1:]
+
+
+def _as_declared(cx: Context, value: ir.Expr, to: Type, what: str, span: Span) -> ir.Expr:
+    """`value` in a type that the user chose, which may be narrower if it is of the same kind."""
+    if is_number(to) and is_number(value.type) and not is_integer(to):
+        return convert(cx, value, to)
+    if is_integer(to) and is_integer(value.type) and not converts(cx, value, to):
+        return coerce(cx, value, to, what) if literal_values(cx, value) else convert(cx, value, to)
+    return coerce(cx, value, to, what, span)
+
+
+def _stored(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
+    """`value` as NumPy stores it in an element."""
+    both_scalar = isinstance(to, Scalar) and isinstance(value.type, Scalar)
+    if both_scalar and not (value in cx.literals and is_integer(value.type) and is_integer(to)):
+        return convert(cx, value, to)
+    return coerce(cx, value, to, "the value", span)
+
+
+def _variable(cx: Context, target: Form) -> ir.Var | None:
+    var = cx.variables.find(target) if isinstance(target, Symbol) else None
+    return var if var is not None and var.space == "local" else None
+
+
+def _store(cx: PythonContext, target: Form, value: ir.Expr, first_read: int, span: Span) -> None:
+    var = _variable(cx, target)
+    if var is None:
+        mark = cx.mark()
+        place = assignable(cx, target)
+        cx.assign(place, _stored(cx, cx.keep(value, mark), place.type, span), span)
+        return
+    assert isinstance(target, Symbol)
+    if isinstance(var.type, Array | FixedArray) and var not in cx.inferred:
+        hint = "assign its elements; to exchange two buffers, take them as cu.Pointer[...]"
+        raise CompileError(f"the array {var.name} cannot be assigned", span, hint)
+    if isinstance(value.type, Array):
+        _alias(cx, target, var, value, span)
+        return
+    value = decay(cx, value)
+    if var in cx.inferred:
+        cx.infer(var, value, first_read, span)
+    elif is_integer(var.type) and is_number(value.type) and not is_integer(value.type):
+        raise changes_type(var, var.type, value.type, span)
+    value = _as_declared(cx, value, var.type, f"a value for {var.name}", span)
+    # A parallel loop may assign an outer variable here: it must then prove to be a reduction.
+    Context.assign(cx, ir.Ref(var.type, var, target.span), value, span)
+
+
+def _alias(cx: PythonContext, name: Symbol, var: ir.Var, array: ir.Expr, span: Span) -> None:
+    if var not in cx.inferred or var in cx.assigned or not isinstance(array, ir.Ref):
+        raise changes_type(var, var.type, array.type, span)
+    cx.bind(name, array.var)
+
+
+def _held(cx: Context, value: ir.Expr) -> ir.Expr:
+    """`value` as it is now, whatever is assigned next."""
+    if isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray):
+        return value
+    if numbers := literal_values(cx, value):
+        is_float = any(isinstance(number, float) for number in numbers)
+        value = convert(cx, value, cx.real if is_float else common_type(cx, [value]))
+    return cx.temporary(value)
+
+
+@rule("%assign")
+def _assign(outer: Context, form: List, wanted: bool) -> None:
+    """All the values, and then each place in turn."""
+    cx, operands = python_context(outer, form), arguments(form, "place value...", 2)
+    first_read, values = len(cx.reads), cx.values(operands[1::2])
+    values = [_held(cx, value) for value in values] if len(values) > 1 else values
+    for target, value in zip(operands[::2], values, strict=False):
+        _store(cx, target, value, first_read, form.span)
+
+
+@rule("%assign-all")
+def _assign_all(outer: Context, form: List, wanted: bool) -> None:
+    cx, (source, *targets) = python_context(outer, form), arguments(form, "value place...", 2)
+    first_read, value = len(cx.reads), _held(cx, cx.value(source))
+    for target in targets:
+        _store(cx, target, value, first_read, form.span)
+
+
+@rule("%update %update-atomically")
+def _update(outer: Context, form: List, wanted: bool) -> None:
+    cx, span = python_context(outer, form), form.span
+    operator, target, operand = arguments(form, ":operator place value", 3, 3)
+    name, first_read = _word(operator), len(cx.reads)
+    if _variable(cx, target):
+        _store(cx, target, operate(cx, name, cx.values([target, operand]), span), first_read, span)
+        return
+    place, mark = cx.share_place(assignable(cx, target)), cx.mark()
+    amount = cx.value(operand)
+    old = cx.keep(place, mark)
+    place = cx.keep_place(place, mark)
+    storage = storage_of(place)
+    is_own = storage is not None and storage.space == "local"
+    if head_of(form) != "%update" and not is_own and _update_atomically(cx, name, place, amount):
+        return
+    cx.assign(place, _stored(cx, operate(cx, name, [old, amount], span), place.type, span), span)
+
+
+def _update_atomically(cx: Context, name: str, place: ir.Expr, amount: ir.Expr) -> bool:
+    """Whether the language has such an atomic, which is then emitted."""
+    type_, span = place.type, place.span
+    if isinstance(type_, Vector) and amount.type == type_ and name in ("+", "-"):
+        amount = cx.temporary(amount)
+        for field, member in type_.fields:
+            parts = [ir.Field(member, whole, field, span) for whole in (place, amount)]
+            _update_atomically(cx, name, *parts)
+        return True
+    row = BUILTINS.get(f"atomic-{_ATOMICS.get(name)}")
+    if row is None or not isinstance(type_, Storable):
+        return False
+    if (Pointer(type_), type_) not in row.signatures:
+        return False
+    amount = counted(cx, amount)
+    if not is_number(amount.type):
+        return False  # the plain operation then says what is wrong
+    if is_integer(type_) and not is_integer(amount.type):
+        message = f"passes may share this integer element, so cannot give it {a(amount.type)}"
+        raise CompileError(message, span, "convert the value to an integer first")
+    operands = address(cx, place, span), convert(cx, amount, type_)
+    cx.effect(ir.Op(type_, row.name, operands, span), False)
+    return True
+
+
+@rule("%return")
+def _return(cx: Context, form: List, wanted: bool) -> None:
+    (operand,) = arguments(form, "value", 1, 1)
+    if cx.result == VOID:
+        hint = "annotate its result, as in -> cu.float32"
+        raise CompileError(f"{cx.name} has no result type to return a value in", form.span, hint)
+    value = _as_declared(cx, cx.value(operand), cx.result, "the result", operand.span)
+    RULES["return"](cx, List((Symbol("return"), Evaluated(value)), form.span), False)
+
+
+@rule("%field")
+def _field(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    label, operand = arguments(form, ":name value", 2, 2)
+    name, span = _word(label), form.span
+    value = cx.unit.check(cx, operand, True)  # it may be a place, so it goes in no temporary
+    type_ = VOID if value is None else value.type
+    if value is not None and isinstance(type_, Struct):
+        field = _field_name(type_, name)
+        if field in dict(type_.fields):
+            return ir.Field(dict(type_.fields)[field], value, field, span)
+    if value is not None and isinstance(type_, Array | FixedArray):
+        if name == "ndim":
+            return literal(cx, type_.rank, span)
+        if name == "size":
+            extents = [_extent(cx, value, axis, span) for axis in range(type_.rank)]
+            return reduce(lambda x, y: apply(cx, "*", (x, y), span), extents)
+    hint = "index it, as in .shape[0]" if name == "shape" else ""
+    if isinstance(type_, Struct):
+        hint = f"it has {', '.join(field for field, _ in type_.fields)}"
+    raise CompileError(f"{a(type_)} has no attribute {name} that a kernel can use", span, hint)
+
+
+def _field_name(struct: Struct, name: str) -> str:
+    return name if name in dict(struct.fields) else name.replace("_", "-")
+
+
+@rule("%construct")
+def _construct(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    label, *operands = arguments(form, ":type value...", 1)
+    struct = named_type(_word(label), cx.home, cx.real)
+    if not isinstance(struct, Struct):
+        raise CompileError(f"{_word(label)} is not a struct or a vector", form.span)
+    fields, members = [name for name, _ in struct.fields], dict(struct.fields)
+    if operands and isinstance(operands[0], Symbol) and operands[0].is_keyword:
+        given, operands = [_field_name(struct, _word(x)) for x in operands[::2]], operands[1::2]
+    elif isinstance(struct, Vector) and len(operands) == 1:
+        return names.construct(cx, struct, List((label, *operands), form.span))
+    else:
+        given = fields
+    if len(operands) != len(fields) or sorted(given) != sorted(fields):
+        raise CompileError(f"{struct} takes one value for each of {', '.join(fields)}", form.span)
+    values = {
+        name: _as_declared(cx, value, members[name], f"the {name} of {a(struct)}", value.span)
+        for name, value in zip(given, cx.values(operands), strict=True)
+    }
+    return ir.Make(struct, tuple([values[name] for name in fields]), form.span)
+
+
+def _extent(cx: Context, array: ir.Expr, axis: int, span: Span) -> ir.Expr:
+    return operate(cx, "array-dimension", [array, literal(cx, axis, span)], span)
+
+
+@rule("%shape")
+def _shape(outer: Context, form: List, wanted: bool) -> ir.Expr:
+    cx = python_context(outer, form)
+    operand, axis, *expected = arguments(form, "array axis [rank]", 2, 3)
+    array = cx.value(operand)
+    rank = getattr(array.type, "rank", 1)
+    if expected and (count := constant_integer(cx, expected[0], "the rank", 0)) != rank:
+        raise CompileError(f"this shape has {rank} values, not {count}", form.span)
+    position = constant_integer(cx, axis, "the axis", -rank, rank - 1)
+    return _extent(cx, array, position % rank, form.span)
+
+
+@rule("%bound")
+def _bound(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    value = cx.value(arguments(form, "integer", 1, 1)[0])
+    if not is_integer(value.type):
+        raise CompileError(f"a range takes integers, not {a(value.type)}", form.span)
+    return convert(cx, value, LONG)
+
+
+@rule("%step")
+def _step(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    step = cx.value(arguments(form, "integer", 1, 1)[0])
+    _require(cx, "/=", step, "the step of a range must not be zero", form.span)
+    return step
+
+
+def _require(cx: Context, comparison: str, value: ir.Expr, message: str, span: Span) -> None:
+    test = apply(cx, comparison, (value, literal(cx, 0, span)), span)
+    if not (isinstance(test, ir.Const) and test.value):
+        cx.emit(ir.Assert(test, message, span))
+
+
+def _operands(cx: Context, form: List, least: int, most: int | None) -> list[ir.Expr]:
+    operands = [x for x in form.items[1:] if not (isinstance(x, Symbol) and x.is_keyword)]
+    if len(operands) < least or len(operands) > (most or len(operands)):
+        count = f"{least}{'' if most else ' or more'} number{'s' * (least > 1)}"
+        raise CompileError(f"in a kernel this takes {count}", form.span)
+    values = cx.values(operands)
+    for value in values:
+        if not is_number(value.type):
+            raise CompileError(f"expected a number, not {a(value.type)}", value.span)
+    return values
+
+
+def _widened(cx: Context, value: ir.Expr, other: ir.Expr) -> ir.Expr:
+    """A Python integer as the base of a power or a shift, where 32 bits would soon overflow."""
+    is_weak = literal_values(cx, value) and is_integer(value.type) and other not in cx.literals
+    return convert(cx, value, LONG) if is_weak and converts(cx, value, LONG) else value
+
+
+@rule("%power")
+def _power(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    (base, power), span = _operands(cx, form, 2, 2), form.span
+    if is_integer(base.type) and is_integer(power.type):
+        if isinstance(power, ir.Const) and power.value < 0:
+            is_literal = base in cx.literals
+            base = literal(cx, float(cx.literals[base]), span) if is_literal else base
+            base = base if is_literal else convert(cx, base, DOUBLE)
+        else:
+            base, power = _widened(cx, base, power), cx.share(power)
+            _require(cx, ">=", power, "an integer is raised to a negative power", span)
+    return operate(cx, "expt", [base, power], span)
+
+
+@rule("%shift-left %shift-right")
+def _shift(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    value, count = _operands(cx, form, 2, 2)
+    name = "shl" if head_of(form) == "%shift-left" else "shr"
+    return apply(cx, name, [_widened(cx, value, count), count], form.span, "a shift")
+
+
+@rule("%whole")
+def _whole(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    (value,) = _operands(cx, form, 1, 1)
+    if is_integer(value.type):
+        return value
+    return convert(cx, apply(cx, f"f{_word(form[1])}", [value], form.span), LONG)
+
+
+@rule("%least %greatest %fold-min %fold-max")
+def _extreme(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    """Python keeps the earlier operand unless the later one beats it, which decides for a NaN."""
+    (result, *rest), span, head = _operands(cx, form, 2, None), form.span, head_of(form)
+    name, beats = ("min", "<") if head in ("%least", "%fold-min") else ("max", ">")
+    for value in rest:
+        shared = common_type(cx, [result, value])
+        both_literal = all(x in cx.literals and not isnan(cx.literals[x]) for x in (result, value))
+        if shared.is_integer or both_literal or head.startswith("%fold"):
+            result = apply(cx, name, [result, value], span)
+        else:
+            result, value = [cx.share(convert(cx, x, shared)) for x in (result, value)]
+            result = select(cx, apply(cx, beats, [value, result], span), value, result, span)
+    return result
+
+
+@rule("%print")
+def _print(cx: Context, form: List, wanted: bool) -> None:
+    """A keyword among the operands is the format of the next value."""
+    text, specification, operands = "", "", list[Form]()
+    for item in form.items[1:]:
+        if isinstance(item, String):
+            text += item.value.replace("%", "%%")
+        elif isinstance(item, Symbol) and item.is_keyword:
+            specification = _word(item)
+            if not re.fullmatch(r"[+ 0]*[0-9]*(\.[0-9]+)?[dxXoeEfFgG]", specification):
+                raise CompileError(
+                    f"a kernel cannot print in the format {specification}", item.span
+                )
+        else:
+            value = _held(cx, cx.value(item))
+            is_whole = is_integer(value.type) or value.type == BOOL
+            if is_whole and specification[-1:].lower() in ("e", "f", "g"):
+                value = convert(cx, value, DOUBLE)
+            text += "%" + (specification or ("d" if is_whole else "g"))
+            operands.append(Evaluated(value))
+            specification = ""
+    RULES["printf"](cx, List((form[0], String(text + "\n"), *operands), form.span), False)

@@ -1,0 +1,158 @@
+"""Collects a function's statements, and keeps evaluation in left-to-right order.
+
+An IR expression has no effects and is evaluated where it is finally used. So when a later operand
+emits an effect, each earlier operand that the effect could change is saved, back where it stood.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from clcuda.lang import limits
+from clcuda.lang.errors import CompileError
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import VOID, Array, FixedArray
+from clcuda.lang.ir.walk import children, replace, variable_of
+from clcuda.lang.source import Span
+
+
+class Mark(NamedTuple):
+    """A moment in the current block."""
+
+    position: int
+    clock: int
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.out: list[ir.Stmt] = []
+        self.addressed: set[str] = set()  # names of the variables that may have a pointer to them
+        self._clock = 0
+        self._memory_changed = 0
+        self._assigned: dict[ir.Var, int] = {}
+        self._depths: dict[ir.Node, int] = {}
+        self._temporaries: set[ir.Var] = set()
+        self._nesting = 0
+
+    def emit(self, statement: ir.Stmt) -> None:
+        self.out.append(statement)
+
+    @contextmanager
+    def block(self, span: Span) -> Iterator[list[ir.Stmt]]:
+        """Gathers what is emitted inside it."""
+        if self._nesting >= limits.BLOCK_NESTING:
+            limit = limits.BLOCK_NESTING
+            raise CompileError(f"branches and loops nest deeper than the limit of {limit}", span)
+        outer, self.out = self.out, []
+        self._nesting += 1
+        try:
+            yield self.out
+        finally:
+            self._nesting -= 1
+            self.out = outer
+
+    def declare(self, name: str, value: ir.Expr, span: Span) -> ir.Var:
+        """A new variable that holds `value`."""
+        var = ir.Var(name, value.type, "local", span)
+        last = self.out[-1] if self.out else None
+        if (
+            isinstance(value, ir.Ref)
+            and isinstance(last, ir.Let)
+            and last.var is value.var
+            and last.var in self._temporaries
+        ):
+            self.out[-1] = ir.Let(var, last.value, span)
+        else:
+            self.emit(ir.Let(var, value, span))
+        return var
+
+    def temporary(self, value: ir.Expr, name: str = "value") -> ir.Ref:
+        var = ir.Var(name, value.type, "local", value.span)
+        self.emit(ir.Let(var, value, value.span))
+        return ir.Ref(value.type, var, value.span)
+
+    def share(self, value: ir.Expr) -> ir.Expr:
+        """`value` in a form that is cheap to use twice."""
+        return self.temporary(value) if children(value) else value
+
+    def share_place(self, place: ir.Expr) -> ir.Expr:
+        if isinstance(place, ir.Field):
+            return replace(place, value=self.share_place(place.value))
+        if isinstance(place, ir.Index):
+            indices = [self.share(i) if self._depth(i) > 3 else i for i in place.indices]
+            return replace(place, indices=tuple(indices))
+        return place
+
+    def shallow(self, value: ir.Expr) -> ir.Expr:
+        """`value`, through a temporary if it has grown too deep for the back ends."""
+        return self.temporary(value) if self._depth(value) > limits.EXPRESSION_DEPTH else value
+
+    def _depth(self, node: ir.Node) -> int:
+        if node not in self._depths:
+            self._depths[node] = 1 + max([self._depth(c) for c in children(node)], default=0)
+        return self._depths[node]
+
+    def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
+        var = variable_of(place)
+        if var is None or self._in_memory(var):
+            self.touch_memory()
+        else:
+            self._clock += 1
+            self._assigned[var] = self._clock
+        self.emit(ir.Assign(place, value, span))
+
+    def touch_memory(self) -> None:
+        self._clock += 1
+        self._memory_changed = self._clock
+
+    def effect(self, value: ir.Expr, wanted: bool) -> ir.Expr | None:
+        """Emits an operation that has an effect, and gives its result if that is wanted."""
+        self.touch_memory()
+        if not wanted or value.type == VOID:
+            self.emit(ir.Eval(value, value.span))
+            return None
+        result = self.temporary(value, "result")
+        self._temporaries.add(result.var)
+        return result
+
+    def mark(self) -> Mark:
+        return Mark(len(self.out), self._clock)
+
+    def keep(self, value: ir.Expr, mark: Mark) -> ir.Expr:
+        """What `value` was at `mark`. Keep several values from the last to the first."""
+        if mark.clock == self._clock or not self._changed(value, mark.clock):
+            return value
+        if isinstance(value, ir.Select) and type(value.then) is type(value.otherwise) is ir.Const:
+            return replace(value, test=self.keep(value.test, mark))  # literals stay adaptable
+        name = f"old-{value.var.name}" if isinstance(value, ir.Ref) else "operand"
+        var = ir.Var(name, value.type, "local", value.span)
+        self.out.insert(mark.position, ir.Let(var, value, value.span))
+        return ir.Ref(value.type, var, value.span)
+
+    def keep_place(self, place: ir.Expr, mark: Mark) -> ir.Expr:
+        """The place that `place` was at `mark`."""
+        if isinstance(place, ir.Field):
+            return replace(place, value=self.keep_place(place.value, mark))
+        if isinstance(place, ir.Index):
+            indices = [self.keep(index, mark) for index in place.indices[::-1]]
+            return replace(place, base=self.keep(place.base, mark), indices=tuple(indices[::-1]))
+        return place
+
+    def _in_memory(self, var: ir.Var) -> bool:
+        return var.space != "local" or var.name in self.addressed
+
+    def _changed(self, node: ir.Node, since: int) -> bool:
+        memory = self._memory_changed > since
+        if isinstance(node, ir.Ref):
+            if isinstance(node.type, Array | FixedArray):
+                return False
+            return memory if self._in_memory(node.var) else self._assigned.get(node.var, 0) > since
+        if isinstance(node, ir.Address):
+            node = node.place
+            while isinstance(node, ir.Field):
+                node = node.value
+        elif memory and isinstance(node, ir.Index | ir.Call):
+            return True
+        return any([self._changed(child, since) for child in children(node)])

@@ -1,0 +1,104 @@
+"""Constants: rounding them into a type, and folding operations on them."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL, FLOAT, HALF, Scalar, Struct, Type
+from clcuda.lang.source import Span
+
+
+def _quotient(a: Any, b: Any) -> Any:
+    if isinstance(a, float) or isinstance(b, float):
+        return a / b
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    if isinstance(a, float) or isinstance(b, float):
+        return math.fmod(a, b)
+    return a - b * _quotient(a, b)
+
+
+def _rounding(function: Callable[[float], int]) -> Callable[[float], float]:
+    return lambda x: math.copysign(function(x), x)
+
+
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _quotient,
+    "%floor-divide": operator.floordiv, "mod": operator.mod,
+    "rem": _remainder, "abs": abs, "min": min, "max": max,
+    "=": operator.eq, "/=": operator.ne, "<": operator.lt, ">": operator.gt,
+    "<=": operator.le, ">=": operator.ge, "not": operator.not_,
+    "lognot": operator.invert, "logand": operator.and_, "logior": operator.or_,
+    "xor": operator.xor, "shl": operator.lshift, "shr": operator.rshift,
+    "ffloor": _rounding(math.floor), "fceiling": _rounding(math.ceil),
+    "ftruncate": _rounding(math.trunc), "fround": _rounding(round),
+    "sqrt": math.sqrt, "expt": math.pow, "exp": math.exp, "log": math.log, "log2": math.log2,
+    "sin": math.sin, "cos": math.cos, "atan": math.atan, "acos": math.acos,
+}  # fmt: skip
+
+
+def fold(name: str, values: Sequence[ir.Number]) -> ir.Number | None:
+    """The exact or double-precision result, or None for one that is left to the device."""
+    if name == "%negate":
+        return -values[0]
+    if name not in _FOLDS or not all(map(math.isfinite, values)):
+        return None
+    if name in ("shl", "shr") and not 0 <= values[1] < 64:
+        return None
+    try:
+        result: ir.Number = _FOLDS[name](*values)
+    except (ArithmeticError, ValueError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def cast(value: ir.Number, to: Scalar) -> ir.Number:
+    """What `ir.Cast` gives."""
+    if to == BOOL:
+        return bool(value)
+    if to.is_integer:
+        if not isinstance(value, float):
+            return to.wrap(int(value))
+        least, greatest = to.limits
+        return 0 if math.isnan(value) else int(max(least, min(greatest, value)))
+    if to not in (FLOAT, HALF):
+        return float(value)
+    if isinstance(value, int) and (extra := abs(value).bit_length() - 53) > 0:
+        # Rounding to odd first keeps the two roundings from differing from one.
+        value = ((value >> extra) | bool(value & ((1 << extra) - 1))) << extra
+    code = "<f" if to == FLOAT else "<e"
+    try:
+        return float(struct.unpack(code, struct.pack(code, float(value)))[0])
+    except OverflowError:
+        return math.copysign(math.inf, value)
+
+
+def fits(value: ir.Number, to: Scalar) -> bool:
+    """Whether a literal may take the type `to`."""
+    if to.is_integer:
+        return not isinstance(value, float) and to.limits[0] <= value <= to.limits[1]
+    return to != BOOL and math.isfinite(cast(value, to)) == math.isfinite(value)
+
+
+def constant(value: ir.Number, type_: Type, span: Span) -> ir.Const:
+    assert isinstance(type_, Scalar)
+    return ir.Const(type_, cast(value, type_), span)
+
+
+def zero(type_: Type, span: Span) -> ir.Expr:
+    if isinstance(type_, Struct):
+        return ir.Make(type_, tuple([zero(member, span) for _, member in type_.fields]), span)
+    return constant(0, type_, span)
+
+
+def is_constant(value: ir.Expr) -> bool:
+    if isinstance(value, ir.Make):
+        return all([is_constant(field) for field in value.fields])
+    return isinstance(value, ir.Const)

@@ -1,0 +1,117 @@
+"""The state of checking one function, and the dispatch from a form to its rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.macros.expander import Scope
+from clcuda.lang.frontend.syntax.definitions import Definitions
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
+from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.typecheck.builder import Builder
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Scalar, Type
+
+if TYPE_CHECKING:
+    from clcuda.lang.frontend.typecheck.program import Unit
+
+# A rule is told whether the form's value is wanted, and gives None if there is none.
+Rule = Callable[["Context", List, bool], ir.Expr | None]
+RULES: dict[str, Rule] = {}
+
+
+def rule(names: str) -> Callable[[Rule], Rule]:
+    """Makes a function the rule for each of the space-separated `names`."""
+
+    def enter(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return enter
+
+
+class Evaluated(Form):
+    """A value that is checked already, as an operand for another rule."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: ir.Expr) -> None:
+        self.value = value
+        self.span = value.span
+
+
+class Context(Builder):
+    def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
+        super().__init__()
+        self.unit = unit
+        self.home = home
+        self.real = real  # also the type of a float literal that nothing else decides
+        self.name = name
+        self.result: Type = VOID
+        self.variables: Scope[ir.Var] = Scope()
+        self.literals: dict[ir.Node, int | float] = {}  # each one's value as it was written
+        self.sizes: set[ir.Var] = set()  # the longs that come from array extents
+        self.loops: list[str] = []  # "loop", "step", "pfor" or "preduce", the innermost last
+        self.outside: set[ir.Var] = set()  # inside a parallel loop, what it must not assign
+        self.shared_names: dict[str, list[ir.Var]] = {}
+
+    def check(self, form: Form, wanted: bool) -> ir.Expr | None:
+        if isinstance(form, Evaluated):
+            return form.value
+        value = self.unit.check(self, form, wanted)
+        return None if value is None else self.shallow(value)
+
+    def value(self, form: Form) -> ir.Expr:
+        value = self.check(form, True)
+        if value is None:
+            raise no_value(form)
+        return value
+
+    def values(self, forms: Sequence[Form]) -> list[ir.Expr]:
+        """Operands, evaluated from left to right."""
+        marked = [(self.value(form), self.mark()) for form in forms]
+        return [self.keep(value, mark) for value, mark in marked[::-1]][::-1]
+
+    def test(self, form: Form) -> ir.Expr:
+        value = self.value(form)
+        if value.type != BOOL:
+            hint = f"compare it: (/= {brief(form, 30)} 0)" if isinstance(value.type, Scalar) else ""
+            raise CompileError(f"a test must be a bool, not {a(value.type)}", form.span, hint)
+        return value
+
+    def statement(self, form: Form) -> None:
+        value = self.check(form, False)
+        if value is not None and not isinstance(value, ir.Const | ir.Ref | ir.Table):
+            self.emit(ir.Eval(value, form.span))
+
+    def body(self, forms: Sequence[Form], wanted: bool = False) -> ir.Expr | None:
+        """Statements, the last of which gives the value if one is wanted."""
+        for form in forms[:-1] if wanted else forms:
+            self.statement(form)
+        return self.check(forms[-1], True) if wanted and forms else None
+
+    def bind(self, name: Symbol, var: ir.Var) -> None:
+        self.variables.bind(name, var)
+
+    @property
+    def in_parallel(self) -> bool:
+        return "pfor" in self.loops or "preduce" in self.loops
+
+
+def no_value(form: Form) -> CompileError:
+    head = head_of(form)
+    hint = (
+        "as an expression it needs a value in every case" if head in ("if", "cond", "case") else ""
+    )
+    return CompileError(f"{head or brief(form)} gives no value here", form.span, hint)
+
+
+def a(type_: Type) -> str:
+    """A type with its article, for messages."""
+    return f"{'an' if str(type_).lstrip('(')[0] in 'aeio' else 'a'} {type_}"
+
+
+def type_list(types: Sequence[Type]) -> str:
+    return f"({' '.join(map(str, types))})"

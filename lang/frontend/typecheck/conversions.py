@@ -1,0 +1,200 @@
+"""How literals adapt, which conversions happen by themselves, and the type that operands share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from clcuda.lang.analysis.effects import storage_of
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.typecheck.constants import constant, fits
+from clcuda.lang.frontend.typecheck.context import Context, a
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    HALF,
+    INT,
+    LONG,
+    UINT,
+    ULONG,
+    Array,
+    FixedArray,
+    Pointer,
+    Scalar,
+    Storable,
+    Type,
+    Vector,
+)
+from clcuda.lang.source import Span
+
+_RANKS: tuple[Type, ...] = (INT, UINT, LONG, ULONG, FLOAT, DOUBLE)
+
+
+def literal(cx: Context, value: int | float, span: Span) -> ir.Const:
+    """A number whose type its surroundings may yet decide."""
+    candidates = (cx.real, DOUBLE) if isinstance(value, float) else (INT, LONG, ULONG)
+    for type_ in candidates:
+        if fits(value, type_):
+            result = constant(value, type_, span)
+            cx.literals[result] = value
+            return result
+    raise CompileError("this integer does not fit in 64 bits", span)
+
+
+def literal_values(cx: Context, value: ir.Expr) -> list[int | float]:
+    """The literals that `value` is or chooses among; empty if it is anything else."""
+    if isinstance(value, ir.Select):
+        then = literal_values(cx, value.then)
+        otherwise = then and literal_values(cx, value.otherwise)
+        return otherwise and then + otherwise
+    return [cx.literals[value]] if value in cx.literals else []
+
+
+def is_number(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.kind != "bool"
+
+
+def is_integer(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.is_integer
+
+
+def promoted(type_: Type) -> Type:
+    """The type in which arithmetic on a storage type is done."""
+    if isinstance(type_, Scalar) and type_.kind != "bool" and type_.size < 4:
+        return FLOAT if type_ == HALF else INT
+    return type_
+
+
+def promote(cx: Context, value: ir.Expr) -> ir.Expr:
+    wider = promoted(value.type)
+    return value if wider is value.type else convert(cx, value, wider)
+
+
+def common_type(cx: Context, values: Sequence[ir.Expr]) -> Scalar:
+    """C's usual arithmetic conversions, in which a literal that fits has no say."""
+    written = [literal_values(cx, value) for value in values]
+    typed = [promoted(v.type) for v, numbers in zip(values, written, strict=True) if not numbers]
+    result = max(typed, key=_RANKS.index, default=INT)
+    for value, numbers in zip(values, written, strict=True):
+        assert isinstance(result, Scalar)
+        if numbers and not (typed and all([fits(number, result) for number in numbers])):
+            result = max(result, value.type, key=_RANKS.index)
+    assert isinstance(result, Scalar)
+    return result
+
+
+def convert(cx: Context, value: ir.Expr, to: Type) -> ir.Expr:
+    """A scalar as the scalar type `to`, whatever is lost. The result is no literal."""
+    if isinstance(value, ir.Const):
+        exact = value.value if value.type == to else cx.literals.get(value, value.value)
+        return constant(exact, to, value.span)
+    if isinstance(value, ir.Select) and literal_values(cx, value):
+        then, otherwise = convert(cx, value.then, to), convert(cx, value.otherwise, to)
+        return ir.Select(to, value.test, then, otherwise, value.span)
+    return value if value.type == to else ir.Cast(to, value, value.span)
+
+
+def converts(cx: Context, value: ir.Expr, to: Type) -> bool:
+    """Whether `value` may stand where a `to` is expected."""
+    source = value.type
+    if isinstance(source, FixedArray):
+        return source.rank == 1 and isinstance(value, ir.Ref) and to == Pointer(source.element)
+    if source == to:
+        return True
+    if not (isinstance(source, Scalar) and isinstance(to, Scalar)) or BOOL in (source, to):
+        return False
+    if numbers := literal_values(cx, value):
+        return all([fits(number, to) for number in numbers])
+    if to.kind == "float":
+        return to.size > source.size if source.kind == "float" else to != HALF
+    if source.kind == "float":
+        return False
+    if isinstance(value, ir.Const):
+        return fits(value.value, to)
+    widens = to.limits[0] <= source.limits[0] and source.limits[1] <= to.limits[1]
+    return widens or (to == INT and is_size(cx, value))
+
+
+def is_size(cx: Context, value: ir.Expr) -> bool:
+    """Whether `value` is a long only because an array's extent is."""
+    if value.type != LONG:
+        return False
+    if isinstance(value, ir.Ref):
+        return value.var in cx.sizes
+    if not isinstance(value, ir.Op | ir.Select):
+        return isinstance(value, ir.Dimension)
+    operands = value.args if isinstance(value, ir.Op) else (value.then, value.otherwise)
+    longs = [x for x in operands if x.type == LONG and not _is_widened_int(x)]
+    return bool(longs) and all([is_size(cx, operand) for operand in longs])
+
+
+def _is_widened_int(value: ir.Expr) -> bool:
+    if isinstance(value, ir.Const):
+        return fits(value.value, INT)
+    return isinstance(value, ir.Cast) and promoted(value.value.type) == INT
+
+
+def coerce(cx: Context, value: ir.Expr, to: Type, what: str, span: Span | None = None) -> ir.Expr:
+    """`value` as a `to`, or an error that says that `what` needs one."""
+    if not converts(cx, value, to):
+        found = f"{value.value}" if value in cx.literals and isinstance(value, ir.Const) else None
+        message = f"{what} must be {a(to)}, not {found or a(value.type)}"
+        raise CompileError(message, span or value.span, _remedy(value.type, to))
+    if isinstance(value.type, FixedArray):
+        return decay(cx, value)
+    if to == INT and is_size(cx, value):
+        value = cx.share(value)
+        same = ir.Op(BOOL, "=", (ir.Cast(LONG, ir.Cast(INT, value)), value), value.span)
+        cx.emit(ir.Assert(same, f"{what} does not fit in an int", value.span, (value,)))
+    return convert(cx, value, to) if isinstance(to, Scalar) else value
+
+
+def _remedy(source: Type, to: Type) -> str:
+    if to == BOOL and is_number(source):
+        return "write t, nil or a comparison"
+    if isinstance(source, Scalar) and isinstance(to, Scalar):
+        hint = f"if the conversion is meant, write ({to} ...)"
+        if to.is_integer and source.kind == "float":
+            hint += ", (floor ...) or (round ...)"
+        return hint
+    if isinstance(to, Vector) and is_number(source):
+        return f"write ({to}{' x' * to.count})"
+    if isinstance(to, Pointer) and to.element == source:
+        return "pass (pointer place)"
+    if isinstance(to, Pointer) and isinstance(source, Array):
+        return f"an array may be strided; take it as {source}"
+    if isinstance(source, Pointer) and source.element == to:
+        return "read an element with (aref pointer index)"
+    return ""
+
+
+def decay(cx: Context, value: ir.Expr) -> ir.Expr:
+    """A one-dimensional local or shared array as a pointer; any other value as it is."""
+    array = value.type
+    if not isinstance(array, FixedArray):
+        return value
+    if array.rank > 1 or not isinstance(value, ir.Ref):
+        raise CompileError(f"{a(array)} cannot be used whole", value.span, "index it with aref")
+    first = ir.Index(array.element, value, (ir.Const(INT, 0, value.span),), value.span)
+    return address(cx, first, value.span)
+
+
+def require_writable(cx: Context, place: ir.Expr, verb: str, span: Span) -> None:
+    var = storage_of(place)
+    if var is None:
+        return
+    if var in cx.outside:
+        hint = (
+            "passes of the loop run at once, so each can change only its own variables;\n"
+            "to combine a value from every pass, use (preduce + ((i n)) value)"
+        )
+        raise CompileError(f"a parallel loop cannot {verb} {var.name}", span, hint)
+    if var in cx.unit.globals and "constant" in cx.unit.globals[var].qualifiers:
+        raise CompileError(f"a kernel cannot {verb} {var.name}, which is :constant", span)
+
+
+def address(cx: Context, place: ir.Expr, span: Span) -> ir.Expr:
+    require_writable(cx, place, "take a pointer to", span)
+    assert isinstance(place.type, Storable)
+    return ir.Address(Pointer(place.type), place, span)

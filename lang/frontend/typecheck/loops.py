@@ -1,0 +1,145 @@
+"""Rules for serial loops and for jumps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_nil
+from clcuda.lang.frontend.syntax.shapes import arguments, split_body
+from clcuda.lang.frontend.typecheck.branches import bind_variables
+from clcuda.lang.frontend.typecheck.constants import constant
+from clcuda.lang.frontend.typecheck.context import Context, a, rule
+from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_integer, is_size, promote
+from clcuda.lang.frontend.typecheck.declarations import unroll_count
+from clcuda.lang.frontend.typecheck.operations import negation
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL, VOID, Array, FixedArray
+from clcuda.lang.source import Span
+
+
+def _loop(
+    cx: Context,
+    setup: list[ir.Stmt],
+    test: ir.Expr,
+    forms: Sequence[Form],
+    step: Sequence[ir.Stmt],
+    span: Span,
+) -> None:
+    """Emits a loop that runs `setup` before each `test`."""
+    declarations, forms = split_body(forms)
+    cx.loops.append("loop")
+    with cx.block(span) as body:
+        cx.body(forms)
+    cx.loops.pop()
+    if setup:
+        body[:0] = [*setup, ir.If(negation(test), (ir.Break(span),), (), span)]
+        test = ir.Const(BOOL, True, span)
+    cx.emit(ir.Loop(test, tuple(body), tuple(step), span, unroll_count(cx, declarations)))
+
+
+def _loop_test(cx: Context, form: Form) -> tuple[list[ir.Stmt], ir.Expr]:
+    cx.loops.append("loop")
+    with cx.block(form.span) as setup:
+        test = cx.test(form)
+    cx.loops.pop()
+    return setup, test
+
+
+@rule("while")
+def _while(cx: Context, form: List, wanted: bool) -> None:
+    test, *body = arguments(form, "test statement...", 1)
+    _loop(cx, *_loop_test(cx, test), body, (), form.span)
+
+
+@rule("do do*")
+def _do(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+    mark, in_turn = cx.variables.mark(), head_of(form) == "do*"
+    variables = bind_variables(cx, form[1].items, in_turn)
+    stepped = [(var, row[2]) for var, row in zip(variables, form[1], strict=True) if len(row) == 3]
+    cx.loops.append("step")
+    with cx.block(form.span) as step:
+        for group in [[pair] for pair in stepped] if in_turn else [stepped]:
+            _step_together(cx, group)
+    cx.loops.pop()
+    ending = form[2].items
+    setup, end = _loop_test(cx, ending[0]) if ending else ([], ir.Const(BOOL, False, form.span))
+    _loop(cx, setup, negation(end), form.items[3:], step, form.span)
+    value = cx.body(ending[1:], wanted)
+    cx.variables.restore(mark)
+    return value
+
+
+def _step_together(cx: Context, steps: Sequence[tuple[ir.Var, Form]]) -> None:
+    values = cx.values([form for _, form in steps])
+    for position, (var, form) in enumerate(steps):
+        if isinstance(var.type, Array | FixedArray):
+            raise CompileError(f"{var.name} is an array and cannot be stepped", form.span)
+        values[position] = coerce(cx, values[position], var.type, f"the next {var.name}", form.span)
+    start = cx.mark()
+    for (var, form), value in zip(steps, values, strict=True):
+        cx.assign(ir.Ref(var.type, var, form.span), cx.keep(value, start), form.span)
+
+
+def count_of(cx: Context, value: ir.Expr, form: Form) -> ir.Expr:
+    if not is_integer(value.type):
+        raise CompileError(f"a count must be an integer, not {a(value.type)}", form.span)
+    return promote(cx, value)
+
+
+@rule("dotimes")
+def _dotimes(cx: Context, form: List, wanted: bool) -> None:
+    (name, count_form), span = form[1].items, form.span
+    count = count_of(cx, cx.value(count_form), count_form)
+    count = convert(cx, count, count.type)
+    index = ir.Ref(count.type, ir.Var(name.name, count.type, "local", name.span), name.span)
+    if is_size(cx, count):
+        cx.sizes.add(index.var)
+    if not isinstance(count, ir.Const | ir.Ref | ir.Dimension | ir.Coordinate):
+        count = cx.temporary(count, "count")
+    start, mark = cx.mark(), cx.variables.mark()
+    cx.emit(ir.Let(index.var, constant(0, count.type, span), span))
+    cx.bind(name, index.var)
+    following = ir.Op(count.type, "+", (index, constant(1, count.type, span)), span)
+    _loop(cx, [], ir.Const(BOOL, True), form.items[2:], [ir.Assign(index, following, span)], span)
+    cx.variables.restore(mark)
+    # Only now is it known whether the body changes the count, which is evaluated once.
+    count = cx.keep(count, start)
+    loop = cx.out.pop()
+    assert isinstance(loop, ir.Loop)
+    cx.emit(
+        ir.Loop(ir.Op(BOOL, "<", (index, count), span), loop.body, loop.step, span, loop.unroll)
+    )
+
+
+@rule("break continue")
+def _jump(cx: Context, form: List, wanted: bool) -> None:
+    name = head_of(form)
+    arguments(form, "", 0, 0)
+    innermost = cx.loops[-1] if cx.loops else ""
+    if innermost != "loop" and (name, innermost) != ("continue", "pfor"):
+        problem = {"": "is outside any loop", "step": "cannot stand in the step of a loop"}
+        hint = "(continue) ends one pass" if innermost == "pfor" else ""
+        message = f"{name} {problem.get(innermost, f'cannot leave a {innermost}')}"
+        raise CompileError(message, form.span, hint)
+    cx.emit(ir.Break(form.span) if name == "break" else ir.Continue(form.span))
+
+
+@rule("return")
+def _return(cx: Context, form: List, wanted: bool) -> None:
+    given = arguments(form, "[value]", 0, 1)
+    if cx.in_parallel:
+        hint = "(continue) ends one pass of a pfor"
+        raise CompileError("return cannot leave a parallel loop", form.span, hint)
+    if "step" in cx.loops:
+        raise CompileError("return cannot stand in the step of a loop", form.span)
+    if cx.result == VOID:
+        if given and not is_nil(given[0]) and cx.check(given[0], True) is not None:
+            raise CompileError(f"{cx.name} is void and cannot return a value", form.span)
+        cx.emit(ir.Return(None, form.span))
+    elif not given:
+        raise CompileError(f"{cx.name} must return {a(cx.result)}", form.span)
+    else:
+        what = f"the result of {cx.name}"
+        value = coerce(cx, cx.value(given[0]), cx.result, what, given[0].span)
+        cx.emit(ir.Return(value, form.span))

@@ -1,0 +1,140 @@
+"""Rules for `pfor` and `preduce`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from clcuda.lang import limits
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
+from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.syntax.shapes import distinct
+from clcuda.lang.frontend.typecheck.branches import without_declarations
+from clcuda.lang.frontend.typecheck.constants import constant, zero
+from clcuda.lang.frontend.typecheck.context import Context, a, no_value, rule
+from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_number, is_size, promote
+from clcuda.lang.frontend.typecheck.loops import count_of
+from clcuda.lang.frontend.typecheck.operations import apply
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, Scalar, Type, Vector
+from clcuda.lang.source import Span
+
+_OPERATORS = {
+    "+": "sum", "*": "product", "min": "least", "max": "greatest",
+    "logand": "all-bits", "logior": "any-bits", "logxor": "odd-bits", "xor": "odd-bits",
+    "and": "all", "or": "any",
+}  # fmt: skip
+_ROWS = {"logxor": "xor", "and": "logand", "or": "logior"}
+
+
+def _extents(cx: Context, form: List, ranges: Sequence[List]) -> list[ir.Expr]:
+    if cx.in_parallel:
+        hint = "give the outer loop both ranges, or make this one serial with dotimes"
+        raise CompileError(f"{head_of(form)} cannot stand in a parallel loop", form.span, hint)
+    if "step" in cx.loops:
+        raise CompileError(f"{head_of(form)} cannot stand in the step of a loop", form.span)
+    if not 1 <= len(ranges) <= limits.ARRAY_RANK:
+        raise CompileError(f"a parallel loop has 1 to {limits.ARRAY_RANK} ranges", form.span)
+    distinct([row[0] for row in ranges])
+    values = cx.values([row[1] for row in ranges])
+    counts = [count_of(cx, value, row[1]) for value, row in zip(values, ranges, strict=True)]
+    return [convert(cx, count, INT if count.type == INT else LONG) for count in counts]
+
+
+@contextmanager
+def _inside(
+    cx: Context, kind: str, ranges: Sequence[List], extents: list[ir.Expr]
+) -> Iterator[tuple[tuple[ir.Var, ...], list[ir.Stmt]]]:
+    mark, indices = cx.variables.mark(), []
+    for row, extent in zip(ranges, extents, strict=True):
+        indices.append(ir.Var(row[0].name, extent.type, "local", row[0].span))
+        cx.bind(row[0], indices[-1])
+        if is_size(cx, extent):
+            cx.sizes.add(indices[-1])
+    cx.outside = {var for var in cx.variables.visible.values() if var is not None}
+    cx.loops.append(kind)
+    with cx.block(ranges[0].span) as body:
+        yield tuple(indices), body
+    cx.loops.pop()
+    cx.outside = set()
+    cx.variables.restore(mark)
+    cx.touch_memory()
+
+
+@rule("pfor")
+def _pfor(cx: Context, form: List, wanted: bool) -> None:
+    extents = _extents(cx, form, form[1])
+    with _inside(cx, "pfor", form[1], extents) as (indices, body):
+        cx.body(without_declarations(form.items[2:]))
+    cx.emit(ir.Pfor(indices, tuple(extents), tuple(body), form.span))
+
+
+@rule("preduce")
+def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    name, forms, span = _function_name(form[1]), form.items[3:], form.span
+    extents, mark, initial = _extents(cx, form, form[2]), cx.mark(), None
+    if len(forms) > 1 and is_symbol(forms[-2], ":initial"):
+        forms, initial = forms[:-2], cx.value(forms[-1])
+        extents = [cx.keep(extent, mark) for extent in extents[::-1]][::-1]
+    found = cx.home.resolve("function", name)
+    with _inside(cx, "preduce", form[2], extents) as (indices, body):
+        value = cx.body(forms, True)
+        if value is None:
+            raise no_value(forms[-1] if forms else form)
+        if found is not None and found.kind == "kernel":
+            element = value.type.element if isinstance(value.type, Vector) else value.type
+            combine = cx.unit.instance(found, DOUBLE if element == DOUBLE else FLOAT, name.span)
+            key, type_ = combine.key, combine.result
+            if [param.type for param in combine.params] != [type_, type_]:
+                message = f"{name.name} must take two values of the type that it returns"
+                raise CompileError(message, name.span)
+            cx.unit.require_value(combine, name.span)
+            value = coerce(cx, value, type_, f"a value for {name.name}")
+        else:
+            if value.type == BOOL and name.key == "+":
+                value = convert(cx, value, LONG if any(x.type == LONG for x in extents) else INT)
+            value = promote(cx, value)
+            key, type_ = _operator(cx, name, value.type, span), value.type
+            initial = initial or _identity(name.key, type_, span)
+    initial = initial and coerce(cx, initial, type_, "the initial value")
+    var = ir.Var(_OPERATORS.get(name.key, "reduced"), type_, "local", span)
+    cx.emit(ir.Preduce(var, key, initial, indices, tuple(extents), tuple(body), value, span))
+    return ir.Ref(type_, var, span)
+
+
+def _function_name(form: Form) -> Symbol:
+    if isinstance(form, List) and head_of(form) in ("function", "quote") and len(form) == 2:
+        form = form[1]
+    if not isinstance(form, Symbol):
+        raise CompileError(f"{brief(form)} does not name a function", form.span)
+    return form
+
+
+def _operator(cx: Context, name: Symbol, type_: Type, span: Span) -> str:
+    """The key of a function that applies an operator to two values of `type_`."""
+    if name.key not in _OPERATORS:
+        hint = f"use {' '.join(_OPERATORS)}, or a kernel function of two values"
+        raise CompileError(f"preduce cannot combine with {brief(name)}", name.span, hint)
+    if name.key in ("and", "or") and type_ != BOOL:
+        raise CompileError(f"{name.key} combines bools, not {a(type_)}", span)
+    params = (ir.Var("a", type_, "local", span), ir.Var("b", type_, "local", span))
+    operands = [ir.Ref(type_, param, span) for param in params]
+    result = apply(cx, _ROWS.get(name.key, name.key), operands, span, name.key)
+    body = (ir.Return(result, span),)
+    return cx.unit.generated(
+        ir.Function(f"{_OPERATORS[name.key]}-{type_}", params, type_, body, span)
+    )
+
+
+def _identity(name: str, type_: Type, span: Span) -> ir.Expr:
+    if isinstance(type_, Vector):
+        return ir.Make(type_, (_identity(name, type_.element, span),) * type_.count, span)
+    assert isinstance(type_, Scalar)
+    if name in ("min", "max") and is_number(type_):
+        least, greatest = type_.limits if type_.is_integer else (-math.inf, math.inf)
+        return constant(greatest if name == "min" else least, type_, span)
+    if name in ("*", "logand", "and"):
+        return constant(1 if name == "*" else -1, type_, span)
+    return zero(type_, span)

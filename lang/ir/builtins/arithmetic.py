@@ -1,0 +1,63 @@
+"""Arithmetic, comparison and bit operations."""
+
+from clcuda.lang.ir.builtins.row import (
+    FLAT,
+    INTEGERS,
+    NO_RULE,
+    NUMBERS,
+    REALS,
+    STRUCTURAL,
+    Builtin,
+    Signatures,
+    alike,
+)
+from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, VECTORS
+
+_ELEMENTWISE = alike((*NUMBERS, *VECTORS), 2)
+_VECTOR_BY_SCALAR: Signatures = {(v, v.element): v for v in VECTORS}
+_SCALAR_BY_VECTOR: Signatures = {(v.element, v): v for v in VECTORS}
+_PRODUCTS = _ELEMENTWISE | _VECTOR_BY_SCALAR | _SCALAR_BY_VECTOR
+_SHIFTS: Signatures = {(value, count): value for value in INTEGERS for count in INTEGERS}
+_EQUALITIES = alike((*NUMBERS, BOOL), 2, BOOL)
+_ORDERINGS = alike(NUMBERS, 2, BOOL)
+_DOTS: Signatures = {(v, v): v.element for v in VECTORS}
+_CHOICE_PARTIALS = ("(if (= r a) 1 0)", "(if (= r a) 0 1)")
+
+ROWS = (
+    Builtin("+", _ELEMENTWISE, "+", "native:add", STRUCTURAL),
+    Builtin("-", _ELEMENTWISE, "-", "native:subtract", STRUCTURAL),
+    Builtin("*", _PRODUCTS, "*", "native:multiply", STRUCTURAL),
+    Builtin("/", _ELEMENTWISE | _VECTOR_BY_SCALAR, "/", "native:divide", STRUCTURAL),
+    Builtin("%negate", alike((*NUMBERS, *VECTORS), 1), "-", "native:negate", STRUCTURAL),
+    Builtin("dot", _DOTS, "helper:dot", "native:dot", STRUCTURAL),
+    Builtin("%floor-divide", alike(INTEGERS, 2), "helper:floor_div", "native:floor_divide", FLAT),
+    # On floats, mod and rem are the library's %mod-float, %rem-double and so on.
+    Builtin("mod", alike(NUMBERS, 2), "helper:mod", "native:mod", ("1", "(fround (/ (- r a) b))")),
+    Builtin("rem", alike(NUMBERS, 2), "helper:rem", "native:rem", ("1", "(fround (/ (- r a) b))")),
+    Builtin("abs", alike(NUMBERS, 1), "helper:abs", "native:abs", ("(signum a)",)),
+    # As in CUDA, a NaN operand loses to a number.
+    Builtin("min", alike(NUMBERS, 2), "min", "native:min", _CHOICE_PARTIALS),
+    Builtin("max", alike(NUMBERS, 2), "max", "native:max", _CHOICE_PARTIALS),
+    Builtin("fma", alike(REALS, 3), "fma{f}", "native:fma", ("b", "a", "1")),
+    Builtin("=", _EQUALITIES, "==", "native:compare", FLAT),
+    Builtin("/=", _EQUALITIES, "!=", "native:compare", FLAT),
+    *(Builtin(sign, _ORDERINGS, sign, "native:compare", FLAT) for sign in ("<", ">", "<=", ">=")),
+    Builtin("not", alike((BOOL,), 1), "!", "native:invert", FLAT),
+    Builtin("lognot", alike(INTEGERS, 1), "~", "native:invert", FLAT),
+    Builtin("logand", alike((*INTEGERS, BOOL), 2), "&", "native:bitwise", FLAT),
+    Builtin("logior", alike((*INTEGERS, BOOL), 2), "|", "native:bitwise", FLAT),
+    Builtin("xor", alike((*INTEGERS, BOOL), 2), "^", "native:bitwise", FLAT),
+    Builtin("shl", _SHIFTS, "<<", "native:shift", FLAT),
+    Builtin("shr", _SHIFTS, ">>", "native:shift", FLAT),
+    Builtin("popc", alike(INTEGERS, 1, INT), "helper:popc", "native:popc", FLAT),
+    Builtin("clz", alike(INTEGERS, 1, INT), "helper:clz", "native:clz", FLAT),
+    Builtin("ffs", alike(INTEGERS, 1, INT), "helper:ffs", "native:ffs", FLAT),
+    Builtin("brev", alike(INTEGERS, 1), "helper:brev", "native:brev", FLAT),
+    Builtin("mul-hi", alike(INTEGERS, 2), "helper:mul_hi", "native:mul_hi", FLAT),
+    Builtin("float-as-int", {(FLOAT,): INT}, "__float_as_int", "native:bitcast", NO_RULE),
+    Builtin("float-as-uint", {(FLOAT,): UINT}, "__float_as_uint", "native:bitcast", NO_RULE),
+    Builtin("int-as-float", {(INT,): FLOAT}, "__int_as_float", "native:bitcast", FLAT),
+    Builtin("uint-as-float", {(UINT,): FLOAT}, "__uint_as_float", "native:bitcast", FLAT),
+    Builtin("double-as-long", {(DOUBLE,): LONG}, "__double_as_longlong", "native:bitcast", NO_RULE),
+    Builtin("long-as-double", {(LONG,): DOUBLE}, "__longlong_as_double", "native:bitcast", FLAT),
+)

@@ -1,0 +1,306 @@
+"""The typed, structured IR that every pass and back end reads.
+
+Rules, which `clcuda.lang.ir.verify` checks:
+
+- Nodes are immutable and compare by identity. A subtree may stand in several places.
+- Expressions have no effects, so their order does not matter. A built-in with an effect (atomic,
+  warp operation, barrier), or a call of a function that has one or that writes outside its own
+  locals, prints or asserts, stands only as the whole value of a `Let` or an `Eval`.
+- A load can fault, so only the chosen arm of a `Select` is evaluated.
+- Nothing converts by itself: operands match a signature of their built-in exactly, and both sides
+  of an assignment, an argument or a return have one type. An index is int, uint, long or ulong.
+- A `Var` is declared once in a function, as a parameter or by a `Let` that is in scope until its
+  body ends; or else it is a global of the program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, dataclass_transform
+
+from clcuda.lang.ir.types import Type
+from clcuda.lang.source import NOWHERE, Span
+
+Number = bool | int | float
+Space = Literal["local", "shared", "global"]
+Register = Literal["thread-idx", "block-idx", "block-dim", "grid-dim"]
+
+
+@dataclass_transform(eq_default=False, frozen_default=True)
+class Node:
+    """Each subclass is a dataclass; passes build new nodes and change none."""
+
+    def __init_subclass__(cls) -> None:
+        # Not frozen at run time: that makes construction, and this import, twice as slow.
+        dataclass(eq=False, repr=False)(cls)
+
+    def __repr__(self) -> str:
+        parts = (repr(value) for name, value in vars(self).items() if name != "span")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class Var(Node):
+    """A variable. `name` is as the user wrote it and need not be unique."""
+
+    name: str
+    type: Type
+    space: Space = "local"
+    span: Span = NOWHERE
+
+
+class Const(Node):
+    """A scalar whose value its type holds exactly."""
+
+    type: Type
+    value: Number
+    span: Span = NOWHERE
+
+
+class Table(Node):
+    """A read-only one-dimensional `FixedArray` of scalars, only ever the base of an `Index`."""
+
+    type: Type
+    values: tuple[Number, ...]
+    span: Span = NOWHERE
+
+
+class Ref(Node):
+    type: Type
+    var: Var
+    span: Span = NOWHERE
+
+
+class Coordinate(Node):
+    """`thread-idx-x` and the like: an int. `axis` is 0 for x."""
+
+    type: Type
+    register: Register
+    axis: int
+    span: Span = NOWHERE
+
+
+class Op(Node):
+    """A row of `clcuda.lang.ir.builtins.BUILTINS`, applied."""
+
+    type: Type
+    name: str
+    args: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
+class Cast(Node):
+    """Scalar to scalar. Integers wrap; float to integer truncates and saturates, and NaN is 0."""
+
+    type: Type
+    value: Expr
+    span: Span = NOWHERE
+
+
+class Select(Node):
+    type: Type
+    test: Expr
+    then: Expr
+    otherwise: Expr
+    span: Span = NOWHERE
+
+
+class Make(Node):
+    """A struct or vector from all its fields."""
+
+    type: Type
+    fields: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
+class Field(Node):
+    """A field of a struct or vector; a place when `value` is one."""
+
+    type: Type
+    value: Expr
+    name: str
+    span: Span = NOWHERE
+
+
+class Index(Node):
+    """An element, and a place. A pointer takes one index; an array takes one an axis."""
+
+    type: Type
+    base: Expr
+    indices: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
+class Dimension(Node):
+    """The extent of an `Array` along an axis: a long."""
+
+    type: Type
+    array: Expr
+    axis: int
+    span: Span = NOWHERE
+
+
+class Address(Node):
+    """A pointer to a place. Making it reads nothing and checks no bound."""
+
+    type: Type
+    place: Expr
+    span: Span = NOWHERE
+
+
+class Call(Node):
+    """A call of `Program.functions[function]`, which may be recursive."""
+
+    type: Type
+    function: str
+    args: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
+Expr = (
+    Const | Table | Ref | Coordinate | Op | Cast | Select | Make | Field | Index | Dimension
+    | Address | Call
+)  # fmt: skip
+
+
+class Let(Node):
+    """Declares a variable. With no value, a local is zeroed and shared memory is left as it is.
+
+    A shared variable exists once a block, however often its `Let` runs.
+    """
+
+    var: Var
+    value: Expr | None
+    span: Span = NOWHERE
+
+
+class Assign(Node):
+    """`place` is a `Ref`, an `Index`, or a `Field` of a place."""
+
+    place: Expr
+    value: Expr
+    span: Span = NOWHERE
+
+
+class Eval(Node):
+    value: Expr
+    span: Span = NOWHERE
+
+
+class If(Node):
+    test: Expr
+    then: Body
+    otherwise: Body = ()
+    span: Span = NOWHERE
+
+
+class Loop(Node):
+    """C's `for (; test; step) body`. `step` sees no variable of `body` and jumps nowhere."""
+
+    test: Expr
+    body: Body
+    step: Body = ()
+    span: Span = NOWHERE
+    unroll: int | None = None
+
+
+class Break(Node):
+    span: Span = NOWHERE
+
+
+class Continue(Node):
+    span: Span = NOWHERE
+
+
+class Return(Node):
+    value: Expr | None = None
+    span: Span = NOWHERE
+
+
+class Print(Node):
+    """C's printf. Each argument is an int, uint, long, ulong or double that suits its directive.
+
+    A directive has flags, width and precision but no length modifier: the type says that.
+    """
+
+    format: str
+    args: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
+class Assert(Node):
+    """Stops the launch unless `test` holds. The CPU reports the `details`, up to eight longs."""
+
+    test: Expr
+    message: str
+    span: Span = NOWHERE
+    details: tuple[Expr, ...] = ()
+
+
+class Pfor(Node):
+    """Runs `body` for each index below its extent, in any order. `Continue` ends one pass.
+
+    An index has its extent's type, int or long. `body` assigns no outer local and holds no
+    `Return`, `Break` out, barrier, warp operation, coordinate, shared memory or parallel loop.
+    """
+
+    indices: tuple[Var, ...]
+    extents: tuple[Expr, ...]
+    body: Body
+    span: Span = NOWHERE
+
+
+class Preduce(Node):
+    """Declares `var` as the reduction of `value`, which follows `body`, over a `Pfor`'s range.
+
+    `combine` names a pure function of two values. `initial` is the result of an empty range and
+    is combined once, first; with none, an empty range gives zero.
+    """
+
+    var: Var
+    combine: str
+    initial: Expr | None
+    indices: tuple[Var, ...]
+    extents: tuple[Expr, ...]
+    body: Body
+    value: Expr
+    span: Span = NOWHERE
+
+
+Stmt = (
+    Let | Assign | Eval | If | Loop | Break | Continue | Return | Print | Assert | Pfor | Preduce
+)  # fmt: skip
+Body = tuple[Stmt, ...]
+
+
+class Function(Node):
+    """`declarations` maps the head of each `(declare (head item...))` to its items.
+
+    An item is a number, a symbol's name, or the `Var` of the parameter that it names.
+    """
+
+    name: str
+    params: tuple[Var, ...]
+    result: Type
+    body: Body
+    span: Span = NOWHERE
+    declarations: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+
+class Global(Node):
+    """A `defglobal`. Its variable's space is "shared" under `:shared`, else "global".
+
+    `initial` is made of `Const` and `Make` alone.
+    """
+
+    var: Var
+    initial: Expr
+    qualifiers: frozenset[str]
+
+
+class Program(Node):
+    """One entry function with exactly what it reaches. `functions` holds the entry too."""
+
+    entry: Function
+    functions: Mapping[str, Function]
+    globals: tuple[Global, ...] = ()

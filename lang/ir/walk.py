@@ -1,0 +1,85 @@
+"""Traversal and rebuilding of IR, for any kind of node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from clcuda.lang.ir import nodes as ir
+
+N = TypeVar("N", bound=ir.Node)
+
+_CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
+
+
+def _child_fields(kind: type) -> tuple[str, ...]:
+    if kind not in _CHILD_FIELDS:
+        _CHILD_FIELDS[kind] = tuple(
+            name
+            for name, annotation in kind.__annotations__.items()
+            if "Expr" in annotation or "Body" in annotation
+        )
+    return _CHILD_FIELDS[kind]
+
+
+def children(node: ir.Node) -> list[ir.Node]:
+    """The expressions and statements directly under `node`, in order. A `Var` is no child."""
+    found: list[ir.Node] = []
+    for name in _child_fields(type(node)):
+        child = getattr(node, name)
+        if type(child) is tuple:
+            found += child
+        elif child is not None:
+            found.append(child)
+    return found
+
+
+def walk(root: ir.Node | Iterable[ir.Node]) -> Iterator[ir.Node]:
+    """Every node at or under `root`, parents first."""
+    pending = [root] if isinstance(root, ir.Node) else list(root)[::-1]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += children(node)[::-1]
+
+
+def replace(node: N, **changes: Any) -> N:
+    """A copy of `node` with some fields changed."""
+    copy = object.__new__(type(node))
+    vars(copy).update(vars(node), **changes)
+    return copy
+
+
+def map_children(node: N, change: Callable[[Any], Any]) -> N:
+    """`node` with `change` applied to each child; the same object if none changed.
+
+    For a statement in a body, `change` may give a list or tuple of statements to splice in.
+    """
+    changes: dict[str, Any] = {}
+    for name in _child_fields(type(node)):
+        old = getattr(node, name)
+        if type(old) is tuple:
+            if (items := map_body(old, change)) != old:
+                changes[name] = items
+        elif old is not None and (new := change(old)) is not old:
+            changes[name] = new
+    return replace(node, **changes) if changes else node
+
+
+def map_body(body: Iterable[Any], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """`change` applied to each node of `body`, splicing where it gives several."""
+    result: list[Any] = []
+    for node in body:
+        new = change(node)
+        if isinstance(new, ir.Node):
+            result.append(new)
+        else:
+            result += new
+    return tuple(result)
+
+
+def variable_of(place: ir.Node) -> ir.Var | None:
+    """The variable that a place is, or is a field of; None for an element of an array."""
+    while isinstance(place, ir.Field):
+        place = place.value
+    return place.var if isinstance(place, ir.Ref) else None

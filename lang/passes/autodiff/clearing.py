@@ -1,0 +1,58 @@
+"""Where each element of an input belongs to one thread, that thread can zero its adjoint.
+
+The host is then spared a pass over memory. What is found here holds for one launch's sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.autodiff import flat
+from clcuda.lang.passes.autodiff.flat import Block
+from clcuda.lang.passes.autodiff.gathering import is_among, is_unwritten, located
+from clcuda.lang.passes.autodiff.ownership import Prover
+from clcuda.lang.passes.autodiff.shadows import Shadows
+from clcuda.lang.passes.autodiff.signature import Signature
+from clcuda.lang.passes.autodiff.stencils import AXES, form_of, owners_of, shape_filled
+
+
+class Cover(NamedTuple):
+    """From the first to the last along each axis, `threads` have an array of `shape` between them.
+
+    Each has the element that it would `load`, and touches no other.
+    """
+
+    load: flat.Load
+    threads: tuple[tuple[int, int], ...]
+    shape: tuple[int, ...]
+
+
+def find(prover: Prover, groups: Iterable[Collection[ir.Var]]) -> Iterator[Cover]:
+    """Each group is the roots that name one array, which is private to threads and only read."""
+    for group in groups:
+        accesses: list[Any] = [access for root in group for access in prover.accesses[root]]
+        # Outside loops, a linear index is made of coordinates and parameters alone.
+        loads = [s for s, on in accesses if not any(isinstance(o, flat.Repeat) for o, _ in on)]
+        if not loads or not flat.is_float(flat.element_of(loads[0].place.root)):
+            continue
+        own = form_of(loads[0].place, prover)
+        if own is None or any(index.keys() - {None, *AXES} for index in own):
+            continue
+        guards = [on for _, on in accesses]
+        owners = owners_of(own, guards, [(0, 0, 0)] * len(guards), prover)
+        if owners and (shape := shape_filled(own, *owners)):
+            yield Cover(loads[0], tuple(zip(*owners, strict=True)), shape)
+
+
+def zeroing(
+    loads: Iterable[flat.Load], block: Block, shadows: Shadows, names: Signature
+) -> ir.Body:
+    """Zeroes the thread's element of each shadow that the launch says is yet unwritten."""
+    body: list[ir.Stmt] = []
+    for load in loads:
+        start, place = located(load.place, block)
+        store = ir.Assign(shadows.expression(place), ir.Const(load.var.type, 0.0), place.span)
+        body.append(ir.If(is_unwritten(place.root, names), (*start, store)))
+    return (ir.If(is_among("clearers", names), tuple(body)),) if body else ()

@@ -1,0 +1,89 @@
+"""Forward mode: beside each active value, its tangent."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import cast, op
+from clcuda.lang.passes.autodiff import flat, graphs
+from clcuda.lang.passes.autodiff.flat import Atom, Block, Step, expression
+from clcuda.lang.passes.autodiff.rules import product
+from clcuda.lang.passes.autodiff.shadows import Shadows
+from clcuda.lang.passes.autodiff.writing import write
+
+
+def forward(block: Block, active: frozenset[ir.Var], shadows: Shadows) -> ir.Body:
+    """Code that carries tangents through the shadows, and writes nothing else."""
+    both = _Forward(active, shadows).block(block)
+    return write(both, shadows.of_root.values(), (flat.Sync,))
+
+
+class _Forward:
+    def __init__(self, active: frozenset[ir.Var], shadows: Shadows) -> None:
+        self._active = active
+        self._shadows = shadows
+        self._tangents: dict[Atom, ir.Var] = {}
+
+    def block(self, block: Block) -> Block:
+        out: list[Step] = []
+        for step in block:
+            if isinstance(step, flat.Branch | flat.Repeat):
+                out.append(self._control(step))
+            else:
+                out.append(step)
+                if graphs.is_active(step, self._active) and (tangent := self._simple(step)):
+                    out.append(tangent)
+        return tuple(out)
+
+    def _var(self, var: ir.Var) -> ir.Var:
+        return self._tangents.setdefault(var, ir.Var(f"d-{var.name}", var.type, span=var.span))
+
+    def _of(self, atom: Atom) -> Atom:
+        if isinstance(atom, ir.Var) and atom in self._active:
+            return self._var(atom)
+        return ir.Const(atom.type, 0.0)
+
+    def _simple(self, step: Step) -> Step | None:
+        shadows = self._shadows
+        match step:
+            case flat.Chain(var, _, terms):
+                parts = [
+                    _term(cast(var.type, expression(self._of(operand))), expression(factor))
+                    for operand, factor in terms
+                    if operand in self._active
+                ]
+                return flat.Define(self._var(var), reduce(lambda a, b: op("+", a, b), parts))
+            case flat.Shuffle(var, name, value, amount):
+                return flat.Shuffle(self._var(var), name, self._of(value), amount)
+            case flat.Load(var, place):
+                return flat.Load(self._var(var), shadows.place(place))
+            case flat.Store(place, value):
+                return flat.Store(shadows.place(place), self._of(value))
+            case flat.Atomic(var, name, place, (value,)) if value in self._active:
+                return flat.Atomic(self._var(var), name, shadows.place(place), (self._of(value),))
+            case flat.Clear(root):
+                return flat.Clear(shadows.root(root))
+        return None
+
+    def _control(self, step: flat.Branch | flat.Repeat) -> Step:
+        if isinstance(step, flat.Branch):
+            merges = [
+                flat.Merge(self._var(var), self._of(then), self._of(otherwise))
+                for var, then, otherwise in step.merges
+                if var in self._active
+            ]
+            arms = self.block(step.then), self.block(step.otherwise)
+            return flat.Branch(step.test, *arms, (*step.merges, *merges))
+        carried = [
+            flat.Carried(self._var(var), self._of(initial), self._of(following), self._var(result))
+            for var, initial, following, result in step.carried
+            if var in self._active
+        ]
+        return flat.Repeat((*step.carried, *carried), self.block(step.body), step.span)
+
+
+def _term(tangent: ir.Expr, factor: ir.Expr) -> ir.Expr:
+    """A value that does not move contributes nothing, even where its slope is infinite."""
+    nothing = ir.Const(tangent.type, 0.0)
+    return ir.Select(tangent.type, op("=", tangent, nothing), nothing, product(tangent, factor))

@@ -1,0 +1,56 @@
+"""The adjoint of a shuffle, among whichever lanes reach it together."""
+
+from __future__ import annotations
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import TRUE, all_of, bind, negation, op, ref
+from clcuda.lang.ir.types import BOOL, INT, UINT
+from clcuda.lang.passes.autodiff.flat import ZERO
+
+_SOURCES = {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}
+_READERS = {"shfl-up": "+", "shfl-down": "-", "shfl-xor": "xor"}
+
+
+def sent_back(
+    out: list[ir.Stmt], name: str, adjoint: ir.Expr, amount: ir.Expr, is_even: bool
+) -> ir.Expr:
+    """The sum of `adjoint` over the lanes that read this one. `is_even`: all share one amount."""
+    type_, nothing = adjoint.type, ir.Const(adjoint.type, 0.0)
+    lane = bind(out, "lane", ir.Op(INT, "lane-id", ()))
+    lanes = bind(out, "lanes", ir.Op(UINT, "ballot", (TRUE,)))
+    source: ir.Expr = (amount := bind(out, "amount", op("logand", amount, 31)))
+    if name != "shfl":
+        source = bind(out, "source", op(_SOURCES[name], lane, amount))
+        source = bind(out, "source", ir.Select(INT, _is_lane(source), source, lane))
+    if is_even and name != "shfl":
+        reader = bind(out, "reader", op(_READERS[name], lane, amount))
+        bit = op("logand", ir.Op(UINT, "shr", (lanes, op("logand", reader, 31))), 1)
+        is_other = negation(op("=", reader, lane))
+        is_read = bind(out, "is-read", all_of(_is_lane(reader), op(">", bit, 0), is_other))
+        partner = ir.Select(INT, is_read, reader, lane)
+        got = bind(out, "got", ir.Op(type_, "shfl", (adjoint, partner)))
+        own = ir.Select(type_, op("=", source, lane), adjoint, nothing)
+        return op("+", own, ir.Select(type_, is_read, got, nothing))
+    total, body = bind(out, "total", nothing), list[ir.Stmt]()
+    reader = bind(body, "reader", op("-", ir.Op(INT, "ffs", (lanes,)), 1))
+    got = bind(body, "got", ir.Op(type_, "shfl", (adjoint, reader)))
+    read = bind(body, "read", ir.Op(INT, "shfl", (source, reader)))
+    body.append(ir.If(op("=", read, lane), (ir.Assign(total, op("+", total, got)),)))
+    step = ir.Assign(lanes, op("logand", lanes, op("-", lanes, 1)))
+    out.append(ir.Loop(op(">", lanes, 0), tuple(body), (step,)))
+    return total
+
+
+def greatest(out: list[ir.Stmt], count: ir.Expr) -> ir.Expr:
+    """The greatest `count` among the lanes."""
+    most, more = bind(out, "most", ZERO), ir.Var("more", BOOL)
+    body = (
+        ir.Let(more, ir.Op(BOOL, "warp-any", (op("<", most, count),))),
+        ir.If(negation(ref(more)), (ir.Break(),)),
+    )
+    out.append(ir.Loop(TRUE, body, (ir.Assign(most, op("+", most, 1)),)))
+    return most
+
+
+def _is_lane(number: ir.Expr) -> ir.Expr:
+    return all_of(op(">", number, -1), op("<", number, 32))

@@ -1,0 +1,149 @@
+"""Writes the flat form as IR statements, leaving out what is not wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import count_up, op, ref, zero
+from clcuda.lang.ir.types import INT, VOID, FixedArray, Pointer
+from clcuda.lang.passes.autodiff import flat, graphs
+from clcuda.lang.passes.autodiff.flat import Atom, Block, Place, Repeat, Step, expression
+from clcuda.lang.passes.schedule.usage import variables_used
+from clcuda.lang.source import NOWHERE, Span
+
+VOTE = ir.Var("vote", INT, "shared")
+
+
+def place_of(place: Place) -> ir.Expr:
+    root = place.root
+    result: Any = ref(root)
+    if place.indices:
+        indices = tuple(map(expression, place.indices))
+        result = ir.Index(flat.element_of(root), result, indices, place.span)
+    for name in place.path:
+        result = ir.Field(dict(result.type.fields)[name], result, name, place.span)
+    return result  # type: ignore[no-any-return]
+
+
+def atomic(name: str, place: ir.Expr, *operands: ir.Expr) -> ir.Op:
+    pointer = ir.Address(Pointer(place.type), place, place.span)  # type: ignore[arg-type]
+    return ir.Op(place.type, name, (pointer, *operands), place.span)
+
+
+def sync(name: str = "syncthreads", span: Span = NOWHERE) -> ir.Stmt:
+    return ir.Eval(ir.Op(VOID, name, (), span), span)
+
+
+def cleared(root: ir.Var) -> ir.Body:
+    """Zeroes a local array."""
+    assert isinstance(root.type, FixedArray)
+    counters = tuple([ir.Var("i", INT) for _ in root.type.shape])
+    body: ir.Body = (ir.Assign(place_of(Place(root, counters)), zero(root.type.element)),)
+    for counter, extent in reversed(list(zip(counters, root.type.shape, strict=True))):
+        body = count_up(counter, ir.Const(INT, extent), body)
+    return body
+
+
+def write(
+    block: Block,
+    wanted: Iterable[Atom],
+    kinds: tuple[type, ...] = (),
+    at_each_pass: Mapping[Repeat, ir.Body] | None = None,
+) -> ir.Body:
+    """The code that computes the variables and fills the roots in `wanted`.
+
+    Steps of the given `kinds`, `Sync` or `Effect`, are kept too.
+    """
+    starts = list(wanted)
+    for step, guards in flat.guarded_steps(block) if kinds else ():
+        if isinstance(step, kinds):
+            starts += flat.tests(guards)
+            starts += variables_used(step.statement) if isinstance(step, flat.Effect) else ()
+    for statements in (at_each_pass or {}).values():
+        starts += variables_used(statements)
+    live = graphs.reach(graphs.values(block), starts)
+    return _Writer(live, kinds, at_each_pass or {}).block(block)
+
+
+class _Writer:
+    def __init__(
+        self, live: set[ir.Var], kinds: tuple[type, ...], at_each_pass: Mapping[Repeat, ir.Body]
+    ) -> None:
+        self._live = live
+        self._kinds = kinds
+        self._at_each_pass = at_each_pass
+
+    def block(self, block: Block) -> ir.Body:
+        return tuple([statement for step in block for statement in self._step(step)])
+
+    def _step(self, step: Step) -> Iterable[ir.Stmt]:
+        live = self._live
+        match step:
+            case flat.Define(var, ir.Op(name=flat.BLOCK_ANY, args=(test,))) if var in live:
+                return _block_any(var, test)
+            case flat.Define(var, value) if var in live:
+                return (ir.Let(var, value, value.span),)
+            case flat.Chain(var, atom) if var in live:
+                return (ir.Let(var, expression(atom)),)
+            case flat.Shuffle(var, name, atom, amount) if var in live:
+                args = expression(atom), expression(amount)
+                return (ir.Let(var, ir.Op(var.type, name, args, var.span), var.span),)
+            case flat.Load(var, place, copy) if var in live:
+                return (ir.Let(var, place_of(copy or place), place.span),)
+            case flat.Store(place, atom) if place.root in live:
+                return (ir.Assign(place_of(place), expression(atom), place.span),)
+            case flat.Atomic(var, name, place, operands) if place.root in live:
+                call = atomic(name, place_of(place), *map(expression, operands))
+                return (ir.Let(var, call, var.span) if var in live else ir.Eval(call, var.span),)
+            case flat.Clear(root) if root in live:
+                return cleared(root)
+            case flat.Sync() if flat.Sync in self._kinds:
+                return (sync(step.name, step.span),)
+            case flat.Effect() if flat.Effect in self._kinds:
+                return (step.statement,)
+            case flat.Branch():
+                return self._branch(step)
+            case flat.Repeat() if step.go.var in live:
+                return self._repeat(step)
+        return ()
+
+    def _branch(self, step: flat.Branch) -> Iterable[ir.Stmt]:
+        merges = [merge for merge in step.merges if merge.var in self._live]
+        test, then, otherwise = expression(step.test), *map(self.block, (step.then, step.otherwise))
+        if not then and not otherwise:
+            return [
+                ir.Let(var, ir.Select(var.type, test, expression(a), expression(b)))
+                for var, a, b in merges
+            ]
+        then += tuple([ir.Assign(ref(m.var), expression(m.then)) for m in merges])
+        otherwise += tuple([ir.Assign(ref(m.var), expression(m.otherwise)) for m in merges])
+        return *[ir.Let(merge.var, None) for merge in merges], ir.If(test, then, otherwise)
+
+    def _repeat(self, loop: Repeat) -> Iterable[ir.Stmt]:
+        carried = [c for c in loop.carried if c.var in self._live]
+        body = [*self._at_each_pass.get(loop, ()), *self.block(loop.body)]
+        current = {c.var for c in carried}
+        copies: dict[Atom, Any] = {
+            c.next: ir.Var("old", c.var.type) for c in carried if c.next in current
+        }
+        body += [ir.Let(copy, expression(atom)) for atom, copy in copies.items()]
+        body += [ir.Assign(ref(c.var), expression(copies.get(c.next, c.next))) for c in carried]
+        return (
+            *[ir.Let(c.var, expression(c.initial)) for c in carried],
+            ir.Loop(ref(loop.go.var), tuple(body), (), loop.span),
+            *[ir.Let(c.result, ref(c.var)) for c in carried if c.result in self._live],
+        )
+
+
+def _block_any(var: ir.Var, test: ir.Expr) -> ir.Body:
+    vote = ref(VOTE)
+    return (
+        ir.Eval(atomic("atomic-exch", vote, flat.ZERO)),
+        sync(),
+        ir.If(test, (ir.Eval(atomic("atomic-exch", vote, flat.ONE)),)),
+        sync(),
+        ir.Let(var, op(">", vote, 0)),
+        sync(),
+    )

@@ -1,0 +1,189 @@
+"""Chooses which loops of a function run in parallel, and says why the others do not."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+from clcuda.lang import limits
+from clcuda.lang.analysis.effects import traits
+from clcuda.lang.errors import CompileError
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import count_up, ref
+from clcuda.lang.ir.verify import checked
+from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.parallelize.accesses import Accesses
+from clcuda.lang.passes.parallelize.bands import can_join, parallel_loop
+from clcuda.lang.passes.parallelize.counted import Counted, Counting, substituted
+from clcuda.lang.passes.parallelize.dependences import require_isl
+from clcuda.lang.passes.parallelize.promotion import with_element_in_variable
+from clcuda.lang.passes.parallelize.reductions import as_reduction
+from clcuda.lang.passes.parallelize.reordering import Around, Reordering, groups_of, reductions_in
+from clcuda.lang.passes.schedule.planner import make_plan
+from clcuda.lang.passes.schedule.usage import is_parallel
+from clcuda.lang.source import Span
+
+_FEWEST_PASSES = 16  # a loop known to be shorter is not worth a launch, or an axis of one
+
+
+class Placement:
+    """`program` is the parallel version."""
+
+    def __init__(self, program: ir.Program) -> None:
+        require_isl()
+        self._traits = traits(program)
+        entry = program.entry
+        for trait in ("coordinate", "barrier", "warp", "shared"):
+            if found := self._traits[entry.name].get(trait):
+                message = "a kernel that declares parallelize cannot place its own threads"
+                raise CompileError(message, found.span)
+        self._functions = dict(program.functions)
+        self._outcomes: defaultdict[Span, list[str]] = defaultdict(list)
+        with deep_recursion():
+            self._accesses = Accesses(program)
+            self._order = Reordering(self._accesses)
+            counting = Counting(entry, self._accesses.is_steady)
+            body = self._serial(counting.body(entry.body), ())
+        for span, outcome in counting.left:
+            self._outcomes[span].append(outcome)
+        self._functions[entry.name] = entry = replace(entry, body=body)
+        self.program = replace(program, entry=entry, functions=self._functions)
+        try:
+            make_plan(checked(self.program, "parallelize"))
+        except CompileError as error:
+            self.program = program
+            self._outcomes.update({x: [f"stays serial: {error.message}"] for x in self._outcomes})
+        if not is_parallel(self.program):
+            self.program = program
+
+    def explanations(self) -> list[tuple[Span, str]]:
+        found = []
+        for span, outcomes in self._outcomes.items():
+            parts = "".join(f"\n  one {outcome}" for outcome in dict.fromkeys(outcomes))
+            text = outcomes[0] if len(outcomes) == 1 else f"is split in {len(outcomes)}:{parts}"
+            if len(outcomes) > 1 and len(set(outcomes)) == 1:
+                text = f"is split in {len(outcomes)}, and each {outcomes[0]}"
+            found.append((span, f"this loop {text}"))
+        return sorted(found, key=lambda item: (item[0].line, item[0].column))
+
+    def _serial(self, body: Sequence[Any], around: Around) -> ir.Body:
+        """`body`, which one thread runs, with parallel loops wherever they can go."""
+        result: list[ir.Stmt] = []
+        for node in body:
+            if isinstance(node, Counted):
+                result += self._place(node, around)
+            elif isinstance(node, ir.If):
+                then, otherwise = [self._serial(arm, around) for arm in (node.then, node.otherwise)]
+                result.append(replace(node, then=then, otherwise=otherwise))
+            elif isinstance(node, ir.Loop):
+                result.append(replace(node, body=self._serial(node.body, around)))
+            else:
+                result.append(node)
+        return tuple(result)
+
+    def _place(self, loop: Counted, around: Around) -> Iterator[ir.Stmt]:
+        if self._holds_parallel_loop(loop):
+            self._outcomes[loop.span].append("stays serial: it holds a parallel loop")
+            yield from _emitted(loop, self._serial(loop.body, (*around, loop)))
+        elif _is_short(loop):
+            yield from self._inside((loop,), around, "stays serial: it is too short")
+        else:
+            for piece in self._order.surfaced(loop, around):
+                yield from self._piece(piece, around)
+
+    def _piece(self, loop: Counted, around: Around) -> Sequence[ir.Stmt]:
+        if self._order.is_free(loop, around):
+            return list(self._extend([loop], around))
+        for promoted, wrap in with_element_in_variable(loop, self._accesses):
+            if self._order.is_free(promoted, around):
+                return wrap(tuple(self._extend([promoted], around)))
+        self._note_serial(loop, around, "")
+        return _emitted(loop, self._serial(loop.body, (*around, loop)))
+
+    def _holds_parallel_loop(self, loop: Counted) -> bool:
+        return any(
+            isinstance(node, ir.Pfor | ir.Preduce)
+            or (isinstance(node, ir.Call) and "parallel" in self._traits[node.function])
+            for node in walk(loop)
+        )
+
+    def _extend(self, band: list[Counted], around: Around) -> Iterator[ir.Stmt]:
+        """The passes of `band` are independent, so it may be cut wherever no variable crosses."""
+        inside, parts = (*around, *band), list[Any]()  # loops that join, and lists of the rest
+        for group in groups_of(band[-1].body):
+            is_loop = len(group) == 1 and isinstance(group[0], Counted)
+            pieces = self._order.surfaced(group[0], inside) if is_loop else []
+            joining = [piece for piece in pieces if self._joins(band, piece, inside)]
+            for node in pieces if joining else group:
+                last = parts[-1] if parts else None
+                if node not in joining and isinstance(last, list):
+                    last.append(node)
+                elif node not in joining:
+                    parts.append([node])
+                elif isinstance(last, Counted) and (fused := self._order.fused(last, node, inside)):
+                    parts[-1] = fused
+                else:
+                    parts.append(node)
+        for part in parts:
+            if isinstance(part, Counted):
+                yield from self._extend([*band, part], around)
+            else:
+                yield from self._parallel(band, part, around)
+
+    def _joins(self, band: list[Counted], loop: Counted, inside: Around) -> bool:
+        fits = len(band) < limits.ARRAY_RANK and can_join(band, loop) and not _is_short(loop)
+        return fits and self._order.is_free(loop, inside)
+
+    def _parallel(self, band: list[Counted], nodes: list[Any], around: Around) -> ir.Body:
+        body = self._inside(nodes, (*around, *band), "runs serially within each parallel pass")
+        loop, operators = parallel_loop(band, body, self._accesses.of(nodes)), reductions_in(body)
+        outcome = "runs in parallel"
+        if operators:
+            outcome += f", as a reduction into {', '.join(var.name for var in operators)}"
+        for member in [part for each in band for part in self._order.parts.get(each, [each])]:
+            moved = ", moved outside the serial loop around it" * (member in self._order.moved)
+            self._outcomes[member.span].append(outcome + moved)
+        return as_reduction(loop, operators, self._add) if operators else (loop,)
+
+    def _add(self, function: ir.Function) -> str:
+        self._functions.setdefault(function.name, function)
+        return function.name
+
+    def _inside(self, body: Sequence[Any], around: Around, otherwise: str) -> ir.Body:
+        """`body` with all its loops serial."""
+        result: list[ir.Stmt] = []
+        for node in body:
+            if isinstance(node, Counted):
+                self._note_serial(node, around, otherwise)
+                loop, wrap = next(with_element_in_variable(node, self._accesses), (node, tuple))
+                result += wrap(_emitted(loop, self._inside(loop.body, (*around, loop), otherwise)))
+            elif isinstance(node, ir.If):
+                arms = [self._inside(x, around, otherwise) for x in (node.then, node.otherwise)]
+                result.append(replace(node, then=arms[0], otherwise=arms[1]))
+            elif isinstance(node, ir.Loop):
+                result.append(replace(node, body=self._inside(node.body, around, otherwise)))
+            else:
+                result.append(node)
+        return tuple(result)
+
+    def _note_serial(self, loop: Counted, around: Around, otherwise: str) -> None:
+        if found := self._order.obstacle(loop, around):
+            otherwise = f"stays serial: {found[0]} may meet {found[1]} in a later pass"
+        self._outcomes[loop.span].append(otherwise)
+
+
+def _is_short(loop: Counted) -> bool:
+    loops = [node for node in walk(loop) if isinstance(node, Counted | ir.Loop)]
+    counts = [getattr(node, "count", None) for node in loops]
+    known = [count.value for count in counts if isinstance(count, ir.Const)]
+    return len(known) == len(counts) and prod(known) < _FEWEST_PASSES
+
+
+def _emitted(loop: Counted, body: ir.Body) -> ir.Body:
+    """A loop that was split stands in several places, so each gets an index of its own."""
+    index = replace(loop.index)
+    first, made = count_up(index, loop.count, substituted(body, {loop.index: ref(index)}))
+    return first, replace(made, span=loop.span, unroll=loop.unroll)

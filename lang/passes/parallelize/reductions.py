@@ -1,0 +1,125 @@
+"""Recognises variables that a loop only accumulates into, and makes a `Preduce` of the loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from clcuda.lang.frontend.typecheck.constants import constant, zero
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import TRUE, ref, replace_jumps, rewrite
+from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type, Vector
+from clcuda.lang.ir.walk import children, replace, walk
+from clcuda.lang.source import Span
+
+_OPERATORS = ("+", "*", "min", "max", "logand", "logior", "xor")
+
+
+class NotAReduction(Exception):
+    """`span` is a use of the variable that is no accumulation."""
+
+    def __init__(self, var: ir.Var, span: Span) -> None:
+        self.name = var.name
+        self.span = span
+
+
+def _mentions(value: ir.Node, var: ir.Var) -> int:
+    return sum(isinstance(node, ir.Ref) and node.var is var for node in walk(value))
+
+
+def _accumulation(var: ir.Var, value: ir.Expr) -> str | None:
+    """The one operator that stands between `value` and its one mention of `var`."""
+    if _mentions(value, var) != 1:
+        return None
+    found, is_cast = set(), False
+    while not isinstance(value, ir.Ref):
+        inner: Any = next(child for child in children(value) if _mentions(child, var))
+        if isinstance(value, ir.Op) and value.type == inner.type:
+            found.add("+" if value.name == "-" and inner is value.args[0] else value.name)
+        elif isinstance(value, ir.Cast) and _is_same_kind(value.type, inner.type, var.type):
+            is_cast = True
+        else:
+            return None
+        value = inner
+    if len(found) != 1 or (name := found.pop()) not in _OPERATORS:
+        return None
+    return None if is_cast and name in ("min", "max") else name
+
+
+def _is_same_kind(to: Type, source: Type, own: Type) -> bool:
+    """Whether a cast only widens the accumulator, or brings it back to its `own` type."""
+    assert isinstance(to, Scalar) and isinstance(source, Scalar) and isinstance(own, Scalar)
+    return BOOL not in (to, source) and to.is_integer == source.is_integer and to.size >= own.size
+
+
+def operator_for(var: ir.Var, body: ir.Body) -> str:
+    """The operator with which `body` accumulates into `var`, never using it otherwise."""
+    operator, pending = None, list[ir.Node](body[::-1])
+    while pending:
+        match node := pending.pop():
+            case ir.Assign(place=ir.Ref() as place) if place.var is var:
+                found = _accumulation(var, node.value)
+                is_narrow = isinstance(var.type, Scalar) and var.type != BOOL and var.type.size < 4
+                if found is None or operator not in (None, found) or is_narrow:
+                    raise NotAReduction(var, node.span)
+                operator = found
+            case ir.Ref() if node.var is var:
+                raise NotAReduction(var, node.span)
+            case _:
+                pending += children(node)[::-1]
+    assert operator is not None
+    return operator
+
+
+def _identity(operator: str, type_: Type, span: Span) -> ir.Expr:
+    if isinstance(type_, Vector):
+        return ir.Make(type_, (_identity(operator, type_.element, span),) * type_.count, span)
+    assert isinstance(type_, Scalar)
+    if operator in ("min", "max"):
+        least, greatest = type_.limits if type_.is_integer else (-math.inf, math.inf)
+        return constant(greatest if operator == "min" else least, type_, span)
+    if operator in ("*", "logand"):
+        return constant(1 if operator == "*" else -1, type_, span)
+    return zero(type_, span)
+
+
+def as_reduction(
+    loop: ir.Pfor, operators: Mapping[ir.Var, str], add_function: Callable[[ir.Function], str]
+) -> ir.Body:
+    """Each pass accumulates into variables of its own, and one tree combines them all."""
+    span = loop.span
+    own = {var: replace(var) for var in operators}
+    members: Any = tuple((f"part-{n}", var.type) for n, var in enumerate(own))
+    name = "-".join(f"{_OPERATORS.index(operators[var])}{var.type}" for var in own)
+    type_ = Struct(f"%totals-{name}", members) if len(own) > 1 else members[0][1]
+
+    def pack(values: list[ir.Expr]) -> ir.Expr:
+        return ir.Make(type_, tuple(values), span) if len(own) > 1 else values[0]
+
+    def unpack(var: ir.Var) -> list[ir.Expr]:
+        fields: list[ir.Expr] = [ir.Field(member, ref(var), key, span) for key, member in members]
+        return fields if len(own) > 1 else [ref(var)]
+
+    def joined(lefts: list[ir.Expr], rights: list[ir.Expr]) -> list[ir.Expr]:
+        rows = zip(operators.values(), lefts, rights, strict=True)
+        return [ir.Op(left.type, operator, (left, right), span) for operator, left, right in rows]
+
+    left, right, total = (ir.Var(label, type_, "local", span) for label in ("a", "b", "total"))
+    combined = (ir.Return(pack(joined(unpack(left), unpack(right))), span),)
+    combine = add_function(ir.Function(f"%combine-{name}", (left, right), type_, combined, span))
+    body = rewrite(
+        loop.body,
+        lambda x: replace(x, var=own[x.var]) if isinstance(x, ir.Ref) and x.var in own else x,
+    )
+    broken = replace_jumps(body, ir.Continue, lambda jump: ir.Break(jump.span))
+    if any(isinstance(node, ir.Continue) for node in walk(body)):
+        body = (ir.Loop(TRUE, (*broken, ir.Break(span)), (), span),)
+    identities = [_identity(operators[var], var.type, span) for var in own]
+    start = [ir.Let(var, first, span) for var, first in zip(own.values(), identities, strict=True)]
+    value = pack([ref(var) for var in own.values()])
+    reduction = ir.Preduce(
+        total, combine, pack(identities), loop.indices, loop.extents, (*start, *body), value, span
+    )
+    results = joined([ref(var) for var in own], unpack(total))
+    return reduction, *[ir.Assign(ref(var), x, span) for var, x in zip(own, results, strict=True)]

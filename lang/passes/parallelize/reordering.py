@@ -1,0 +1,147 @@
+"""Splits and interchanges loops, so that those with independent passes come outermost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+from typing import Any
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.types import Scalar, Vector
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.passes.parallelize.accesses import Accesses, Guard
+from clcuda.lang.passes.parallelize.counted import Counted, is_same, jumps, substituted
+from clcuda.lang.passes.parallelize.dependences import Dependence, Dependences
+from clcuda.lang.passes.parallelize.reductions import NotAReduction, operator_for
+from clcuda.lang.passes.schedule.usage import variables_assigned, variables_declared, variables_used
+
+Around = tuple[Guard, ...]
+_MOST_GROUPS = 40  # the work of splitting grows as the square
+
+
+def groups_of(body: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """`body` cut wherever no variable of its own lives across the cut."""
+    if jumps(tuple(body), ir.Continue):
+        return [tuple(body)]
+    last = {var: n for n, statement in enumerate(body) for var in variables_used(statement)}
+    groups, start, end = [], 0, 0
+    for position, statement in enumerate(body):
+        if isinstance(statement, ir.Let | ir.Preduce):
+            end = max(end, last.get(statement.var, 0))
+        if position >= end:
+            groups.append(tuple(body[start : position + 1]))
+            start = position + 1
+    return groups
+
+
+def reductions_in(body: ir.Body) -> dict[ir.Var, str]:
+    """The outer variables that `body` only accumulates into, each with its operator."""
+    operators, outer = {}, variables_assigned(body) - variables_declared(body)
+    for var in variables_used(body):
+        if var in outer and var.space == "local" and isinstance(var.type, Scalar | Vector):
+            try:
+                operators[var] = operator_for(var, body)
+            except NotAReduction:
+                continue
+    return operators
+
+
+class Reordering:
+    def __init__(self, accesses: Accesses) -> None:
+        self._accesses = accesses
+        self._obstacles: dict[Counted, Dependence | None] = {}
+        self.moved: set[Counted] = set()  # the loops that an interchange brought outward
+        self.parts: dict[Counted, list[Counted]] = {}  # of each loop that was fused
+
+    def obstacle(self, loop: Counted, around: Around) -> Dependence | None:
+        """A dependence between two passes that is no part of a reduction."""
+        if loop not in self._obstacles:
+            dependences = Dependences(self._accesses, loop, around)
+            reduced = reductions_in(loop.body)
+            shared = dependences.shared(loop.body)
+            if all(access.storage is not None for access in shared):
+                shared = [access for access in shared if access.storage not in reduced]
+            writes = [access for access in shared if access.writes]
+            reads = [access for access in shared if not access.writes]
+            # A value that flows from one pass to a later one explains best.
+            found = dependences.first(writes, reads, "<") or dependences.first(shared, writes, "<")
+            self._obstacles[loop] = found
+        return self._obstacles[loop]
+
+    def is_free(self, node: object, around: Around) -> bool:
+        return isinstance(node, Counted) and self.obstacle(node, around) is None
+
+    def surfaced(self, loop: Counted, around: Around) -> list[Counted]:
+        """Loops that together do what `loop` does, with as many free as can be."""
+        if self.is_free(loop, around):
+            return [loop]
+        body: list[Any] = []
+        for node in loop.body:
+            body += self.surfaced(node, (*around, loop)) if isinstance(node, Counted) else [node]
+        groups = groups_of(body)
+        whole = replace(loop, body=tuple(body))
+        pieces: list[Counted] = []
+        members: list[int] = []
+        for component in self._components(whole, groups, around):
+            piece = self._best(_part(whole, groups, component), around)
+            if pieces and not {piece, pieces[-1]} & self.moved:
+                kinds = {self.is_free(x, around) for x in (piece, pieces[-1])}
+                fused = _part(whole, groups, members + component)
+                if kinds == {False} or (kinds == {True} and self.is_free(fused, around)):
+                    pieces[-1], members = fused, members + component
+                    continue
+            pieces.append(piece)
+            members = component
+        return pieces if any(self.is_free(piece, around) for piece in pieces) else [loop]
+
+    def fused(self, first: Counted, second: Counted, around: Around) -> Counted | None:
+        """One free loop for two that follow one another, which saves a launch."""
+        if not is_same(first.count, second.count) or jumps(first.body, ir.Continue):
+            return None
+        following = substituted(second.body, {second.index: ref(first.index)})
+        both = replace(first, body=(*first.body, *following))
+        self.parts[both] = [*self.parts.get(first, [first]), second]
+        return both if self.is_free(both, around) else None
+
+    def _best(self, loop: Counted, around: Around) -> Counted:
+        inner: Any = loop.body[0] if len(loop.body) == 1 else None
+        if not isinstance(inner, Counted) or self.is_free(loop, around):
+            return loop
+        if loop.index not in variables_used(inner.count):
+            swapped = replace(inner, body=(replace(loop, body=inner.body),))
+            if self.is_free(swapped, around):
+                self.moved.add(swapped)
+                return swapped
+        return loop
+
+    def _components(
+        self, loop: Counted, groups: list[tuple[Any, ...]], around: Around
+    ) -> list[list[int]]:
+        """The groups that must share a loop, in an order that keeps every dependence."""
+        numbers = range(len(groups))
+        if len(groups) > _MOST_GROUPS:
+            return [list(numbers)]
+        dependences = Dependences(self._accesses, loop, around)
+        shared = [dependences.shared(group) for group in groups]
+        sources = [{n} for n in numbers]  # each group's, direct or not
+        for a, b in permutations(numbers, 2):
+            if dependences.first(shared[a], shared[b], "<=" if a < b else "<"):
+                sources[b].add(a)
+        for middle in numbers:
+            for found in sources:
+                found |= sources[middle] if middle in found else set()
+        components: list[list[int]] = []
+        done: set[int] = set()
+        while len(done) < len(groups):
+            for number in numbers:
+                cycle = [n for n in sources[number] if number in sources[n]]
+                if number not in done and sources[number] <= done.union(cycle):
+                    components.append(sorted(cycle))
+                    done.update(cycle)
+                    break
+        return components
+
+
+def _part(loop: Counted, groups: list[tuple[Any, ...]], numbers: list[int]) -> Counted:
+    return replace(loop, body=tuple([node for n in sorted(numbers) for node in groups[n]]))

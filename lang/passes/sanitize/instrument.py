@@ -1,0 +1,241 @@
+"""Expands a surveyed kernel's touches and barriers into checks, for one coverage of its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+from clcuda.lang.codegen.llvm.nodes import IndexCast, Repeat, Routine, Scope
+from clcuda.lang.codegen.llvm.usage import Usage
+from clcuda.lang.errors import CompileError
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Array, FixedArray, Pointer, Struct
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.passes.sanitize import pointers, races, unwritten
+from clcuda.lang.passes.sanitize.clock import Clock
+from clcuda.lang.passes.sanitize.shadow import MAX_SITES, Coverage, Region, Shadow, Site
+from clcuda.lang.passes.sanitize.survey import (
+    Survey,
+    can_conflict,
+    element_of,
+    is_operation,
+    is_sized_at_launch,
+    size_of,
+    split_fields,
+)
+from clcuda.lang.passes.sanitize.terms import FALSE, Code, Term, any_of, long, when
+from clcuda.lang.passes.sanitize.touches import Kind, Touch
+from clcuda.lang.passes.sanitize.values import ALLOWS_RACES, KERNEL_END
+
+
+def _scalars(value: Term, offset: int = 0) -> list[tuple[int, Term]]:
+    """Each scalar of `value`, with its offset in bytes."""
+    if not isinstance(value.type, Struct):
+        return [(offset, value)]
+    fields = zip(value.type.fields, value.type.offsets, strict=True)
+    return [part for (name, _), at in fields for part in _scalars(value.field(name), offset + at)]
+
+
+def _bits(value: Term) -> Term:
+    if isinstance(value.type, Pointer):
+        return pointers.bits_of(value.node)
+    if value.type == DOUBLE:
+        return value.apply("double-as-long", result=LONG)
+    return (
+        value.to(FLOAT).apply("float-as-int", result=INT) if value.type.kind == "float" else value
+    )
+
+
+def _differences(one: Term, other: Term) -> list[Term]:
+    pairs = zip(_scalars(one), _scalars(other), strict=True)
+    return [_bits(a).differs(_bits(b)) for (_, a), (_, b) in pairs]
+
+
+def _wide(index: ir.Expr) -> Term:
+    return Term(IndexCast(LONG, index) if index.type == INT else index)
+
+
+class Instrumented:
+    """`routines` take `shadow.parameters` after the kernel's own.
+
+    `shared` gives each shared array's first cell. One that is sized at launch starts at
+    `fixed_cells`, after the others. `compact` code leaves every test for races to a call.
+    """
+
+    def __init__(
+        self,
+        survey: Survey,
+        coverage: Mapping[ir.Var, Coverage],
+        dense: frozenset[int],
+        compact: bool,
+    ) -> None:
+        self.compact = compact
+        self._survey = survey
+        self._usage = Usage(survey.routines)
+        self._dense = {survey.inputs[position] for position in dense}
+        self.coverage = dict(coverage)
+        self.shadow = Shadow()
+        self.sites: list[Site] = []
+        self.shared: dict[ir.Var, int] = {}
+        self.fixed_cells = 0
+        self._lay_out_shared()
+        self._kinds = {kind for each in self.coverage.values() for kind in each.rivals}
+        self._kinds |= survey.indirect
+        self.planes = 2 * max(self._kinds, default=-1) + 2
+        self._examines = bool(survey.indirect)
+        self.routines = [self._routine(routine) for routine in survey.routines]
+        if survey.indirect:
+            self.routines.append(pointers.follow(survey, self.shadow))
+        if self._examines:
+            self.routines.append(races.examine(survey, self.shadow, self.planes))
+        params = (*self.routines[0].params, *self.shadow.parameters.values())
+        self.routines[0] = replace(self.routines[0], params=params)
+
+    def _lay_out_shared(self) -> None:
+        uses = self._survey.uses
+        for var in sorted((var for var in uses if var.space == "shared"), key=is_sized_at_launch):
+            use = uses[var]
+            checked = can_conflict(use.kinds) and not use.may_race
+            self.coverage[var] = Coverage(use.grain, frozenset(use.kinds if checked else ()), True)
+            self.shared[var] = self.fixed_cells
+            self.fixed_cells += size_of(var) // use.grain
+
+    def _site(self, site: Site) -> int:
+        if len(self.sites) == MAX_SITES:
+            message = f"the check device follows at most {MAX_SITES:,} accesses in one kernel"
+            raise CompileError(message, site.span)
+        self.sites.append(site)
+        return len(self.sites) - 1
+
+    def _routine(self, routine: Routine) -> Routine:
+        is_kernel = routine is self._survey.routines[0]
+        clock = self._clock = Clock(self._survey, self.shadow, is_kernel)
+        if not is_kernel:
+            body = (*clock.opening, *self._body(routine.body))
+            return replace(routine, params=(*routine.params, clock.epoch_var), body=body)
+        body = (*clock.opening, *self._shared_regions(), *self._body(routine.body, is_all=True))
+        return replace(routine, body=body)
+
+    def _shared_regions(self) -> Code:
+        """Enters the shared arrays in the table of regions: only the back end has their numbers."""
+        out: Code = []
+        for var, first in self.shared.items():
+            if self._survey.uses[var].escapes:
+                place: Any = Term(var).node
+                if isinstance(var.type, FixedArray):
+                    place = ir.Index(var.type.element, place, (long(0).node,) * var.type.rank)
+                grain, rivals, _ = self.coverage[var]
+                for which, value in enumerate((first, grain, int(bool(rivals)), 1)):
+                    cell = pointers.column(self.shadow, pointers.address_of(place), Region(which))
+                    out.append(cell.becomes(value))
+        return out
+
+    def _body(self, body: ir.Body, is_all: bool = False) -> ir.Body:
+        out: Code = []
+        for node in body:
+            self._statement(node, out)
+            # The kernel's last statement is where the threads that have returned end up.
+            joins = isinstance(node, ir.If | Scope | Repeat) and not (is_all and node is body[-1])
+            if joins and self._usage.of(node).barrier:
+                out.append(self._clock.kept_up())
+        return tuple(out)
+
+    def _statement(self, node: Any, out: Code) -> None:
+        clock = self._clock
+        if isinstance(node, Touch):
+            self._touch(node, out)
+        elif isinstance(node, Scope | Repeat):
+            out.append(replace(node, body=self._body(node.body)))
+        elif isinstance(node, ir.If):
+            then, otherwise = self._body(node.then), self._body(node.otherwise)
+            out += [ir.If(node.test, then, otherwise)] if then or otherwise else []
+        elif is_operation(node, "syncthreads"):
+            out += clock.barrier(node, self._site(Site(node.value.span)))
+        elif is_operation(node, "syncwarp"):
+            out += clock.warp_barrier()
+        elif isinstance(node, ir.Assert) and node.message is ALLOWS_RACES:
+            if self._survey.indirect:
+                pointer = pointers.bits_of(node.details[0])
+                out.append(pointers.column(self.shadow, pointer, Region.RACES).becomes(0))
+        elif isinstance(call := getattr(node, "value", None), ir.Call):
+            out.append(replace(node, value=replace(call, args=(*call.args, clock.epoch.node))))
+        elif not (isinstance(node, ir.Assert) and node.message is KERNEL_END):
+            out.append(node)
+
+    def _touch(self, touch: Touch, out: Code) -> None:
+        store = [ir.Assign(touch.place, touch.value, touch.span)] if touch.value else []
+        can_race = watched = True
+        if touch.var:
+            _, rivals, reads_unwritten = self.coverage[touch.var]
+            can_race = bool(rivals) and touch not in self._survey.uncontested
+            watched = reads_unwritten or touch.kind != Kind.READ
+        if not (can_race or watched):
+            return
+        # The access comes first, so that a bad index is reported as it is on the plain device.
+        place = Term(touch.place)
+        old = place.named("old", out)
+        out += store
+        changed = lost = [FALSE] * len(_scalars(place))
+        if touch.value and can_race:
+            changed = _differences(old, Term(touch.value))
+            lost = _differences(place.named("kept", out), Term(touch.value))
+        site = self._site(Site(touch.span, touch.kind, touch.var))
+        stamp = (self._clock.now + site).named("stamp", out)
+        if touch.var:
+            self._in_array(touch, touch.var, stamp, changed, lost, can_race, out)
+            return
+        pointer = pointers.address_of(touch.place).named("pointer", out)
+        for (offset, part), *flags in zip(_scalars(place), changed, lost, strict=True):
+            access = races.Access(touch.kind, pointer + offset, stamp, *flags)
+            out.append(
+                pointers.call_follow(self._clock, touch, access, part.type.size, self._kinds)
+            )
+
+    def _in_array(
+        self,
+        touch: Touch,
+        var: ir.Var,
+        stamp: Term,
+        changed: list[Term],
+        lost: list[Term],
+        can_race: bool,
+        out: Code,
+    ) -> None:
+        shadow, clock, shared = self.shadow, self._clock, var in self.shared
+        grain, rivals, reads_unwritten = self.coverage[var]
+        element, start = split_fields(touch.place)
+        parts: dict[int, list[int]] = {}
+        for position, (offset, part) in enumerate(_scalars(Term(touch.place), start)):
+            for step in range(offset // grain, (offset + part.type.size - 1) // grain + 1):
+                parts.setdefault(step, []).append(position)
+        first = self._first_cell(var, element, grain).named("cell", out)
+        for step, positions in parts.items():
+            cell = first + step
+            if can_race:
+                flags = (any_of(each[at] for at in positions) for each in (changed, lost))
+                access = races.Access(touch.kind, cell, stamp, *flags)
+                if self.compact:
+                    out.append(races.examine_fully(clock, access, rivals))
+                else:
+                    out += races.record(shadow, clock, access, rivals, shared)
+                self._examines = True
+            if not touch.overwrites and (shared or (reads_unwritten and touch.kind == Kind.READ)):
+                out += unwritten.test(shadow, clock, cell, stamp)
+            if shared and touch.overwrites:
+                out += unwritten.mark(shadow, clock, cell, shared)
+            elif not shared and touch.kind != Kind.READ:
+                watched = shadow.parameter("watched", var).differs(0)
+                out.append(when(watched, unwritten.mark(shadow, clock, cell, shared)))
+
+    def _first_cell(self, var: ir.Var, element: ir.Expr, grain: int) -> Term:
+        cell = long(self.shared[var]) if var in self.shared else self.shadow.parameter("first", var)
+        indices, type_ = getattr(element, "indices", ()), var.type
+        for axis, index in enumerate(indices):
+            step: Term | int = element_of(var).size // grain
+            if isinstance(type_, FixedArray):
+                step *= prod(type_.shape[axis + 1 :])
+            elif isinstance(type_, Array) and not (var in self._dense and axis == type_.rank - 1):
+                step = self.shadow.parameter("stride", var, axis)
+            cell += _wide(index) * step
+        return cell

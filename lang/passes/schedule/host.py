@@ -1,0 +1,152 @@
+"""The expressions that the host evaluates between launches, with the language's exact meaning."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
+from clcuda.lang.source import Span
+
+
+class HostFault(Exception):
+    """A fault of the kernel, met while the host evaluated one of its expressions."""
+
+    def __init__(self, message: str, span: Span, kind: str | None = None) -> None:
+        super().__init__(message)
+        self.span = span
+        self.kind = kind
+
+
+def _truncate(a: int, b: int) -> int:
+    return a // b if (a < 0) == (b < 0) else -(-a // b)
+
+
+_OPERATIONS: dict[str, Callable[..., int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _truncate,
+    "%negate": operator.neg,
+    "%floor-divide": operator.floordiv,
+    "mod": operator.mod,
+    "rem": lambda a, b: a - b * _truncate(a, b),
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "=": operator.eq,
+    "/=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "not": operator.not_,
+    "lognot": operator.invert,
+    "logand": operator.and_,
+    "logior": operator.or_,
+    "xor": operator.xor,
+    "shl": lambda a, b: a << (b & 63),
+    "shr": lambda a, b: a >> (b & 63),
+}
+
+
+def is_exact(type_: Type) -> bool:
+    """Whether the host computes with values of this type: integers and booleans."""
+    return isinstance(type_, Scalar) and type_.kind != "float"
+
+
+def can_hold(type_: Type) -> bool:
+    return is_exact(type_) or isinstance(type_, Pointer | Array)
+
+
+def can_evaluate(value: ir.Expr) -> bool:
+    """Whether `evaluate` takes `value`, given a way to read its variables."""
+    if not can_hold(value.type):
+        return False
+    match value:
+        case ir.Const() | ir.Ref():
+            return True
+        case ir.Op():
+            operands = value.args if value.name in _OPERATIONS else ()
+            return bool(operands) and all(is_exact(a.type) and can_evaluate(a) for a in operands)
+        case ir.Cast():
+            return can_evaluate(value.value)
+        case ir.Select():
+            return all(can_evaluate(part) for part in (value.test, value.then, value.otherwise))
+        case ir.Dimension():
+            return can_evaluate(value.array)
+        case ir.Field():
+            while isinstance(value, ir.Field):
+                value = value.value
+            return isinstance(value, ir.Ref)
+        case ir.Index() if isinstance(value.type, Pointer) and isinstance(value.base.type, Pointer):
+            return can_evaluate(value.base) and can_evaluate(value.indices[0])
+    return False
+
+
+def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False) -> Any:
+    """`read` gives an integer, the bytes of a float or struct, an array, or a list of arrays.
+
+    With `strict`, signed overflow and an oversized shift are faults.
+    """
+    match value:
+        case ir.Ref():
+            return read(value.var)
+        case ir.Const():
+            return value.value
+        case ir.Dimension():
+            return evaluate(value.array, read, strict).shape[value.axis]
+        case ir.Op():
+            operands = [evaluate(operand, read, strict) for operand in value.args]
+            try:
+                exact = _OPERATIONS[value.name](*operands)
+            except ZeroDivisionError:
+                raise HostFault("integer division by zero", value.span, "division") from None
+            if strict:
+                _vet(value, operands, exact)
+            return _fitted(value.type, exact)
+        case ir.Cast():
+            return _fitted(value.type, evaluate(value.value, read, strict))
+        case ir.Select():
+            return evaluate(
+                value.then if evaluate(value.test, read, strict) else value.otherwise, read, strict
+            )
+        case ir.Field(value=whole, name=name):
+            assert isinstance(whole.type, Struct)
+            start = whole.type.offsets[whole.type.position(name)]
+            return decode(value.type, evaluate(whole, read, strict)[start:])
+        case ir.Index():
+            arrays, index = (
+                evaluate(value.base, read, strict),
+                evaluate(value.indices[0], read, strict),
+            )
+            if not 0 <= index < len(arrays):
+                message = f"index {index} is out of bounds for a list of {len(arrays)} arrays"
+                raise HostFault(message, value.span)
+            return arrays[index]
+    raise AssertionError(value)
+
+
+def _vet(operation: ir.Op, operands: list[int], exact: int) -> None:
+    type_, span = operation.type, operation.span
+    assert isinstance(type_, Scalar)
+    if operation.name in ("shl", "shr"):
+        if not 0 <= operands[1] < type_.bits:
+            raise HostFault(f"oversized shift: the count is {operands[1]}", span, "shift")
+    elif type_.kind == "signed" and type_.wrap(exact) != exact:
+        raise HostFault(f"signed overflow: {exact} does not fit {type_}", span, "overflow")
+
+
+def decode(type_: Type, data: bytes) -> int | bytes:
+    """The value at the start of `data`, as `evaluate` wants it."""
+    assert isinstance(type_, Scalar | Struct)
+    data = data[: type_.size]
+    return _fitted(type_, int.from_bytes(data, sys.byteorder)) if is_exact(type_) else data
+
+
+def _fitted(type_: Type, value: int) -> int:
+    assert isinstance(type_, Scalar)
+    return bool(value) if type_.kind == "bool" else type_.wrap(value)

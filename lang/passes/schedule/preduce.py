@@ -1,0 +1,205 @@
+"""A `preduce` as explicit-grid programs: a tree whose shape depends on the extents alone.
+
+Each thread folds a short run of elements, each block folds its threads in shared memory, and
+further passes fold the blocks' results. No identity is needed: idle threads are left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import (
+    all_of,
+    bind,
+    cast,
+    coordinate,
+    count_up,
+    element,
+    long,
+    op,
+    pointer_to,
+    ref,
+    replace_jumps,
+    zero,
+)
+from clcuda.lang.ir.types import BOOL, INT, LONG, VOID, FixedArray, Scalar, Struct
+from clcuda.lang.passes.schedule.layout import Layout, ceiling, choose_row_axis, unravel
+from clcuda.lang.passes.schedule.outline import outline
+from clcuda.lang.passes.schedule.plan import Outlined, Plan
+
+_THREADS = 256
+_SHARED_BYTES = 32 * 1024
+_LONGEST_RUN = 64  # the rounding error of a sum grows with this
+_SHORTEST_RUN = 8
+_ENOUGH_BLOCKS = 256
+_BARRIER = ir.Eval(ir.Op(VOID, "syncthreads", ()))
+
+
+class Tiling(NamedTuple):
+    """One pass: `blocks` results, and the integers among the program's own arguments."""
+
+    layout: Layout
+    blocks: int
+    arguments: tuple[int, ...]
+
+
+def choose_tiling(loop: ir.Preduce, extents: Sequence[int]) -> Tiling:
+    assert isinstance(loop.var.type, Scalar | Struct)
+    threads = _THREADS
+    while threads > 1 and threads * loop.var.type.size > _SHARED_BYTES:
+        threads //= 2
+    run = ceiling(prod(extents), threads * _ENOUGH_BLOCKS)
+    run = min(max(run, _SHORTEST_RUN), _LONGEST_RUN)
+    last, rank = extents[-1], len(extents)
+    width = min(4 if rank > 1 and last <= 8 else 32, threads)
+    height = threads // width
+    if rank == 1:
+        across = min(run, ceiling(last, width))
+        columns = ceiling(last, threads * across)
+        return Tiling(Layout(width, height), columns, (last, across, 1, columns, 1))
+    layout = Layout(width, height, row := choose_row_axis(extents, height))
+    across = min(run, ceiling(last, width))
+    down = min(run // across, ceiling(extents[row], height))
+    columns, rows = ceiling(last, width * across), ceiling(extents[row], height * down)
+    blocks = columns * rows * prod(extents[axis] for axis in layout.block_axes(rank))
+    return Tiling(layout, blocks, (*extents, across, down, columns, rows))
+
+
+def outline_empty(plan: Plan, loop: ir.Preduce) -> Outlined:
+    """The one-thread program that gives an empty range its result."""
+    return outline(plan, (ir.Let(loop.var, loop.initial or zero(loop.var.type)),))
+
+
+def outline_pass(plan: Plan, loop: ir.Preduce, layout: Layout, is_first: bool) -> Outlined:
+    """Own parameters: `Tiling.arguments`, whether the pass is the last, and the array for its
+    results; after the first pass, also the array of the previous one's.
+    """
+    type_ = loop.var.type
+    is_last, results = ir.Var("last-pass", BOOL), ir.Var("results", pointer_to(type_))
+    own = [is_last, results]
+    if not is_first:
+        own.append(partials := ir.Var("partials", results.type))
+        index = ir.Var("i", LONG)
+        value = element(partials, ref(index))
+        loop = ir.Preduce(loop.var, loop.combine, loop.initial, (index,), (), (), value, loop.span)
+    tree = _Tree(loop, layout)
+    body = tree.body(is_last, results)
+    return outline(plan, body, (*tree.extents, *tree.counts, *own))
+
+
+class _Tree:
+    def __init__(self, loop: ir.Preduce, layout: Layout) -> None:
+        assert isinstance(loop.var.type, Scalar | Struct)
+        self.loop = loop
+        self.layout = layout
+        self.extents = [ir.Var(f"{index.name}-extent", index.type) for index in loop.indices]
+        self.counts = [ir.Var(name, LONG) for name in ("across", "down", "columns", "rows")]
+        self.total = ir.Var("total", loop.var.type)
+        size = layout.width * layout.height
+        self.totals = ir.Var("totals", FixedArray(loop.var.type, (size,)), "shared")
+        self.start: list[ir.Stmt] = []
+        across, down, columns, rows = map(ref, self.counts)
+        block = coordinate("block-idx", 0, LONG)
+        row = layout.row_axis
+        # A block's first element, along the last axis and along the row axis.
+        if row is None:
+            self.left = bind(self.start, "left", op("*", op("*", block, across), size))
+            self.top: ir.Expr = long(0)
+        else:
+            left = op("*", op("*", op("rem", block, columns), across), layout.width)
+            self.left = bind(self.start, "left", left)
+            band = bind(self.start, "band", op("/", block, columns))
+            top = op("*", op("*", op("rem", band, rows), down), layout.height)
+            self.top = bind(self.start, "top", top)
+            if axes := layout.block_axes(len(loop.indices)):
+                layer = bind(self.start, "layer", op("/", band, rows))
+                indices = [loop.indices[axis] for axis in axes]
+                unravel(self.start, layer, indices, [self.extents[axis] for axis in axes])
+
+    def body(self, is_last: ir.Var, results: ir.Var) -> ir.Body:
+        body = [*self.start, ir.Let(self.totals, None), ir.Let(self.total, None), *self._runs()]
+        x, y = coordinate("thread-idx", 0), coordinate("thread-idx", 1)
+        width, height = self.layout.width, self.layout.height
+        slot = bind(body, "slot", op("+", op("*", y, width), x))
+        mine = element(self.totals, slot)
+        body += [ir.Assign(mine, ref(self.total)), _BARRIER]
+
+        def halvings(size: int, stride: int) -> ir.Body:
+            half = ir.Var("half", INT)
+            if stride == 1:
+                takes_part = all_of(op("=", y, 0), op("<", x, ref(half)))
+                partner = self._has_elements(op("+", x, ref(half)), y)
+            else:
+                takes_part = op("<", y, ref(half))
+                partner = self._has_elements(x, op("+", y, ref(half)))
+            other = element(self.totals, op("+", slot, op("*", ref(half), stride)))
+            fold = ir.If(partner, (ir.Assign(mine, self._combine(mine, other)),))
+            step = ir.Assign(ref(half), op("shr", ref(half), 1))
+            loop = ir.Loop(op(">", ref(half), 0), (ir.If(takes_part, (fold,)), _BARRIER), (step,))
+            return ir.Let(half, ir.Const(INT, size // 2)), loop
+
+        if height > 1:
+            body += halvings(height, width)
+        body += halvings(width, 1)
+        finish: list[ir.Stmt] = [ir.Assign(ref(self.total), mine)]
+        if self.loop.initial is not None:
+            with_initial = self._combine(self.loop.initial, ref(self.total))
+            finish.append(ir.If(ref(is_last), (ir.Assign(ref(self.total), with_initial),)))
+        finish.append(ir.Assign(element(results, coordinate("block-idx", 0)), ref(self.total)))
+        return *body, ir.If(op("=", slot, 0), tuple(finish))
+
+    def _runs(self) -> ir.Body:
+        """Each thread's own elements, folded into `total`."""
+        loop, layout = self.loop, self.layout
+        k, m = ir.Var("k", LONG), ir.Var("m", LONG)
+        inner = list(replace_jumps(loop.body, ir.Continue, _refuse_continue))
+        value = bind(inner, "value", loop.value)
+        is_first = op("=", ref(k) if layout.row_axis is None else op("+", ref(k), ref(m)), 0)
+        folded = ir.Select(value.type, is_first, value, self._combine(ref(self.total), value))
+        inner.append(ir.Assign(ref(self.total), folded))
+        y = coordinate("thread-idx", 1)
+        start = op("+", self._row_left(y), op("*", ref(k), layout.width))
+        body = count_up(k, ref(self.counts[0]), self._at(-1, start, 0, tuple(inner)))
+        if layout.row_axis is None:
+            return body
+        start = op("+", self.top, op("*", ref(m), layout.height))
+        return count_up(m, ref(self.counts[1]), self._at(layout.row_axis, start, 1, body))
+
+    def _at(self, axis: int, start: ir.Expr, thread_axis: int, body: ir.Body) -> ir.Body:
+        """`body` with the index of `axis` at `start` plus the thread's, where that is in range."""
+        index, extent = self.loop.indices[axis], ref(self.extents[axis])
+        before: list[ir.Stmt] = []
+        start = bind(before, "start", start)
+        offset = coordinate("thread-idx", thread_axis, index.type)
+        inside: ir.Body = (
+            ir.Let(index, op("+", cast(index.type, start), offset)),
+            ir.If(op("<", ref(index), extent), body),
+        )
+        # Tested first, so that the start fits the index's type.
+        return *before, ir.If(op("<", start, cast(LONG, extent)), inside)
+
+    def _row_left(self, y: ir.Expr) -> ir.Expr:
+        """With one axis, each row of the block takes a stretch of its own."""
+        if self.layout.row_axis is not None:
+            return self.left
+        stretch = op("*", ref(self.counts[0]), self.layout.width)
+        return op("+", self.left, op("*", cast(LONG, y), stretch))
+
+    def _has_elements(self, x: ir.Expr, y: ir.Expr) -> ir.Expr:
+        first = op("+", self._row_left(y), cast(LONG, x))
+        tests = [op("<", first, cast(LONG, ref(self.extents[-1])))]
+        if (row := self.layout.row_axis) is not None:
+            top = op("+", self.top, cast(LONG, y))
+            tests.append(op("<", top, cast(LONG, ref(self.extents[row]))))
+        return all_of(*tests)
+
+    def _combine(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+        return ir.Call(left.type, self.loop.combine, (left, right), self.loop.span)
+
+
+def _refuse_continue(jump: ir.Continue) -> None:
+    raise CompileError("each pass of a preduce must give a value, so it cannot continue", jump.span)
