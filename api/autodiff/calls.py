@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import combinations
 
-from clcuda.api.autodiff import banding
 from clcuda.api.autodiff.layouts import Layout
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
@@ -73,7 +72,3 @@ class Call:
             and all((a in group) == (b in group) for a, b in self.overlaps)
         )
         return kernel.prove(self.geometry.grid, self.geometry.block, tuple(known.items()), groups)
-
-    @cached_property
-    def bands(self) -> banding.Bands | None:
-        return banding.divide(self)

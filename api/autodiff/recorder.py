@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clcuda.api.autodiff.budget import Budget
-from clcuda.api.autodiff.escorts import Escort
 from clcuda.api.autodiff.kernels import differentiable
 from clcuda.api.autodiff.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.steps import Arithmetic, Launch, Link, Primal, Step
@@ -77,14 +75,13 @@ class Recorder:
         written = [region for region, (_, _, writes) in rows if writes]
         step = self._step(launcher, device, operands, geometry, rows)
         read = [region for region, (_, _, writes) in rows if self.segments or not writes]
-        by_root, kept, traces, escort, is_tracing = {}, {}, None, None, False
+        by_root, kept, traces, is_tracing = {}, {}, None, False
         if isinstance(step, Launch):
             call = step.call
             by_root = {call.arrays[at]: region for region, (at, _, _) in rows}
             read += [by_root[root] for root in call.replay.kept]
             is_tracing = not self.segments and call.replay.recording is not None
-            escort = Escort(call.bands) if not is_tracing and call.bands else None
-        watch.before(len(self.steps), visit := Visit(session, views, escort), read)
+        watch.before(len(self.steps), visit := Visit(session, views), read)
         if self.segments:
             self._add_to_segment(regions, written, isinstance(step, Launch))
         elif isinstance(step, Launch):
@@ -97,8 +94,7 @@ class Recorder:
             traces = step.run_tracing(session, given, self.budget)
         else:
             plain = [bytes(memoryview(x)) if isinstance(x, Sourced) else x for x in operands]
-            perform = partial(escort.perform, launcher) if escort else launcher.perform
-            perform(session, plain, geometry)
+            launcher.perform(session, plain, geometry)
         watch.after(visit, written)
         if isinstance(step, Launch) and not self.segments:
             step.primal = Primal(kept, traces or {})

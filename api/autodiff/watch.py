@@ -13,7 +13,6 @@ from typing import NamedTuple
 from clcuda.api.autodiff import bulk
 from clcuda.api.autodiff.budget import Budget
 from clcuda.api.autodiff.checksums import Digest, Digester
-from clcuda.api.autodiff.escorts import Escort
 from clcuda.api.autodiff.layouts import Layout, Stretch, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
@@ -73,7 +72,6 @@ class Visit(NamedTuple):
 
     session: Session
     views: dict[Region, View]
-    escort: Escort | None = None
 
 
 class Watch:
@@ -103,8 +101,7 @@ class Watch:
         """A launch is about to use some regions, and the contents of those that are `read`."""
         for region, session, view in self._around(visit, visit.views):
             if region.digest is not None or region in read:
-                digest = visit.escort.on_entry(region.layout) if visit.escort else None
-                self._compare(position, region, digest or self._of(session, region, view))
+                self._compare(position, region, self._of(session, region, view))
 
     def keep(self, region: Region) -> Kept:
         """The region's contents as they are now. `before` has been told that it is read."""
@@ -123,8 +120,7 @@ class Watch:
 
     def after(self, visit: Visit, written: Sequence[Region]) -> None:
         for region, session, view in self._around(visit, written):
-            digest = visit.escort.on_exit.get(region.layout) if visit.escort else None
-            region.digest, region.is_written = digest or self._of(session, region, view), True
+            region.digest, region.is_written = self._of(session, region, view), True
 
     def close(self, position: int) -> None:
         """Look for changes to results since the last launch."""

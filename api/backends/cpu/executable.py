@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from clcuda.api.backends.cpu import pool
 from clcuda.api.backends.cpu.compiled import Compiled
@@ -55,19 +55,6 @@ class _Regions:
         return self._keep([word for row in self._rows for word in row]), len(self._rows)
 
 
-class Packed(NamedTuple):
-    """A launch's request, and what must live while it runs."""
-
-    request: bytes
-    compiled: Compiled
-    regions: _Regions | None
-
-    def check(self, stop: int) -> None:
-        """Raises if the launch ended early."""
-        if stop or pool.outcome.error:
-            raise self.compiled.failure(stop, self.regions.names if self.regions else [])
-
-
 class CpuExecutable(Executable):
     def __init__(self, program: ir.Program, options: Options) -> None:
         self._program = program
@@ -104,12 +91,6 @@ class CpuExecutable(Executable):
         shared_bytes: int,
         stream: int,
     ) -> None:
-        packed = self.pack(arguments, grid, block, shared_bytes)
-        packed.check(self._run(packed.request))
-
-    def pack(
-        self, arguments: Sequence[Argument], grid: Triple, block: Triple, shared_bytes: int
-    ) -> Packed:
         compiled = self.compiled(block)
         regions, table = None, (0, 0)
         if compiled.regions is not None or self._has_lists:
@@ -119,8 +100,9 @@ class CpuExecutable(Executable):
                 for number, (var, item) in enumerate(zip(self._hosted, arguments, strict=True), 1)
             ]
             table = regions.table()
-        request = self.request(compiled, arguments, grid, block, shared_bytes, table)
-        return Packed(request, compiled, regions)
+        stop = self._run(self.request(compiled, arguments, grid, block, shared_bytes, table))
+        if stop or pool.outcome.error:
+            raise compiled.failure(stop, regions.names if regions else [])
 
     def request(
         self,

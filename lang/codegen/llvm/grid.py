@@ -55,7 +55,6 @@ def _claim(cx: Context) -> tuple[str, Reg, Reg]:
 
     A worker starts on its own share of the grid, whose data its cache may still hold, and then
     helps with the others. The launching thread goes in order, so a block may wait for an earlier.
-    A job for one thread has one share, and may begin with any of its first blocks taken: `bands`.
     """
     b = cx.b
     blocks, threads = b.word(cx.job, Job.BLOCKS), b.word(cx.job, Job.THREADS)

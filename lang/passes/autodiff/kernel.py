@@ -12,7 +12,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import HALF, INT, Pointer, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.autodiff import clearing, flat, graphs, logs, slabs, stencils
+from clcuda.lang.passes.autodiff import clearing, flat, graphs, logs, stencils
 from clcuda.lang.passes.autodiff.assembly import Derived, assemble
 from clcuda.lang.passes.autodiff.convergence import converged
 from clcuda.lang.passes.autodiff.flat import Block, Place, Step
@@ -51,7 +51,6 @@ class Proved(NamedTuple):
     owned: Ownership
     stencils: Mapping[Stencil, Extent]
     covers: Sequence[clearing.Cover]
-    stores: Mapping[ir.Var, Sequence[Sequence[slabs.Reach]]]
 
 
 class Flattened:
@@ -87,8 +86,7 @@ class Flattened:
             roots = [root for group in groups for root in group if root in read and not self.own]
             inputs = [g for g in groups if owned.private - self.written >= self.accessed & {*g}]
             covers = list(clearing.find(prover, inputs))
-            stores = dict(slabs.find(prover, self.written - self.own, slabs.axis_of(grid)))
-            return Proved(owned, dict(stencils.find(self.body, prover, roots)), covers, stores)
+            return Proved(owned, dict(stencils.find(self.body, prover, roots)), covers)
 
     def assemble(self, kind: str, body: ir.Body, shadows: Shadows | None = None) -> Derived:
         stored = [item.var for item in self.program.globals if item.var.space == "global"]
