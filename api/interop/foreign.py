@@ -46,7 +46,7 @@ def adopt(block: MemoryBlock, source: Buffer) -> None:
     device = gpu(_ordinal(foreign, source.name, current_device()))
     start, _ = extent(foreign.address, source.shape, source.strides, source.dtype.itemsize)
     allocation = Allocation(device, Chunk(start, block.nbytes), foreign.owner)
-    allocation.lend(foreign.stream or 0)
+    allocation.lend()
     block._attach(allocation)
     block._permanent_lease = Lease(allocation)
     block._home, block._lease = device, weakref.ref(block._permanent_lease)
@@ -67,6 +67,7 @@ class Visitors:
         self._stream = stream
         self._owners: list[object] = []
         self._their_streams: set[int] = set()
+        self._has_unnamed_stream = False
         self._on_host: list[tuple[int, int, MemoryBlock, str, bool]] = []
 
     def view(self, buffer: Buffer, write: bool) -> View:
@@ -88,6 +89,7 @@ class Visitors:
         if foreign.hand_over is not None and (self._stream or foreign.used):
             self._owners.append(foreign.hand_over(self._stream or LEGACY_DEFAULT))
         foreign.used = True
+        self._has_unnamed_stream |= theirs is None
         if theirs is not None and theirs != self._stream and theirs not in self._their_streams:
             device.context.wait(self._stream, device.context.event(theirs))
             self._their_streams.add(theirs)
@@ -104,6 +106,8 @@ class Visitors:
                 device.context.retire(self._owners)
                 return
             device.hold(self._owners, self._stream)
+            if self._has_unnamed_stream:
+                device.context.make_all_wait(self._stream)
             for theirs in self._their_streams:
                 device.context.wait(theirs, device.context.event(self._stream))
 

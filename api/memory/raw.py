@@ -210,8 +210,9 @@ def _copy(
             if abs(into.address - out_of.address) < nbytes:
                 raise ValueError("the target overlaps the source in GPU memory")
             into.copy_from(out_of, nbytes, handle)
-    if target.block is not None:
-        target.block._settle()
+    for block in (source.block, target.block):
+        if block is not None:
+            block._settle()
 
 
 def copy_into(block: MemoryBlock, source: Buffer) -> None:

@@ -25,7 +25,7 @@ class Allocation:
         self._chunk = chunk
         self._owner = owner
         self._lent = False
-        self._lent_to_side_stream = False
+        self._unpublished: set[int] = set()  # the streams that have used it while it is lent
         self._released = False
 
     def release(self) -> None:
@@ -44,9 +44,10 @@ class Allocation:
     def use(self, stream: int, write: bool) -> None:
         """Make `stream` wait for conflicting work on others, and record that it uses the memory."""
         chunk = self._chunk
-        if self._lent_to_side_stream:
-            self._context.synchronize()
-        if write:
+        if self._lent:
+            self._context.wait_for_all(stream)
+            self._unpublished.add(stream)
+        elif write:
             if chunk.writer != stream or chunk.readers:
                 for other in {chunk.writer, *chunk.readers}:
                     if other is not None and other != stream:
@@ -57,19 +58,26 @@ class Allocation:
                 self._context.order(chunk.writer, stream)
             chunk.readers.add(stream)
 
-    def lend(self, stream: int) -> None:
-        """Record that another library uses the memory, from `stream`, unseen."""
+    def lend(self, stream: int | None = None) -> None:
+        """Record that another library uses the memory unseen, from any stream.
+
+        The default stream orders nothing here: non-blocking streams, as PyTorch's are, ignore it.
+        `stream` is where our own work on the memory is pending.
+        """
         self._lent = True
-        self._lent_to_side_stream |= stream != 0
+        if stream is not None:
+            self._unpublished.add(stream)
+        self.publish()
 
     def publish(self) -> None:
-        """Order the other library's later work after ours. The default stream is so already."""
-        if self._lent_to_side_stream:
-            self._context.synchronize()
+        """Order the other library's later work after ours."""
+        while self._unpublished:
+            self._context.make_all_wait(self._unpublished.pop())
 
     def reclaim(self) -> None:
         """The other library has let go, but its work may still be running."""
-        self._lent = self._lent_to_side_stream = False
+        self._lent = False
+        self._unpublished.clear()
         self._chunk.writer, self._chunk.readers = _ANY_STREAM, set()
 
     def zero(self, nbytes: int, stream: int) -> None:
@@ -80,7 +88,6 @@ class Allocation:
     def upload(self, source: int, nbytes: int, stream: int, offset: int = 0) -> None:
         """Copy from a host address, which is free to change when this returns."""
         if nbytes:
-            self._wait_for_borrowers()
             self.use(stream, write=True)
             self._copy_and_wait(
                 "cuMemcpyHtoDAsync",
@@ -94,7 +101,6 @@ class Allocation:
     def download(self, target: int, nbytes: int, offset: int = 0) -> None:
         """Copy to a host address, after the last write."""
         if nbytes:
-            self._wait_for_borrowers()
             writer = self._chunk.writer or 0
             kept = self._context.streams.get(writer)
             stream = 0 if kept is None else writer
@@ -112,8 +118,6 @@ class Allocation:
         """Queue a copy from memory on this GPU or another."""
         if not nbytes:
             return
-        self._wait_for_borrowers()
-        source._wait_for_borrowers()
         self.use(stream, write=True)
         here, there, queue = self._context, source._context, as_stream(stream)
         if here is there:
@@ -121,7 +125,9 @@ class Allocation:
             here.call("cuMemcpyDtoDAsync", self.address, source.address, nbytes, queue)
             return
         self.device.enable_peer(source.device)
-        if source._chunk.writer is not None:
+        if source._lent:
+            there.synchronize()
+        elif source._chunk.writer is not None:
             there.order(source._chunk.writer, stream, here)
         here.call(
             "cuMemcpyPeerAsync",
@@ -141,16 +147,13 @@ class Allocation:
         source.use(0, write=False)
         transfers.count(transfers.PEER, nbytes)
 
-    def _wait_for_borrowers(self) -> None:
-        if self._lent:
-            self._context.synchronize()
-
     def _copy_and_wait(
         self, call: str, target: object, source: object, nbytes: int, stream: int
     ) -> None:
         self._context.call(call, target, source, nbytes, as_stream(stream))
         try:
             self._context.call("cuStreamSynchronize", as_stream(stream))
+            self._unpublished.discard(stream)
         except BaseException:
             if self._context.usable:  # the copy must not outlive the host's memory
                 self._context.synchronize()

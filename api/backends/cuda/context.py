@@ -18,6 +18,7 @@ OUT_OF_MEMORY, NOT_READY, _ASSERT = 2, 600, 710
 # Uncorrectable memory and link errors, bad accesses and instructions, time-outs and traps.
 _STICKY = frozenset({214, 220, 700, 702, _ASSERT, 714, 715, 716, 717, 718, 719, 721, 911})
 _DISABLE_TIMING = 2
+_CONTEXT_EVENTS_SINCE = 12050  # the driver of CUDA 12.5
 _CONTEXT_CELL, _STREAM = ffi.typeof("CUcontext *"), ffi.typeof("CUstream")
 
 Destroy = str | Callable[[Any], object]  # a driver function's name, or another library's function
@@ -85,6 +86,7 @@ class Context:
         self.capturing = False
         self._device = device
         self._private = private
+        self._has_context_events = driver.cuDriverGetVersion() >= _CONTEXT_EVENTS_SINCE
         self._refusal: Callable[[str], Exception] | None = None
         self._unreported: Exception | None = None
         self._doomed: list[tuple[Destroy, Any, bool]] = []
@@ -205,6 +207,23 @@ class Context:
 
     def wait(self, stream: int, event: Resource) -> None:
         self.call("cuStreamWaitEvent", as_stream(stream), event.handle, 0)
+
+    def wait_for_all(self, stream: int) -> None:
+        """Make `stream` wait for what every stream has queued, other libraries' too."""
+        if not self._has_context_events:
+            return self.synchronize()
+        event = Resource(self, self.call("cuEventCreate", _DISABLE_TIMING), "cuEventDestroy")
+        with self.capture_lock:
+            self.call("cuCtxRecordEvent", self.handle, event.handle)
+        self.wait(stream, event)
+
+    def make_all_wait(self, stream: int) -> None:
+        """Make the later work of every stream wait for what `stream` has queued."""
+        if not self._has_context_events:
+            return self.synchronize()
+        event = self.event(stream)
+        with self.capture_lock:
+            self.call("cuCtxWaitEvent", self.handle, event.handle)
 
     def dispose(self, step: tuple[Destroy, Any, bool]) -> None:
         """Destroy an object. Finalisers call this at any moment, so it never raises or blocks on

@@ -49,6 +49,64 @@ def test_the_producers_stream_is_waited_for_and_then_waits(cuda_device):
     ours.close()
 
 
+def stream_pairs(test):
+    """The other library's stream and the kernel's: the default one, or a non-blocking one."""
+    pairs = [(False, True), (True, False), (True, True)]
+    return pytest.mark.parametrize(("they_step_aside", "we_step_aside"), pairs)(test)
+
+
+def add_between_their_work(target, address, they_step_aside, we_step_aside):
+    theirs = side_stream() if they_step_aside else 0
+    handle = side_stream()
+    ours = SimpleNamespace(__cuda_stream__=lambda: (0, handle)) if we_step_aside else None
+    for value in (5, 7):  # the second time, the kernel's stream was the last that clcuda saw
+        queue_fill(address, value, 2, theirs)
+        add(target, stream=ours)
+        assert read_floats(address, 2, theirs) == [value + 1] * 2
+
+
+@either_protocol
+@stream_pairs
+def test_an_adopted_array_is_ordered_on_any_streams(
+    cuda_device, make, they_step_aside, we_step_aside
+):
+    array = make([0, 0])
+    add_between_their_work(cu.asblock(array), array.address, they_step_aside, we_step_aside)
+
+
+@pytest.mark.parametrize("protocol", ["dlpack", "interface"])
+@stream_pairs
+def test_a_lent_block_is_ordered_on_any_streams(
+    cuda_device, protocol, they_step_aside, we_step_aside
+):
+    block = cu.MemoryBlock("float", 2)
+    if protocol == "dlpack":
+        address = capsule_words(_capsule := block.__dlpack__())[0]
+    else:
+        address = block.__cuda_array_interface__["data"][0]
+    add_between_their_work(block, address, they_step_aside, we_step_aside)
+
+
+@pytest.mark.parametrize("version", [12040, 13000])
+def test_sharing_waits_on_the_host_only_under_an_old_driver(standin, version):
+    standin.restart(driver_version=version)
+    with cu.device("cuda:0"):
+        array = InterfaceArray([0, 0])
+        block = cu.asblock(array)
+        queue_fill(array.address, 5, 2, theirs := side_stream())
+        cu.memcpy(copy := cu.DeviceMemory("float", 2), block)
+        queue_fill(array.address, 9, 2, theirs)
+        assert bool(standin.calls["cuCtxSynchronize"]) == (version == 12040)
+        assert array.read(theirs) == [9, 9]
+        assert read_floats(copy.address, 2) == [5, 5]
+
+
+@either_protocol
+def test_a_producer_that_names_no_stream_still_waits_for_the_kernel(cuda_device, make):
+    add(array := make([1, 2]))
+    assert array.read(side_stream()) == [2, 3]
+
+
 def test_a_fill_on_one_stream_is_waited_for_by_a_consumer_on_another(cuda_device):
     block, a, b = cu.MemoryBlock("float", 4), cu.Stream(), side_stream()
     add(block, 7.0, stream=a)

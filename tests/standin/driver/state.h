@@ -46,6 +46,7 @@ template <class Handle, class T> struct Registry {
 };
 
 struct Stream;
+struct Work;
 
 struct Context {
     CUcontext handle;
@@ -56,6 +57,7 @@ struct Context {
     std::set<Context *> peers;
     std::map<CUlimit, size_t> limits = {{CU_LIMIT_STACK_SIZE, 1024}};
     std::vector<Shared<Stream>> streams;  // the legacy stream first; destroyed ones until idle
+    Shared<Work> gate;                    // what all later work waits for
 };
 
 // A step of a stream. It runs only when something waits for it.

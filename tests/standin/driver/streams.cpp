@@ -79,6 +79,7 @@ static Shared<Work> append(const Shared<Stream> &stream, Action action) {
         if (tied) refuse_if_capturing(other, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
         if (auto last = unfinished(other); last && (tied || other == stream)) work->after.push_back(last);
     }
+    if (auto &gate = stream->context->gate; gate && !gate->done) work->after.push_back(gate);
     if (stream->queue.size() >= longest_queue) complete(stream->queue.front());
     stream->queue.push_back(work);
     return work;
@@ -161,6 +162,23 @@ CUresult cuEventRecord(CUevent handle, CUstream stream_handle) DRIVER_CALL(
     require(event->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
     event->capture = stream->capture;
     event->work = stream->capture ? nullptr : append(stream, nullptr))
+CUresult cuCtxRecordEvent(CUcontext handle, CUevent event_handle) DRIVER_CALL(
+    auto context = state.contexts.at(handle, CUDA_ERROR_INVALID_CONTEXT);
+    auto event = state.events.at(event_handle);
+    require(event->context == context, CUDA_ERROR_INVALID_HANDLE);
+    forbid_capture(context);
+    event->capture = nullptr;
+    event->work = std::make_shared<Work>(Work{context});
+    for (auto &stream : context->streams)
+        if (auto last = unfinished(stream)) event->work->after.push_back(last))
+CUresult cuCtxWaitEvent(CUcontext handle, CUevent event_handle) DRIVER_CALL(
+    auto context = state.contexts.at(handle, CUDA_ERROR_INVALID_CONTEXT);
+    auto event = uncaptured_event(event_handle);
+    forbid_capture(context);
+    auto gate = std::make_shared<Work>(Work{context});
+    for (auto &work : {context->gate, event->work})
+        if (work && !work->done) gate->after.push_back(work);
+    context->gate = gate)
 CUresult cuEventQuery(CUevent handle) DRIVER_CALL(poll(uncaptured_event(handle)->work))
 CUresult cuEventSynchronize(CUevent handle) DRIVER_CALL(
     auto event = uncaptured_event(handle);
