@@ -15,9 +15,10 @@ from clcuda.api.devices.registry import current_device
 from clcuda.api.memory import regions
 from clcuda.api.memory.buffer import Buffer, address_of, bytes_at
 from clcuda.api.memory.coherence import HOST, Coherent
-from clcuda.api.memory.dtypes import checked_shape, element_dtype
+from clcuda.api.memory.dtypes import checked_shape, element_dtype, has_padding
 
 _PICKLE_FORMAT = 1
+_BUFFER_FORMAT = 4  # PyBUF_FORMAT: the consumer wants the type of the elements
 
 
 class MemoryBlock(Coherent):
@@ -227,6 +228,12 @@ class MemoryBlock(Coherent):
             return np.array(self._read(), dtype)
 
     def __buffer__(self, flags: int) -> memoryview:
+        # From Python 3.12 NumPy tries this first, and turns to `__array__` only if it fails.
+        if flags & _BUFFER_FORMAT and has_padding(self._dtype):
+            raise BufferError(
+                f"the buffer protocol would lose the padding of {self._dtype}; "
+                "use np.asarray(block)"
+            )
         return self.numpy().data
 
     def __dlpack_device__(self) -> tuple[int, int]:

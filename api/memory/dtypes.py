@@ -81,6 +81,13 @@ def element_dtype(type: Any) -> np.dtype[Any]:
     return dtype
 
 
+def has_padding(dtype: np.dtype[Any]) -> bool:
+    """Whether some bytes of a struct, or of a struct in it, belong to no field."""
+    members = [dtype[name].base for name in dtype.names or ()]
+    used = sum(dtype[name].itemsize for name in dtype.names or ())
+    return bool(members) and (used < dtype.itemsize or any(map(has_padding, members)))
+
+
 def checked_shape(shape: Any) -> tuple[int, ...]:
     """An integer or a sequence of them as a shape."""
     try:

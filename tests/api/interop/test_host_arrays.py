@@ -49,8 +49,30 @@ def test_a_block_is_exported_with_no_copy():
     assert not np.shares_memory(np.from_dlpack(block, copy=True), np.array(block))
     exported = memoryview(block) if sys.version_info >= (3, 12) else block.__buffer__(0)
     assert np.shares_memory(exported, block.numpy())
-    with pytest.raises(ValueError, match="without a copy"):
+    # From Python 3.12 NumPy reads the block's buffer, and so words the refusal itself.
+    with pytest.raises(ValueError, match=r"without a copy|Unable to avoid copy"):
         np.array(block, np.float64, copy=False)
+
+
+INNER = np.dtype([("wide", "f8"), ("narrow", "i4")], align=True)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        np.dtype({"names": ["first", "last"], "formats": ["f4", "i4"], "itemsize": 16}),
+        np.dtype([("first", "i1"), ("inner", INNER), ("last", "i1")], align=True),
+        np.dtype([("first", "i8"), ("inner", INNER), ("last", "i8")]),
+    ],
+)
+def test_padded_structs_reach_numpy_with_their_layout(dtype):
+    block = cu.MemoryBlock(dtype, 2)
+    block.numpy()["last"] = 7, 8
+    assert np.asarray(block).dtype == dtype
+    assert np.asarray(block)["last"].tolist() == np.array(block)["last"].tolist() == [7, 8]
+    assert block.__buffer__(0).nbytes == block.nbytes
+    with pytest.raises(BufferError, match="padding"):
+        block.__buffer__(4)
 
 
 def test_pytorch_tensors(device):
