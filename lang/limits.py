@@ -22,6 +22,8 @@ ARRAY_RANK = 8
 LOCAL_BYTES = 512 * 1024  # of one local array
 SHARED_BYTES = 48 * 1024  # of the shared arrays of fixed size that a kernel reaches
 PRINT_ARGUMENTS = 32
+WARP = 32  # threads, on every device
+BLOCK_THREADS = 1024
 
 _FRAMES = 40_000
 _lock = allocate_lock()

@@ -125,6 +125,6 @@ def _use_cores(cores: tuple[int, ...], threads: str) -> None:
     os.environ["CLCUDA_NUM_THREADS"] = threads or str(len(cores))
     if "clcuda.api.backends.cpu.pool" in sys.modules:  # which may have read the setting already
         from clcuda.api.backends.cpu import pool
-        from clcuda.lang.codegen.llvm.scheduler import Pool
+        from clcuda.lang.codegen.llvm.runtime.scheduler import Pool
 
         pool.pool().words[Pool.THREADS] = pool.thread_count()

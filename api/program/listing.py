@@ -91,7 +91,7 @@ def llvm(program: ir.Program, options: Options, block: Triple | None = None) -> 
 def explanation(program: ir.Program, options: Options, block: Triple | None = None) -> str:
     """How the CPU device runs a kernel, and by source line what keeps it from running faster."""
     from clcuda.api.backends.cpu import jit
-    from clcuda.lang.codegen import llvm as cpu
+    from clcuda.lang.codegen.llvm import pipeline as cpu
 
     lines = [errors.describe(note, span) for span, note in parallelize.explain(program)]
     notes: dict[tuple[str, str], Span] = {}

@@ -15,7 +15,7 @@ from clcuda.api.launch.launching import inputs_of
 from clcuda.api.launch.routine import Routine
 from clcuda.api.program.kernel import Kernel
 from clcuda.driver_api import driver
-from clcuda.lang.codegen.llvm import abi
+from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 from clcuda.lang.limits import deep_recursion

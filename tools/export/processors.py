@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clcuda.lang.codegen.llvm import Emitted, Target
-from clcuda.lang.codegen.llvm.abi import ENTRY
+from clcuda.lang.codegen.llvm.pipeline import Emitted
+from clcuda.lang.codegen.llvm.runtime.abi import ENTRY
+from clcuda.lang.codegen.llvm.target import Target
 
 _V2 = ("ssse3", "sse4.1", "sse4.2", "popcnt")
 _V3 = (*_V2, "avx", "avx2", "fma", "bmi", "bmi2", "f16c")

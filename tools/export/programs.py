@@ -11,8 +11,9 @@ from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launching import Launcher, shaped_positions
 from clcuda.lang.codegen import c as cuda
-from clcuda.lang.codegen import llvm as cpu
-from clcuda.lang.codegen.llvm.abi import Site, words
+from clcuda.lang.codegen.llvm import pipeline as cpu
+from clcuda.lang.codegen.llvm.runtime.abi import Site, words
+from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.errors import describe
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
@@ -39,7 +40,7 @@ class Programs:
 
     def __init__(self, prefix: str, processors: Sequence[Processor], archs: Sequence[str]) -> None:
         self.tables: list[str] = []
-        self.codes: list[tuple[str, cpu.Emitted, cpu.Target]] = []
+        self.codes: list[tuple[str, cpu.Emitted, Target]] = []
         self.first_gpu_code = "NULL"
         self.most_words = self.most_axes = 1
         self._prefix, self._processors, self._archs = prefix, processors, archs

@@ -14,18 +14,17 @@ from clcuda.api.backends.cpu.compiled import Compiled
 from clcuda.api.backends.cpu.executable import CpuExecutable
 from clcuda.api.devices.interface import Argument, Executable, Options
 from clcuda.api.errors import KernelError, Triple
-from clcuda.lang.codegen.llvm import Emitted
-from clcuda.lang.codegen.llvm.abi import Fault, Site
-from clcuda.lang.codegen.llvm.kernel import emit_inlined
+from clcuda.lang.codegen.llvm.pipeline import Emitted, emit_inlined
+from clcuda.lang.codegen.llvm.runtime.abi import Fault, Site
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.sanitize.attribution import attribute
 from clcuda.lang.passes.sanitize.instrument import Instrumented
-from clcuda.lang.passes.sanitize.origins import attribute
 from clcuda.lang.passes.sanitize.shadow import Coverage
-from clcuda.lang.passes.sanitize.survey import Survey
+from clcuda.lang.passes.sanitize.summary import Survey
 from clcuda.lang.passes.sanitize.terms import Finding
 from clcuda.lang.passes.sanitize.values import with_value_checks
 

@@ -10,9 +10,9 @@ from clcuda.api.backends.check.unwritten import Watched, watched_blocks
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.memory.buffer import extent
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.shadow import Coverage
-from clcuda.lang.passes.sanitize.survey import Survey, Use, can_conflict, element_of
-from clcuda.lang.passes.sanitize.touches import Kind
+from clcuda.lang.passes.sanitize.summary import Survey, Use, can_conflict, element_of
 
 
 @dataclass

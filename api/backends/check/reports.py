@@ -9,15 +9,15 @@ from clcuda.api.backends.check.shadows import Shadows
 from clcuda.api.devices.interface import View
 from clcuda.api.errors import KernelError, Triple
 from clcuda.api.memory.dtypes import dense_strides
-from clcuda.lang.codegen.llvm import abi
-from clcuda.lang.codegen.llvm.target import WARP
+from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.errors import describe
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, FixedArray, Pointer
+from clcuda.lang.limits import WARP
+from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.shadow import MAX_SITES, THREAD, TICK, VARIED_IN_BLOCK, Site, State
-from clcuda.lang.passes.sanitize.survey import Survey, element_of, is_sized_at_launch
-from clcuda.lang.passes.sanitize.touches import Kind
+from clcuda.lang.passes.sanitize.summary import Survey, element_of, is_sized_at_launch
 from clcuda.lang.source import NOWHERE, Span
 
 _VERBS = {Kind.READ: "reads", Kind.WRITE: "writes", Kind.ATOMIC: "atomically updates", None: ""}

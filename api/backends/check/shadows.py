@@ -12,8 +12,8 @@ from clcuda.api.backends.check.memories import Memories
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple
 from clcuda.api.memory.buffer import address_of
-from clcuda.lang.passes.sanitize.crowds import MOST_ROWS, ROW_WORDS
 from clcuda.lang.passes.sanitize.instrument import Instrumented
+from clcuda.lang.passes.sanitize.lane_history import MOST_ROWS, ROW_WORDS
 from clcuda.lang.passes.sanitize.shadow import (
     TICK,
     TIME_BITS,
@@ -22,7 +22,7 @@ from clcuda.lang.passes.sanitize.shadow import (
     Region,
     State,
 )
-from clcuda.lang.passes.sanitize.survey import Survey, is_sized_at_launch
+from clcuda.lang.passes.sanitize.summary import Survey, is_sized_at_launch
 
 _LINE_CELLS = 16
 

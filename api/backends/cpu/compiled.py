@@ -8,8 +8,8 @@ from clcuda.api.backends.cpu import jit, pool, reports
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
 from clcuda.driver_api import _store
-from clcuda.lang.codegen.llvm import Emitted, emit
-from clcuda.lang.codegen.llvm.abi import ENTRY, Fault, Scratch, Stop
+from clcuda.lang.codegen.llvm.pipeline import Emitted, emit
+from clcuda.lang.codegen.llvm.runtime.abi import ENTRY, Fault, Scratch, Stop
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.lazy import cached_property
 

@@ -27,7 +27,7 @@ class CpuDevice(Device):
 def llvm_text(program: ir.Program, block: Triple, options: Options | None = None) -> str:
     """The module that this processor would get, before LLVM optimises it."""
     from clcuda.api.backends.cpu import jit
-    from clcuda.lang.codegen.llvm import emit
+    from clcuda.lang.codegen.llvm.pipeline import emit
 
     options = options or Options()
     return emit(program, jit.host(), block, options.dense, options.fast_math).text

@@ -10,7 +10,15 @@ from clcuda.api.backends.cpu import pool
 from clcuda.api.backends.cpu.compiled import Compiled
 from clcuda.api.devices.interface import Argument, Executable, Options, View
 from clcuda.api.errors import Triple
-from clcuda.lang.codegen.llvm.abi import OFFSET_BITS, WORD, Entry, Kind, Request, Scratch, words
+from clcuda.lang.codegen.llvm.runtime.abi import (
+    OFFSET_BITS,
+    WORD,
+    Entry,
+    Kind,
+    Request,
+    Scratch,
+    words,
+)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.types import Array, Pointer, Type

@@ -12,7 +12,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from clcuda.driver_api import _store
-from clcuda.lang.codegen.llvm import Target
+from clcuda.lang.codegen.llvm.target import Target
 
 # A fork must not catch another thread inside LLVM.
 lock = threading.RLock()

@@ -15,8 +15,8 @@ from typing import Any, Protocol
 import _cffi_backend
 
 from clcuda.api.backends.cpu import jit
-from clcuda.lang.codegen.llvm.abi import Fault, Job, Request, Stop
-from clcuda.lang.codegen.llvm.scheduler import Pool, Seat, Service, scheduler_text
+from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Request, Stop
+from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Seat, Service, scheduler_text
 
 ffi = _cffi_backend.FFI()
 _MAX_THREADS = 1024

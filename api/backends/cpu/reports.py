@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 
 from clcuda.api.errors import KernelError, Triple
-from clcuda.lang.codegen.llvm.abi import MAX_DETAILS, Fault, Site
+from clcuda.lang.codegen.llvm.runtime.abi import MAX_DETAILS, Fault, Site
 from clcuda.lang.errors import describe
 from clcuda.lang.ir.types import Scalar
 from clcuda.lang.source import NOWHERE

@@ -23,7 +23,7 @@ from clcuda.api.launch.scalars import format_code
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.codegen.llvm.abi import WORD, Request
+from clcuda.lang.codegen.llvm.runtime.abi import WORD, Request
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Type, Vector
 
 if TYPE_CHECKING:

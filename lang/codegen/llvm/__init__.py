@@ -1,11 +1,6 @@
 """The CPU back end: a kernel becomes LLVM IR text in which threads are SIMD lanes.
 
-The passes, in order: `inline` (calls, jumps, constants, pointers), `variance` (what differs between
-threads), `regions` (barrier-free runs); then `kernel` writes the text. A *gang* is the set of
-threads that share one vector.
+A *gang* is the set of threads that share one vector. `pipeline` runs the steps in order: it
+inlines the kernel, has `optimize` rewrite it with the help of `analysis`, and has `emit` write
+the text. `runtime` is what the compiled kernel shares with its host.
 """
-
-from clcuda.lang.codegen.llvm.kernel import Emitted, emit
-from clcuda.lang.codegen.llvm.target import Target
-
-__all__ = ["Emitted", "Target", "emit"]

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clcuda.lang.codegen.llvm.abi import Fault
+from clcuda.lang.codegen.llvm.runtime.abi import Fault
+from clcuda.lang.limits import BLOCK_THREADS, WARP
 
-WARP = 32
-MAX_THREADS = 1024
 FUSED_THREADS = 4096
 _MAX_SEGMENTS = 4  # each segment repeats the scalar address code
 
@@ -75,7 +74,7 @@ class Layout(NamedTuple):
     def max_gangs(self) -> int:
         if self.fused:
             return FUSED_THREADS // self.lanes
-        return self.gangs(self.block or (1, MAX_THREADS, 1))
+        return self.gangs(self.block or (1, BLOCK_THREADS, 1))
 
     @property
     def fused_blocks(self) -> int:

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.effects import accesses
-from clcuda.lang.codegen.llvm.kernel import FILLS, SOLE_ATOMICS
+from clcuda.lang.codegen.llvm.pipeline import FILLS, SOLE_ATOMICS
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, rewrite, zero

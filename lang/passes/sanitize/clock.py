@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from clcuda.lang.codegen.llvm.nodes import Exit, Label, Repeat
-from clcuda.lang.codegen.llvm.target import MAX_THREADS, WARP
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.inlined import Exit, Label, Repeat
 from clcuda.lang.ir.types import INT, LONG, Pointer
+from clcuda.lang.limits import BLOCK_THREADS, WARP
 from clcuda.lang.passes.sanitize.shadow import THREAD, TICK, Shadow, State
-from clcuda.lang.passes.sanitize.survey import Survey
+from clcuda.lang.passes.sanitize.summary import Survey
 from clcuda.lang.passes.sanitize.terms import Code, Term, active_lanes, long, require, when
 
 _THREAD_SHIFT = THREAD.bit_length() - 1
@@ -80,7 +80,7 @@ class Clock:
         return (stamp - self.start).within(self._shadow.block_time)
 
     def _thread_of(self, stamp: Term) -> Term:
-        return (stamp >> _THREAD_SHIFT) & MAX_THREADS - 1
+        return (stamp >> _THREAD_SHIFT) & BLOCK_THREADS - 1
 
     def is_own(self, stamp: Term) -> Term:
         return self.is_of_block(stamp) & self._thread_of(stamp).equals(self._thread)

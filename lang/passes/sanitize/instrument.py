@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any
 
-from clcuda.lang.codegen.llvm.nodes import IndexCast, Repeat, Routine, Scope
-from clcuda.lang.codegen.llvm.usage import Usage
+from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.inlined import IndexCast, Repeat, Routine, Scope
 from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Array, FixedArray, Pointer, Struct
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.sanitize import pointers, races, unwritten
+from clcuda.lang.passes.sanitize.accesses import Kind, Touch
 from clcuda.lang.passes.sanitize.clock import Clock
 from clcuda.lang.passes.sanitize.shadow import MAX_SITES, Coverage, Region, Shadow, Site
-from clcuda.lang.passes.sanitize.survey import (
+from clcuda.lang.passes.sanitize.summary import (
     Survey,
     can_conflict,
     element_of,
@@ -25,7 +26,6 @@ from clcuda.lang.passes.sanitize.survey import (
     split_fields,
 )
 from clcuda.lang.passes.sanitize.terms import FALSE, Code, Term, any_of, long, when
-from clcuda.lang.passes.sanitize.touches import Kind, Touch
 from clcuda.lang.passes.sanitize.values import ALLOWS_RACES, KERNEL_END
 
 

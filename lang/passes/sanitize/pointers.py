@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from clcuda.lang.codegen.llvm.abi import OFFSET_BITS
-from clcuda.lang.codegen.llvm.nodes import Routine
+from clcuda.lang.codegen.llvm.runtime.abi import OFFSET_BITS
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.types import BOOL, LONG, VOID, Pointer
 from clcuda.lang.passes.sanitize import races, unwritten
+from clcuda.lang.passes.sanitize.accesses import Kind, Touch
 from clcuda.lang.passes.sanitize.clock import Clock, count
 from clcuda.lang.passes.sanitize.shadow import Region, Shadow
-from clcuda.lang.passes.sanitize.survey import Survey
+from clcuda.lang.passes.sanitize.summary import Survey
 from clcuda.lang.passes.sanitize.terms import FALSE, TRUE, Code, Term, long, when
-from clcuda.lang.passes.sanitize.touches import Kind, Touch
 
 FOLLOW = "follow"
 

@@ -13,11 +13,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from clcuda.lang.codegen.llvm.nodes import Routine
-from clcuda.lang.codegen.llvm.target import WARP
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.types import BOOL, LONG, VOID
-from clcuda.lang.passes.sanitize import crowds
+from clcuda.lang.limits import WARP
+from clcuda.lang.passes.sanitize import lane_history
+from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.clock import Clock, count
 from clcuda.lang.passes.sanitize.shadow import (
     CROWDED,
@@ -28,9 +29,8 @@ from clcuda.lang.passes.sanitize.shadow import (
     VARIED_IN_PHASE,
     Shadow,
 )
-from clcuda.lang.passes.sanitize.survey import Survey
+from clcuda.lang.passes.sanitize.summary import Survey
 from clcuda.lang.passes.sanitize.terms import FALSE, Code, Term, all_of, long, require, when
-from clcuda.lang.passes.sanitize.touches import Kind
 
 EXAMINE = "examine"
 
@@ -98,7 +98,9 @@ def record(
     if not clock.syncs_warps:
         return [when(~(second ^ stamp).within(TICK), out)]
     third = (second ^ stamp).within(THREAD * WARP) & ~clock.is_parted
-    return [when(third, crowds.remember(shadow, cell, long(2 * kind), clock.lane, stamp), out)]
+    return [
+        when(third, lane_history.remember(shadow, cell, long(2 * kind), clock.lane, stamp), out)
+    ]
 
 
 def examine(survey: Survey, shadow: Shadow, planes: int) -> Routine:
@@ -122,7 +124,9 @@ def examine(survey: Survey, shadow: Shadow, planes: int) -> Routine:
 
     def compare_lanes(kind: Term) -> Code:
         plane = kind * 2
-        return count(long(0), WARP, lambda n: compare(plane, crowds.recall(shadow, cell, plane, n)))
+        return count(
+            long(0), WARP, lambda n: compare(plane, lane_history.recall(shadow, cell, plane, n))
+        )
 
     out += count(long(0), planes, lambda n: compare(n, shadow.stamps[cell + n * shadow.cells]))
     if survey.syncs_warps:
@@ -136,7 +140,7 @@ def examine(survey: Survey, shadow: Shadow, planes: int) -> Routine:
     kept = first.named("kept", out)
     joins: Code = [second.becomes(stamp), first.becomes(kept | CROWDED)]
     if survey.syncs_warps:
-        joins += crowds.remember(shadow, cell, own, clock.lane, stamp)
+        joins += lane_history.remember(shadow, cell, own, clock.lane, stamp)
     out.append(when(~clock.is_own(kept), joins))
     out.append(require(~lost, "race", cell, stamp, clock.is_own(kept).pick(second, kept)))
     return Routine(EXAMINE, (*params, clock.epoch_var), None, tuple(out))

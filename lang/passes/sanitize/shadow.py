@@ -10,11 +10,11 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
-from clcuda.lang.codegen.llvm.target import MAX_THREADS, WARP
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import INT, LONG, Pointer, Type
+from clcuda.lang.limits import BLOCK_THREADS, WARP
+from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.terms import Term
-from clcuda.lang.passes.sanitize.touches import Kind
 from clcuda.lang.source import Span
 
 # A stamp, from its low bits up: the site, four flags, the thread, then the time. The time counts
@@ -25,7 +25,7 @@ VARIED_IN_EPOCH = 1 << 15  # it has since the last barrier
 VARIED_IN_PHASE = 1 << 16  # it has since the last barrier or syncwarp
 CROWDED = 1 << 17  # the second plane holds a stamp too
 THREAD = 1 << 18
-TICK = THREAD * MAX_THREADS
+TICK = THREAD * BLOCK_THREADS
 TIME_BITS = 35
 
 # In `written`, a shared cell holds one more than the number of the last block that wrote it.
@@ -44,7 +44,7 @@ class State(IntEnum):
     PARTED = 5  # the time of the latest syncwarp that some lanes missed
     WARP_SYNCED = 6  # for each warp, the time of its latest syncwarp of all lanes
     LANES_SYNCED = WARP_SYNCED + WARP  # for each thread and lane, that of their latest together
-    SIZE = LANES_SYNCED + MAX_THREADS * WARP
+    SIZE = LANES_SYNCED + BLOCK_THREADS * WARP
 
 
 class Region(IntEnum):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
-from clcuda.lang.codegen.llvm.constants import integer
-from clcuda.lang.codegen.llvm.target import WARP
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import INT, LONG, Scalar, Struct, Type, Vector
 from clcuda.lang.ir.walk import map_children, replace
-from clcuda.lang.passes.sanitize.origins import Attributed
+from clcuda.lang.limits import WARP
+from clcuda.lang.passes.fold import integer
+from clcuda.lang.passes.sanitize.attribution import Attributed
 from clcuda.lang.passes.sanitize.terms import (
     LANE,
     TRUE,

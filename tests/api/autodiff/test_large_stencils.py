@@ -5,7 +5,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api.backends.cpu import jit
-from clcuda.lang.codegen.llvm import fronts, streams
+from clcuda.lang.codegen.llvm.emit import nontemporal, prefetch
 
 pytestmark = pytest.mark.skipif(not jit.host().triple.startswith("x86_64"), reason="x86 only")
 
@@ -33,8 +33,8 @@ SLANT = """
 @pytest.fixture(scope="module")
 def kernels():
     with pytest.MonkeyPatch.context() as patch, cu.device("cpu"):
-        patch.setattr(fronts, "gains", lambda target: True)
-        patch.setattr(streams, "gains_by_filling", lambda target: True)
+        patch.setattr(prefetch, "gains", lambda target: True)
+        patch.setattr(nontemporal, "gains_by_filling", lambda target: True)
         yield cu.module(SLANT)
 
 

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.lang.codegen.llvm import interiors, rows
+from clcuda.lang.codegen.llvm.emit import fused_rows
+from clcuda.lang.codegen.llvm.optimize import interiors
 
 TYPES = {"int": np.int32, "uint": np.uint32, "long": np.int64, "ulong": np.uint64}
 RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -132,7 +133,7 @@ class Generator:
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLCUDA_TEST_PROGRAMS", 25))))
 def test_random_guards_and_indices(seed, monkeypatch):
     monkeypatch.setattr(interiors, "_LEAST_SETTLED", 0)
-    monkeypatch.setattr(rows, "_LEAST_GANGS", 0)
+    monkeypatch.setattr(fused_rows, "_LEAST_GANGS", 0)
     generator = Generator(seed)
     (text, answer), block = generator.kernel(), generator.pick([(16, 2), (96, 1), (20, 1)])
     launch = {"grid_dim": (WIDTH // block[0], HEIGHT // block[1]), "block_dim": block}

@@ -6,7 +6,8 @@ import pytest
 import clcuda.api as cu
 from benchmarks.places import MAIN_KERNELS
 from clcuda.api.backends.cpu import jit
-from clcuda.lang.codegen.llvm import Target, emit
+from clcuda.lang.codegen.llvm.pipeline import emit
+from clcuda.lang.codegen.llvm.target import Target
 
 MACROS = """
 (defkernel-symbol-macro gx (+ (* block-dim-x block-idx-x) thread-idx-x))

@@ -1,0 +1,1 @@
+"""What the CPU back end finds out about inlined code. Nothing here changes the code."""

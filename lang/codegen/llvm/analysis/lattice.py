@@ -1,0 +1,116 @@
+"""How a value differs between the threads of a block, and how operations carry that along."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Scalar, Type
+from clcuda.lang.passes.fold import integer
+
+MAX_ALIGN = 1 << 10
+_MAX_STRIDE = 1 << 20
+
+
+class Level(IntEnum):
+    BLOCK = 0  # one value for the whole block
+    GANG = 1  # one for each gang
+    ROW = 2  # in each segment, the first lane's value plus `stride` a lane, with wrapping
+    LANE = 3
+
+
+class Variance(NamedTuple):
+    level: Level
+    stride: int = 0
+    align: int = 1  # a power of two that divides the first lane's value
+    natural: bool = False  # never negative
+    loaded: bool = False  # made from data, so unlikely to count up along the lanes
+
+    def join(self, other: Variance) -> Variance:
+        level = max(self.level, other.level)
+        loaded = self.loaded or other.loaded
+        if level == Level.LANE or self.stride != other.stride:
+            return Variance(Level.LANE, loaded=loaded)
+        align = min(self.align, other.align)
+        return Variance(level, self.stride, align, self.natural and other.natural, loaded)
+
+    def at_least(self, level: Level) -> Variance:
+        return self.join(self._replace(level=level)) if level > self.level else self
+
+    def carries(self, length: int) -> bool:
+        """Whether counting along a segment may change bits at or above the alignment."""
+        return not 0 <= self.stride * (length - 1) < self.align
+
+
+UNIFORM = Variance(Level.BLOCK)
+VARYING = Variance(Level.LANE)
+LOADED = Variance(Level.LANE, loaded=True)
+
+
+def of_constant(value: int) -> Variance:
+    return Variance(Level.BLOCK, 0, min(value & -value or MAX_ALIGN, MAX_ALIGN), value >= 0)
+
+
+def of_any(operands: list[Variance]) -> Variance:
+    """The result of an operation that nothing more is known about."""
+    level = max((Level.LANE if v.stride else v.level for v in operands), default=Level.BLOCK)
+    return Variance(level, loaded=level == Level.LANE and any(v.loaded for v in operands))
+
+
+def _is_word(kind: Type) -> bool:
+    return isinstance(kind, Scalar) and kind.is_integer and kind.size >= 4
+
+
+def of_cast(node: ir.Cast, operand: Variance, length: int) -> Variance:
+    source, result = node.value.type, node.type
+    if not (_is_word(source) and _is_word(result)):
+        return of_any([operand])
+    assert isinstance(source, Scalar) and isinstance(result, Scalar)
+    if result.size <= source.size:
+        return operand._replace(natural=False)
+    # A natural value only grows along the lanes, so none up to an active lane has overflowed.
+    if operand.carries(length) and not (operand.natural and source.kind == "signed"):
+        return of_any([operand])
+    return operand._replace(natural=operand.natural or source.kind == "unsigned")
+
+
+def of_operation(node: ir.Op, operands: list[Variance], length: int) -> Variance:
+    unknown = of_any(operands)
+    level = max((v.level for v in operands), default=Level.BLOCK)
+    if level == Level.LANE or len(operands) != 2 or not _is_word(node.type):
+        return unknown
+    assert isinstance(node.type, Scalar)
+    name, (a, b), (left, right) = node.name, operands, map(integer, node.args)
+    natural = a.natural and b.natural and node.type.kind == "signed"
+    if name == "shl" and right is not None and 0 <= right < 20:
+        name, right, b = "*", 1 << right, of_constant(1 << right)
+        natural = False
+    if name in ("+", "-"):
+        stride = a.stride + b.stride if name == "+" else a.stride - b.stride
+        result = Variance(level, stride, min(a.align, b.align), natural and name == "+")
+    elif name == "*" and (left is not None or right is not None or not (a.stride or b.stride)):
+        stride = a.stride * (right or 0) + b.stride * (left or 0)
+        result = Variance(level, stride, min(a.align * b.align, MAX_ALIGN), natural)
+    elif right is not None and not a.carries(length):
+        result = _of_split(name, a, right, node.type, length) or unknown
+    else:
+        result = unknown
+    return result if abs(result.stride) < _MAX_STRIDE else VARYING
+
+
+def _of_split(name: str, a: Variance, right: int, kind: Scalar, length: int) -> Variance | None:
+    """Splitting a value at a power of two above its lanes' bits, as in `(mod thread-idx-x 32)`."""
+    if name in ("/", "rem") and (a.natural or kind.kind == "unsigned"):
+        unit = right
+    elif name == "shr" and 0 <= right < kind.bits:
+        unit = 1 << right
+    elif name == "logand":
+        unit = right + 1
+    else:
+        return None
+    if unit <= a.stride * (length - 1) or unit & (unit - 1):
+        return None
+    if name in ("/", "shr"):
+        return Variance(a.level, natural=a.natural)
+    return Variance(a.level, a.stride, min(a.align, unit), natural=True)

@@ -1,0 +1,186 @@
+"""Loads and stores: scalar, contiguous, interleaved or gathered, as the addresses allow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from clcuda.lang.codegen.llvm.analysis.lattice import LOADED
+from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, i64
+from clcuda.lang.codegen.llvm.emit import nontemporal
+from clcuda.lang.codegen.llvm.emit.context import FRAME, Context
+from clcuda.lang.codegen.llvm.emit.places import Location, Places
+from clcuda.lang.codegen.llvm.emit.values import (
+    Cell,
+    Leaf,
+    Rows,
+    Value,
+    element_of,
+    is_uniform,
+    leaves,
+)
+from clcuda.lang.ir.types import BOOL, Scalar, Type
+
+_MAX_INTERLEAVE = 4
+_CONSECUTIVE_TEST_NODES = 10
+_STREAMED_STORE_NODES = 10
+
+
+def _stored(kind: Scalar, lanes: int = 0) -> Reg:
+    return Reg("i8" if kind == BOOL else element_of(kind), lanes, "")
+
+
+def _interleave(pointer: Leaf, size: int) -> int:
+    """How many scalars lie from one lane to the next, if one wide access can cover them."""
+    if not isinstance(pointer, Rows) or pointer.stride % size:
+        return 0
+    return pointer.stride // size if 0 < pointer.stride <= _MAX_INTERLEAVE * size else 0
+
+
+class Access:
+    def __init__(self, cx: Context, places: Places) -> None:
+        self._cx = cx
+        self._b = cx.b
+        self._places = places
+
+    def _cases(self, location: Location, size: int) -> Iterator[Location]:
+        """The location, after a contiguous form of it for when its lanes prove consecutive."""
+        cx, b = self._cx, self._b
+        indexed = location.indexed
+        if not (indexed and location.may_count and cx.unit.may_duplicate(_CONSECUTIVE_TEST_NODES)):
+            yield location
+            return
+        base, index, scale = indexed
+        firsts = tuple(b.extract(index, i32(n)) for n in range(0, index.lanes, cx.layout.length))
+        expected = cx.lanes.vector(Rows(firsts, size // scale))
+        for consecutive in b.either(b.all(b.compare("eq", index, expected))):
+            starts = tuple(b.offset(base, first, f"[{scale} x i8]") for first in firsts)
+            yield location._replace(pointer=Rows(starts, size)) if consecutive else location
+
+    def load(self, location: Location, kind: Type, element_size: int) -> Value:
+        pointer = location.pointer
+        if location.fetched and isinstance(pointer, Rows) and pointer.stride == element_size:
+            nontemporal.fetch_ahead(self._cx, pointer, location.fetched)
+        if not location.may_count:
+            with self._cx.under(None if location.readable else self._cx.mask):
+                return self._load(location, kind, element_size)
+        result = Cell(self._b, self._cx.lanes, kind, LOADED)
+        for case in self._cases(location, element_size):
+            result.write(self._load(case, kind, element_size))
+        return result.read()
+
+    def _load(self, location: Location, kind: Type, element_size: int) -> Value:
+        value: Value = []
+        for offset, scalar in leaves(kind):
+            pointer = self._places.leaf_pointer(location, offset, scalar.size)
+            step = _interleave(pointer, scalar.size)
+            if step > 1 and step * scalar.size == element_size:
+                # Whole elements are in bounds, and the fields can share one load of them.
+                assert isinstance(location.pointer, Rows)
+                field = (location.offset + offset) // scalar.size
+                leaf: Leaf = self._load_rows(location.pointer, scalar, step, field)
+            elif isinstance(pointer, Rows) and step:
+                leaf = self._load_rows(pointer, scalar, step, None)
+            else:
+                leaf = self._load_apart(pointer, scalar)
+            if scalar == BOOL:
+                parts = leaf.bases if isinstance(leaf, Rows) else (leaf,)
+                truths = tuple(self._b.compare("ne", part, 0) for part in parts)
+                leaf = Rows(truths) if isinstance(leaf, Rows) else truths[0]
+            value.append(leaf)
+        return value
+
+    def _wide_mask(self, segment: int, step: int, whole: bool) -> Reg | None:
+        """The mask of a segment's interleaved scalars: all of each active lane's, or its first."""
+        cx, length = self._cx, self._cx.layout.length
+        if cx.mask is None and (whole or step == 1):
+            return None
+        own = cx.lanes.segment(cx.active, segment)
+        picks = [n // step if whole or n % step == 0 else length for n in range(length * step)]
+        return self._b.shuffle(own, picks, own.like(0))
+
+    def _load_rows(self, pointer: Rows, kind: Scalar, step: int, field: int | None) -> Reg:
+        b = self._b
+        like = _stored(kind, self._cx.layout.length * step)
+        parts = []
+        for segment, base in enumerate(pointer.bases):
+            wide = b.load_lanes(like, base, self._wide_mask(segment, step, field is not None))
+            parts.append(b.shuffle(wide, range(field or 0, like.lanes, step)))
+        return b.concatenate(parts)
+
+    def _strided(self, pointer: Leaf) -> list[Reg]:
+        """Each lane's address, if all are on and a constant apart: that beats a gather."""
+        cx = self._cx
+        if not isinstance(pointer, Rows) or cx.mask or not cx.unit.may_duplicate(cx.layout.lanes):
+            return []
+        steps = [pointer.stride * lane for lane in range(cx.layout.length)]
+        return [self._b.offset(base, step) for base in pointer.bases for step in steps]
+
+    def _load_apart(self, pointer: Leaf, kind: Scalar) -> Leaf:
+        cx, b = self._cx, self._b
+        if isinstance(pointer, Reg) and not pointer.lanes:
+            return b.load(_stored(kind), pointer, kind.size)
+        if isinstance(pointer, Rows) and not pointer.stride:
+            values = []
+            for segment, base in enumerate(pointer.bases):
+                if cx.mask:  # an idle segment's address is unchecked
+                    base = b.select(b.any(cx.lanes.segment(cx.mask, segment)), base, FRAME)
+                values.append(b.load(_stored(kind), base, kind.size))
+            return Rows(tuple(values))
+        like = _stored(kind, cx.layout.lanes)
+        if places := self._strided(pointer):
+            result = like.like(0)
+            for lane, place in enumerate(places):
+                result = b.insert(result, b.load(_stored(kind), place, kind.size), lane)
+            return result
+        pointers = cx.lanes.vector(pointer)
+        name = f"llvm.masked.gather.{like.mangled}.{pointers.mangled}"
+        return b.call(name, like, pointers, cx.active, like.like(0))
+
+    def store(self, location: Location, kind: Type, value: Value, element_size: int) -> None:
+        scalars = [scalar for _, scalar in leaves(kind)]
+        stored: Value = []
+        for leaf, scalar in zip(value, scalars, strict=True):
+            leaf = self._cx.lanes.vector(leaf) if isinstance(leaf, Rows) else leaf
+            stored.append(self._b.resize(leaf, "i8") if scalar == BOOL else leaf)
+        for case in self._cases(location, element_size):
+            first = self._places.leaf_pointer(case, 0, scalars[0].size)
+            packed = len(set(scalars)) == 1 and _interleave(first, scalars[0].size) == len(scalars)
+            if packed and isinstance(first, Rows):
+                self._store_rows(first, scalars[0], stored, case.streamed)
+                continue
+            for (offset, scalar), leaf in zip(leaves(kind), stored, strict=True):
+                self._store(self._places.leaf_pointer(case, offset, scalar.size), scalar, leaf)
+
+    def _store(self, pointer: Leaf, kind: Scalar, leaf: Leaf) -> None:
+        cx, b = self._cx, self._b
+        if isinstance(pointer, Reg) and not pointer.lanes:
+            assert isinstance(leaf, Reg)
+            b.store(
+                leaf if is_uniform(leaf) else b.extract(leaf, cx.first_active()), pointer, kind.size
+            )
+        elif isinstance(pointer, Rows) and _interleave(pointer, kind.size):
+            self._store_rows(pointer, kind, [leaf], None)
+        else:
+            values, pointers = cx.lanes.vector(leaf), cx.lanes.vector(pointer)
+            name = f"llvm.masked.scatter.{values.mangled}.{pointers.mangled}"
+            b.call(name, None, values, pointers, cx.active)
+
+    def _store_rows(self, pointer: Rows, kind: Scalar, fields: Value, large: Reg | None) -> None:
+        cx, b, length = self._cx, self._b, self._cx.layout.length
+        step = _interleave(pointer, kind.size)
+        vectors = [cx.lanes.vector(field) for field in fields]
+        vectors += vectors[:1] * (len(vectors) == 3)
+        for segment, base in enumerate(pointer.bases):
+            joined = b.concatenate([cx.lanes.segment(vector, segment) for vector in vectors])
+            picks = [n % step % len(fields) * length + n // step for n in range(length * step)]
+            mask = self._wide_mask(segment, step, len(fields) == step)
+            wide = b.shuffle(joined, picks)
+            if large and not mask and cx.unit.may_duplicate(_STREAMED_STORE_NODES):
+                nontemporal.store(b, wide, base, large)
+            else:
+                b.store_lanes(wide, base, mask)
+
+    def clear(self, start: Reg, size: int) -> None:
+        self._b.call(
+            "llvm.memset.p0.i64", None, start, constant("i8", 0), i64(size), constant("i1", 0)
+        )

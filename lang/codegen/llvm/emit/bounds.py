@@ -1,0 +1,69 @@
+"""Bounds checks. One scalar test covers a whole segment of lane-affine indices."""
+
+from __future__ import annotations
+
+from clcuda.lang.codegen.llvm.builder import Reg, i32, i64
+from clcuda.lang.codegen.llvm.emit.context import FRAME, STOP, Context
+from clcuda.lang.codegen.llvm.emit.values import Leaf, Rows
+from clcuda.lang.codegen.llvm.runtime.abi import Fault, Site
+from clcuda.lang.codegen.llvm.runtime.support import define_row_fault
+
+
+def check(cx: Context, index: Leaf, length: Reg, where: Site, region: Reg | None = None) -> None:
+    """Fault unless each active lane's signed `index` is below `length`, a long."""
+    b = cx.b
+    first = index.bases[0] if isinstance(index, Rows) else index
+    if (
+        index is first
+        and first.name.isdigit()
+        and length.name.isdigit()
+        and int(first.name) < int(length.name)
+    ):
+        return
+    site = cx.unit.site(where)
+    limit = b.intrinsic("umin", length, 1 << 31) if first.bits == 32 else length
+    if isinstance(index, Rows):
+        _check_rows(cx, index, length, limit, site, region)
+        return
+    limit = b.resize(limit, index.element)
+    bad = b.compare("uge", index, cx.lanes.vector(limit) if index.lanes else limit)
+    bad = cx.narrowed(bad) if bad.lanes else bad
+    with b.when(b.any(bad) if bad.lanes else bad, likely=False):
+        lane = b.first_lane(b.to_bits(bad)) if bad.lanes else cx.first_active()
+        facts = [b.extract(fact, lane) if fact.lanes else fact for fact in (index, length)]
+        if region:
+            b.set_word(FRAME, Fault.REGION, b.extract(region, lane) if region.lanes else region)
+        cx.fault(site, lane, facts)
+
+
+def _check_rows(
+    cx: Context, index: Rows, length: Reg, limit: Reg, site: int, region: Reg | None
+) -> None:
+    b, width = cx.b, cx.layout.length
+    span = index.stride * (width - 1)
+    for segment, base in enumerate(index.bases):
+        base = b.resize(base, "i64", signed=True)
+        if cx.mask is None or cx.retreat:
+            bits = i64((1 << width) - 1)
+            lowest = b.op("add", base, min(span, 0))
+            bad = b.compare("uge", lowest, b.intrinsic("usub.sat", limit, abs(span)))
+            if cx.retreat:
+                b.jump_unless(b.invert(bad), cx.retreat, likely=True)
+                continue
+        else:
+            # The indices run one way, so the first and the last active lanes decide.
+            bits = b.op("and", b.op("lshr", b.to_bits(cx.mask), segment * width), (1 << width) - 1)
+            last = b.op("xor", b.intrinsic("ctlz", bits, Reg("i1", 0, "0")), bits.bits - 1)
+            ends = [
+                b.op("add", base, b.op("mul", b.resize(lane, "i64"), index.stride))
+                for lane in (b.first_lane(bits), last)
+            ]
+            outside = b.compare("uge", b.intrinsic("umax", *ends), limit)
+            bad = b.op("and", outside, b.compare("ne", bits, 0))
+        with b.when(bad, likely=False):
+            if region:
+                b.set_word(FRAME, Fault.REGION, region)
+            bits = b.resize(bits, "i64")
+            facts = (i32(site), i32(segment * width), bits, base, i64(index.stride), length, limit)
+            b.call(define_row_fault(b.module), None, FRAME, *facts, declare=False)
+            b.jump(STOP)

@@ -1,0 +1,82 @@
+"""Casts between scalar types, in forms that vectorise and call no support library."""
+
+from __future__ import annotations
+
+from clcuda.lang.codegen.llvm.builder import Builder, Reg
+from clcuda.lang.codegen.llvm.emit.values import element_of
+from clcuda.lang.codegen.llvm.target import Target
+from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, HALF, Scalar
+
+
+def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> Reg:
+    native_half = target.is_arm or target.has("f16c")
+    element = element_of(result)
+    if source == result:
+        return x
+    if source == HALF:
+        if native_half:
+            x = b.convert("fpext", b.convert("bitcast", x, "half"), "float")
+        return cast(b, target, x if native_half else _widen_half(b, x), FLOAT, result)
+    if result == HALF:
+        # Any integer that a float rounds is past the largest half already.
+        x = _round_to_odd(b, x) if source == DOUBLE else cast(b, target, x, source, FLOAT)
+        if native_half:
+            return b.convert("bitcast", b.convert("fptrunc", x, "half"), "i16")
+        return _narrow_to_half(b, x)
+    if result == BOOL:
+        return b.compare("une" if x.is_float else "ne", x, 0)
+    if not x.is_float:
+        signed = source.kind == "signed"
+        if result.kind == "float":
+            return b.convert("sitofp" if signed else "uitofp", x, element)
+        return b.resize(x, element, signed)
+    if result.kind == "float":
+        return b.convert("fpext" if result == DOUBLE else "fptrunc", x, element)
+    return _saturate(b, x, result)
+
+
+def _saturate(b: Builder, x: Reg, result: Scalar) -> Reg:
+    """LLVM's own saturating conversion runs lane by lane on x86."""
+    least, greatest = result.limits
+    element = element_of(result)
+    whole = b.convert("fptosi" if least else "fptoui", x, element)
+    whole = b.select(b.compare("oge", x, float(greatest + 1)), whole.like(greatest), whole)
+    if least:
+        whole = b.select(b.compare("olt", x, float(least)), whole.like(least), whole)
+    return b.select(b.compare("ord" if least else "ogt", x, 0), whole, 0)
+
+
+def _round_to_odd(b: Builder, x: Reg) -> Reg:
+    """A float that rounds to the same half as the double `x` does."""
+    near = b.convert("fptrunc", x, "float")
+    back = b.convert("fpext", near, "double")
+    overshot = b.compare("ogt", b.intrinsic("fabs", back), b.intrinsic("fabs", x))
+    bits = b.op("sub", b.convert("bitcast", near, "i32"), b.resize(overshot, "i32"))
+    odd = b.op("or", bits, b.resize(b.compare("one", back, x), "i32"))
+    return b.convert("bitcast", odd, "float")
+
+
+def _widen_half(b: Builder, x: Reg) -> Reg:
+    bits = b.resize(x, "i32")
+    magnitude = b.op("shl", b.op("and", bits, 0x7FFF), 13)
+    finite = b.op("fmul", b.convert("bitcast", magnitude, "float"), 2.0**112)
+    special = b.compare("uge", magnitude, 0x7C00 << 13)
+    wide = b.select(special, b.op("or", magnitude, 0x7F800000), b.convert("bitcast", finite, "i32"))
+    return b.convert(
+        "bitcast", b.op("or", wide, b.op("shl", b.op("and", bits, 0x8000), 16)), "float"
+    )
+
+
+def _narrow_to_half(b: Builder, x: Reg) -> Reg:
+    size = b.intrinsic("fabs", x)
+    bits = b.convert("bitcast", size, "i32")
+    # Adding a half leaves a subnormal's rounded digits at the bottom of the sum.
+    subnormal = b.convert("bitcast", b.op("fadd", size, 0.5), "i32")
+    tie = b.op("and", b.op("lshr", bits, 13), 1)
+    normal = b.op("lshr", b.op("add", b.op("add", bits, 0xFFF - (112 << 23)), tie), 13)
+    half = b.select(
+        b.compare("olt", size, 2.0**-14), subnormal, b.intrinsic("umin", normal, 0x7C00)
+    )
+    half = b.select(b.compare("ord", x, 0), half, 0x7E00)
+    sign = b.op("and", b.op("lshr", b.convert("bitcast", x, "i32"), 16), 0x8000)
+    return b.resize(b.op("or", half, sign), "i16")

@@ -1,0 +1,275 @@
+"""Evaluates expressions for one gang, each in the form that its variance allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from clcuda.lang.codegen.llvm.analysis.lattice import Level, Variance
+from clcuda.lang.codegen.llvm.analysis.usage import root_of
+from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
+from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
+from clcuda.lang.codegen.llvm.emit.access import Access
+from clcuda.lang.codegen.llvm.emit.atomics import Atomic
+from clcuda.lang.codegen.llvm.emit.context import Context
+from clcuda.lang.codegen.llvm.emit.conversions import cast
+from clcuda.lang.codegen.llvm.emit.operations import RULES, Use, negate
+from clcuda.lang.codegen.llvm.emit.places import Places
+from clcuda.lang.codegen.llvm.emit.values import (
+    Cell,
+    Rows,
+    Value,
+    element_of,
+    field_leaves,
+    leaves,
+    zero,
+)
+from clcuda.lang.codegen.llvm.runtime.abi import WORD, Request
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.inlined import IndexCast
+from clcuda.lang.ir.types import FLOAT, HALF, Pointer, Scalar, Struct
+
+
+def _is_product(node: ir.Expr) -> bool:
+    return isinstance(node, ir.Op) and node.name == "*" and leaves(node.type)[0][1].kind == "float"
+
+
+class Expressions:
+    def __init__(
+        self,
+        cx: Context,
+        recomputed: Mapping[ir.Var, ir.Expr],
+        counted: Mapping[ir.Var, privatization.Tally],
+    ) -> None:
+        self.cx = cx
+        self.b = cx.b
+        self.places = Places(cx, self.evaluate)
+        self.access = Access(cx, self.places)
+        self.recomputed = recomputed
+        self._tallies = counted
+        self.bound: dict[ir.Var, Value] = {}
+        self.cells: dict[ir.Var, Cell] = {}
+
+    def cell(self, var: ir.Var) -> Cell:
+        if var not in self.cells:
+            self.cells[var] = Cell(
+                self.b, self.cx.lanes, var.type, self.cx.variances.variables[var]
+            )
+        return self.cells[var]
+
+    def vector(self, node: ir.Expr) -> Reg:
+        return self.cx.lanes.vector(self.evaluate(node)[0])
+
+    def scalar(self, node: ir.Expr) -> Reg:
+        value = self.evaluate(node)[0]
+        assert isinstance(value, Reg) and not value.lanes
+        return value
+
+    def in_memory(self, place: ir.Expr) -> bool:
+        return self.cx.usage.is_load(root_of(place))
+
+    def evaluate(self, node: ir.Expr, used: bool = True) -> Value:
+        variance = self.cx.variances.of(node)
+        return self.cx.lanes.shaped(self._evaluate(node, variance, used), variance)
+
+    def _evaluate(self, node: Any, variance: Variance, used: bool) -> Value:
+        cx, b = self.cx, self.b
+        if self.in_memory(node):
+            size = getattr(getattr(root_of(node), "type", None), "size", 0)
+            return self.access.load(self.places.locate(node), node.type, size)
+        match node:
+            case ir.Const(Scalar() as kind, value):
+                if kind == HALF:
+                    return [cast(b, cx.unit.target, constant("float", value), FLOAT, HALF)]
+                return [constant(element_of(kind), value)]
+            case ir.Ref(_, var):
+                return self.variable(var)
+            case ir.Coordinate(_, "thread-idx", axis):
+                return [cx.thread_index(axis)]
+            case ir.Coordinate(_, "block-idx", axis):
+                return [cx.block_index[axis]]
+            case ir.Coordinate(_, register, axis):
+                return [
+                    cx.dimension(Request.GRID if register == "grid-dim" else Request.BLOCK, axis)
+                ]
+            case ir.Dimension(_, ir.Ref(_, var), axis):
+                return [cx.request_word(cx.unit.words[var] + 1 + axis)]
+            case ir.Cast(kind, value) | IndexCast(kind, value):
+                types: Any = value.type, kind
+                return self._map(variance, [value], lambda x: cast(b, cx.unit.target, x, *types))
+            case ir.Make(_, fields):
+                return [leaf for field in fields for leaf in self.evaluate(field)]
+            case ir.Field(_, value, name):
+                assert isinstance(value.type, Struct)
+                return self.evaluate(value)[field_leaves(value.type, name)]
+            case ir.Select():
+                return self._select(node, variance)
+            case ir.Address(_, place):
+                return [self.places.address(place, lambda leaf: cx.lanes.parts(leaf, variance)[0])]
+            case ir.Call():
+                return calls.call(cx, node, [self.evaluate(arg) for arg in node.args])
+        return self._operation(node, variance, used)
+
+    def variable(self, var: ir.Var) -> Value:
+        cx, b = self.cx, self.b
+        if var in self.recomputed:
+            return self.evaluate(self.recomputed[var])
+        if var in self.bound:
+            return self.bound[var]
+        if var not in cx.usage.parameters:
+            return self.cell(var).read()
+        if isinstance(var.type, Pointer):
+            return [self.places.first_element(var)]
+        with b.prologue():
+            start = WORD * cx.unit.words[var]
+            self.bound[var] = [
+                b.load(Reg(element_of(kind), 0, ""), b.offset(cx.request, start + offset))
+                for offset, kind in leaves(var.type)
+            ]
+        return self.bound[var]
+
+    def _map(self, variance: Variance, operands: Any, rule: Callable[..., Reg]) -> Value:
+        """`rule` on each register of each leaf. A scalar operand serves every leaf."""
+        lanes = self.cx.lanes
+        values = [op if isinstance(op, list) else self.evaluate(op) for op in operands]
+        result = []
+        for position in range(max(map(len, values))):
+            parts = [lanes.parts(value[position % len(value)], variance) for value in values]
+            result.append(lanes.leaf([rule(*regs) for regs in zip(*parts, strict=True)], variance))
+        return result
+
+    def _operation(self, node: ir.Op, variance: Variance, used: bool) -> Value:
+        cx, b = self.cx, self.b
+        rule = BUILTINS[node.name].cpu.removeprefix("native:")
+        if rule not in RULES and rule != "dot":
+            return self._cooperate(node, rule, used)
+        use = Use(b, cx.unit.target, node.name, leaves(node.args[0].type)[0][1], cx.unit.fast_math)
+
+        def fused(x: Reg, y: Reg, z: Reg) -> Reg:
+            return b.intrinsic("fmuladd", x, y, z)
+
+        if rule == "dot":
+            first, *rest = zip(*map(self.evaluate, node.args), strict=True)
+            total = self._map(
+                variance, [[f] for f in first], lambda x, y: RULES["multiply"](use, x, y)
+            )
+            for p, q in rest:
+                total = self._map(
+                    variance,
+                    [[p], [q], total],
+                    fused
+                    if use.kind.kind == "float"
+                    else lambda x, y, z: b.op("add", b.op("mul", x, y), z),
+                )
+            return total
+        if node.name in ("+", "-") and any(map(_is_product, node.args)):
+            # Only a product written inside a sum fuses, so a value never depends on its uses.
+            left, right = node.args
+            if _is_product(left) and isinstance(left, ir.Op):
+                sign = (lambda z: negate(use, z)) if node.name == "-" else (lambda z: z)
+                return self._map(
+                    variance, [*left.args, right], lambda x, y, z: fused(x, y, sign(z))
+                )
+            assert isinstance(right, ir.Op)
+            sign = (lambda z: negate(use, z)) if node.name == "-" else (lambda z: z)
+            return self._map(variance, [*right.args, left], lambda x, y, z: fused(sign(x), y, z))
+        return self._map(variance, node.args, lambda *regs: RULES[rule](use, *regs))
+
+    def _cooperate(self, node: ir.Op, rule: str, used: bool) -> Value:
+        cx = self.cx
+        if rule == "atomic":
+            return self._atomic(node, used)
+        operands = [self.evaluate(arg)[0] for arg in node.args]
+        if rule == "shuffle":
+            return [warps.shuffle(cx, node.name, *operands)]
+        if rule == "vote":
+            return [warps.vote(cx, node.name, *operands)]
+        if rule == "lane_id":
+            return [Rows(tuple(map(i32, range(0, cx.layout.lanes, cx.layout.length))), 1)]
+        if rule == "fence":
+            self.b.do("fence seq_cst")
+        return []  # lanes run in step, so syncwarp has nothing to do
+
+    def _atomic(self, node: ir.Op, used: bool) -> Value:
+        cx, target, kind = self.cx, node.args[0], node.type
+        assert isinstance(target, ir.Address) and isinstance(kind, Scalar)
+        location = self.places.locate(target.place)
+        pointer = self.places.leaf_pointer(location, 0, kind.size)
+        indexed = None if location.offset else location.indexed
+        operands = [self.evaluate(arg)[0] for arg in node.args[1:]]
+        name = node.name.removeprefix("atomic-")
+        direct = Atomic(cx, name, kind, location.contended, used)
+        array = privatization.array_of(target)
+        if array is None or array not in self._tallies:
+            return direct.apply(pointer, indexed, operands)
+        tally = self._tallies[array]
+        for own in self.b.either(self.b.compare("ne", tally.copy, NULL)):
+            if own and indexed and not cx.mask:
+                tally.defer(cx, name, indexed.indices, operands[0])
+            elif own:
+                moved = indexed and indexed._replace(base=tally.moved(cx, indexed.base))
+                Atomic(cx, name, kind, False, used).apply(tally.place(cx, pointer), moved, operands)
+            else:
+                direct.apply(pointer, indexed, operands)
+        return []
+
+    def _select(self, node: ir.Select, variance: Variance) -> Value:
+        cx, b = self.cx, self.b
+        arms = (node.then, node.otherwise)
+        if not cx.usage.of_body(arms).touches_memory:
+            return self._map(variance, [node.test, *arms], b.select)
+        result = Cell(b, cx.lanes, node.type, variance)
+        if cx.variances.of(node.test).level <= Level.GANG:
+            for chosen in b.either(self.scalar(node.test)):
+                result.write(self.evaluate(node.then if chosen else node.otherwise))
+            return result.read()
+        loads = cx.usage.of(node.then).touches_memory
+        usual = node.then if loads else node.otherwise
+        for sure in self.if_certain(node.test, loads, cx.usage.of(usual).size):
+            result.write(self.evaluate(usual) if sure else self._blend(node, variance))
+        return result.read()
+
+    def _blend(self, node: ir.Select, variance: Variance) -> Value:
+        cx, b = self.cx, self.b
+        test = self.vector(node.test)
+        values = []
+        for arm, taken in ((node.then, test), (node.otherwise, b.invert(test))):
+            if not cx.usage.of(arm).touches_memory:
+                values.append(self.evaluate(arm))
+                continue
+            result = Cell(b, cx.lanes, node.type, variance)
+            result.write(zero(node.type))
+            for _ in self.if_any(cx.narrowed(taken), cx.usage.of(arm).size):
+                result.write(self.evaluate(arm))
+            values.append(result.read())
+        return self._map(variance, [[test], *values], b.select)
+
+    def if_certain(self, test: ir.Expr, value: bool, nodes: int) -> Iterator[bool]:
+        """Gives True to write a copy for when `test` is `value` in all lanes, if a scalar test can
+        tell that; then False to write the general code."""
+        cx = self.cx
+        claimed = coherence.claims(cx, test, value)
+        if not claimed or not cx.may_duplicate(nodes):
+            yield False
+            return
+        for sure in self.b.either(coherence.proof(cx, self.evaluate, claimed)):
+            with cx.as_fallback(not sure):
+                yield sure
+
+    def if_any(self, mask: Reg, duplicate_nodes: int | None) -> Iterator[None]:
+        """Gives a turn to write code that runs under `mask`, unless no lane is on.
+
+        Where the allowance lasts, another turn writes a copy for when all lanes are on.
+        """
+        cx, b = self.cx, self.b
+        after = b.label("joined")
+        twice = bool(duplicate_nodes) and cx.may_duplicate(duplicate_nodes or 0)
+        if twice:
+            with b.when(b.all(mask)), cx.under(None):
+                yield
+                b.jump(after)
+        b.jump_unless(b.any(mask), after)
+        with cx.under(mask), cx.as_fallback(twice):
+            yield
+        b.begin(after)

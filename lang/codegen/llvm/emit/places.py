@@ -1,0 +1,315 @@
+"""Turns a place in memory into checked addresses, and into the value of a pointer to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, NamedTuple
+
+from clcuda.lang.codegen.llvm.builder import Reg, constant, constants, i64
+from clcuda.lang.codegen.llvm.emit import bounds
+from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH, Context, Fetch
+from clcuda.lang.codegen.llvm.emit.values import Leaf, Rows, Value, is_uniform
+from clcuda.lang.codegen.llvm.runtime.abi import (
+    MAX_DEPTH,
+    OFFSET_BITS,
+    WORD,
+    Entry,
+    Kind,
+    Request,
+    Site,
+)
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, FixedArray, Struct
+
+_BIAS = 1 << OFFSET_BITS - 1
+
+
+class Indexed(NamedTuple):
+    """A vector of pointers, as `base` plus `scale` bytes for each unit of `indices`."""
+
+    base: Reg
+    indices: Reg
+    scale: int
+
+
+class Location(NamedTuple):
+    """Where each lane's value lies. In private memory a gang's lanes are interleaved, leaf by leaf.
+
+    `private` is a bool, or one a lane.
+    """
+
+    pointer: Leaf
+    offset: int = 0  # of a field, as if not interleaved
+    private: bool | Reg = False
+    contended: bool = False  # other workers can reach it
+    indexed: Indexed | None = None
+    may_count: bool = False  # whether `indexed` may well prove consecutive
+    streamed: Reg | None = None  # whether stores should pass the cache by
+    fetched: Fetch | None = None
+    readable: bool = False  # whether the lanes that are off are in bounds as well
+
+
+class _Extent(NamedTuple):
+    """An array or variable whose identity is known. Strides are in bytes."""
+
+    base: Reg
+    shape: list[Reg]
+    strides: list[int | Reg]
+
+
+def _split_fields(place: ir.Expr) -> tuple[Any, int]:
+    offset = 0
+    while isinstance(place, ir.Field):
+        struct = place.value.type
+        assert isinstance(struct, Struct)
+        offset += struct.offsets[struct.position(place.name)]
+        place = place.value
+    return place, offset
+
+
+class Places:
+    def __init__(self, cx: Context, evaluate: Callable[[ir.Expr], Value]) -> None:
+        self._cx = cx
+        self._b = cx.b
+        self._evaluate = evaluate
+
+    def _copies(self) -> int:
+        cx = self._cx
+        if not cx.is_kernel:
+            return MAX_DEPTH
+        return cx.layout.max_gangs if cx.unit.has_barriers else 1
+
+    def start(self, var: ir.Var) -> Reg:
+        """The address of a variable that lives in memory, or of a parameter's first element."""
+        cx, b = self._cx, self._b
+        if var.space == "global":
+            return cx.request_word(cx.unit.words[var], "ptr")
+        if isinstance(var.type, FixedArray) and not var.type.shape:
+            cx.unit.launch_shared = True
+            return LAUNCH_SHARED
+        start = b.offset(SCRATCH, cx.unit.offset(var, self._copies()))
+        if var.space == "shared" or self._copies() == 1:
+            return start
+        copy = b.resize(cx.gang if cx.is_kernel else DEPTH, "i64")
+        return b.offset(start, b.op("mul", copy, cx.unit.private_bytes(var)))
+
+    def _extent(self, base: Any) -> _Extent:
+        cx, kind = self._cx, base.type
+        is_table = isinstance(base, ir.Table)
+        start = Reg("ptr", 0, cx.unit.table(base)) if is_table else self.start(base.var)
+        size = kind.element.size
+        if isinstance(kind, FixedArray):
+            if not kind.shape:
+                length = self._b.op("udiv", cx.request_word(Request.SHARED_BYTES), size)
+                return _Extent(start, [length], [size])
+            steps: list[int | Reg] = [size * prod(kind.shape[k + 1 :]) for k in range(kind.rank)]
+            return _Extent(start, [i64(n) for n in kind.shape], steps)
+        word = cx.unit.words[base.var] + 1
+        if not isinstance(kind, Array):
+            return _Extent(start, [cx.request_word(word)], [size])
+        shape = [cx.request_word(word + axis) for axis in range(kind.rank)]
+        steps = [cx.request_word(word + kind.rank + axis) for axis in range(kind.rank)]
+        return _Extent(start, shape, [*steps[:-1], size] if base.var in cx.unit.dense else steps)
+
+    def length(self, array: ir.Expr) -> Reg:
+        return self._extent(array).shape[0]
+
+    def locate(self, place: ir.Expr) -> Location:
+        cx = self._cx
+        node, offset = _split_fields(place)
+        if isinstance(node, ir.Ref):
+            var = node.var
+            return Location(self.start(var), offset, var.space == "local", var.space == "global")
+        if not cx.usage.is_direct(node.base):
+            location = self._follow(node)
+            self._note(node, "a pointer's array", location.pointer)
+            return location._replace(offset=offset)
+        extent = self._extent(node.base)
+        owner = (
+            node.base.var
+            if isinstance(node.base, ir.Ref)
+            else ir.Var("table", node.base.type, "global")
+        )
+        indices = [self._evaluate(index)[0] for index in node.indices]
+        for axis, (index, length) in enumerate(zip(indices, extent.shape, strict=True)):
+            where = Site("index", node.span, owner.name, axis if len(indices) > 1 else None)
+            if node not in cx.in_bounds:
+                bounds.check(cx, index, length, where)
+        private = owner.space == "local"
+        strides = [
+            s * cx.layout.lanes if private and isinstance(s, int) else s for s in extent.strides
+        ]
+        pointer, indexed = self._advance(extent.base, list(zip(indices, strides, strict=True)))
+        self._note(node, owner.name, pointer, private)
+        location = Location(pointer, offset, private, owner.space == "global")
+        readable = bool(cx.retreat) and isinstance(pointer, Rows)
+        location = location._replace(
+            streamed=cx.streamed.get(owner), fetched=cx.fetched.get(owner), readable=readable
+        )
+        if private or not indexed:
+            return location
+        loaded = any(cx.variances.of(index).loaded for index in node.indices)
+        may_count = isinstance(strides[-1], int) and not (loaded or isinstance(indices[-1], Rows))
+        may_count &= indexed.scale in (1, strides[-1])  # an index of whole rows skips elements
+        return location._replace(indexed=indexed, may_count=may_count)
+
+    def _note(self, node: ir.Index, array: str, pointer: Leaf, private: bool = False) -> None:
+        size = getattr(node.type, "size", 0)
+        if isinstance(pointer, Rows) and not private:
+            if 0 <= pointer.stride <= size:
+                return
+            how = f"neighbouring threads are {pointer.stride} bytes apart"
+        elif is_uniform(pointer) or self._cx.layout.lanes == 1:
+            return
+        else:
+            how = "the index does not count up with the thread"
+        kind = (
+            "strided"
+            if isinstance(pointer, Rows) and 0 < pointer.stride <= 4 * size
+            else "a gather or scatter"
+        )
+        self._cx.unit.notes[node.span, f"the access to {array} is {kind}: {how}"] = None
+
+    def _scaled(self, index: Reg, stride: int | Reg) -> Reg:
+        if isinstance(stride, Reg) and index.lanes:
+            stride = self._cx.lanes.vector(stride)
+        return self._b.op("mul", self._b.resize(index, "i64", signed=True), stride)
+
+    def _advance(
+        self, base: Reg, terms: list[tuple[Leaf, int | Reg]]
+    ) -> tuple[Leaf, Indexed | None]:
+        """`base` plus each index times its stride."""
+        b, lanes = self._b, self._cx.lanes
+        for index, stride in terms:
+            if isinstance(index, Reg) and not index.lanes:
+                base = b.offset(base, self._scaled(index, stride))
+        terms = [term for term in terms if not is_uniform(term[0])]
+        if not terms:
+            return base, None
+        if all(isinstance(i, Rows) and (isinstance(s, int) or not i.stride) for i, s in terms):
+            bases, step = [base] * self._cx.layout.segments, 0
+            for index, stride in terms:
+                assert isinstance(index, Rows)
+                pairs = zip(bases, index.bases, strict=True)
+                bases = [b.offset(p, self._scaled(first, stride)) for p, first in pairs]
+                step += index.stride * stride if isinstance(stride, int) else 0
+            return Rows(tuple(bases), step), None
+        (index, stride), *others = terms
+        if isinstance(stride, int) and not others:
+            vector = lanes.vector(index)
+            return b.offset(base, vector, f"[{stride} x i8]"), Indexed(base, vector, stride)
+        total = self._scaled(lanes.vector(index), stride)
+        for index, stride in others:
+            total = b.op("add", total, self._scaled(lanes.vector(index), stride))
+        return b.offset(base, total), Indexed(base, total, 1)
+
+    def _follow(self, node: ir.Index) -> Location:
+        """An element behind any pointer. The table of regions vouches for it, whatever its bits."""
+        cx, b, size = self._cx, self._b, getattr(node.type, "size", 0)
+        cx.unit.uses_regions = True
+        pointer, index = self._evaluate(node.base)[0], self._evaluate(node.indices[0])[0]
+        varies = cx.usage.private_escapes or not is_uniform(pointer)
+        if varies:
+            pointer, index = cx.lanes.vector(pointer), cx.lanes.vector(index)
+        assert isinstance(pointer, Reg)
+
+        def alike(value: Reg) -> Reg:
+            return cx.lanes.vector(value) if varies else value
+
+        region = b.op("lshr", pointer, OFFSET_BITS)
+        known = b.compare("ult", region, alike(cx.request_word(Request.REGION_COUNT)))
+        region = b.select(known, region, 0)
+        row = b.offset(cx.request_word(Request.REGIONS, "ptr"), region, f"[{Entry.SIZE:d} x i64]")
+
+        def column(position: int) -> Reg:
+            cell = b.offset(row, WORD * position)
+            if not varies:
+                return b.load(region, cell)
+            name = f"llvm.masked.gather.{region.mangled}.{cell.mangled}"
+            return b.call(name, region, cell, constant("i1", 1, cell.lanes), region.like(0))
+
+        at = b.op("sub", b.op("and", pointer, (1 << OFFSET_BITS) - 1), _BIAS)
+        # Elements are counted from the region's start; a pointer to a field is skewed from it.
+        first = b.op("sub", b.op("udiv", b.op("add", at, size * _BIAS), size), _BIAS)
+        skew = b.op("sub", at, b.op("mul", first, size))
+        length = b.op("udiv", b.intrinsic("usub.sat", column(Entry.BYTES), skew), size)
+
+        def shifted(part: Reg) -> Reg:
+            start = cx.lanes.vector(first) if part.lanes else first
+            return b.op("add", b.resize(part, "i64", signed=True), start)
+
+        if isinstance(index, Rows):
+            index = Rows(tuple(map(shifted, index.bases)), index.stride)
+        else:
+            index = shifted(index)
+        bounds.check(cx, index, length, Site("index", node.span), region)
+        kind = column(Entry.KIND)
+        scratch = alike(b.convert("ptrtoint", SCRATCH, "i64"))
+        base = b.op(
+            "add", column(Entry.BASE), b.select(b.compare("ne", kind, Kind.HOST), scratch, 0)
+        )
+        if not varies:
+            start = b.convert("inttoptr", b.op("add", base, skew), "ptr")
+            return Location(self._advance(start, [(index, size)])[0], contended=True)
+        assert isinstance(index, Reg)
+        at = b.op("add", b.op("mul", index, size), skew)
+        private: bool | Reg = False
+        if cx.usage.private_escapes:
+            private = b.compare("eq", kind, Kind.PRIVATE)
+            at = b.select(private, b.op("mul", at, cx.layout.lanes), at)
+            gang = alike(b.resize(cx.gang, "i64"))
+            base = b.op("add", base, b.op("mul", column(Entry.GANG_STRIDE), gang))
+        return Location(b.convert("inttoptr", b.op("add", base, at), "ptr"), 0, private, True)
+
+    def leaf_pointer(self, location: Location, offset: int, size: int) -> Leaf:
+        """Where each lane finds the scalar of `size` bytes at `offset` in the located value."""
+        cx, b, pointer = self._cx, self._b, location.pointer
+        offset += location.offset
+        if location.private is False:
+            if isinstance(pointer, Rows):
+                return Rows(tuple(b.offset(base, offset) for base in pointer.bases), pointer.stride)
+            return b.offset(pointer, offset)
+        steps = [offset * cx.layout.lanes + lane * size for lane in range(cx.layout.lanes)]
+        if isinstance(pointer, Reg) and not pointer.lanes:
+            return Rows(tuple(b.offset(pointer, s) for s in steps[:: cx.layout.length]), size)
+        vector = constants("i64", steps)
+        if isinstance(location.private, Reg):
+            vector = b.select(location.private, vector, offset)
+        return b.offset(cx.lanes.vector(pointer), vector)
+
+    def address(self, place: ir.Expr, like: Callable[[Leaf], Reg]) -> Reg:
+        """The value of a pointer to `place`, from operands that `like` has made all alike."""
+        cx, b = self._cx, self._b
+        node, offset = _split_fields(place)
+        base = node.base if isinstance(node, ir.Index) else node
+        strides: list[int | Reg] = [getattr(node.type, "size", 0)]
+        if isinstance(node, ir.Index) and not cx.usage.is_direct(base):
+            pointer = like(self._evaluate(base)[0])
+        else:
+            assert isinstance(base, ir.Ref)
+            pointer = like(self.first_element(base.var))
+            if isinstance(node, ir.Index):
+                strides = self._extent(base).strides
+        at = b.op("add", b.op("and", pointer, (1 << OFFSET_BITS) - 1), offset)
+        for index, stride in zip(getattr(node, "indices", ()), strides, strict=False):
+            # Clamped, so that a wild pointer cannot wrap round into bounds.
+            wide = b.resize(like(self._evaluate(index)[0]), "i64", signed=True)
+            wide = b.intrinsic("smin", b.intrinsic("smax", wide, -2 * _BIAS), 2 * _BIAS)
+            at = b.op("add", at, b.op("mul", wide, like(i64(0).like(stride))))
+        at = b.intrinsic("smin", b.intrinsic("smax", at, 0), 2 * _BIAS - 1)
+        return b.op("or", b.op("and", pointer, -1 << OFFSET_BITS), at)
+
+    def first_element(self, var: ir.Var) -> Reg:
+        cx, b = self._cx, self._b
+        cx.unit.launch_shared |= var.space == "shared"
+        per_gang = cx.is_kernel and cx.unit.has_barriers
+        pointer = i64(cx.unit.region(var, self._copies(), per_gang) << OFFSET_BITS | _BIAS)
+        if var.space == "local" and not cx.is_kernel:
+            return b.op("add", pointer, b.op("shl", b.resize(DEPTH, "i64"), OFFSET_BITS))
+        if isinstance(var.type, Array):  # its region starts at its lowest address
+            extent = self._extent(ir.Ref(var.type, var))
+            for length, stride in zip(extent.shape, extent.strides, strict=True):
+                reach = b.op("mul", b.intrinsic("usub.sat", length, 1), stride)
+                pointer = b.op("sub", pointer, b.intrinsic("smin", reach, 0))
+        return pointer

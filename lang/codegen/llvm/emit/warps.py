@@ -1,0 +1,41 @@
+"""Shuffles and votes. A kernel that has any runs each warp as one gang."""
+
+from __future__ import annotations
+
+from clcuda.lang.codegen.llvm.builder import Reg, constants
+from clcuda.lang.codegen.llvm.emit.context import Context
+from clcuda.lang.codegen.llvm.emit.values import Leaf, is_uniform
+from clcuda.lang.limits import WARP
+
+
+def vote(cx: Context, name: str, test: Leaf) -> Reg:
+    b, vector = cx.b, cx.lanes.vector(test)
+    if name == "warp-all":
+        return b.invert(b.any(cx.narrowed(b.invert(vector))))
+    return b.to_bits(cx.narrowed(vector)) if name == "ballot" else b.any(cx.narrowed(vector))
+
+
+def shuffle(cx: Context, name: str, value: Leaf, operand: Leaf) -> Reg:
+    b, vector = cx.b, cx.lanes.vector(value)
+    amount = b.op(
+        "and", operand if isinstance(operand, Reg) else cx.lanes.vector(operand), WARP - 1
+    )
+    if name == "shfl" and is_uniform(amount):
+        return b.extract(vector, amount)
+    own, source = constants("i32", range(WARP)), cx.lanes.vector(amount)
+    if name != "shfl":
+        source = b.op({"shfl-up": "sub", "shfl-down": "add", "shfl-xor": "xor"}[name], own, source)
+    inside = b.compare("ult", source, WARP)
+    if not is_uniform(amount):
+        pointers = b.offset(cx.by_lane(vector)[1], source, vector.element)
+        gather = f"llvm.masked.gather.{vector.mangled}.{pointers.mangled}"
+        return b.call(gather, vector, pointers, inside, vector)
+    # One fixed shuffle for each bit of the amount: a constant amount folds to a single one.
+    moved = vector
+    for bit in (1, 2, 4, 8, 16):
+        step = {"shfl-up": -bit, "shfl-down": bit}.get(name)
+        picks = [(lane + step) % WARP if step else lane ^ bit for lane in range(WARP)]
+        moved = b.select(
+            b.compare("ne", b.op("and", amount, bit), 0), b.shuffle(moved, picks), moved
+        )
+    return b.select(inside, moved, vector)

@@ -1,0 +1,1 @@
+"""What a compiled kernel needs round it: its memory layout, helpers and the thread scheduler."""
