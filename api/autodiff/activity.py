@@ -12,7 +12,7 @@ from clcuda.api.autodiff.punning import Types
 from clcuda.api.autodiff.steps import Outline
 from clcuda.api.memory.dtypes import type_of
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.passes.autodiff.flat import element_of
+from clcuda.lang.passes.autodiff.ssa import element_of
 
 
 class Part(NamedTuple):

@@ -17,7 +17,7 @@ from clcuda.api.devices.interface import Device
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Scalar
 from clcuda.lang.lazy import cached_property
-from clcuda.lang.passes.autodiff.kernel import Proved, Replay
+from clcuda.lang.passes.autodiff.kernel import LaunchFacts, Replay
 
 CALLS_KEPT = 64  # of each kernel
 Overlaps = frozenset[tuple[ir.Var, ir.Var]]
@@ -53,7 +53,7 @@ class Call:
         return self.layouts[self.arrays[position]].shape[axis]
 
     @cached_property
-    def proved(self) -> Proved:
+    def proved(self) -> LaunchFacts:
         kernel = self.replay.kernel
         known: dict[ir.Var, int] = {}
         for var, slot in list(kernel.names.slots.items()):

@@ -21,7 +21,7 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Type
 from clcuda.lang.passes.autodiff.assembly import Derived
-from clcuda.lang.passes.autodiff.kernel import Flattened, Replay
+from clcuda.lang.passes.autodiff.kernel import Replay, SsaKernel
 from clcuda.lang.passes.autodiff.signature import Slot
 
 # Gives a view with its array's item size, or bytes, or an integer.
@@ -32,7 +32,7 @@ class Differentiable:
     """`flat` is None, and `refusal` says why, for a kernel that cannot be taken apart."""
 
     def __init__(self, launcher: Launcher) -> None:
-        self.flat: Flattened | None = None
+        self.flat: SsaKernel | None = None
         self.plain: Derived | None = None
         self.refusal: CompileError | None = None
         self.trace_slots: dict[Type, int] = {}  # what the last launch needed
@@ -48,7 +48,7 @@ class Differentiable:
                     f"{vars(launcher)['name']} is CUDA code, which has no derivative"
                 )
             self._options = launcher.options
-            self.flat = Flattened(launcher.program)
+            self.flat = SsaKernel(launcher.program)
             # No bound method: its cycle would keep the derived code loaded after the kernel goes.
             self.call = lru_cache(CALLS_KEPT)(partial(Call, partial(_replay, self.flat, {})))
             slots = tuple(Slot("input", position) for position in range(len(launcher.inputs)))
@@ -86,7 +86,7 @@ class Differentiable:
         bulk.start(launcher, session.device, session.stream, args, geometry)
 
 
-def _replay(flat: Flattened, known: dict[Overlaps, Replay], overlaps: Overlaps) -> Replay:
+def _replay(flat: SsaKernel, known: dict[Overlaps, Replay], overlaps: Overlaps) -> Replay:
     if overlaps not in known:
         known.setdefault(overlaps, Replay(flat, overlaps))
     return known[overlaps]

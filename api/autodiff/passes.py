@@ -24,9 +24,9 @@ from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array
 from clcuda.lang.passes.autodiff.assembly import Derived
-from clcuda.lang.passes.autodiff.clearing import Cover
-from clcuda.lang.passes.autodiff.flat import element_of
 from clcuda.lang.passes.autodiff.signature import Slot
+from clcuda.lang.passes.autodiff.ssa import element_of
+from clcuda.lang.passes.autodiff.zeroing import Cover
 
 # Scratch should stay in a CPU's cache, and should keep a whole GPU busy.
 _HOST_SCRATCH_BYTES = 16 << 20
@@ -63,7 +63,7 @@ class Pass:
         self.reads = [call.arrays[key] for key in dict.fromkeys(inputs) if key in call.arrays]
 
     def run(self, step: Launch, primal: Primal, shadows: Shadows, budget: Budget) -> None:
-        call, (main, rehearsal, fixed, widths, gathers) = self.call, self.derivative
+        call, (main, prepass, fixed, widths, gathers) = self.call, self.derivative
         total, scratch = prod(call.geometry.grid), dict[Slot, MemoryBlock]()
         with Session(call.device) as session:
             views: dict[ir.Var, View] = {}
@@ -72,7 +72,7 @@ class Pass:
             def supply(derived: Derived, slot: Slot) -> Any:
                 if slot.role in ("interior", "gatherers"):
                     return getattr(extent, slot.role)[slot.key[0]][slot.key[1]]
-                if slot.role == "clearers":
+                if slot.role == "zeroing-threads":
                     return self._covers[0].threads[slot.key[0]][slot.key[1]]
                 if slot.role == "unwritten":
                     return int(slot.key in unwritten)
@@ -101,17 +101,17 @@ class Pass:
                 return
             roots = (cover.load.place.root for cover in self._covers)
             unwritten.update(root for root in roots if shadows.reserve(call.layouts[root]))
-            if rehearsal is None or not main.in_parts:  # it uses no scratch
+            if prepass is None or not main.in_parts:  # it uses no scratch
                 run(main)
                 return
             sizes = scratch[Slot("sizes")] = bulk.zeros(np.int32, len(widths))
-            if widths and rehearsal.program not in step.counts:
+            if widths and prepass.program not in step.counts:
                 scratch.update({s: bulk.zeros(_dtype(s), (0, 0)) for s in (*fixed, *widths)})
-                for blocks in _parts(total, MAX_BLOCKS if rehearsal.in_parts else total):
-                    run(rehearsal, blocks)
-                step.counts[rehearsal.program] = np.array(sizes).tolist()
+                for blocks in _parts(total, MAX_BLOCKS if prepass.in_parts else total):
+                    run(prepass, blocks)
+                step.counts[prepass.program] = np.array(sizes).tolist()
             slots = dict(fixed)
-            counts = step.counts.get(rehearsal.program, ())
+            counts = step.counts.get(prepass.program, ())
             for (slot, width), count in zip(widths.items(), counts, strict=True):
                 # With a margin, since a loop that tests floats may round its way to further passes.
                 slots[slot] = width * (count + count // 8 + 1)
@@ -123,8 +123,8 @@ class Pass:
                 shape, purpose = (count, length * threads), f"the history of a block of {step.name}"
                 scratch[slot] = budget.allocate(_dtype(slot), shape, purpose)
             for blocks in _parts(total, length):
-                if any(slot.role == "notes" for slot in slots):
-                    run(rehearsal, blocks)
+                if any(slot.role == "cache" for slot in slots):
+                    run(prepass, blocks)
                 run(main, blocks)
 
 
@@ -154,7 +154,7 @@ def _shape(root: ir.Var, layout: Layout) -> tuple[int, ...]:
 
 
 def _dtype(slot: Slot) -> np.dtype[Any]:
-    return dtype_of(slot.key if slot.role == "notes" else slot.key[1])
+    return dtype_of(slot.key if slot.role == "cache" else slot.key[1])
 
 
 def _parts(total: int, length: int) -> Iterator[range]:

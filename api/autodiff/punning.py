@@ -12,7 +12,7 @@ import numpy as np
 from clcuda.api.autodiff.layouts import Layout, Stretch
 from clcuda.api.memory.buffer import bytes_at
 from clcuda.lang.ir.types import Scalar, Struct
-from clcuda.lang.passes.autodiff.flat import is_float, leaves
+from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 
 _EFFORT = 100_000
 Element = Scalar | Struct

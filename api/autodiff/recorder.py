@@ -22,7 +22,7 @@ from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir.types import Scalar, Struct
-from clcuda.lang.passes.autodiff.flat import is_float, leaves
+from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 
 
 @dataclass(eq=False)

@@ -65,7 +65,7 @@ class Launch:
     call: Call
     scalars: dict[int, bytes]
     primal: Primal | None = None
-    counts: dict[ir.Program, list[int]] = field(default_factory=dict)  # found by rehearsals
+    counts: dict[ir.Program, list[int]] = field(default_factory=dict)  # found by prepasses
 
     @property
     def outline(self) -> Call:

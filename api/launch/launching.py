@@ -10,11 +10,10 @@ from clcuda.api.devices.geometry import MAX_FIXED_SHARED_BYTES, MAX_SHARED_BYTES
 from clcuda.api.devices.interface import Argument, Device, Executable, Options, View
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.staging import Buffer, Staging
-from clcuda.lang.analysis.effects import accesses
+from clcuda.lang.analysis.effects import accesses, static_shared_bytes
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, Type
-from clcuda.lang.passes.schedule.usage import static_shared_bytes
 
 # A checked argument: the bytes of a scalar or struct, an array, or a list for a `T**`.
 Operand = bytes | Buffer | list["Operand"]

@@ -126,10 +126,10 @@ class PlanRunner:
 
     @cached_property
     def _cross(self) -> Callable[..., bool]:
-        from clcuda.lang.passes.schedule.crossings import Crossings
+        from clcuda.lang.passes.schedule.aliasing import Aliasing
 
         with deep_recursion():
-            return lru_cache(_SHAPES_REMEMBERED)(Crossings(self._program).cross)
+            return lru_cache(_SHAPES_REMEMBERED)(Aliasing(self._program).conflict)
 
     def launch_for(self, make: Callable[..., Outlined], *details: Hashable) -> _Launch:
         key = make, details

@@ -12,12 +12,11 @@ from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import Stream, stream_handle
 from clcuda.api.launch.arguments import converter
 from clcuda.api.launch.launching import Launcher, Operand, Session, buffers_in
-from clcuda.lang.analysis.effects import accesses
+from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Scalar, Struct
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes import parallelize
-from clcuda.lang.passes.schedule.usage import find_grid_use, is_parallel
 
 if TYPE_CHECKING:
     from clcuda.api.launch.plans import PlanRunner

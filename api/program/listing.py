@@ -7,6 +7,7 @@ from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launching import shaped_positions, with_declarations
 from clcuda.lang import errors
+from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.codegen.c import emit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID
@@ -17,7 +18,6 @@ from clcuda.lang.passes.schedule import pfor, preduce
 from clcuda.lang.passes.schedule.outline import outline, program_of
 from clcuda.lang.passes.schedule.plan import Serial
 from clcuda.lang.passes.schedule.planner import make_plan
-from clcuda.lang.passes.schedule.usage import is_parallel
 from clcuda.lang.source import Span
 
 _LARGE = 4096

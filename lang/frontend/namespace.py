@@ -10,6 +10,7 @@ from threading import RLock
 from weakref import WeakSet
 
 from clcuda.lang import limits
+from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import Expander, parameters
 from clcuda.lang.frontend.macros.host_forms import opened
@@ -22,7 +23,6 @@ from clcuda.lang.frontend.typecheck.program import Unit, check_global
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_type, struct_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Scalar, Struct, Type
-from clcuda.lang.ir.verify import checked
 from clcuda.lang.source import NOWHERE, Source, Span
 
 _SPACES: tuple[Space, ...] = ("function", "variable", "type")

@@ -1,6 +1,6 @@
 """The typed, structured IR that every pass and back end reads.
 
-Rules, which `clcuda.lang.ir.verify` checks:
+Rules, which `clcuda.lang.analysis.verify` checks:
 
 - Nodes are immutable and compare by identity. A subtree may stand in several places.
 - Expressions have no effects, so their order does not matter. A built-in with an effect (atomic,

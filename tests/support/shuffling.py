@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from clcuda.lang.frontend.typecheck.constants import fold
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import evaluate
 
 
 class Shuffling:
@@ -27,7 +27,7 @@ class Shuffling:
                 return self.value(node.then if self.value(node.test) else node.otherwise)
             case ir.Index():
                 return int(self.value(node.base)[self.indices(node)])
-        return fold(node.name, [self.value(arg) for arg in node.args])
+        return evaluate(node.name, [self.value(arg) for arg in node.args])
 
     def indices(self, node):
         found = tuple(map(self.value, node.indices))

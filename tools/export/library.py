@@ -15,13 +15,13 @@ from clcuda.api.launch.launching import inputs_of
 from clcuda.api.launch.routine import Routine
 from clcuda.api.program.kernel import Kernel
 from clcuda.driver_api import driver
+from clcuda.lang.analysis.effects import find_grid_use
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import preduce
-from clcuda.lang.passes.schedule.crossings import Crossings
-from clcuda.lang.passes.schedule.usage import find_grid_use
+from clcuda.lang.passes.schedule.aliasing import Aliasing
 from clcuda.tools.export.plans import PlanWriter
 from clcuda.tools.export.processors import Processor, object_file
 from clcuda.tools.export.programs import Programs, element_and_rank
@@ -242,13 +242,13 @@ def _most_threads(routine: Routine) -> int:
 def _twins(routine: Routine, variables: Sequence[ir.Var]) -> str:
     if not routine.is_parallel:
         return "NULL"
-    crossings = Crossings(routine.program)
+    aliasing = Aliasing(routine.program)
 
     def crosses(a: ir.Var, b: ir.Var) -> bool:
         if routine.is_parallelized or not all(isinstance(v.type, Pointer | Array) for v in (a, b)):
             return True
         here, there = ((2,) * getattr(var.type, "rank", 0) for var in (a, b))
-        return a in routine.written and crossings.cross(a, here, b, there)
+        return a in routine.written and aliasing.conflict(a, here, b, there)
 
     pairs = product(variables, repeat=2)
     return string("".join("n" if crosses(a, b) or crosses(b, a) else "y" for a, b in pairs))

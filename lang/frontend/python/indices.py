@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from clcuda.lang.analysis.variables import variables_addressed, variables_assigned
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.branches import leaves
 from clcuda.lang.frontend.typecheck.conversions import is_integer
@@ -12,7 +13,6 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op
 from clcuda.lang.ir.types import LONG, Array, FixedArray, Scalar
 from clcuda.lang.ir.walk import map_children, replace, walk
-from clcuda.lang.passes.schedule.usage import variables_addressed, variables_assigned
 
 Sum = dict[Hashable, int]  # each term's coefficient; the key 1 holds the constant
 _STEPS = 4  # how many facts one proof may combine

@@ -6,7 +6,7 @@ import re
 from functools import reduce
 from math import isnan
 
-from clcuda.lang.analysis.effects import storage_of
+from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.python.variables import (
     PythonContext,

@@ -8,7 +8,6 @@ from itertools import combinations, pairwise
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List, head_of
 from clcuda.lang.frontend.syntax.shapes import arguments
-from clcuda.lang.frontend.typecheck.constants import constant
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, rule, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
@@ -30,6 +29,7 @@ from clcuda.lang.frontend.typecheck.operations import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.constants import constant
 from clcuda.lang.ir.types import BOOL, DOUBLE, INT, Scalar, Struct, Vector
 from clcuda.lang.source import Span
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from clcuda.lang.analysis.effects import storage_of
+from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.typecheck.constants import constant, fits
 from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import constant, fits
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,

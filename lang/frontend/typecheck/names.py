@@ -12,7 +12,6 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Number, Ratio, String,
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import arguments, suggestion
-from clcuda.lang.frontend.typecheck.constants import is_constant
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
@@ -24,6 +23,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 )
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import is_constant
 from clcuda.lang.ir.types import BOOL, DOUBLE, INT, NAMED, Scalar, Struct, Vector
 from clcuda.lang.source import Span
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.typecheck.constants import cast, constant, fits, fold, is_constant
 from clcuda.lang.frontend.typecheck.context import Context, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
@@ -20,6 +19,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.constants import cast, constant, evaluate, fits, is_constant
 from clcuda.lang.ir.types import BOOL, LONG, UINT, ULONG, Pointer, Scalar, Type, Vector
 from clcuda.lang.source import Span
 
@@ -96,11 +96,11 @@ def _fold_literals(
     assert isinstance(result, Scalar)
     written = [cx.literals[arg] for arg in args]
     if result.is_integer:
-        exact = fold(name, written)
+        exact = evaluate(name, written)
         if exact is None or not (fits(exact, LONG) or fits(exact, ULONG)):
             return None
         return literal(cx, exact, span)
-    wide = fold(name, [float(number) for number in written])
+    wide = evaluate(name, [float(number) for number in written])
     narrow = _fold_constants(cx, name, [convert(cx, arg, result) for arg in args], result, span)
     if wide is not None and narrow is not None:
         cx.literals[narrow] = wide
@@ -117,7 +117,7 @@ def _fold_constants(
         fields = [apply(cx, name, row, span) for row in zip(*columns, strict=True)]
         return ir.Make(result, tuple(fields), span)
     values = [arg.value for arg in args if isinstance(arg, ir.Const)]
-    value = fold(name, values) if len(values) == len(args) else None
+    value = evaluate(name, values) if len(values) == len(args) else None
     if value is None or not isinstance(result, Scalar):
         return None
     # Faults are left for the device, where they can be reported.
@@ -143,7 +143,7 @@ def _apply_across_signs(cx: Context, name: str, args: Sequence[ir.Expr], span: S
     signed, sample = (right, (0, -1)) if left.type == ULONG else (left, (-1, 0))
     negative = apply(cx, "<", (signed, literal(cx, 0, span)), span)
     unsigned = apply(cx, name, (convert(cx, left, ULONG), convert(cx, right, ULONG)), span)
-    return select(cx, negative, ir.Const(BOOL, bool(fold(name, sample)), span), unsigned, span)
+    return select(cx, negative, ir.Const(BOOL, bool(evaluate(name, sample)), span), unsigned, span)
 
 
 def select(cx: Context, test: ir.Expr, then: ir.Expr, otherwise: ir.Expr, span: Span) -> ir.Expr:

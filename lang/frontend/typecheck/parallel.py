@@ -12,12 +12,12 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_sy
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import distinct
 from clcuda.lang.frontend.typecheck.branches import without_declarations
-from clcuda.lang.frontend.typecheck.constants import constant, zero
 from clcuda.lang.frontend.typecheck.context import Context, a, no_value, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_number, is_size, promote
 from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import constant, zero
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, Scalar, Type, Vector
 from clcuda.lang.source import Span
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from clcuda.lang import limits
-from clcuda.lang.analysis.effects import EFFECTS, callees, own_traits
+from clcuda.lang.analysis.callgraph import callees
+from clcuda.lang.analysis.effects import EFFECTS, own_traits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import NOT_CODE, Expander, code_in, parameters
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
@@ -15,13 +16,13 @@ from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import distinct, parts, split_body
 from clcuda.lang.frontend.typecheck import arithmetic, loops, names, output, parallel, places  # noqa: F401
 from clcuda.lang.frontend.typecheck.branches import leaves
-from clcuda.lang.frontend.typecheck.constants import is_constant, zero
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a
 from clcuda.lang.frontend.typecheck.conversions import coerce, literal_values
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.structure import check_structure
 from clcuda.lang.frontend.typecheck.type_syntax import REAL_NAMES, mentions_real, parse_type
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import is_constant, zero
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, VOID, Array, Pointer, Scalar, Type
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.source import Span

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from clcuda.lang import limits
-from clcuda.lang.analysis.effects import EFFECTS, reachable, storage_of, traits
+from clcuda.lang.analysis.alias import storage_of
+from clcuda.lang.analysis.callgraph import reachable
+from clcuda.lang.analysis.effects import EFFECTS, traits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FixedArray, Pointer, Storable

@@ -7,19 +7,19 @@ from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.effects import accesses
+from clcuda.lang.analysis.variables import variables_declared, variables_used
+from clcuda.lang.analysis.verify import checked
 from clcuda.lang.codegen.llvm.pipeline import FILLS, SOLE_ATOMICS
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, rewrite, zero
 from clcuda.lang.ir.types import INT, LONG, Array, FixedArray, Pointer, Scalar
-from clcuda.lang.ir.verify import checked
 from clcuda.lang.ir.walk import replace
-from clcuda.lang.passes.autodiff import flat
+from clcuda.lang.passes.autodiff import ssa
+from clcuda.lang.passes.autodiff.from_ssa import sync
 from clcuda.lang.passes.autodiff.signature import Signature, Slot
-from clcuda.lang.passes.autodiff.tidying import tidied
-from clcuda.lang.passes.autodiff.writing import sync
+from clcuda.lang.passes.autodiff.simplify import simplified
 from clcuda.lang.passes.schedule.outline import program_of
-from clcuda.lang.passes.schedule.usage import variables_declared, variables_used
 
 
 class Derived(NamedTuple):
@@ -48,7 +48,7 @@ def assemble(
     declared = variables_declared(body) | globals_ | {names.thread, names.thread_in_part}
     for var in used:
         if var not in declared and var not in names.slots:
-            if flat.is_argument(var):
+            if ssa.is_argument(var):
                 raise CompilerBug(f"the {kind} of {source.entry.name} reads {var.name}")
             start.append(ir.Let(var, None, var.span))
     shared = [var for var in shadows.values() if var.space == "shared" and var in used]
@@ -68,7 +68,7 @@ def assemble(
         source.entry,
         name=source.entry.name + (f"%{kind}" if kind != "recording" else ""),
         params=params,
-        body=tidied(body),
+        body=simplified(body),
         declarations=declarations,
     )
     program = checked(program_of(entry, source), f"making the {kind}")
@@ -116,9 +116,9 @@ def _in_parts(body: ir.Body, names: Signature) -> ir.Body:
 
 def _zeroing(var: ir.Var, names: Signature) -> ir.Body:
     """The block's threads zero a shared variable together."""
-    index, element = ir.Var("i", INT), flat.element_of(var)
+    index, element = ir.Var("i", INT), ssa.element_of(var)
     place: ir.Expr = ref(var)
-    count: ir.Expr = flat.ONE
+    count: ir.Expr = ssa.ONE
     if isinstance(var.type, FixedArray):
         shape = var.type.shape
         digits = [

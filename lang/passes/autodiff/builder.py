@@ -1,4 +1,4 @@
-"""Builds the flat form: tracks what each source variable holds through branches and loops."""
+"""Builds SSA form: tracks what each source variable holds through branches and loops."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, TRUE, long, ref, zero
 from clcuda.lang.ir.types import BOOL, Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import walk
-from clcuda.lang.passes.autodiff.flat import (
+from clcuda.lang.passes.autodiff.ssa import (
     ZERO,
     Atom,
     Branch,

@@ -12,16 +12,16 @@ from itertools import groupby
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, negation, ref, zero
 from clcuda.lang.ir.types import BOOL, Scalar
-from clcuda.lang.passes.autodiff import flat, graphs
-from clcuda.lang.passes.autodiff.flat import Atom, Block, Branch, Merge, Repeat, Step, expression
+from clcuda.lang.passes.autodiff import dataflow, ssa
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Branch, Merge, Repeat, Step, expression
 
 
 def converged(block: Block) -> Block:
-    return _lifted(block, None, graphs.varying(block)) if any(map(_waits, block)) else block
+    return _lifted(block, None, dataflow.varying(block)) if any(map(_waits, block)) else block
 
 
 def _waits(step: Step) -> bool:
-    return any(isinstance(s, flat.Sync) and s.name == "syncthreads" for s in flat.steps((step,)))
+    return any(isinstance(s, ssa.Sync) and s.name == "syncthreads" for s in ssa.steps((step,)))
 
 
 def _lifted(block: Block, taken: ir.Var | None, varying: set[ir.Var]) -> Block:
@@ -35,7 +35,7 @@ def _lifted(block: Block, taken: ir.Var | None, varying: set[ir.Var]) -> Block:
         for step in run:
             if not isinstance(step, Branch | Repeat):
                 out.append(step)
-            elif taken is None and flat.tests(((step, True),))[0] not in varying:
+            elif taken is None and ssa.tests(((step, True),))[0] not in varying:
                 names = ("then", "otherwise") if isinstance(step, Branch) else ("body",)
                 arms = {name: _lifted(getattr(step, name), None, varying) for name in names}
                 out.append(replace(step, **arms))  # type: ignore[arg-type]
@@ -51,18 +51,18 @@ def _lifted(block: Block, taken: ir.Var | None, varying: set[ir.Var]) -> Block:
 
 
 def _only_if(taken: ir.Var, block: Block) -> Branch:
-    results = [var for step in block for var in flat.defined(step) if isinstance(var.type, Scalar)]
+    results = [var for step in block for var in ssa.defined(step) if isinstance(var.type, Scalar)]
     inner = {var: ir.Var(var.name, var.type, span=var.span) for var in results}
     merges = tuple(Merge(var, new, zero(var.type)) for var, new in inner.items())  # type: ignore[arg-type]
-    return Branch(taken, flat.renamed(block, inner), (), merges)
+    return Branch(taken, ssa.renamed(block, inner), (), merges)
 
 
 def _both(out: list[Step], taken: ir.Var | None, test: ir.Expr) -> ir.Var:
-    return flat.define(out, test if taken is None else all_of(ref(taken), test), "taken")
+    return ssa.define(out, test if taken is None else all_of(ref(taken), test), "taken")
 
 
 def _any(out: list[Step], test: Atom) -> ir.Var:
-    return flat.define(out, ir.Op(BOOL, flat.BLOCK_ANY, (expression(test),)), "any")
+    return ssa.define(out, ir.Op(BOOL, ssa.BLOCK_ANY, (expression(test),)), "any")
 
 
 def _while_any(out: list[Step], loop: Repeat, taken: ir.Var | None, varying: set[ir.Var]) -> None:
@@ -72,5 +72,5 @@ def _while_any(out: list[Step], loop: Repeat, taken: ir.Var | None, varying: set
     body.append(Branch(loop.go.var, (), (), merges))
     own = [c._replace(next=merge.var) for c, merge in zip(loop.carried, merges, strict=True)]
     own[0] = own[0]._replace(initial=starts)
-    go = flat.carry("go", _any(out, starts))._replace(next=_any(body, own[0].next))
-    out.append(Repeat((go, flat.counter(body), *own), tuple(body), loop.span))
+    go = ssa.carry("go", _any(out, starts))._replace(next=_any(body, own[0].next))
+    out.append(Repeat((go, ssa.counter(body), *own), tuple(body), loop.span))

@@ -6,17 +6,17 @@ from functools import reduce
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op
-from clcuda.lang.passes.autodiff import flat, graphs
-from clcuda.lang.passes.autodiff.flat import Atom, Block, Step, expression
+from clcuda.lang.passes.autodiff import dataflow, ssa
+from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.rules import product
 from clcuda.lang.passes.autodiff.shadows import Shadows
-from clcuda.lang.passes.autodiff.writing import write
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Step, expression
 
 
 def forward(block: Block, active: frozenset[ir.Var], shadows: Shadows) -> ir.Body:
     """Code that carries tangents through the shadows, and writes nothing else."""
     both = _Forward(active, shadows).block(block)
-    return write(both, shadows.of_root.values(), (flat.Sync,))
+    return write(both, shadows.of_root.values(), (ssa.Sync,))
 
 
 class _Forward:
@@ -28,11 +28,11 @@ class _Forward:
     def block(self, block: Block) -> Block:
         out: list[Step] = []
         for step in block:
-            if isinstance(step, flat.Branch | flat.Repeat):
+            if isinstance(step, ssa.Branch | ssa.Repeat):
                 out.append(self._control(step))
             else:
                 out.append(step)
-                if graphs.is_active(step, self._active) and (tangent := self._simple(step)):
+                if dataflow.is_active(step, self._active) and (tangent := self._simple(step)):
                     out.append(tangent)
         return tuple(out)
 
@@ -47,40 +47,40 @@ class _Forward:
     def _simple(self, step: Step) -> Step | None:
         shadows = self._shadows
         match step:
-            case flat.Chain(var, _, terms):
+            case ssa.Chain(var, _, terms):
                 parts = [
                     _term(cast(var.type, expression(self._of(operand))), expression(factor))
                     for operand, factor in terms
                     if operand in self._active
                 ]
-                return flat.Define(self._var(var), reduce(lambda a, b: op("+", a, b), parts))
-            case flat.Shuffle(var, name, value, amount):
-                return flat.Shuffle(self._var(var), name, self._of(value), amount)
-            case flat.Load(var, place):
-                return flat.Load(self._var(var), shadows.place(place))
-            case flat.Store(place, value):
-                return flat.Store(shadows.place(place), self._of(value))
-            case flat.Atomic(var, name, place, (value,)) if value in self._active:
-                return flat.Atomic(self._var(var), name, shadows.place(place), (self._of(value),))
-            case flat.Clear(root):
-                return flat.Clear(shadows.root(root))
+                return ssa.Define(self._var(var), reduce(lambda a, b: op("+", a, b), parts))
+            case ssa.Shuffle(var, name, value, amount):
+                return ssa.Shuffle(self._var(var), name, self._of(value), amount)
+            case ssa.Load(var, place):
+                return ssa.Load(self._var(var), shadows.place(place))
+            case ssa.Store(place, value):
+                return ssa.Store(shadows.place(place), self._of(value))
+            case ssa.Atomic(var, name, place, (value,)) if value in self._active:
+                return ssa.Atomic(self._var(var), name, shadows.place(place), (self._of(value),))
+            case ssa.Clear(root):
+                return ssa.Clear(shadows.root(root))
         return None
 
-    def _control(self, step: flat.Branch | flat.Repeat) -> Step:
-        if isinstance(step, flat.Branch):
+    def _control(self, step: ssa.Branch | ssa.Repeat) -> Step:
+        if isinstance(step, ssa.Branch):
             merges = [
-                flat.Merge(self._var(var), self._of(then), self._of(otherwise))
+                ssa.Merge(self._var(var), self._of(then), self._of(otherwise))
                 for var, then, otherwise in step.merges
                 if var in self._active
             ]
             arms = self.block(step.then), self.block(step.otherwise)
-            return flat.Branch(step.test, *arms, (*step.merges, *merges))
+            return ssa.Branch(step.test, *arms, (*step.merges, *merges))
         carried = [
-            flat.Carried(self._var(var), self._of(initial), self._of(following), self._var(result))
+            ssa.Carried(self._var(var), self._of(initial), self._of(following), self._var(result))
             for var, initial, following, result in step.carried
             if var in self._active
         ]
-        return flat.Repeat((*step.carried, *carried), self.block(step.body), step.span)
+        return ssa.Repeat((*step.carried, *carried), self.block(step.body), step.span)
 
 
 def _term(tangent: ir.Expr, factor: ir.Expr) -> ir.Expr:

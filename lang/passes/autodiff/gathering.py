@@ -16,16 +16,16 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, TRUE, coordinate, long, op, ref, rewrite
 from clcuda.lang.ir.types import BOOL, INT, LONG
 from clcuda.lang.ir.walk import map_children, replace, walk
-from clcuda.lang.passes.autodiff import flat
-from clcuda.lang.passes.autodiff.flat import Block, expression
+from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.shadows import Shadows
 from clcuda.lang.passes.autodiff.signature import Role, Signature
+from clcuda.lang.passes.autodiff.ssa import Block, expression
 from clcuda.lang.passes.autodiff.stencils import Shift, Stencil
 
 # Receives a load's adjoint in place of the shadow.
-Sink = Callable[[flat.Load, ir.Expr], ir.Body]
+Sink = Callable[[ssa.Load, ir.Expr], ir.Body]
 # The reverse sweep as far as it leads to some loads.
-Sweep = Callable[[list[flat.Load], Sink], ir.Body]
+Sweep = Callable[[list[ssa.Load], Sink], ir.Body]
 
 _OPERATIONS_AN_ATOMIC = 40
 
@@ -35,11 +35,11 @@ def gathered(
 ) -> ir.Body | None:
     """None where computing again for each neighbour would cost more than the atomics."""
     is_read, totals = ir.Var("is-read", BOOL), dict[tuple[str, ...], ir.Var]()
-    by_shift: defaultdict[Shift, list[flat.Load]] = defaultdict(list)
+    by_shift: defaultdict[Shift, list[ssa.Load]] = defaultdict(list)
     for load, shift in stencil.shifts:
         by_shift[shift].append(load)
 
-    def sink(load: flat.Load, adjoint: ir.Expr) -> ir.Body:
+    def sink(load: ssa.Load, adjoint: ir.Expr) -> ir.Body:
         total = ref(totals.setdefault(load.place.path, ir.Var("total", adjoint.type)))
         return ir.Assign(total, op("+", total, adjoint)), ir.Assign(ref(is_read), TRUE)
 
@@ -73,7 +73,7 @@ def gathered(
     # Along an axis with no shift, the gathering grid is no larger than the launch's.
     shifted = [axis for axis in range(3) if any(shift[axis] for shift in by_shift)]
     is_launched = _within({axis: (long(0), op("-", _threads(axis), 1)) for axis in shifted})
-    inside = whole(partial(_with_outcomes, dict(stencil.settled)), TRUE)
+    inside = whole(partial(_with_outcomes, dict(stencil.outcomes)), TRUE)
     at_edge = whole(lambda part: (ir.If(is_launched, part),), is_among("gatherers", names))
     return (ir.If(is_among("interior", names), inside, at_edge),)
 
@@ -88,7 +88,7 @@ def is_among(role: Role, names: Signature) -> ir.Expr:
 
 
 def _operations(body: ir.Body) -> int:
-    return sum(isinstance(node, ir.Op) and flat.is_float(node.type) for node in walk(body))
+    return sum(isinstance(node, ir.Op) and ssa.is_float(node.type) for node in walk(body))
 
 
 def _threads(axis: int) -> ir.Expr:
@@ -125,9 +125,9 @@ def _moved(body: ir.Body, distances: list[int], names: Signature) -> ir.Body:
     return rewrite(body, move)
 
 
-def located(place: flat.Place, block: Block) -> tuple[ir.Body, flat.Place]:
+def located(place: ssa.Place, block: Block) -> tuple[ir.Body, ssa.Place]:
     """Code that computes the linear indices of `place` afresh, and the place at its results."""
-    definitions = {s.var: s.value for s in flat.steps(block) if isinstance(s, flat.Define)}
+    definitions = {s.var: s.value for s in ssa.steps(block) if isinstance(s, ssa.Define)}
     lets: dict[ir.Var, ir.Let] = {}
 
     def copied(value: Any) -> Any:

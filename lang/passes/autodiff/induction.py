@@ -6,17 +6,17 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import op
 from clcuda.lang.ir.types import Scalar
 from clcuda.lang.ir.walk import children, replace
-from clcuda.lang.passes.autodiff import flat
-from clcuda.lang.passes.autodiff.flat import Atom, Repeat, expression
+from clcuda.lang.passes.autodiff import ssa
+from clcuda.lang.passes.autodiff.ssa import Atom, Repeat, expression
 
 _SAFE = ("+", "-", "*")
 
 
 class Induction:
     def __init__(self, loop: Repeat) -> None:
-        steps = list(flat.steps(loop.body))
-        self._definitions = {s.var: s.value for s in steps if isinstance(s, flat.Define)}
-        self._inside = {var for step in steps for var in flat.defined(step)}
+        steps = list(ssa.steps(loop.body))
+        self._definitions = {s.var: s.value for s in steps if isinstance(s, ssa.Define)}
+        self._inside = {var for step in steps for var in ssa.defined(step)}
         self._inside.update(carried.var for carried in loop.carried)
         self._if_going_on = _values_if_going_on(loop)
         self.test = self.following(loop.go)
@@ -28,7 +28,7 @@ class Induction:
                 if step is not None:
                     self.steps[carried.var] = step
 
-    def following(self, carried: flat.Carried) -> Atom:
+    def following(self, carried: ssa.Carried) -> Atom:
         """The value for the next pass, given that there is one."""
         return self._if_going_on.get(carried.next, carried.next)
 
@@ -51,7 +51,7 @@ class Induction:
             return self._invariant(found, depth - 1) if found and depth else None
         if isinstance(value, ir.Ref | ir.Const | ir.Coordinate):
             return value
-        if isinstance(value, ir.Cast) and not flat.is_float(value.value.type):
+        if isinstance(value, ir.Cast) and not ssa.is_float(value.value.type):
             inner = self._invariant(value.value, depth)
             return inner and replace(value, value=inner)
         if isinstance(value, ir.Op) and value.name in _SAFE:
@@ -63,8 +63,8 @@ class Induction:
 def _values_if_going_on(loop: Repeat) -> dict[Atom, Atom]:
     """The joins of the branch that ends the loop early, as they are when it does not."""
     for step in loop.body:
-        for merge in step.merges if isinstance(step, flat.Branch) else ():
+        for merge in step.merges if isinstance(step, ssa.Branch) else ():
             if merge.var is loop.go.next and isinstance(merge.then, ir.Const):
-                assert isinstance(step, flat.Branch)
+                assert isinstance(step, ssa.Branch)
                 return {} if merge.then.value else {m.var: m.otherwise for m in step.merges}
     return {}

@@ -12,19 +12,19 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import HALF, INT, Pointer, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.autodiff import clearing, flat, graphs, logs, stencils
+from clcuda.lang.passes.autodiff import dataflow, logs, ssa, stencils, zeroing
 from clcuda.lang.passes.autodiff.assembly import Derived, assemble
 from clcuda.lang.passes.autodiff.convergence import converged
-from clcuda.lang.passes.autodiff.flat import Block, Place, Step
 from clcuda.lang.passes.autodiff.forward import forward
+from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.gathering import Sink, gathered
-from clcuda.lang.passes.autodiff.lowering import lower
-from clcuda.lang.passes.autodiff.ownership import Ownership, Prover
+from clcuda.lang.passes.autodiff.ownership import IndexAnalysis, Ownership
 from clcuda.lang.passes.autodiff.reverse import Reverse
 from clcuda.lang.passes.autodiff.shadows import Shadows
 from clcuda.lang.passes.autodiff.signature import Signature, Slot
+from clcuda.lang.passes.autodiff.ssa import Block, Place, Step
 from clcuda.lang.passes.autodiff.stencils import Extent, Stencil
-from clcuda.lang.passes.autodiff.writing import write
+from clcuda.lang.passes.autodiff.to_ssa import lower
 
 Roots = frozenset[ir.Var]
 _REMEMBERED = 64  # answers of one kind: a time loop asks the same questions at every step
@@ -34,26 +34,26 @@ class Derivative(NamedTuple):
     """`main` carries derivatives through the shadows.
 
     It may need scratch arrays. Each has `fixed` slots a thread, or `width` for each that its
-    count reaches; `rehearsal` finds those counts, in order, and fills the notes. Before it come
+    count reaches; `prepass` finds those counts, in order, and fills the cache. Before it come
     the `gathers`, which take some roots off its hands.
     """
 
     main: Derived
-    rehearsal: Derived | None
+    prepass: Derived | None
     fixed: Mapping[Slot, int]
     widths: Mapping[Slot, int]
     gathers: Mapping[Stencil, Derived]
 
 
-class Proved(NamedTuple):
+class LaunchFacts(NamedTuple):
     """What holds for one launch's sizes."""
 
     owned: Ownership
     stencils: Mapping[Stencil, Extent]
-    covers: Sequence[clearing.Cover]
+    covers: Sequence[zeroing.Cover]
 
 
-class Flattened:
+class SsaKernel:
     """What is known of a kernel whatever its arguments. Raises CompileError if it has no form."""
 
     def __init__(self, program: ir.Program) -> None:
@@ -62,13 +62,13 @@ class Flattened:
         with deep_recursion():
             body, self.arrays, self.scalars = lower(program, self.names)
             self.body = converged(body)
-            self.steps = list(flat.steps(self.body))
-        accesses = [s for s in self.steps if isinstance(s, flat.Load | flat.Store | flat.Atomic)]
-        self.loaded = {s.place.root for s in accesses if isinstance(s, flat.Load)}
-        self.written = {s.place.root for s in accesses if not isinstance(s, flat.Load)}
+            self.steps = list(ssa.steps(self.body))
+        accesses = [s for s in self.steps if isinstance(s, ssa.Load | ssa.Store | ssa.Atomic)]
+        self.loaded = {s.place.root for s in accesses if isinstance(s, ssa.Load)}
+        self.written = {s.place.root for s in accesses if not isinstance(s, ssa.Load)}
         self.accessed = self.loaded | self.written
-        self.own = {root for root in self.accessed if not flat.is_argument(root)}
-        self.contended = {s.place.root for s in accesses if isinstance(s, flat.Atomic)}
+        self.own = {root for root in self.accessed if not ssa.is_argument(root)}
+        self.contended = {s.place.root for s in accesses if isinstance(s, ssa.Atomic)}
         self.prove = lru_cache(_REMEMBERED)(self._prove)
 
     def _prove(
@@ -77,16 +77,16 @@ class Flattened:
         block: Sequence[int],
         known: Iterable[tuple[ir.Var, int]],
         groups: Collection[Collection[ir.Var]],
-    ) -> Proved:
+    ) -> LaunchFacts:
         shared = [[root] for root in self.own if root.space == "shared"]
         with deep_recursion():
-            prover = Prover(self.body, grid, block, dict(known))
-            owned = prover.ownership([*groups, *shared])
+            indexing = IndexAnalysis(self.body, grid, block, dict(known))
+            owned = indexing.ownership([*groups, *shared])
             read = self.loaded - self.written - owned.private
             roots = [root for group in groups for root in group if root in read and not self.own]
             inputs = [g for g in groups if owned.private - self.written >= self.accessed & {*g}]
-            covers = list(clearing.find(prover, inputs))
-            return Proved(owned, dict(stencils.find(self.body, prover, roots)), covers)
+            covers = list(zeroing.find(indexing, inputs))
+            return LaunchFacts(owned, dict(stencils.find(self.body, indexing, roots)), covers)
 
     def assemble(self, kind: str, body: ir.Body, shadows: Shadows | None = None) -> Derived:
         stored = [item.var for item in self.program.globals if item.var.space == "global"]
@@ -103,31 +103,31 @@ class Replay:
     `overlaps` pairs the arguments' roots that share memory.
     """
 
-    def __init__(self, kernel: Flattened, overlaps: Iterable[tuple[ir.Var, ir.Var]]) -> None:
+    def __init__(self, kernel: SsaKernel, overlaps: Iterable[tuple[ir.Var, ir.Var]]) -> None:
         self.kernel = kernel
         self._overlaps = [(a, b) for pair in overlaps for a, b in (pair, pair[::-1])]
         written = kernel.written | {a for a, b in self._overlaps if b in kernel.written}
-        self.written = frozenset(filter(flat.is_argument, written))
+        self.written = frozenset(filter(ssa.is_argument, written))
         self._derivatives: dict[tuple[object, ...], Derivative] = {}
         self.varied = lru_cache(_REMEMBERED)(self._varied)
         self.useful = lru_cache(_REMEMBERED)(self._useful)
         self.active = lru_cache(_REMEMBERED)(self._active)
         with deep_recursion():
-            self._sources = graphs.derivatives(kernel.body)
+            self._sources = dataflow.derivatives(kernel.body)
             for a, b in self._overlaps:
                 self._sources[a] += [b] if b in kernel.written else []
-            self._users = graphs.inverted(self._sources)
+            self._users = dataflow.inverted(self._sources)
             varied = self.varied(frozenset([*kernel.arrays.values(), *kernel.scalars.values()]))
-            wanted = graphs.coefficients(kernel.body, varied & self.useful(self.written))
+            wanted = dataflow.coefficients(kernel.body, varied & self.useful(self.written))
             # The order in which atomics reach shared memory will not be the same again.
             self._traced = logs.choose(kernel.body, wanted, {*self.written, *kernel.contended})
             self.trace = logs.Log(kernel.body, self._traced, "trace", kernel.names)
-            needed = graphs.reach(graphs.values(self.trace.reading), wanted)
+            needed = dataflow.reach(dataflow.values(self.trace.reading), wanted)
         # The arguments whose contents a derivative may read.
         self.kept = frozenset(needed.intersection(kernel.arrays.values()))
-        ordered = (s for s in kernel.steps if isinstance(s, flat.Atomic) and s.var in self._traced)
+        ordered = (s for s in kernel.steps if isinstance(s, ssa.Atomic) and s.var in self._traced)
         self._ordered = list(ordered)
-        effects = (s.statement for s in kernel.steps if isinstance(s, flat.Effect))
+        effects = (s.statement for s in kernel.steps if isinstance(s, ssa.Effect))
         self._fences = [effect.value.span for effect in effects if isinstance(effect, ir.Eval)]
 
     @property
@@ -137,22 +137,22 @@ class Replay:
 
     def _varied(self, roots: Roots) -> Roots:
         """All that depends on `roots`."""
-        return frozenset(graphs.reach(self._users, roots))
+        return frozenset(dataflow.reach(self._users, roots))
 
     def _useful(self, roots: Roots) -> Roots:
         """All that `roots` depend on. A write through another name for one of them counts."""
-        return frozenset(graphs.reach(self._sources, roots))
+        return frozenset(dataflow.reach(self._sources, roots))
 
     def _active(self, varied: Roots, useful: Roots) -> Roots:
         """All that lies between. Raises CompileError if some of it has no rule."""
         reached = self.varied(varied)
         active = reached & self.useful(useful)
         for step in self.kernel.steps:
-            if isinstance(step, flat.Forbid) and step.subject in (
+            if isinstance(step, ssa.Forbid) and step.subject in (
                 reached if step.always else active
             ):
                 raise CompileError(step.message, step.span)
-            for var in flat.defined(step):
+            for var in ssa.defined(step):
                 if var.type == HALF and var in active:
                     raise CompileError("a half has no derivative; use float here", var.span)
         return active
@@ -185,9 +185,9 @@ class Replay:
                 *map(self._measure, range(len(trace.ends)), trace.ends.values()),
             )
             wanted = [*self.written, *map(trace.array, trace.types), self._sizes]
-            return kernel.assemble("recording", write(body, wanted, (flat.Sync, flat.Effect)))
+            return kernel.assemble("recording", write(body, wanted, (ssa.Sync, ssa.Effect)))
 
-    def gatherable(self, active: Roots, proved: Proved) -> list[Stencil]:
+    def gatherable(self, active: Roots, proved: LaunchFacts) -> list[Stencil]:
         """A thread may play its neighbours only if no adjoint that they read is being changed."""
         if self._traced or not active & self.written <= proved.owned.stored_once:
             return []
@@ -198,12 +198,12 @@ class Replay:
         active: Roots,
         owned: Ownership | None,
         gathers: Sequence[Stencil] = (),
-        clears: Sequence[flat.Load] = (),
+        zeroed: Sequence[ssa.Load] = (),
     ) -> Derivative:
         """Reverse mode, given what is known of the arrays' ownership; or else forward mode."""
         if owned is not None:
             owned = Ownership(*(roots & active for roots in owned))
-        if (key := (active, owned, tuple(gathers), tuple(clears))) not in self._derivatives:
+        if (key := (active, owned, tuple(gathers), tuple(zeroed))) not in self._derivatives:
             with deep_recursion():
                 self._derivatives[key] = self._derive(*key)
         return self._derivatives[key]
@@ -212,8 +212,8 @@ class Replay:
         kernel, shadows = self.kernel, Shadows(self.kernel.names)
         owned = Ownership(frozenset(), self.written, self.written)
 
-        def sweep(loads: list[flat.Load], sink: Sink) -> ir.Body:
-            part = active.intersection(graphs.reach(self._users, [load.var for load in loads]))
+        def sweep(loads: list[ssa.Load], sink: Sink) -> ir.Body:
+            part = active.intersection(dataflow.reach(self._users, [load.var for load in loads]))
             reverse = Reverse(part, set(), owned, shadows, kernel.names, {stencil.root: sink})
             return reverse.sweep(kernel.body)
 
@@ -225,59 +225,59 @@ class Replay:
         active: Roots,
         owned: Ownership | None,
         wanted: Sequence[Stencil],
-        clears: Sequence[flat.Load],
+        zeroed: Sequence[ssa.Load],
     ) -> Derivative:
         kernel, body, names = self.kernel, self.trace.reading, self.kernel.names
-        noted = logs.choose(body, graphs.coefficients(body, active), kernel.own)
-        notes = logs.Log(body, noted, "notes", names)
+        cached = logs.choose(body, dataflow.coefficients(body, active), kernel.own)
+        cache = logs.Log(body, cached, "cache", names)
         histories: dict[tuple[ir.Var, Type], int] = {}
         gathers = {each: found for each in wanted if (found := self._gather(each, active))}
         if owned is None:
             shadows = Shadows(names)
-            main = kernel.assemble("jvp", forward(notes.reading, active, shadows), shadows)
+            main = kernel.assemble("jvp", forward(cache.reading, active, shadows), shadows)
         else:
             shadows = Shadows(names, kernel.loaded - owned.private)
             sinks: dict[ir.Var, Sink] = {each.root: lambda *_: () for each in gathers}
-            reverse = Reverse(active, graphs.varying(kernel.body), owned, shadows, names, sinks)
-            start = clearing.zeroing(clears, kernel.body, shadows, names)
-            main = kernel.assemble("vjp", (*start, *reverse.sweep(notes.reading)), shadows)
+            reverse = Reverse(active, dataflow.varying(kernel.body), owned, shadows, names, sinks)
+            start = zeroing.stores(zeroed, kernel.body, shadows, names)
+            main = kernel.assemble("vjp", (*start, *reverse.sweep(cache.reading)), shadows)
             histories = reverse.histories
-        fixed = {Slot("notes", t): n for t, n in notes.frame.items() if t not in notes.ends}
-        widths = {Slot("notes", type_): 1 for type_ in notes.ends}
+        fixed = {Slot("cache", t): n for t, n in cache.frame.items() if t not in cache.ends}
+        widths = {Slot("cache", type_): 1 for type_ in cache.ends}
         widths |= {Slot("history", key): width for key, width in histories.items()}
-        rehearsal = self._rehearsal(notes, list(histories)) if fixed or widths else None
-        for derived in filter(None, (main, rehearsal, *gathers.values())):
+        prepass = self._prepass(cache, list(histories)) if fixed or widths else None
+        for derived in filter(None, (main, prepass, *gathers.values())):
             roots = {kernel.arrays.get(s.key) for s in derived.slots if s.role == "input"}
             if not roots - {None} <= self.kept - self.written:
                 raise CompilerBug(f"{derived.program.entry.name} reads an array that is not kept")
-        return Derivative(main, rehearsal, fixed, widths, gathers)
+        return Derivative(main, prepass, fixed, widths, gathers)
 
-    def _rehearsal(self, notes: logs.Log, histories: list[tuple[ir.Var, Type]]) -> Derived:
+    def _prepass(self, cache: logs.Log, histories: list[tuple[ir.Var, Type]]) -> Derived:
         def measured(block: Block) -> Block:
             out: list[Step] = []
             for step in block:
-                if isinstance(step, flat.Branch):
+                if isinstance(step, ssa.Branch):
                     step = replace(
                         step, then=measured(step.then), otherwise=measured(step.otherwise)
                     )
-                elif isinstance(step, flat.Repeat):
+                elif isinstance(step, ssa.Repeat):
                     out.append(replace(step, body=measured(step.body)))
-                    for position, (trips, _) in enumerate(histories, len(notes.ends)):
+                    for position, (trips, _) in enumerate(histories, len(cache.ends)):
                         if trips is step.trips.var:
                             out.append(self._measure(position, step.trips.result))
                     continue
                 out.append(step)
             return tuple(out)
 
-        ends = map(self._measure, range(len(notes.ends)), notes.ends.values())
-        wanted = [*map(notes.array, notes.types), self._sizes]
-        body = write((*measured(notes.writing), *ends), wanted, (flat.Sync,))
-        return self.kernel.assemble("rehearsal", body)
+        ends = map(self._measure, range(len(cache.ends)), cache.ends.values())
+        wanted = [*map(cache.array, cache.types), self._sizes]
+        body = write((*measured(cache.writing), *ends), wanted, (ssa.Sync,))
+        return self.kernel.assemble("prepass", body)
 
     @property
     def _sizes(self) -> ir.Var:
         return self.kernel.names.parameter("sizes", None, Pointer(INT))
 
-    def _measure(self, position: int, count: flat.Atom) -> Step:
+    def _measure(self, position: int, count: ssa.Atom) -> Step:
         place = Place(self._sizes, (ir.Const(INT, position),))
-        return flat.Atomic(ir.Var("size", INT), "atomic-max", place, (count,))
+        return ssa.Atomic(ir.Var("size", INT), "atomic-max", place, (count,))

@@ -11,42 +11,43 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
+from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref
 from clcuda.lang.ir.types import INT, LONG, Array, Scalar, Type
-from clcuda.lang.passes.autodiff import flat, graphs
-from clcuda.lang.passes.autodiff.flat import Atom, Block, Branch, Place, Repeat, Step, expression
+from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.signature import Signature
-from clcuda.lang.passes.schedule.usage import variables_used
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Branch, Place, Repeat, Step, expression
 
 _Cursors = dict[Type, Atom]
 
 
-def choose(block: Block, wanted: Iterable[Atom], unsteady: set[ir.Var]) -> set[ir.Var]:
-    """What to log so that `wanted` can be had without the roots in `unsteady`."""
-    graph, steps = graphs.values(block), list(flat.guarded_steps(block))
+def choose(block: Block, wanted: Iterable[Atom], volatile: set[ir.Var]) -> set[ir.Var]:
+    """What to log so that `wanted` can be had without the roots in `volatile`."""
+    graph, steps = dataflow.values(block), list(ssa.guarded_steps(block))
     reads = {
-        step.var: [*flat.tests(guards), *step.place.indices]
+        step.var: [*ssa.tests(guards), *step.place.indices]
         for step, guards in steps
-        if isinstance(step, flat.Atomic)
-        or (isinstance(step, flat.Load) and not step.copy and step.place.root in unsteady)
+        if isinstance(step, ssa.Atomic)
+        or (isinstance(step, ssa.Load) and not step.copy and step.place.root in volatile)
     }
-    logged = graphs.reach(graph, wanted, reads) & reads.keys()
+    logged = dataflow.reach(graph, wanted, reads) & reads.keys()
     # Another compilation may round differently, and must still take the path that was logged.
-    decisions = {s.var for s, _ in steps if isinstance(s, flat.Define) and _decides(s)}
+    decisions = {s.var for s, _ in steps if isinstance(s, ssa.Define) and _decides(s)}
     stops = decisions | reads.keys()
-    paths = {s.var: flat.tests(g) for s, g in steps if isinstance(s, flat.Define)} | reads
+    paths = {s.var: ssa.tests(g) for s, g in steps if isinstance(s, ssa.Define)} | reads
     while (
-        found := graphs.reach(graph, (x for v in logged for x in paths[v]), stops) & stops - logged
+        found := dataflow.reach(graph, (x for v in logged for x in paths[v]), stops)
+        & stops - logged
     ):
         logged |= found
     return logged
 
 
-def _decides(step: flat.Define) -> bool:
-    if flat.is_float(step.var.type) or not isinstance(step.value, ir.Op | ir.Cast):
+def _decides(step: ssa.Define) -> bool:
+    if ssa.is_float(step.var.type) or not isinstance(step.value, ir.Op | ir.Cast):
         return False
-    return any(flat.is_float(var.type) for var in variables_used(step.value))
+    return any(ssa.is_float(var.type) for var in variables_used(step.value))
 
 
 class Log:
@@ -57,14 +58,14 @@ class Log:
     """
 
     def __init__(
-        self, block: Block, logged: set[ir.Var], role: Literal["trace", "notes"], names: Signature
+        self, block: Block, logged: set[ir.Var], role: Literal["trace", "cache"], names: Signature
     ) -> None:
         self._logged = logged
         self._role = role
         self._names = names
         self._thread = names.thread if role == "trace" else names.thread_in_part
         self.frame = self._frame(block)
-        growing = self._types(step for step in flat.steps(block) if isinstance(step, Repeat))
+        growing = self._types(step for step in ssa.steps(block) if isinstance(step, Repeat))
         self.types = list(dict.fromkeys([*self.frame, *growing]))
         self.reading = self._whole(block, growing, writes=False)[0]
         self.writing, self.ends = self._whole(block, growing, writes=True)
@@ -79,15 +80,15 @@ class Log:
         return self._block(block, {}, Counter(), cursors), cursors
 
     def _sites(self, steps: Iterable[Step]) -> Iterator[ir.Var]:
-        return (var for step in steps for var in flat.defined(step) if var in self._logged)
+        return (var for step in steps for var in ssa.defined(step) if var in self._logged)
 
     def _types(self, steps: Iterable[Step]) -> list[Type]:
-        return list(dict.fromkeys(var.type for var in self._sites(flat.steps(tuple(steps)))))
+        return list(dict.fromkeys(var.type for var in self._sites(ssa.steps(tuple(steps)))))
 
     def _frame(self, block: Block) -> Counter[Type]:
         own = (
             step
-            for step, guards in flat.guarded_steps(block)
+            for step, guards in ssa.guarded_steps(block)
             if not any(isinstance(owner, Repeat) for owner, _ in guards)
         )
         return Counter(var.type for var in self._sites(own))
@@ -100,7 +101,7 @@ class Log:
             elif isinstance(step, Repeat):
                 out.append(self._repeat(step, ends))
             elif var := next(self._sites((step,)), None):
-                slot = _plus(out, frame.get(var.type, flat.ZERO), used[var.type])
+                slot = _plus(out, frame.get(var.type, ssa.ZERO), used[var.type])
                 used[var.type] += 1
                 out += self._site(step, var, Place(self.array(var.type), (slot, self._thread)))
             else:
@@ -110,13 +111,13 @@ class Log:
     def _site(self, step: Step, var: ir.Var, place: Place) -> list[Step]:
         if self._writes:
             out, room = [step], ir.Dimension(LONG, ref(place.root), 0)
-            fits = flat.define(out, op("<", cast(LONG, expression(place.indices[0])), room))
-            return [*out, Branch(fits, (flat.Store(place, var),))]
-        if isinstance(step, flat.Load):
+            fits = ssa.define(out, op("<", cast(LONG, expression(place.indices[0])), room))
+            return [*out, Branch(fits, (ssa.Store(place, var),))]
+        if isinstance(step, ssa.Load):
             return [replace(step, copy=place)]
-        if isinstance(step, flat.Atomic):
-            return [replace(step, var=ir.Var(var.name, var.type)), flat.Load(var, place)]
-        return [flat.Load(var, place)]
+        if isinstance(step, ssa.Atomic):
+            return [replace(step, var=ir.Var(var.name, var.type)), ssa.Load(var, place)]
+        return [ssa.Load(var, place)]
 
     def _branch(self, step: Branch, frame: _Cursors, used: Counter[Type], ends: _Cursors) -> Branch:
         yes, no = dict(ends), dict(ends)
@@ -126,11 +127,11 @@ class Log:
         for type_ in ends:
             if yes[type_] is not no[type_]:
                 ends[type_] = end = ir.Var("end", INT)
-                merges.append(flat.Merge(end, yes[type_], no[type_]))
+                merges.append(ssa.Merge(end, yes[type_], no[type_]))
         return Branch(step.test, then, otherwise, tuple(merges))
 
     def _repeat(self, step: Repeat, ends: _Cursors) -> Repeat:
-        cursors = {type_: flat.carry("end", ends[type_]) for type_ in self._types((step,))}
+        cursors = {type_: ssa.carry("end", ends[type_]) for type_ in self._types((step,))}
         sizes, start = self._frame(step.body), list[Step]()
         frame: _Cursors = {type_: cursor.var for type_, cursor in cursors.items()}
         inner = {type_: _plus(start, first, sizes[type_]) for type_, first in frame.items()}
@@ -143,4 +144,4 @@ class Log:
 def _plus(out: list[Step], start: Atom, count: int) -> Atom:
     if isinstance(start, ir.Const):
         return ir.Const(INT, start.value + count)
-    return flat.define(out, op("+", ref(start), count), "slot") if count else start
+    return ssa.define(out, op("+", ref(start), count), "slot") if count else start

@@ -10,7 +10,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long
 from clcuda.lang.ir.types import BOOL, INT, LONG, Array, FixedArray, Pointer, Scalar, Struct, Type
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant
-from clcuda.lang.passes.autodiff.flat import ZERO, Atom, Load, Place, Store, element_of, leaves
+from clcuda.lang.passes.autodiff.ssa import ZERO, Atom, Load, Place, Store, element_of, leaves
 from clcuda.lang.source import Span
 
 

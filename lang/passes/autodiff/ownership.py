@@ -11,18 +11,18 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
-from clcuda.lang.frontend.typecheck.constants import fold
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import evaluate
 from clcuda.lang.ir.types import BOOL, Scalar
-from clcuda.lang.passes.autodiff import flat
-from clcuda.lang.passes.autodiff.flat import Block, Guards, Repeat, expression
+from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.induction import Induction
+from clcuda.lang.passes.autodiff.ssa import Block, Guards, Repeat, expression
 
 # Multiples of a coordinate (its register and axis) or a loop (its counter); None is the constant.
 Sum = dict[Hashable, int]
 _Bounds = dict[Hashable, tuple[float, float]]
 OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "=": "/=", "/=": "="}
-_Access = flat.Load | flat.Store | flat.Atomic
+_Access = ssa.Load | ssa.Store | ssa.Atomic
 
 
 class Ownership(NamedTuple):
@@ -33,7 +33,7 @@ class Ownership(NamedTuple):
     stored_once: frozenset[ir.Var] = frozenset()
 
 
-class Prover:
+class IndexAnalysis:
     """`known` holds the launch's integer parameters."""
 
     def __init__(
@@ -42,10 +42,10 @@ class Prover:
         self._sizes = {"grid-dim": grid, "block-dim": threads}
         self._sums: dict[ir.Var, Sum | None] = {var: {None: n} for var, n in known.items()}
         self.definitions: dict[ir.Var, ir.Expr] = {}
-        self._loop_tests: dict[Repeat, flat.Atom] = {}
+        self._loop_tests: dict[Repeat, ssa.Atom] = {}
         self.accesses: defaultdict[ir.Var, list[tuple[_Access, Guards]]] = defaultdict(list)
-        for step, guards in flat.guarded_steps(block):
-            if isinstance(step, flat.Define):
+        for step, guards in ssa.guarded_steps(block):
+            if isinstance(step, ssa.Define):
                 self.definitions[step.var] = step.value
                 self._sums[step.var] = self.sum(step.value)
             elif isinstance(step, Repeat):
@@ -58,7 +58,7 @@ class Prover:
         private, stored_privately, stored_once = (set[ir.Var]() for _ in range(3))
         for group in groups:
             accesses = [access for root in group for access in self.accesses[root]]
-            stores = [access for access in accesses if isinstance(access[0], flat.Store)]
+            stores = [access for access in accesses if isinstance(access[0], ssa.Store)]
             is_shared = any(root.space == "shared" for root in group)
             if self._separates(accesses, is_shared, passes=False):
                 private.update(group)
@@ -84,13 +84,14 @@ class Prover:
             for key in each[0]
             if all(key in b for b in each)
         }
-        told = {key for key, count in counts.items() if count <= 1}
+        determined = {key for key, count in counts.items() if count <= 1}
         for index in filter(None, forms[0]):
-            told |= told_by(self.with_whole_axes(index), counts)
+            determined |= determined_by(self.with_whole_axes(index), counts)
         loops = [o.trips.var for _, guards in accesses for o, _ in guards if isinstance(o, Repeat)]
         registers = ("thread-idx",) if is_shared else ("thread-idx", "block-idx")
-        return (not passes or told.issuperset(loops)) and all(
-            ("whole", axis) in told or all((register, axis) in told for register in registers)
+        return (not passes or determined.issuperset(loops)) and all(
+            ("whole", axis) in determined
+            or all((register, axis) in determined for register in registers)
             for axis in range(3)
         )
 
@@ -198,7 +199,7 @@ def _operated(name: str, a: Sum, b: Sum) -> Sum | None:
     if name in ("+", "-"):
         return combined(a, b, 1 if name == "+" else -1)
     if a.keys() | b.keys() <= {None} and name in ("/", "min", "max") and b:
-        return combined({}, {None: int(fold(name, [a.get(None, 0), b[None]]) or 0)}, 1)
+        return combined({}, {None: int(evaluate(name, [a.get(None, 0), b[None]]) or 0)}, 1)
     for factor, other in ((a, b), (b, a)):
         if name == "*" and factor.keys() <= {None}:
             return combined({}, other, factor.get(None, 0))
@@ -216,7 +217,7 @@ def solved(difference: Sum, relation: str) -> Iterator[tuple[Hashable, float, fl
                 yield (key, -inf, most // step) if step > 0 else (key, -(most // -step), inf)
 
 
-def told_by(index: Sum, counts: Mapping[Hashable, float]) -> set[Hashable]:
+def determined_by(index: Sum, counts: Mapping[Hashable, float]) -> set[Hashable]:
     unknowns = {k: abs(n) for k, n in index.items() if k is not None and counts.get(k, inf) > 1}
     reach = 0.0
     for key in sorted(unknowns, key=unknowns.__getitem__):

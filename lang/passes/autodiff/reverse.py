@@ -9,23 +9,25 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from clcuda.lang.analysis.variables import variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, op, ref
 from clcuda.lang.ir.types import LONG, Array, Scalar, Type
-from clcuda.lang.passes.autodiff import flat, graphs, warps
-from clcuda.lang.passes.autodiff.flat import Atom, Block, Repeat, Step, expression
+from clcuda.lang.passes.autodiff import dataflow, ssa, warps
+from clcuda.lang.passes.autodiff.from_ssa import atomic, cleared, sync, write
 from clcuda.lang.passes.autodiff.gathering import Sink
-from clcuda.lang.passes.autodiff.guards import Guards
 from clcuda.lang.passes.autodiff.induction import Induction
 from clcuda.lang.passes.autodiff.ownership import Ownership
 from clcuda.lang.passes.autodiff.rules import product
 from clcuda.lang.passes.autodiff.shadows import Shadows
 from clcuda.lang.passes.autodiff.signature import Signature
-from clcuda.lang.passes.autodiff.writing import atomic, cleared, sync, write
-from clcuda.lang.passes.schedule.usage import variables_declared, variables_used
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Repeat, Step, expression
+from clcuda.lang.passes.autodiff.zero_tests import ZeroTests
 
 _Seeds = Sequence[tuple[Atom, ir.Var]]
-_OUTRAN = "a loop ran longer for its derivative than it had before: it is sensitive to rounding"
+_LONGER_LOOP = (
+    "a loop ran longer for its derivative than it had before: it is sensitive to rounding"
+)
 
 
 class Reverse:
@@ -58,19 +60,19 @@ class Reverse:
         records: dict[Repeat, ir.Body] = {}
         for atom, seed in seeds:
             self._add(back, atom, ref(seed))
-        guards = Guards(block, [atom for atom, _ in seeds], self._active)
+        zero_tests = ZeroTests(block, [atom for atom, _ in seeds], self._active)
         for step in reversed(block):
-            if isinstance(step, flat.Branch):
+            if isinstance(step, ssa.Branch):
                 self._branch(back, step)
             elif isinstance(step, Repeat):
                 self._repeat(back, step, records)
-            elif isinstance(step, flat.Chain) and step.var in self._active:
-                self._chain(back, step, guards)
-            elif graphs.is_active(step, self._active):
+            elif isinstance(step, ssa.Chain) and step.var in self._active:
+                self._chain(back, step, zero_tests)
+            elif dataflow.is_active(step, self._active):
                 self._simple(back, step)
         if not back:
             return ()
-        start = self._declared(var for step in block for var in flat.defined(step))
+        start = self._declared(var for step in block for var in ssa.defined(step))
         return *write(block, _free(back), (), records), *start, *back
 
     def _declared(self, variables: Iterable[ir.Var]) -> list[ir.Stmt]:
@@ -86,33 +88,35 @@ class Reverse:
             total = ref(self._of(atom))
             out.append(ir.Assign(total, op("+", total, cast(atom.type, amount))))
 
-    def _chain(self, out: list[ir.Stmt], step: flat.Chain, guards: Guards) -> None:
+    def _chain(self, out: list[ir.Stmt], step: ssa.Chain, zero_tests: ZeroTests) -> None:
         for (operand, factor), times in Counter(step.terms).items():  # a square has one term twice
             if operand in self._active:
                 adjoint = product(ref(self._of(step.var)), ir.Const(step.var.type, float(times)))
                 amount = product(adjoint, expression(factor))
                 total = ref(self._of(operand))
                 value = op("+", total, cast(operand.type, amount))
-                if head := guards.of(step.var, operand, factor):
-                    is_unused = op("=", ref(self._of(head)), ir.Const(head.type, 0.0))
+                if dominator := zero_tests.of(step.var, operand, factor):
+                    is_unused = op("=", ref(self._of(dominator)), ir.Const(dominator.type, 0.0))
                     value = ir.Select(operand.type, is_unused, total, value)
                 out.append(ir.Assign(total, value))
 
     def _simple(self, out: list[ir.Stmt], step: Step) -> None:
         match step:
-            case flat.Shuffle(var, name, value, amount):
-                is_even = amount not in self._varying
-                sent = warps.sent_back(out, name, ref(self._of(var)), expression(amount), is_even)
+            case ssa.Shuffle(var, name, value, amount):
+                is_uniform = amount not in self._varying
+                sent = warps.shuffle_adjoint(
+                    out, name, ref(self._of(var)), expression(amount), is_uniform
+                )
                 self._add(out, value, sent)
-            case flat.Load(var, place) if place.root in self._sinks:
+            case ssa.Load(var, place) if place.root in self._sinks:
                 out += self._sinks[place.root](step, ref(self._of(var)))
-            case flat.Load(var, place):
+            case ssa.Load(var, place):
                 shadow, amount_ = self._shadows.expression(place), ref(self._of(var))
                 if self._is_own(place.root, self._owned.private):
                     out.append(ir.Assign(shadow, op("+", shadow, amount_), place.span))
                 else:
                     out.append(ir.Eval(atomic("atomic-add", shadow, amount_), place.span))
-            case flat.Store(place, value):
+            case ssa.Store(place, value):
                 shadow, nothing = self._shadows.expression(place), ir.Const(value.type, 0.0)
                 if not self._is_own(place.root, self._owned.stored_privately):
                     # Where several threads stored the same value, one alone takes its adjoint.
@@ -121,19 +125,19 @@ class Reverse:
                 self._add(out, value, shadow)
                 if place.root not in self._owned.stored_once:
                     out.append(ir.Assign(shadow, nothing, place.span))
-            case flat.Atomic(var, name, place, (value,)):
+            case ssa.Atomic(var, name, place, (value,)):
                 sign = ir.Const(var.type, 1.0 if name == "atomic-add" else -1.0)
                 self._add(out, value, product(self._shadows.expression(place), sign))
-            case flat.Clear(root):
+            case ssa.Clear(root):
                 out += cleared(self._shadows.root(root))
-            case flat.Sync(name, span):
+            case ssa.Sync(name, span):
                 out.append(sync(name, span))
 
     @staticmethod
     def _is_own(root: ir.Var, proved: frozenset[ir.Var]) -> bool:
-        return root in proved or (root.space == "local" and not flat.is_argument(root))
+        return root in proved or (root.space == "local" and not ssa.is_argument(root))
 
-    def _branch(self, out: list[ir.Stmt], step: flat.Branch) -> None:
+    def _branch(self, out: list[ir.Stmt], step: ssa.Branch) -> None:
         merges = [merge for merge in step.merges if merge.var in self._active]
         then = self.sweep(step.then, [(m.then, self._of(m.var)) for m in merges])
         otherwise = self.sweep(step.otherwise, [(m.otherwise, self._of(m.var)) for m in merges])
@@ -153,7 +157,7 @@ class Reverse:
         body = (*restored, *self._declared(c.var for c in carried), *body, *passed_on)
         trip, trips = loop.trips.var, ref(loop.trips.result)
         end: ir.Expr = trips
-        if any(map(flat.is_warp_step, flat.steps(loop.body))):
+        if any(map(ssa.is_warp_step, ssa.steps(loop.body))):
             end = warps.greatest(out, trips)  # so that lanes meet as they did on the way forward
             body = (ir.If(op("<", ref(trip), trips), body),)
         count_down = ir.Assign(ref(trip), op("-", ref(trip), 1))
@@ -184,7 +188,7 @@ class Reverse:
             used[type_] += 1
             if not record:
                 fits = op("<", slot, ir.Dimension(LONG, history, 0))
-                record.append(ir.Assert(fits, _OUTRAN, loop.span))
+                record.append(ir.Assert(fits, _LONGER_LOOP, loop.span))
             place = ir.Index(type_, history, (slot, ref(self._names.thread_in_part)), loop.span)
             record.append(ir.Assign(place, ref(var)))
             restore.append(ir.Let(var, place))

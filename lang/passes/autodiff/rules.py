@@ -11,7 +11,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
-from clcuda.lang.passes.autodiff.flat import is_float, leaves
+from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 from clcuda.lang.source import Source, Span
 
 # None stands for the other operand of a product.

@@ -7,10 +7,10 @@ from collections.abc import Collection
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref
 from clcuda.lang.ir.types import LONG, Pointer, Vector
-from clcuda.lang.passes.autodiff import flat
-from clcuda.lang.passes.autodiff.flat import Place, expression
+from clcuda.lang.passes.autodiff import ssa
+from clcuda.lang.passes.autodiff.from_ssa import place_of
 from clcuda.lang.passes.autodiff.signature import Signature
-from clcuda.lang.passes.autodiff.writing import place_of
+from clcuda.lang.passes.autodiff.ssa import Place, expression
 
 
 class Shadows:
@@ -23,8 +23,8 @@ class Shadows:
 
     def root(self, root: ir.Var) -> ir.Var:
         if root not in self.of_root:
-            name, type_, element = f"d-{root.name}", root.type, flat.element_of(root)
-            if not flat.is_argument(root):
+            name, type_, element = f"d-{root.name}", root.type, ssa.element_of(root)
+            if not ssa.is_argument(root):
                 self.of_root[root] = ir.Var(name, type_, root.space, root.span)
                 return self.of_root[root]
             if root in self._scalarised and type_ == Pointer(element):
@@ -39,7 +39,7 @@ class Shadows:
         shadow = self.root(place.root)
         if shadow.type == place.root.type:
             return place_of(self.place(place))
-        vector = flat.element_of(place.root)
+        vector = ssa.element_of(place.root)
         start = op("*", cast(LONG, expression(place.indices[0])), vector.count)
         index = op("+", start, vector.position(place.path[0]))
         return ir.Index(vector.element, ref(shadow), (index,), place.span)

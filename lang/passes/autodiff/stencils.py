@@ -10,13 +10,20 @@ from collections.abc import Collection, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from clcuda.lang.frontend.typecheck.constants import fold
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import evaluate
 from clcuda.lang.ir.types import Scalar
 from clcuda.lang.ir.walk import children, walk
-from clcuda.lang.passes.autodiff import flat, graphs
-from clcuda.lang.passes.autodiff.flat import Block, expression
-from clcuda.lang.passes.autodiff.ownership import OPPOSITES, Prover, Sum, combined, solved, told_by
+from clcuda.lang.passes.autodiff import dataflow, ssa
+from clcuda.lang.passes.autodiff.ownership import (
+    OPPOSITES,
+    IndexAnalysis,
+    Sum,
+    combined,
+    determined_by,
+    solved,
+)
+from clcuda.lang.passes.autodiff.ssa import Block, expression
 
 Shift = tuple[int, ...]
 
@@ -29,13 +36,13 @@ class Stencil(NamedTuple):
     """`shifts` says how far along each axis of the grid each load is from its thread.
 
     The first thread of the gathering grid stands at `origin`. Away from the edges, the tests in
-    `settled` have those outcomes.
+    `outcomes` have those outcomes.
     """
 
     root: ir.Var
-    shifts: tuple[tuple[flat.Load, Shift], ...]
+    shifts: tuple[tuple[ssa.Load, Shift], ...]
     origin: Shift
-    settled: tuple[tuple[ir.Var, bool], ...]
+    outcomes: tuple[tuple[ir.Var, bool], ...]
 
 
 class Extent(NamedTuple):
@@ -50,24 +57,28 @@ class Extent(NamedTuple):
 
 
 def find(
-    block: Block, prover: Prover, roots: Collection[ir.Var]
+    block: Block, indexing: IndexAnalysis, roots: Collection[ir.Var]
 ) -> Iterator[tuple[Stencil, Extent]]:
     """The stencils among `roots`, which are only read."""
-    if roots and not any(map(_is_involved, flat.steps(block))) and not _sees_blocks(block, prover):
-        yield from filter(None, (_stencil(root, prover) for root in roots))
+    if (
+        roots
+        and not any(map(_is_unmovable, ssa.steps(block)))
+        and not _sees_blocks(block, indexing)
+    ):
+        yield from filter(None, (_stencil(root, indexing) for root in roots))
 
 
-def _is_involved(step: flat.Step) -> bool:
+def _is_unmovable(step: ssa.Step) -> bool:
     """Whether a thread could not take this step in a neighbour's place."""
-    for node in walk(step.value) if isinstance(step, flat.Define) else ():
+    for node in walk(step.value) if isinstance(step, ssa.Define) else ():
         if isinstance(node, ir.Op) and node.name == "lane-id":
             return True
-    return isinstance(step, flat.Repeat | flat.Sync) or flat.is_warp_step(step)
+    return isinstance(step, ssa.Repeat | ssa.Sync) or ssa.is_warp_step(step)
 
 
-def _stencil(root: ir.Var, prover: Prover) -> tuple[Stencil, Extent] | None:
-    loads: list[Any] = prover.accesses[root]
-    forms = [form for step, _ in loads if (form := form_of(step.place, prover)) is not None]
+def _stencil(root: ir.Var, indexing: IndexAnalysis) -> tuple[Stencil, Extent] | None:
+    loads: list[Any] = indexing.accesses[root]
+    forms = [form for step, _ in loads if (form := form_of(step.place, indexing)) is not None]
     if len(forms) < len(loads):
         return None
     # The thread's own position is taken to be that of the middle load.
@@ -75,11 +86,11 @@ def _stencil(root: ir.Var, prover: Prover) -> tuple[Stencil, Extent] | None:
     shifts = [shift for form in forms if (shift := _shift(form, own)) is not None]
     if len(shifts) < len(forms) or not 1 < len(set(shifts)) <= _MOST_SHIFTS:
         return None
-    if not (owners := owners_of(own, [guards for _, guards in loads], shifts, prover)):
+    if not (owners := owners_of(own, [guards for _, guards in loads], shifts, indexing)):
         return None
     low, high = owners
     origin = tuple([min(by[axis] for by in shifts) if low[axis] < 0 else 0 for axis in range(3)])
-    settled, ranges = _settled(prover, [(a + b) // 2 for a, b in zip(low, high, strict=True)])
+    outcomes, ranges = _outcomes(indexing, [(a + b) // 2 for a, b in zip(low, high, strict=True)])
     gatherers, interior = [], []
     for axis, (first, last) in enumerate(ranges):
         distances = [by[axis] - origin[axis] for by in shifts]
@@ -87,30 +98,35 @@ def _stencil(root: ir.Var, prover: Prover) -> tuple[Stencil, Extent] | None:
         first, last = int(first) + max(distances), int(last) + min(distances)
         interior.append((max(first, ends[0]), min(last, ends[1])))
     placed = tuple(zip([step for step, _ in loads], shifts, strict=True))
-    filled = shape_filled(own, low, high) if flat.is_float(flat.element_of(root)) else None
-    return Stencil(root, placed, origin, settled), Extent(tuple(gatherers), tuple(interior), filled)
+    filled = shape_filled(own, low, high) if ssa.is_float(ssa.element_of(root)) else None
+    return Stencil(root, placed, origin, outcomes), Extent(
+        tuple(gatherers), tuple(interior), filled
+    )
 
 
-def form_of(place: flat.Place, prover: Prover) -> list[Sum] | None:
+def form_of(place: ssa.Place, indexing: IndexAnalysis) -> list[Sum] | None:
     """The indices in terms of a thread's position in the grid, if all are linear."""
-    sums = [prover.sum(expression(index)) for index in place.indices]
-    form = [prover.with_whole_axes(index) for index in sums if index is not None]
+    sums = [indexing.sum(expression(index)) for index in place.indices]
+    form = [indexing.with_whole_axes(index) for index in sums if index is not None]
     return form if len(form) == len(sums) else None
 
 
 def owners_of(
-    own: Sequence[Sum], guards: Sequence[flat.Guards], shifts: Sequence[Shift], prover: Prover
+    own: Sequence[Sum],
+    guards: Sequence[ssa.Guards],
+    shifts: Sequence[Shift],
+    indexing: IndexAnalysis,
 ) -> tuple[list[int], list[int]] | None:
     """The lowest and highest threads whose `own` elements some guarded and shifted accesses reach.
 
     None unless each of those threads has a different element.
     """
-    rows = list(zip(map(prover.bounds, guards), shifts, strict=True))
+    rows = list(zip(map(indexing.bounds, guards), shifts, strict=True))
     low = [int(min(bounds[key][0] + by[key[1]] for bounds, by in rows)) for key in AXES]
     high = [int(max(bounds[key][1] + by[key[1]] for bounds, by in rows)) for key in AXES]
     counts: dict[Any, float] = {key: high[key[1]] - low[key[1]] + 1 for key in AXES}
-    told = {key for index in own for key in told_by(index, counts)}
-    if any(count < 1 or (count > 1 and key not in told) for key, count in counts.items()):
+    determined = {key for index in own for key in determined_by(index, counts)}
+    if any(count < 1 or (count > 1 and key not in determined) for key, count in counts.items()):
         return None
     return low, high
 
@@ -129,22 +145,22 @@ def shape_filled(own: Sequence[Sum], low: Sequence[float], high: Sequence[float]
     return tuple(shape) if prod(shape) == count else None
 
 
-def _settled(
-    prover: Prover, middle: Sequence[float]
+def _outcomes(
+    indexing: IndexAnalysis, middle: Sequence[float]
 ) -> tuple[tuple[tuple[ir.Var, bool], ...], list[tuple[float, float]]]:
     """How the thread at `middle` finds the tests of its position, and which threads agree."""
-    ranges, outcomes = [prover.bounds(())[key] for key in AXES], []
-    for var, test in prover.definitions.items():
+    ranges, outcomes = [indexing.bounds(())[key] for key in AXES], []
+    for var, test in indexing.definitions.items():
         if not isinstance(test, ir.Op) or test.name not in OPPOSITES:
             continue
-        a, b = map(prover.sum, test.args)
-        difference = {} if a is None or b is None else prover.with_whole_axes(combined(a, b, -1))
+        a, b = map(indexing.sum, test.args)
+        difference = {} if a is None or b is None else indexing.with_whole_axes(combined(a, b, -1))
         keys = difference.keys() - {None}
         if len(keys) != 1 or (key := keys.pop()) not in AXES:
             continue
         axis = AXES.index(key)
         there = difference[key] * int(middle[axis]) + difference.get(None, 0)
-        outcomes.append((var, holds := bool(fold(test.name, [there, 0]))))
+        outcomes.append((var, holds := bool(evaluate(test.name, [there, 0]))))
         relation = test.name if holds else OPPOSITES[test.name]
         if relation == "/=":
             relation = "<" if there < 0 else ">"
@@ -170,21 +186,21 @@ def _shift(form: Sequence[Sum], own: Sequence[Sum]) -> Shift | None:
     return tuple([shift.get(key, 0) for key in AXES])
 
 
-def _sees_blocks(block: Block, prover: Prover) -> bool:
+def _sees_blocks(block: Block, indexing: IndexAnalysis) -> bool:
     """Whether a thread uses its place in its block, beyond finding its place in the grid."""
 
     def is_split(value: Any) -> bool:
-        keys = prover.with_whole_axes(prover.sum(value) or {})
+        keys = indexing.with_whole_axes(indexing.sum(value) or {})
         return any(key is not None and key not in AXES for key in keys)
 
     def is_misused(value: Any) -> bool:
-        if prover.sum(value) is None:
+        if indexing.sum(value) is None:
             return any(is_split(child) or is_misused(child) for child in children(value))
         # A shifted thread index may be negative.
         return any(_is_unsigned(node) and is_split(node) for node in walk(value))
 
-    others = (v for k, v in graphs.values(block).items() if k not in prover.definitions)
-    return any(map(is_misused, prover.definitions.values())) or any(
+    others = (v for k, v in dataflow.values(block).items() if k not in indexing.definitions)
+    return any(map(is_misused, indexing.definitions.values())) or any(
         is_split(expression(atom)) for atoms in others for atom in atoms
     )
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import TRUE, all_of, bind, negation, op, ref
 from clcuda.lang.ir.types import BOOL, INT, UINT
-from clcuda.lang.passes.autodiff.flat import ZERO
+from clcuda.lang.passes.autodiff.ssa import ZERO
 
 _SOURCES = {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}
 _READERS = {"shfl-up": "+", "shfl-down": "-", "shfl-xor": "xor"}
 
 
-def sent_back(
-    out: list[ir.Stmt], name: str, adjoint: ir.Expr, amount: ir.Expr, is_even: bool
+def shuffle_adjoint(
+    out: list[ir.Stmt], name: str, adjoint: ir.Expr, amount: ir.Expr, is_uniform: bool
 ) -> ir.Expr:
-    """The sum of `adjoint` over the lanes that read this one. `is_even`: all share one amount."""
+    """The sum of `adjoint` over the lanes that read this one. `is_uniform` describes `amount`."""
     type_, nothing = adjoint.type, ir.Const(adjoint.type, 0.0)
     lane = bind(out, "lane", ir.Op(INT, "lane-id", ()))
     lanes = bind(out, "lanes", ir.Op(UINT, "ballot", (TRUE,)))
@@ -22,7 +22,7 @@ def sent_back(
     if name != "shfl":
         source = bind(out, "source", op(_SOURCES[name], lane, amount))
         source = bind(out, "source", ir.Select(INT, _is_lane(source), source, lane))
-    if is_even and name != "shfl":
+    if is_uniform and name != "shfl":
         reader = bind(out, "reader", op(_READERS[name], lane, amount))
         bit = op("logand", ir.Op(UINT, "shr", (lanes, op("logand", reader, 31))), 1)
         is_other = negation(op("=", reader, lane))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.walk import replace
-from clcuda.lang.passes.schedule.usage import is_parallel
 from clcuda.lang.source import Span
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from clcuda.lang.analysis.effects import reachable, traits
+from clcuda.lang.analysis.callgraph import reachable
+from clcuda.lang.analysis.effects import traits
+from clcuda.lang.analysis.variables import (
+    variables_addressed,
+    variables_assigned,
+    variables_used,
+)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import VOID, Array, FixedArray, Pointer
 from clcuda.lang.ir.walk import children
 from clcuda.lang.passes.parallelize.counted import Counted
-from clcuda.lang.passes.schedule.usage import (
-    variables_addressed,
-    variables_assigned,
-    variables_used,
-)
 from clcuda.lang.source import Span
 
 Guard = Counted | tuple[ir.Expr, bool]  # a loop, or a test and whether it holds
@@ -59,7 +60,7 @@ class Accesses:
     def of(self, nodes: Iterable[ir.Node], guards: tuple[Guard, ...] = ()) -> list[Access]:
         return [access for node in nodes for access in self._visit(node, guards)]
 
-    def is_steady(self, value: ir.Expr, body: ir.Body) -> bool:
+    def is_invariant(self, value: ir.Expr, body: ir.Body) -> bool:
         """Whether running `body` cannot change `value`."""
         writes = [access for access in self.of(body) if access.writes]
         return not any(read.may_meet(write) for read in self.of([value]) for write in writes)

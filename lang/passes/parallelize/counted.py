@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from clcuda.lang.frontend.typecheck.constants import fits, fold
-from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, ref, substitute
-from clcuda.lang.ir.types import INT, LONG, Scalar
-from clcuda.lang.ir.walk import map_children, replace, walk
-from clcuda.lang.passes.schedule.usage import (
+from clcuda.lang.analysis.variables import (
     contains,
     variables_addressed,
     variables_assigned,
     variables_used,
 )
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import cast, op, ref, substitute
+from clcuda.lang.ir.constants import evaluate, fits
+from clcuda.lang.ir.types import INT, LONG, Scalar
+from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.source import Span
 
 _LARGEST_INLINED = 40
@@ -62,10 +62,10 @@ class Counting:
     """Also puts integer formulas in place of their names, which makes more nests perfect."""
 
     def __init__(
-        self, function: ir.Function, is_steady: Callable[[ir.Expr, ir.Body], bool]
+        self, function: ir.Function, is_invariant: Callable[[ir.Expr, ir.Body], bool]
     ) -> None:
         self._changing = variables_assigned(function) | variables_addressed(function)
-        self._is_steady = is_steady  # whether an expression keeps its value while a body runs
+        self._is_invariant = is_invariant  # whether an expression keeps its value while a body runs
         self.left: list[tuple[Span, str]] = []  # each other loop, and why
 
     def body(self, body: ir.Body) -> ir.Body:
@@ -122,7 +122,7 @@ class Counting:
             or var in variables_used([bound, *after])
             or jumps(loop.body, ir.Break)
             or contains(loop.body, ir.Return)
-            or not self._is_steady(bound, loop.body)
+            or not self._is_invariant(bound, loop.body)
         ):
             return None
         before: list[Any] = []
@@ -154,7 +154,7 @@ def _folded(value: ir.Expr) -> ir.Expr:
     if isinstance(value, ir.Op) and value.type in (INT, LONG):
         assert isinstance(value.type, Scalar)
         numbers = [arg.value for arg in value.args if isinstance(arg, ir.Const)]
-        result = fold(value.name, numbers) if len(numbers) == len(value.args) else None
+        result = evaluate(value.name, numbers) if len(numbers) == len(value.args) else None
         if result is not None and fits(result, value.type):
             return ir.Const(value.type, result, value.span)
     return value

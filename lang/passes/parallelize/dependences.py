@@ -10,15 +10,15 @@ from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, INT, LONG, Scalar
-from clcuda.lang.passes.parallelize.accesses import Access, Accesses, Guard
-from clcuda.lang.passes.parallelize.counted import Counted
-from clcuda.lang.passes.schedule.usage import (
+from clcuda.lang.analysis.variables import (
     variables_addressed,
     variables_assigned,
     variables_declared,
 )
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL, INT, LONG, Scalar
+from clcuda.lang.passes.parallelize.accesses import Access, Accesses, Guard
+from clcuda.lang.passes.parallelize.counted import Counted
 
 Dependence = tuple[Access, Access]  # the earlier access, and the later
 _COMPARISONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "=": "=", "/=": "!="}

@@ -8,22 +8,21 @@ from math import prod
 from typing import Any
 
 from clcuda.lang import limits
-from clcuda.lang.analysis.effects import traits
+from clcuda.lang.analysis.effects import is_parallel, traits
+from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, ref
-from clcuda.lang.ir.verify import checked
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.parallelize.accesses import Accesses
-from clcuda.lang.passes.parallelize.bands import can_join, parallel_loop
+from clcuda.lang.passes.parallelize.collapse import can_collapse, parallel_loop
 from clcuda.lang.passes.parallelize.counted import Counted, Counting, substituted
 from clcuda.lang.passes.parallelize.dependences import require_isl
 from clcuda.lang.passes.parallelize.promotion import with_element_in_variable
 from clcuda.lang.passes.parallelize.reductions import as_reduction
 from clcuda.lang.passes.parallelize.reordering import Around, Reordering, groups_of, reductions_in
 from clcuda.lang.passes.schedule.planner import make_plan
-from clcuda.lang.passes.schedule.usage import is_parallel
 from clcuda.lang.source import Span
 
 _FEWEST_PASSES = 16  # a loop known to be shorter is not worth a launch, or an axis of one
@@ -45,7 +44,7 @@ class Placement:
         with deep_recursion():
             self._accesses = Accesses(program)
             self._order = Reordering(self._accesses)
-            counting = Counting(entry, self._accesses.is_steady)
+            counting = Counting(entry, self._accesses.is_invariant)
             body = self._serial(counting.body(entry.body), ())
         for span, outcome in counting.left:
             self._outcomes[span].append(outcome)
@@ -91,14 +90,14 @@ class Placement:
         elif _is_short(loop):
             yield from self._inside((loop,), around, "stays serial: it is too short")
         else:
-            for piece in self._order.surfaced(loop, around):
+            for piece in self._order.distributed(loop, around):
                 yield from self._piece(piece, around)
 
     def _piece(self, loop: Counted, around: Around) -> Sequence[ir.Stmt]:
-        if self._order.is_free(loop, around):
+        if self._order.is_independent(loop, around):
             return list(self._extend([loop], around))
         for promoted, wrap in with_element_in_variable(loop, self._accesses):
-            if self._order.is_free(promoted, around):
+            if self._order.is_independent(promoted, around):
                 return wrap(tuple(self._extend([promoted], around)))
         self._note_serial(loop, around, "")
         return _emitted(loop, self._serial(loop.body, (*around, loop)))
@@ -110,18 +109,18 @@ class Placement:
             for node in walk(loop)
         )
 
-    def _extend(self, band: list[Counted], around: Around) -> Iterator[ir.Stmt]:
-        """The passes of `band` are independent, so it may be cut wherever no variable crosses."""
-        inside, parts = (*around, *band), list[Any]()  # loops that join, and lists of the rest
-        for group in groups_of(band[-1].body):
+    def _extend(self, nest: list[Counted], around: Around) -> Iterator[ir.Stmt]:
+        """The passes of `nest` are independent, so it may be cut wherever no variable crosses."""
+        inside, parts = (*around, *nest), list[Any]()  # loops that join, and lists of the rest
+        for group in groups_of(nest[-1].body):
             is_loop = len(group) == 1 and isinstance(group[0], Counted)
-            pieces = self._order.surfaced(group[0], inside) if is_loop else []
-            joining = [piece for piece in pieces if self._joins(band, piece, inside)]
-            for node in pieces if joining else group:
+            pieces = self._order.distributed(group[0], inside) if is_loop else []
+            collapsing = [piece for piece in pieces if self._collapses(nest, piece, inside)]
+            for node in pieces if collapsing else group:
                 last = parts[-1] if parts else None
-                if node not in joining and isinstance(last, list):
+                if node not in collapsing and isinstance(last, list):
                     last.append(node)
-                elif node not in joining:
+                elif node not in collapsing:
                     parts.append([node])
                 elif isinstance(last, Counted) and (fused := self._order.fused(last, node, inside)):
                     parts[-1] = fused
@@ -129,21 +128,21 @@ class Placement:
                     parts.append(node)
         for part in parts:
             if isinstance(part, Counted):
-                yield from self._extend([*band, part], around)
+                yield from self._extend([*nest, part], around)
             else:
-                yield from self._parallel(band, part, around)
+                yield from self._parallel(nest, part, around)
 
-    def _joins(self, band: list[Counted], loop: Counted, inside: Around) -> bool:
-        fits = len(band) < limits.ARRAY_RANK and can_join(band, loop) and not _is_short(loop)
-        return fits and self._order.is_free(loop, inside)
+    def _collapses(self, nest: list[Counted], loop: Counted, inside: Around) -> bool:
+        fits = len(nest) < limits.ARRAY_RANK and can_collapse(nest, loop) and not _is_short(loop)
+        return fits and self._order.is_independent(loop, inside)
 
-    def _parallel(self, band: list[Counted], nodes: list[Any], around: Around) -> ir.Body:
-        body = self._inside(nodes, (*around, *band), "runs serially within each parallel pass")
-        loop, operators = parallel_loop(band, body, self._accesses.of(nodes)), reductions_in(body)
+    def _parallel(self, nest: list[Counted], nodes: list[Any], around: Around) -> ir.Body:
+        body = self._inside(nodes, (*around, *nest), "runs serially within each parallel pass")
+        loop, operators = parallel_loop(nest, body, self._accesses.of(nodes)), reductions_in(body)
         outcome = "runs in parallel"
         if operators:
             outcome += f", as a reduction into {', '.join(var.name for var in operators)}"
-        for member in [part for each in band for part in self._order.parts.get(each, [each])]:
+        for member in [part for each in nest for part in self._order.parts.get(each, [each])]:
             moved = ", moved outside the serial loop around it" * (member in self._order.moved)
             self._outcomes[member.span].append(outcome + moved)
         return as_reduction(loop, operators, self._add) if operators else (loop,)
@@ -170,7 +169,7 @@ class Placement:
         return tuple(result)
 
     def _note_serial(self, loop: Counted, around: Around, otherwise: str) -> None:
-        if found := self._order.obstacle(loop, around):
+        if found := self._order.carried_dependence(loop, around):
             otherwise = f"stays serial: {found[0]} may meet {found[1]} in a later pass"
         self._outcomes[loop.span].append(otherwise)
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from clcuda.lang.analysis.variables import (
+    contains,
+    variables_declared,
+    variables_used,
+)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, op, ref
 from clcuda.lang.ir.walk import children, map_children, walk
 from clcuda.lang.passes.parallelize.accesses import Access, Accesses
 from clcuda.lang.passes.parallelize.counted import Counted, is_same
-from clcuda.lang.passes.schedule.usage import (
-    contains,
-    variables_declared,
-    variables_used,
-)
 
 
 def with_element_in_variable(
@@ -31,13 +31,13 @@ def with_element_in_variable(
         if not isinstance(place, ir.Index | ir.Ref) or not _is_in_memory(write):
             continue
         loops = [guard for guard in write.guards if isinstance(guard, Counted)]
-        steady = [*children(place), *(each.count for each in loops)]
+        invariant = [*children(place), *(each.count for each in loops)]
         # The element may not exist unless the loop reaches it, so that must be known beforehand.
         is_reached = len(loops) == len(write.guards) or not write.indices
         if (
             is_reached
-            and inner.isdisjoint(variables_used(steady))
-            and all(accesses.is_steady(index, loop.body) for index in write.indices)
+            and inner.isdisjoint(variables_used(invariant))
+            and all(accesses.is_invariant(index, loop.body) for index in write.indices)
             and all(is_same(access.node, place) for access in same)
         ):
             assert write.storage is not None

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from clcuda.lang.frontend.typecheck.constants import constant, zero
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import TRUE, ref, replace_jumps, rewrite
+from clcuda.lang.ir.constants import constant, zero
 from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type, Vector
 from clcuda.lang.ir.walk import children, replace, walk
 from clcuda.lang.source import Span

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
+from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import Scalar, Vector
@@ -14,7 +15,6 @@ from clcuda.lang.passes.parallelize.accesses import Accesses, Guard
 from clcuda.lang.passes.parallelize.counted import Counted, is_same, jumps, substituted
 from clcuda.lang.passes.parallelize.dependences import Dependence, Dependences
 from clcuda.lang.passes.parallelize.reductions import NotAReduction, operator_for
-from clcuda.lang.passes.schedule.usage import variables_assigned, variables_declared, variables_used
 
 Around = tuple[Guard, ...]
 _MOST_GROUPS = 40  # the work of splitting grows as the square
@@ -50,13 +50,13 @@ def reductions_in(body: ir.Body) -> dict[ir.Var, str]:
 class Reordering:
     def __init__(self, accesses: Accesses) -> None:
         self._accesses = accesses
-        self._obstacles: dict[Counted, Dependence | None] = {}
+        self._carried: dict[Counted, Dependence | None] = {}
         self.moved: set[Counted] = set()  # the loops that an interchange brought outward
         self.parts: dict[Counted, list[Counted]] = {}  # of each loop that was fused
 
-    def obstacle(self, loop: Counted, around: Around) -> Dependence | None:
+    def carried_dependence(self, loop: Counted, around: Around) -> Dependence | None:
         """A dependence between two passes that is no part of a reduction."""
-        if loop not in self._obstacles:
+        if loop not in self._carried:
             dependences = Dependences(self._accesses, loop, around)
             reduced = reductions_in(loop.body)
             shared = dependences.shared(loop.body)
@@ -66,51 +66,51 @@ class Reordering:
             reads = [access for access in shared if not access.writes]
             # A value that flows from one pass to a later one explains best.
             found = dependences.first(writes, reads, "<") or dependences.first(shared, writes, "<")
-            self._obstacles[loop] = found
-        return self._obstacles[loop]
+            self._carried[loop] = found
+        return self._carried[loop]
 
-    def is_free(self, node: object, around: Around) -> bool:
-        return isinstance(node, Counted) and self.obstacle(node, around) is None
+    def is_independent(self, node: object, around: Around) -> bool:
+        return isinstance(node, Counted) and self.carried_dependence(node, around) is None
 
-    def surfaced(self, loop: Counted, around: Around) -> list[Counted]:
-        """Loops that together do what `loop` does, with as many free as can be."""
-        if self.is_free(loop, around):
+    def distributed(self, loop: Counted, around: Around) -> list[Counted]:
+        """Loops that together do what `loop` does, with as many independent as can be."""
+        if self.is_independent(loop, around):
             return [loop]
         body: list[Any] = []
         for node in loop.body:
-            body += self.surfaced(node, (*around, loop)) if isinstance(node, Counted) else [node]
+            body += self.distributed(node, (*around, loop)) if isinstance(node, Counted) else [node]
         groups = groups_of(body)
         whole = replace(loop, body=tuple(body))
         pieces: list[Counted] = []
         members: list[int] = []
         for component in self._components(whole, groups, around):
-            piece = self._best(_part(whole, groups, component), around)
+            piece = self._interchanged(_part(whole, groups, component), around)
             if pieces and not {piece, pieces[-1]} & self.moved:
-                kinds = {self.is_free(x, around) for x in (piece, pieces[-1])}
+                kinds = {self.is_independent(x, around) for x in (piece, pieces[-1])}
                 fused = _part(whole, groups, members + component)
-                if kinds == {False} or (kinds == {True} and self.is_free(fused, around)):
+                if kinds == {False} or (kinds == {True} and self.is_independent(fused, around)):
                     pieces[-1], members = fused, members + component
                     continue
             pieces.append(piece)
             members = component
-        return pieces if any(self.is_free(piece, around) for piece in pieces) else [loop]
+        return pieces if any(self.is_independent(piece, around) for piece in pieces) else [loop]
 
     def fused(self, first: Counted, second: Counted, around: Around) -> Counted | None:
-        """One free loop for two that follow one another, which saves a launch."""
+        """One independent loop for two that follow one another, which saves a launch."""
         if not is_same(first.count, second.count) or jumps(first.body, ir.Continue):
             return None
         following = substituted(second.body, {second.index: ref(first.index)})
         both = replace(first, body=(*first.body, *following))
         self.parts[both] = [*self.parts.get(first, [first]), second]
-        return both if self.is_free(both, around) else None
+        return both if self.is_independent(both, around) else None
 
-    def _best(self, loop: Counted, around: Around) -> Counted:
+    def _interchanged(self, loop: Counted, around: Around) -> Counted:
         inner: Any = loop.body[0] if len(loop.body) == 1 else None
-        if not isinstance(inner, Counted) or self.is_free(loop, around):
+        if not isinstance(inner, Counted) or self.is_independent(loop, around):
             return loop
         if loop.index not in variables_used(inner.count):
             swapped = replace(inner, body=(replace(loop, body=inner.body),))
-            if self.is_free(swapped, around):
+            if self.is_independent(swapped, around):
                 self.moved.add(swapped)
                 return swapped
         return loop

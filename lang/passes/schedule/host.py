@@ -106,7 +106,7 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
             except ZeroDivisionError:
                 raise HostFault("integer division by zero", value.span, "division") from None
             if strict:
-                _vet(value, operands, exact)
+                _check_range(value, operands, exact)
             return _fitted(value.type, exact)
         case ir.Cast():
             return _fitted(value.type, evaluate(value.value, read, strict))
@@ -130,7 +130,7 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
     raise AssertionError(value)
 
 
-def _vet(operation: ir.Op, operands: list[int], exact: int) -> None:
+def _check_range(operation: ir.Op, operands: list[int], exact: int) -> None:
     type_, span = operation.type, operation.span
     assert isinstance(type_, Scalar)
     if operation.name in ("shl", "shr"):

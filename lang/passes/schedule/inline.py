@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from clcuda.lang.analysis.effects import has_parallel_loop
+from clcuda.lang.analysis.variables import contains
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, TRUE, ref, rewrite
 from clcuda.lang.ir.walk import children, replace, walk
-from clcuda.lang.passes.schedule.usage import contains, has_parallel_loop
 
 
 def inline_parallel_calls(program: ir.Program) -> ir.Body:

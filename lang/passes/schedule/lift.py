@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
+from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, long, pointer_to, ref
 from clcuda.lang.ir.types import LONG, VOID, Array, Scalar, Struct, Type
-from clcuda.lang.ir.verify import checked
 from clcuda.lang.ir.walk import map_body, map_children, replace
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule.outline import program_of

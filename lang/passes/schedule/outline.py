@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
+from clcuda.lang.analysis.verify import checked
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, element, long, pointer_to, ref, rewrite, zero
 from clcuda.lang.ir.types import LONG, VOID, Array, FixedArray, Pointer
-from clcuda.lang.ir.verify import checked
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
-from clcuda.lang.passes.schedule.usage import variables_assigned, variables_declared, variables_used
 
 
 def free_variables(body: ir.Body, recomputed: Mapping[ir.Var, ir.Expr]) -> list[ir.Var]:

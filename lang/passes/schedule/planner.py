@@ -5,6 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from clcuda.lang.analysis.effects import find_grid_use, is_parallel
+from clcuda.lang.analysis.variables import (
+    variables_addressed,
+    variables_assigned,
+    variables_declared,
+    variables_used,
+)
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, substitute, zero
@@ -15,6 +22,7 @@ from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host
 from clcuda.lang.passes.schedule.inline import inline_parallel_calls
 from clcuda.lang.passes.schedule.outline import free_variables
+from clcuda.lang.passes.schedule.partition import Partition
 from clcuda.lang.passes.schedule.plan import (
     Branch,
     Jump,
@@ -25,15 +33,6 @@ from clcuda.lang.passes.schedule.plan import (
     Set,
     Step,
     Steps,
-)
-from clcuda.lang.passes.schedule.separate import Separation
-from clcuda.lang.passes.schedule.usage import (
-    find_grid_use,
-    is_parallel,
-    variables_addressed,
-    variables_assigned,
-    variables_declared,
-    variables_used,
 )
 
 
@@ -75,19 +74,19 @@ def _with_constant_parameters(program: ir.Program) -> ir.Program:
 
 class _Planner:
     def __init__(self, program: ir.Program) -> None:
-        separation = Separation(program.entry)
-        body = separation.body
-        self._control = separation.control
-        self._in_place = variables_addressed(body) | separation.exits
+        partition = Partition(program.entry)
+        body = partition.body
+        self._control = partition.control
+        self._in_place = variables_addressed(body) | partition.exits
         self._changing = variables_assigned(body) | self._in_place
         leaves = list(self._leaves(body))
-        self._wanted = _with_sources(separation.wanted, leaves)
+        self._wanted = _with_sources(partition.wanted, leaves)
         self._on_host = set(program.entry.params)
         self._choose_host_variables(leaves)
         self._recomputed: dict[ir.Var, ir.Expr] = {}
         self._launches: list[Serial | Parallel] = []
         steps = self._steps(body)
-        cells = {v for v in self._wanted if v in separation.wanted or not _names_array(v)}
+        cells = {v for v in self._wanted if v in partition.wanted or not _names_array(v)}
         for launch in self._launches:
             if isinstance(launch, Serial):
                 cells.update(free_variables(launch.body, self._recomputed))
@@ -202,9 +201,9 @@ class _Planner:
         if var in self._changing or var.space != "local" or let.value is None:
             return False
         is_pointer = isinstance(var.type, Pointer)
-        return (is_pointer or var not in self._wanted) and self._is_steady(let.value)
+        return (is_pointer or var not in self._wanted) and self._is_invariant(let.value)
 
-    def _is_steady(self, value: ir.Node) -> bool:
+    def _is_invariant(self, value: ir.Node) -> bool:
         """Whether a later launch would get the same value, given the host's variables as now."""
         match value:
             case ir.Ref(var=var):
@@ -213,12 +212,12 @@ class _Planner:
             case ir.Address(place=place):
                 while isinstance(place, ir.Field):
                     place = place.value
-                return isinstance(place, ir.Ref) or all(map(self._is_steady, children(place)))
+                return isinstance(place, ir.Ref) or all(map(self._is_invariant, children(place)))
             case ir.Index() | ir.Call():
                 return False
             case ir.Op() if BUILTINS[value.name].effect:
                 return False
-        return all(map(self._is_steady, children(value)))
+        return all(map(self._is_invariant, children(value)))
 
     def _recompute(self, let: ir.Let, steps: list[Step]) -> ir.Let:
         assert let.value is not None

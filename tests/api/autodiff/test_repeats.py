@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.lang.passes.autodiff.kernel import Flattened
+from clcuda.lang.passes.autodiff.kernel import SsaKernel
 
 STEP = """(defkernel step (void ((x double*) (y double*) (a double) (stride int)))
             (let ((v (aref x (* stride thread-idx-x))))
@@ -127,7 +127,7 @@ def test_derived_code_is_unloaded_with_its_kernel(standin):
 
 def test_a_tape_waits_for_no_other_thread_s_analysis(monkeypatch):
     """Or a child that was forked meanwhile would wait for ever."""
-    prove, started, done, in_time = Flattened._prove, threading.Event(), threading.Event(), []
+    prove, started, done, in_time = SsaKernel._prove, threading.Event(), threading.Event(), []
 
     def slowly(*args):
         if not started.is_set():
@@ -140,7 +140,7 @@ def test_a_tape_waits_for_no_other_thread_s_analysis(monkeypatch):
         with cu.device("cpu"):
             return gradient(lambda: m.power(x, y), x, y)
 
-    monkeypatch.setattr(Flattened, "_prove", slowly)
+    monkeypatch.setattr(SsaKernel, "_prove", slowly)
     (other := threading.Thread(target=work)).start()
     assert started.wait(60) and work() == 300
     done.set()

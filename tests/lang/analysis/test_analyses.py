@@ -3,11 +3,11 @@
 import pytest
 
 from clcuda.lang.analysis.effects import accesses
+from clcuda.lang.analysis.verify import verify
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.types import BOOL, FLOAT, INT, UINT, VOID
-from clcuda.lang.ir.verify import verify
 from tests.support.kernels import program
 
 HELPERS = """

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.passes.parallelize import dependences, explain, parallelized
-from clcuda.lang.passes.schedule.usage import is_parallel
 from clcuda.tools.cli import main
 from tests.support.shuffling import Shuffling
 

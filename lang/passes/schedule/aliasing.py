@@ -38,7 +38,7 @@ class _Loop:
         self.touches: defaultdict[ir.Var, set[_Touch]] = defaultdict(set)
 
 
-class Crossings:
+class Aliasing:
     """The elements that each parallel loop of a program names, by parameter of the entry."""
 
     def __init__(self, program: ir.Program) -> None:
@@ -51,7 +51,7 @@ class Crossings:
         frame.roots.update({param: frozenset([param]) for param in program.entry.params})
         self._visit(program.entry.body, frame, None)
 
-    def cross(
+    def conflict(
         self, written: ir.Var, shape: Sequence[int], other: ir.Var, other_shape: Sequence[int]
     ) -> bool:
         """Whether the order of passes could matter when the two parameters are one array."""

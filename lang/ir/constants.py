@@ -44,7 +44,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def fold(name: str, values: Sequence[ir.Number]) -> ir.Number | None:
+def evaluate(name: str, values: Sequence[ir.Number]) -> ir.Number | None:
     """The exact or double-precision result, or None for one that is left to the device."""
     if name == "%negate":
         return -values[0]
@@ -102,3 +102,10 @@ def is_constant(value: ir.Expr) -> bool:
     if isinstance(value, ir.Make):
         return all([is_constant(field) for field in value.fields])
     return isinstance(value, ir.Const)
+
+
+def integer(node: ir.Node) -> int | None:
+    """The value of an integer or boolean constant."""
+    if isinstance(node, ir.Const) and isinstance(node.type, Scalar) and node.type.kind != "float":
+        return int(node.value)
+    return None

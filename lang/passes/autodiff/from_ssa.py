@@ -1,16 +1,16 @@
-"""Writes the flat form as IR statements, leaving out what is not wanted."""
+"""Writes SSA form as IR statements, leaving out what is not wanted."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, op, ref, zero
 from clcuda.lang.ir.types import INT, VOID, FixedArray, Pointer
-from clcuda.lang.passes.autodiff import flat, graphs
-from clcuda.lang.passes.autodiff.flat import Atom, Block, Place, Repeat, Step, expression
-from clcuda.lang.passes.schedule.usage import variables_used
+from clcuda.lang.passes.autodiff import dataflow, ssa
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Place, Repeat, Step, expression
 from clcuda.lang.source import NOWHERE, Span
 
 VOTE = ir.Var("vote", INT, "shared")
@@ -21,7 +21,7 @@ def place_of(place: Place) -> ir.Expr:
     result: Any = ref(root)
     if place.indices:
         indices = tuple(map(expression, place.indices))
-        result = ir.Index(flat.element_of(root), result, indices, place.span)
+        result = ir.Index(ssa.element_of(root), result, indices, place.span)
     for name in place.path:
         result = ir.Field(dict(result.type.fields)[name], result, name, place.span)
     return result  # type: ignore[no-any-return]
@@ -57,13 +57,13 @@ def write(
     Steps of the given `kinds`, `Sync` or `Effect`, are kept too.
     """
     starts = list(wanted)
-    for step, guards in flat.guarded_steps(block) if kinds else ():
+    for step, guards in ssa.guarded_steps(block) if kinds else ():
         if isinstance(step, kinds):
-            starts += flat.tests(guards)
-            starts += variables_used(step.statement) if isinstance(step, flat.Effect) else ()
+            starts += ssa.tests(guards)
+            starts += variables_used(step.statement) if isinstance(step, ssa.Effect) else ()
     for statements in (at_each_pass or {}).values():
         starts += variables_used(statements)
-    live = graphs.reach(graphs.values(block), starts)
+    live = dataflow.reach(dataflow.values(block), starts)
     return _Writer(live, kinds, at_each_pass or {}).block(block)
 
 
@@ -81,35 +81,35 @@ class _Writer:
     def _step(self, step: Step) -> Iterable[ir.Stmt]:
         live = self._live
         match step:
-            case flat.Define(var, ir.Op(name=flat.BLOCK_ANY, args=(test,))) if var in live:
+            case ssa.Define(var, ir.Op(name=ssa.BLOCK_ANY, args=(test,))) if var in live:
                 return _block_any(var, test)
-            case flat.Define(var, value) if var in live:
+            case ssa.Define(var, value) if var in live:
                 return (ir.Let(var, value, value.span),)
-            case flat.Chain(var, atom) if var in live:
+            case ssa.Chain(var, atom) if var in live:
                 return (ir.Let(var, expression(atom)),)
-            case flat.Shuffle(var, name, atom, amount) if var in live:
+            case ssa.Shuffle(var, name, atom, amount) if var in live:
                 args = expression(atom), expression(amount)
                 return (ir.Let(var, ir.Op(var.type, name, args, var.span), var.span),)
-            case flat.Load(var, place, copy) if var in live:
+            case ssa.Load(var, place, copy) if var in live:
                 return (ir.Let(var, place_of(copy or place), place.span),)
-            case flat.Store(place, atom) if place.root in live:
+            case ssa.Store(place, atom) if place.root in live:
                 return (ir.Assign(place_of(place), expression(atom), place.span),)
-            case flat.Atomic(var, name, place, operands) if place.root in live:
+            case ssa.Atomic(var, name, place, operands) if place.root in live:
                 call = atomic(name, place_of(place), *map(expression, operands))
                 return (ir.Let(var, call, var.span) if var in live else ir.Eval(call, var.span),)
-            case flat.Clear(root) if root in live:
+            case ssa.Clear(root) if root in live:
                 return cleared(root)
-            case flat.Sync() if flat.Sync in self._kinds:
+            case ssa.Sync() if ssa.Sync in self._kinds:
                 return (sync(step.name, step.span),)
-            case flat.Effect() if flat.Effect in self._kinds:
+            case ssa.Effect() if ssa.Effect in self._kinds:
                 return (step.statement,)
-            case flat.Branch():
+            case ssa.Branch():
                 return self._branch(step)
-            case flat.Repeat() if step.go.var in live:
+            case ssa.Repeat() if step.go.var in live:
                 return self._repeat(step)
         return ()
 
-    def _branch(self, step: flat.Branch) -> Iterable[ir.Stmt]:
+    def _branch(self, step: ssa.Branch) -> Iterable[ir.Stmt]:
         merges = [merge for merge in step.merges if merge.var in self._live]
         test, then, otherwise = expression(step.test), *map(self.block, (step.then, step.otherwise))
         if not then and not otherwise:
@@ -140,9 +140,9 @@ class _Writer:
 def _block_any(var: ir.Var, test: ir.Expr) -> ir.Body:
     vote = ref(VOTE)
     return (
-        ir.Eval(atomic("atomic-exch", vote, flat.ZERO)),
+        ir.Eval(atomic("atomic-exch", vote, ssa.ZERO)),
         sync(),
-        ir.If(test, (ir.Eval(atomic("atomic-exch", vote, flat.ONE)),)),
+        ir.If(test, (ir.Eval(atomic("atomic-exch", vote, ssa.ONE)),)),
         sync(),
         ir.Let(var, op(">", vote, 0)),
         sync(),

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.passes.autodiff import flat
-from clcuda.lang.passes.autodiff.flat import Block
+from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.gathering import is_among, is_unwritten, located
-from clcuda.lang.passes.autodiff.ownership import Prover
+from clcuda.lang.passes.autodiff.ownership import IndexAnalysis
 from clcuda.lang.passes.autodiff.shadows import Shadows
 from clcuda.lang.passes.autodiff.signature import Signature
+from clcuda.lang.passes.autodiff.ssa import Block
 from clcuda.lang.passes.autodiff.stencils import AXES, form_of, owners_of, shape_filled
 
 
@@ -24,35 +24,33 @@ class Cover(NamedTuple):
     Each has the element that it would `load`, and touches no other.
     """
 
-    load: flat.Load
+    load: ssa.Load
     threads: tuple[tuple[int, int], ...]
     shape: tuple[int, ...]
 
 
-def find(prover: Prover, groups: Iterable[Collection[ir.Var]]) -> Iterator[Cover]:
+def find(indexing: IndexAnalysis, groups: Iterable[Collection[ir.Var]]) -> Iterator[Cover]:
     """Each group is the roots that name one array, which is private to threads and only read."""
     for group in groups:
-        accesses: list[Any] = [access for root in group for access in prover.accesses[root]]
+        accesses: list[Any] = [access for root in group for access in indexing.accesses[root]]
         # Outside loops, a linear index is made of coordinates and parameters alone.
-        loads = [s for s, on in accesses if not any(isinstance(o, flat.Repeat) for o, _ in on)]
-        if not loads or not flat.is_float(flat.element_of(loads[0].place.root)):
+        loads = [s for s, on in accesses if not any(isinstance(o, ssa.Repeat) for o, _ in on)]
+        if not loads or not ssa.is_float(ssa.element_of(loads[0].place.root)):
             continue
-        own = form_of(loads[0].place, prover)
+        own = form_of(loads[0].place, indexing)
         if own is None or any(index.keys() - {None, *AXES} for index in own):
             continue
         guards = [on for _, on in accesses]
-        owners = owners_of(own, guards, [(0, 0, 0)] * len(guards), prover)
+        owners = owners_of(own, guards, [(0, 0, 0)] * len(guards), indexing)
         if owners and (shape := shape_filled(own, *owners)):
             yield Cover(loads[0], tuple(zip(*owners, strict=True)), shape)
 
 
-def zeroing(
-    loads: Iterable[flat.Load], block: Block, shadows: Shadows, names: Signature
-) -> ir.Body:
+def stores(loads: Iterable[ssa.Load], block: Block, shadows: Shadows, names: Signature) -> ir.Body:
     """Zeroes the thread's element of each shadow that the launch says is yet unwritten."""
     body: list[ir.Stmt] = []
     for load in loads:
         start, place = located(load.place, block)
         store = ir.Assign(shadows.expression(place), ir.Const(load.var.type, 0.0), place.span)
         body.append(ir.If(is_unwritten(place.root, names), (*start, store)))
-    return (ir.If(is_among("clearers", names), tuple(body)),) if body else ()
+    return (ir.If(is_among("zeroing-threads", names), tuple(body)),) if body else ()

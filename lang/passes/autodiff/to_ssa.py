@@ -6,25 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from clcuda.lang.analysis.effects import EFFECTS, reachable, traits
+from clcuda.lang.analysis.callgraph import reachable
+from clcuda.lang.analysis.effects import EFFECTS, traits
+from clcuda.lang.analysis.variables import (
+    contains,
+    variables_addressed,
+    variables_assigned,
+    variables_used,
+)
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, ref
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import BOOL, DOUBLE, LONG, FixedArray, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import map_children, replace, variable_of
-from clcuda.lang.passes.autodiff import flat, rules
+from clcuda.lang.passes.autodiff import rules, ssa
 from clcuda.lang.passes.autodiff.arithmetic import Arithmetic
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant, zeros
-from clcuda.lang.passes.autodiff.flat import Atom, Place, expression, is_float, leaves
 from clcuda.lang.passes.autodiff.memory import Memory, Target, no_rule, whole
 from clcuda.lang.passes.autodiff.signature import Signature
-from clcuda.lang.passes.schedule.usage import (
-    contains,
-    variables_addressed,
-    variables_assigned,
-    variables_used,
-)
+from clcuda.lang.passes.autodiff.ssa import Atom, Place, expression, is_float, leaves
 from clcuda.lang.source import Span
 
 # What the last jump ends: the pass of a loop, the loop, the function.
@@ -38,7 +39,7 @@ class Lowered(NamedTuple):
     A float in a scalar operand has a root too, by position and offset, for its derivative alone.
     """
 
-    body: flat.Block
+    body: ssa.Block
     arrays: dict[int, ir.Var]
     scalars: dict[tuple[int, int], ir.Var]
 
@@ -70,7 +71,7 @@ class _Lowering:
             if isinstance(type_, Scalar | Struct):
                 args.append(tuple(self._scalar_operand(param, position, lowered)))
                 continue
-            if isinstance(flat.element_of(param), Pointer):
+            if isinstance(ssa.element_of(param), Pointer):
                 raise no_rule(f"{var.name}, a list of arrays,", var.span)
             lowered.arrays[position] = param
             if position < len(params):
@@ -161,7 +162,7 @@ class _Lowering:
             f"{function.name} reads memory that is being differentiated, which its declared "
             "derivative does not cover; pass the values as arguments"
         )
-        self.b.out += [flat.Forbid(x, message, span, True) for x in result if isinstance(x, ir.Var)]
+        self.b.out += [ssa.Forbid(x, message, span, True) for x in result if isinstance(x, ir.Var)]
         columns: list[tuple[Atom, Value]] = []
         self.arithmetic.wants_partials = False
         for n in varying:
@@ -221,7 +222,7 @@ class _Lowering:
             case _:
                 assert isinstance(node, ir.Print | ir.Assert)
                 statement = map_children(node, lambda child: expression(self._atom(child)))
-                b.out.append(flat.Effect(statement))
+                b.out.append(ssa.Effect(statement))
 
     def _loop(self, node: ir.Loop) -> None:
         b = self.b
@@ -246,7 +247,7 @@ class _Lowering:
             self.b.values[var] = value or zeros(var.type)
             return
         if is_array and var.space == "local" and (var in self.roots or self.b.loop_depth):
-            self.b.out.append(flat.Clear(var))
+            self.b.out.append(ssa.Clear(var))
         self.roots[var] = var
         if value or not (is_array or var.space == "shared"):
             self.memory.store(whole(var, var.span), var.type, value or zeros(var.type))
@@ -310,9 +311,7 @@ class _Lowering:
     def _operation(self, node: ir.Op) -> Value:
         name, span, out = node.name, node.span, self.b.out
         if name in ("syncthreads", "syncwarp", "threadfence"):
-            out.append(
-                flat.Effect(ir.Eval(node)) if name == "threadfence" else flat.Sync(name, span)
-            )
+            out.append(ssa.Effect(ir.Eval(node)) if name == "threadfence" else ssa.Sync(name, span))
             return ()
         if BUILTINS[name].effect != "atomic":
             return self.arithmetic.apply(node, [self._value(arg) for arg in node.args])
@@ -320,17 +319,17 @@ class _Lowering:
 
         def update(place: Place) -> Value:
             var = ir.Var("found", node.type, span=span)
-            self.b.out.append(flat.Atomic(var, name, place, operands))
+            self.b.out.append(ssa.Atomic(var, name, place, operands))
             if is_float(node.type):
                 message = f"the result of {name} depends on the order of threads"
-                self.b.out.append(flat.Forbid(var, f"{message}, and has no derivative", span))
+                self.b.out.append(ssa.Forbid(var, f"{message}, and has no derivative", span))
                 if name == "atomic-exch":
-                    self.b.out.append(flat.Forbid(place.root, f"{name} has no derivative", span))
+                    self.b.out.append(ssa.Forbid(place.root, f"{name} has no derivative", span))
             return (var,)
 
         if isinstance(pointer, ir.Address):
             return self._at(pointer.place, update)
-        return self._at(ir.Index(node.type, pointer, (flat.ZERO,), span), update)
+        return self._at(ir.Index(node.type, pointer, (ssa.ZERO,), span), update)
 
     def _is_in_memory(self, node: ir.Expr) -> bool:
         while isinstance(node, ir.Field):

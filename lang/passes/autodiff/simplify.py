@@ -5,14 +5,14 @@ from __future__ import annotations
 from math import copysign
 from typing import Any
 
+from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import Scalar
 from clcuda.lang.ir.walk import map_body, map_children, replace, walk
-from clcuda.lang.passes.schedule.usage import variables_used
 
 
-def tidied(body: ir.Body) -> ir.Body:
+def simplified(body: ir.Body) -> ir.Body:
     return _without_copies(_declared_late(_declared_once(body)))
 
 

@@ -1,15 +1,15 @@
-"""What depends on what in the flat form, whatever the order of its steps."""
+"""What depends on what in SSA form, whatever the order of its steps."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
+from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.walk import walk
-from clcuda.lang.passes.autodiff import flat
-from clcuda.lang.passes.autodiff.flat import Atom, Block, Step, is_float
-from clcuda.lang.passes.schedule.usage import variables_used
+from clcuda.lang.passes.autodiff import ssa
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Step, is_float
 
 Graph = Mapping[Atom, list[Atom]]
 _Edges = Iterator[tuple[Atom, Iterable[Atom]]]
@@ -48,21 +48,21 @@ def derivatives(block: Block) -> dict[Atom, list[Atom]]:
 def varying(block: Block) -> set[ir.Var]:
     """The variables that may differ between the threads of a block that compute them."""
     graph = _graph(block, lambda step, _: () if _writes(step) else _value_edges(step, []))
-    return reach(inverted(graph), filter(None, map(_source_of_variation, flat.steps(block))))
+    return reach(inverted(graph), filter(None, map(_source_of_variation, ssa.steps(block))))
 
 
 def _writes(step: Step) -> bool:
-    return isinstance(step, flat.Store | flat.Atomic | flat.Clear)
+    return isinstance(step, ssa.Store | ssa.Atomic | ssa.Clear)
 
 
 def _source_of_variation(step: Step) -> ir.Var | None:
-    if isinstance(step, flat.Define):
-        is_own = flat.is_warp_step(step) or any(map(_names_thread, walk(step.value)))
+    if isinstance(step, ssa.Define):
+        is_own = ssa.is_warp_step(step) or any(map(_names_thread, walk(step.value)))
         return step.var if is_own else None
-    if isinstance(step, flat.Load):
+    if isinstance(step, ssa.Load):
         root = step.place.root
-        return step.var if root.space == "local" and not flat.is_argument(root) else None
-    return step.var if isinstance(step, flat.Shuffle | flat.Atomic) else None
+        return step.var if root.space == "local" and not ssa.is_argument(root) else None
+    return step.var if isinstance(step, ssa.Shuffle | ssa.Atomic) else None
 
 
 def _names_thread(node: ir.Node) -> bool:
@@ -75,34 +75,34 @@ def _graph(
     block: Block, edges: Callable[[Step, list[Atom]], Iterable[tuple[Atom, Iterable[Atom]]]]
 ) -> dict[Atom, list[Atom]]:
     graph: defaultdict[Atom, list[Atom]] = defaultdict(list)
-    for step, guards in flat.guarded_steps(block):
-        for var, sources in edges(step, flat.tests(guards) if _writes(step) else []):
+    for step, guards in ssa.guarded_steps(block):
+        for var, sources in edges(step, ssa.tests(guards) if _writes(step) else []):
             graph[var] += sources
     return graph
 
 
 def _value_edges(step: Step, tests: list[Atom]) -> _Edges:
     match step:
-        case flat.Define():
+        case ssa.Define():
             yield step.var, variables_used(step.value)
-        case flat.Chain():
+        case ssa.Chain():
             yield step.var, (step.value,)
-        case flat.Shuffle():
+        case ssa.Shuffle():
             yield step.var, (step.value, step.amount)
-        case flat.Load():
+        case ssa.Load():
             place = step.copy or step.place
             yield step.var, (place.root, *place.indices)
-        case flat.Store():
+        case ssa.Store():
             yield step.place.root, (step.value, *step.place.indices, *tests)
-        case flat.Atomic():
+        case ssa.Atomic():
             yield step.place.root, (*step.operands, *step.place.indices, *tests)
             yield step.var, (step.place.root,)
-        case flat.Clear():
+        case ssa.Clear():
             yield step.root, tests
-        case flat.Branch():
+        case ssa.Branch():
             for var, then, otherwise in step.merges:
                 yield var, (step.test, then, otherwise)
-        case flat.Repeat():
+        case ssa.Repeat():
             for var, initial, following, result in step.carried:
                 yield var, (step.go.var, initial, following)
                 yield result, (var,)
@@ -110,21 +110,21 @@ def _value_edges(step: Step, tests: list[Atom]) -> _Edges:
 
 def _derivative_edges(step: Step, _: list[Atom]) -> _Edges:
     match step:
-        case flat.Chain():
+        case ssa.Chain():
             yield step.var, [operand for operand, _ in step.terms]
-        case flat.Shuffle():
+        case ssa.Shuffle():
             yield step.var, (step.value,)
-        case flat.Load() if is_float(step.var.type):
+        case ssa.Load() if is_float(step.var.type):
             yield step.var, (step.place.root,)
-        case flat.Store() if is_float(step.value.type):
+        case ssa.Store() if is_float(step.value.type):
             yield step.place.root, (step.value,)
-        case flat.Atomic() if is_float(step.var.type):
+        case ssa.Atomic() if is_float(step.var.type):
             yield step.place.root, step.operands
             yield step.var, (step.place.root,)
-        case flat.Branch():
+        case ssa.Branch():
             for var, then, otherwise in step.merges:
                 yield var, (then, otherwise)
-        case flat.Repeat():
+        case ssa.Repeat():
             for var, initial, following, result in step.carried:
                 yield var, (initial, following)
                 yield result, (var,)
@@ -133,30 +133,30 @@ def _derivative_edges(step: Step, _: list[Atom]) -> _Edges:
 def is_active(step: Step, active: Container[Atom]) -> bool:
     """Whether a step itself, leaving aside those within it, has a part in a derivative."""
     match step:
-        case flat.Store():
+        case ssa.Store():
             return step.place.root in active and is_float(step.value.type)
-        case flat.Atomic():
+        case ssa.Atomic():
             return step.place.root in active and is_float(step.var.type)
-        case flat.Clear():
+        case ssa.Clear():
             return step.root in active
-        case flat.Repeat():
+        case ssa.Repeat():
             return any(carried.var in active for carried in step.carried)
-    return isinstance(step, flat.Sync) or any(var in active for var in flat.defined(step))
+    return isinstance(step, ssa.Sync) or any(var in active for var in ssa.defined(step))
 
 
 def coefficients(block: Block, active: Container[Atom]) -> list[Atom]:
     """The values that a derivative uses: partial derivatives, indices and tests."""
     found: list[Atom] = []
-    for step, guards in flat.guarded_steps(block):
+    for step, guards in ssa.guarded_steps(block):
         if is_active(step, active):
-            found += flat.tests(guards)
+            found += ssa.tests(guards)
             match step:
-                case flat.Chain():
+                case ssa.Chain():
                     found += [factor for operand, factor in step.terms if operand in active]
-                case flat.Shuffle():
+                case ssa.Shuffle():
                     found.append(step.amount)
-                case flat.Load() | flat.Store() | flat.Atomic():
+                case ssa.Load() | ssa.Store() | ssa.Atomic():
                     found += step.place.indices
-                case flat.Branch() | flat.Repeat():
-                    found += flat.tests(((step, True),))
+                case ssa.Branch() | ssa.Repeat():
+                    found += ssa.tests(((step, True),))
     return found

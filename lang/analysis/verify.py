@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 
 from clcuda.lang.analysis.effects import EFFECTS, traits
 from clcuda.lang.errors import CompilerBug
-from clcuda.lang.frontend.typecheck.constants import cast, is_constant
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import INTEGERS
+from clcuda.lang.ir.constants import cast, is_constant
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,

@@ -7,21 +7,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from clcuda.lang.analysis.effects import has_parallel_loop
+from clcuda.lang.analysis.variables import (
+    contains,
+    variables_assigned,
+    variables_declared,
+    variables_used,
+)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, TRUE, bind, negation, ref, rewrite
 from clcuda.lang.ir.types import VOID, Array, Pointer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule.host import can_evaluate
-from clcuda.lang.passes.schedule.usage import (
-    contains,
-    has_parallel_loop,
-    variables_assigned,
-    variables_declared,
-    variables_used,
-)
 
 
-class Separation:
+class Partition:
     """`body` is the new body. Its `control` statements are the host's; the others are *leaves*."""
 
     def __init__(self, function: ir.Function) -> None:
@@ -71,7 +71,7 @@ class Separation:
             case ir.Return() | ir.Break() | ir.Continue():
                 pass
             case ir.Let(value=value) if value and isinstance(value.type, Pointer | Array):
-                out.append(replace(statement, value=self._settled(value, out)))
+                out.append(replace(statement, value=self._pinned(value, out)))
                 return
             case _:
                 out.append(statement)
@@ -85,18 +85,18 @@ class Separation:
         self.wanted.update(variables_used(value))
         return value
 
-    def _settled(self, value: ir.Expr, out: list[ir.Stmt]) -> ir.Expr:
+    def _pinned(self, value: ir.Expr, out: list[ir.Stmt]) -> ir.Expr:
         """A pointer made only of variables that keep their values, so that it can be remade."""
         match value:
             case ir.Select():
                 return replace(value, test=self._for_host(value.test, out))
             case ir.Address():
-                return replace(value, place=self._settled(value.place, out))
+                return replace(value, place=self._pinned(value.place, out))
             case ir.Field():
-                return replace(value, value=self._settled(value.value, out))
+                return replace(value, value=self._pinned(value.value, out))
             case ir.Index(base=base):
                 if isinstance(base.type, Pointer):
-                    base = bind(out, "base", self._settled(base, out))
+                    base = bind(out, "base", self._pinned(base, out))
                 indices = tuple(bind(out, "index", index) for index in value.indices)
                 return replace(value, base=base, indices=indices)
         return value

@@ -1,0 +1,58 @@
+"""Which functions call which, and the two walks of a graph that such questions come down to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.walk import walk
+
+T = TypeVar("T", bound=Hashable)
+
+
+def callees(function: ir.Function) -> list[str]:
+    """The keys of the functions that `function` itself calls, or combines a reduction with."""
+    nodes = [node for node in walk(function) if isinstance(node, ir.Call | ir.Preduce)]
+    return list(dict.fromkeys(n.function if isinstance(n, ir.Call) else n.combine for n in nodes))
+
+
+def reachable(program: ir.Program, function: ir.Function) -> set[str]:
+    """The keys of all that `function` calls, directly or not: its own too, if it is recursive."""
+    return closure(callees(function), lambda key: callees(program.functions[key]))
+
+
+def recursive(program: ir.Program) -> set[str]:
+    """The keys of the functions that may call themselves, directly or not."""
+    calls = {key: callees(function) for key, function in program.functions.items()}
+    return {key for key in calls if key in closure(calls[key], calls.__getitem__)}
+
+
+def closure(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> set[T]:
+    """`starts` and all that they lead to."""
+    found: set[T] = set()
+    pending = list(starts)
+    while pending:
+        if (item := pending.pop()) not in found:
+            found.add(item)
+            pending += successors(item)
+    return found
+
+
+def postorder(root: T, successors: Callable[[T], Iterable[T]]) -> tuple[list[T], set[T]]:
+    """All that `root` leads to, each after its successors; and enough to break every cycle."""
+    finished: dict[T, None] = {}
+    cycle_heads: set[T] = set()
+    path = {root: iter(successors(root))}
+    while path:
+        item = next(reversed(path))
+        for successor in path[item]:
+            if successor in path:
+                cycle_heads.add(successor)
+            elif successor not in finished:
+                path[successor] = iter(successors(successor))
+                break
+        else:
+            finished[item] = None
+            del path[item]
+    return list(finished), cycle_heads
