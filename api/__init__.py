@@ -8,6 +8,8 @@ import importlib
 import pkgutil
 import re
 
+from clcuda.api import pickles as pickles  # before a pickle imports a module of 0.1.0
+
 _TABLE = (pkgutil.get_data(__name__, "__init__.pyi") or b"").decode()
 _HOMES = {name: home for home, name in re.findall(r"from (\S+) import[\s(]+(\w+) as", _TABLE)}
 

@@ -35,8 +35,7 @@ class CompileError(Exception):
         self.column = span.column if known else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        known = () if self.span is NOWHERE else (self.span,)
-        return type(self), (self.message, *known), {"hint": self.hint, "args": self.args}
+        return type(self), (self.message, self.span), {"hint": self.hint, "args": self.args}
 
     def __copy__(self) -> Self:
         """Without its frames, which `copy` would otherwise keep once Dask has been imported."""

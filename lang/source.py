@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from typing import Any
 
 from clcuda.lang.lazy import cached_property
 
@@ -64,6 +65,9 @@ class Span:
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return "NOWHERE" if self is NOWHERE else object.__reduce_ex__(self, protocol)
 
     def excerpt(self, width: int = 120) -> str:
         """The span's first line with carets under the span, cut to `width` around it."""

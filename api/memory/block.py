@@ -16,11 +16,13 @@ from clcuda.api.memory import regions
 from clcuda.api.memory.buffer import Buffer, address_of, bytes_at
 from clcuda.api.memory.coherence import HOST, Coherent
 from clcuda.api.memory.dtypes import checked_shape, element_dtype, has_padding
+from clcuda.lang.pickles import stored
 
 _PICKLE_FORMAT = 1
 _BUFFER_FORMAT = 4  # PyBUF_FORMAT: the consumer wants the type of the elements
 
 
+@stored
 class MemoryBlock(Coherent):
     """An array of zeros, in C order, that follows the kernels that use it from device to device.
 

@@ -30,9 +30,11 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
 from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 from clcuda.lang.limits import deep_recursion
+from clcuda.lang.pickles import stored
 from clcuda.lang.source import NOWHERE
 
 
+@stored
 @dataclass(frozen=True)
 class Lowered:
     """Definitions made from Python. `identity` tells them apart, by text and by position."""

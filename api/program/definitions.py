@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.frontend.syntax.files import read_source
+from clcuda.lang.pickles import stored
 from clcuda.lang.source import Source
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Addition(Hashable, Protocol):
     def apply(self, namespace: Namespace) -> list[Defined]: ...
 
 
+@stored
 class Text(NamedTuple):
     name: str
     text: str
@@ -39,6 +41,7 @@ class Text(NamedTuple):
         return [Defined(definition.kind, definition.name) for definition in made]
 
 
+@stored
 class PythonMacro(NamedTuple):
     name: str
     function: Callable[..., Any]
@@ -48,6 +51,7 @@ class PythonMacro(NamedTuple):
         return [Defined("macro", self.name)]
 
 
+@stored
 class Link(NamedTuple):
     """Another module's definition, under a name of this one."""
 

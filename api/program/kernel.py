@@ -17,6 +17,7 @@ from clcuda.api.launch.launching import Operand, shaped_positions
 from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.staging import describe
+from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Array, Pointer, Scalar
@@ -137,7 +138,8 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = self._options
-        return _unpickle, (self.module, self.name, options.fast_math, options.cuda_options)
+        state = self.module, self.name, options.fast_math, options.cuda_options
+        return pickles.call, ("api", "kernel._unpickle", *state)
 
     def _program(self, real: Scalar = FLOAT) -> ir.Program:
         return self.module._code.namespace.program(self.name, real)

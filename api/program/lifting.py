@@ -21,6 +21,7 @@ from clcuda.api.program.kernel import Kernel
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.passes.parallelize import sequential
 from clcuda.lang.passes.schedule.lift import Access, Pattern, lift
+from clcuda.lang.pickles import stored
 
 _SINGLE_VALUES = (int, float, np.generic, tuple, dict, numbers.Real)
 # Keyed weakly by the function's own routine, so that a redefinition frees what was lifted from it.
@@ -35,6 +36,7 @@ class _Mapped(NamedTuple):
     has_core: bool  # whether the function takes the other axes as an array
 
 
+@stored
 class Lifted:
     """What `elementwise` and `vmap` return."""
 

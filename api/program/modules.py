@@ -17,6 +17,7 @@ from clcuda.api.program.definitions import Addition, Defined, Link, file_text, i
 from clcuda.api.program.kernel import Kernel, compile_options
 from clcuda.api.program.manager import Code
 from clcuda.api.program.variables import Globals, spelled
+from clcuda.lang import pickles
 from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.frontend.syntax.reader import read
 from clcuda.lang.ir.types import Scalar, Struct
@@ -92,7 +93,8 @@ class Module:
         # The content is state, not an argument, so that modules may link to one another.
         options = self._options
         state = (self._code.additions, options.fast_math, options.cuda_options)
-        return _unpickle, (_PICKLE_FORMAT,), (*state, self.globals._snapshot())
+        maker = "api", "modules._unpickle", _PICKLE_FORMAT
+        return pickles.call, maker, (*state, self.globals._snapshot())
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         additions, fast_math, cuda_options, values = state

@@ -10,6 +10,7 @@ import numpy as np
 from clcuda.api.memory.dtypes import dtype_of, struct_of
 from clcuda.lang.frontend.python.meanings import TypeName
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
+from clcuda.lang.pickles import stored
 
 real = TypeName("real")
 int2, int3, int4, float2, float3, float4, double2, double3, double4 = (
@@ -19,6 +20,7 @@ int2, int3, int4, float2, float3, float4, double2, double3, double4 = (
 )
 
 
+@stored
 class Array:
     """`Array[type, rank]`: an argument that knows its shape and strides."""
 
@@ -32,6 +34,7 @@ class Array:
         return cls(*parts) if isinstance(parts, tuple) else cls(parts)
 
 
+@stored
 class Pointer:
     """`Pointer[type]`: contiguous memory of unknown length."""
 

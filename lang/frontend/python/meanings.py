@@ -9,9 +9,11 @@ from typing import Any, Protocol
 
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
+from clcuda.lang.pickles import stored
 from clcuda.lang.source import Span
 
 
+@stored
 @dataclass(frozen=True)
 class TypeName:
     """A type as the language spells it. With a rank, it is a shaped array of that type."""

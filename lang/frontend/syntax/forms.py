@@ -7,6 +7,7 @@ from itertools import count
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from clcuda.lang.pickles import stored
 from clcuda.lang.source import NOWHERE, Span
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Form:
         return show(self)
 
 
+@stored
 class Symbol(Form):
     """A name. Symbols are the same when their keys are; only an uninterned one has its own key.
 
@@ -95,6 +97,7 @@ class Symbol(Form):
         return self.key
 
 
+@stored
 class Number(Form):
     """An integer or a float. `value` keeps double precision even when `double` is false."""
 
@@ -134,6 +137,7 @@ class Ratio(Form):
         return self.numerator, self.denominator
 
 
+@stored
 class String(Form):
     __slots__ = ("value",)
 
@@ -145,6 +149,7 @@ class String(Form):
         return self.value
 
 
+@stored
 class List(Form):
     """A list, dotted if it has a `tail`. The empty list means the same as `nil`."""
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 
+from clcuda.lang import pickles
 from clcuda.lang.frontend.syntax.definitions import (
     DEFINERS,
     Definition,
@@ -60,8 +61,8 @@ class _Prelude(Definitions):
             self.own.setdefault((space, name), definition(read_one(source), self))
         return self.own.get((space, name))
 
-    def __reduce__(self) -> str:
-        return "PRELUDE"
+    def __reduce__(self) -> tuple[object, ...]:
+        return pickles.find, ("lang", "PRELUDE")
 
     def names(self, space: Space) -> list[str]:
         return [name for where, name in self._index if where == space]
