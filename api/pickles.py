@@ -8,9 +8,9 @@ from clcuda.lang.pickles import ReleasedPaths
 HOMES = {
     "kernel._unpickle": "clcuda.api.program.kernel:_unpickle",
     "modules._unpickle": "clcuda.api.program.modules:_unpickle",
-    "Lifted": "clcuda.api.program.lifting:Lifted",
-    "Link": "clcuda.api.program.definitions:Link",
-    "Lowered": "clcuda.api.program.decorators:Lowered",
+    "Lifted": "clcuda.api.program.vectorize:Lifted",
+    "Link": "clcuda.api.program.linking:Link",
+    "Lowered": "clcuda.api.program.definitions:Lowered",
     "PythonMacro": "clcuda.api.program.definitions:PythonMacro",
     "Text": "clcuda.api.program.definitions:Text",
 }

@@ -25,7 +25,7 @@ def add_source_arguments(parser: argparse.ArgumentParser, file_help: str) -> Non
 
 def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[Kernel]:
     """The kernels named; or else those that no other calls."""
-    from clcuda.api.program.variables import spelled
+    from clcuda.api.program.globals import spelled
     from clcuda.lang.ir.types import DOUBLE, FLOAT
 
     found = _python_kernels(args) if args.file.suffix == ".py" else _lisp_kernels(args)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.autodiff.guarded import guarded
+from clcuda.api.autodiff.recording.traced_arrays import guarded
+from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Tape
-from clcuda.api.autodiff.traced import Traced
 from clcuda.api.memory.block import asblock
 from clcuda.api.memory.describe import describe
 

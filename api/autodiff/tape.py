@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from clcuda.api.autodiff.layouts import NUMBERS, Layout, layout_of
-from clcuda.api.autodiff.recorder import Recorder
-from clcuda.api.autodiff.shadows import floats_of
-from clcuda.api.autodiff.sweeps import Sweep
-from clcuda.api.autodiff.traced import Traced
+from clcuda.api.autodiff.evaluation.evaluator import Sweep
+from clcuda.api.autodiff.recording.recorder import Recorder
+from clcuda.api.autodiff.recording.traced_numbers import Traced
+from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
+from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.launch.launching import interceptor
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe

@@ -1,139 +1,105 @@
-"""Kernels from Python functions, and structs from Python classes.
-
-Each function gets a module of its own, linked to what it names. So, as in Python, running a `def`
-again leaves the kernel that it made before as it was.
-"""
+"""`defkernel` and its kin, which define things in the calling Python module's default module."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from types import FrameType, FunctionType
-from typing import Any
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 
-from clcuda.api.devices.geometry import block_shape
-from clcuda.api.memory.dtypes import dtype_of
-from clcuda.api.program.ambient import module_of
-from clcuda.api.program.definitions import Defined, Link
+from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.program.definitions import PythonMacro, inline_text
+from clcuda.api.program.globals import Globals
 from clcuda.api.program.kernel import Kernel
-from clcuda.api.program.modules import Module
-from clcuda.api.program.signatures import element_type
-from clcuda.api.program.surroundings import FunctionSurroundings
-from clcuda.lang.frontend.namespace import Namespace
-from clcuda.lang.frontend.python.meanings import call, lisp_name
-from clcuda.lang.frontend.python.statements import lower
-from clcuda.lang.frontend.python.text import FunctionText
-from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
-from clcuda.lang.frontend.syntax.printer import show
-from clcuda.lang.ir.types import NAMED, Scalar, Struct
-from clcuda.lang.limits import deep_recursion
-from clcuda.lang.pickles import stored
-from clcuda.lang.source import NOWHERE
+from clcuda.api.program.modules import Module, default_module
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-@stored
-@dataclass(frozen=True)
-class Lowered:
-    """Definitions made from Python. `identity` tells them apart, by text and by position."""
-
-    forms: tuple[Form, ...] = field(compare=False)
-    identity: tuple[object, ...]
-
-    @classmethod
-    def of(cls, *forms: Form) -> Lowered:
-        sources = [(f.span.source.name, f.span.line, f.span.source.text) for f in forms]
-        return cls(forms, (*map(show, forms), *sources))
-
-    def apply(self, namespace: Namespace) -> list[Defined]:
-        return [Defined(made.kind, made.name) for made in namespace.define_forms(self.forms)]
+class _Options(TypedDict, total=False):
+    fast_math: bool
+    cuda_options: Sequence[str]
+    # The rest are declarations, which text makes for itself.
+    device: str | None
+    block_dim: Dimensions | None
+    parallelize: bool
+    launch_bounds: int | tuple[int, int] | None
+    restrict: Sequence[str]
+    allow_races: Sequence[str]
+    derivative: Kernel | None
 
 
-def kernel_from(
-    function: object,
-    caller: FrameType,
-    *,
-    fast_math: bool = False,
-    cuda_options: Sequence[str] = (),
-    derivative: Kernel | None = None,
-    **options: Any,
-) -> Kernel:
-    if not isinstance(function, FunctionType):
-        kind = type(function).__name__
-        raise TypeError(f"defkernel takes source text or a function made by def, not a {kind}")
-    outside = FunctionSurroundings(function, caller.f_locals)
-    declarations = _declarations(options)
-    if derivative is not None:
-        if not isinstance(derivative, Kernel):
-            raise TypeError(f"derivative takes a kernel, not {derivative!r}")
-        declarations.append(call(NOWHERE, "derivative", outside.link_to(derivative).name))
-    with deep_recursion():
-        form = lower(FunctionText(function.__code__), outside, declarations)
-    module = Module(fast_math=fast_math, cuda_options=cuda_options)
-    for link in outside.links.values():
-        module._add(link)
-    module._add(Lowered.of(*map(_struct_form, outside.structs.values()), form))
-    _publish(function, module, outside)
-    kernel = module[outside.name]
-    kernel.__doc__ = function.__doc__
-    vars(kernel).update(__name__=function.__name__, __wrapped__=function)
-    return kernel
+@overload
+def defkernel(definition: str | Callable[..., Any], /, **options: Unpack[_Options]) -> Kernel: ...
+@overload
+def defkernel(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], Kernel]: ...
+def defkernel(definition: object = None, /, **options: Any) -> Any:
+    """Make a kernel of an annotated function; or define what a text holds, and give its last."""
+    if definition is None:
+        return lambda function: _kernel(function, sys._getframe(1), options)
+    return _kernel(definition, sys._getframe(1), options)
 
 
-def _publish(function: FunctionType, module: Module, outside: FunctionSurroundings) -> None:
-    """Lets the Lisp of the same Python module call the kernel, unless that would hide something."""
-    name, namespace = outside.name, outside.ambient._code.namespace
-    is_nested = function.__qualname__ != function.__name__
-    if is_nested and function.__name__ in function.__globals__:
-        return
-    if name not in namespace.globals() and name not in namespace.structs():
-        outside.ambient._add(Link(name, module, name))
+def _kernel(definition: Any, caller: FrameType, options: dict[str, Any]) -> Kernel:
+    if callable(definition):
+        from clcuda.api.program.from_python import kernel_from
+
+        return kernel_from(definition, caller, **options)
+    if others := options.keys() - {"fast_math", "cuda_options"}:
+        raise TypeError(f"defkernel has no option {min(others)} for text; use (declare ...)")
+    module, name = _define(definition, "kernel", caller)
+    return module[name].with_options(**options)
 
 
-def _declarations(options: Mapping[str, Any]) -> list[Form]:
-    forms: list[Form] = []
-    for name, value in options.items():
-        items = list(value) if isinstance(value, list | tuple) else [value]
-        if name == "device" and value not in (None, "cpu"):
-            raise ValueError(f'a kernel can be pinned only with device="cpu", not {value!r}')
-        if name == "block_dim" and value is not None:
-            items = list(block_shape(value))
-        elif name == "parallelize":
-            items = []
-        elif name in ("restrict", "allow_races") and not all(isinstance(x, str) for x in items):
-            raise TypeError(f"{name} takes the names of arrays, not {value!r}")
-        elif name not in ("device", "block_dim", "launch_bounds", "restrict", "allow_races"):
-            raise TypeError(f"defkernel has no option {name}")
-        if value:
-            forms.append(call(NOWHERE, lisp_name(name), *items))
-    return forms
+@overload
+def defkernelmacro(definition: str) -> None: ...
+@overload
+def defkernelmacro(definition: F) -> F: ...
+def defkernelmacro(definition: str | F) -> F | None:
+    """Define a macro from text, or from a Python function that takes forms and gives one."""
+    if callable(definition):
+        name = definition.__name__.lower().replace("_", "-")
+        default_module(sys._getframe(1).f_globals)._add(PythonMacro(name, definition))
+        return definition
+    _define(definition, "macro", sys._getframe(1))
+    return None
 
 
-def _struct_form(struct: Struct) -> Form:
-    fields = [List((Symbol(name), Symbol(member.name))) for name, member in struct.fields]
-    return call(NOWHERE, "defstruct", struct.name, *fields)
+def defkernel_symbol_macro(text: str) -> None:
+    """Define a symbol macro."""
+    _define(text, "symbol-macro", sys._getframe(1))
 
 
-def struct_from(definition: type, caller: FrameType) -> np.dtype[Any]:
-    """The struct whose fields are the annotations of a class."""
-    scopes = {"globals": caller.f_globals, "locals": dict(caller.f_locals)}
-    fields = inspect.get_annotations(definition, eval_str=True, **scopes)
-    extra = [name for name in vars(definition) if not name.startswith("_")]
-    if extra or not fields or definition.__bases__ != (object,):
-        raise TypeError(
-            f"the struct {definition.__name__} needs annotated fields, "
-            "and can have no default value, method or base class"
-        )
-    members = tuple((name, element_type(type_)) for name, type_ in fields.items())
-    struct = Struct(lisp_name(definition.__name__.lower()), members)
-    pending: list[Scalar | Struct] = [struct]
-    for type_ in pending:
-        pending += [member for _, member in type_.fields] if isinstance(type_, Struct) else []
-    structs = [
-        x for x in dict.fromkeys(pending) if isinstance(x, Struct) and x != NAMED.get(x.name)
-    ]
-    module = module_of(caller.f_globals)
-    module._add(Lowered.of(*map(_struct_form, structs)))
-    return dtype_of(module._code.namespace.struct(struct.name))
+def defglobal(text: str) -> Globals:
+    """Define a global, and return the mapping through which Python reads and writes globals."""
+    return _define(text, "global", sys._getframe(1))[0].globals
+
+
+def defstruct(definition: str | type) -> np.dtype[Any]:
+    """Define a struct from text or from an annotated class, and return its NumPy dtype."""
+    if isinstance(definition, type):
+        from clcuda.api.program.from_python import struct_from
+
+        return struct_from(definition, sys._getframe(1))
+    module, name = _define(definition, "struct", sys._getframe(1))
+    return module.dtype(name)
+
+
+def expand_macro_1(text: str) -> str:
+    """The form in `text` after one step of macro expansion."""
+    return default_module(sys._getframe(1).f_globals).expand_macro_1(text)
+
+
+def expand_macro(text: str) -> str:
+    """The form in `text`, with every macro in it expanded."""
+    return default_module(sys._getframe(1).f_globals).expand_macro(text)
+
+
+def _define(text: str, kind: str, caller: FrameType) -> tuple[Module, str]:
+    module = default_module(caller.f_globals)
+    names = [made.name for made in module._add(inline_text(text, caller)) if made.kind == kind]
+    if not names:
+        raise ValueError(f"the text defines no {kind}")
+    return module, names[-1]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import linecache
 import os
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.frontend.syntax.files import read_source
+from clcuda.lang.frontend.syntax.forms import Form
+from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.pickles import stored
 from clcuda.lang.source import Source
-
-if TYPE_CHECKING:
-    from clcuda.api.program.modules import Module
 
 
 class Defined(NamedTuple):
@@ -52,16 +52,20 @@ class PythonMacro(NamedTuple):
 
 
 @stored
-class Link(NamedTuple):
-    """Another module's definition, under a name of this one."""
+@dataclass(frozen=True)
+class Lowered:
+    """Definitions made from Python. `identity` tells them apart, by text and by position."""
 
-    name: str
-    module: Module
-    original: str
+    forms: tuple[Form, ...] = field(compare=False)
+    identity: tuple[object, ...]
+
+    @classmethod
+    def of(cls, *forms: Form) -> Lowered:
+        sources = [(f.span.source.name, f.span.line, f.span.source.text) for f in forms]
+        return cls(forms, (*map(show, forms), *sources))
 
     def apply(self, namespace: Namespace) -> list[Defined]:
-        namespace.link(self.name, self.module._private_code().namespace, self.original)
-        return [Defined("link", self.name)]
+        return [Defined(made.kind, made.name) for made in namespace.define_forms(self.forms)]
 
 
 def inline_text(text: str, caller: FrameType) -> Text:

@@ -17,6 +17,7 @@ from clcuda.api.launch.launching import Operand, shaped_positions
 from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.staging import describe
+from clcuda.api.program.linking import BaseModule
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
@@ -25,7 +26,6 @@ from clcuda.lang.ir.types import FLOAT, Array, Pointer, Scalar
 if TYPE_CHECKING:
     from clcuda.api.backends.cpu.shortcut import Shortcut
     from clcuda.api.backends.cuda.shortcut import GpuShortcut
-    from clcuda.api.program.modules import Module
 
 _USUAL_BLOCK_SIZE = 256
 
@@ -54,8 +54,8 @@ def _decline(*_: Any) -> None:
 class Kernel:
     """A function of a module. It is compiled for a device when first launched there."""
 
-    def __init__(self, module: Module, name: str, options: Options) -> None:
-        self.module = module
+    def __init__(self, module: BaseModule, name: str, options: Options) -> None:
+        self.module: Any = module  # to its users a `Module`, which is built on this class
         self.name = name
         self._options = options
         self._current: _Current | None = None
@@ -142,7 +142,8 @@ class Kernel:
         return pickles.call, ("api", "kernel._unpickle", *state)
 
     def _program(self, real: Scalar = FLOAT) -> ir.Program:
-        return self.module._code.namespace.program(self.name, real)
+        namespace: Namespace = self.module._code.namespace
+        return namespace.program(self.name, real)
 
     def _globals(self, program: ir.Program) -> list[Operand]:
         return [
@@ -261,5 +262,7 @@ def compile_options(
     return base
 
 
-def _unpickle(module: Module, name: str, fast_math: bool, cuda_options: tuple[str, ...]) -> Kernel:
+def _unpickle(
+    module: BaseModule, name: str, fast_math: bool, cuda_options: tuple[str, ...]
+) -> Kernel:
     return Kernel(module, name, compile_options(Options(), fast_math, cuda_options))

@@ -13,29 +13,29 @@ import numpy as np
 from clcuda.api.devices.interface import Options
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.api.program.definitions import Addition, Defined, Link, file_text, inline_text
+from clcuda.api.program.code import ModuleCode
+from clcuda.api.program.definitions import Addition, file_text, inline_text
+from clcuda.api.program.globals import spelled
 from clcuda.api.program.kernel import Kernel, compile_options
-from clcuda.api.program.manager import Code
-from clcuda.api.program.variables import Globals, spelled
+from clcuda.api.program.linking import BaseModule, Link
 from clcuda.lang import pickles
 from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.frontend.syntax.reader import read
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.source import Source
 
+DEFAULT_MODULE = "__clcuda_module__"  # its key in a Python module's globals
 _PICKLE_FORMAT = 1
 _UNPICKLING = ProcessLock()
 
 
-class Module:
+class Module(BaseModule):
     """Definitions that see one another. `m.vec_add` and `m["vec-add"]` are the same kernel."""
 
     def __init__(self, *, fast_math: bool = False, cuda_options: Sequence[str] = ()) -> None:
-        self._code = Code()
-        self._lock = ProcessLock()
+        super().__init__()
         self._options = compile_options(Options(), fast_math, cuda_options)
         self._kernels: dict[str, Kernel] = {}
-        self.globals = Globals(self)
 
     def define(self, text: str) -> None:
         """Add definitions, or replace them. Kernels in use follow at their next launch."""
@@ -104,21 +104,9 @@ class Module:
                 self._add(addition)
         else:
             with _UNPICKLING:
-                self._code = _shared_code(additions)
-        self.globals._restore(values)
-
-    def _add(self, addition: Addition) -> list[Defined]:
-        """Every change to a module passes through here."""
-        return self._private_code().add(addition)
-
-    def _private_code(self) -> Code:
-        """The code, copied first if other modules that came from a pickle share it."""
-        with self._lock:
-            if self._code.is_shared:
-                values = self.globals._by_name()
-                self._code = Code(self._code.additions)
-                self.globals._adopt(values)
-            return self._code
+                self._use_code(_shared_code(additions))
+        for name, value in values.items():
+            self.globals[name] = value
 
 
 def module(text: str = "", *, fast_math: bool = False, cuda_options: Sequence[str] = ()) -> Module:
@@ -141,6 +129,14 @@ def load(
     return made
 
 
+def default_module(python_globals: dict[str, Any]) -> Module:
+    """The module kept in a Python module's globals, so that both have one lifetime."""
+    if DEFAULT_MODULE not in python_globals:
+        python_globals.setdefault(DEFAULT_MODULE, Module())
+    found: Module = python_globals[DEFAULT_MODULE]
+    return found
+
+
 def _expansion(expand: Callable[[Any], Any], text: str) -> str:
     forms = read(Source("<form>", text))
     if len(forms) != 1:
@@ -158,7 +154,7 @@ def _unpickle(version: int) -> Module:
 
 
 @lru_cache(maxsize=64)
-def _shared_code(additions: tuple[Addition, ...]) -> Code:
-    code = Code(additions)
+def _shared_code(additions: tuple[Addition, ...]) -> ModuleCode:
+    code = ModuleCode(additions)
     code.is_shared = True
     return code

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.autodiff import bulk, checksums
+from clcuda.api.autodiff.storage import checksums
+from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.launch.launching import Session
 from clcuda.api.memory.describe import describe
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import optimize, sparse
 
 import clcuda.api as cu
-from clcuda.api.autodiff.sweeps import Sweep
+from clcuda.api.autodiff.evaluation.evaluator import Sweep
 from tests.support.derivatives import samples
 
 SOURCE = """

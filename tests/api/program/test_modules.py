@@ -12,7 +12,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api.devices.registry import get_device
-from clcuda.api.program.definitions import Link
+from clcuda.api.program.linking import Link
 
 ONE = "(defkernel one (int ()) (return 1))"
 COUNTER = """

@@ -1,6 +1,7 @@
 import pytest
 
-from clcuda.api.autodiff import passes, sweeps
+from clcuda.api.autodiff.evaluation import evaluator as sweeps
+from clcuda.api.autodiff.evaluation import launches as passes
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.autodiff import passes
+from clcuda.api.autodiff.evaluation import launches as passes
 from clcuda.lang.passes.autodiff import kernel as replays
 from tests.support.derivatives import check_derivatives, check_with_one_seed, samples
 

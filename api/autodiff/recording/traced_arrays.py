@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.autodiff.recorder import Recorder
+from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import type_of
 from clcuda.api.program.kernel import Kernel

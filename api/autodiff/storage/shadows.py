@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.layouts import Layout, Stretch
+from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage.layouts import Layout, Stretch
 from clcuda.api.devices.interface import View
 from clcuda.api.devices.registry import current_device
 from clcuda.api.launch.launching import Session

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.functional import Recorded, checked_launch, form_of
+from clcuda.api.autodiff.frameworks.pure_calls import Recorded, checked_launch, form_of
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Dimensions
 from clcuda.api.program.kernel import Kernel

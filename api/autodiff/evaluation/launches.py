@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.budget import Budget
-from clcuda.api.autodiff.calls import Call
-from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.autodiff.shadows import Shadows
-from clcuda.api.autodiff.steps import Launch, Primal
-from clcuda.api.autodiff.watch import Kept
+from clcuda.api.autodiff.recording.configurations import Call
+from clcuda.api.autodiff.recording.steps import Launch, Primal
+from clcuda.api.autodiff.recording.versions import Kept
+from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage.budget import Budget
+from clcuda.api.autodiff.storage.layouts import Layout
+from clcuda.api.autodiff.storage.shadows import Shadows
 from clcuda.api.devices.geometry import MAX_BLOCKS
 from clcuda.api.devices.interface import View
 from clcuda.api.launch.launching import Session

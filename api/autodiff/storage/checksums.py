@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.devices.registry import get_device

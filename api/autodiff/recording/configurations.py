@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import combinations
 
-from clcuda.api.autodiff.layouts import Layout
+from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.lang.ir import nodes as ir

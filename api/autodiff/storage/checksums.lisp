@@ -1,4 +1,4 @@
-;;;; The checksum of an array of any layout. The host supplies `words` and `at`, as for bulk.lisp,
+;;;; The checksum of an array of any layout. The host supplies `words` and `at`, as for words.lisp,
 ;;;; and the numbers `row`, `group` and `few`. A block is one row wide, and a group is four rows.
 
 ;;; This and `mixed` are one to one, so that a change to a single word always changes the sum.

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff import bulk, checkpoints
-from clcuda.api.autodiff.activity import Part
-from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.autodiff.recorder import Recorder, Segment
-from clcuda.api.autodiff.recycling import host_bytes
-from clcuda.api.autodiff.routes import route_for
-from clcuda.api.autodiff.shadows import Shadows
-from clcuda.api.autodiff.steps import Arithmetic, Launch
-from clcuda.api.autodiff.watch import Kept
+from clcuda.api.autodiff.evaluation import checkpoints
+from clcuda.api.autodiff.evaluation.activity import Part
+from clcuda.api.autodiff.evaluation.schedule import route_for
+from clcuda.api.autodiff.recording.recorder import Recorder, Segment
+from clcuda.api.autodiff.recording.steps import Arithmetic, Launch
+from clcuda.api.autodiff.recording.versions import Kept
+from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage.layouts import Layout
+from clcuda.api.autodiff.storage.pool import host_bytes
+from clcuda.api.autodiff.storage.shadows import Shadows
 from clcuda.api.memory.buffer import Buffer
 
 

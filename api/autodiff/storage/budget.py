@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.interface import View
 from clcuda.api.launch.launching import Session
 from clcuda.api.memory.block import MemoryBlock

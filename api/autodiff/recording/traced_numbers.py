@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clcuda.api.autodiff.layouts import Layout
+from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.launch.launching import interceptor
 from clcuda.api.launch.scalars import Sourced
 
 if TYPE_CHECKING:
-    from clcuda.api.autodiff.recorder import Recorder
+    from clcuda.api.autodiff.recording.recorder import Recorder
 
 # The partial derivatives, from the result and the operands.
 _RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {

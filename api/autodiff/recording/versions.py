@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.budget import Budget
-from clcuda.api.autodiff.checksums import Digest, Digester
-from clcuda.api.autodiff.layouts import Layout, Stretch, layout_of
+from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage.budget import Budget
+from clcuda.api.autodiff.storage.checksums import Digest, Digester
+from clcuda.api.autodiff.storage.layouts import Layout, Stretch, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launching import Session

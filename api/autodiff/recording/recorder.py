@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.budget import Budget
-from clcuda.api.autodiff.kernels import differentiable
-from clcuda.api.autodiff.layouts import NUMBERS, Layout, layout_of
-from clcuda.api.autodiff.steps import Arithmetic, Launch, Link, Primal, Step
-from clcuda.api.autodiff.traced import Traced
-from clcuda.api.autodiff.watch import Kept, Region, Visit, Watch
+from clcuda.api.autodiff.recording.kernels import differentiable
+from clcuda.api.autodiff.recording.steps import Arithmetic, Launch, Link, Primal, Step
+from clcuda.api.autodiff.recording.traced_numbers import Traced
+from clcuda.api.autodiff.recording.versions import Kept, Region, Visit, Watch
+from clcuda.api.autodiff.storage.budget import Budget
+from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import get_device

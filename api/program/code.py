@@ -1,4 +1,4 @@
-"""The kernel manager: a namespace, how it was made, and what has been compiled from it."""
+"""A module's code: its namespace, how it was made, and what has been compiled from it."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import Any
 from clcuda.api.devices.interface import Options
 from clcuda.api.launch.routine import Routine
 from clcuda.api.locks import ProcessLock
-from clcuda.api.program.definitions import Addition, Defined, Link, PythonMacro
+from clcuda.api.program.definitions import Addition, Defined, PythonMacro
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.types import Scalar
 
 
-class Code:
+class ModuleCode:
     """All of a module but the values of its globals, so that copies of a module can share it."""
 
     def __init__(self, additions: Iterable[Addition] = ()) -> None:
@@ -33,10 +33,6 @@ class Code:
     @property
     def additions(self) -> tuple[Addition, ...]:
         return tuple(addition for addition, _ in self._history)
-
-    @property
-    def links(self) -> list[Link]:
-        return [addition for addition in self.additions if isinstance(addition, Link)]
 
     def add(self, addition: Addition) -> list[Defined]:
         with self._lock:

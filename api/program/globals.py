@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from clcuda.api.launch.scalars import Sourced, packer
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.program.code import ModuleCode
+from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Scalar, Struct
 
-if TYPE_CHECKING:
-    from clcuda.api.program.modules import Module
+# Every module that links to a global reaches the same variable, and so the same block.
+_BLOCKS: WeakKeyDictionary[ir.Var, MemoryBlock] = WeakKeyDictionary()
 
 
 def spelled(name: str, names: Collection[str]) -> str | None:
@@ -31,9 +34,10 @@ def spelled(name: str, names: Collection[str]) -> str | None:
 class Globals(Mapping[str, Any]):
     """Reads and writes globals by name. A redefined global starts again from its initial value."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, code: ModuleCode, module: Any) -> None:
         self._module = module
-        self._blocks: WeakKeyDictionary[ir.Var, MemoryBlock] = WeakKeyDictionary()
+        self._code = code
+        self._blocks = _BLOCKS
 
     def __getitem__(self, name: str) -> Any:
         snapshot = self._block(self._find(name)).numpy(copy=True)
@@ -47,7 +51,7 @@ class Globals(Mapping[str, Any]):
         _store(self._block(found), found.var, value)
 
     def __iter__(self) -> Iterator[str]:
-        namespace = self._module._code.namespace
+        namespace = self._code.namespace
         return (n for n in namespace.globals() if namespace.global_(n).var.space == "global")
 
     def __len__(self) -> int:
@@ -57,7 +61,7 @@ class Globals(Mapping[str, Any]):
         return f"<globals {dict(self)}>"
 
     def _find(self, name: str) -> ir.Global:
-        namespace = self._module._code.namespace
+        namespace = self._code.namespace
         known = spelled(name, namespace.globals())
         if known is None:
             names = ", ".join(namespace.globals()) or "none"
@@ -68,48 +72,30 @@ class Globals(Mapping[str, Any]):
         return found
 
     def _block(self, found: ir.Global) -> MemoryBlock:
-        blocks = self._owner(found.var)._blocks
+        blocks = self._blocks
         if found.var not in blocks:
             block = MemoryBlock(dtype_of(found.var.type), 1)
             _store(block, found.var, _constant(found.initial))
             blocks.setdefault(found.var, block)
         return blocks[found.var]
 
-    def _owner(self, var: ir.Var) -> Globals:
-        """The globals of the module, this one or one that it links to, that defined `var`."""
-        modules = [self._module]
-        for module in modules:
-            code = module._code
-            links = code.links
-            if (
-                var.name in code.namespace.globals()
-                and all(link.name != var.name for link in links)
-                and code.namespace.global_(var.name).var is var
-            ):
-                return module.globals
-            modules += {link.module for link in links}.difference(modules)
-        return self
-
     def _by_name(self) -> dict[str, MemoryBlock]:
-        """The blocks of the globals that have been used, and not redefined since."""
-        namespace = self._module._code.namespace
-        names = namespace.globals()
-        return {
-            var.name: block
-            for var, block in list(self._blocks.items())
-            if var.name in names and namespace.global_(var.name).var is var
-        }
+        """The blocks of the module's own globals that have been used, and not redefined since."""
+        namespace, found = self._code.namespace, {}
+        for name in namespace.globals():
+            with suppress(CompileError, KeyError):
+                found[name] = self._blocks[namespace.global_(name).var]
+        return found
 
-    def _adopt(self, blocks: Mapping[str, MemoryBlock]) -> None:
-        for name, block in blocks.items():
-            self._blocks[self._find(name).var] = block
+    def _move_to(self, code: ModuleCode) -> None:
+        """Keep the values. Modules that share code share its variables, but not their blocks."""
+        values = self._by_name()
+        blocks = WeakKeyDictionary() if code.is_shared else _BLOCKS
+        blocks.update({code.namespace.global_(name).var: block for name, block in values.items()})
+        self._code, self._blocks = code, blocks
 
     def _snapshot(self) -> dict[str, Any]:
         return {name: block[0].item() for name, block in self._by_name().items()}
-
-    def _restore(self, values: Mapping[str, Any]) -> None:
-        for name, value in values.items():
-            self[name] = value
 
 
 def _store(block: MemoryBlock, var: ir.Var, value: Any) -> None:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.budget import Budget
-from clcuda.api.autodiff.calls import Call
-from clcuda.api.autodiff.kernels import Differentiable
-from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.autodiff.watch import Kept
+from clcuda.api.autodiff.recording.configurations import Call
+from clcuda.api.autodiff.recording.kernels import Differentiable
+from clcuda.api.autodiff.recording.versions import Kept
+from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage.budget import Budget
+from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.interface import View
 from clcuda.api.launch.launching import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock

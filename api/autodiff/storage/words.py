@@ -85,7 +85,7 @@ def _over_words(
     count, threads = prod(views[0].shape), _HOST_THREADS if device.is_host else _GPU_THREADS
     groups, rest = divmod(count, 4 * _QUARTER)
     blocks = -(-(groups * _QUARTER + min(rest, _QUARTER)) // _SLICE)
-    launcher = launcher_of("bulk.lisp", name, word.itemsize, len(views[0].shape), _NUMBERS)
+    launcher = launcher_of("words.lisp", name, word.itemsize, len(views[0].shape), _NUMBERS)
     args: list[Argument] = [*views, struct.pack("=q", count)]
     start(launcher, device, stream, args, Geometry((blocks, 1, 1), (threads, 1, 1)))
 

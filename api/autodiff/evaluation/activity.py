@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
-from clcuda.api.autodiff.calls import Call
-from clcuda.api.autodiff.layouts import Layout, Stretch, storages
-from clcuda.api.autodiff.punning import Types
-from clcuda.api.autodiff.steps import Outline
+from clcuda.api.autodiff.evaluation.type_conflicts import Types
+from clcuda.api.autodiff.recording.configurations import Call
+from clcuda.api.autodiff.recording.steps import Outline
+from clcuda.api.autodiff.storage.layouts import Layout, Stretch, storages
 from clcuda.api.memory.dtypes import type_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.autodiff.ssa import element_of

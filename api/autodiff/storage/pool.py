@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import address_of, aligned_zeros, bytes_at
 from clcuda.api.memory.coherence import HOST

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.program.ambient import module_of
-from clcuda.api.program.definitions import Link, PythonMacro
+from clcuda.api.program.definitions import PythonMacro
+from clcuda.api.program.globals import Globals, spelled
 from clcuda.api.program.kernel import Kernel
-from clcuda.api.program.modules import Module
-from clcuda.api.program.signatures import Array, Pointer, element_type, is_type
-from clcuda.api.program.variables import Globals, spelled
+from clcuda.api.program.linking import BaseModule, Link
+from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
+from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_type
 from clcuda.lang.frontend.python.meanings import Named, Typed, TypeName, lisp_name
 from clcuda.lang.frontend.typecheck.names import is_built_in
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
@@ -35,11 +35,11 @@ _UFUNCS: dict[object, object] = {
 }
 
 
-class FunctionSurroundings:
+class NameResolver:
     """`scope` holds the variables of the code that defines the function."""
 
     def __init__(self, function: FunctionType, scope: Mapping[str, Any]) -> None:
-        self.ambient = module_of(function.__globals__)
+        self.default = default_module(function.__globals__)
         self.name = lisp_name(function.__name__)
         self.links: dict[str, Link] = {}
         self.structs: dict[str, Struct] = {}
@@ -63,13 +63,13 @@ class FunctionSurroundings:
             # Through its name, so that the caller follows when the callee is defined again.
             if isinstance(value, Kernel) and value.name == lisp_name(name):
                 published = Link(value.name, value.module, value.name)
-                if published in self.ambient._code.links:
-                    return self._link(self.ambient, value.name)
+                if published in self.default._code.additions:
+                    return self._link(self.default, value.name)
             return value
         if hasattr(builtins, name):
             return getattr(builtins, name)
         if called:
-            return self._link(self.ambient, lisp_name(name))  # a macro, or a kernel yet to come
+            return self._link(self.default, lisp_name(name))  # a macro, or a kernel yet to come
         raise LookupError(f"{name} is not defined\na kernel captures constants as it is defined")
 
     def attribute(self, owner: object, name: str) -> object:
@@ -104,7 +104,7 @@ class FunctionSurroundings:
         if isinstance(value, np.ufunc):
             return _UFUNCS.get(value, value)
         if isinstance(value, FunctionType):
-            home = value.__globals__.get("__clcuda_module__") or self.ambient
+            home = value.__globals__.get(DEFAULT_MODULE) or self.default
             for addition in home._code.additions:
                 if isinstance(addition, PythonMacro) and addition.function is value:
                     return self._link(home, addition.name)
@@ -143,8 +143,8 @@ class FunctionSurroundings:
             return self._type(eval(text, self._function.__globals__, dict(self._scope)))
         except (NameError, SyntaxError, AttributeError) as error:
             name = re.sub(r"\*+$", "", text)
-            if name in self.ambient._code.namespace.structs():
-                self._declare(self.ambient._code.namespace.struct(name))
+            if name in self.default._code.namespace.structs():
+                self._declare(self.default._code.namespace.struct(name))
             elif name not in NAMED and not re.fullmatch("real[234]?", name):
                 raise TypeError(f"{text} is not a type: {error}") from None
             return TypeName(text)
@@ -176,7 +176,7 @@ class FunctionSurroundings:
         symbol = lisp_name(name)
         if symbol in _OWN_FORMS or is_built_in(symbol):
             return Named(symbol, True)
-        return self._link(self.ambient, symbol)
+        return self._link(self.default, symbol)
 
     def _definition(self, module: Module, name: str) -> object:
         if name == "globals":
@@ -191,7 +191,7 @@ class FunctionSurroundings:
     def link_to(self, kernel: Kernel) -> Named:
         return self._link(kernel.module, kernel.name)
 
-    def _link(self, module: Module, original: str) -> Named:
+    def _link(self, module: BaseModule, original: str) -> Named:
         for link in self.links.values():
             if link.module is module and link.original == original:
                 return Named(link.name)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff import bulk
+from clcuda.api.autodiff.evaluation.evaluator import Sweep
 from clcuda.api.autodiff.functions import Function, record
-from clcuda.api.autodiff.sweeps import Sweep
+from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.autodiff.tape import Tape
 from clcuda.api.memory.block import asblock
 from clcuda.api.memory.describe import describe
@@ -76,4 +76,4 @@ def _confirm(matrix: Any, sweep: Sweep, direction: Any) -> None:
 
 @cache
 def _kernels() -> Module:
-    return module((pkgutil.get_data(__package__, "sparse.lisp") or b"").decode())
+    return module((pkgutil.get_data(__package__, "jacobian.lisp") or b"").decode())

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.layouts import Layout, Stretch
+from clcuda.api.autodiff.storage.layouts import Layout, Stretch
 from clcuda.api.memory.buffer import bytes_at
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.passes.autodiff.ssa import is_float, leaves

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import cache, lru_cache
 
-from clcuda.api.autodiff.activity import Activity, Part
-from clcuda.api.autodiff.calls import CALLS_KEPT, Call
-from clcuda.api.autodiff.layouts import Layout
-from clcuda.api.autodiff.passes import Pass
-from clcuda.api.autodiff.steps import Outline
+from clcuda.api.autodiff.evaluation.activity import Activity, Part
+from clcuda.api.autodiff.evaluation.launches import Pass
+from clcuda.api.autodiff.recording.configurations import CALLS_KEPT, Call
+from clcuda.api.autodiff.recording.steps import Outline
+from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.lang.ir import nodes as ir
 
 _MOST_STEPS_KEPT = 4096  # a longer route holds too much memory to outlive its tape

@@ -10,8 +10,8 @@ from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
-from clcuda.api.autodiff import bulk
-from clcuda.api.autodiff.calls import CALLS_KEPT, Call, Overlaps
+from clcuda.api.autodiff.recording.configurations import CALLS_KEPT, Call, Overlaps
+from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple

@@ -1,0 +1,1 @@
+"""Carries derivatives through the recorded steps, forwards or in reverse."""

@@ -1,0 +1,1 @@
+"""Where recorded arrays lie, and the memory that a tape holds for them."""

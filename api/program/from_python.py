@@ -1,0 +1,118 @@
+"""Kernels from Python functions, and structs from Python classes.
+
+Each function gets a module of its own, linked to what it names. So, as in Python, running a `def`
+again leaves the kernel that it made before as it was.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from types import FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from clcuda.api.devices.geometry import block_shape
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.program.definitions import Lowered
+from clcuda.api.program.kernel import Kernel
+from clcuda.api.program.linking import Link
+from clcuda.api.program.modules import Module, default_module
+from clcuda.api.program.name_resolution import NameResolver
+from clcuda.api.program.type_annotations import element_type
+from clcuda.lang.frontend.python.meanings import call, lisp_name
+from clcuda.lang.frontend.python.statements import lower
+from clcuda.lang.frontend.python.text import FunctionText
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
+from clcuda.lang.ir.types import NAMED, Scalar, Struct
+from clcuda.lang.limits import deep_recursion
+from clcuda.lang.source import NOWHERE
+
+
+def kernel_from(
+    function: object,
+    caller: FrameType,
+    *,
+    fast_math: bool = False,
+    cuda_options: Sequence[str] = (),
+    derivative: Kernel | None = None,
+    **options: Any,
+) -> Kernel:
+    if not isinstance(function, FunctionType):
+        kind = type(function).__name__
+        raise TypeError(f"defkernel takes source text or a function made by def, not a {kind}")
+    resolver = NameResolver(function, caller.f_locals)
+    declarations = _declarations(options)
+    if derivative is not None:
+        if not isinstance(derivative, Kernel):
+            raise TypeError(f"derivative takes a kernel, not {derivative!r}")
+        declarations.append(call(NOWHERE, "derivative", resolver.link_to(derivative).name))
+    with deep_recursion():
+        form = lower(FunctionText(function.__code__), resolver, declarations)
+    module = Module(fast_math=fast_math, cuda_options=cuda_options)
+    for link in resolver.links.values():
+        module._add(link)
+    module._add(Lowered.of(*map(_struct_form, resolver.structs.values()), form))
+    _publish(function, module, resolver)
+    kernel = module[resolver.name]
+    kernel.__doc__ = function.__doc__
+    vars(kernel).update(__name__=function.__name__, __wrapped__=function)
+    return kernel
+
+
+def _publish(function: FunctionType, module: Module, resolver: NameResolver) -> None:
+    """Lets the Lisp of the same Python module call the kernel, unless that would hide something."""
+    name, namespace = resolver.name, resolver.default._code.namespace
+    is_nested = function.__qualname__ != function.__name__
+    if is_nested and function.__name__ in function.__globals__:
+        return
+    if name not in namespace.globals() and name not in namespace.structs():
+        resolver.default._add(Link(name, module, name))
+
+
+def _declarations(options: Mapping[str, Any]) -> list[Form]:
+    forms: list[Form] = []
+    for name, value in options.items():
+        items = list(value) if isinstance(value, list | tuple) else [value]
+        if name == "device" and value not in (None, "cpu"):
+            raise ValueError(f'a kernel can be pinned only with device="cpu", not {value!r}')
+        if name == "block_dim" and value is not None:
+            items = list(block_shape(value))
+        elif name == "parallelize":
+            items = []
+        elif name in ("restrict", "allow_races") and not all(isinstance(x, str) for x in items):
+            raise TypeError(f"{name} takes the names of arrays, not {value!r}")
+        elif name not in ("device", "block_dim", "launch_bounds", "restrict", "allow_races"):
+            raise TypeError(f"defkernel has no option {name}")
+        if value:
+            forms.append(call(NOWHERE, lisp_name(name), *items))
+    return forms
+
+
+def _struct_form(struct: Struct) -> Form:
+    fields = [List((Symbol(name), Symbol(member.name))) for name, member in struct.fields]
+    return call(NOWHERE, "defstruct", struct.name, *fields)
+
+
+def struct_from(definition: type, caller: FrameType) -> np.dtype[Any]:
+    """The struct whose fields are the annotations of a class."""
+    scopes = {"globals": caller.f_globals, "locals": dict(caller.f_locals)}
+    fields = inspect.get_annotations(definition, eval_str=True, **scopes)
+    extra = [name for name in vars(definition) if not name.startswith("_")]
+    if extra or not fields or definition.__bases__ != (object,):
+        raise TypeError(
+            f"the struct {definition.__name__} needs annotated fields, "
+            "and can have no default value, method or base class"
+        )
+    members = tuple((name, element_type(type_)) for name, type_ in fields.items())
+    struct = Struct(lisp_name(definition.__name__.lower()), members)
+    pending: list[Scalar | Struct] = [struct]
+    for type_ in pending:
+        pending += [member for _, member in type_.fields] if isinstance(type_, Struct) else []
+    structs = [
+        x for x in dict.fromkeys(pending) if isinstance(x, Struct) and x != NAMED.get(x.name)
+    ]
+    module = default_module(caller.f_globals)
+    module._add(Lowered.of(*map(_struct_form, structs)))
+    return dtype_of(module._code.namespace.struct(struct.name))
