@@ -23,7 +23,7 @@ from clcuda.api.autodiff.functions import value_and_grad as value_and_grad
 from clcuda.api.autodiff.gradcheck import gradcheck as gradcheck
 from clcuda.api.autodiff.jacobian import jacobian as jacobian
 from clcuda.api.autodiff.tape import Tape as Tape
-from clcuda.api.backends.cuda.raw import RawKernel as RawKernel
+from clcuda.api.backends.cuda.raw_kernel import RawKernel as RawKernel
 from clcuda.api.devices.registry import current_device as current_device
 from clcuda.api.devices.registry import device as device
 from clcuda.api.devices.registry import gpu_count as gpu_count
@@ -32,6 +32,7 @@ from clcuda.api.devices.registry import with_cuda as with_cuda
 from clcuda.api.devices.streams import Event as Event
 from clcuda.api.devices.streams import Stream as Stream
 from clcuda.api.devices.streams import Timer as Timer
+from clcuda.api.devices.transfers import transfers as transfers
 from clcuda.api.errors import KernelError as KernelError
 from clcuda.api.launch.replay import capture as capture
 from clcuda.api.memory.block import MemoryBlock as MemoryBlock
@@ -40,7 +41,6 @@ from clcuda.api.memory.raw import DeviceMemory as DeviceMemory
 from clcuda.api.memory.raw import HostMemory as HostMemory
 from clcuda.api.memory.raw import memcpy as memcpy
 from clcuda.api.memory.residency import resident as resident
-from clcuda.api.memory.transfers import transfers as transfers
 from clcuda.api.program.decorators import defglobal as defglobal
 from clcuda.api.program.decorators import defkernel as defkernel
 from clcuda.api.program.decorators import defkernel_symbol_macro as defkernel_symbol_macro

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.algorithms.arrays import on_host
-from clcuda.api.launch.launching import is_aligned
+from clcuda.api.launch.launcher import is_aligned
 from clcuda.api.launch.overlap import check_overlap
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock, asblock

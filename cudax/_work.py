@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, array_at
 from clcuda.api.devices.geometry import geometry
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import stream_handle
-from clcuda.api.launch.launching import Launcher, Operand, Session, interceptor
-from clcuda.api.memory.buffer import Buffer, address_of, array_at
+from clcuda.api.launch.launcher import Launcher, Operand, Session, interceptor
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
 from clcuda.driver_api import ffi
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.algorithms.arrays import scratch
+from clcuda.api.arrays import checked_shape
 from clcuda.api.memory.block import MemoryBlock, asblock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
-from clcuda.api.memory.dtypes import checked_shape
 from clcuda.cudax import _arrays as arrays
 from clcuda.cudax._work import Work
 from clcuda.cudax.library import Library

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from clcuda.api.devices.registry import current_device
-    from clcuda.driver_api import _store
+    from clcuda.driver_api import disk_cache
 
-    for rows in (_versions(), _cpu(), _cuda(), _extras(), [("cache", str(_store.folder()))]):
+    for rows in (_versions(), _cpu(), _cuda(), _extras(), [("cache", str(disk_cache.folder()))]):
         for label, text in rows:
             print(f"{label:<16}{text}")
     with warnings.catch_warnings(action="ignore"):  # the rows above say why a GPU is not used

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.launch.launching import is_taping
+from clcuda.api.launch.launcher import is_taping
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock, asblock
 from clcuda.api.memory.buffer import Buffer

@@ -18,7 +18,7 @@ from clcuda.api.algorithms.arrays import (
 from clcuda.api.algorithms.segments import launch
 from clcuda.api.algorithms.sums import sums_through_segments
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.describe import describe
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.devices.geometry import geometry
-from clcuda.api.launch.launching import Launcher, Operand, Session
+from clcuda.api.launch.launcher import Launcher, Operand, Session
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
 from clcuda.lang.frontend.namespace import Namespace

@@ -19,7 +19,7 @@ from clcuda.api.algorithms.arrays import (
 from clcuda.api.algorithms.segments import launch, segment_count
 from clcuda.api.algorithms.sums import scan_into
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 

@@ -9,7 +9,7 @@ import numpy as np
 from clcuda.api.algorithms.arrays import Output, Result, on_host, packed, require_vector, scratch
 from clcuda.api.algorithms.segments import SEGMENT, launch, segment_count
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launching import Session, read_back
+from clcuda.api.launch.launcher import Session, read_back
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe

@@ -15,7 +15,7 @@ from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
-from clcuda.api.launch.launching import interceptor
+from clcuda.api.launch.launcher import interceptor
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 

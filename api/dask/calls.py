@@ -15,7 +15,7 @@ from dask.base import is_dask_collection
 
 from clcuda.api.dask.partition import Piece
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launching import is_aligned
+from clcuda.api.launch.launcher import is_aligned
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.program.kernel import Kernel

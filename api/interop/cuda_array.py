@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
+from clcuda.api.arrays import checked_shape, dense_strides
 from clcuda.api.devices.streams import LEGACY_DEFAULT
 from clcuda.api.memory.buffer import Buffer, Foreign
-from clcuda.api.memory.dtypes import checked_shape, dense_strides
 
 
 def interface_of(value: Any, name: str) -> Mapping[str, Any] | None:

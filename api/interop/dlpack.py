@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import array_at, dense_strides
 from clcuda.api.devices.interface import View
 from clcuda.api.devices.streams import LEGACY_DEFAULT
-from clcuda.api.memory.buffer import Buffer, Foreign, array_at
-from clcuda.api.memory.dtypes import dense_strides
+from clcuda.api.memory.buffer import Buffer, Foreign
 
 CPU, CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import array_at
 from clcuda.api.devices.interface import View
 from clcuda.api.devices.registry import current_device, gpu
 from clcuda.api.devices.streams import LEGACY_DEFAULT
 from clcuda.api.interop.dlpack import CPU, CUDA, open_capsule
 from clcuda.api.memory.block import MemoryBlock, asblock
-from clcuda.api.memory.buffer import array_at
 
 _NO_SYNCHRONISATION = -1
 

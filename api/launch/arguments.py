@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.launch.launching import Operand, is_aligned
+from clcuda.api.launch.launcher import Operand, is_aligned
 from clcuda.api.launch.scalars import packer
+from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.api.memory.staging import Buffer, describe
 from clcuda.lang.ir.types import (
     DOUBLE,
     FLOAT,

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.memory.buffer import Buffer, bytes_at, extent
+from clcuda.api.arrays import bytes_at, extent
+from clcuda.api.memory.buffer import Buffer
 
 _EFFORT = 100_000
 

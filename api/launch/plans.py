@@ -11,7 +11,7 @@ import numpy as np
 from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import KernelError, Triple
-from clcuda.api.launch.launching import (
+from clcuda.api.launch.launcher import (
     Launcher,
     Operand,
     Session,

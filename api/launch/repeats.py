@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.launch.launching import Interceptor, interceptor
+from clcuda.api.launch.launcher import Interceptor, interceptor
 from clcuda.lang.ir.types import VOID
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Device, Executable, View
 from clcuda.api.devices.streams import stream_handle
-from clcuda.api.launch.launching import Launcher, Operand, Session, buffers_in, interceptor
+from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in, interceptor
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 

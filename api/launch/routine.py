@@ -11,7 +11,7 @@ from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import Stream, stream_handle
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launching import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
 from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Scalar, Struct

@@ -11,11 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, bytes_at, checked_shape
 from clcuda.api.devices.registry import current_device
 from clcuda.api.memory import regions
-from clcuda.api.memory.buffer import Buffer, address_of, bytes_at
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.coherence import HOST, Coherent
-from clcuda.api.memory.dtypes import checked_shape, element_dtype, has_padding
+from clcuda.api.memory.dtypes import element_dtype, has_padding
 from clcuda.lang.pickles import stored
 
 _PICKLE_FORMAT = 1
@@ -314,7 +315,7 @@ def asblock(array: Any, copy: bool = False) -> MemoryBlock:
         block._writable, block._written = source.writable, True
         block._host, block._current = source.array.view(), {HOST}
     else:
-        from clcuda.api.interop.foreign import adopt
+        from clcuda.api.memory.foreign import adopt
 
         adopt(block, source)
     return block

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.devices.interface import View
-from clcuda.api.memory.dtypes import dense_strides
+from clcuda.api.arrays import address_of, dense_strides
 
 if TYPE_CHECKING:
     from clcuda.api.memory.block import MemoryBlock
@@ -74,65 +71,3 @@ class Buffer:
             return True
         axes = zip(self.shape, self.strides, dense, strict=True)
         return 0 in self.shape or all(size == 1 or have == want for size, have, want in axes)
-
-
-_word_at = ctypes.c_size_t.from_address
-_DATA_FIELD = object.__basicsize__  # it follows the object's header, as NumPy's C ABI promises
-
-
-def address_of(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, at a small part of its cost, which every launch would pay."""
-    return _word_at(id(array) + _DATA_FIELD).value
-
-
-def extent(
-    address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
-) -> tuple[int, int]:
-    """The address of an array's lowest byte, and the one after its highest."""
-    if 0 in shape:
-        return address, address
-    below, above = _reach(shape, strides)
-    return address + below, address + above + itemsize
-
-
-@lru_cache(256)
-def _reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    return sum(n for n in reaches if n < 0), sum(n for n in reaches if n > 0)
-
-
-def bounds(array: NDArray[Any]) -> tuple[int, int]:
-    return extent(address_of(array), array.shape, array.strides, array.itemsize)
-
-
-class _Memory:
-    def __init__(self, address: int, nbytes: int, owner: object, writable: bool) -> None:
-        self.owner = owner
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, not writable),
-            "shape": (nbytes,),
-            "typestr": "|u1",
-        }
-
-
-def bytes_at(address: int, nbytes: int, owner: object, writable: bool = True) -> NDArray[np.uint8]:
-    """An array over memory that `owner` keeps alive. It and its views keep `owner` alive."""
-    return np.asarray(_Memory(address, nbytes, owner, writable))
-
-
-def array_at(
-    view: View, dtype: np.dtype[Any], owner: object, writable: bool = True
-) -> NDArray[Any]:
-    """`bytes_at`, with a dtype, a shape and strides."""
-    if 0 in view.shape:
-        return np.empty(view.shape, dtype)
-    start, end = extent(*view, dtype.itemsize)
-    memory = bytes_at(start, end - start, owner, writable)
-    return np.ndarray(view.shape, dtype, memory, view.address - start, view.strides)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector access straddles two."""
-    memory = np.zeros(prod(shape) * dtype.itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address_of(memory) % 64)

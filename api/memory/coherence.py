@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, aligned_zeros, dense_strides
 from clcuda.api.devices.interface import Device, View
-from clcuda.api.memory.buffer import address_of, aligned_zeros
-from clcuda.api.memory.dtypes import dense_strides
 
 if TYPE_CHECKING:
     from clcuda.api.backends.cuda.allocation import Allocation

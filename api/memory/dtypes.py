@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -86,24 +85,3 @@ def has_padding(dtype: np.dtype[Any]) -> bool:
     members = [dtype[name].base for name in dtype.names or ()]
     used = sum(dtype[name].itemsize for name in dtype.names or ())
     return bool(members) and (used < dtype.itemsize or any(map(has_padding, members)))
-
-
-def checked_shape(shape: Any) -> tuple[int, ...]:
-    """An integer or a sequence of them as a shape."""
-    try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-    except TypeError:
-        raise TypeError(f"a shape is an integer or a tuple of integers, not {shape!r}") from None
-    if any(size < 0 for size in sizes):
-        raise ValueError(f"the shape {sizes} has a negative size")
-    return sizes
-
-
-@lru_cache(256)
-def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """The strides, in bytes, of an array in C order."""
-    strides = []
-    for size in reversed(shape):
-        strides.append(itemsize)
-        itemsize *= max(size, 1)
-    return tuple(reversed(strides))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, array_at, bounds
 from clcuda.api.devices.interface import View
-from clcuda.api.memory.buffer import address_of, array_at, bounds
 
 if TYPE_CHECKING:
     from clcuda.api.backends.cuda.allocation import Allocation

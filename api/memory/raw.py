@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, aligned_zeros, array_at, bytes_at, checked_shape
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import current_device, get_device, gpu
 from clcuda.api.devices.streams import stream_handle
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import Buffer, address_of, aligned_zeros, array_at, bytes_at
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
-from clcuda.api.memory.dtypes import checked_shape, element_dtype
+from clcuda.api.memory.dtypes import element_dtype
 from clcuda.api.memory.staging import Staging
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ def _place(value: Any, buffer: Buffer) -> CudaDevice | None:
     if isinstance(value, DeviceMemory):
         return None if value.device.is_host else cast("CudaDevice", value.device)
     if buffer.foreign is not None:
-        from clcuda.api.interop.foreign import adopted
+        from clcuda.api.memory.foreign import adopted
 
         buffer.block, buffer.foreign = adopted(buffer), None
     block = buffer.block

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from clcuda.api.memory.buffer import bounds
+from clcuda.api.arrays import bounds
 
 if TYPE_CHECKING:
     from clcuda.api.memory.block import MemoryBlock

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import bounds, bytes_at
 from clcuda.api.devices.registry import current_device
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import Buffer, bounds, bytes_at
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.coherence import HOST
 from clcuda.api.memory.regions import REGIONS, Region, region_of
 

@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, extent
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import Buffer, address_of, extent
-from clcuda.api.memory.describe import describe
+from clcuda.api.memory.buffer import Buffer
 
 if TYPE_CHECKING:
     from clcuda.api.backends.cuda.device import CudaDevice
-    from clcuda.api.interop.foreign import Visitors
+    from clcuda.api.memory.foreign import Visitors
     from clcuda.api.memory.mirrors import Mirrors
-
-__all__ = ["Buffer", "Staging", "describe"]
 
 _COPIES_BEFORE_WARNING = 50
 
@@ -81,7 +79,7 @@ class Staging:
             self._check_shared_gpu_memory(buffer, write)
         if buffer.foreign is not None:
             if self._visitors is None:
-                from clcuda.api.interop.foreign import Visitors
+                from clcuda.api.memory.foreign import Visitors
 
                 self._visitors = Visitors(self._device, self._stream)
             return self._visitors.view(buffer, write)

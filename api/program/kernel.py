@@ -13,10 +13,10 @@ from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
 from clcuda.api.launch.arguments import choose_real
-from clcuda.api.launch.launching import Operand, shaped_positions
+from clcuda.api.launch.launcher import Operand, shaped_positions
 from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.staging import describe
+from clcuda.api.memory.describe import describe
 from clcuda.api.program.linking import BaseModule
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace

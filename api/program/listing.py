@@ -5,7 +5,7 @@ from __future__ import annotations
 from clcuda.api.devices.geometry import block_shape
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
-from clcuda.api.launch.launching import shaped_positions, with_declarations
+from clcuda.api.launch.launcher import shaped_positions, with_declarations
 from clcuda.lang import errors
 from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.codegen.c import emit

@@ -10,7 +10,7 @@ import numpy as np
 
 from clcuda.api.devices.streams import Stream
 from clcuda.api.launch.arguments import element_axes
-from clcuda.api.launch.launching import read_back
+from clcuda.api.launch.launcher import read_back
 from clcuda.api.launch.routine import Routine
 from clcuda.api.launch.scalars import Sourced, python_value
 from clcuda.api.memory.block import MemoryBlock

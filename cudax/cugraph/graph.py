@@ -11,7 +11,7 @@ import numpy as np
 
 from clcuda.api.devices.registry import current_device
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.staging import describe
+from clcuda.api.memory.describe import describe
 from clcuda.cudax.cugraph.errors import CuGraphError
 from clcuda.cudax.cugraph.library import Library, gpu_obstacle, load
 from clcuda.cudax.cugraph.results import Edges

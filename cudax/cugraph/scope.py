@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.staging import Staging, describe
+from clcuda.api.memory.describe import describe
+from clcuda.api.memory.staging import Staging
 from clcuda.cudax.cugraph.errors import CuGraphError
 from clcuda.cudax.cugraph.library import Library
 

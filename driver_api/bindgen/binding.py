@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import _cffi_backend
 
-from clcuda.driver_api import _store
+from clcuda.driver_api import disk_cache
 from clcuda.driver_api.bindgen import includes
 from clcuda.driver_api.bindgen.errors import BindError
 
@@ -64,11 +64,11 @@ def bind(
     request = Request.of(header, include_dirs, defines, only, exclude, include_texts)
     name = os.fspath(library)
     key = repr((astuple(request), name, os.getcwd() * request.is_relative(), _generator_version()))
-    stored = _store.load("bindings", key)
+    stored = disk_cache.load("bindings", key)
     entry = json.loads(stored) if stored else None
     if entry is None or not includes.unchanged(entry["files"]):
         entry = _cache_entry(request, name)
-        _store.save("bindings", key, json.dumps(entry).encode())
+        disk_cache.save("bindings", key, json.dumps(entry).encode())
     module: dict[str, Any] = {"__name__": "clcuda_binding"}
     exec(compile(entry["source"], f"<binding of {name}>", "exec"), module)
     functions = {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from clcuda.api.devices import geometry
 from clcuda.api.errors import Triple
-from clcuda.api.launch.launching import inputs_of
+from clcuda.api.launch.launcher import inputs_of
 from clcuda.api.launch.routine import Routine
 from clcuda.api.program.kernel import Kernel
 from clcuda.driver_api import driver

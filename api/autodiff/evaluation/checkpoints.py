@@ -14,7 +14,7 @@ from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.autodiff.storage.layouts import storages
 from clcuda.api.autodiff.storage.shadows import Shadows
 from clcuda.api.devices.interface import View
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir

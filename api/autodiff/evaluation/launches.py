@@ -18,7 +18,7 @@ from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.autodiff.storage.shadows import Shadows
 from clcuda.api.devices.geometry import MAX_BLOCKS
 from clcuda.api.devices.interface import View
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir import nodes as ir

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import bytes_at
 from clcuda.api.autodiff.storage.layouts import Layout, Stretch
-from clcuda.api.memory.buffer import bytes_at
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 

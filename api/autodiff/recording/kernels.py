@@ -15,7 +15,7 @@ from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple
-from clcuda.api.launch.launching import Launcher, Session, is_aligned
+from clcuda.api.launch.launcher import Launcher, Session, is_aligned
 from clcuda.api.locks import ProcessLock
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir

@@ -17,7 +17,7 @@ from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launching import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of

@@ -16,7 +16,7 @@ from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.autodiff.storage.budget import Budget
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.interface import View
-from clcuda.api.launch.launching import Launcher, Session
+from clcuda.api.launch.launcher import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.errors import CompileError

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clcuda.api.autodiff.storage.layouts import Layout
-from clcuda.api.launch.launching import interceptor
+from clcuda.api.launch.launcher import interceptor
 from clcuda.api.launch.scalars import Sourced
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from clcuda.api.autodiff.storage.checksums import Digest, Digester
 from clcuda.api.autodiff.storage.layouts import Layout, Stretch, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer

@@ -10,7 +10,7 @@ import numpy as np
 
 from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.interface import View
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock
 
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clcuda.api.arrays import address_of, array_at
 from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launching import Launcher, Session
+from clcuda.api.launch.launcher import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import address_of, array_at
 
 _ROW = 32
 GROUP = 4 * _ROW  # words that are mixed together, so a run starts at a multiple of this

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clcuda.api.memory.buffer import Buffer, aligned_zeros, extent
-from clcuda.api.memory.dtypes import dense_strides
+from clcuda.api.arrays import aligned_zeros, dense_strides, extent
+from clcuda.api.memory.buffer import Buffer
 
 NUMBERS = "numbers"  # the address space of a tape's traced numbers
 _T = TypeVar("_T")

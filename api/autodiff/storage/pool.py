@@ -13,9 +13,9 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of, aligned_zeros, bytes_at
 from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import address_of, aligned_zeros, bytes_at
 from clcuda.api.memory.coherence import HOST
 
 _LEAST_BYTES = 1 << 20

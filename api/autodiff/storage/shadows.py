@@ -12,7 +12,7 @@ from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.autodiff.storage.layouts import Layout, Stretch
 from clcuda.api.devices.interface import View
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import address_of, array_at, dense_strides
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Device, View
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launching import Launcher, Session
+from clcuda.api.launch.launcher import Launcher, Session
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import address_of, array_at
-from clcuda.api.memory.dtypes import dense_strides
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir.types import Array
 from clcuda.lang.source import Source

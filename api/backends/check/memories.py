@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import gcd
 
+from clcuda.api.arrays import extent
 from clcuda.api.backends.check.unwritten import Watched, watched_blocks
 from clcuda.api.devices.interface import Argument, View
-from clcuda.api.memory.buffer import extent
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.shadow import Coverage

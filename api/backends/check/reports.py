@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from clcuda.api.arrays import dense_strides
 from clcuda.api.backends.check.shadows import Shadows
 from clcuda.api.devices.interface import View
 from clcuda.api.errors import KernelError, Triple
-from clcuda.api.memory.dtypes import dense_strides
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.errors import describe
 from clcuda.lang.ir import nodes as ir

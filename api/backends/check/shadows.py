@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import address_of
 from clcuda.api.backends.check.memories import Memories
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple
-from clcuda.api.memory.buffer import address_of
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.lane_history import MOST_ROWS, ROW_WORDS
 from clcuda.lang.passes.sanitize.shadow import (

@@ -7,7 +7,7 @@ from typing import Any
 from clcuda.api.backends.cpu import jit, pool, reports
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
-from clcuda.driver_api import _store
+from clcuda.driver_api import disk_cache
 from clcuda.lang.codegen.llvm.pipeline import Emitted, emit
 from clcuda.lang.codegen.llvm.runtime.abi import ENTRY, Fault, Scratch, Stop
 from clcuda.lang.ir import nodes as ir
@@ -22,11 +22,11 @@ class Compiled:
         self._options = options
         self._block = block
         key = jit.cache_key(digest, sorted(options.dense), options.fast_math, block)
-        entry = _store.load("cpu", key)
+        entry = disk_cache.load("cpu", key)
         if entry is None:
             emitted = self._emitted
             code = jit.compile_object(emitted.text, jit.host(), emitted.effort)
-            _store.save("cpu", key, entry := bytes([emitted.regions is not None]) + code)
+            disk_cache.save("cpu", key, entry := bytes([emitted.regions is not None]) + code)
         self.regions: list[Scratch] | None = self._emitted.regions if entry[0] else None
         vars(self).pop("_emitted", None)
         self._loaded = jit.Loaded(entry[1:])

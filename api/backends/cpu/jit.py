@@ -11,7 +11,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from clcuda.driver_api import _store
+from clcuda.driver_api import disk_cache
 from clcuda.lang.codegen.llvm.target import Target
 
 # A fork must not catch another thread inside LLVM.
@@ -112,8 +112,8 @@ class Loaded:
 def resident(text: str, *symbols: str) -> list[int]:
     """Addresses in code that is never freed, as a worker may run it while the interpreter exits."""
     key = cache_key(text)
-    if (code := _store.load("cpu", key)) is None:
-        _store.save("cpu", key, code := compile_object(text, host(), effort=0))
+    if (code := disk_cache.load("cpu", key)) is None:
+        disk_cache.save("cpu", key, code := compile_object(text, host(), effort=0))
     loaded = Loaded(code)
     addresses = [loaded.address(symbol) for symbol in symbols]
     loaded._engine.detach()

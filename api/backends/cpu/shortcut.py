@@ -17,7 +17,7 @@ from clcuda.api.backends.cpu.compiled import Compiled
 from clcuda.api.backends.cpu.executable import CpuExecutable
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import MAX_FIXED_SHARED_BYTES, Geometry
-from clcuda.api.launch.launching import Launcher, Operand, Session, interceptor, shaped_positions
+from clcuda.api.launch.launcher import Launcher, Operand, Session, interceptor, shaped_positions
 from clcuda.api.launch.repeats import REMEMBERED, Unrepeatable, is_repeatable, rehearse, remember
 from clcuda.api.launch.scalars import format_code
 from clcuda.api.memory import regions

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from clcuda.api.backends.cuda.context import as_stream
 from clcuda.api.backends.cuda.pool import Chunk
-from clcuda.api.memory import transfers
+from clcuda.api.devices import transfers
 from clcuda.driver_api import ffi
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from clcuda.api.backends.cuda import toolchains
 from clcuda.api.backends.cuda.toolchains import Output, Toolchain
-from clcuda.driver_api import CudaError, _store
+from clcuda.driver_api import CudaError, disk_cache
 
 _MISSING = 'there is no CUDA compiler: run pip install ".[cuda]" in a clone, or put nvcc on PATH'
 _OWN_HEADER = re.compile(r"#\s*include\s*[^<\s]")
@@ -77,7 +77,7 @@ def _compile(source: str, output: Output, arch: str, options: Sequence[str]) -> 
     key = repr((str(tool), flags, output, arch, tuple(options), source))
     # The key does not cover the user's own headers.
     cacheable = not _OWN_HEADER.search(source) and not any(map(_READS_FILES.match, options))
-    if cacheable and (stored := _store.load("cuda", key)) is not None:
+    if cacheable and (stored := disk_cache.load("cuda", key)) is not None:
         return stored
     if number not in tool.archs:
         known = ", ".join(f"sm_{known}" for known in sorted(set(tool.archs)))
@@ -86,5 +86,5 @@ def _compile(source: str, output: Output, arch: str, options: Sequence[str]) -> 
     if not result:
         raise ValueError(f"with the options {list(options)}, {tool} makes no {output}")
     if cacheable:
-        _store.save("cuda", key, result)
+        disk_cache.save("cuda", key, result)
     return result

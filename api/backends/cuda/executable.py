@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from clcuda.api.arrays import address_of
 from clcuda.api.backends.cuda import compiler
 from clcuda.api.backends.cuda.allocation import Allocation
 from clcuda.api.backends.cuda.context import Resource, as_stream
 from clcuda.api.devices.interface import Argument, Executable, Options, View
-from clcuda.api.memory.buffer import address_of
 from clcuda.driver_api import CudaError, driver, ffi
 from clcuda.lang.ir.types import Array, Pointer, Type
 

@@ -13,7 +13,7 @@ from clcuda.api.devices.geometry import MAX_FIXED_SHARED_BYTES, Geometry
 from clcuda.api.devices.interface import Argument, Executable, View
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
-from clcuda.api.launch.launching import Launcher, Operand, Session, interceptor, shaped_positions
+from clcuda.api.launch.launcher import Launcher, Operand, Session, interceptor, shaped_positions
 from clcuda.api.launch.repeats import REMEMBERED, Unrepeatable, is_repeatable, rehearse, remember
 from clcuda.api.launch.scalars import packer
 from clcuda.api.memory.block import MemoryBlock

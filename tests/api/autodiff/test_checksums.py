@@ -8,7 +8,7 @@ import pytest
 import clcuda.api as cu
 from clcuda.api.autodiff.storage import checksums
 from clcuda.api.autodiff.storage import words as bulk
-from clcuda.api.launch.launching import Session
+from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.describe import describe
 
 SIZES = [1, 4096, 4097, 4255, 65_536, 65_537, 140_000, 200_000, 262_144, 262_145, 470_001]

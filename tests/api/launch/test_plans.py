@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import clcuda.api as cu
-from clcuda.api.launch.launching import interceptor
+from clcuda.api.launch.launcher import interceptor
 from tests.support.nvrtc import require_nvrtc
 
 m = cu.module("""

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.memory.buffer import address_of
+from clcuda.api.arrays import address_of
 from clcuda.api.memory.dtypes import dtype_of, type_of
 from clcuda.lang.ir.types import NAMED
 from tests.support.runtime import add, assign, floats, kernels

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from clcuda.api.arrays import extent
 from clcuda.api.backends.cuda.allocation import Allocation
 from clcuda.api.backends.cuda.device import CudaDevice
 from clcuda.api.backends.cuda.pool import Chunk
@@ -14,7 +15,7 @@ from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import current_device, gpu
 from clcuda.api.devices.streams import LEGACY_DEFAULT
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import Buffer, Foreign, extent
+from clcuda.api.memory.buffer import Buffer, Foreign
 from clcuda.api.memory.coherence import Lease
 from clcuda.driver_api import CudaError, driver, ffi
 

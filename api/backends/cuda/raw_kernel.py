@@ -14,7 +14,7 @@ from clcuda.api.devices.interface import Argument, Device
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import stream_handle
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launching import Launcher, Operand, Session, interceptor
+from clcuda.api.launch.launcher import Launcher, Operand, Session, interceptor
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import element_dtype, type_of

@@ -2,41 +2,41 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clcuda.driver_api import _store
+from clcuda.driver_api import disk_cache
 
 
 def test_entries_are_kept_by_kind_and_key(cache_folder):
-    _store.save("a", "../key", b"one")
-    _store.save("b", "../key", b"")
-    assert [_store.load(kind, "../key") for kind in "abc"] == [b"one", b"", None]
+    disk_cache.save("a", "../key", b"one")
+    disk_cache.save("b", "../key", b"")
+    assert [disk_cache.load(kind, "../key") for kind in "abc"] == [b"one", b"", None]
     assert sorted(path.name for path in cache_folder.iterdir()) == ["a", "b"]
 
 
 @pytest.mark.parametrize("damage", [lambda d: d[:-1], lambda d: b"", lambda d: d[:-1] + b"!"])
 def test_a_damaged_entry_is_a_miss_and_can_be_replaced(cache_folder, damage):
-    _store.save("a", "key", b"data")
+    disk_cache.save("a", "key", b"data")
     (entry,) = (cache_folder / "a").iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    assert _store.load("a", "key") is None
-    _store.save("a", "key", b"new")
-    assert _store.load("a", "key") == b"new"
+    assert disk_cache.load("a", "key") is None
+    disk_cache.save("a", "key", b"new")
+    assert disk_cache.load("a", "key") == b"new"
 
 
 def test_a_folder_that_cannot_be_written_is_survived(cache_folder):
     cache_folder.write_text("a file in the way stops root too")
-    _store.save("a", "key", b"data")
-    assert _store.load("a", "key") is None
+    disk_cache.save("a", "key", b"data")
+    assert disk_cache.load("a", "key") is None
 
 
 def test_an_interrupted_write_leaves_the_old_entry(cache_folder, monkeypatch):
     def interrupt(*paths):
         raise KeyboardInterrupt
 
-    _store.save("a", "key", b"old")
+    disk_cache.save("a", "key", b"old")
     monkeypatch.setattr("os.replace", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        _store.save("a", "key", b"new")
-    assert _store.load("a", "key") == b"old"
+        disk_cache.save("a", "key", b"new")
+    assert disk_cache.load("a", "key") == b"old"
     assert len(list((cache_folder / "a").iterdir())) == 1
 
 
@@ -44,8 +44,8 @@ def test_readers_see_whole_entries_while_others_write():
     versions = [bytes([n]) * 100_000 for n in range(40)]
 
     def write_and_read(data):
-        _store.save("a", "key", data)
-        return _store.load("a", "key")
+        disk_cache.save("a", "key", data)
+        return disk_cache.load("a", "key")
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, versions)) <= set(versions)

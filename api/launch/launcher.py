@@ -9,7 +9,8 @@ from typing import Any
 from clcuda.api.devices.geometry import MAX_FIXED_SHARED_BYTES, MAX_SHARED_BYTES, Geometry
 from clcuda.api.devices.interface import Argument, Device, Executable, Options, View
 from clcuda.api.locks import ProcessLock
-from clcuda.api.memory.staging import Buffer, Staging
+from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.staging import Staging
 from clcuda.lang.analysis.effects import accesses, static_shared_bytes
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
