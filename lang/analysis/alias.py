@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from clcuda.lang.ir import nodes as ir
@@ -51,6 +51,8 @@ class PointsTo:
     def __init__(self, program: ir.Program) -> None:
         self.read: set[Memory] = set()
         self.written: set[Memory] = set()
+        # For each variable or element that is loaded or assigned, its memory in any context.
+        self.places: defaultdict[ir.Node, set[Memory]] = defaultdict(set)
         self._program = program
         self._targets: defaultdict[object, set[Memory]] = defaultdict(set)
         for param in program.entry.params:
@@ -87,6 +89,11 @@ class PointsTo:
             return frozenset(self._targets[value.function, inner])
         return frozenset(x for held in self.storage(value, context) for x in self._targets[held])
 
+    def targets_of(self, variables: Container[object]) -> set[Memory]:
+        """The memory that some pointer or array variables may lead to, in any context."""
+        held = (x for x in self._targets if isinstance(x, Memory) and x.var in variables)
+        return {target for holder in held for target in self._targets[holder]}
+
     def enter(self, key: str, args: tuple[ir.Expr, ...], context: Context) -> Context:
         """The context of a function that is called with `args` from `context`."""
         callee, given = self._program.functions[key], [self.pointees(x, context) for x in args]
@@ -110,13 +117,15 @@ class PointsTo:
             if isinstance(node, ir.Assign):
                 memories = self.storage(node.place, context)
                 self.written |= memories
+                self.places[root_of(node.place)] |= memories
                 for memory in memories:
                     self._targets[memory] |= self.pointees(node.value, context)
                 yield node.value
             yield from children(root_of(node.place))
             return
         if isinstance(node, ir.Ref | ir.Index):
-            self.read |= self.storage(node, context)
+            self.places[node] |= (memories := self.storage(node, context))
+            self.read |= memories
         elif isinstance(node, ir.Let) and node.value is not None:
             self._targets[_variable(node.var, context)] |= self.pointees(node.value, context)
         elif isinstance(node, ir.Return) and node.value is not None:
@@ -124,12 +133,29 @@ class PointsTo:
         elif isinstance(node, ir.Op) and node.args and BUILTINS[node.name].effect == "atomic":
             memories = self.pointees(node.args[0], context)
             self.read |= memories
-            self.written |= memories
+            if node.name != "atomic-load":
+                self.written |= memories
         elif isinstance(node, ir.Call):
             self.enter(node.function, node.args, context)
         elif isinstance(node, ir.Preduce):
             self.enter(node.combine, (), context)
         yield from children(node)
+
+
+def racing_places(program: ir.Program) -> set[ir.Node]:
+    """The variables and elements, loaded or assigned, that may be in an `allow-races` array."""
+    functions = program.functions.values()
+    declared = {item for f in functions for item in f.declarations.get("allow-races", ())}
+    if not declared:
+        return set()
+    points_to = PointsTo(program)
+    racing = points_to.targets_of(declared)
+
+    def races(memory: Memory) -> bool:  # globals and shared arrays are declared by name
+        by_name = not memory.is_argument and memory.var.space != "local"
+        return memory in racing or (by_name and memory.var.name in declared)
+
+    return {place for place, memories in points_to.places.items() if any(map(races, memories))}
 
 
 def _variable(var: ir.Var, context: Context) -> Memory:

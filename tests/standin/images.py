@@ -23,6 +23,7 @@ _FLAGS = "-O0 -w -nostdlib -fno-exceptions -fno-gnu-unique -fno-threadsafe-stati
 _FLAGS += " -fno-strict-aliasing -ffp-contract=off -fno-stack-protector -Wl,-Bsymbolic"
 _ASSEMBLY = re.compile(r'^(\s*)asm\s*(?:volatile\s*)?\("([\w.]+)([^"]*)"(.*?)\);', re.MULTILINE)
 _DYNAMIC_SHARED = re.compile(r"^(\s*)extern\s+__shared__([^;]*\[\s*\])\s*;", re.MULTILINE)
+_VOLATILE_LOAD = re.compile(r"\breturn (?=\*\([^()]*\bvolatile\b)")
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
 
 _compile_cubin = _compile_ptx = None
@@ -108,6 +109,7 @@ def _assembly_as_call(match):
 
 def _from_source(source):
     source = _ASSEMBLY.sub(_assembly_as_call, source)
+    source = _VOLATILE_LOAD.sub("return _machine->yield(), ", source)  # the thread may be spinning
     source = _DYNAMIC_SHARED.sub(r'\1extern \2 asm("_dynamic_shared");', source)
     source = re.sub(r"\bstatic\s+__shared__", "__shared__", source)
     spaces = re.findall(r"^namespace (\w+) \{", _STRING.sub("", source), re.MULTILINE)

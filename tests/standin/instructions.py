@@ -163,7 +163,8 @@ class Instruction:
         return f"auto p = {pointer}; " + "; ".join(map(form.format, registers, range(4)))
 
     def _ld(self):
-        return self._access(*self.operands, "{0} = p[{1}]")
+        may_spin = "volatile" in self.words
+        return "_machine->yield(); " * may_spin + self._access(*self.operands, "{0} = p[{1}]")
 
     def _st(self):
         return self._access(*self.operands[::-1], "p[{1}] = {0}")

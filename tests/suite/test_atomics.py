@@ -25,7 +25,7 @@ THREADS = 70
 
 @pytest.mark.parametrize("kind", [INT, UINT, LONG, ULONG, FLOAT, DOUBLE], ids=str)
 def test_atomics_alone_and_contended(device, kind):
-    names = [n for n, row in BUILTINS.items() if "atomic-" in n and kind in row.signatures.values()]
+    names = [name for name in UPDATES if kind in BUILTINS[name].signatures.values()]
     statements = []
     for k, name in enumerate(names):
         operands = "a 99" if name == "atomic-cas" else "a"

@@ -53,7 +53,8 @@ class Memory:
 
     def coverage(self, array: Given) -> Coverage:
         rivals = frozenset() if array.use.may_race else self.rivals
-        return Coverage(self.grain, rivals, bool(self.blocks) and Kind.READ in array.use.kinds)
+        is_read = any(kind.only_reads for kind in array.use.kinds)
+        return Coverage(self.grain, rivals, bool(self.blocks) and is_read)
 
 
 class Memories:

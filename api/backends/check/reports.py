@@ -20,7 +20,13 @@ from clcuda.lang.passes.sanitize.shadow import MAX_SITES, THREAD, TICK, VARIED_I
 from clcuda.lang.passes.sanitize.summary import Survey, element_of, is_sized_at_launch
 from clcuda.lang.source import NOWHERE, Span
 
-_VERBS = {Kind.READ: "reads", Kind.WRITE: "writes", Kind.ATOMIC: "atomically updates", None: ""}
+_VERBS = {
+    Kind.READ: "reads",
+    Kind.WRITE: "writes",
+    Kind.ATOMIC: "atomically updates",
+    Kind.ATOMIC_READ: "atomically reads",
+    None: "",
+}
 _SPELLINGS = {"%negate": "-", "%floor-divide": "floor"}
 
 
@@ -87,7 +93,7 @@ def _remedy(one: _Event, other: _Event, element: _Element) -> str:
         order = "put (syncthreads) between the two accesses"
     if kinds == {Kind.WRITE}:
         order = f"give each thread its own element, or use an atomic, or {order}"
-    elif Kind.ATOMIC in kinds:
+    elif kinds & {Kind.ATOMIC, Kind.ATOMIC_READ}:
         order = f"make both accesses atomic, or {order}"
     else:
         order += "; to update one element from many threads, use an atomic"

@@ -47,6 +47,12 @@ class Expressions:
         self.functions: dict[str, str] = {}
 
     def code(self, node: ir.Expr) -> Code:
+        if kind := self.survey.racing_type(node):
+            return atomics.load_uncached(self.unit, kind, self.address(self.place(node)))
+        return self.place(node)
+
+    def place(self, node: ir.Expr) -> Code:
+        """Like `code`, but a place is named and not loaded."""
         match node:
             case ir.Ref():
                 return self.variables[node.var]
@@ -68,11 +74,11 @@ class Expressions:
             case ir.Field():
                 assert isinstance(node.value.type, Struct)
                 field = self.unit.field(node.value.type, node.name)
-                return Code(f"{self.code(node.value).within(POSTFIX)}.{field}")
+                return Code(f"{self.place(node.value).within(POSTFIX)}.{field}")
             case ir.Dimension():
                 return Code(f"{self.code(node.array).within(POSTFIX)}.shape[{node.axis}]")
             case ir.Address():
-                return self.address(self.code(node.place))
+                return self.address(self.place(node.place))
             case ir.Table():
                 return Code(self.unit.table(node))
             case ir.Call():

@@ -100,10 +100,9 @@ class _Emitter:
         return constants
 
     def _parameters(self, function: ir.Function, pointed: list[ir.Var]) -> str:
-        restricted = function.declarations.get("restrict", ())
         listed = []
         for var in function.params:
-            alone = var in restricted and isinstance(var.type, Pointer)
+            alone = var in self._survey.restricted and isinstance(var.type, Pointer)
             listed.append(
                 self._unit.declare(var.type, "__restrict__ " * alone + self._out.bind(var))
             )
@@ -165,7 +164,7 @@ class _Emitter:
             array = self._expressions.variables[var].text
             if position in dense and var.type.rank:
                 self._out.write(f"{array}.strides[{var.type.rank - 1}] = sizeof *{array}.data;")
-            if var in function.declarations.get("restrict", ()):
+            if var in self._survey.restricted:
                 # The qualifier has no effect on a member, so the pointer passes through a local.
                 data = self._unit.names.local(f"{array}-data")
                 declaration = self._unit.declare(var.type.element, f"*__restrict__ {data}")

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from clcuda.lang.codegen.c.atomics import store_uncached
 from clcuda.lang.codegen.c.code import Code, call, literal, string
 from clcuda.lang.codegen.c.expressions import Expressions
 from clcuda.lang.errors import CompilerBug
@@ -140,6 +141,9 @@ class Statements:
             self._statement(ir.Assign(ir.Ref(kind, node.var), node.value, node.span))
 
     def _assignment(self, node: ir.Assign) -> str:
+        if kind := self._expressions.survey.racing_type(node.place):
+            pointer = self._expressions.address(self._expressions.place(node.place))
+            return store_uncached(self._unit, kind, pointer, self._code(node.value)).text
         place, value = self._code(node.place).text, node.value
         if (
             isinstance(value, ir.Op)

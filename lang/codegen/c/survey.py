@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from clcuda.lang import limits
+from clcuda.lang.analysis.alias import racing_places, root_of
+from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array, FixedArray, round_up
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import Array, FixedArray, Scalar, Struct, round_up
 from clcuda.lang.ir.walk import variable_of, walk
 
 T = TypeVar("T")
@@ -53,9 +56,13 @@ class Survey:
         self.changed: set[ir.Var | None] = set()  # assigned, or pointed to
         self._entry = program.entry
         self._points_to_locals = False
+        self._effects: set[str] = set()  # the built-ins by which threads meet
+        self._racing = racing_places(program)
         self._declared: dict[ir.Var, ir.Let] = {}
         self.calls = {name: callees(function) for name, function in program.functions.items()}
         mentioned = {name: self._read(function) for name, function in program.functions.items()}
+        self.changed.update(map(variable_of, self._racing))  # by another launch, if not by this
+        self.restricted = self._restricted(program)
         self.constants = {
             item.var
             for item in program.globals
@@ -72,6 +79,27 @@ class Survey:
             for name, reached in through_calls(mentioned, self.calls).items()
         }
         self._check_sizes(program)
+
+    def racing_type(self, place: ir.Expr) -> Scalar | Struct | None:
+        """The type of a place that other threads may use meanwhile; None for any other node."""
+        if root_of(place) in self._racing and isinstance(place.type, Scalar | Struct):
+            return place.type
+        return None
+
+    def _restricted(self, program: ir.Program) -> set[ir.Var]:
+        """The parameters declared `restrict` that can be so in C.
+
+        There the word also promises that no other thread changes the memory, so a load may be kept
+        across a barrier. Where threads meet, that holds only of what the launch never writes; and
+        with a fence or a flag, even that may be another launch's to write.
+        """
+        functions = program.functions.values()
+        declared = {var for f in functions for var in f.declarations.get("restrict", ())}
+        if self._racing or self._effects & {"threadfence", "atomic-load"}:
+            return set()
+        if declared and self._effects:
+            return declared.intersection(program.entry.params) - accesses(program).written
+        return declared
 
     def may_be_local(self, pointer: ir.Expr) -> bool:
         if not self._points_to_locals:
@@ -91,6 +119,8 @@ class Survey:
                 self.uses[node.var] += 1
                 if node.var.space == "global":
                     mentioned.add(node.var)
+            elif isinstance(node, ir.Op) and BUILTINS[node.name].effect:
+                self._effects.add(node.name)
             elif isinstance(node, ir.Let):
                 self._declared[node.var] = node
             elif isinstance(node, ir.Assign | ir.Address):

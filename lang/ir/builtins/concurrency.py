@@ -25,6 +25,8 @@ def _shuffle(name: str, cuda: str) -> Builtin:
     return Builtin(name, signatures, cuda, "native:shuffle", STRUCTURAL, "warp")
 
 
+_STORES: Signatures = {(Pointer(t), t): VOID for t in NUMBERS}
+
 # A warp operation involves the lanes that reach it together.
 ROWS = (
     _atomic("add", "atomicAdd", NUMBERS, STRUCTURAL),
@@ -38,6 +40,8 @@ ROWS = (
     _atomic("dec", "atomicDec", (UINT,)),
     _atomic("exch", "atomicExch", NUMBERS, NO_RULE),
     _atomic("cas", "atomicCAS", INTEGERS, operands=2),
+    _atomic("load", "helper:load_uncached", NUMBERS, NO_RULE, operands=0),
+    Builtin("atomic-store", _STORES, "helper:store_uncached", "native:atomic", NO_RULE, "atomic"),
     Builtin("threadfence", {(): VOID}, "__threadfence", "native:fence", FLAT, "atomic"),
     Builtin("syncthreads", {(): VOID}, "__syncthreads", "native:barrier", STRUCTURAL, "barrier"),
     Builtin("syncwarp", {(): VOID}, "__syncwarp", "native:syncwarp", STRUCTURAL, "warp"),

@@ -159,7 +159,8 @@ class Replay:
 
     def check_order(self, active: Roots, owned: Ownership) -> None:
         """Raises CompileError if threads may pass active values on by a lock or a fence."""
-        locks = [s.var.span for s in self._ordered if s.name in ("atomic-cas", "atomic-exch")]
+        locking = ("atomic-cas", "atomic-exch", "atomic-load")
+        locks = [s.var.span for s in self._ordered if s.name in locking]
         spans = [*self._fences, *locks]
         passed = active & self.kernel.loaded - owned.private
         in_block = any(root.space == "shared" for root in passed)

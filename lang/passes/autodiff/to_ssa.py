@@ -18,6 +18,7 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, ref
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.builtins.row import NO_RULE
 from clcuda.lang.ir.types import BOOL, DOUBLE, LONG, FixedArray, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import map_children, replace, variable_of
 from clcuda.lang.passes.autodiff import rules, ssa
@@ -316,20 +317,22 @@ class _Lowering:
         if BUILTINS[name].effect != "atomic":
             return self.arithmetic.apply(node, [self._value(arg) for arg in node.args])
         pointer, operands = node.args[0], tuple(map(self._atom, node.args[1:]))
+        kind = pointer.type.element  # type: ignore[union-attr]
+        performed = "atomic-exch" if name == "atomic-store" else name
 
         def update(place: Place) -> Value:
-            var = ir.Var("found", node.type, span=span)
-            self.b.out.append(ssa.Atomic(var, name, place, operands))
-            if is_float(node.type):
+            var = ir.Var("found", kind, span=span)
+            self.b.out.append(ssa.Atomic(var, performed, place, operands))
+            if is_float(kind):
                 message = f"the result of {name} depends on the order of threads"
                 self.b.out.append(ssa.Forbid(var, f"{message}, and has no derivative", span))
-                if name == "atomic-exch":
+                if BUILTINS[name].derivative == NO_RULE:
                     self.b.out.append(ssa.Forbid(place.root, f"{name} has no derivative", span))
-            return (var,)
+            return (var,) if node.type == kind else ()
 
         if isinstance(pointer, ir.Address):
             return self._at(pointer.place, update)
-        return self._at(ir.Index(node.type, pointer, (ssa.ZERO,), span), update)
+        return self._at(ir.Index(kind, pointer, (ssa.ZERO,), span), update)
 
     def _is_in_memory(self, node: ir.Expr) -> bool:
         while isinstance(node, ir.Field):

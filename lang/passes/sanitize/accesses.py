@@ -21,6 +21,16 @@ class Kind(IntEnum):
     WRITE = 0
     READ = 1
     ATOMIC = 2
+    ATOMIC_READ = 3
+
+    @property
+    def only_reads(self) -> bool:
+        return self in (Kind.READ, Kind.ATOMIC_READ)
+
+    def races_with(self, other: Kind) -> bool:
+        """Whether two such accesses to one cell must be ordered."""
+        both_atomic = min(self, other) >= Kind.ATOMIC
+        return not (both_atomic or (self.only_reads and other.only_reads))
 
 
 class Touch(ir.Node):
@@ -146,10 +156,9 @@ class Marker:
             for operand in node.args[1:]:
                 self._reads(operand, out)
             if self._is_visible(place):
-                exchanges = node.name == "atomic-exch"
-                out.append(
-                    Touch(Kind.ATOMIC, place, self._owner(place), node.span, None, exchanges)
-                )
+                kind = Kind.ATOMIC_READ if node.name == "atomic-load" else Kind.ATOMIC
+                overwrites = node.name in ("atomic-exch", "atomic-store")
+                out.append(Touch(kind, place, self._owner(place), node.span, None, overwrites))
         elif isinstance(node, ir.Address):
             self._reads_within(node.place, out)
             self._escape(self._owner(node.place))

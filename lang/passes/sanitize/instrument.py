@@ -13,7 +13,7 @@ from clcuda.lang.ir.inlined import IndexCast, Repeat, Routine, Scope
 from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Array, FixedArray, Pointer, Struct
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.sanitize import pointers, races, unwritten
-from clcuda.lang.passes.sanitize.accesses import Kind, Touch
+from clcuda.lang.passes.sanitize.accesses import Touch
 from clcuda.lang.passes.sanitize.clock import Clock
 from clcuda.lang.passes.sanitize.shadow import MAX_SITES, Coverage, Region, Shadow, Site
 from clcuda.lang.passes.sanitize.summary import (
@@ -169,7 +169,7 @@ class Instrumented:
         if touch.var:
             _, rivals, reads_unwritten = self.coverage[touch.var]
             can_race = bool(rivals) and touch not in self._survey.uncontested
-            watched = reads_unwritten or touch.kind != Kind.READ
+            watched = reads_unwritten or not touch.kind.only_reads
         if not (can_race or watched):
             return
         # The access comes first, so that a bad index is reported as it is on the plain device.
@@ -220,11 +220,11 @@ class Instrumented:
                 else:
                     out += races.record(shadow, clock, access, rivals, shared)
                 self._examines = True
-            if not touch.overwrites and (shared or (reads_unwritten and touch.kind == Kind.READ)):
+            if not touch.overwrites and (shared or (reads_unwritten and touch.kind.only_reads)):
                 out += unwritten.test(shadow, clock, cell, stamp)
             if shared and touch.overwrites:
                 out += unwritten.mark(shadow, clock, cell, shared)
-            elif not shared and touch.kind != Kind.READ:
+            elif not shared and not touch.kind.only_reads:
                 watched = shadow.parameter("watched", var).differs(0)
                 out.append(when(watched, unwritten.mark(shadow, clock, cell, shared)))
 

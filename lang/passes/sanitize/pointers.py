@@ -52,7 +52,8 @@ def follow(survey: Survey, shadow: Shadow) -> Routine:
     offset = (pointer & (1 << OFFSET_BITS) - 1) - (1 << OFFSET_BITS - 1)
 
     def visit(cell: Term) -> Code:
-        shared, reads = cell < shadow.shared_cells, own.equals(2 * Kind.READ)
+        shared = cell < shadow.shared_cells
+        reads = own.equals(2 * Kind.READ) | own.equals(2 * Kind.ATOMIC_READ)
         marks = (unwritten.mark(shadow, clock, cell, flag) for flag in (True, False))
         contents = [
             when(reads | (shared & ~overwrites), unwritten.test(shadow, clock, cell, stamp)),

@@ -47,7 +47,7 @@ class Access(NamedTuple):
 
 
 def _opponents(kind: Kind, present: Iterable[Kind]) -> list[Kind]:
-    return [other for other in sorted(present) if other != kind or kind == Kind.WRITE]
+    return [other for other in sorted(present) if kind.races_with(other)]
 
 
 def planes_against(kind: Kind, present: Iterable[Kind]) -> Term:

@@ -30,7 +30,7 @@ class Use:
 
 
 def can_conflict(kinds: set[Kind] | frozenset[Kind]) -> bool:
-    return Kind.WRITE in kinds or len(kinds) > 1
+    return any(one.races_with(other) for one in kinds for other in kinds)
 
 
 def element_of(var: ir.Var) -> Any:
@@ -106,7 +106,7 @@ class Survey:
         for var in escaped:
             use, original = self._use(var), declared.get(var, var)
             for kind in self.indirect:
-                if var.space == "shared" or original in (read if kind == Kind.READ else written):
+                if var.space == "shared" or original in (read if kind.only_reads else written):
                     use.kinds.add(kind)
             use.escapes = True
             use.grain = gcd(use.grain, *(leaf.size for _, leaf in leaves(element_of(var))))

@@ -20,7 +20,7 @@ def _opcode(name: str, kind: Scalar) -> str:
         return "f" + name
     if name in ("min", "max") and kind.kind == "unsigned":
         return "u" + name
-    return {"exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap"}.get(name, name)
+    return {"exch": "xchg", "store": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap"}.get(name, name)
 
 
 def _updated(b: Builder, opcode: str, old: Reg, operands: list[Reg]) -> Reg:
@@ -108,6 +108,9 @@ class Atomic:
 
     def _update(self, pointer: Reg, operands: list[Reg]) -> Reg:
         b = self._b
+        if self._opcode == "load":
+            element, size = element_of(self._kind), self._kind.size
+            return b.value(element, 0, f"load atomic {element}, {pointer} acquire, align {size}")
         if self._contended:
             return _locked_instruction(b, self._opcode, pointer, operands)
         with _stripes_held(b, pointer) if self._striped else nullcontext():

@@ -192,8 +192,9 @@ class Expressions:
         return []  # lanes run in step, so syncwarp has nothing to do
 
     def _atomic(self, node: ir.Op, used: bool) -> Value:
-        cx, target, kind = self.cx, node.args[0], node.type
-        assert isinstance(target, ir.Address) and isinstance(kind, Scalar)
+        cx, target = self.cx, node.args[0]
+        assert isinstance(target, ir.Address) and isinstance(target.place.type, Scalar)
+        kind = target.place.type
         location = self.places.locate(target.place)
         pointer = self.places.leaf_pointer(location, 0, kind.size)
         indexed = None if location.offset else location.indexed

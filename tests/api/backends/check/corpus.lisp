@@ -354,3 +354,17 @@
 
 ;;; logarithm-of-a-negative: nan 1 32
 (set (aref f me) (log (+ (aref f me) «0¦1»)))
+
+;;; plain-read-of-an-atomic-flag: race 2 32
+(atomic-store (pointer (aref b 0)) 1)
+(set (aref a gid) «(aref b 0)¦(atomic-load b)»)
+
+;;; atomic-load-of-a-plain-store: race 2 32
+(when (= gid 0)
+  (set (aref b «0¦1») 5))
+(set (aref a gid) (+ (aref b 2) (atomic-load (pointer (aref b 2))) (atomic-load b)))
+
+;;; atomic-load-of-nothing: unwritten 1 32
+(with-shared-memory ((tile int 32))
+  (atomic-store (pointer (aref tile «0¦me»)) 1)
+  (set (aref a me) (atomic-load (pointer (aref tile me)))))

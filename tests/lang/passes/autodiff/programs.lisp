@@ -96,6 +96,12 @@
     (atomic-add (pointer (aref y (mod me 5))) (* (aref total 0) (aref x (mod me 7))))
     (atomic-sub (pointer (aref y 9)) (sin (aref x me)))))
 
+(defkernel atomic-indices (void ((x double*) (y double*) (n int)))
+  (with-shared-memory ((order int 40))
+    (atomic-store (pointer (aref order tid)) (mod (* 7 me) n))
+    (syncthreads)
+    (set (aref y me) (sin (aref x (atomic-load (pointer (aref order (- 39 tid)))))))))
+
 (defkernel shuffles (void ((x double*) (y double*) (n int)))
   (when (< tid 32)
     (let ((v (aref x me)))

@@ -24,6 +24,7 @@ CASES = [
     "shared-product",
     "return-between-barriers",
     "atomics",
+    "atomic-indices",
     "shuffles",
     "collectives",
     "grid-stride",
@@ -174,6 +175,8 @@ HELPERS = """\
     ("statement", "message", "line"),
     [
         ("(atomic-exch (pointer (aref y 0)) (aref x 0))", "atomic-exch", 7),
+        ("(atomic-store y (aref x 0))", "atomic-store has no derivative", 7),
+        ("(set (aref y 0) (atomic-load x))", "atomic-load", 7),
         ("(set (aref y 1) (atomic-add (pointer (aref y 0)) (aref x 0)))", "order of threads", 7),
         ("(set (aref y 0) (lgamma (aref x 0)))", "lgamma has no derivative", 7),
         ("(set (aref y 0) (+ (aref x 0) (int-as-float (float-as-int (aref x 1)))))", "as-int", 7),
