@@ -10,12 +10,13 @@ import shutil
 import subprocess
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 from benchmarks import chart
 from benchmarks.places import RESULTS, ROOT
 from benchmarks.report import hardware, with_figures
 from benchmarks.sections.cpu import PEERS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import LONG, WORKLOADS
 
 USUAL = ["cpu", "resources", "launches", "compiling", "cubins"]
 SECTIONS = [*USUAL, "gpu"]
@@ -32,6 +33,8 @@ def parse():
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
     add("--peers", nargs="*", choices=peers, default=peers)
     add("--rounds", type=int, default=15, help="how many turns each tool gets (default 15)")
+    add("--length", type=int, default=LONG, help="the elements that the GPU's library kernels get")
+    add("--results", type=Path, default=RESULTS, metavar="FOLDER", help="where the tables go")
     add("--update-docs", action="store_true", help=f"put the figures into docs/{PAGE.name}")
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in names]:
@@ -51,31 +54,31 @@ def run_section(name, options):
     machine = hardware()
     text = f"{report.markdown()}\n\nMeasured by `python -m benchmarks {name}` on {machine}."
     print(text)
-    (RESULTS / f"{name}.md").write_text(text + "\n", "utf-8")
+    (options.results / f"{name}.md").write_text(text + "\n", "utf-8")
     record = {"format": 1, "hardware": machine, **asdict(report)}
     for entry, target in zip(record["targets"], report.targets, strict=True):
         entry["verdict"] = target.verdict
-    (RESULTS / f"{name}.json").write_text(json.dumps(record, indent=1), "utf-8")
+    (options.results / f"{name}.json").write_text(json.dumps(record, indent=1), "utf-8")
     publish = options.update_docs and report.targets and report.publishable and not report.faults
     if publish:
         PAGE.write_text(with_figures(PAGE.read_text("utf-8"), name, text), "utf-8")
     if name == "cpu" and report.tables[0].rows:
         try:
-            chart.draw(report.tables[0], machine, RESULTS / "speed.svg")
+            chart.draw(report.tables[0], machine, options.results / "speed.svg")
         except ImportError:
             print('No chart: it needs matplotlib, from `pip install ".[bench]"`.')
         else:
             if publish:
-                shutil.copy(RESULTS / "speed.svg", PAGE.parent)
+                shutil.copy(options.results / "speed.svg", PAGE.parent)
     return [*(f"MISS {target.what}" for target in report.misses), *report.faults]
 
 
-def run_script(name):
+def run_script(name, options):
     """These print their own tables, for their own pages of the docs."""
     command = [sys.executable, "-u", "-m", f"benchmarks.{name}"]
     with (
         subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as script,
-        (RESULTS / f"{name}.txt").open("w", encoding="utf-8") as copy,
+        (options.results / f"{name}.txt").open("w", encoding="utf-8") as copy,
     ):
         for line in script.stdout:
             print(line, end="", flush=True)
@@ -85,13 +88,13 @@ def run_script(name):
 
 def main():
     options = parse()
-    RESULTS.mkdir(parents=True, exist_ok=True)
+    options.results.mkdir(parents=True, exist_ok=True)
     troubles = []
     for name in options.sections or USUAL:
         print(f"\n## {name}\n", flush=True)
-        found = run_script(name) if name in SCRIPTS else run_section(name, options)
+        found = run_script(name, options) if name in SCRIPTS else run_section(name, options)
         troubles += [f"{name}: {line}" for line in found]
-    print(f"\nThe results are in {RESULTS.relative_to(ROOT)}.", *troubles, sep="\n")
+    print(f"\nThe results are in {options.results}.", *troubles, sep="\n")
     return bool(troubles)
 
 

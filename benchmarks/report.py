@@ -20,6 +20,13 @@ class Table:
     header: list
     rows: list = field(default_factory=list)
 
+    def announce(self, row):
+        """Adds a row and prints it, so that a run which is cut short still shows something."""
+        self.rows.append(row)
+        cells = zip(self.header[1:], map(figure, row[1:]), strict=True)
+        figures = ", ".join(f"{column} {cell}" for column, cell in cells if cell)
+        print(f"{self.header[0]}, {row[0]}: {figures}", flush=True)
+
     def markdown(self):
         cells = [[figure(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]

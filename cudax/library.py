@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from clcuda.api.backends.cuda.toolchains import header_folders
 from clcuda.api.devices.registry import current_device, gpu_count
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.describe import describe
@@ -176,8 +177,7 @@ def _load(name: str, headers: list[str]) -> Loaded:
         from cuda import pathfinder
 
         path = pathfinder.load_nvidia_dynamic_lib(name).abs_path
-        known = [part for part in (name, "cudart") if part in pathfinder.SUPPORTED_HEADERS_CTK]
-        folders = list(filter(None, map(pathfinder.find_nvidia_header_directory, known)))
+        folders = header_folders(name)
     except (ImportError, AttributeError, RuntimeError, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise absent(f"{name} is not installed: {_INSTALL} ({reason})") from None

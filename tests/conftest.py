@@ -2,22 +2,18 @@
 
 import contextlib
 import os
-import re
 import shutil
 import tempfile
 
 import pytest
 
 from tests.standin import loader
+from tests.support.markers import wants_real_gpu
 from tests.support.nvrtc import require_nvrtc
 from tests.support.standin import Standin
 
+pytest_plugins = ["tests.plugins.skips", "tests.plugins.lost_contexts"]
 _GPU = pytest.param("gpu", marks=pytest.mark.gpu)
-_EXCUSED = re.compile(r"\.\./shared|\bno (usable |real )?(NVIDIA )?(GPU|driver)\b", re.IGNORECASE)
-
-
-def _wants_real_gpu(config):
-    return bool(re.search(r"(?<!not )\bgpu\b", config.getoption("markexpr")))
 
 
 def pytest_configure(config):
@@ -26,29 +22,10 @@ def pytest_configure(config):
     if "CLCUDA_CACHE_DIR" not in os.environ:
         cache = os.environ["CLCUDA_CACHE_DIR"] = tempfile.mkdtemp(prefix="clcuda-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
-    if not _wants_real_gpu(config):
+    if not wants_real_gpu(config):
         # A process keeps the first libcuda that it loads. The fixtures report a failure here.
         with contextlib.suppress(Exception):
             loader.load()
-
-
-def _forbid_skip(report, needs_gpu=False):
-    if report.skipped and os.environ.get("CLCUDA_REQUIRE_ALL") == "1":
-        reason = report.longrepr[-1] if isinstance(report.longrepr, tuple) else None
-        if reason and not needs_gpu and not _EXCUSED.search(reason):
-            report.outcome = "failed"
-            report.longrepr = f"CLCUDA_REQUIRE_ALL=1 allows no such skip. {reason}"
-    return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    return _forbid_skip((yield), needs_gpu=item.get_closest_marker("gpu") is not None)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _forbid_skip((yield))
 
 
 @pytest.fixture
@@ -56,7 +33,7 @@ def standin(request):
     """Runs the test on cuda:0 of a fresh stand-in driver, and gives its controls."""
     from clcuda.api.devices import registry
 
-    if _wants_real_gpu(request.config):
+    if wants_real_gpu(request.config):
         pytest.skip("the stand-in is never loaded beside a real driver")
     require_nvrtc()
     controls = Standin()
@@ -76,7 +53,7 @@ def _on_device(request):
         request.getfixturevalue("standin")
         yield request.param
     elif request.param == "gpu":
-        if not _wants_real_gpu(request.config) or not registry.gpu_count():
+        if not wants_real_gpu(request.config) or not registry.gpu_count():
             pytest.skip("no GPU")
         with registry.device("cuda:0"):
             yield request.param

@@ -12,7 +12,7 @@ from benchmarks.contenders.grids import load
 from benchmarks.report import Report, Table, Target, ratio
 from benchmarks.sections.cubins import BY_HAND
 from benchmarks.sections.launches import SIZE, SOURCE
-from benchmarks.workloads import LONG, WORKLOADS, output
+from benchmarks.workloads import WORKLOADS, output
 
 _LAUNCHES_A_REPLAY, _CALLS = 10, 1000
 _C_TYPES = {"float32": "float*", "float64": "double*", "int32": "int*"}
@@ -22,6 +22,7 @@ _DOUBLE = """extern "C" __global__ void twice(const float *x, float *y) {
 
 
 def measure(options):
+    cu.current_device()  # raises if CLCUDA_DEVICE names a GPU that is not there
     if not cu.gpu_count():
         return Report(notes=["Skipped: there is no NVIDIA GPU."])
     report = Report()
@@ -33,7 +34,9 @@ def measure(options):
         _kernels([WORKLOADS[name] for name in options.workloads], options.rounds, report)
         cupy, numba_cuda = _peers(report)
         _launches(cupy, numba_cuda, options.rounds, report)
-        _library(cupy, numba_cuda, options.rounds, report)
+        _library(cupy, numba_cuda, options.length, options.rounds, report)
+    if not report.publishable:
+        report.targets.clear()
     return report
 
 
@@ -99,7 +102,7 @@ def _kernels(workloads, rounds, report):
                     kernel(*on_device, **shape)
             recordings.append(recording)
         ours, theirs = np.min([list(map(_replay_time, recordings)) for _ in range(rounds)], 0)
-        table.rows.append([workload.name, ours, theirs])
+        table.announce([workload.name, ours, theirs])
         what = f"{workload.name}: time over hand-written CUDA C's"
         report.targets.append(Target(what, ratio(ours, theirs), most=1.03))
     report.tables.append(table)
@@ -157,8 +160,9 @@ def _launches(cupy, numba_cuda, rounds, report):
         if not np.array_equal(_to_numpy(results[label]), 2 * host):
             report.faults.append(f"{label}: wrong result from the small launch")
     best = _best(calls, rounds, _CALLS)
-    rows = [[label, 1e6 * seconds] for label, seconds in best.items()]
-    report.tables.append(Table(["One launch", "Microseconds"], rows))
+    report.tables.append(table := Table(["One launch", "Microseconds"]))
+    for label, seconds in best.items():
+        table.announce([label, 1e6 * seconds])
     share = ratio(best["clcuda"], best.get("CuPy"))
     report.targets.append(Target("Launch: time over CuPy's RawKernel's", share, most=1))
 
@@ -169,10 +173,10 @@ def _to_numpy(result):
     return np.asarray(result if on_host else cu.asblock(result).numpy(copy=True))
 
 
-def _library(cupy, numba_cuda, rounds, report):
+def _library(cupy, numba_cuda, length, rounds, report):
     random = np.random.default_rng(0)
-    keys = random.permutation(np.arange(LONG, dtype=np.int32))
-    values, keep = random.integers(0, 100, LONG, np.int32), random.random(LONG) < 0.5
+    keys = random.permutation(np.arange(length, dtype=np.int32))
+    values, keep = random.integers(0, 100, length, np.int32), random.random(length) < 0.5
     answers = {
         "sum": values.sum(),
         "scan": values.cumsum(),
@@ -195,11 +199,11 @@ def _library(cupy, numba_cuda, rounds, report):
         nv, add = numba_cuda.to_device(values), numba_cuda.reduce(lambda a, b: a + b)
         calls["sum"]["numba-cuda"] = lambda: add(nv)
     tools = list(calls["sum"])
-    table = Table([f"Milliseconds for {LONG:,} int32", *tools])
+    table = Table([f"Milliseconds for {length:,} int32", *tools])
     for name, answer in answers.items():
         for tool, call in calls[name].items():
             if not np.array_equal(_to_numpy(call()), answer):
                 report.faults.append(f"{tool}: wrong result from {name}")
         best = _best(calls[name], rounds, 1)
-        table.rows.append([name, *(1000 * best[t] if t in best else None for t in tools)])
+        table.announce([name, *(1000 * best[t] if t in best else None for t in tools)])
     report.tables.append(table)

@@ -121,10 +121,12 @@ def build_library(soname, sources, include_dirs=(), flags=()):
 
     They may include cuda.h and "standin.h", and call the stand-in driver.
     """
+    from clcuda.api.backends.cuda.toolchains import header_folders
+
     driver = _or_skip(toolchain.driver_library)
     sources = [Path(source).resolve() for source in sources]
     text = "".join(f'#include "{source}"\n' for source in sources)
     headers = sorted({header for source in sources for header in source.parent.glob("*.h")})
-    includes = [f"-I{folder}" for folder in (*include_dirs, toolchain.cuda_include_dir())]
+    includes = [f"-I{folder}" for folder in (*include_dirs, *header_folders())]
     links = [str(driver), f"-Wl,-soname,{soname}", f"-Wl,-rpath,{driver.parent}", "-Wl,-Bsymbolic"]
     return toolchain.compile_shared(soname, text, [*includes, *flags, *links], sources + headers)

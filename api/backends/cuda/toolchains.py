@@ -6,10 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,7 +61,7 @@ class Nvrtc(Toolchain):
         if self.version >= (12, 9):
             flags.append("--no-cache")  # its own cache starts the driver, which spoils a later fork
         if "#include" in source:
-            flags += [f"-I{folder}" for folder in _header_folders()]
+            flags += [f"-I{folder}" for folder in header_folders("cccl")]
         encoded = [os.fsencode(flag) for flag in flags]
         text = source.encode("utf-8", "replace")
         (program,) = self._call("nvrtcCreateProgram", text, b"kernel.cu", 0, [], [])
@@ -126,20 +129,30 @@ def find() -> Toolchain | None:
         return Nvrtc()
     except (ImportError, OSError, RuntimeError):
         pass
-    homes = filter(None, (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")))
-    for folder in (*(os.path.join(home, "bin") for home in homes), None):
-        if path := shutil.which("nvcc", path=folder):
-            try:
-                return Nvcc(path)
-            except (OSError, RuntimeError):
-                continue
+    for path in _nvcc_paths():
+        with suppress(OSError, RuntimeError):
+            return Nvcc(path)
     return None
 
 
+def _nvcc_paths() -> Iterator[str]:
+    homes = filter(None, (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")))
+    for folder in (*(os.path.join(home, "bin") for home in homes), None):
+        if path := shutil.which("nvcc", path=folder):
+            yield path
+
+
 @cache
-def _header_folders() -> list[str]:
-    """Where CUDA's own headers are, which nvcc knows and NVRTC does not."""
+def header_folders(*parts: str) -> list[str]:
+    """Where the headers of CUDA's runtime and of these parts are, which nvcc alone knows."""
     from cuda import pathfinder
 
-    locate = getattr(pathfinder, "find_nvidia_header_directory", None)
-    return [folder for part in ("cudart", "cccl") if locate and (folder := locate(part))]
+    known = [part for part in (*parts, "cudart") if part in pathfinder.SUPPORTED_HEADERS_CTK]
+    folders = [*filter(None, map(pathfinder.find_nvidia_header_directory, known))]
+    # The runtime's wheel includes crt/, but leaves it to another wheel or to a toolkit.
+    wheels = (folder for root in sys.path for folder in Path(root).glob("nvidia/*/include"))
+    toolkits = (Path(nvcc).resolve().parents[1] / "include" for nvcc in _nvcc_paths())
+    for folder in chain(map(Path, folders), wheels, toolkits):
+        if (folder / "crt" / "host_defines.h").is_file():
+            return [*dict.fromkeys([*folders, str(folder)])]
+    return folders

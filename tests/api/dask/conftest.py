@@ -1,9 +1,8 @@
-import dask
 import pytest
 
 
 @pytest.fixture(autouse=True)
 def _one_thread():
     """Without a cluster, tasks run on this thread, and so on its device."""
-    with dask.config.set(scheduler="synchronous"):
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
         yield

@@ -7,10 +7,13 @@ import time
 from functools import partial
 from types import SimpleNamespace
 
+import pytest
+
+pytest.importorskip("distributed")
+
 import dask
 import dask.array as da
 import numpy as np
-import pytest
 from distributed import Client, LocalCluster
 
 import clcuda.api as cu

@@ -2,10 +2,13 @@
 
 import pickle
 
+import pytest
+
+pytest.importorskip("distributed")
+
 import dask
 import dask.array as da
 import numpy as np
-import pytest
 
 import clcuda.api as cu
 import clcuda.api.dask as cd

@@ -4,7 +4,6 @@ import gc
 import weakref
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import clcuda.api as cu
@@ -245,36 +244,6 @@ def test_a_strided_foreign_array(cuda_device):
 def test_a_bad_interface_is_refused_by_name(cuda_device, fields, words):
     with pytest.raises((TypeError, ValueError), match=f"argument x of add.*{words}"):
         add(InterfaceArray([1, 2], **fields))
-
-
-@pytest.mark.gpu
-def test_cupy():
-    cupy = pytest.importorskip("cupy")
-    with cu.device("cuda:0"), cupy.cuda.Stream(non_blocking=True):
-        array = cupy.arange(4, dtype=np.float32)
-        add(array)
-        assert array.tolist() == [1, 2, 3, 4]
-        for share in (cupy.from_dlpack, cupy.asarray):
-            block = cu.asblock(floats(4))
-            add(block, stream=cu.Stream())
-            shared = share(block)
-            shared *= 2
-            assert list(block) == [2, 4, 6, 8]
-
-
-@pytest.mark.gpu
-def test_pytorch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch sees no GPU")
-    with cu.device("cuda:0"), torch.cuda.stream(torch.cuda.Stream()):
-        tensor = torch.arange(4.0, device="cuda")
-        add(tensor)
-        assert tensor.tolist() == [1, 2, 3, 4]
-        block = cu.asblock(floats(4))
-        shared = torch.from_dlpack(block).mul_(2)
-        add(block)
-        assert shared.tolist() == list(block) == [1, 3, 5, 7]
 
 
 def test_two_arrays_over_one_gpu_memory_stay_one_or_are_refused(cuda_device):

@@ -4,8 +4,6 @@ import pickle
 
 import networkx as nx
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pytest
 import scipy.sparse
 from hypothesis import given, settings
@@ -13,6 +11,8 @@ from hypothesis import strategies as st
 
 from clcuda.cudax.graph import Graph, UnknownVertexError, csr
 from tests.support.graph_edges import edges_of
+
+pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
 
 RULES = {"min": min, "max": max, "sum": sum, "first": lambda ws: ws[0], "last": lambda ws: ws[-1]}
 SPELLINGS = [int, lambda v: v * 10**12 - 5, lambda v: 2**63 + v, lambda v: 2**70 * v, "v{}".format]

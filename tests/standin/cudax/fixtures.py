@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,10 @@ def _forget_functions(library):
 def standin_maths(request, monkeypatch):
     """The stand-ins' controls. The test fails if it misuses a library, or leaks its objects."""
     require(*LIBRARIES)
-    driver = request.getfixturevalue("standin")
+    yield from _stand_in(request.getfixturevalue("standin"), monkeypatch)
+
+
+def _stand_in(driver, monkeypatch):
     path, controls = _built()
     controls.maths_reset(0)
     for library in LIBRARIES:
@@ -81,12 +85,15 @@ def standin_maths(request, monkeypatch):
 
 
 @pytest.fixture(params=["cpu", "standin", pytest.param("gpu", marks=pytest.mark.gpu)])
-def maths_device(request):
-    if request.param == "standin":
-        request.getfixturevalue("standin_maths")
-    elif request.param == "gpu":
-        require(*LIBRARIES)
-        if not registry.gpu_count():
-            pytest.skip("no GPU")
-    with registry.device("cpu" if request.param == "cpu" else "cuda:0"):
+def maths_device(request, monkeypatch):
+    with ExitStack() as stack:
+        if request.param == "standin":
+            request.getfixturevalue("standin_maths")
+        elif request.param == "gpu":
+            require(*LIBRARIES)
+            if not registry.gpu_count():
+                pytest.skip("no GPU")
+        device = stack.enter_context(registry.device("cpu" if request.param == "cpu" else "cuda:0"))
+        if request.param == "gpu" and "stand-in" in device.model.lower():  # a rehearsal
+            stack.enter_context(contextmanager(_stand_in)(None, monkeypatch))
         yield request.param

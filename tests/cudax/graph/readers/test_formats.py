@@ -5,9 +5,6 @@ import io
 import sys
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 import pytest
 import scipy.io
 import scipy.sparse
@@ -16,6 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from clcuda.cudax.graph import Graph, GraphFileError, read
 from tests.support.graph_edges import edges_of
 from tests.support.public_graphs import public_graph
+
+pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
@@ -96,7 +96,7 @@ def test_false_headers_and_broken_entries(load, name, text, message):
 
 def parquet(**columns):
     file = io.BytesIO()
-    pyarrow.parquet.write_table(pa.table(columns), file)
+    pq.write_table(pa.table(columns), file)
     return file.getvalue()
 
 
