@@ -15,14 +15,6 @@ def contains(root: Code, kind: type | tuple[type, ...]) -> bool:
     return any(isinstance(node, kind) for node in walk(root))
 
 
-def jumps_out(body: ir.Body, kind: type | tuple[type, ...] = (ir.Break, ir.Continue)) -> bool:
-    """Whether a `Break` or a `Continue` of `kind` may leave `body`."""
-    return any(
-        isinstance(x, kind) or (isinstance(x, ir.If) and jumps_out(x.then + x.otherwise, kind))
-        for x in body
-    )
-
-
 def variables_used(root: Code) -> dict[ir.Var, None]:
     """The variables named under `root`, in order of appearance."""
     return {node.var: None for node in walk(root) if isinstance(node, ir.Ref)}

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
-from clcuda.lang.codegen.c.divergence import Divergence
+from clcuda.lang.analysis.uniformity import Uniformity
 from clcuda.lang.codegen.c.survey import callees, through_calls
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -33,7 +33,7 @@ def with_masks(program: ir.Program) -> ir.Program:
         return program
     calls = {name: callees(function) for name, function in program.functions.items()}
     masked = {name for name, found in through_calls(own, calls).items() if found}
-    lowering = _Lowering(masked, Divergence(program))
+    lowering = _Lowering(masked, Uniformity(program.entry, program.functions))
     functions = dict(program.functions)
     entry = program.entry
     for name, function in program.functions.items():
@@ -72,9 +72,9 @@ class _Context(NamedTuple):
 
 
 class _Lowering:
-    def __init__(self, masked: set[str], divergence: Divergence) -> None:
+    def __init__(self, masked: set[str], uniformity: Uniformity) -> None:
         self._masked = masked
-        self._divergence = divergence
+        self._uniformity = uniformity
         self._needs: dict[ir.Node, bool] = {}
         self._exits: dict[ir.Node, frozenset[type]] = {}
 
@@ -132,9 +132,9 @@ class _Lowering:
 
     def _statement(self, node: ir.Stmt, context: _Context) -> ir.Body:
         if isinstance(node, ir.If):
-            return self._branch(node, context, self._divergence.varies(node.test))
+            return self._branch(node, context, self._uniformity.varies(node.test))
         if isinstance(node, ir.Loop):
-            if self._needs_mask(node) and node in self._divergence.loops:
+            if self._needs_mask(node) and self._uniformity.is_divergent(node):
                 return self._divergent_loop(node, context)
             inner = _Context(context.mask, self._outer_flags(context), in_plain_loop=True)
             body, step = self._body(node.body, inner), self._body(node.step, inner)

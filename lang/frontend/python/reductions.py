@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from clcuda.lang.analysis.reductions import NotAReduction, as_reduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import rewrite
-from clcuda.lang.passes.parallelize.reductions import NotAReduction, as_reduction, operator_for
 
 if TYPE_CHECKING:
     from clcuda.lang.frontend.typecheck.program import Unit

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.shapes import arguments, distinct, split_body
@@ -163,33 +164,6 @@ def _matches(cx: Context, key: ir.Expr, keys: Form) -> ir.Expr:
         same = apply(cx, "=", (key, value), form.span)
         result = select(cx, result, ir.Const(BOOL, True, form.span), same, form.span)
     return result
-
-
-def leaves(body: Sequence[ir.Stmt]) -> bool:
-    """Whether control never reaches the end of `body`."""
-    for statement in body:
-        if isinstance(statement, ir.Return | ir.Break | ir.Continue):
-            return True
-        if isinstance(statement, ir.If) and leaves(statement.then) and leaves(statement.otherwise):
-            return True
-        if isinstance(statement, ir.Assert) and _is(statement.test, False):
-            return True
-        if isinstance(statement, ir.Loop) and _is(statement.test, True):
-            return not _breaks(statement.body) or leaves(body[body.index(statement) + 1 :])
-    return False
-
-
-def _is(test: ir.Expr, value: bool) -> bool:
-    return isinstance(test, ir.Const) and test.value == value
-
-
-def _breaks(body: Sequence[ir.Stmt]) -> bool:
-    return any(
-        [
-            isinstance(s, ir.Break) or (isinstance(s, ir.If) and _breaks(s.then + s.otherwise))
-            for s in body
-        ]
-    )
 
 
 def _choose(cx: Context, arms: list[_Arm], wanted: bool, span: Span) -> ir.Expr | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from clcuda.lang import limits
 from clcuda.lang.analysis.callgraph import callees
 from clcuda.lang.analysis.effects import EFFECTS, own_traits
+from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import NOT_CODE, Expander, code_in, parameters
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
@@ -15,7 +16,6 @@ from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import distinct, parts, split_body
 from clcuda.lang.frontend.typecheck import arithmetic, loops, names, output, parallel, places  # noqa: F401
-from clcuda.lang.frontend.typecheck.branches import leaves
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a
 from clcuda.lang.frontend.typecheck.conversions import coerce, literal_values
 from clcuda.lang.frontend.typecheck.declarations import function_declarations

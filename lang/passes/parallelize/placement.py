@@ -9,6 +9,7 @@ from typing import Any
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.effects import is_parallel, traits
+from clcuda.lang.analysis.reductions import as_reduction
 from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
@@ -20,7 +21,6 @@ from clcuda.lang.passes.parallelize.collapse import can_collapse, parallel_loop
 from clcuda.lang.passes.parallelize.counted import Counted, Counting, substituted
 from clcuda.lang.passes.parallelize.dependences import require_isl
 from clcuda.lang.passes.parallelize.promotion import with_element_in_variable
-from clcuda.lang.passes.parallelize.reductions import as_reduction
 from clcuda.lang.passes.parallelize.reordering import Around, Reordering, groups_of, reductions_in
 from clcuda.lang.passes.schedule.planner import make_plan
 from clcuda.lang.source import Span

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
+from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
@@ -14,7 +15,6 @@ from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.parallelize.accesses import Accesses, Guard
 from clcuda.lang.passes.parallelize.counted import Counted, is_same, jumps, substituted
 from clcuda.lang.passes.parallelize.dependences import Dependence, Dependences
-from clcuda.lang.passes.parallelize.reductions import NotAReduction, operator_for
 
 Around = tuple[Guard, ...]
 _MOST_GROUPS = 40  # the work of splitting grows as the square

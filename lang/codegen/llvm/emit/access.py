@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clcuda.lang.codegen.llvm.analysis.lattice import LOADED
+from clcuda.lang.analysis.variance import LOADED
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, i64
 from clcuda.lang.codegen.llvm.emit import nontemporal
 from clcuda.lang.codegen.llvm.emit.context import FRAME, Context

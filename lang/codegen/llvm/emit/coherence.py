@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level, Variance
+from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.builder import Reg, constant
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.values import Value

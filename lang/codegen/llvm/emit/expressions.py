@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level, Variance
+from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.analysis.usage import root_of
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.builder import Reg
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.ir import nodes as ir

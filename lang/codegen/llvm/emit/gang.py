@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.usage import root_of
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i64
 from clcuda.lang.codegen.llvm.emit import outlined, speculation

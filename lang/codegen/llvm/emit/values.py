@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level, Variance
+from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant, constants, lane_bits
 from clcuda.lang.codegen.llvm.target import Layout
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, ULONG, Pointer, Scalar, Struct, Type

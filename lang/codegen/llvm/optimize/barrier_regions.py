@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.ir import nodes as ir

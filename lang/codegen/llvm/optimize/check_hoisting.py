@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.optimize.barrier_regions import written
 from clcuda.lang.ir import nodes as ir

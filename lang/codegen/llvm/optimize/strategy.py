@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from clcuda.lang.codegen.llvm.analysis.lattice import Level
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize import block_fusion, interiors

@@ -1,13 +1,18 @@
-"""How a value differs between the threads of a block, and how operations carry that along."""
+"""How a value differs between the threads of a block, and how operations carry that along.
+
+A *gang* is the threads that run together: a warp, or the lanes of the CPU's vectors. A *segment* is
+the `length` lanes of a gang that lie side by side in one row of the block.
+"""
 
 from __future__ import annotations
 
 from enum import IntEnum
 from typing import NamedTuple
 
+from clcuda.lang.analysis.affine import is_word, slope
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Scalar, Type
-from clcuda.lang.passes.fold import integer
+from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.types import Scalar
 
 MAX_ALIGN = 1 << 10
 _MAX_STRIDE = 1 << 20
@@ -58,13 +63,9 @@ def of_any(operands: list[Variance]) -> Variance:
     return Variance(level, loaded=level == Level.LANE and any(v.loaded for v in operands))
 
 
-def _is_word(kind: Type) -> bool:
-    return isinstance(kind, Scalar) and kind.is_integer and kind.size >= 4
-
-
 def of_cast(node: ir.Cast, operand: Variance, length: int) -> Variance:
     source, result = node.value.type, node.type
-    if not (_is_word(source) and _is_word(result)):
+    if not (is_word(source) and is_word(result)):
         return of_any([operand])
     assert isinstance(source, Scalar) and isinstance(result, Scalar)
     if result.size <= source.size:
@@ -78,20 +79,18 @@ def of_cast(node: ir.Cast, operand: Variance, length: int) -> Variance:
 def of_operation(node: ir.Op, operands: list[Variance], length: int) -> Variance:
     unknown = of_any(operands)
     level = max((v.level for v in operands), default=Level.BLOCK)
-    if level == Level.LANE or len(operands) != 2 or not _is_word(node.type):
+    if level == Level.LANE or len(operands) != 2 or not is_word(node.type):
         return unknown
     assert isinstance(node.type, Scalar)
-    name, (a, b), (left, right) = node.name, operands, map(integer, node.args)
+    name, (a, b), right = node.name, operands, integer(node.args[1])
     natural = a.natural and b.natural and node.type.kind == "signed"
-    if name == "shl" and right is not None and 0 <= right < 20:
-        name, right, b = "*", 1 << right, of_constant(1 << right)
-        natural = False
-    if name in ("+", "-"):
-        stride = a.stride + b.stride if name == "+" else a.stride - b.stride
+    stride = slope(node, [a.stride, b.stride])
+    if stride is not None and name in ("+", "-"):
         result = Variance(level, stride, min(a.align, b.align), natural and name == "+")
-    elif name == "*" and (left is not None or right is not None or not (a.stride or b.stride)):
-        stride = a.stride * (right or 0) + b.stride * (left or 0)
-        result = Variance(level, stride, min(a.align * b.align, MAX_ALIGN), natural)
+    elif stride is not None and name == "shl" and right is not None:
+        result = Variance(level, stride, min(a.align << right, MAX_ALIGN))
+    elif name == "*" and (stride is not None or not (a.stride or b.stride)):
+        result = Variance(level, stride or 0, min(a.align * b.align, MAX_ALIGN), natural)
     elif right is not None and not a.carries(length):
         result = _of_split(name, a, right, node.type, length) or unknown
     else:
