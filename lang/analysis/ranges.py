@@ -236,7 +236,7 @@ def rewrite_with_facts(body: ir.Body, change: Callable[[Any, Any, Facts], Any]) 
         parts: dict[str, Any]
         match node:
             case ir.If() | ir.Select():
-                arm = statements if isinstance(node, ir.If) else visit
+                arm: Any = statements if isinstance(node, ir.If) else visit
                 parts = {
                     "test": visit(node.test, facts),
                     "then": arm(node.then, facts.given(node.test, True)),

@@ -28,7 +28,7 @@ class _Nest:
     def __init__(self, parent: _Nest | None = None, owner: Any = None) -> None:
         self.parent: _Nest = parent or self
         self.owner = owner
-        self.target = owner if isinstance(owner, ir.Loop) else getattr(owner, "label", None)
+        self.target: Any = owner if isinstance(owner, ir.Loop) else getattr(owner, "label", None)
         self.depth: int = parent.depth + 1 if parent else 0
 
     def common(self, other: _Nest) -> _Nest:
