@@ -122,7 +122,7 @@ def choose_real(args: Sequence[Any], positions: Sequence[int], kernel: str) -> S
 def _precision(dtype: np.dtype[Any]) -> Scalar:
     if dtype.names:
         return _precision(dtype[0])
-    return DOUBLE if dtype.itemsize == 8 else FLOAT
+    return DOUBLE if dtype == np.float64 else FLOAT
 
 
 def _scalar_alignment(type_: Scalar | Struct) -> int:

@@ -13,7 +13,10 @@ from clcuda.lang.ir.types import Scalar, Struct
 
 Packer = Callable[[Any], bytes]
 
-_CODES = {"bool": "?", "signed": "bh i   q", "unsigned": "BH I   Q", "float": " e f   d"}
+_CODES = {
+    "bool": "?", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int": "i", "uint": "I",
+    "long": "q", "ulong": "Q", "half": "e", "float": "f", "double": "d",
+}  # fmt: skip
 
 
 class Sourced(bytes):
@@ -43,7 +46,7 @@ class Sourced(bytes):
 
 def format_code(type_: Scalar) -> str:
     """The type's letter in the `struct` module."""
-    return _CODES[type_.kind][type_.size - 1]
+    return type_.spelling(_CODES, "passing by value")
 
 
 def raw_packer(type_: Scalar) -> Packer:

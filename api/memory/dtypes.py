@@ -9,7 +9,6 @@ import numpy as np
 
 from clcuda.lang.ir.types import NAMED, SCALARS, Scalar, Struct, Type
 
-_LETTERS = {"bool": "b", "signed": "i", "unsigned": "u", "float": "f"}
 _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dtypes may differ here
 
 
@@ -17,7 +16,7 @@ _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dty
 def dtype_of(type: Type) -> np.dtype[Any]:
     """The dtype with the same layout as `type`."""
     if isinstance(type, Scalar):
-        return np.dtype(f"{_LETTERS[type.kind]}{type.size}")
+        return np.dtype(type.dtype)
     if isinstance(type, Struct):
         dtype = np.dtype(
             {
@@ -45,10 +44,12 @@ def type_of(dtype: Any) -> Scalar | Struct:
 @cache
 def _type_of(dtype: np.dtype[Any]) -> Scalar | Struct:
     for known in NAMED.values():
-        if dtype_of(known) == dtype:
+        # A scalar goes by name, as NumPy may know its dtype only once a package has added it.
+        is_named = isinstance(known, Struct) or known.dtype == dtype.name
+        if is_named and dtype_of(known) == dtype:
             return known
     if not dtype.names:
-        names = ", ".join(str(dtype_of(scalar)) for scalar in SCALARS)
+        names = ", ".join(scalar.dtype for scalar in SCALARS)
         raise TypeError(f"kernels have no type for the dtype {dtype}; they have {names}")
     struct = Struct("struct", tuple((name, _type_of(dtype[name])) for name in dtype.names))
     if dtype_of(struct) != dtype:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import TRUE, ref, replace_jumps, rewrite
-from clcuda.lang.ir.constants import constant, zero
-from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type, Vector
+from clcuda.lang.ir.builder import TRUE, identity, ref, replace_jumps, rewrite
+from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
 from clcuda.lang.ir.walk import children, replace, walk
 from clcuda.lang.source import Span
 
@@ -72,18 +70,6 @@ def operator_for(var: ir.Var, body: ir.Body) -> str:
     return operator
 
 
-def _identity(operator: str, type_: Type, span: Span) -> ir.Expr:
-    if isinstance(type_, Vector):
-        return ir.Make(type_, (_identity(operator, type_.element, span),) * type_.count, span)
-    assert isinstance(type_, Scalar)
-    if operator in ("min", "max"):
-        least, greatest = type_.limits if type_.is_integer else (-math.inf, math.inf)
-        return constant(greatest if operator == "min" else least, type_, span)
-    if operator in ("*", "logand"):
-        return constant(1 if operator == "*" else -1, type_, span)
-    return zero(type_, span)
-
-
 def as_reduction(
     loop: ir.Pfor, operators: Mapping[ir.Var, str], add_function: Callable[[ir.Function], str]
 ) -> ir.Body:
@@ -115,7 +101,7 @@ def as_reduction(
     broken = replace_jumps(body, ir.Continue, lambda jump: ir.Break(jump.span))
     if any(isinstance(node, ir.Continue) for node in walk(body)):
         body = (ir.Loop(TRUE, (*broken, ir.Break(span)), (), span),)
-    identities = [_identity(operators[var], var.type, span) for var in own]
+    identities = [identity(operators[var], var.type, span) for var in own]
     start = [ir.Let(var, first, span) for var, first in zip(own.values(), identities, strict=True)]
     value = pack([ref(var) for var in own.values()])
     reduction = ir.Preduce(

@@ -10,12 +10,12 @@ from clcuda.lang.analysis.effects import EFFECTS, traits
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.builtins.row import INTEGERS
 from clcuda.lang.ir.constants import cast, is_constant
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
     INT,
+    INTEGERS,
     LONG,
     VOID,
     Array,

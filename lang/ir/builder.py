@@ -1,42 +1,99 @@
-"""Short ways to write IR."""
+"""The one set of functions that write IR. Each works out its node's type from the parts."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, INT, LONG, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.constants import constant
+from clcuda.lang.ir.types import (
+    BOOL,
+    INT,
+    LONG,
+    Array,
+    FixedArray,
+    Pointer,
+    Scalar,
+    Storable,
+    Struct,
+    Type,
+    is_integer,
+    is_number,
+)
 from clcuda.lang.ir.walk import map_body, map_children, replace
+from clcuda.lang.source import NOWHERE, Span
 
 TRUE = ir.Const(BOOL, True)
 FALSE = ir.Const(BOOL, False)
+OPPOSITE = {"=": "/=", "/=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
-def ref(var: ir.Var) -> ir.Ref:
-    return ir.Ref(var.type, var)
+def ref(var: ir.Var, span: Span = NOWHERE) -> ir.Ref:
+    return ir.Ref(var.type, var, span)
 
 
 def long(value: int) -> ir.Const:
     return ir.Const(LONG, value)
 
 
-def cast(type_: Type, value: ir.Expr) -> ir.Expr:
-    return value if value.type == type_ else ir.Cast(type_, value)
+def zero(type_: Type, span: Span = NOWHERE) -> ir.Expr:
+    if isinstance(type_, Struct):
+        return ir.Make(type_, tuple([zero(member, span) for _, member in type_.fields]), span)
+    return constant(0, type_, span)
 
 
-def op(name: str, left: ir.Expr, right: ir.Expr | int) -> ir.Expr:
-    """A binary operation on operands of one type."""
-    right = ir.Const(left.type, right) if isinstance(right, int) else right
-    return ir.Op(BOOL if name in ("<", ">", "=") else left.type, name, (left, right))
+def identity(name: str, type_: Type, span: Span = NOWHERE) -> ir.Expr:
+    """The value that the built-in `name` combines with any other to give that other."""
+    if isinstance(type_, Struct):
+        members = [identity(name, member, span) for _, member in type_.fields]
+        return ir.Make(type_, tuple(members), span)
+    assert isinstance(type_, Scalar)
+    if name in ("min", "max") and is_number(type_):
+        least, greatest = type_.limits if type_.is_integer else (-math.inf, math.inf)
+        return constant(greatest if name == "min" else least, type_, span)
+    return constant({"*": 1, "logand": -1}.get(name, 0), type_, span)
+
+
+def cast(type_: Type, value: ir.Expr, span: Span = NOWHERE) -> ir.Expr:
+    return value if value.type == type_ else ir.Cast(type_, value, span)
+
+
+def op(name: str, *operands: ir.Expr | int, span: Span = NOWHERE) -> ir.Expr:
+    """A built-in on operands that fit one of its signatures. A number takes the first's type."""
+    first: Any = operands and operands[0]
+    args = tuple([ir.Const(first.type, x) if isinstance(x, int) else x for x in operands])
+    return ir.Op(BUILTINS[name].signatures[tuple([arg.type for arg in args])], name, args, span)
+
+
+def select(test: ir.Expr, then: ir.Expr, otherwise: ir.Expr, span: Span = NOWHERE) -> ir.Expr:
+    if isinstance(test, ir.Const):
+        return then if test.value else otherwise
+    return ir.Select(then.type, test, then, otherwise, span)
 
 
 def all_of(*tests: ir.Expr) -> ir.Expr:
+    """Evaluates every test, with no branch; so does `any_of`."""
     return reduce(lambda left, right: op("logand", left, right), tests)
 
 
+def any_of(*tests: ir.Expr) -> ir.Expr:
+    return reduce(lambda left, right: op("logior", left, right), tests)
+
+
 def negation(test: ir.Expr) -> ir.Expr:
+    """`(not test)`, spelt as a person would."""
+    if isinstance(test, ir.Const):
+        return ir.Const(BOOL, not test.value, test.span)
+    if isinstance(test, ir.Op):
+        if test.name == "not":
+            return test.args[0]
+        # A NaN fails both < and >=.
+        if test.name in ("=", "/=") or (test.name in OPPOSITE and is_integer(test.args[0].type)):
+            return ir.Op(BOOL, OPPOSITE[test.name], test.args, test.span)
     return ir.Op(BOOL, "not", (test,), test.span)
 
 
@@ -44,21 +101,29 @@ def coordinate(register: ir.Register, axis: int, type_: Type = INT) -> ir.Expr:
     return cast(type_, ir.Coordinate(INT, register, axis))
 
 
-def element(array: ir.Var, *indices: ir.Expr) -> ir.Index:
-    assert not isinstance(array.type, Scalar | Struct)
-    return ir.Index(array.type.element, ref(array), indices)  # type: ignore[union-attr]
+def element(array: ir.Var | ir.Expr, *indices: ir.Expr, span: Span = NOWHERE) -> ir.Index:
+    base = ref(array) if isinstance(array, ir.Var) else array
+    assert isinstance(base.type, Pointer | Array | FixedArray)
+    return ir.Index(base.type.element, base, indices, span)
+
+
+def field(value: ir.Expr, name: str, span: Span = NOWHERE) -> ir.Field:
+    assert isinstance(value.type, Struct)
+    return ir.Field(dict(value.type.fields)[name], value, name, span)
+
+
+def fields(value: ir.Expr, span: Span = NOWHERE) -> list[ir.Field]:
+    assert isinstance(value.type, Struct)
+    return [ir.Field(member, value, name, span) for name, member in value.type.fields]
 
 
 def pointer_to(type_: Type) -> Pointer:
-    assert isinstance(type_, Scalar | Struct)
+    assert isinstance(type_, Storable)
     return Pointer(type_)
 
 
-def zero(type_: Type) -> ir.Expr:
-    if isinstance(type_, Struct):
-        return ir.Make(type_, tuple(zero(member) for _, member in type_.fields))
-    assert isinstance(type_, Scalar)
-    return ir.Const(type_, {"bool": False, "float": 0.0}.get(type_.kind, 0))
+def address(place: ir.Expr, span: Span = NOWHERE) -> ir.Address:
+    return ir.Address(pointer_to(place.type), place, span)
 
 
 def bind(body: list[ir.Stmt], name: str, value: ir.Expr) -> ir.Ref:

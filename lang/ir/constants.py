@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, FLOAT, HALF, Scalar, Struct, Type
+from clcuda.lang.ir.types import BOOL, Scalar, Type
 from clcuda.lang.source import Span
 
 
@@ -68,16 +67,7 @@ def cast(value: ir.Number, to: Scalar) -> ir.Number:
             return to.wrap(int(value))
         least, greatest = to.limits
         return 0 if math.isnan(value) else int(max(least, min(greatest, value)))
-    if to not in (FLOAT, HALF):
-        return float(value)
-    if isinstance(value, int) and (extra := abs(value).bit_length() - 53) > 0:
-        # Rounding to odd first keeps the two roundings from differing from one.
-        value = ((value >> extra) | bool(value & ((1 << extra) - 1))) << extra
-    code = "<f" if to == FLOAT else "<e"
-    try:
-        return float(struct.unpack(code, struct.pack(code, float(value)))[0])
-    except OverflowError:
-        return math.copysign(math.inf, value)
+    return to.round(value)
 
 
 def fits(value: ir.Number, to: Scalar) -> bool:
@@ -90,12 +80,6 @@ def fits(value: ir.Number, to: Scalar) -> bool:
 def constant(value: ir.Number, type_: Type, span: Span) -> ir.Const:
     assert isinstance(type_, Scalar)
     return ir.Const(type_, cast(value, type_), span)
-
-
-def zero(type_: Type, span: Span) -> ir.Expr:
-    if isinstance(type_, Struct):
-        return ir.Make(type_, tuple([zero(member, span) for _, member in type_.fields]), span)
-    return constant(0, type_, span)
 
 
 def is_constant(value: ir.Expr) -> bool:

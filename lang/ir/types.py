@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from math import prod
-from typing import Literal
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
+from clcuda.lang.errors import CompileError
 from clcuda.lang.lazy import cached_property
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -15,11 +19,16 @@ class Void:
         return "void"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scalar:
+    """One row of `SCALARS`. Its kind and size do not identify it: two floats may have one size."""
+
     name: str
     kind: Literal["bool", "signed", "unsigned", "float"]
     size: int
+    dtype: str = field(repr=False)  # NumPy's name for it
+    digits: int = field(default=0, repr=False)  # of a float, in bits; the rest are its exponent
+    widens_to: Scalar | None = field(default=None, repr=False)  # in arithmetic, if it only stores
 
     @property
     def align(self) -> int:
@@ -44,6 +53,38 @@ class Scalar:
         """`value` reduced into this integer type."""
         least = self.limits[0]
         return (value - least) % (1 << self.bits) + least
+
+    @property
+    def _greatest_exponent(self) -> int:
+        return 1 << self.bits - self.digits - 1
+
+    def round(self, value: int | float) -> float:
+        """The value of this float type that is nearest to `value`; ties go to even."""
+        if isinstance(value, int) and (extra := value.bit_length() - 53) > 0 and self.digits < 53:
+            # Rounding to odd first keeps the two roundings from differing from one.
+            value = ((value >> extra) | bool(value & ((1 << extra) - 1))) << extra
+        try:
+            if self.digits == 53 or not math.isfinite(value):
+                return float(value)
+            place = max(math.frexp(value)[1], 3 - self._greatest_exponent) - self.digits
+            near = math.ldexp(round(math.ldexp(value, -place)), place)
+            if math.frexp(near)[1] <= self._greatest_exponent:
+                return math.copysign(near, value)
+        except OverflowError:
+            pass
+        return math.inf if value > 0 else -math.inf
+
+    def holds(self, other: Scalar) -> bool:
+        """Whether each value of `other` is one of this type. Both are integers, or both floats."""
+        if self.is_integer:
+            return self.limits[0] <= other.limits[0] and other.limits[1] <= self.limits[1]
+        return self.digits >= other.digits and self._greatest_exponent >= other._greatest_exponent
+
+    def spelling(self, table: Mapping[str, T], user: str) -> T:
+        """This type's entry in a back end's table, which is keyed by name and has no default."""
+        if self.name not in table:
+            raise CompileError(f"{user} does not support the type {self}")
+        return table[self.name]
 
     def __str__(self) -> str:
         return self.name
@@ -72,8 +113,8 @@ class Struct:
     def size(self) -> int:
         return round_up(self.offsets[-1] + self.fields[-1][1].size, self.align)
 
-    def position(self, field: str) -> int:
-        return [name for name, _ in self.fields].index(field)
+    def position(self, member: str) -> int:
+        return [name for name, _ in self.fields].index(member)
 
     def __str__(self) -> str:
         return self.name
@@ -117,7 +158,7 @@ class FixedArray:
 
     @property
     def size(self) -> int:
-        return prod(self.shape) * self.element.size if self.shape else 0
+        return math.prod(self.shape) * self.element.size if self.shape else 0
 
     @property
     def align(self) -> int:
@@ -142,6 +183,23 @@ Storable = Scalar | Struct | Pointer
 Type = Void | Scalar | Struct | Pointer | FixedArray | Array
 
 
+def is_number(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.kind != "bool"
+
+
+def is_integer(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.is_integer
+
+
+def is_float(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.kind == "float"
+
+
+def promoted(type_: Type) -> Type:
+    """The type in which arithmetic on `type_` is done."""
+    return (type_.widens_to or type_) if isinstance(type_, Scalar) else type_
+
+
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
@@ -151,20 +209,24 @@ def vector(element: Scalar, count: int) -> Vector:
 
 
 VOID = Void()
-BOOL = Scalar("bool", "bool", 1)
-INT8 = Scalar("int8", "signed", 1)
-UINT8 = Scalar("uint8", "unsigned", 1)
-INT16 = Scalar("int16", "signed", 2)
-UINT16 = Scalar("uint16", "unsigned", 2)
-INT = Scalar("int", "signed", 4)
-UINT = Scalar("uint", "unsigned", 4)
-LONG = Scalar("long", "signed", 8)
-ULONG = Scalar("ulong", "unsigned", 8)
-HALF = Scalar("half", "float", 2)
-FLOAT = Scalar("float", "float", 4)
-DOUBLE = Scalar("double", "float", 8)
+BOOL = Scalar("bool", "bool", 1, "bool")
+INT = Scalar("int", "signed", 4, "int32")
+UINT = Scalar("uint", "unsigned", 4, "uint32")
+LONG = Scalar("long", "signed", 8, "int64")
+ULONG = Scalar("ulong", "unsigned", 8, "uint64")
+FLOAT = Scalar("float", "float", 4, "float32", digits=24)
+DOUBLE = Scalar("double", "float", 8, "float64", digits=53)
+INT8 = Scalar("int8", "signed", 1, "int8", widens_to=INT)
+UINT8 = Scalar("uint8", "unsigned", 1, "uint8", widens_to=INT)
+INT16 = Scalar("int16", "signed", 2, "int16", widens_to=INT)
+UINT16 = Scalar("uint16", "unsigned", 2, "uint16", widens_to=INT)
+HALF = Scalar("half", "float", 2, "float16", digits=11, widens_to=FLOAT)
 
 SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, LONG, ULONG, HALF, FLOAT, DOUBLE)
+# The types that operations work in. Operands of two of these are brought to the later one.
+INTEGERS = (INT, UINT, LONG, ULONG)
+REALS = (FLOAT, DOUBLE)
+NUMBERS = (*INTEGERS, *REALS)
 VECTORS = tuple(vector(element, n) for element in (INT, FLOAT, DOUBLE) for n in (2, 3, 4))
 
 # cuRAND's layout, so that states pass to and from CUDA C.

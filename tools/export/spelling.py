@@ -14,6 +14,8 @@ from clcuda.lang.ir.types import HALF, Array, Scalar, Struct, Type
 
 _PLAIN = re.compile(rb"[ !#-9:->@-\[\]-~]")  # no quote, backslash or trigraph
 
+_C_NAMES = {"bool": "bool", "half": "clcuda_half", "float": "float", "double": "double"}
+
 
 class Unexportable(ValueError):
     """Something that an exported library could not do as clcuda does."""
@@ -70,7 +72,7 @@ class Spelling:
         if isinstance(type_, Scalar):
             if type_.is_integer:
                 return f"{'u' * (type_.kind == 'unsigned')}int{type_.bits}_t"
-            return "clcuda_half" if type_ == HALF else type_.name
+            return type_.spelling(_C_NAMES, "export")
         if type_ not in self._types:
             assert isinstance(type_, Struct | Array), type_
             declare = self._struct(type_) if isinstance(type_, Struct) else self._array(type_)

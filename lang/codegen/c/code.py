@@ -59,7 +59,7 @@ def unary(sign: str, operand: Code) -> Code:
 
 
 def cast(to: Scalar, operand: Code) -> Code:
-    return unary(f"({SCALAR_NAMES[to.name]})", operand)
+    return unary(f"({to.spelling(SCALAR_NAMES, 'CUDA')})", operand)
 
 
 def call(function: str, *arguments: Code) -> Code:

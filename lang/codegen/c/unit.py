@@ -56,7 +56,7 @@ class Unit:
             case Scalar():
                 if kind == HALF:
                     self.require("struct Half { unsigned short bits; };")
-                return SCALAR_NAMES[kind.name]
+                return kind.spelling(SCALAR_NAMES, "CUDA")
             case Vector():
                 if (kind.element, kind.count) == (DOUBLE, 4):
                     self.require(_DOUBLE4)

@@ -26,8 +26,6 @@ from clcuda.lang.frontend.typecheck.conversions import (
     convert,
     converts,
     decay,
-    is_integer,
-    is_number,
     literal,
     literal_values,
 )
@@ -50,6 +48,8 @@ from clcuda.lang.ir.types import (
     Struct,
     Type,
     Vector,
+    is_integer,
+    is_number,
 )
 from clcuda.lang.source import Span
 

@@ -14,37 +14,32 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.shapes import arguments
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, rule
-from clcuda.lang.frontend.typecheck.conversions import (
-    convert,
-    is_integer,
-    is_number,
-    literal,
-    literal_values,
-    promoted,
-)
+from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
 from clcuda.lang.frontend.typecheck.operations import select
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_storable
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
+    FLOAT,
     INT,
     LONG,
+    SCALARS,
     UINT,
     ULONG,
     Array,
     FixedArray,
     Scalar,
     Type,
+    is_integer,
+    is_number,
+    promoted,
 )
 from clcuda.lang.ir.walk import variable_of, walk
 from clcuda.lang.source import Span
 
 _ARITHMETIC = ("+", "-", "*", "mod", "%floor-quotient", "logand", "logior", "logxor")
-_PYTHON_NAMES = {
-    "half": "float16", "float": "float32", "double": "float64", "int": "int32", "long": "int64",
-    "uint": "uint32", "ulong": "uint64",
-}  # fmt: skip
+_PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
 
 @dataclass
@@ -137,7 +132,7 @@ def _joined(var: ir.Var, old: Type, new: Type, span: Span) -> Type:
     if is_number(old) and is_number(new) and is_integer(old) == is_integer(new):
         assert isinstance(old, Scalar) and isinstance(new, Scalar)
         if old.kind == new.kind:
-            return old if old.size > new.size else new
+            return next(x for x in (old, new, FLOAT, DOUBLE) if x.holds(old) and x.holds(new))
         if ULONG not in (old, new):
             return LONG
     raise changes_type(var, old, new, span)

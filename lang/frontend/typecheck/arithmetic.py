@@ -14,23 +14,16 @@ from clcuda.lang.frontend.typecheck.conversions import (
     common_type,
     convert,
     converts,
-    is_integer,
-    is_number,
     literal,
     literal_values,
     promote,
 )
-from clcuda.lang.frontend.typecheck.operations import (
-    COMPARISONS,
-    apply,
-    conjunction,
-    negation,
-    select,
-)
+from clcuda.lang.frontend.typecheck.operations import COMPARISONS, apply, conjunction, select
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import negation
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import constant
-from clcuda.lang.ir.types import BOOL, DOUBLE, INT, Scalar, Struct, Vector
+from clcuda.lang.ir.types import BOOL, DOUBLE, INT, Scalar, Struct, Vector, is_integer, is_number
 from clcuda.lang.source import Span
 
 _ALIASES = {"logxor": "xor", "pow": "expt"}

@@ -15,14 +15,24 @@ from clcuda.lang.frontend.typecheck.conversions import (
     convert,
     converts,
     decay,
-    is_integer,
-    is_number,
     is_size,
     literal_values,
 )
-from clcuda.lang.frontend.typecheck.operations import apply, negation, select
+from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, INT, LONG, UINT, ULONG, Array, FixedArray, Type
+from clcuda.lang.ir.builder import negation
+from clcuda.lang.ir.types import (
+    BOOL,
+    INT,
+    LONG,
+    UINT,
+    ULONG,
+    Array,
+    FixedArray,
+    Type,
+    is_integer,
+    is_number,
+)
 from clcuda.lang.source import Span
 
 _CHAIN = 32  # arms in one else-if chain; longer ones are cut so that the IR stays shallow

@@ -12,11 +12,9 @@ from clcuda.lang.ir.constants import constant, fits
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
-    FLOAT,
-    HALF,
     INT,
     LONG,
-    UINT,
+    NUMBERS,
     ULONG,
     Array,
     FixedArray,
@@ -25,10 +23,10 @@ from clcuda.lang.ir.types import (
     Storable,
     Type,
     Vector,
+    is_number,
+    promoted,
 )
 from clcuda.lang.source import Span
-
-_RANKS: tuple[Type, ...] = (INT, UINT, LONG, ULONG, FLOAT, DOUBLE)
 
 
 def literal(cx: Context, value: int | float, span: Span) -> ir.Const:
@@ -51,21 +49,6 @@ def literal_values(cx: Context, value: ir.Expr) -> list[int | float]:
     return [cx.literals[value]] if value in cx.literals else []
 
 
-def is_number(type_: Type) -> bool:
-    return isinstance(type_, Scalar) and type_.kind != "bool"
-
-
-def is_integer(type_: Type) -> bool:
-    return isinstance(type_, Scalar) and type_.is_integer
-
-
-def promoted(type_: Type) -> Type:
-    """The type in which arithmetic on a storage type is done."""
-    if isinstance(type_, Scalar) and type_.kind != "bool" and type_.size < 4:
-        return FLOAT if type_ == HALF else INT
-    return type_
-
-
 def promote(cx: Context, value: ir.Expr) -> ir.Expr:
     wider = promoted(value.type)
     return value if wider is value.type else convert(cx, value, wider)
@@ -75,11 +58,11 @@ def common_type(cx: Context, values: Sequence[ir.Expr]) -> Scalar:
     """C's usual arithmetic conversions, in which a literal that fits has no say."""
     written = [literal_values(cx, value) for value in values]
     typed = [promoted(v.type) for v, numbers in zip(values, written, strict=True) if not numbers]
-    result = max(typed, key=_RANKS.index, default=INT)
+    result = max(typed, key=NUMBERS.index, default=INT)
     for value, numbers in zip(values, written, strict=True):
         assert isinstance(result, Scalar)
         if numbers and not (typed and all([fits(number, result) for number in numbers])):
-            result = max(result, value.type, key=_RANKS.index)
+            result = max(result, value.type, key=NUMBERS.index)
     assert isinstance(result, Scalar)
     return result
 
@@ -107,13 +90,12 @@ def converts(cx: Context, value: ir.Expr, to: Type) -> bool:
     if numbers := literal_values(cx, value):
         return all([fits(number, to) for number in numbers])
     if to.kind == "float":
-        return to.size > source.size if source.kind == "float" else to != HALF
+        return to.holds(source) if source.kind == "float" else to.widens_to is None
     if source.kind == "float":
         return False
     if isinstance(value, ir.Const):
         return fits(value.value, to)
-    widens = to.limits[0] <= source.limits[0] and source.limits[1] <= to.limits[1]
-    return widens or (to == INT and is_size(cx, value))
+    return to.holds(source) or (to == INT and is_size(cx, value))
 
 
 def is_size(cx: Context, value: ir.Expr) -> bool:

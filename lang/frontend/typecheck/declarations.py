@@ -11,9 +11,8 @@ from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_symbol
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import arguments, name_of, parts, suggestion
 from clcuda.lang.frontend.typecheck.context import Context, rule
-from clcuda.lang.frontend.typecheck.conversions import is_integer
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array, Pointer
+from clcuda.lang.ir.types import Array, Pointer, is_integer
 
 _MOST_THREADS = 1024
 _MOST_UNROLLED = 1024

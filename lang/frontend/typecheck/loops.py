@@ -9,12 +9,12 @@ from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_nil
 from clcuda.lang.frontend.syntax.shapes import arguments, split_body
 from clcuda.lang.frontend.typecheck.branches import bind_variables
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
-from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_integer, is_size, promote
+from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote
 from clcuda.lang.frontend.typecheck.declarations import unroll_count
-from clcuda.lang.frontend.typecheck.operations import negation
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import negation
 from clcuda.lang.ir.constants import constant
-from clcuda.lang.ir.types import BOOL, VOID, Array, FixedArray
+from clcuda.lang.ir.types import BOOL, VOID, Array, FixedArray, is_integer
 from clcuda.lang.source import Span
 
 

@@ -13,18 +13,21 @@ from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import arguments, suggestion
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, type_list
-from clcuda.lang.frontend.typecheck.conversions import (
-    coerce,
-    convert,
-    converts,
-    is_number,
-    literal,
-    promoted,
-)
+from clcuda.lang.frontend.typecheck.conversions import coerce, convert, converts, literal
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import is_constant
-from clcuda.lang.ir.types import BOOL, DOUBLE, INT, NAMED, Scalar, Struct, Vector
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    INT,
+    NAMED,
+    Scalar,
+    Struct,
+    Vector,
+    is_number,
+    promoted,
+)
 from clcuda.lang.source import Span
 
 _REGISTERS: tuple[ir.Register, ...] = ("thread-idx", "block-idx", "block-dim", "grid-dim")

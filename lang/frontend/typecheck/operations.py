@@ -11,16 +11,25 @@ from clcuda.lang.frontend.typecheck.conversions import (
     common_type,
     convert,
     converts,
-    is_integer,
-    is_number,
     literal,
     promote,
-    promoted,
 )
+from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import cast, constant, evaluate, fits, is_constant
-from clcuda.lang.ir.types import BOOL, LONG, UINT, ULONG, Pointer, Scalar, Type, Vector
+from clcuda.lang.ir.types import (
+    BOOL,
+    LONG,
+    UINT,
+    ULONG,
+    Pointer,
+    Scalar,
+    Type,
+    Vector,
+    is_number,
+    promoted,
+)
 from clcuda.lang.source import Span
 
 COMPARISONS = ("=", "/=", "<", ">", "<=", ">=")
@@ -147,9 +156,7 @@ def _apply_across_signs(cx: Context, name: str, args: Sequence[ir.Expr], span: S
 
 
 def select(cx: Context, test: ir.Expr, then: ir.Expr, otherwise: ir.Expr, span: Span) -> ir.Expr:
-    if isinstance(test, ir.Const):
-        return then if test.value else otherwise
-    return cx.shallow(ir.Select(then.type, test, then, otherwise, span))
+    return cx.shallow(builder.select(test, then, otherwise, span))
 
 
 def conjunction(cx: Context, tests: Sequence[ir.Expr], span: Span) -> ir.Expr:
@@ -157,18 +164,3 @@ def conjunction(cx: Context, tests: Sequence[ir.Expr], span: Span) -> ir.Expr:
     for test in tests[1:]:
         result = select(cx, result, test, ir.Const(BOOL, False, span), span)
     return result
-
-
-def negation(test: ir.Expr) -> ir.Expr:
-    """`(not test)`, spelt as a person would."""
-    if isinstance(test, ir.Const):
-        return ir.Const(BOOL, not test.value, test.span)
-    if isinstance(test, ir.Op):
-        if test.name == "not":
-            return test.args[0]
-        opposites = {"=": "/=", "/=": "="}
-        if test.args and is_integer(test.args[0].type):  # a NaN fails both < and >=
-            opposites |= {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
-        if test.name in opposites:
-            return ir.Op(BOOL, opposites[test.name], test.args, test.span)
-    return ir.Op(BOOL, "not", (test,), test.span)

@@ -10,9 +10,9 @@ from clcuda.lang.frontend.syntax.forms import Form, List, String
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import arguments
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
-from clcuda.lang.frontend.typecheck.conversions import convert, is_integer, is_number, promote
+from clcuda.lang.frontend.typecheck.conversions import convert, promote
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, DOUBLE, INT, LONG, UINT, ULONG
+from clcuda.lang.ir.types import BOOL, DOUBLE, INT, LONG, UINT, ULONG, is_integer, is_number
 
 _DIRECTIVE = r"%([-+ #0]*[0-9]{0,3}(?:\.[0-9]{0,3})?)(?:hh|h|ll|l|z)?(.?)"
 _ESCAPES = {"n": "\n", "t": "\t"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,12 +12,12 @@ from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.syntax.shapes import distinct
 from clcuda.lang.frontend.typecheck.branches import without_declarations
 from clcuda.lang.frontend.typecheck.context import Context, a, no_value, rule
-from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_number, is_size, promote
+from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote
 from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.constants import constant, zero
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, Scalar, Type, Vector
+from clcuda.lang.ir.builder import identity
+from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, Type, Vector
 from clcuda.lang.source import Span
 
 _OPERATORS = {
@@ -97,7 +96,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
                 value = convert(cx, value, LONG if any(x.type == LONG for x in extents) else INT)
             value = promote(cx, value)
             key, type_ = _operator(cx, name, value.type, span), value.type
-            initial = initial or _identity(name.key, type_, span)
+            initial = initial or identity(_ROWS.get(name.key, name.key), type_, span)
     initial = initial and coerce(cx, initial, type_, "the initial value")
     var = ir.Var(_OPERATORS.get(name.key, "reduced"), type_, "local", span)
     cx.emit(ir.Preduce(var, key, initial, indices, tuple(extents), tuple(body), value, span))
@@ -126,15 +125,3 @@ def _operator(cx: Context, name: Symbol, type_: Type, span: Span) -> str:
     return cx.unit.generated(
         ir.Function(f"{_OPERATORS[name.key]}-{type_}", params, type_, body, span)
     )
-
-
-def _identity(name: str, type_: Type, span: Span) -> ir.Expr:
-    if isinstance(type_, Vector):
-        return ir.Make(type_, (_identity(name, type_.element, span),) * type_.count, span)
-    assert isinstance(type_, Scalar)
-    if name in ("min", "max") and is_number(type_):
-        least, greatest = type_.limits if type_.is_integer else (-math.inf, math.inf)
-        return constant(greatest if name == "min" else least, type_, span)
-    if name in ("*", "logand", "and"):
-        return constant(1 if name == "*" else -1, type_, span)
-    return zero(type_, span)

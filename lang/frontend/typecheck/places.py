@@ -16,17 +16,15 @@ from clcuda.lang.frontend.typecheck.conversions import (
     convert,
     converts,
     decay,
-    is_integer,
     literal,
     promote,
-    promoted,
     require_writable,
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import parse_storable
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import INT, LONG, Array, FixedArray, Pointer, Scalar
+from clcuda.lang.ir.types import INT, LONG, Array, FixedArray, Pointer, Scalar, is_integer, promoted
 from clcuda.lang.source import Span
 
 

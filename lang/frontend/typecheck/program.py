@@ -22,7 +22,8 @@ from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.structure import check_structure
 from clcuda.lang.frontend.typecheck.type_syntax import REAL_NAMES, mentions_real, parse_type
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.constants import is_constant, zero
+from clcuda.lang.ir.builder import zero
+from clcuda.lang.ir.constants import is_constant
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, VOID, Array, Pointer, Scalar, Type
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.source import Span

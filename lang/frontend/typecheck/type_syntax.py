@@ -11,6 +11,7 @@ from clcuda.lang.frontend.syntax.shapes import arguments, distinct, name_of, par
 from clcuda.lang.ir.types import (
     FLOAT,
     NAMED,
+    SCALARS,
     VOID,
     Array,
     Pointer,
@@ -23,8 +24,8 @@ from clcuda.lang.ir.types import (
 
 REAL_NAMES = ("real", "real2", "real3", "real4")
 _FOREIGN_NAMES = {
-    "float32": "float", "float64": "double", "float16": "half", "int32": "int", "int64": "long",
-    "uint32": "uint", "uint64": "ulong", "char": "int8", "short": "int16", "unsigned": "uint",
+    **{scalar.dtype: scalar.name for scalar in SCALARS},
+    "char": "int8", "short": "int16", "unsigned": "uint",
     "integer": "int", "single-float": "float", "double-float": "double", "boolean": "bool",
 }  # fmt: skip
 # The structs that one type has reached: None for one whose fields are still being read.

@@ -1,17 +1,18 @@
 """Arithmetic, comparison and bit operations."""
 
-from clcuda.lang.ir.builtins.row import (
-    FLAT,
+from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, STRUCTURAL, Builtin, Signatures, alike
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    INT,
     INTEGERS,
-    NO_RULE,
+    LONG,
     NUMBERS,
     REALS,
-    STRUCTURAL,
-    Builtin,
-    Signatures,
-    alike,
+    UINT,
+    VECTORS,
 )
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, VECTORS
 
 _ELEMENTWISE = alike((*NUMBERS, *VECTORS), 2)
 _VECTOR_BY_SCALAR: Signatures = {(v, v.element): v for v in VECTORS}

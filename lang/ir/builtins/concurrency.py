@@ -1,15 +1,7 @@
 """Atomics, barriers and warp operations."""
 
-from clcuda.lang.ir.builtins.row import (
-    FLAT,
-    INTEGERS,
-    NO_RULE,
-    NUMBERS,
-    STRUCTURAL,
-    Builtin,
-    Signatures,
-)
-from clcuda.lang.ir.types import BOOL, INT, UINT, VOID, Pointer, Scalar
+from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, STRUCTURAL, Builtin, Signatures
+from clcuda.lang.ir.types import BOOL, INT, INTEGERS, NUMBERS, UINT, VOID, Pointer, Scalar
 
 
 def _atomic(

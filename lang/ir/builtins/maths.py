@@ -1,7 +1,7 @@
 """CUDA's maths library."""
 
-from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, REALS, Builtin, Signatures, alike
-from clcuda.lang.ir.types import BOOL, FLOAT, INT
+from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, Builtin, Signatures, alike
+from clcuda.lang.ir.types import BOOL, FLOAT, INT, REALS
 
 
 def _library(name: str, *partials: str, cuda: str = "") -> Builtin:

@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, UINT, ULONG, Type
-
-# Narrower integers and half are for storage: they widen to int and float before any operation.
-INTEGERS = (INT, UINT, LONG, ULONG)
-REALS = (FLOAT, DOUBLE)
-NUMBERS = (*INTEGERS, *REALS)
+from clcuda.lang.ir.types import Type
 
 Signatures = dict[tuple[Type, ...], Type]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from clcuda.lang.errors import CompileError, CompilerBug
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import HALF, INT, Pointer, Type
+from clcuda.lang.ir.types import INT, Pointer, Type, promoted
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.autodiff import dataflow, logs, ssa, stencils, zeroing
@@ -153,8 +153,8 @@ class Replay:
             ):
                 raise CompileError(step.message, step.span)
             for var in ssa.defined(step):
-                if var.type == HALF and var in active:
-                    raise CompileError("a half has no derivative; use float here", var.span)
+                if promoted(var.type) != var.type and var in active:
+                    raise CompileError(f"a {var.type} has no derivative; use float here", var.span)
         return active
 
     def check_order(self, active: Roots, owned: Ownership) -> None:

@@ -209,9 +209,9 @@ def test_a_pickle_does_not_grow_with_redefinitions():
 
 
 def test_a_pickle_of_another_format_is_refused():
-    load, (version,), _ = cu.module(ONE).__reduce__()
+    load, (*maker, version), _ = cu.module(ONE).__reduce__()
     with pytest.raises(ValueError, match=f"format {version + 1}"):
-        load(version + 1)
+        load(*maker, version + 1)
 
 
 def test_struct_dtypes_have_cuda_s_layout():

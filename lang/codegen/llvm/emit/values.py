@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant, constants, lane_bits
 from clcuda.lang.codegen.llvm.target import Layout
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, ULONG, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.types import ULONG, Pointer, Scalar, Struct, Type
 
 
 class Rows(NamedTuple):
@@ -22,10 +22,17 @@ class Rows(NamedTuple):
 Leaf = Reg | Rows
 Value = list[Leaf]
 
+# A half is held as its bits. A float that is held so needs its casts in conversions.py.
+_ELEMENTS = {
+    "bool": "i1", "int8": "i8", "uint8": "i8", "int16": "i16", "uint16": "i16", "int": "i32",
+    "uint": "i32", "long": "i64", "ulong": "i64", "half": "i16", "float": "float",
+    "double": "double",
+}  # fmt: skip
+
 
 def element_of(kind: Scalar) -> str:
-    """The LLVM type of a scalar in a register. A half is held as its bits."""
-    return "i1" if kind == BOOL else kind.name if kind in (FLOAT, DOUBLE) else f"i{kind.bits}"
+    """The LLVM type of a scalar in a register."""
+    return kind.spelling(_ELEMENTS, "the CPU")
 
 
 @cache
