@@ -1,11 +1,20 @@
-"""The nodes that stand in for loops, jumps and calls once a kernel is inlined."""
+"""The form that `clcuda.lang.passes.inline.flatten` gives a kernel.
+
+`Scope`, `Repeat` and `Exit` stand in for loops and jumps, and a `Call` names a `Routine`. Every
+index is an int or a long, and an atomic's first operand is an `Address`. What the host provides,
+the kernel's parameters and the globals, has the space "global".
+"""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.nodes import Body, Expr
 from clcuda.lang.ir.types import Type
 from clcuda.lang.source import NOWHERE, Span
+
+Shape = tuple[int, int, int]
 
 
 class Label:
@@ -60,3 +69,12 @@ class Routine(ir.Node):
     params: tuple[ir.Var, ...]
     result: ir.Var | None
     body: Body
+
+
+class Inlined(NamedTuple):
+    """`program` as `routines`, the kernel first, for one shape of block or, with None, for any."""
+
+    program: ir.Program
+    block: Shape | None
+    routines: list[Routine]
+    uses_warps: bool

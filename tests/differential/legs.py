@@ -9,20 +9,20 @@ import clcuda.api as cu
 from clcuda.api.backends.cpu import compiled, jit
 from clcuda.lang.codegen.llvm.emit import fused_rows, nontemporal, outlined, speculation
 from clcuda.lang.codegen.llvm.optimize import interiors, strategy
-from clcuda.lang.passes.inline import policy as callgraph
+from clcuda.lang.passes.inline import policy
 from tests.differential.case import scalars
 
 _PROCESSORS = {"avx2": ("haswell", "+avx2,+fma,+f16c,+bmi2"), "x86-64": ("x86-64", "")}
 # What the CPU device keeps for special kernels and large arrays, forced on any kernel.
 _FORCED = {
-    "pieces": [
+    "outlined": [
         (outlined, {"_WHOLE_WEIGHT": 200, "_PIECE_WEIGHT": 150, "_LEAST_WEIGHT": 20}),
-        (callgraph, {"_INLINE_EVERYTHING": 0}),
+        (policy, {"_INLINE_EVERYTHING": 0}),
     ],
     "one-lane": [(strategy, {"_chases_pointers": lambda *_: True})],
     "widest": [(strategy, {"_usual_lanes": lambda *_: 64})],
-    "streams": [(nontemporal, {"_LEAST_BYTES": 0})],
-    "stencils": [(speculation, {"_LEAST_ACCESSES": 1})],
+    "nontemporal": [(nontemporal, {"_LEAST_BYTES": 0})],
+    "speculation": [(speculation, {"_LEAST_ACCESSES": 1})],
     "interiors": [
         (interiors, {"_LEAST_SETTLED": 0}),
         (fused_rows, {"_LEAST_GANGS": 0, "_LEAST_GANGS_TO_SPARE": 0}),
@@ -52,7 +52,7 @@ def _variant(leg):
     with (
         mock.patch.object(jit, "host", lambda: target),
         mock.patch.object(compiled, "emit", side_effect=emit_variant) as emitted,
-        mock.patch.object(compiled, "_store", **{"load.return_value": None}),
+        mock.patch.object(compiled, "disk_cache", **{"load.return_value": None}),
     ):
         yield
     assert emitted.called

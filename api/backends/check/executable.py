@@ -18,6 +18,7 @@ from clcuda.lang.codegen.llvm.pipeline import Emitted, emit_inlined
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Site
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
+from clcuda.lang.ir.inlined import Inlined
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
@@ -49,15 +50,9 @@ class _Compiled(Compiled):
     @cached_property
     def _emitted(self) -> Emitted:
         survey, options = self._survey, self._options
+        code = Inlined(self._program, survey.block, self._code.routines, survey.uses_warps)
         emitted = emit_inlined(
-            self._program,
-            self._code.routines,
-            jit.host(),
-            survey.block,
-            warps=survey.uses_warps,
-            in_order=survey.syncs_warps,
-            dense=options.dense,
-            fast_math=options.fast_math,
+            code, jit.host(), options.dense, options.fast_math, in_order=survey.syncs_warps
         )
         return emitted._replace(effort=0) if self._code.compact else emitted
 

@@ -15,12 +15,11 @@ from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.optimize import strategy
 from clcuda.lang.codegen.llvm.optimize.barrier_regions import Regions
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
-from clcuda.lang.codegen.llvm.target import Layout, Shape, Target
+from clcuda.lang.codegen.llvm.target import Layout, Target
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Routine
+from clcuda.lang.ir.inlined import Inlined, Routine, Shape
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.inline.flatten import Inliner
-from clcuda.lang.passes.inline.policy import CallGraph
+from clcuda.lang.passes.inline.flatten import flatten
 from clcuda.lang.source import Span
 
 # Declared by a generated kernel whose atomics touch arrays that no other launch uses meanwhile.
@@ -52,22 +51,14 @@ def emit(
 ) -> Emitted:
     """LLVM IR for a void kernel, specialised to one shape of block or, with None, good for any."""
     with deep_recursion():
-        graph = CallGraph(program)
-        routines = Inliner(program, graph, block).routines
-    return emit_inlined(program, routines, target, block, graph.uses_warps, dense, fast_math)
+        return emit_inlined(flatten(program, block), target, dense, fast_math)
 
 
 def emit_inlined(
-    program: ir.Program,
-    routines: list[Routine],
-    target: Target,
-    block: Shape | None,
-    warps: bool,
-    dense: frozenset[int],
-    fast_math: bool,
-    in_order: bool = False,
+    code: Inlined, target: Target, dense: frozenset[int], fast_math: bool, in_order: bool = False
 ) -> Emitted:
-    """`emit`, given the inliner's routines. With `in_order`, no gang gives way but at a barrier."""
+    """`emit`, for flattened code. With `in_order`, no gang gives way but at a barrier."""
+    program, block, routines, warps = code
     with deep_recursion():
         plan = strategy.choose(routines, block, target, warps, in_order)
         kernel, *others = plan.routines

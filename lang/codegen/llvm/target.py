@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clcuda.lang.codegen.llvm.runtime.abi import Fault
+from clcuda.lang.ir.inlined import Shape
 from clcuda.lang.limits import BLOCK_THREADS, WARP
 
 FUSED_THREADS = 4096
 _MAX_SEGMENTS = 4  # each segment repeats the scalar address code
-
-Shape = tuple[int, int, int]
 
 
 class Target(NamedTuple):

@@ -1,4 +1,4 @@
-"""Inlines calls, turns every jump into an `Exit`, and unrolls short counted loops.
+"""Inlines a whole kernel, turns every jump into an `Exit`, and unrolls short counted loops.
 
 On the way it folds constants and replaces each pointer that never changes by the place that it
 points to, so that nearly every access names its array and locals stay in registers.
@@ -7,70 +7,65 @@ points to, so that nearly every access names its array and locals stay in regist
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
-from dataclasses import replace as updated
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from clcuda.lang.codegen.llvm.target import Shape
+from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import bind, negation, ref, substitute
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.inlined import Exit, IndexCast, Label, Repeat, Routine, Scope
-from clcuda.lang.ir.types import BOOL, INT, LONG, VOID, Array, Pointer
-from clcuda.lang.ir.walk import map_children, replace, variable_of
-from clcuda.lang.passes.fold import count_writes, counter_values, fold, integer
-from clcuda.lang.passes.inline.policy import Callee, CallGraph, callee_of
+from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.inlined import Exit, IndexCast, Inlined, Label, Repeat, Routine, Scope, Shape
+from clcuda.lang.ir.rewriter import Code
+from clcuda.lang.ir.types import INT, LONG, VOID, Array, Pointer
+from clcuda.lang.ir.walk import replace, variable_of, walk
+from clcuda.lang.passes.fold import fold, folded
+from clcuda.lang.passes.inline.inliner import Frame, Inliner
+from clcuda.lang.passes.inline.policy import Callee, Policy, callee_of
 
 _UNROLL_NODES = 500
 _DECLARED_UNROLL_NODES = 20_000
 _ZERO = ir.Const(INT, 0)
 
-Out = list[Any]
+
+def flatten(program: ir.Program, block: Shape | None) -> Inlined:
+    """`program` for one shape of block or, with None, for any."""
+    flattener = _Flattener(program, block)
+    params = tuple(replace(param, space="global") for param in program.entry.params)
+    # Every thread stores each `:shared` global's first value, and all wait for that.
+    out: Code = [
+        ir.Assign(ref(g.var), g.initial) for g in program.globals if g.var.space == "shared"
+    ]
+    out += [ir.Eval(ir.Op(VOID, "syncthreads", ()))] if out else []
+    flattener.expand(Frame(program, program.entry), [*map(ref, params)], out)
+    kernel = Routine(program.entry.name, params, None, tuple(out))
+    names = {x.name for x in walk(program.functions.values()) if isinstance(x, ir.Op)}
+    uses_warps = any(name == "lane-id" or BUILTINS[name].effect == "warp" for name in names)
+    return Inlined(program, block, [kernel, *flattener.routines], uses_warps)
 
 
-@dataclass
-class _Context:
-    """Where in which copy of a function the inliner stands."""
-
-    program: ir.Program
-    writes: Counter[ir.Var]
-    unroll_nodes: int
-    result: ir.Var | None = None
-    values: dict[ir.Var, ir.Expr] = field(default_factory=dict)
-    returns: Label = field(default_factory=Label)
-    breaks: Label = field(default_factory=Label)
-    continues: Label = field(default_factory=Label)
+def _named(name: str, value: ir.Expr, out: Code) -> ir.Expr:
+    return value if isinstance(value, ir.Const) else bind(out, name, value)
 
 
-def _ref(var: ir.Var) -> ir.Ref:
-    return ir.Ref(var.type, var, var.span)
-
-
-def _declare(name: str, value: ir.Expr, out: Out) -> ir.Expr:
-    if isinstance(value, ir.Const):
-        return value
-    out.append(ir.Let(var := ir.Var(name, value.type), value))
-    return _ref(var)
+def frozen(place: ir.Expr, out: Code) -> ir.Expr:
+    """The same place, whatever happens later to what its indices read."""
+    if isinstance(place, ir.Field):
+        return replace(place, value=frozen(place.value, out))
+    if not isinstance(place, ir.Index):
+        return place
+    base = place.base
+    is_hosted = isinstance(base, ir.Ref) and base.var.space == "global"
+    if isinstance(base.type, Pointer) and not is_hosted:
+        base = _named("pointer", base, out)
+    return replace(place, base=base, indices=tuple(_named("index", x, out) for x in place.indices))
 
 
 def _long(index: ir.Expr) -> Any:
     if index.type == INT and not isinstance(index, ir.Const):
         return IndexCast(LONG, index)
     return index if index.type == LONG else fold(ir.Cast(LONG, index))
-
-
-def _frozen(place: ir.Expr, out: Out) -> ir.Expr:
-    """The same place, whatever happens later to the variables in its indices."""
-    if isinstance(place, ir.Field):
-        return replace(place, value=_frozen(place.value, out))
-    if isinstance(place, ir.Index):
-        base = place.base
-        fixed = not isinstance(base.type, Pointer) or (
-            isinstance(base, ir.Ref) and base.var.space == "global"
-        )
-        base = base if fixed else _declare("pointer", base, out)
-        indices = tuple(_declare("index", index, out) for index in place.indices)
-        return replace(place, base=base, indices=indices)
-    return place
 
 
 def _element(node: ir.Index) -> ir.Expr:
@@ -88,10 +83,6 @@ def _element(node: ir.Index) -> ir.Expr:
     return replace(node, indices=indices)
 
 
-def _scoped(label: Label, body: Out, used: set[Label]) -> Out:
-    return [Scope(label, _without_last_exit(tuple(body), label))] if label in used else body
-
-
 def _without_last_exit(body: tuple[Any, ...], label: Label) -> tuple[Any, ...]:
     last = body[-1] if body else None
     if isinstance(last, Exit) and last.label is label:
@@ -102,197 +93,160 @@ def _without_last_exit(body: tuple[Any, ...], label: Label) -> tuple[Any, ...]:
     return body
 
 
-class Inliner:
-    """What the host provides, the kernel's parameters and the globals, has the space "global"."""
-
-    def __init__(self, program: ir.Program, calls: CallGraph, block: Shape | None) -> None:
-        self._calls = calls
+class _Flattener(Inliner):
+    def __init__(self, program: ir.Program, block: Shape | None) -> None:
+        super().__init__(program)
+        self._policy = Policy(program)
         self._block = block
-        self._used: set[Label] = set()
-        self._writes: dict[ir.Function, Counter[ir.Var]] = {}
+        self._count_writes = cache(count_writes)
         self._names: dict[tuple[Any, ...], str] = {}
-        self.routines: list[Routine] = []  # the kernel first
-        params = tuple(replace(param, space="global") for param in program.entry.params)
-        # Every thread stores each `:shared` global's first value, and all wait for that.
-        out: Out = [
-            ir.Assign(_ref(item.var), item.initial)
-            for item in program.globals
-            if item.var.space == "shared"
-        ]
-        out += [ir.Eval(ir.Op(VOID, "syncthreads", ()))] if out else []
-        self._expand(Callee(program, program.entry), [_ref(p) for p in params], _UNROLL_NODES, out)
-        self.routines.insert(0, Routine(program.entry.name, params, None, tuple(out)))
+        self._unroll_nodes = _UNROLL_NODES
+        self._jumps: dict[type, Label] = {}  # where `Break` and `Continue` lead
+        self.routines: list[Routine] = []
 
-    def _expand(self, callee: Callee, args: list[Any], unroll_nodes: int, out: Out) -> Any:
-        function = callee.function
-        if function not in self._writes:
-            self._writes[function] = count_writes(function.body)
-        at = _Context(callee.program, self._writes[function], unroll_nodes)
-        for param, arg in zip(function.params, args, strict=True):
-            self._bind(param, arg, at, out)
-        if function.result != VOID:
-            at.result = ir.Var(function.name, function.result)
-        last = function.body[-1] if function.body else None
-        ending = last if isinstance(last, ir.Return) else ir.Return()
-        body = self._body(function.body[:-1] if ending is last else function.body, at)
-        if at.returns not in self._used and ending.value is not None:
-            out += body
-            return _declare(function.name, self._expr(ending.value, at, out), out)
-        if at.returns in self._used and not (body and isinstance(body[-1], Exit)):
-            self._statement(ending, at, body)
-        if at.result:
-            out.append(ir.Let(at.result, None))
-        out += _scoped(at.returns, body, self._used)
-        return at.result and _ref(at.result)
+    @property
+    def _writes(self) -> Counter[ir.Var]:
+        return self._count_writes(self.frame.function)
 
-    def _call(self, callee: Callee, args: list[Any], node: Any, at: _Context, out: Out) -> Any:
-        if callee not in self._calls.out_of_line:
-            return self._expand(callee, args, at.unroll_nodes, out)
-        # A shaped array is always one of the kernel's own, so each gets its own copy of the code.
-        arrays = [arg if isinstance(arg.type, Array) else None for arg in args]
-        key = (callee, *(array and array.var for array in arrays))
-        if key not in self._names:
-            name = self._names[key] = f"routine{len(self._names)}"
-            inner = [
-                a or _ref(replace(p)) for a, p in zip(arrays, callee.function.params, strict=True)
-            ]
-            body: Out = []
-            value = self._expand(callee, inner, _UNROLL_NODES, body)
-            result = value and ir.Var("result", value.type)
-            body += [ir.Let(result, value)] if result else []
-            params = tuple(arg.var for arg in inner if not isinstance(arg.type, Array))
-            self.routines.append(Routine(name, params, result, tuple(body)))
-        passed = tuple(arg for arg in args if not isinstance(arg.type, Array))
-        call = ir.Call(node.type, self._names[key], passed, node.span)
-        if node.type != VOID:
-            return _declare(callee.function.name, call, out)
-        out.append(ir.Eval(call))
-        return None
+    def returned(self, value: ir.Expr, out: Code) -> ir.Expr:
+        return _named(self.frame.function.name, value, out)
 
-    def _bind(self, var: ir.Var, value: ir.Expr | None, at: _Context, out: Out) -> None:
-        if value is not None and not at.writes[var]:
+    def scoped(self, label: Label, body: ir.Body) -> Any:
+        return (Scope(label, _without_last_exit(body, label)),) if label in self.used else body
+
+    def bind(self, node: ir.Let, out: Code) -> None:
+        var, value = node.var, node.value
+        if value is not None and not self._writes[var]:
             from_host = isinstance(value, ir.Ref) and value.var.space == "global"
             fixed = isinstance(value, ir.Const | ir.Coordinate)
             if fixed or (from_host and isinstance(var.type, Pointer | Array)):
-                at.values[var] = value
+                self.frame.values[var] = value
                 return
             if isinstance(value, ir.Address):
-                at.values[var] = replace(value, place=_frozen(value.place, out))
+                self.frame.values[var] = replace(value, place=frozen(value.place, out))
                 return
-        at.values[var] = _ref(copy := replace(var))
-        out.append(ir.Let(copy, value, var.span))
+        super().bind(node, out)
 
-    def _expr(self, node: Any, at: _Context, out: Out) -> Any:
-        if isinstance(node, ir.Ref):
-            value = at.values.get(node.var, node)
-            return value if isinstance(value, ir.Const) else replace(value, span=node.span)
+    def select(self, node: ir.Select, test: ir.Expr, out: Code) -> Any:
+        if (known := integer(test)) is None:
+            return super().select(node, test, out)
+        return self.expression(node.then if known else node.otherwise, out)
+
+    def finish(self, node: Any, out: Code) -> Any:
         if isinstance(node, ir.Coordinate) and self._block and node.register == "block-dim":
             return ir.Const(INT, self._block[node.axis])
         if isinstance(node, ir.Coordinate) and self._block and node.register == "thread-idx":
             return _ZERO if self._block[node.axis] == 1 else node
-        if isinstance(node, ir.Select):
-            return self._select(node, at, out)
-        callee = callee_of(node, at.program)
-        node = map_children(node, lambda child: self._expr(child, at, out))
-        if callee:
-            return self._call(callee, list(node.args), node, at, out)
+        if callee := callee_of(node, self.frame.program):
+            if callee in self._policy.out_of_line:
+                return self._call(callee, node, out)
+            return self.expand(Frame(*callee), node.args, out)
         if isinstance(node, ir.Index):
             return _element(node)
         if isinstance(node, ir.Op) and node.args and BUILTINS[node.name].effect == "atomic":
             target: Any = node.args[0]
             place = _element(ir.Index(target.type.element, target, (_ZERO,), node.span))
             return replace(node, args=(ir.Address(target.type, place), *node.args[1:]))
-        return fold(node)
+        return fold(super().finish(node, out))
 
-    def _select(self, node: ir.Select, at: _Context, out: Out) -> Any:
-        test = self._expr(node.test, at, out)
-        if (known := integer(test)) is not None:
-            return self._expr(node.then if known else node.otherwise, at, out)
-        before: tuple[Out, Out] = ([], [])
-        then = self._expr(node.then, at, before[0])
-        otherwise = self._expr(node.otherwise, at, before[1])
-        if not any(before):
-            return replace(node, test=test, then=then, otherwise=otherwise)
-        choice = _ref(ir.Var("choice", node.type))
-        arms = (*before[0], ir.Assign(choice, then)), (*before[1], ir.Assign(choice, otherwise))
-        out += [ir.Let(choice.var, None), ir.If(test, *arms)]
-        return choice
+    def _call(self, callee: Callee, node: ir.Call | ir.Op, out: Code) -> Any:
+        # A shaped array is always one of the kernel's own, so each gets its own copy of the code.
+        key = (callee, *(getattr(a, "var", None) for a in node.args if isinstance(a.type, Array)))
+        if key not in self._names:
+            self._names[key] = f"routine{len(self._names)}"
+            self.routines.append(self._routine(self._names[key], callee, node.args))
+        passed = tuple(arg for arg in node.args if not isinstance(arg.type, Array))
+        call = ir.Call(node.type, self._names[key], passed, node.span)
+        if node.type != VOID:
+            return bind(out, callee.function.name, call)
+        out.append(ir.Eval(call))
+        return None
 
-    def _body(self, body: ir.Body, at: _Context) -> Out:
-        out: Out = []
-        starts: dict[ir.Var, ir.Const] = {}
+    def _routine(self, name: str, callee: Callee, args: Sequence[ir.Expr]) -> Routine:
+        params = {p: replace(p) for p in callee.function.params if not isinstance(p.type, Array)}
+        pairs = zip(callee.function.params, args, strict=True)
+        inner = [ref(params[param]) if param in params else arg for param, arg in pairs]
+        body: Code = []
+        outer, self._unroll_nodes = self._unroll_nodes, _UNROLL_NODES
+        value = self.expand(Frame(*callee), inner, body)
+        self._unroll_nodes = outer
+        result = value and bind(body, "result", value).var
+        return Routine(name, tuple(params.values()), result, tuple(body))
+
+    def body(self, body: ir.Body) -> ir.Body:
+        out: Code = []
+        starts: dict[ir.Var, ir.Const] = {}  # of the variables that may be counters
         for node in body:
-            if not (isinstance(node, ir.Loop) and self._unroll(node, starts, at, out)):
-                self._statement(node, at, out)
-            if isinstance(node, ir.Let) and at.writes[node.var] == 1 and node.var.space == "local":
-                value = out[-1].value
+            if not (isinstance(node, ir.Loop) and self._unroll(node, starts, out)):
+                self.statement(node, out)
+            if isinstance(node, ir.Let) and self._writes[node.var] == 1:
+                value = out[-1].value if node.var.space == "local" else None
                 starts |= {node.var: value} if isinstance(value, ir.Const) else {}
             if out and isinstance(out[-1], Exit):
                 break
-        return out
+        return tuple(out)
 
-    def _exit(self, label: Label) -> Exit:
-        self._used.add(label)
-        return Exit(label)
-
-    def _statement(self, node: Any, at: _Context, out: Out) -> None:
+    def statement(self, node: Any, out: Code) -> None:
         match node:
-            case ir.Let(var, value) if var.space == "local":
-                self._bind(var, value and self._expr(value, at, out), at, out)
-            case ir.Let():
-                pass  # shared memory is laid out when it is first used
-            case ir.Eval(value):
-                if isinstance(value := self._expr(value, at, out), ir.Op):
-                    out.append(replace(node, value=value))
             case ir.If(test, then, otherwise):
-                test = self._expr(test, at, out)
+                test = self.expression(test, out)
                 if (known := integer(test)) is not None:
-                    out += self._body(then if known else otherwise, at)
+                    out += self.body(then if known else otherwise)
                 else:
-                    arms = tuple(self._body(then, at)), tuple(self._body(otherwise, at))
-                    out.append(ir.If(test, *arms, node.span))
+                    out.append(ir.If(test, self.body(then), self.body(otherwise), node.span))
             case ir.Loop(test, body, step):
-                at = updated(at, breaks=Label())
-                inner: Out = []
-                test = self._expr(test, at, inner)
-                if not integer(test):
-                    leave: Any = Exit(at.breaks)
-                    inner.append(ir.If(ir.Op(BOOL, "not", (test,)), (leave,), (), node.span))
-                out.append(Repeat(at.breaks, (*inner, *self._pass(body, step, at))))
-            case ir.Break():
-                out.append(self._exit(at.breaks))
-            case ir.Continue():
-                out.append(self._exit(at.continues))
-            case ir.Return(value):
-                if value is not None and at.result:
-                    out.append(ir.Assign(_ref(at.result), self._expr(value, at, out)))
-                out.append(self._exit(at.returns))
+                end, first = Label(), Code()
+                if not integer(test := self.expression(test, first)):
+                    leave: Any = Exit(end)
+                    first.append(ir.If(negation(test), (leave,), (), node.span))
+                out.append(Repeat(end, (*first, *self._pass(body, step, end))))
+            case ir.Break() | ir.Continue():
+                out.append(self.exit(self._jumps[type(node)]))
             case _:
-                out.append(map_children(node, lambda child: self._expr(child, at, out)))
+                super().statement(node, out)
 
-    def _pass(self, body: ir.Body, step: ir.Body, at: _Context) -> Out:
-        at = updated(at, continues=Label())
-        return _scoped(at.continues, self._body(body, at), self._used) + self._body(step, at)
+    def _pass(self, body: ir.Body, step: ir.Body, end: Label) -> Code:
+        outer, self._jumps = self._jumps, {ir.Break: end, ir.Continue: Label()}
+        code = [*self.scoped(self._jumps[ir.Continue], self.body(body)), *self.body(step)]
+        self._jumps = outer
+        return code
 
-    def _unroll(
-        self, loop: ir.Loop, starts: dict[ir.Var, ir.Const], at: _Context, out: Out
-    ) -> bool:
-        step = loop.step[-1] if loop.step else None
+    def _unroll(self, loop: ir.Loop, starts: dict[ir.Var, ir.Const], out: Code) -> bool:
+        step = loop.step[-1] if loop.step and loop.unroll != 1 else None
         if not isinstance(step, ir.Assign) or (counter := variable_of(step.place)) not in starts:
             return False
-        budget = at.unroll_nodes if loop.unroll in (None, 1) else _DECLARED_UNROLL_NODES
-        size = self._calls.size_of(loop.body + loop.step[:-1], at.program) + 1
-        values = counter_values(loop, step, starts[counter], at.values, budget // size)
-        if values is None or loop.unroll == 1:
+        frame, outer = self.frame, self._unroll_nodes
+        budget = outer if loop.unroll is None else _DECLARED_UNROLL_NODES
+        size = self._policy.size_of(loop.body + loop.step[:-1], frame.program) + 1
+        known = {var: x for var, x in frame.values.items() if isinstance(x, ir.Const)}
+        values = _counter_values(loop, counter, known | {counter: starts[counter]}, budget // size)
+        if values is None:
             return False
-        at = updated(at, breaks=Label(), unroll_nodes=at.unroll_nodes // len(values))
-        variable = at.values[counter]
-        passes: Out = []
-        for value in values:
-            passes.append(ir.Assign(variable, value))
-            if value is not values[-1]:
-                at.values[counter] = value
-                passes += self._pass(loop.body, loop.step[:-1], at)
-        at.values[counter] = variable
-        out += _scoped(at.breaks, passes, self._used)
+        self._unroll_nodes //= len(values)
+        variable, end, passes = frame.values[counter], Label(), Code()
+        for value in values[:-1]:
+            frame.values[counter] = value
+            passes += [ir.Assign(variable, value), *self._pass(loop.body, loop.step[:-1], end)]
+        frame.values[counter], self._unroll_nodes = variable, outer
+        out += self.scoped(end, (*passes, ir.Assign(variable, values[-1])))
         return True
+
+
+def _counter_values(
+    loop: ir.Loop, counter: ir.Var, known: dict[ir.Var, Any], limit: int
+) -> list[ir.Const] | None:
+    """What `counter` holds at each test, if there are at most `limit` passes. `known` starts it."""
+    *others, step = loop.step
+    assert isinstance(step, ir.Assign)
+    values, writes = [known[counter]], count_writes(loop.step)
+    while (going := integer(folded(substitute(loop.test, known)))) is not None:
+        if not going:
+            return values
+        for node in others:
+            if isinstance(node, ir.Let) and node.value and not writes[node.var]:
+                known[node.var] = folded(substitute(node.value, known))
+        known[counter] = folded(substitute(step.value, known))
+        if len(values) > limit or integer(known[counter]) is None:
+            break
+        values.append(known[counter])
+    return None

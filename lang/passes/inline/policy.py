@@ -1,10 +1,12 @@
-"""Decides which functions are inlined. Library maths counts as a call of the prelude."""
+"""Decides which functions `flatten` leaves out of line. Library maths counts as a call."""
 
 from __future__ import annotations
 
 from collections import Counter
 from typing import NamedTuple
 
+from clcuda.lang.analysis.callgraph import postorder
+from clcuda.lang.analysis.effects import traits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.namespace import library
 from clcuda.lang.ir import nodes as ir
@@ -33,60 +35,43 @@ def callee_of(node: ir.Node, program: ir.Program) -> Callee | None:
     return None
 
 
-class CallGraph:
+class Policy:
+    """Everything is inlined but recursion and, in a large kernel, what has several callers."""
+
     def __init__(self, program: ir.Program) -> None:
-        self._calls: dict[Callee, list[Callee]] = {}
-        self._own_size: dict[Callee, int] = {}
-        self._barriers: set[Callee] = set()
-        self._sizes: dict[Callee, int] = {}
-        self.out_of_line: set[Callee] = set()
-        self.uses_warps = False
         root = Callee(program, program.entry)
-        self._visit(root, set())
-        self.recursive = bool(self.out_of_line)
-        if sum(map(self.size, {root, *self.out_of_line})) > _INLINE_EVERYTHING:
+        self._calls: dict[Callee, list[Callee]] = {}
+        self._own_sizes: dict[Callee, int] = {}
+        self._sizes: dict[Callee, int] = {}
+        callees_first, self.out_of_line = postorder(root, self._visit)
+        if sum(map(self._size, {root, *self.out_of_line})) > _INLINE_EVERYTHING:
             callers = Counter(callee for calls in self._calls.values() for callee in calls)
+            found = traits(program)
+            barriers = {program.functions[key] for key in found if "barrier" in found[key]}
             self._sizes.clear()
-            for callee in self._own_size:  # callees first
-                shared = callers[callee] > 1 and callee not in self._barriers
-                if shared and self.size(callee) > _ALWAYS_INLINE:
+            for callee in callees_first:
+                shared = callers[callee] > 1 and callee.function not in barriers
+                if shared and self._size(callee) > _ALWAYS_INLINE:
                     self.out_of_line.add(callee)
-        if self.size(root) > _MAX_NODES:
+        if self._size(root) > _MAX_NODES:
             raise CompileError(
                 f"{program.entry.name} passes the CPU device's limit of {_MAX_NODES:,} operations"
                 " once the functions that hold a barrier are inlined",
                 program.entry.span,
             )
 
-    def _visit(self, caller: Callee, active: set[Callee]) -> None:
-        active.add(caller)
-        calls = self._calls[caller] = []
-        size = 0
-        for node in walk(caller.function.body):
-            size += 1
-            if isinstance(node, ir.Op):
-                effect = BUILTINS[node.name].effect
-                self.uses_warps |= effect == "warp" or node.name == "lane-id"
-                if effect == "barrier":
-                    self._barriers.add(caller)
-            if callee := callee_of(node, caller.program):
-                calls.append(callee)
-                if callee in active:
-                    self.out_of_line.add(callee)
-                elif callee not in self._calls:
-                    self._visit(callee, active)
-                if callee in self._barriers:
-                    self._barriers.add(caller)
-        self._own_size[caller] = size
-        active.remove(caller)
+    def _visit(self, caller: Callee) -> list[Callee]:
+        found = [callee_of(node, caller.program) for node in walk(caller.function.body)]
+        self._own_sizes[caller] = len(found)
+        return self._calls.setdefault(caller, [callee for callee in found if callee])
 
-    def size(self, callee: Callee) -> int:
+    def _size(self, callee: Callee) -> int:
         """The nodes of a function once its calls are inlined."""
         if callee not in self._sizes:
-            inlined = (c for c in self._calls[callee] if c not in self.out_of_line)
-            self._sizes[callee] = self._own_size[callee] + sum([self.size(c) for c in inlined])
+            inlined = [self._size(c) for c in self._calls[callee] if c not in self.out_of_line]
+            self._sizes[callee] = self._own_sizes[callee] + sum(inlined)
         return self._sizes[callee]
 
     def size_of(self, body: ir.Body, program: ir.Program) -> int:
         callees = [callee_of(node, program) for node in walk(body)]
-        return sum(self.size(c) if c and c not in self.out_of_line else 1 for c in callees)
+        return sum(self._size(c) if c and c not in self.out_of_line else 1 for c in callees)

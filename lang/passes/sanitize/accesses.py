@@ -12,6 +12,7 @@ from clcuda.lang.ir.inlined import Repeat, Routine, Scope
 from clcuda.lang.ir.nodes import Expr
 from clcuda.lang.ir.types import Array, FixedArray, Pointer
 from clcuda.lang.ir.walk import children, replace
+from clcuda.lang.passes.inline.flatten import frozen
 from clcuda.lang.passes.sanitize.terms import Code, Term
 from clcuda.lang.passes.sanitize.values import ALLOWS_RACES
 from clcuda.lang.source import Span
@@ -117,19 +118,8 @@ class Marker:
             out.append(node)
             return
         value = Term(node.value).named("stored", out).node
-        place = self._frozen(node.place, out)
+        place = frozen(node.place, out)
         out.append(Touch(Kind.WRITE, place, self._owner(place), node.span, value, True))
-
-    def _frozen(self, place: Any, out: Code) -> Any:
-        """The same place after a store to it, which may change what its indices read."""
-        if isinstance(place, ir.Field):
-            return replace(place, value=self._frozen(place.value, out))
-        if not isinstance(place, ir.Index):
-            return place
-        direct = self._usage.is_direct(place.base)
-        base = place.base if direct else Term(place.base).named("pointer", out).node
-        indices = tuple(Term(index).named("index", out).node for index in place.indices)
-        return replace(place, base=base, indices=indices)
 
     def _reads_within(self, place: ir.Node, out: Code) -> None:
         root = root_of(place)

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from math import gcd
 from typing import Any
 
+from clcuda.lang.analysis.callgraph import recursive
 from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.codegen.llvm.emit.values import leaves
-from clcuda.lang.codegen.llvm.target import Shape
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Exit, Repeat, Routine, Scope
+from clcuda.lang.ir.inlined import Exit, Repeat, Routine, Scope, Shape
 from clcuda.lang.ir.types import Array, FixedArray, Pointer, Struct
 from clcuda.lang.ir.walk import walk
-from clcuda.lang.passes.inline.flatten import Inliner
-from clcuda.lang.passes.inline.policy import CallGraph
+from clcuda.lang.passes.inline.flatten import flatten
 from clcuda.lang.passes.sanitize.accesses import Kind, Marker, Touch
 
 
@@ -70,10 +69,10 @@ class Survey:
     """`inputs` are the inlined kernel's parameters, then the globals that live in blocks."""
 
     def __init__(self, program: ir.Program, block: Shape) -> None:
-        graph = CallGraph(program)
-        marker = Marker(Inliner(program, graph, block).routines)
-        self.program, self.block, self.uses_warps = program, block, graph.uses_warps
-        self.recursive = graph.recursive
+        code = flatten(program, block)
+        marker = Marker(code.routines)
+        self.program, self.block, self.uses_warps = program, block, code.uses_warps
+        self.recursive = bool(recursive(program))
         self.routines: list[Routine] = marker.routines
         stored = [item.var for item in program.globals if item.var.space == "global"]
         self.inputs = (*self.routines[0].params, *stored)

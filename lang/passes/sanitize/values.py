@@ -7,10 +7,11 @@ from typing import Any
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.rewriter import Rewriter
 from clcuda.lang.ir.types import INT, LONG, Scalar, Struct, Type, Vector
-from clcuda.lang.ir.walk import map_children, replace
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import WARP
-from clcuda.lang.passes.fold import integer
 from clcuda.lang.passes.sanitize.attribution import Attributed
 from clcuda.lang.passes.sanitize.terms import (
     LANE,
@@ -64,56 +65,21 @@ def _is_integer(type_: Type) -> bool:
     return isinstance(type_, Scalar) and type_.is_integer
 
 
-class _Checks:
+class _Checks(Rewriter):
     def __init__(self, trusted: frozenset[str], nan: bool) -> None:
         self._trusted = trusted
         self._nan = nan
 
-    def body(self, body: ir.Body) -> ir.Body:
-        out: Code = []
-        for node in body:
-            self._statement(node, out)
-        return tuple(out)
+    def statement(self, node: Any, out: Code) -> None:
+        # Unrolled, the checks would cost more to compile than they save.
+        super().statement(replace(node, unroll=1) if isinstance(node, ir.Loop) else node, out)
 
-    def _statement(self, node: Any, out: Code) -> None:
-        if isinstance(node, ir.If):
-            test = self._expr(node.test, out)
-            out.append(ir.If(test, self.body(node.then), self.body(node.otherwise), node.span))
-        elif isinstance(node, ir.Loop):
-            first: Code = []
-            test = self._expr(node.test, first)
-            if first:
-                first.append(when(~Term(test), [ir.Break()]))
-                test = TRUE.node
-            body = (*first, *self.body(node.body))
-            # Unrolled, the checks would cost more to compile than they save.
-            out.append(replace(node, test=test, body=body, step=self.body(node.step), unroll=1))
-        else:
-            out.append(map_children(node, lambda child: self._expr(child, out)))
-
-    def _expr(self, node: Any, out: Code) -> Any:
-        if isinstance(node, ir.Select):
-            return self._select(node, out)
-        node = map_children(node, lambda child: self._expr(child, out))
+    def finish(self, node: Any, out: Code) -> Any:
         if isinstance(node, ir.Op):
             return self._operation(node, out)
         if isinstance(node, ir.Call) and node.function in self._trusted:
             return self._first_nan(node, out)
         return node
-
-    def _select(self, node: ir.Select, out: Code) -> ir.Expr:
-        test = self._expr(node.test, out)
-        before: tuple[Code, Code] = ([], [])
-        then, otherwise = self._expr(node.then, before[0]), self._expr(node.otherwise, before[1])
-        if not any(before):
-            return replace(node, test=test, then=then, otherwise=otherwise)
-        choice = Term(var := ir.Var("choice", node.type))
-        arms = [
-            (*code, choice.becomes(Term(v)))
-            for code, v in zip(before, (then, otherwise), strict=True)
-        ]
-        out += [ir.Let(var, None), ir.If(test, arms[0], arms[1])]
-        return choice.node
 
     def _operation(self, node: ir.Op, out: Code) -> ir.Expr:
         row = BUILTINS[node.name]

@@ -8,10 +8,10 @@ from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import TRUE, bind, negation, zero
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import IndexCast
 from clcuda.lang.ir.types import BOOL, Scalar
 from clcuda.lang.ir.walk import children, map_children
-from clcuda.lang.passes.fold import integer
 
 _MAX_SLOPE = 1 << 16
 _OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "=": "/=", "/=": "="}

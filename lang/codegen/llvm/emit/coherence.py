@@ -9,8 +9,8 @@ from clcuda.lang.codegen.llvm.builder import Reg, constant
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.values import Value
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import Scalar
-from clcuda.lang.passes.fold import integer
 
 _OPPOSITES = {"<": ">=", ">": "<=", "<=": ">", ">=": "<"}
 _PREDICATES = {"<": "lt", ">": "gt", "<=": "le", ">=": "ge"}

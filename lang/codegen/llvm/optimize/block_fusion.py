@@ -10,10 +10,10 @@ from typing import Any
 
 from clcuda.lang.codegen.llvm.target import Layout
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.types import INT, LONG
 from clcuda.lang.ir.walk import map_children, walk
-from clcuda.lang.passes.fold import integer
 
 _NEAR = 1 << 16
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.optimize.barrier_regions import written
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Exit, Repeat
 from clcuda.lang.ir.types import INT, LONG
 from clcuda.lang.ir.walk import walk
-from clcuda.lang.passes.fold import count_writes, integer
 
 
 class Counted(NamedTuple):

@@ -7,8 +7,9 @@ from typing import Any
 from clcuda.lang.codegen.llvm.analysis.induction import Claim, Line
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, long, op, ref
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import LONG
-from clcuda.lang.passes.fold import fold, integer
+from clcuda.lang.passes.fold import fold
 
 _LARGEST = 1 << 60  # of a long that is worked with, so that no sum here overflows
 

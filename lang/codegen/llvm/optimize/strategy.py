@@ -9,13 +9,13 @@ from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize import block_fusion, interiors
-from clcuda.lang.codegen.llvm.target import Layout, Shape, Target, choose_layout
+from clcuda.lang.codegen.llvm.target import Layout, Target, choose_layout
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine
+from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine, Shape
 from clcuda.lang.ir.types import BOOL, INT
 from clcuda.lang.ir.walk import children, map_children, replace, walk
 from clcuda.lang.limits import WARP
-from clcuda.lang.passes.fold import integer
 
 _LARGE_NODES = 4000  # wide gangs in code this large cost more compile time than they save
 _NODES_A_GATHER = 14  # with less arithmetic than this, a gather costs more than its lanes save
