@@ -68,4 +68,4 @@ from clcuda.api.program.vectorize import elementwise as elementwise
 from clcuda.api.program.vectorize import vmap as vmap
 from clcuda.driver_api import CudaError as CudaError
 from clcuda.lang.errors import CompileError as CompileError
-from clcuda.lang.frontend.python.meanings import prange as prange
+from clcuda.lang.frontend.python.resolution import prange as prange

@@ -24,8 +24,8 @@ HOMES = {
     "String": "clcuda.lang.frontend.syntax.forms:String",
     "Symbol": "clcuda.lang.frontend.syntax.forms:Symbol",
     "PRELUDE": "clcuda.lang.frontend.syntax.prelude:PRELUDE",
-    "TypeName": "clcuda.lang.frontend.python.meanings:TypeName",
-    "prange": "clcuda.lang.frontend.python.meanings:prange",
+    "TypeName": "clcuda.lang.frontend.python.resolution:TypeName",
+    "prange": "clcuda.lang.frontend.python.resolution:prange",
 }
 # The modules of release 0.1.0, and what its pickles took from each.
 _RELEASED = {

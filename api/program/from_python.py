@@ -21,9 +21,9 @@ from clcuda.api.program.linking import Link
 from clcuda.api.program.modules import Module, default_module
 from clcuda.api.program.name_resolution import NameResolver
 from clcuda.api.program.type_annotations import element_type
-from clcuda.lang.frontend.python.meanings import call, lisp_name
+from clcuda.lang.frontend.python.resolution import call, lisp_name
+from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.python.statements import lower
-from clcuda.lang.frontend.python.text import FunctionText
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 from clcuda.lang.limits import deep_recursion
@@ -49,7 +49,7 @@ def kernel_from(
             raise TypeError(f"derivative takes a kernel, not {derivative!r}")
         declarations.append(call(NOWHERE, "derivative", resolver.link_to(derivative).name))
     with deep_recursion():
-        form = lower(FunctionText(function.__code__), resolver, declarations)
+        form = lower(FunctionSource(function.__code__), resolver, declarations)
     module = Module(fast_math=fast_math, cuda_options=cuda_options)
     for link in resolver.links.values():
         module._add(link)

@@ -18,7 +18,7 @@ from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
 from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_type
-from clcuda.lang.frontend.python.meanings import Named, Typed, TypeName, lisp_name
+from clcuda.lang.frontend.python.resolution import Named, Typed, TypeName, lisp_name
 from clcuda.lang.frontend.typecheck.names import is_built_in
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 

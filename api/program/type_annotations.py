@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.memory.dtypes import dtype_of, struct_of
-from clcuda.lang.frontend.python.meanings import TypeName
+from clcuda.lang.frontend.python.resolution import TypeName
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 from clcuda.lang.pickles import stored
 

@@ -16,9 +16,9 @@ from clcuda.lang.frontend.macros.expander import Expander, parameters
 from clcuda.lang.frontend.macros.host_forms import opened
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions, Space, definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
+from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.reader import read, read_one
-from clcuda.lang.frontend.syntax.shapes import arguments, suggestion
 from clcuda.lang.frontend.typecheck.program import Unit, check_global
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_type, struct_type
 from clcuda.lang.ir import nodes as ir

@@ -4,89 +4,89 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from clcuda.lang.frontend.macros.lists import ORDINALS
-from clcuda.lang.frontend.macros.machine import (
+from clcuda.lang.frontend.macros.evaluator import (
     SPECIAL_FORMS,
     Environment,
-    Machine,
+    Evaluator,
     elements,
     integer,
     register,
 )
+from clcuda.lang.frontend.macros.lists import ORDINALS
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
+from clcuda.lang.frontend.syntax.matching import arguments, name_of
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, name_of
 
 
-def _place(m: Machine, form: Form, env: Environment) -> tuple[Form, Callable[[Form], None]]:
+def _place(ev: Evaluator, form: Form, env: Environment) -> tuple[Form, Callable[[Form], None]]:
     """A place's value, and a function that assigns it."""
     if not isinstance(form, List):
-        key, value = name_of(form, "a place").key, m.evaluate(form, env)
-        holder = env.holder(key) or m.globals.bindings
+        key, value = name_of(form, "a place").key, ev.evaluate(form, env)
+        holder = env.holder(key) or ev.globals.bindings
         return value, lambda new: holder.__setitem__(key, new)
     head = head_of(form)
     if head == "nth":
         index, inner = arguments(form, "index list", 2, 2)
-        position = integer(m.evaluate(index, env))
+        position = integer(ev.evaluate(index, env))
     elif head in ("car", *ORDINALS):
         (inner,) = arguments(form, "list", 1, 1)
         position = 0 if head == "car" else ORDINALS.index(head)
     else:
-        raise m.error(f"a macro cannot assign {brief(form)}", form, "assign a variable")
-    whole, assign = _place(m, inner, env)
+        raise ev.error(f"a macro cannot assign {brief(form)}", form, "assign a variable")
+    whole, assign = _place(ev, inner, env)
     items = elements(whole)
     if not 0 <= position < len(items):
-        raise m.error(f"{brief(whole)} has no element {position}", form)
+        raise ev.error(f"{brief(whole)} has no element {position}", form)
     return items[position], lambda new: assign(
-        m.lisp([*items[:position], new, *items[position + 1 :]])
+        ev.lisp([*items[:position], new, *items[position + 1 :]])
     )
 
 
-def _update(m: Machine, place: Form, env: Environment, change: Callable[[Form], Form]) -> Form:
-    old, assign = _place(m, place, env)
+def _update(ev: Evaluator, place: Form, env: Environment, change: Callable[[Form], Form]) -> Form:
+    old, assign = _place(ev, place, env)
     assign(new := change(old))
     return new
 
 
 @register(SPECIAL_FORMS, "setf setq")
-def _setf(m: Machine, form: List, env: Environment) -> Form:
+def _setf(ev: Evaluator, form: List, env: Environment) -> Form:
     if len(form) % 2 == 0:
-        raise m.error(f"{head_of(form)} takes places and values in pairs", form)
-    value: Form = m.nil
+        raise ev.error(f"{head_of(form)} takes places and values in pairs", form)
+    value: Form = ev.nil
     for place, source in zip(form.items[1::2], form.items[2::2], strict=True):
-        value = m.evaluate(source, env)
-        _place(m, place, env)[1](value)
+        value = ev.evaluate(source, env)
+        _place(ev, place, env)[1](value)
     return value
 
 
 @register(SPECIAL_FORMS, "incf decf")
-def _incf(m: Machine, form: List, env: Environment) -> Form:
+def _incf(ev: Evaluator, form: List, env: Environment) -> Form:
     place, *given = arguments(form, "place [amount]", 1, 2)
-    amount = m.progn(given, env) if given else m.lisp(1)
+    amount = ev.progn(given, env) if given else ev.lisp(1)
     operator = Symbol("+" if head_of(form) == "incf" else "-")
-    return _update(m, place, env, lambda old: m.call(operator, [old, amount], form))
+    return _update(ev, place, env, lambda old: ev.call(operator, [old, amount], form))
 
 
 @register(SPECIAL_FORMS, "push pushnew")
-def _push(m: Machine, form: List, env: Environment) -> Form:
+def _push(ev: Evaluator, form: List, env: Environment) -> Form:
     source, place, *options = arguments(form, "item place", 2)
-    item, *rest = [m.evaluate(operand, env) for operand in (source, *options)]
+    item, *rest = [ev.evaluate(operand, env) for operand in (source, *options)]
     operator = Symbol("cons" if head_of(form) == "push" else "adjoin")
-    return _update(m, place, env, lambda old: m.call(operator, [item, old, *rest], form))
+    return _update(ev, place, env, lambda old: ev.call(operator, [item, old, *rest], form))
 
 
 @register(SPECIAL_FORMS, "pop")
-def _pop(m: Machine, form: List, env: Environment) -> Form:
-    old, assign = _place(m, arguments(form, "place", 1, 1)[0], env)
-    assign(m.call(Symbol("cdr"), [old], form))
-    return m.call(Symbol("car"), [old], form)
+def _pop(ev: Evaluator, form: List, env: Environment) -> Form:
+    old, assign = _place(ev, arguments(form, "place", 1, 1)[0], env)
+    assign(ev.call(Symbol("cdr"), [old], form))
+    return ev.call(Symbol("car"), [old], form)
 
 
 @register(SPECIAL_FORMS, "nconc")
-def _nconc(m: Machine, form: List, env: Environment) -> Form:
+def _nconc(ev: Evaluator, form: List, env: Environment) -> Form:
     """A variable that holds one of the lists sees it grow, so `nconc` works for its effect."""
-    lists = [m.evaluate(operand, env) for operand in form.items[1:]]
+    lists = [ev.evaluate(operand, env) for operand in form.items[1:]]
     for at, operand in enumerate(form.items[1:-1]):
         if isinstance(operand, Symbol) and not is_nil(lists[at]):
-            _place(m, operand, env)[1](m.call(Symbol("append"), lists[at:], form))
-    return m.call(Symbol("append"), lists, form)
+            _place(ev, operand, env)[1](ev.call(Symbol("append"), lists[at:], form))
+    return ev.call(Symbol("append"), lists, form)

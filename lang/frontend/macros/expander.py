@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros import backquote  # noqa: F401  (it registers its forms)
+from clcuda.lang.frontend.macros.evaluator import Budget, Environment, Evaluator, Exit
 from clcuda.lang.frontend.macros.lambda_lists import bind
-from clcuda.lang.frontend.macros.machine import Budget, Environment, Exit, Machine
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import (
     BACKQUOTE,
@@ -22,7 +22,7 @@ from clcuda.lang.frontend.syntax.forms import (
     head_of,
     is_nil,
 )
-from clcuda.lang.frontend.syntax.shapes import arguments, name_of, parts, split_body
+from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts, split_body
 from clcuda.lang.source import Expansion
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Expander:
             found = self.symbols.find(form)
             macro = self.home.resolve("variable", form) if found is None else found
             if isinstance(macro, Definition) and macro.kind == "symbol-macro":
-                return self._machine(macro.name, macro.home, form).quote(macro.form[2])
+                return self._evaluator(macro.name, macro.home, form).quote(macro.form[2])
         elif isinstance(form, List) and form.items and isinstance(head := form[0], Symbol):
             if form.tail is not None:
                 raise CompileError("a dotted list is not kernel code", form.span)
@@ -102,13 +102,13 @@ class Expander:
                 return self.call(macro, form)
         return None
 
-    def _machine(self, name: str, home: Definitions, call: Form) -> Machine:
-        return Machine(self.budget, home, Expansion(name, call.span))
+    def _evaluator(self, name: str, home: Definitions, call: Form) -> Evaluator:
+        return Evaluator(self.budget, home, Expansion(name, call.span))
 
     def _built_in_macro(self, head: str, form: List) -> Form | None:
         if head == READ_EVAL:
-            machine = self._machine("#.", self.home, form)
-            return _run(machine, form.items[1:], Environment(machine.globals))
+            ev = self._evaluator("#.", self.home, form)
+            return _run(ev, form.items[1:], Environment(ev.globals))
         if head not in ("when", "unless"):
             return None
         test, *body = arguments(form, "test statement...", 1)
@@ -119,15 +119,15 @@ class Expander:
         return List((Symbol("if", form[0].span), test, block), form.span)
 
     def call(self, macro: Definition, call: List) -> Form:
-        machine = self._machine(macro.name, macro.home, call)
+        ev = self._evaluator(macro.name, macro.home, call)
         if macro.function is not None:
             from clcuda.lang.frontend.macros.python import run_python_macro
 
-            return run_python_macro(machine, macro.function, call)
-        env = Environment(machine.globals)
+            return run_python_macro(ev, macro.function, call)
+        env = Environment(ev.globals)
         env.bindings["&whole"] = call
         pattern, body = macro.form[2], split_body(macro.form.items[3:])[1]
-        return _run(machine, body, env, pattern, List(call.items[1:], call.span))
+        return _run(ev, body, env, pattern, List(call.items[1:], call.span))
 
     def all(self, forms: Iterable[Form], depth: int) -> list[Form]:
         return [self.expand(form, depth) for form in forms]
@@ -284,22 +284,22 @@ def _load_library() -> None:
 
 
 def _run(
-    machine: Machine,
+    ev: Evaluator,
     body: Sequence[Form],
     env: Environment,
     pattern: Form | None = None,
     operands: Form | None = None,
 ) -> Form:
     _load_library()
-    name = machine.expansion.macro
+    name = ev.expansion.macro
     tag = env.bindings[f"block {name}"] = Form()
     try:
         if pattern is not None and operands is not None:
-            bind(machine, pattern, operands, env, name)
-        return machine.progn(body, env)
+            bind(ev, pattern, operands, env, name)
+        return ev.progn(body, env)
     except Exit as exit_:
         if exit_.tag is tag:
             return exit_.value
-        raise machine.error("a macro returns from a block that has ended") from None
+        raise ev.error("a macro returns from a block that has ended") from None
     except (ValueError, ArithmeticError) as problem:
-        raise machine.error(str(problem)) from None
+        raise ev.error(str(problem)) from None

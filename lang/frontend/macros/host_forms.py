@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from clcuda.lang.frontend.macros.expander import Expander
 from clcuda.lang.frontend.syntax.definitions import DEFINERS, Definition, Definitions, definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
-from clcuda.lang.frontend.syntax.shapes import arguments, name_of, parts
+from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts
 
 # Forms that run all of their body, and where it starts.
 _WRAPPERS = {"progn": 1, "locally": 1, "eval-when": 2, "let": 2, "let*": 2, "with-cuda": 2}

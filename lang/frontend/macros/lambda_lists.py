@@ -5,28 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.macros.machine import Environment, Machine
+from clcuda.lang.frontend.macros.evaluator import Environment, Evaluator
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, dotted, is_nil, is_symbol
+from clcuda.lang.frontend.syntax.matching import name_of, parts
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import name_of, parts
 
 _MARKERS = ("&optional", "&rest", "&body", "&key", "&aux", "&whole", "&environment")
 
 
-def bind(machine: Machine, pattern: Form, value: Form, env: Environment, owner: str) -> None:
+def bind(ev: Evaluator, pattern: Form, value: Form, env: Environment, owner: str) -> None:
     """Binds the variables of `pattern` in `env` to the parts of `value`, for `owner`."""
-    machine.charge()
+    ev.charge()
     if isinstance(pattern, List) or is_nil(pattern):
-        _Match(machine, pattern, value, env, owner).run()
+        _Match(ev, pattern, value, env, owner).run()
     else:
         env.bindings[name_of(pattern).key] = value
 
 
 class _Match:
     def __init__(
-        self, machine: Machine, pattern: Form, value: Form, env: Environment, owner: str
+        self, ev: Evaluator, pattern: Form, value: Form, env: Environment, owner: str
     ) -> None:
-        self.machine = machine
+        self.ev = ev
         self.pattern = pattern if isinstance(pattern, List) else List((), pattern.span)
         self.value = value
         self.env = env
@@ -42,10 +42,10 @@ class _Match:
         return CompileError(f"{problem} for {self.owner}", self.value.span, hint)
 
     def bind(self, pattern: Form, value: Form) -> None:
-        bind(self.machine, pattern, value, self.env, self.owner)
+        bind(self.ev, pattern, value, self.env, self.owner)
 
     def rest(self) -> Form:
-        self.machine.reserve(len(self.items) - self.position)
+        self.ev.reserve(len(self.items) - self.position)
         return dotted(self.items[self.position :], self.tail or List(), self.value.span)
 
     def run(self) -> None:
@@ -58,7 +58,7 @@ class _Match:
                 keys.append("")
             elif section in ("&whole", "&environment"):
                 whole = self.env.bindings.get("&whole", self.value)
-                self.bind(item, whole if section == "&whole" else self.machine.nil)
+                self.bind(item, whole if section == "&whole" else self.ev.nil)
                 section = resumed
             elif section in ("&rest", "&body"):
                 self.bind(item, self.rest())
@@ -89,10 +89,10 @@ class _Match:
 
     def optional(self, item: Form, given: Form | None) -> None:
         target, *extras = _specification(item)
-        value = self.machine.progn(extras[:1], self.env) if given is None else given
+        value = self.ev.progn(extras[:1], self.env) if given is None else given
         self.bind(target, value)
         for flag in extras[1:]:
-            self.bind(flag, self.machine.lisp(given is not None))
+            self.bind(flag, self.ev.lisp(given is not None))
 
     def keyword(self, item: Form) -> str:
         target, *extras = _specification(item)
@@ -102,7 +102,7 @@ class _Match:
         else:
             key = ":" + name_of(target).name
         pairs = self.items[self.position :]
-        self.machine.charge(len(pairs))
+        self.ev.charge(len(pairs))
         if len(pairs) % 2:
             raise self.mismatch("an odd number of keyword arguments")
         given = [pairs[n + 1] for n in range(0, len(pairs), 2) if is_symbol(pairs[n], key)]

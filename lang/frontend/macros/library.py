@@ -1,12 +1,1 @@
 """Importing this fills the evaluator's tables with all of its forms and functions."""
-
-from clcuda.lang.frontend.macros import (  # noqa: F401
-    assignment,
-    control,
-    lists,
-    loop,
-    numeric,
-    sequences,
-    text,
-    typing_forms,
-)

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from clcuda.lang.frontend.macros.control import block
-from clcuda.lang.frontend.macros.lists import car, cdr
-from clcuda.lang.frontend.macros.machine import (
+from clcuda.lang.frontend.macros.evaluator import (
     SPECIAL_FORMS,
     Environment,
-    Machine,
+    Evaluator,
     elements,
     register,
 )
+from clcuda.lang.frontend.macros.lists import car, cdr
 from clcuda.lang.frontend.macros.numeric import number
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, is_nil
+from clcuda.lang.frontend.syntax.matching import name_of
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import name_of
 
 Action = Callable[[], object]
 
@@ -39,42 +39,42 @@ class _Finished(Exception):
 
 
 @register(SPECIAL_FORMS, "loop")
-def _loop(m: Machine, form: List, env: Environment) -> Form:
-    return block(m, "nil", env, lambda inner: _Loop(m, form, inner).run())
+def _loop(ev: Evaluator, form: List, env: Environment) -> Form:
+    return block(ev, "nil", env, lambda inner: _Loop(ev, form, inner).run())
 
 
 class _Loop:
-    def __init__(self, m: Machine, form: List, env: Environment) -> None:
-        self.m = m
+    def __init__(self, ev: Evaluator, form: List, env: Environment) -> None:
+        self.ev = ev
         self.form = form
         self.env = env
         self.pending = list(form.items[:0:-1])
         self.actions: list[Action] = []
         self.finally_: list[Form] = []
         self.collected: list[Form] = []
-        self.result: Form = m.nil
-        self.it: Form = m.nil
+        self.result: Form = ev.nil
+        self.it: Form = ev.nil
 
     def run(self) -> Form:
-        self.m.charge(len(self.pending))
+        self.ev.charge(len(self.pending))
         if self.pending and isinstance(self.pending[-1], List):
             self.pending.append(Symbol("do"))
         while self.pending:
             self.clause()
         try:
             while True:
-                self.m.charge()
+                self.ev.charge()
                 for action in self.actions:
                     action()
         except _Finished as finished:
             if finished.result is not None:
                 return finished.result
-        self.m.progn(self.finally_, self.env)
-        return self.m.lisp(self.collected) if self.collected else self.result
+        self.ev.progn(self.finally_, self.env)
+        return self.ev.lisp(self.collected) if self.collected else self.result
 
     def take(self) -> Form:
         if not self.pending:
-            raise self.m.error("this loop ends in the middle of a clause", self.form)
+            raise self.ev.error("this loop ends in the middle of a clause", self.form)
         return self.pending.pop()
 
     def accept(self, *words: str) -> str:
@@ -92,15 +92,15 @@ class _Loop:
         return forms
 
     def value(self, form: Form) -> Form:
-        return self.m.evaluate(form, self.env)
+        return self.ev.evaluate(form, self.env)
 
     def bind(self, pattern: Form, value: Form) -> None:
         """Destructures leniently: what is missing is nil."""
         if isinstance(pattern, List):
             for item in pattern.items:
-                self.bind(item, car(self.m, value))
-                value = cdr(self.m, value)
-            self.bind(pattern.tail or self.m.nil, value)
+                self.bind(item, car(self.ev, value))
+                value = cdr(self.ev, value)
+            self.bind(pattern.tail or self.ev.nil, value)
         elif not is_nil(pattern):
             self.env.bindings[name_of(pattern).key] = value
 
@@ -111,16 +111,18 @@ class _Loop:
                 drivers.append(self.driver())
             self.actions.append(lambda: self.advance(drivers))
         elif self.accept("repeat"):
-            passes = self.counting(self.m.lisp(0), self.value(self.take()), "below", self.m.lisp(1))
-            self.actions.append(lambda: self.advance([(self.m.nil, passes)]))
+            passes = self.counting(
+                self.ev.lisp(0), self.value(self.take()), "below", self.ev.lisp(1)
+            )
+            self.actions.append(lambda: self.advance([(self.ev.nil, passes)]))
         elif self.accept("with"):
             while True:
                 pattern = self.variable()
-                self.bind(pattern, self.value(self.take()) if self.accept("=") else self.m.nil)
+                self.bind(pattern, self.value(self.take()) if self.accept("=") else self.ev.nil)
                 if not self.accept("and"):
                     break
         elif self.accept("initially"):
-            self.m.progn(self.compound_forms(), self.env)
+            self.ev.progn(self.compound_forms(), self.env)
         elif self.accept("finally"):
             self.finally_ += self.compound_forms()
         else:
@@ -145,18 +147,18 @@ class _Loop:
         if word := self.accept("in", "on"):
             source = self.value(self.take())
             step = self.value(self.take()) if self.accept("by") else None
-            self.bind(pattern, self.m.nil)
+            self.bind(pattern, self.ev.nil)
             if word == "in" and step is None:
                 return pattern, iter(elements(source))
             return pattern, self.walking(source, step or Symbol("cdr"), word == "in")
         if self.accept("="):
             first = self.take()
             following = self.take() if self.accept("then") else first
-            self.bind(pattern, self.m.nil)
+            self.bind(pattern, self.ev.nil)
             return pattern, (self.value(following if n else first) for n in count())
-        start, end, step, ending, down = self.m.lisp(0), None, self.m.lisp(1), "", False
+        start, end, step, ending, down = self.ev.lisp(0), None, self.ev.lisp(1), "", False
         if not (word := self.accept(*_STARTS, *_ENDS, "by")):
-            raise self.m.error("for needs in, on, =, from, to or below", self.form)
+            raise self.ev.error("for needs in, on, =, from, to or below", self.form)
         while word:
             value, down = self.value(self.take()), down or word in ("downfrom", "downto", "above")
             start, step = value if word in _STARTS else start, value if word == "by" else step
@@ -169,23 +171,23 @@ class _Loop:
     def walking(self, rest: Form, step: Form, heads: bool) -> Iterator[Form]:
         while isinstance(rest, List) and rest.items:
             yield rest.items[0] if heads else rest
-            rest = self.m.call(step, [rest])
+            rest = self.ev.call(step, [rest])
 
     def counting(
         self, value: Form, end: Form | None, ending: str, step: Form, down: bool = False
     ) -> Iterator[Form]:
-        advance = self.m.function(Symbol("-" if down else "+"), self.m.globals)
+        advance = self.ev.function(Symbol("-" if down else "+"), self.ev.globals)
         while True:
             beyond = -1 if end is None else (number(value) - number(end)) * (-1 if down else 1)
             if beyond > 0 or (beyond == 0 and ending in ("below", "above")):
                 return
             yield value
-            value = self.m.call(advance, [value, step])
+            value = self.ev.call(advance, [value, step])
 
     def action(self) -> Action:
         if self.accept("do", "doing"):
             forms = self.compound_forms()
-            return lambda: self.m.progn(forms, self.env)
+            return lambda: self.ev.progn(forms, self.env)
         if word := self.accept("when", "if", "unless"):
             return self.conditional(word == "unless")
         if word := self.accept(*_GATHERERS):
@@ -193,7 +195,7 @@ class _Loop:
         if word := self.accept("while", "until", "always", "never", "thereis", "return"):
             return self.ender(word)
         form = self.take()
-        raise self.m.error(f"loop has no clause {brief(form)}", form)
+        raise self.ev.error(f"loop has no clause {brief(form)}", form)
 
     def actions_joined(self) -> list[Action]:
         actions = [self.action()]
@@ -221,20 +223,20 @@ class _Loop:
     def ender(self, word: str) -> Action:
         operand = self.operand()
         if word in ("always", "never"):
-            self.result = self.m.true
+            self.result = self.ev.true
 
         def check() -> None:
             value = operand()
             if word == "return" or is_nil(value) == (word in ("while", "always")):
-                decided = {"always": self.m.nil, "never": self.m.nil, "thereis": value}
+                decided = {"always": self.ev.nil, "never": self.ev.nil, "thereis": value}
                 raise _Finished(value if word == "return" else decided.get(word))
 
         return check
 
     def gatherer(self, kind: str) -> Action:
-        operand, m = self.operand(), self.m
+        operand, ev = self.operand(), self.ev
         into = name_of(self.take()).key if self.accept("into") else None
-        empty = m.lisp(0) if kind in ("+", "count") else m.nil
+        empty = ev.lisp(0) if kind in ("+", "count") else ev.nil
         if into is not None:
             self.env.bindings[into] = empty
         elif kind in ("+", "count"):
@@ -247,13 +249,13 @@ class _Loop:
                 items = [value] if kind == "collect" else elements(value)
                 if into is None:
                     self.collected += items
-                    m.require_length(len(self.collected))
+                    ev.require_length(len(self.collected))
                     return
-                total = m.lisp([*elements(total), *items])
+                total = ev.lisp([*elements(total), *items])
             elif kind == "count":
-                total = m.call(Symbol("+"), [total, m.lisp(int(not is_nil(value)))])
+                total = ev.call(Symbol("+"), [total, ev.lisp(int(not is_nil(value)))])
             else:
-                total = m.call(Symbol(kind), [value] if is_nil(total) else [total, value])
+                total = ev.call(Symbol(kind), [value] if is_nil(total) else [total, value])
             if into is None:
                 self.result = total
             else:

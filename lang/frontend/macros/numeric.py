@@ -10,7 +10,7 @@ from numbers import Rational
 from typing import Any
 
 from clcuda.lang import limits
-from clcuda.lang.frontend.macros.machine import FUNCTIONS, Machine, integer, register
+from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, Evaluator, integer, register
 from clcuda.lang.frontend.syntax.forms import Form, Number, Ratio, is_symbol
 from clcuda.lang.frontend.syntax.printer import brief
 
@@ -35,28 +35,28 @@ def _divide(a: Any, b: Any) -> Any:
     return Fraction(a) / b
 
 
-def number_form(m: Machine, value: Any, operands: Sequence[Form] = ()) -> Form:
+def number_form(ev: Evaluator, value: Any, operands: Sequence[Form] = ()) -> Form:
     """A result, which is a double if it is a float and an operand was a double."""
     if isinstance(value, Rational):
-        numerator = m.lisp(value.numerator)
+        numerator = ev.lisp(value.numerator)
         if value.denominator == 1:
             return numerator
-        return Ratio(integer(numerator), integer(m.lisp(value.denominator)), m.here)
+        return Ratio(integer(numerator), integer(ev.lisp(value.denominator)), ev.here)
     if not isinstance(value, float) or not math.isfinite(value):
         raise ValueError("the result is not a finite real number")
-    return Number(value, m.here, any(isinstance(x, Number) and x.double for x in operands))
+    return Number(value, ev.here, any(isinstance(x, Number) and x.double for x in operands))
 
 
 def _chain(
     combine: Callable[[Any, Any], Any], identity: int | None, read: Callable[[Form], Any] = number
 ) -> Callable[..., Form]:
-    def run(m: Machine, *operands: Form) -> Form:
+    def run(ev: Evaluator, *operands: Form) -> Form:
         if not operands and identity is None:
             raise ValueError("at least one number is needed")
-        result = operands[0] if operands else m.lisp(identity)
+        result = operands[0] if operands else ev.lisp(identity)
         read(result)
         for operand in operands[1:]:
-            result = number_form(m, combine(read(result), read(operand)), (result, operand))
+            result = number_form(ev, combine(read(result), read(operand)), (result, operand))
         return result
 
     return run
@@ -66,40 +66,40 @@ def _inverse(
     combine: Callable[[Any, Any], Any], alone: Callable[[Any], Any]
 ) -> Callable[..., Form]:
     chained = _chain(combine, None)
-    return lambda m, first, *rest: (
-        chained(m, first, *rest) if rest else number_form(m, alone(number(first)), [first])
+    return lambda ev, first, *rest: (
+        chained(ev, first, *rest) if rest else number_form(ev, alone(number(first)), [first])
     )
 
 
 def _unary(function: Callable[[Any], Any]) -> Callable[..., Form]:
-    return lambda m, x: number_form(m, function(number(x)), [x])
+    return lambda ev, x: number_form(ev, function(number(x)), [x])
 
 
 def _test(
     holds: Callable[[Any], bool], read: Callable[[Form], Any] = number
 ) -> Callable[..., bool]:
-    return lambda m, x: holds(read(x))
+    return lambda ev, x: holds(read(x))
 
 
 def _ordering(holds: Callable[[Any, Any], bool]) -> Callable[..., bool]:
-    return lambda m, x, *rest: all(holds(a, b) for a, b in pairwise(map(number, (x, *rest))))
+    return lambda ev, x, *rest: all(holds(a, b) for a, b in pairwise(map(number, (x, *rest))))
 
 
 def _rounding(mode: Callable[[Any], int]) -> Callable[..., Form]:
-    def run(m: Machine, x: Form, by: Form | None = None) -> Form:
+    def run(ev: Evaluator, x: Form, by: Form | None = None) -> Form:
         divisor = 1 if by is None else number(by)
         quotient = mode(_divide(number(x), divisor))
-        remainder = number_form(m, number(x) - quotient * divisor, [x, by or x])
-        m.extra_values = m.lisp(quotient), [remainder]
-        return m.extra_values[0]
+        remainder = number_form(ev, number(x) - quotient * divisor, [x, by or x])
+        ev.extra_values = ev.lisp(quotient), [remainder]
+        return ev.extra_values[0]
 
     return run
 
 
 def _remainder(mode: Callable[[Any], int]) -> Callable[..., Form]:
-    def run(m: Machine, x: Form, by: Form) -> Form:
-        _rounding(mode)(m, x, by)
-        return m.extra_values[1][0]
+    def run(ev: Evaluator, x: Form, by: Form) -> Form:
+        _rounding(mode)(ev, x, by)
+        return ev.extra_values[1][0]
 
     return run
 
@@ -117,13 +117,13 @@ FUNCTIONS.update(
         "logand": _chain(operator.and_, -1, integer),
         "logior": _chain(operator.or_, 0, integer),
         "logxor": _chain(operator.xor, 0, integer),
-        "lognot": lambda m, x: ~integer(x),
-        "logcount": lambda m, x: max(integer(x), ~integer(x)).bit_count(),
-        "integer-length": lambda m, x: max(integer(x), ~integer(x)).bit_length(),
-        "logbitp": lambda m, index, x: bool(integer(x) >> integer(index) & 1),
-        "isqrt": lambda m, x: math.isqrt(integer(x)),
-        "numerator": lambda m, x: x.numerator if isinstance(x, Ratio) else integer(x),
-        "denominator": lambda m, x: x.denominator if isinstance(x, Ratio) else 1 + 0 * integer(x),
+        "lognot": lambda ev, x: ~integer(x),
+        "logcount": lambda ev, x: max(integer(x), ~integer(x)).bit_count(),
+        "integer-length": lambda ev, x: max(integer(x), ~integer(x)).bit_length(),
+        "logbitp": lambda ev, index, x: bool(integer(x) >> integer(index) & 1),
+        "isqrt": lambda ev, x: math.isqrt(integer(x)),
+        "numerator": lambda ev, x: x.numerator if isinstance(x, Ratio) else integer(x),
+        "denominator": lambda ev, x: x.denominator if isinstance(x, Ratio) else 1 + 0 * integer(x),
         "1+": _unary(lambda x: x + 1),
         "1-": _unary(lambda x: x - 1),
         "abs": _unary(abs),
@@ -133,7 +133,7 @@ FUNCTIONS.update(
         ">": _ordering(operator.gt),
         "<=": _ordering(operator.le),
         ">=": _ordering(operator.ge),
-        "/=": lambda m, x, *rest: len(set(map(number, (x, *rest)))) == 1 + len(rest),
+        "/=": lambda ev, x, *rest: len(set(map(number, (x, *rest)))) == 1 + len(rest),
         "zerop": _test(lambda x: x == 0),
         "plusp": _test(lambda x: x > 0),
         "minusp": _test(lambda x: x < 0),
@@ -156,14 +156,14 @@ FUNCTIONS.update(
 
 
 @register(FUNCTIONS, "atan")
-def _atan(m: Machine, y: Form, x: Form | None = None) -> Form:
-    return number_form(m, math.atan2(number(y), 1 if x is None else number(x)), [y, x or y])
+def _atan(ev: Evaluator, y: Form, x: Form | None = None) -> Form:
+    return number_form(ev, math.atan2(number(y), 1 if x is None else number(x)), [y, x or y])
 
 
 @register(FUNCTIONS, "log")
-def _log(m: Machine, x: Form, base: Form | None = None) -> Form:
+def _log(ev: Evaluator, x: Form, base: Form | None = None) -> Form:
     value = math.log(number(x)) if base is None else math.log2(number(x)) / math.log2(number(base))
-    return number_form(m, value, [x, base or x])
+    return number_form(ev, value, [x, base or x])
 
 
 def _require_room(bits: int) -> None:
@@ -172,29 +172,29 @@ def _require_room(bits: int) -> None:
 
 
 @register(FUNCTIONS, "expt")
-def _expt(m: Machine, base: Form, power: Form) -> Form:
+def _expt(ev: Evaluator, base: Form, power: Form) -> Form:
     x, n = number(base), number(power)
     if isinstance(x, float) or not isinstance(n, int):
-        return number_form(m, math.pow(x, n), [base, power])
+        return number_form(ev, math.pow(x, n), [base, power])
     _require_room((max(abs(x.numerator), x.denominator).bit_length() - 1) * abs(n))
-    return number_form(m, x**n if n >= 0 else _divide(1, x**-n))
+    return number_form(ev, x**n if n >= 0 else _divide(1, x**-n))
 
 
 @register(FUNCTIONS, "ash")
-def _ash(m: Machine, value: Form, count: Form) -> int:
+def _ash(ev: Evaluator, value: Form, count: Form) -> int:
     _require_room(shift := integer(count))
     return integer(value) << shift if shift >= 0 else integer(value) >> -shift
 
 
 @register(FUNCTIONS, "float")
-def _float(m: Machine, x: Form, prototype: Form | None = None) -> Form:
-    return number_form(m, float(number(x)), [prototype or x])
+def _float(ev: Evaluator, x: Form, prototype: Form | None = None) -> Form:
+    return number_form(ev, float(number(x)), [prototype or x])
 
 
 @register(FUNCTIONS, "coerce")
-def _coerce(m: Machine, value: Form, type_: Form) -> Form:
+def _coerce(ev: Evaluator, value: Form, type_: Form) -> Form:
     if is_symbol(type_, "float"):
-        return _float(m, value)
+        return _float(ev, value)
     if not is_symbol(type_, "single-float", "double-float"):
         raise ValueError(f"a macro can coerce only to a float type, not to {brief(type_)}")
-    return _float(m, value, Number(0.0, double=is_symbol(type_, "double-float")))
+    return _float(ev, value, Number(0.0, double=is_symbol(type_, "double-float")))

@@ -6,23 +6,23 @@ import re
 from collections.abc import Sequence
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.macros.machine import (
+from clcuda.lang.frontend.macros.evaluator import (
     FUNCTIONS,
     SPECIAL_FORMS,
     Environment,
-    Machine,
+    Evaluator,
     elements,
     register,
 )
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, gensym, is_nil, is_symbol
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.syntax.printer import brief, pieces
-from clcuda.lang.frontend.syntax.shapes import arguments
 
 _DIRECTIVE = re.compile(r"~\{(.*?)~\}|~\n\s*|~[0-9,:@]*(.?)|[^~]+", re.DOTALL)
 
 
 @register(FUNCTIONS, "string symbol-name")
-def _string(m: Machine, form: Form) -> str:
+def _string(ev: Evaluator, form: Form) -> str:
     """As in Lisp, a symbol's name is in upper case."""
     if isinstance(form, String):
         return form.value
@@ -34,70 +34,70 @@ def _string(m: Machine, form: Form) -> str:
 
 
 @register(FUNCTIONS, "prin1-to-string write-to-string")
-def _written(m: Machine, form: Form) -> str:
+def _written(ev: Evaluator, form: Form) -> str:
     text = ""
     for piece in pieces(form):
         text += piece if piece.startswith('"') else piece.swapcase()
-        m.charge()
-        m.require_length(len(text))
+        ev.charge()
+        ev.require_length(len(text))
     return text
 
 
 @register(FUNCTIONS, "princ-to-string")
-def _displayed(m: Machine, form: Form) -> str:
-    return _string(m, form) if isinstance(form, String | Symbol) else _written(m, form)
+def _displayed(ev: Evaluator, form: Form) -> str:
+    return _string(ev, form) if isinstance(form, String | Symbol) else _written(ev, form)
 
 
-def _symbol(m: Machine, name: str) -> Symbol:
-    m.reserve(len(name))
+def _symbol(ev: Evaluator, name: str) -> Symbol:
+    ev.reserve(len(name))
     if not name or not name.isprintable():
         raise ValueError(f"{name[:40]!r} cannot name a symbol")
-    return Symbol(name.lower(), m.here, "", m.home)
+    return Symbol(name.lower(), ev.here, "", ev.home)
 
 
 @register(FUNCTIONS, "intern")
-def _intern(m: Machine, name: Form, package: Form | None = None) -> Form:
-    is_keyword = package is not None and _string(m, package).lower() == "keyword"
-    return _symbol(m, ":" * is_keyword + _string(m, name))
+def _intern(ev: Evaluator, name: Form, package: Form | None = None) -> Form:
+    is_keyword = package is not None and _string(ev, package).lower() == "keyword"
+    return _symbol(ev, ":" * is_keyword + _string(ev, name))
 
 
 @register(FUNCTIONS, "make-keyword")
-def _make_keyword(m: Machine, name: Form) -> Form:
-    return _symbol(m, ":" + _string(m, name))
+def _make_keyword(ev: Evaluator, name: Form) -> Form:
+    return _symbol(ev, ":" + _string(ev, name))
 
 
 @register(FUNCTIONS, "symbolicate")
-def _symbolicate(m: Machine, *forms: Form) -> Form:
-    return _symbol(m, _format(m, "~a" * len(forms), forms))
+def _symbolicate(ev: Evaluator, *forms: Form) -> Form:
+    return _symbol(ev, _format(ev, "~a" * len(forms), forms))
 
 
 @register(FUNCTIONS, "format-symbol")
-def _format_symbol(m: Machine, package: Form, control: Form, *forms: Form) -> Form:
-    name = m.lisp(_format(m, _string(m, control), forms))
-    return _gensym(m, name) if is_nil(package) else _intern(m, name, package)
+def _format_symbol(ev: Evaluator, package: Form, control: Form, *forms: Form) -> Form:
+    name = ev.lisp(_format(ev, _string(ev, control), forms))
+    return _gensym(ev, name) if is_nil(package) else _intern(ev, name, package)
 
 
 @register(FUNCTIONS, "gensym make-symbol make-gensym")
-def _gensym(m: Machine, prefix: Form | None = None) -> Form:
-    named = isinstance(prefix, String | Symbol) and _string(m, prefix)
-    return gensym(_symbol(m, named or "g").name.lstrip(":") or "g", m.here)
+def _gensym(ev: Evaluator, prefix: Form | None = None) -> Form:
+    named = isinstance(prefix, String | Symbol) and _string(ev, prefix)
+    return gensym(_symbol(ev, named or "g").name.lstrip(":") or "g", ev.here)
 
 
 FUNCTIONS.update(
     {
-        "string-upcase": lambda m, x: _string(m, x).upper(),
-        "string-downcase": lambda m, x: _string(m, x).lower(),
-        "string=": lambda m, a, b: _string(m, a) == _string(m, b),
-        "string/=": lambda m, a, b: _string(m, a) != _string(m, b),
-        "string<": lambda m, a, b: _string(m, a) < _string(m, b),
-        "string>": lambda m, a, b: _string(m, a) > _string(m, b),
-        "string-equal": lambda m, a, b: _string(m, a).lower() == _string(m, b).lower(),
-        "symbol-package": lambda m, x: "KEYWORD" if brief(x).startswith(":") else "USER",
+        "string-upcase": lambda ev, x: _string(ev, x).upper(),
+        "string-downcase": lambda ev, x: _string(ev, x).lower(),
+        "string=": lambda ev, a, b: _string(ev, a) == _string(ev, b),
+        "string/=": lambda ev, a, b: _string(ev, a) != _string(ev, b),
+        "string<": lambda ev, a, b: _string(ev, a) < _string(ev, b),
+        "string>": lambda ev, a, b: _string(ev, a) > _string(ev, b),
+        "string-equal": lambda ev, a, b: _string(ev, a).lower() == _string(ev, b).lower(),
+        "symbol-package": lambda ev, x: "KEYWORD" if brief(x).startswith(":") else "USER",
     }
 )
 
 
-def _format(m: Machine, control: str, values: Sequence[Form], for_people: bool = False) -> str:
+def _format(ev: Evaluator, control: str, values: Sequence[Form], for_people: bool = False) -> str:
     def run(control: str, pending: list[Form]) -> str:
         text = ""
         for match in _DIRECTIVE.finditer(control):
@@ -112,39 +112,39 @@ def _format(m: Machine, control: str, values: Sequence[Form], for_people: bool =
             elif match[1] is not None:
                 items = list(elements(pending.pop()))[::-1]
                 while items:
-                    m.require_length(len(text := text + run(match[1], items)))
-                    m.charge()
+                    ev.require_length(len(text := text + run(match[1], items)))
+                    ev.charge()
             elif letter not in "asd" or len(match[0]) > 2:
                 raise ValueError(f"format has ~a ~s ~d ~% ~{{ ~^ and ~}}, but not {match[0]}")
             elif for_people and not (letter == "a" and isinstance(pending[-1], String)):
                 text += brief(pending.pop(), 200)
             else:
-                text += (_written if letter == "s" else _displayed)(m, pending.pop())
-            m.reserve(len(text))
+                text += (_written if letter == "s" else _displayed)(ev, pending.pop())
+            ev.reserve(len(text))
         return text
 
     return run(control, list(values)[::-1])
 
 
 @register(FUNCTIONS, "format")
-def _format_function(m: Machine, destination: Form, control: Form, *values: Form) -> str:
+def _format_function(ev: Evaluator, destination: Form, control: Form, *values: Form) -> str:
     if not is_nil(destination) or is_symbol(control, "nil"):
         raise ValueError("a macro cannot print; (format nil ...) gives a string")
-    return _format(m, _string(m, control), values)
+    return _format(ev, _string(ev, control), values)
 
 
 @register(FUNCTIONS, "error")
-def _error(m: Machine, control: Form, *values: Form) -> Form:
+def _error(ev: Evaluator, control: Form, *values: Form) -> Form:
     """A macro that refuses its operands is reported at its call."""
     text = control.value if isinstance(control, String) else "~a" + " ~s" * len(values)
-    message = _format(m, text, values if isinstance(control, String) else [control, *values], True)
-    raise CompileError(f"{m.expansion.macro}: {message}", m.expansion.call)
+    message = _format(ev, text, values if isinstance(control, String) else [control, *values], True)
+    raise CompileError(f"{ev.expansion.macro}: {message}", ev.expansion.call)
 
 
 @register(SPECIAL_FORMS, "assert")
-def _assert(m: Machine, form: List, env: Environment) -> Form:
+def _assert(ev: Evaluator, form: List, env: Environment) -> Form:
     test, *rest = arguments(form, "test [places message argument...]", 1)
-    if m.holds(test, env):
-        return m.nil
-    message = [m.evaluate(item, env) for item in rest[1:]]
-    return _error(m, *message or [String("the assertion ~s failed"), test])
+    if ev.holds(test, env):
+        return ev.nil
+    message = [ev.evaluate(item, env) for item in rest[1:]]
+    return _error(ev, *message or [String("the assertion ~s failed"), test])

@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from itertools import count
 
 from clcuda.lang.frontend.python.liveness import names
-from clcuda.lang.frontend.python.meanings import (
+from clcuda.lang.frontend.python.resolution import (
     FUNCTIONS,
     Named,
-    Surroundings,
+    Resolver,
     Typed,
     TypeName,
     call,
 )
-from clcuda.lang.frontend.python.text import FunctionText
+from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol
 from clcuda.lang.ir.types import NAMED, Scalar
 from clcuda.lang.source import Span
@@ -35,12 +35,14 @@ DYNAMIC = object()  # what `static` gives for a value that only the running kern
 class Expressions:
     """`hidden` names the variables whose symbols must differ from those of the language."""
 
-    def __init__(self, text: FunctionText, outside: Surroundings, hidden: frozenset[str]) -> None:
-        self.text = text
-        self.outside = outside
+    def __init__(self, source: FunctionSource, resolver: Resolver, hidden: frozenset[str]) -> None:
+        self.source = source
+        self.resolver = resolver
         self.hidden = hidden
-        self.variables = {arg.arg for arg in (*text.tree.args.posonlyargs, *text.tree.args.args)}
-        self.variables.update(*[names(node, ast.Store) for node in text.tree.body])
+        self.variables = {
+            arg.arg for arg in (*source.tree.args.posonlyargs, *source.tree.args.args)
+        }
+        self.variables.update(*[names(node, ast.Store) for node in source.tree.body])
         self.free_symbols: set[str] = set()
         self._serials = count(1)
 
@@ -56,7 +58,7 @@ class Expressions:
             yield
         except (LookupError, TypeError) as error:
             message, _, hint = str(error.args[0]).partition("\n")
-            raise self.text.error(message, node, hint) from None
+            raise self.source.error(message, node, hint) from None
 
     def static(self, node: ast.expr, called: bool = False) -> object:
         """The Python object that `node` names, if it is known as the kernel is defined."""
@@ -65,38 +67,38 @@ class Expressions:
                 case ast.Constant():
                     return node.value
                 case ast.Name() if node.id not in self.variables:
-                    return self.outside.find(node.id, called)
+                    return self.resolver.find(node.id, called)
                 case ast.UnaryOp(op=ast.USub()):
                     number = self.static(node.operand)
                     return -number if type(number) is int else DYNAMIC
                 case ast.Attribute() if (owner := self.static(node.value)) is not DYNAMIC:
                     if not isinstance(owner, Named):
-                        return self.outside.attribute(owner, node.attr)
+                        return self.resolver.attribute(owner, node.attr)
                 case ast.Subscript() if (owner := self.static(node.value)) is not DYNAMIC:
                     key = self.static(node.slice)
                     if key is not DYNAMIC and not isinstance(key, Named):
-                        return self.outside.item(owner, key)
+                        return self.resolver.item(owner, key)
         return DYNAMIC
 
     def meaning(self, node: ast.expr, called: bool = False) -> object:
         value = self.static(node, called)
         with self.blaming(node):
-            return value if value is DYNAMIC else self.outside.meaning(value)
+            return value if value is DYNAMIC else self.resolver.meaning(value)
 
     def type(self, node: ast.expr) -> Form:
         with self.blaming(node):
-            return self.outside.type_of(ast.unparse(node)).form(self.text.span(node))
+            return self.resolver.type_of(ast.unparse(node)).form(self.source.span(node))
 
     def operator(self, node: ast.AST, operator: ast.AST) -> str:
         if type(operator) not in OPERATORS:
-            raise self.text.unsupported(node, operator)
+            raise self.source.unsupported(node, operator)
         return OPERATORS[type(operator)]
 
     def values(self, nodes: Sequence[ast.expr]) -> list[Form]:
         return [self.value(node) for node in nodes]
 
     def value(self, node: ast.expr) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         if (known := self.meaning(node)) is not DYNAMIC:
             return self.constant(known, node)
         match node:
@@ -125,10 +127,10 @@ class Expressions:
                 return call(span, "aref", *self.values([node.value, *indices]))
             case ast.Call():
                 return self.call(node)
-        raise self.text.unsupported(node)
+        raise self.source.unsupported(node)
 
     def test(self, node: ast.expr) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         match node:
             case ast.BoolOp():
                 return call(span, type(node.op).__name__.lower(), *map(self.test, node.values))
@@ -138,7 +140,7 @@ class Expressions:
 
     def _comparison(self, node: ast.Compare, left: Form, position: int) -> Form:
         """Each operand is evaluated once, and only if the comparisons before it hold."""
-        span, name = self.text.span(node), self.operator(node, node.ops[position])
+        span, name = self.source.span(node), self.operator(node, node.ops[position])
         right = self.value(node.comparators[position])
         if position + 1 == len(node.ops):
             return call(span, name, left, right)
@@ -157,7 +159,7 @@ class Expressions:
         return symbol
 
     def constant(self, value: object, node: ast.expr) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         match value:
             case bool():
                 return Symbol("t" if value else "nil", span)
@@ -178,30 +180,30 @@ class Expressions:
         kind = "type" if isinstance(value, TypeName) else type(value).__name__
         message = f"{ast.unparse(node)} is a {kind}, which a kernel cannot hold"
         hint = "a kernel captures numbers and tuples of numbers; pass an array as an argument"
-        raise self.text.error(message, node, hint)
+        raise self.source.error(message, node, hint)
 
     def call(self, node: ast.Call) -> Form:
-        span, callee = self.text.span(node), self.meaning(node.func, called=True)
+        span, callee = self.source.span(node), self.meaning(node.func, called=True)
         if isinstance(callee, TypeName) and not callee.rank:
             return self._construction(callee, node)
         if node.keywords:
-            raise self.text.error("a keyword argument is not supported here", node.keywords[0])
+            raise self.source.error("a keyword argument is not supported here", node.keywords[0])
         if isinstance(callee, Named):
             operands = [self._operand(operand) for operand in node.args]
             is_atomic = callee.is_built_in and callee.name.startswith("atomic-")
             if is_atomic and node.args and not isinstance(node.args[0], ast.Name | ast.Call):
                 operands[0] = call(operands[0].span, "pointer", operands[0])
-            return List((callee.form(self.text.span(node.func)), *operands), span)
+            return List((callee.form(self.source.span(node.func)), *operands), span)
         if callee is print:
             return self._print(node)
         if callable(callee) and (lowering := next(_lowerings(callee), None)):
             return FUNCTIONS[lowering](span, *self.values(node.args))
         hint = "a kernel calls kernels, macros, math's functions and those of the kernel language"
-        raise self.text.error(f"a kernel cannot call {ast.unparse(node.func)}", node.func, hint)
+        raise self.source.error(f"a kernel cannot call {ast.unparse(node.func)}", node.func, hint)
 
     def _operand(self, node: ast.expr) -> Form:
         """A macro also takes types, text and lists."""
-        span, known = self.text.span(node), self.meaning(node)
+        span, known = self.source.span(node), self.meaning(node)
         if isinstance(known, str):
             return String(known, span)
         if isinstance(known, TypeName):
@@ -211,9 +213,9 @@ class Expressions:
         return self.value(node)
 
     def _construction(self, type_: TypeName, node: ast.Call) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         if node.keywords and (node.args or not all(keyword.arg for keyword in node.keywords)):
-            raise self.text.error("give every field by name, or every field by position", node)
+            raise self.source.error("give every field by name, or every field by position", node)
         match node.args:
             case [ast.Constant(value="inf" | "-inf" | "nan" as text)]:
                 literal = self.constant(float(text), node)
@@ -226,7 +228,7 @@ class Expressions:
         return call(span, "%construct", f":{type_.name}", *operands)
 
     def _print(self, node: ast.Call) -> Form:
-        span, parts = self.text.span(node), list[Form]()
+        span, parts = self.source.span(node), list[Form]()
         for position, operand in enumerate(node.args):
             parts += [String(" ", span)] if position else []
             for part in operand.values if isinstance(operand, ast.JoinedStr) else [operand]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
-from clcuda.lang.frontend.python.meanings import Named, call, prange
+from clcuda.lang.frontend.python.resolution import Named, call, prange
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, head_of
 
 _REDUCERS: tuple[tuple[object, str], ...] = (
@@ -50,15 +50,15 @@ class Loops(Expressions):
 
     def target(self, node: ast.expr) -> Form:
         if not isinstance(node, ast.Name):
-            raise self.text.error("this loop takes one variable", node)
-        return self.variable(node.id, self.text.span(node))
+            raise self.source.error("this loop takes one variable", node)
+        return self.variable(node.id, self.source.span(node))
 
     def _bounds(self, node: ast.expr, rows: list[Form]) -> tuple[Form, Form, Form]:
         """The start, stop and step of a range, each evaluated once."""
         assert isinstance(node, ast.Call)
-        span = self.text.span(node)
+        span = self.source.span(node)
         if node.keywords or not 1 <= len(node.args) <= 3:
-            raise self.text.error("a range takes a stop, or a start, a stop and a step", node)
+            raise self.source.error("a range takes a stop, or a start, a stop and a step", node)
         given = self.values(node.args)
         if len(given) == 1:
             return Number(0, span), call(span, "%bound", given[0]), Number(1, span)
@@ -68,7 +68,7 @@ class Loops(Expressions):
                 given[position] = self.held(name, call(bound.span, "%bound", bound), rows)
         start, stop, step = (*given, Number(1, span))[:3]
         if step == Number(0):
-            raise self.text.error("the step of a range must not be zero", node)
+            raise self.source.error("the step of a range must not be zero", node)
         if not isinstance(step, Number):
             step = self.held("step", call(span, "%step", step), rows)
         return start, stop, step
@@ -77,7 +77,7 @@ class Loops(Expressions):
         """Parallel loops, from the target and the range of each."""
         made = Ranges([], [], [])
         for target, header in headers:
-            span, index = self.text.span(header), self.target(target)
+            span, index = self.source.span(header), self.target(target)
             start, stop, step = self._bounds(header, made.before)
             if (start, step) == (Number(0), Number(1)):
                 made.rows.append(List((index, _wide(stop)), span))
@@ -92,7 +92,7 @@ class Loops(Expressions):
         return made
 
     def serial_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
-        span, rows = self.text.span(node), list[Form]()
+        span, rows = self.source.span(node), list[Form]()
         if not self.calls(node.iter, range, prange):
             return self._element_loop(node, body)
         index, (start, stop, step) = self.target(node.target), self._bounds(node.iter, rows)
@@ -107,7 +107,7 @@ class Loops(Expressions):
         return within(rows, call(span, "do", List((row,), span), List((ending,), span), *body))
 
     def _element_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
-        span, target, source = self.text.span(node), node.target, node.iter
+        span, target, source = self.source.span(node), node.target, node.iter
         index: Form = self.temporary("position", span)
         match target, source:
             case ast.Tuple(elts=[first, second]), ast.Call(args=[inner], keywords=[]):
@@ -115,14 +115,16 @@ class Loops(Expressions):
                     index, target, source = self.target(first), second, inner
         if not isinstance(source, ast.Name | ast.Attribute):
             hint = "a loop runs over range, cu.prange, an array of one axis, or enumerate of one"
-            raise self.text.error(f"a kernel cannot loop over {ast.unparse(source)}", source, hint)
+            raise self.source.error(
+                f"a kernel cannot loop over {ast.unparse(source)}", source, hint
+            )
         array = self.value(source)
         row = List((self.target(target), call(span, "aref", array, index)), span)
         header = List((index, _wide(call(array.span, "length", array))), span)
         return call(span, "dotimes", header, call(span, "let", List((row,), span), *body))
 
     def call(self, node: ast.Call) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         match node.args:
             case [ast.GeneratorExp() as generator] if not node.keywords:
                 for function, name in _REDUCERS:
@@ -142,12 +144,12 @@ class Loops(Expressions):
         lower: Callable[[ast.expr], Form],
         initial: list[Form],
     ) -> Form:
-        span, indices = self.text.span(node), set[str]()
+        span, indices = self.source.span(node), set[str]()
         for clause in node.generators:
             depends = indices & names(clause.iter, ast.Load).keys()
             if clause.ifs or depends or not self.calls(clause.iter, prange):
                 message = "a generator runs over independent cu.prange loops, with no if"
-                raise self.text.error(message, node, "write a for loop instead")
+                raise self.source.error(message, node, "write a for loop instead")
             indices.update(names(clause.target, ast.Store))
         made = self.ranges([(clause.target, clause.iter) for clause in node.generators])
         outer, self.variables = self.variables, self.variables | indices

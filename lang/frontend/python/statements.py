@@ -9,8 +9,8 @@ from clcuda.lang.frontend.python.collisions import Collisions
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
 from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names
 from clcuda.lang.frontend.python.loops import Loops
-from clcuda.lang.frontend.python.meanings import Named, Surroundings, call, lisp_name, prange
-from clcuda.lang.frontend.python.text import FunctionText
+from clcuda.lang.frontend.python.resolution import Named, Resolver, call, lisp_name, prange
+from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
 
 _MEMORY = {
@@ -19,10 +19,10 @@ _MEMORY = {
 }
 
 
-def lower(text: FunctionText, outside: Surroundings, declarations: Sequence[Form]) -> List:
+def lower(source: FunctionSource, resolver: Resolver, declarations: Sequence[Form]) -> List:
     hidden = frozenset({"t", "nil"})
     while True:
-        function = _Function(text, outside, hidden, declarations)
+        function = _Function(source, resolver, hidden, declarations)
         form = function.definition()
         if not (clashes := function.free_symbols & function.variables - hidden):
             return form
@@ -32,20 +32,20 @@ def lower(text: FunctionText, outside: Surroundings, declarations: Sequence[Form
 class _Function(Loops):
     def __init__(
         self,
-        text: FunctionText,
-        outside: Surroundings,
+        source: FunctionSource,
+        resolver: Resolver,
         hidden: frozenset[str],
         declarations: Sequence[Form],
     ) -> None:
-        super().__init__(text, outside, hidden)
+        super().__init__(source, resolver, hidden)
         self._declarations = declarations
-        self._live = Liveness(text.tree.body)
+        self._live = Liveness(source.tree.body)
         self._annotations: dict[str, Form] = {}
         self._storage: set[str] = set()  # the names of shared and local arrays
         self._parallel: Collisions | None = None  # of the parallel loop that is being lowered
 
     def definition(self) -> List:
-        tree, span = self.text.tree, self.text.span(self.text.tree)
+        tree, span = self.source.tree, self.source.span(self.source.tree)
         parameters = self._parameters()
         self._survey()
         documented = ast.get_docstring(tree) is not None
@@ -54,9 +54,9 @@ class _Function(Loops):
         for name, read in self._live.at_entry.items():
             if name in self.variables and name not in parameters:
                 hint = "give it a value on every path that leads here"
-                raise self.text.error(f"{name} may be read before it is assigned", read, hint)
+                raise self.source.error(f"{name} may be read before it is assigned", read, hint)
         with self.blaming(tree.returns or tree):
-            result = self.outside.parameter_type("return").form(span)
+            result = self.resolver.parameter_type("return").form(span)
         items = [self._declaration(item) for item in self._declarations]
         head = [call(span, "declare", *items)] if items else []
         signature = List((result, List(parameters.values(), span)), span)
@@ -64,7 +64,7 @@ class _Function(Loops):
         return call(span, "defkernel", lisp_name(tree.name), signature, *head, code)
 
     def _declaration(self, item: Form) -> Form:
-        span = self.text.span(self.text.tree)
+        span = self.source.span(self.source.tree)
         assert isinstance(item, List)
         named = head_of(item) in ("restrict", "allow-races")
         operands = [x.name if isinstance(x, Symbol) else x.value for x in item[1:]]
@@ -72,7 +72,7 @@ class _Function(Loops):
         return call(span, head_of(item), *operands)
 
     def _parameters(self) -> dict[str, Form]:
-        args = self.text.tree.args
+        args = self.source.tree.args
         for what, found in (
             ("a * parameter", [args.vararg]),
             ("a ** parameter", [args.kwarg]),
@@ -80,29 +80,29 @@ class _Function(Loops):
             ("a default value", args.defaults),
         ):
             if found and found[0]:
-                raise self.text.error(f"{what} is not supported in a kernel", found[0])
+                raise self.source.error(f"{what} is not supported in a kernel", found[0])
         parameters: dict[str, Form] = {}
         for arg in (*args.posonlyargs, *args.args):
-            span = self.text.span(arg)
+            span = self.source.span(arg)
             with self.blaming(arg):
-                type_ = self.outside.parameter_type(arg.arg).form(span)
+                type_ = self.resolver.parameter_type(arg.arg).form(span)
             parameters[arg.arg] = List((self.variable(arg.arg, span), type_), span)
         return parameters
 
     def _survey(self) -> None:
         """Notes what holds for a variable throughout the function."""
-        nodes = [node for statement in self.text.tree.body for node in ast.walk(statement)]
+        nodes = [node for statement in self.source.tree.body for node in ast.walk(statement)]
         stores = [x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
         for node in nodes:
             match node:
                 case ast.AnnAssign(target=ast.Name(id=name)):
                     type_ = self.type(node.annotation)
                     if self._annotations.setdefault(name, type_) != type_:
-                        raise self.text.error(f"{name} is annotated with two types", node)
+                        raise self.source.error(f"{name} is annotated with two types", node)
                 case ast.Assign(targets=[ast.Name(id=name)]) if self.calls(node.value, *_MEMORY):
                     self._storage.add(name)
                     if stores.count(name) > 1:
-                        raise self.text.error(f"the array {name} cannot be assigned again", node)
+                        raise self.source.error(f"the array {name} cannot be assigned again", node)
                 case ast.Assign(targets=[ast.Name(id=name)], value=ast.Subscript()):
                     self._refuse_lost_field(name, nodes)
                 case ast.For():
@@ -118,10 +118,10 @@ class _Function(Loops):
         if changed and len(fields) == len(uses):
             message = f"{name} is a copy of an element, so this would not change the array"
             hint = f"assign the element's own field, or store {name} back"
-            raise self.text.error(message, changed[0], hint)
+            raise self.source.error(message, changed[0], hint)
 
     def _scope(self, local: Sequence[str], body: Sequence[ast.stmt]) -> list[Form]:
-        span, forms = self.text.span(body[0] if body else self.text.tree), self._block(body)
+        span, forms = self.source.span(body[0] if body else self.source.tree), self._block(body)
         rows = []
         for name in [name for name in local if name not in self._storage]:
             annotation = [self._annotations[name]] if name in self._annotations else []
@@ -141,10 +141,10 @@ class _Function(Loops):
         return forms
 
     def _memory(self, name: str, node: ast.Assign, rest: Sequence[ast.stmt]) -> Form:
-        span, made = self.text.span(node), node.value
+        span, made = self.source.span(node), node.value
         assert isinstance(made, ast.Call)
         if len(made.args) != 2 or made.keywords:
-            raise self.text.error("expected a shape and a type, by position", made)
+            raise self.source.error("expected a shape and a type, by position", made)
         shape, known = made.args[0], self.static(made.args[0])
         sizes: list[Form] = [Symbol("*", span)]
         if isinstance(known, tuple):
@@ -156,7 +156,7 @@ class _Function(Loops):
         return call(span, head, List((row,), span), *self._block(rest))
 
     def _statement(self, node: ast.stmt) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         match node:
             case ast.Expr():
                 return self.value(node.value)
@@ -176,7 +176,7 @@ class _Function(Loops):
                 arms = [call(span, "progn", *self._block(x)) for x in (node.body, node.orelse)]
                 return call(span, "if", test, *arms)
             case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
-                raise self.text.error("else after a loop is not supported in a kernel", node)
+                raise self.source.error("else after a loop is not supported in a kernel", node)
             case ast.While():
                 return call(span, "while", self.test(node.test), *self._body(node))
             case ast.For():
@@ -192,9 +192,9 @@ class _Function(Loops):
             case ast.Assert():
                 text = ast.unparse(node.test) if node.msg is None else self.static(node.msg)
                 if not isinstance(text, str):
-                    raise self.text.error("the message of an assert must be a constant", node)
+                    raise self.source.error("the message of an assert must be a constant", node)
                 return call(span, "assert", self.test(node.test), String(text, span))
-        raise self.text.unsupported(node)
+        raise self.source.unsupported(node)
 
     def _body(self, loop: Repeated) -> list[Form]:
         return self._scope(self._live.own(loop), loop.body)
@@ -204,10 +204,10 @@ class _Function(Loops):
         header = node.items[0].context_expr
         callee = self.meaning(header.func, True) if isinstance(header, ast.Call) else None
         if len(node.items) > 1 or node.items[0].optional_vars or not isinstance(callee, Named):
-            raise self.text.error("with is supported only to give one macro its body", node)
+            raise self.source.error("with is supported only to give one macro its body", node)
         form = self.value(header)
         assert isinstance(form, List)
-        return List((*form.items, *self._body(node)), self.text.span(node))
+        return List((*form.items, *self._body(node)), self.source.span(node))
 
     def _for(self, node: ast.For) -> Form:
         nest = [node]
@@ -221,8 +221,8 @@ class _Function(Loops):
                 break
             nest.append(inner)
             indices += self._indices(inner)
-        span, made = self.text.span(node), self.ranges([(x.target, x.iter) for x in nest])
-        self._parallel = Collisions(self.text.tree, node, indices)
+        span, made = self.source.span(node), self.ranges([(x.target, x.iter) for x in nest])
+        self._parallel = Collisions(self.source.tree, node, indices)
         body = made.body(self._body(nest[-1]))
         self._parallel = None
         return within(made.before, call(span, "pfor", List(made.rows, span), *body))
@@ -232,28 +232,28 @@ class _Function(Loops):
         for name in indices:
             if read := self._live.after[node].get(name):
                 message = f"the loop variable {name} is used after its loop"
-                raise self.text.error(message, read, "copy it to another variable in the loop")
+                raise self.source.error(message, read, "copy it to another variable in the loop")
             for statement in node.body:
                 if store := names(statement, ast.Store).get(name):
-                    raise self.text.error(f"the loop variable {name} cannot be assigned", store)
+                    raise self.source.error(f"the loop variable {name} cannot be assigned", store)
         return indices
 
     def _place(self, node: ast.expr) -> Form:
         known = self.static(node)
         if known is not DYNAMIC and not isinstance(known, Named):
             message = f"a kernel cannot assign {ast.unparse(node)}, which it captures as a constant"
-            raise self.text.error(message, node, "pass an array as an argument")
+            raise self.source.error(message, node, "pass an array as an argument")
         return self.value(node)
 
     def _assignment(self, node: ast.stmt, targets: list[ast.expr], value: ast.expr) -> Form:
-        span = self.text.span(node)
+        span = self.source.span(node)
         if len(targets) > 1:
             return call(span, "%assign-all", self.value(value), *map(self._place, targets))
         return call(span, "%assign", *self._pairs(targets[0], value))
 
     def _pairs(self, target: ast.expr, value: ast.expr) -> list[Form]:
         """Places, each followed by its value."""
-        span = self.text.span(value)
+        span = self.source.span(value)
         if not isinstance(target, ast.Tuple | ast.List):
             return [self._place(target), self._reduced(target, value) or self.value(value)]
         count, known = len(target.elts), self.static(value)
@@ -261,11 +261,11 @@ class _Function(Loops):
             pairs = zip(target.elts, value.elts, strict=True)
             return [form for pair in pairs for form in self._pairs(*pair)]
         if isinstance(known, tuple) and len(known) == count:
-            parts = [self.constant(self.outside.meaning(part), value) for part in known]
+            parts = [self.constant(self.resolver.meaning(part), value) for part in known]
         elif isinstance(value, ast.Attribute) and value.attr == "shape":
             parts = [call(span, "%shape", self.value(value.value), n, count) for n in range(count)]
         else:
-            raise self.text.error(f"expected a tuple of {count} values, or a shape", value)
+            raise self.source.error(f"expected a tuple of {count} values, or a shape", value)
         return [x for pair in zip(map(self._place, target.elts), parts, strict=True) for x in pair]
 
     def _reduced(self, target: ast.expr, value: ast.expr) -> Form | None:
@@ -276,5 +276,5 @@ class _Function(Loops):
             case ast.Call(args=[_, _, *_], keywords=[]) if self.calls(value, min, max):
                 if ast.unparse(target) in map(ast.unparse, value.args):
                     head = "%fold-min" if self.calls(value, min) else "%fold-max"
-                    return call(self.text.span(value), head, *self.values(value.args))
+                    return call(self.source.span(value), head, *self.values(value.args))
         return None

@@ -7,8 +7,8 @@ from typing import Literal
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
+from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts, suggestion
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, name_of, parts, suggestion
 from clcuda.lang.ir.nodes import Global
 
 Space = Literal["function", "variable", "type", "host-function", "host-variable"]

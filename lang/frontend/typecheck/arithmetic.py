@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List, head_of
-from clcuda.lang.frontend.syntax.shapes import arguments
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, rule, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,

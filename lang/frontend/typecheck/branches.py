@@ -8,7 +8,7 @@ from typing import NamedTuple
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil, is_symbol
-from clcuda.lang.frontend.syntax.shapes import arguments, distinct, split_body
+from clcuda.lang.frontend.syntax.matching import arguments, distinct, split_body
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
     common_type,

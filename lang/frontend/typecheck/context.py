@@ -10,7 +10,7 @@ from clcuda.lang.frontend.macros.expander import Scope
 from clcuda.lang.frontend.syntax.definitions import Definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.typecheck.builder import Builder
+from clcuda.lang.frontend.typecheck.sequencing import Sequencer
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Scalar, Type
 
@@ -42,7 +42,7 @@ class Evaluated(Form):
         self.span = value.span
 
 
-class Context(Builder):
+class Context(Sequencer):
     def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
         super().__init__()
         self.unit = unit

@@ -8,8 +8,8 @@ from typing import Any
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_symbol
+from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts, suggestion
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, name_of, parts, suggestion
 from clcuda.lang.frontend.typecheck.context import Context, rule
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, is_integer

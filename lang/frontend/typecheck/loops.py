@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_nil
-from clcuda.lang.frontend.syntax.shapes import arguments, split_body
+from clcuda.lang.frontend.syntax.matching import arguments, split_body
 from clcuda.lang.frontend.typecheck.branches import bind_variables
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote

@@ -9,9 +9,9 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax import forms
 from clcuda.lang.frontend.syntax.definitions import DEFINERS, Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Ratio, String, Symbol, is_nil
+from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, suggestion
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, type_list
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, converts, literal
 from clcuda.lang.frontend.typecheck.type_syntax import named_type

@@ -7,8 +7,8 @@ import re
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, promote
 from clcuda.lang.ir import nodes as ir

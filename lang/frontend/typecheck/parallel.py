@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
+from clcuda.lang.frontend.syntax.matching import distinct
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import distinct
 from clcuda.lang.frontend.typecheck.branches import without_declarations
 from clcuda.lang.frontend.typecheck.context import Context, a, no_value, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote

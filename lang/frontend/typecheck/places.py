@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
+from clcuda.lang.frontend.syntax.matching import arguments, distinct
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, distinct
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
     address,

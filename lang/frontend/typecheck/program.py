@@ -12,15 +12,15 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import NOT_CODE, Expander, code_in, parameters
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
+from clcuda.lang.frontend.syntax.matching import distinct, parts, split_body
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import distinct, parts, split_body
 from clcuda.lang.frontend.typecheck import arithmetic, loops, names, output, parallel, places  # noqa: F401
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a
 from clcuda.lang.frontend.typecheck.conversions import coerce, literal_values
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
-from clcuda.lang.frontend.typecheck.structure import check_structure
 from clcuda.lang.frontend.typecheck.type_syntax import REAL_NAMES, mentions_real, parse_type
+from clcuda.lang.frontend.typecheck.whole_program import check_whole_program
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import zero
 from clcuda.lang.ir.constants import is_constant
@@ -97,7 +97,7 @@ class Unit:
         used = {n.var for f in functions.values() for n in walk(f) if isinstance(n, ir.Ref)}
         globals_ = tuple([found for var, found in self.globals.items() if var in used])
         program = ir.Program(functions[instance.key], functions, globals_)
-        check_structure(program)
+        check_whole_program(program)
         return program
 
     def _reached(self, entry: str) -> dict[str, ir.Function]:
@@ -249,7 +249,7 @@ def _signature(cx: Context, expanded: _Expanded, key: str) -> Instance:
 
 def _with_python_rules() -> dict[str, Rule]:
     """Loaded on use, since a program in Lisp alone has no need of them."""
-    import clcuda.lang.frontend.python.rules  # noqa: F401
+    import clcuda.lang.frontend.typecheck.python.rules  # noqa: F401
 
     return RULES
 

@@ -6,8 +6,8 @@ from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol, head_of
+from clcuda.lang.frontend.syntax.matching import arguments, distinct, name_of, parts, suggestion
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, distinct, name_of, parts, suggestion
 from clcuda.lang.ir.types import (
     FLOAT,
     NAMED,

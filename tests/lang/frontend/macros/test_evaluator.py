@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros import library  # noqa: F401
-from clcuda.lang.frontend.macros.machine import FUNCTIONS, SPECIAL_FORMS
+from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, SPECIAL_FORMS
 from clcuda.lang.frontend.syntax.printer import show
 from tests.support.kernels import form, namespace
 from tests.support.memory_cap import memory_cap

@@ -8,15 +8,8 @@ from math import isnan
 
 from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.python.variables import (
-    PythonContext,
-    changes_type,
-    counted,
-    operate,
-    python_context,
-)
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
-from clcuda.lang.frontend.syntax.shapes import arguments
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import names
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
@@ -32,6 +25,13 @@ from clcuda.lang.frontend.typecheck.conversions import (
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.frontend.typecheck.places import assignable
+from clcuda.lang.frontend.typecheck.python.inference import (
+    PythonContext,
+    changes_type,
+    counted,
+    operate,
+    python_context,
+)
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS

@@ -25,7 +25,7 @@ class Mark(NamedTuple):
     clock: int
 
 
-class Builder:
+class Sequencer:
     def __init__(self) -> None:
         self.out: list[ir.Stmt] = []
         self.addressed: set[str] = set()  # names of the variables that may have a pointer to them

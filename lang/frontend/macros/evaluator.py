@@ -21,9 +21,9 @@ from clcuda.lang.frontend.syntax.forms import (
     head_of,
     is_nil,
 )
+from clcuda.lang.frontend.syntax.matching import suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import suggestion
 from clcuda.lang.source import NOWHERE, Expansion, Span
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -84,7 +84,7 @@ class Budget:
         self.depth = 0
 
 
-SPECIAL_FORMS: dict[str, Callable[[Machine, List, Environment], Form]] = {}
+SPECIAL_FORMS: dict[str, Callable[[Evaluator, List, Environment], Form]] = {}
 FUNCTIONS: dict[str, Callable[..., object]] = {}
 
 
@@ -98,7 +98,7 @@ def register(table: dict[str, Any], names: str) -> Callable[[F], F]:
     return enter
 
 
-class Machine:
+class Evaluator:
     """Runs the code of one macro call, and marks the forms that it makes as coming from there."""
 
     def __init__(self, budget: Budget, home: Definitions, expansion: Expansion) -> None:

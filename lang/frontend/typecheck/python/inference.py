@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
-from clcuda.lang.frontend.syntax.shapes import arguments
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
 from clcuda.lang.frontend.typecheck.operations import select
@@ -49,7 +49,7 @@ class Inferred:
     strong: Type | None = None
     weak: Scalar | None = None  # long or double, if it is given Python numbers
     is_reassigned: bool = False
-    is_firm: bool = False  # a macro or a pointer may change it
+    is_pinned: bool = False  # a macro or a pointer may change it
 
     @property
     def type(self) -> Type:
@@ -82,7 +82,7 @@ class PythonContext(Context):
             self.reads.append(var)
             if var in self.numbers:
                 return literal(self, self.numbers[var], form.span)
-            if known.weak and not (known.strong or known.is_firm or self.settled):
+            if known.weak and not (known.strong or known.is_pinned or self.settled):
                 self.has_guessed = True
                 return literal(self, 1.0 if known.weak == DOUBLE else 1, form.span)
         elif isinstance(form, List) and len(form) == 3 and (head := head_of(form)) in _ARITHMETIC:
@@ -99,8 +99,8 @@ class PythonContext(Context):
     def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
         """An assignment by Lisp code, which takes the variable's type as it finds it."""
         var = variable_of(place)
-        if var is not None and var in self.inferred and not self.inferred[var].is_firm:
-            self.inferred[var].is_firm = self.is_stale = True
+        if var is not None and var in self.inferred and not self.inferred[var].is_pinned:
+            self.inferred[var].is_pinned = self.is_stale = True
         super().assign(place, value, span)
 
     def infer(self, var: ir.Var, value: ir.Expr, first_read: int, span: Span) -> None:
@@ -118,7 +118,7 @@ class PythonContext(Context):
         if known.weak and known.strong and (known.weak == DOUBLE or not is_number(known.strong)):
             old, new = (known.strong, known.weak) if numbers else (known.weak, known.strong)
             _joined(var, old, new, span)
-        if value in self.literals and not (known.is_reassigned or known.is_firm):
+        if value in self.literals and not (known.is_reassigned or known.is_pinned):
             self.numbers[var] = self.literals[value]
         else:
             self.numbers.pop(var, None)
@@ -180,8 +180,8 @@ def _are_chosen_integers(cx: Context, values: Sequence[ir.Expr]) -> bool:
 
 @rule("%python")
 def _python(cx: Context, form: List, wanted: bool) -> None:
-    from clcuda.lang.frontend.python.indices import wrap_negative_indices
-    from clcuda.lang.frontend.python.reductions import with_reductions
+    from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
+    from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
 
     definition = cx.home.find("function", cx.name)
     real = cx.real if definition is None or _uses_real(definition.form) else DOUBLE
@@ -239,7 +239,7 @@ def _locals(outer: Context, form: List, wanted: bool) -> None:
         if len(row) > 1:
             var = ir.Var(name, parse_storable(row[1], cx.home, cx.real), "local", row.span)
         else:
-            known = cx.known.setdefault(id(row), Inferred(is_firm=name in cx.addressed))
+            known = cx.known.setdefault(id(row), Inferred(is_pinned=name in cx.addressed))
             var = ir.Var(name, known.type, "local", row.span)
             cx.inferred[var] = known
         variables.append(var)

@@ -19,7 +19,7 @@ _PER_THREAD = {
 }
 
 
-def check_structure(program: ir.Program) -> None:
+def check_whole_program(program: ir.Program) -> None:
     found = traits(program)
     for key, function in program.functions.items():
         for trait, what in (("barrier", "a barrier"), ("parallel", "a parallel loop")):

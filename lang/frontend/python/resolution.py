@@ -45,7 +45,7 @@ class Typed:
     value: Any
 
 
-class Surroundings(Protocol):
+class Resolver(Protocol):
     """The Python objects around a function. Each method raises LookupError or TypeError."""
 
     def find(self, name: str, called: bool) -> object:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.macros.machine import (
+from clcuda.lang.frontend.macros.evaluator import (
     FUNCTIONS,
     SPECIAL_FORMS,
     Environment,
-    Machine,
+    Evaluator,
     Procedure,
     elements,
     eql,
@@ -27,8 +27,8 @@ from clcuda.lang.frontend.syntax.forms import (
     is_nil,
     is_symbol,
 )
+from clcuda.lang.frontend.syntax.matching import arguments, parts
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.syntax.shapes import arguments, parts
 
 _TYPES: dict[str, Callable[[Form], bool]] = {
     "t": lambda x: True,
@@ -64,33 +64,33 @@ _PREDICATES = (
 
 
 def _predicate(name: str) -> Callable[..., bool]:
-    return lambda m, x: _TYPES[name](x)
+    return lambda ev, x: _TYPES[name](x)
 
 
 FUNCTIONS.update({f"{name}p": _predicate(name) for name in _PREDICATES}, atom=_predicate("atom"))
 
 
 @register(FUNCTIONS, "constantp")
-def _constantp(m: Machine, form: Form) -> bool:
+def _constantp(ev: Evaluator, form: Form) -> bool:
     if isinstance(form, Symbol):
         return form.is_keyword or is_symbol(form, "t", "nil", "pi")
     return _TYPES["atom"](form) or head_of(form) == "quote"
 
 
 @register(FUNCTIONS, "typep")
-def _typep(m: Machine, value: Form, type_: Form) -> bool:
-    m.charge()
+def _typep(ev: Evaluator, value: Form, type_: Form) -> bool:
+    ev.charge()
     if isinstance(type_, Symbol) and type_.key in _TYPES:
         return _TYPES[type_.key](value)
     head, rest = head_of(type_), type_.items[1:] if isinstance(type_, List) else ()
     if head in ("or", "and", "not"):
-        results = [_typep(m, value, part) for part in rest]
+        results = [_typep(ev, value, part) for part in rest]
         return all(results) if head == "and" else any(results) == (head == "or")
     if head in ("member", "eql"):
-        m.charge(len(rest))
+        ev.charge(len(rest))
         return any([eql(value, item) for item in rest])
     if head == "satisfies" and len(rest) == 1:
-        return not is_nil(m.call(rest[0], [value]))
+        return not is_nil(ev.call(rest[0], [value]))
     if head not in ("integer", "real", "float", "single-float", "double-float", "rational"):
         raise ValueError(f"{brief(type_)} is not a type that macros know")
     return _TYPES[head](value) and all(
@@ -107,22 +107,22 @@ def _within(value: float, bound: Form, side: int) -> bool:
 
 
 @register(SPECIAL_FORMS, "check-type")
-def _check_type(m: Machine, form: List, env: Environment) -> Form:
+def _check_type(ev: Evaluator, form: List, env: Environment) -> Form:
     place, type_, *_ = arguments(form, "place type [description]", 2, 3)
-    if not _typep(m, value := m.evaluate(place, env), type_):
+    if not _typep(ev, value := ev.evaluate(place, env), type_):
         message = f"{brief(place)} is {brief(value)}, which is not of type {brief(type_)}"
-        raise CompileError(f"{m.expansion.macro}: {message}", m.expansion.call)
-    return m.nil
+        raise CompileError(f"{ev.expansion.macro}: {message}", ev.expansion.call)
+    return ev.nil
 
 
 @register(SPECIAL_FORMS, "typecase etypecase")
-def _typecase(m: Machine, form: List, env: Environment) -> Form:
+def _typecase(ev: Evaluator, form: List, env: Environment) -> Form:
     subject, *clauses = arguments(form, "value (type form...)...", 1)
-    value = m.evaluate(subject, env)
+    value = ev.evaluate(subject, env)
     for clause in clauses:
         type_, *body = parts(clause, "(type form...)", 1)
-        if _typep(m, value, type_):
-            return m.progn(body, env)
+        if _typep(ev, value, type_):
+            return ev.progn(body, env)
     if head_of(form) == "etypecase":
-        raise m.error(f"{brief(value)} matches no clause of etypecase", form)
-    return m.nil
+        raise ev.error(f"{brief(value)} matches no clause of etypecase", form)
+    return ev.nil
