@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
+from clcuda.driver_api.text import encoding_of
 from clcuda.lang.frontend.namespace import Namespace
-from clcuda.lang.frontend.syntax.files import read_source
 from clcuda.lang.frontend.syntax.forms import Form
 from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.pickles import stored
@@ -88,5 +88,9 @@ def inline_text(text: str, caller: FrameType) -> Text:
 
 
 def file_text(path: str | os.PathLike[str], skip_host_forms: bool) -> Text:
-    source = read_source(path)
-    return Text(source.name, source.text, 1, skip_host_forms)
+    """The file at `path`, with every kind of line ending made a newline."""
+    with open(path, "rb") as file:
+        data = file.read()
+    text = data.decode(encoding_of(data, code_page="latin-1"), "replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return Text(os.fspath(path), text.lstrip("\ufeff").rstrip("\x1a"), 1, skip_host_forms)

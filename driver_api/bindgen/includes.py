@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from clcuda.driver_api.bindgen import target
 from clcuda.driver_api.bindgen.errors import BindError
 from clcuda.driver_api.bindgen.tokens import Line, Source, logical_lines
+from clcuda.driver_api.text import encoding_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Finder:
                     return header
             elif name in place:
                 label = f"<{name}>"
-                lines = logical_lines(place[name].encode(), label)
+                lines = logical_lines(place[name], label)
                 source = Source(label, own and place is self._texts)
                 return Header(source, f"{label}{index}", lines, index)
         return None
@@ -76,7 +77,7 @@ class Finder:
                 raise BindError(f"{path} cannot be read: {error.strerror}") from None
             self.digests[path] = _digest(data)
             if data is not None:
-                self._lines[path] = logical_lines(data, path)
+                self._lines[path] = logical_lines(_text(data), path)
         if path not in self._lines:
             return None
         return Header(Source(path, own), os.path.realpath(path), self._lines[path], place)
@@ -103,3 +104,9 @@ def _contents(path: str) -> bytes | None:
 
 def _digest(data: bytes | None) -> str | None:
     return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def _text(data: bytes) -> str:
+    encoding = encoding_of(data)
+    # Bytes that are not UTF-8 survive, so a string constant keeps its exact value.
+    return data.decode(encoding, "surrogateescape" if "utf-8" in encoding else "replace")

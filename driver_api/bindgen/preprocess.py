@@ -48,7 +48,7 @@ class Preprocessor:
         self._once: set[str] = set()
         self._pushed: dict[str, list[Macro | None]] = {}
         source = Source("<predefined>", False)
-        self.read(Header(source, "", logical_lines(target.predefined().encode(), source.path), -1))
+        self.read(Header(source, "", logical_lines(target.predefined(), source.path), -1))
         for name, value in defines.items():
             at = Token(name, Source(f"<define {name}>", False), 1)
             self._define(tokenize(f"{name} {value}", at.source, 1), at)

@@ -1,6 +1,5 @@
-"""Turn a header's bytes into logical lines, and a line into preprocessing tokens."""
+"""Turn a header's text into logical lines, and a line into preprocessing tokens."""
 
-import codecs
 import re
 from dataclasses import dataclass
 
@@ -52,9 +51,9 @@ class Line:
     text: str
 
 
-def logical_lines(data: bytes, path: str) -> list[Line]:
+def logical_lines(text: str, path: str) -> list[Line]:
     """Return the lines that are not blank, spliced and without comments."""
-    text = _decode(data)
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")  # how DOS programs end a file
     if "\0" in text:
         raise BindError(f"{path}: this is a binary file, not a C header")
     text = re.sub(r"\\[ \t]+\n", "\\\\\n", text.replace("\r\n", "\n").replace("\r", "\n"))
@@ -118,10 +117,3 @@ def closing(tokens: list[Token], start: int) -> int:
 
 def _breaks(text: str) -> int:
     return text.count("\n") + text.count(_HIDDEN_BREAK)
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    # Bytes that are not UTF-8 survive, so a string constant keeps its exact value.
-    return data.decode("utf-8-sig", "surrogateescape").removesuffix("\x1a")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -16,9 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from clcuda.cudax.graph.errors import GraphFileError
+from clcuda.driver_api.text import encoding_of
 
 PIECE = 2**22
 QUOTED_LINES = 100
+_SAMPLE = 4096  # the bytes that tell the kind of file and its encoding
 
 _UNPACKERS: list[tuple[bytes, Callable[[Any], Any]]] = [
     (rb"\x1f\x8b", gzip.open),
@@ -33,12 +34,6 @@ _FOREIGN = {
     rb"(?i)\s*<(\?xml|!doctype|html|graphml|gexf)": "XML or HTML, which is not read",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file that it stands for",
 }
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 _UNREADABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -89,24 +84,20 @@ def open_bytes(
             raise
 
 
-def _encoding_of(start: bytes) -> str:
+def _refuse_foreign(start: bytes) -> None:
     for magic, what in _FOREIGN.items():
         if re.match(magic, start):
             raise GraphFileError(f"this is {what}")
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 8 and min(even, odd) * 8 <= max(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
 
 
 class Text:
     """A text read once. `head` is the next piece, and `line` the number of its first line."""
 
     def __init__(self, stream: io.BufferedReader, encoding: str | None) -> None:
-        self._encoding = encoding or _encoding_of(stream.peek(512)[:512])
+        if not encoding:
+            _refuse_foreign(start := stream.peek(_SAMPLE)[:_SAMPLE])
+            encoding = encoding_of(start)
+        self._encoding = encoding
         try:
             self._file = io.TextIOWrapper(stream, self._encoding, errors="surrogateescape")
         except LookupError:

@@ -122,6 +122,10 @@ def test_the_way_a_header_was_saved_does_not_matter(bind_text, saved):
     assert (dir(binding.lib), binding.lib.B) == (["A", "B", "N", "f"], 17)
 
 
+def test_a_string_keeps_its_bytes_in_any_code_page(bind_text):
+    assert bind_text(b'#define NAME "Jos\xe9"\n').lib.NAME == b"Jos\xe9"
+
+
 def mutated(rng, text):
     words = re.findall(r"\w+|\n|\S", text)
     for _ in range(rng.randint(1, 3)):

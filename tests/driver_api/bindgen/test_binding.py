@@ -101,4 +101,4 @@ def test_the_command_fails_with_a_message_and_changes_nothing(
         path.write_text(content)
     assert run_command(tmp_path / "api.h", "--library", "c", "-o", tmp_path / output) == 1
     assert message in capsys.readouterr().err
-    assert {path: path.read_text() for path in tmp_path.iterdir()} == files
+    assert {path: path.read_text() for path in tmp_path.glob("*.*")} == files

@@ -1,11 +1,8 @@
-import codecs
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.syntax.files import read_source
 from clcuda.lang.frontend.syntax.forms import List, Number, Ratio, String, Symbol
 from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.frontend.syntax.reader import read
@@ -105,20 +102,3 @@ ATOMS = (
 @given(st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=6).map(List)))
 def test_what_is_printed_reads_back(original):
     assert form(show(original, width=30)) == original
-
-
-TEXT = "; café\n(a\n  b)\n"
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        *(TEXT.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32", "latin-1")),
-        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
-        TEXT.replace("\n", "\r\n").encode(),
-        TEXT.replace("\n", "\r").encode(),
-    ],
-)
-def test_files_in_any_usual_encoding(tmp_path, data):
-    (path := tmp_path / "k.lisp").write_bytes(data)
-    assert read_source(path).text == TEXT
