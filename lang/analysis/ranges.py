@@ -16,11 +16,11 @@ from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, is_integer
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import OPPOSITE
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import BOOL, Scalar
 from clcuda.lang.ir.walk import map_children, replace
 
-OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "=": "/=", "/=": "="}
 _PROOF_STEPS = 4  # how many facts one proof may combine
 
 

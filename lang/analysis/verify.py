@@ -11,6 +11,7 @@ from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import cast, is_constant
+from clcuda.lang.ir.printer import show
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -45,12 +46,12 @@ def verify(program: ir.Program, after: str) -> None:
         if not is_constant(item.initial) or item.initial.type != item.var.type:
             raise CompilerBug(f"after {after}: {item.var.name} has no constant of its type")
     try:
-        found = traits(program)
+        found = {key: set(each) for key, each in traits(program).items()}
     except KeyError as missing:
         raise CompilerBug(f"after {after}: there is no function or built-in {missing}") from None
     with deep_recursion():
         for key, function in program.functions.items():
-            _Verifier(program, function, {k: set(t) for k, t in found.items()}, after).run(key)
+            _Verifier(program, function, found, after).run(key)
 
 
 class _Verifier:
@@ -69,7 +70,7 @@ class _Verifier:
     def require(self, holds: object, node: ir.Node, rule: str) -> None:
         if not holds:
             where = f"{self.function.name} at {getattr(node, 'span', '?')}"
-            raise CompilerBug(f"after {self.after}: {rule}, in {where}: {repr(node)[:300]}")
+            raise CompilerBug(f"after {self.after}: {rule}, in {where}:\n{show(node)[:1000]}")
 
     def run(self, key: str) -> None:
         self.require(key == self.function.name, self.function, "a function's key is its name")
@@ -208,17 +209,14 @@ class _Verifier:
         if isinstance(node, ir.Op):
             return BUILTINS[node.name].signatures.get(_types(node.args))
         if isinstance(node, ir.Cast):
-            return (
-                type_ if isinstance(type_, Scalar) and isinstance(node.value.type, Scalar) else None
-            )
+            fit = isinstance(type_, Scalar) and isinstance(node.value.type, Scalar)
+            return type_ if fit else None
         if isinstance(node, ir.Select):
             fit = node.test.type == BOOL and node.then.type == node.otherwise.type
             return node.then.type if fit else None
         if isinstance(node, ir.Make):
-            fit = isinstance(type_, Struct) and _types(node.fields) == (
-                *dict(type_.fields).values(),
-            )
-            return type_ if fit else None
+            members = tuple(dict(type_.fields).values()) if isinstance(type_, Struct) else None
+            return type_ if _types(node.fields) == members else None
         if isinstance(node, ir.Field):
             owner = node.value.type
             return dict(owner.fields).get(node.name) if isinstance(owner, Struct) else None

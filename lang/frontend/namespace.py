@@ -10,6 +10,7 @@ from threading import RLock
 from weakref import WeakSet
 
 from clcuda.lang import limits
+from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import Expander, parameters
@@ -19,7 +20,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.reader import read, read_one
-from clcuda.lang.frontend.typecheck.program import Unit, check_global
+from clcuda.lang.frontend.typecheck.program import Checker, check_global
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_type, struct_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Scalar, Struct, Type
@@ -89,13 +90,9 @@ class Namespace:
             self._changed()
 
     def _changed(self) -> None:
-        reached, pending = set(), [self]
-        while pending:
-            if (namespace := pending.pop()) not in reached:
-                reached.add(namespace)
-                namespace._programs.clear()
-                namespace.version += 1
-                pending += namespace._dependents
+        for namespace in closure([self], lambda each: each._dependents):
+            namespace._programs.clear()
+            namespace.version += 1
 
     def _names(self, kind: str) -> list[str]:
         with _lock:
@@ -198,7 +195,7 @@ def _global(definition: Definition) -> ir.Global:
 
 def _program(entry: Definition, real: Scalar) -> ir.Program:
     with _compiling(entry.form.span):
-        return checked(Unit(_global).program(entry, real), "the type checker")
+        return checked(Checker(_global).program(entry, real), "the type checker")
 
 
 @cache

@@ -23,41 +23,23 @@
 
 ;;; An integer to an integer power. A negative power truncates, as integer division does.
 
-(defkernelmacro %raise (type base power)
-  `(let ((result (,type 1)))
-     (when (< ,power 0)
-       (return (if (= (abs ,base) 1) (if (oddp ,power) ,base result) 0)))
-     (while (> ,power 0)
-       (when (oddp ,power)
-         (set result (* result ,base)))
-       (set ,power (shr ,power 1))
-       (when (> ,power 0)
-         (set ,base (* ,base ,base))))
-     (return result)))
-
-(defkernel %integer-power-int (int ((base int) (power int)))
-  (%raise int base power))
-
-(defkernel %integer-power-uint (uint ((base uint) (power uint)))
-  (%raise uint base power))
-
-(defkernel %integer-power-long (long ((base long) (power long)))
-  (%raise long base power))
-
-(defkernel %integer-power-ulong (ulong ((base ulong) (power ulong)))
-  (%raise ulong base power))
+(defkernel %integer-power-number (number ((base number) (power number)))
+  (let ((result (number 1)))
+    (when (< power 0)
+      (return (if (= (abs base) 1) (if (oddp power) base result) 0)))
+    (while (> power 0)
+      (when (oddp power)
+        (set result (* result base)))
+      (set power (shr power 1))
+      (when (> power 0)
+        (set base (* base base))))
+    (return result)))
 
 ;;; Python's floor division of floats, which agrees with mod where flooring a / b would not.
 
-(defkernelmacro %floored (a b)
-  `(let ((left (rem ,a ,b)))
-     (if (= ,b 0)
-         (/ ,a ,b)
-         (- (fround (/ (- ,a left) ,b))
-            (if (and (/= left 0) (/= (< left 0) (< ,b 0))) 1 0)))))
-
-(defkernel %floor-quotient-float (float ((a float) (b float)))
-  (return (%floored a b)))
-
-(defkernel %floor-quotient-double (double ((a double) (b double)))
-  (return (%floored a b)))
+(defkernel %floor-quotient-real (real ((a real) (b real)))
+  (let ((left (rem a b)))
+    (return (if (= b 0)
+                (/ a b)
+                (- (fround (/ (- a left) b))
+                   (if (and (/= left 0) (/= (< left 0) (< b 0))) 1 0))))))

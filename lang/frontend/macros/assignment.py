@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from clcuda.lang.frontend.macros.evaluator import (
-    SPECIAL_FORMS,
     Environment,
     Evaluator,
     elements,
     integer,
-    register,
+    special_form,
 )
 from clcuda.lang.frontend.macros.lists import ORDINALS
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
@@ -48,7 +47,7 @@ def _update(ev: Evaluator, place: Form, env: Environment, change: Callable[[Form
     return new
 
 
-@register(SPECIAL_FORMS, "setf setq")
+@special_form("setf setq")
 def _setf(ev: Evaluator, form: List, env: Environment) -> Form:
     if len(form) % 2 == 0:
         raise ev.error(f"{head_of(form)} takes places and values in pairs", form)
@@ -59,7 +58,7 @@ def _setf(ev: Evaluator, form: List, env: Environment) -> Form:
     return value
 
 
-@register(SPECIAL_FORMS, "incf decf")
+@special_form("incf decf")
 def _incf(ev: Evaluator, form: List, env: Environment) -> Form:
     place, *given = arguments(form, "place [amount]", 1, 2)
     amount = ev.progn(given, env) if given else ev.lisp(1)
@@ -67,7 +66,7 @@ def _incf(ev: Evaluator, form: List, env: Environment) -> Form:
     return _update(ev, place, env, lambda old: ev.call(operator, [old, amount], form))
 
 
-@register(SPECIAL_FORMS, "push pushnew")
+@special_form("push pushnew")
 def _push(ev: Evaluator, form: List, env: Environment) -> Form:
     source, place, *options = arguments(form, "item place", 2)
     item, *rest = [ev.evaluate(operand, env) for operand in (source, *options)]
@@ -75,14 +74,14 @@ def _push(ev: Evaluator, form: List, env: Environment) -> Form:
     return _update(ev, place, env, lambda old: ev.call(operator, [item, old, *rest], form))
 
 
-@register(SPECIAL_FORMS, "pop")
+@special_form("pop")
 def _pop(ev: Evaluator, form: List, env: Environment) -> Form:
     old, assign = _place(ev, arguments(form, "place", 1, 1)[0], env)
     assign(ev.call(Symbol("cdr"), [old], form))
     return ev.call(Symbol("car"), [old], form)
 
 
-@register(SPECIAL_FORMS, "nconc")
+@special_form("nconc")
 def _nconc(ev: Evaluator, form: List, env: Environment) -> Form:
     """A variable that holds one of the lists sees it grow, so `nconc` works for its effect."""
     lists = [ev.evaluate(operand, env) for operand in form.items[1:]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from clcuda.lang.frontend.macros.evaluator import SPECIAL_FORMS, Environment, Evaluator, register
+from clcuda.lang.frontend.macros.evaluator import Environment, Evaluator, special_form
 from clcuda.lang.frontend.syntax.forms import (
     BACKQUOTE,
     SPLICE,
@@ -17,12 +17,12 @@ from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.syntax.printer import brief
 
 
-@register(SPECIAL_FORMS, BACKQUOTE)
+@special_form(BACKQUOTE)
 def _backquote(ev: Evaluator, form: List, env: Environment) -> Form:
     return _fill(ev, arguments(form, "form", 1, 1)[0], env, 1)
 
 
-@register(SPECIAL_FORMS, f"{UNQUOTE} {SPLICE}")
+@special_form(f"{UNQUOTE} {SPLICE}")
 def _stray_comma(ev: Evaluator, form: List, env: Environment) -> Form:
     raise ev.error("this comma is not inside a backquote", form)
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from clcuda.lang.frontend.macros.evaluator import (
-    FUNCTIONS,
-    SPECIAL_FORMS,
     Environment,
     Evaluator,
     Exit,
     Procedure,
+    builtin,
     elements,
     eql,
     integer,
-    register,
+    special_form,
 )
 from clcuda.lang.frontend.macros.lambda_lists import bind
 from clcuda.lang.frontend.syntax.forms import (
@@ -31,17 +30,6 @@ from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts
 from clcuda.lang.frontend.syntax.printer import brief
 
 
-def block(ev: Evaluator, name: str, env: Environment, run: Callable[[Environment], Form]) -> Form:
-    inner = Environment(env)
-    tag = inner.bindings[f"block {name}"] = Form()
-    try:
-        return run(inner)
-    except Exit as exit_:
-        if exit_.tag is not tag:
-            raise
-        return exit_.value
-
-
 def _closure(
     ev: Evaluator, name: str, pattern: Form, body: Sequence[Form], env: Environment
 ) -> Procedure:
@@ -50,35 +38,35 @@ def _closure(
             bind(ev, pattern, List(values, ev.here), inner, name)
             return ev.progn(body, inner)
 
-        return block(ev, name, env, enter)
+        return ev.block(name, env, enter)
 
     parts(pattern, "a lambda list")
     return Procedure(run, ev.here)
 
 
-@register(SPECIAL_FORMS, "quote")
+@special_form("quote")
 def _quote(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.quote(arguments(form, "form", 1, 1)[0])
 
 
-@register(SPECIAL_FORMS, "function")
+@special_form("function")
 def _function(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.function(arguments(form, "name", 1, 1)[0], env)
 
 
-@register(SPECIAL_FORMS, "lambda")
+@special_form("lambda")
 def _lambda(ev: Evaluator, form: List, env: Environment) -> Form:
     pattern, *body = arguments(form, "lambda-list form...", 1)
     return _closure(ev, "lambda", pattern, body, env)
 
 
-@register(SPECIAL_FORMS, "%named-lambda")
+@special_form("%named-lambda")
 def _named_lambda(ev: Evaluator, form: List, env: Environment) -> Form:
     name, pattern, *body = arguments(form, "name lambda-list form...", 2)
     return _closure(ev, brief(name, 200), pattern, body, env)
 
 
-@register(SPECIAL_FORMS, "flet labels")
+@special_form("flet labels")
 def _flet(ev: Evaluator, form: List, env: Environment) -> Form:
     definitions, *body = arguments(form, "((name lambda-list form...)...) form...", 1)
     inner = Environment(env)
@@ -89,41 +77,41 @@ def _flet(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.progn(body, inner)
 
 
-@register(SPECIAL_FORMS, f"progn locally {READ_EVAL}")
+@special_form(f"progn locally {READ_EVAL}")
 def _progn(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.progn(form.items[1:], env)
 
 
-@register(SPECIAL_FORMS, "declare")
+@special_form("declare")
 def _declare(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.nil
 
 
-@register(SPECIAL_FORMS, "the")
+@special_form("the")
 def _the(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.evaluate(arguments(form, "type form", 2, 2)[1], env)
 
 
-@register(SPECIAL_FORMS, "prog1")
+@special_form("prog1")
 def _prog1(ev: Evaluator, form: List, env: Environment) -> Form:
     first = ev.evaluate(arguments(form, "first form...", 1)[0], env)
     ev.progn(form.items[2:], env)
     return first
 
 
-@register(SPECIAL_FORMS, "if")
+@special_form("if")
 def _if(ev: Evaluator, form: List, env: Environment) -> Form:
     test, then, *otherwise = arguments(form, "test then [else]", 2, 3)
     return ev.evaluate(then, env) if ev.holds(test, env) else ev.progn(otherwise, env)
 
 
-@register(SPECIAL_FORMS, "when unless")
+@special_form("when unless")
 def _when(ev: Evaluator, form: List, env: Environment) -> Form:
     test, *body = arguments(form, "test form...", 1)
     return ev.progn(body, env) if ev.holds(test, env) == (head_of(form) == "when") else ev.nil
 
 
-@register(SPECIAL_FORMS, "and or")
+@special_form("and or")
 def _logic(ev: Evaluator, form: List, env: Environment) -> Form:
     is_and = head_of(form) == "and"
     value = ev.lisp(is_and)
@@ -133,7 +121,7 @@ def _logic(ev: Evaluator, form: List, env: Environment) -> Form:
     return value
 
 
-@register(SPECIAL_FORMS, "cond")
+@special_form("cond")
 def _cond(ev: Evaluator, form: List, env: Environment) -> Form:
     for clause in form.items[1:]:
         test, *body = parts(clause, "(test form...)", 1)
@@ -142,7 +130,7 @@ def _cond(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.nil
 
 
-@register(SPECIAL_FORMS, "case ecase")
+@special_form("case ecase")
 def _case(ev: Evaluator, form: List, env: Environment) -> Form:
     subject, *clauses = arguments(form, "value (keys form...)...", 1)
     value = ev.evaluate(subject, env)
@@ -162,9 +150,8 @@ def _bind_all(
 ) -> Environment:
     inner = Environment(env)
     for binding in parts(bindings, "a list of bindings"):
-        row = (
-            parts(binding, "(variable value)", 1, most) if isinstance(binding, List) else [binding]
-        )
+        is_bare = not isinstance(binding, List)
+        row = [binding] if is_bare else parts(binding, "(variable value)", 1, most)
         key, value = name_of(row[0]).key, ev.progn(row[1:2], inner if in_turn else env)
         if key in inner.bindings:  # a closure may hold the earlier variable of this name
             inner = Environment(inner)
@@ -172,13 +159,13 @@ def _bind_all(
     return inner
 
 
-@register(SPECIAL_FORMS, "let let*")
+@special_form("let let*")
 def _let(ev: Evaluator, form: List, env: Environment) -> Form:
     bindings, *body = arguments(form, "((variable value)...) form...", 1)
     return ev.progn(body, _bind_all(ev, bindings, env, head_of(form) == "let*", 2))
 
 
-@register(SPECIAL_FORMS, "destructuring-bind")
+@special_form("destructuring-bind")
 def _destructuring_bind(ev: Evaluator, form: List, env: Environment) -> Form:
     pattern, value, *body = arguments(form, "lambda-list value form...", 2)
     bind(ev, pattern, ev.evaluate(value, env), inner := Environment(env), "destructuring-bind")
@@ -190,7 +177,7 @@ def _all_values(ev: Evaluator, form: Form, env: Environment) -> list[Form]:
     return [first, *ev.extra_values[1]] if ev.extra_values[0] is first else [first]
 
 
-@register(SPECIAL_FORMS, "multiple-value-bind")
+@special_form("multiple-value-bind")
 def _multiple_value_bind(ev: Evaluator, form: List, env: Environment) -> Form:
     names, source, *body = arguments(form, "(variable...) form form...", 2)
     values, inner = iter(_all_values(ev, source, env)), Environment(env)
@@ -199,24 +186,24 @@ def _multiple_value_bind(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.progn(body, inner)
 
 
-@register(SPECIAL_FORMS, "multiple-value-list")
+@special_form("multiple-value-list")
 def _multiple_value_list(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.lisp(_all_values(ev, arguments(form, "form", 1, 1)[0], env))
 
 
-@register(FUNCTIONS, "values")
+@builtin("values")
 def _values(ev: Evaluator, *values: Form) -> Form:
     ev.extra_values = values[0] if values else ev.nil, values[1:]
     return ev.extra_values[0]
 
 
-@register(SPECIAL_FORMS, "block")
+@special_form("block")
 def _block(ev: Evaluator, form: List, env: Environment) -> Form:
     name, *body = arguments(form, "name form...", 1)
-    return block(ev, brief(name, 200), env, lambda inner: ev.progn(body, inner))
+    return ev.block(brief(name, 200), env, lambda inner: ev.progn(body, inner))
 
 
-@register(SPECIAL_FORMS, "return return-from")
+@special_form("return return-from")
 def _return(ev: Evaluator, form: List, env: Environment) -> Form:
     named = int(head_of(form) == "return-from")
     given = arguments(form, "name [value]" if named else "[value]", named, named + 1)
@@ -226,7 +213,7 @@ def _return(ev: Evaluator, form: List, env: Environment) -> Form:
     raise Exit(holder[key], ev.progn(given[named:], env))
 
 
-@register(SPECIAL_FORMS, "dolist dotimes")
+@special_form("dolist dotimes")
 def _iterate(ev: Evaluator, form: List, env: Environment) -> Form:
     header, *body = arguments(form, "(variable value [result]) form...", 1)
     name, source, *result = parts(header, "(variable value [result])", 2, 3)
@@ -240,10 +227,10 @@ def _iterate(ev: Evaluator, form: List, env: Environment) -> Form:
         inner.bindings[key] = value if counts else ev.nil
         return ev.progn(result, inner)
 
-    return block(ev, "nil", env, run)
+    return ev.block("nil", env, run)
 
 
-@register(SPECIAL_FORMS, "do do*")
+@special_form("do do*")
 def _do(ev: Evaluator, form: List, env: Environment) -> Form:
     bindings, ending, *body = arguments(form, "((variable first next)...) (test) form...", 2)
     test, *result = parts(ending, "(end-test result...)", 1)
@@ -260,7 +247,7 @@ def _do(ev: Evaluator, form: List, env: Environment) -> Form:
             inner.bindings.update(following)
         return ev.progn(result, inner)
 
-    return block(ev, "nil", env, run)
+    return ev.block("nil", env, run)
 
 
 def _named_pairs(form: List) -> list[tuple[Symbol, Form]]:
@@ -269,14 +256,14 @@ def _named_pairs(form: List) -> list[tuple[Symbol, Form]]:
     return [(name_of(name), source) for name, source in rows]
 
 
-@register(SPECIAL_FORMS, "with-gensyms with-unique-names")
+@special_form("with-gensyms with-unique-names")
 def _with_gensyms(ev: Evaluator, form: List, env: Environment) -> Form:
     inner = Environment(env)
     inner.bindings = {name.key: gensym(name.name, ev.here) for name, _ in _named_pairs(form)}
     return ev.progn(form.items[2:], inner)
 
 
-@register(SPECIAL_FORMS, "once-only")
+@special_form("once-only")
 def _once_only(ev: Evaluator, form: List, env: Environment) -> Form:
     inner, bindings = Environment(env), []
     for name, source in _named_pairs(form):
@@ -285,33 +272,33 @@ def _once_only(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.lisp([ev.quote(Symbol("let")), ev.lisp(bindings), ev.progn(form.items[2:], inner)])
 
 
-@register(FUNCTIONS, "funcall")
+@builtin("funcall")
 def _funcall(ev: Evaluator, function: Form, *values: Form) -> Form:
     return ev.call(function, values)
 
 
-@register(FUNCTIONS, "apply")
+@builtin("apply")
 def _apply(ev: Evaluator, function: Form, first: Form, *rest: Form) -> Form:
     *leading, last = first, *rest
     ev.charge(len(elements(last)))
     return ev.call(function, [*leading, *elements(last)])
 
 
-@register(FUNCTIONS, "identity")
+@builtin("identity")
 def _identity(ev: Evaluator, value: Form) -> Form:
     return value
 
 
-@register(FUNCTIONS, "constantly")
+@builtin("constantly")
 def _constantly(ev: Evaluator, value: Form) -> Form:
     return Procedure(lambda _: value, ev.here)
 
 
-@register(FUNCTIONS, "complement")
+@builtin("complement")
 def _complement(ev: Evaluator, function: Form) -> Form:
     return Procedure(lambda values: ev.lisp(is_nil(ev.call(function, values))), ev.here)
 
 
-@register(FUNCTIONS, "curry")
+@builtin("curry")
 def _curry(ev: Evaluator, function: Form, *leading: Form) -> Form:
     return Procedure(lambda values: ev.call(function, [*leading, *values]), ev.here)

@@ -6,6 +6,7 @@ Values are forms, and none is ever changed in place.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from clcuda.lang import limits
@@ -88,14 +89,19 @@ SPECIAL_FORMS: dict[str, Callable[[Evaluator, List, Environment], Form]] = {}
 FUNCTIONS: dict[str, Callable[..., object]] = {}
 
 
-def register(table: dict[str, Any], names: str) -> Callable[[F], F]:
-    """A decorator that enters a function in `table` under each of the space-separated `names`."""
+def _enter(table: dict[str, Any], names: str, function: F) -> F:
+    table.update(dict.fromkeys(names.split(), function))
+    return function
 
-    def enter(function: F) -> F:
-        table.update(dict.fromkeys(names.split(), function))
-        return function
 
-    return enter
+def special_form(names: str) -> Callable[[F], F]:
+    """Defines each of the space-separated `names` as a form that gets its operands unevaluated."""
+    return partial(_enter, SPECIAL_FORMS, names)
+
+
+def builtin(names: str) -> Callable[[F], F]:
+    """Defines each of the space-separated `names` as a function that macros can call."""
+    return partial(_enter, FUNCTIONS, names)
 
 
 class Evaluator:
@@ -200,6 +206,17 @@ class Evaluator:
         for form in body:
             value = self.evaluate(form, env)
         return value
+
+    def block(self, name: str, env: Environment, run: Callable[[Environment], Form]) -> Form:
+        """Runs code, in an environment of its own, that may `return-from` this name."""
+        inner = Environment(env)
+        tag = inner.bindings[f"block {name}"] = Form()
+        try:
+            return run(inner)
+        except Exit as exit_:
+            if exit_.tag is not tag:
+                raise
+            return exit_.value
 
     def holds(self, form: Form, env: Environment) -> bool:
         return not is_nil(self.evaluate(form, env))

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
-from importlib import import_module
 from typing import Generic, TypeVar
 
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.macros import backquote  # noqa: F401  (it registers its forms)
 from clcuda.lang.frontend.macros.evaluator import Budget, Environment, Evaluator, Exit
 from clcuda.lang.frontend.macros.lambda_lists import bind
+from clcuda.lang.frontend.macros.python import run_python_macro
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import (
     BACKQUOTE,
@@ -28,7 +26,7 @@ from clcuda.lang.source import Expansion
 T = TypeVar("T")
 
 # Forms that open with bindings: a binding's shape, its least and most items, and where code starts.
-BINDERS: dict[str, tuple[str, int, int | None, int]] = {
+_BINDERS: dict[str, tuple[str, int, int | None, int]] = {
     "let": ("(variable value)", 2, 2, 1),
     "let*": ("(variable value)", 2, 2, 1),
     "do": ("(variable first [next])", 2, 3, 1),
@@ -39,16 +37,17 @@ BINDERS: dict[str, tuple[str, int, int | None, int]] = {
     "with-local-memory": ("(variable type size...)", 3, None, 2),
     "%locals": ("(variable [type])", 1, 2, 2),
 }
-NOT_CODE = ("declare", "quote", "function", BACKQUOTE, "#")
-COUNTED_DECLARATIONS = ("block-dim", "launch-bounds", "unroll")  # whose items are code
+_NOT_CODE = ("declare", "quote", "function", BACKQUOTE, "#")
+_COUNTED_DECLARATIONS = ("block-dim", "launch-bounds", "unroll")  # whose items are code
 
 
 class Scope(Generic[T]):
-    """Lexical bindings by symbol, undone back to a `mark`. Each operation takes constant time."""
+    """Lexical bindings by symbol. Each operation takes constant time."""
 
     def __init__(self) -> None:
         self.visible: dict[str, T | None] = {}
         self._shadowed: list[tuple[str, T | None]] = []
+        self._marks: list[int] = []
 
     def bind(self, name: Symbol, value: T) -> None:
         # A `#:x` that nothing binds means the nearest that is spelt so, so printed code reads back.
@@ -60,10 +59,12 @@ class Scope(Generic[T]):
         found = self.visible.get(name.key)
         return self.visible.get(name.spelling) if found is None else found
 
-    def mark(self) -> int:
-        return len(self._shadowed)
+    def __enter__(self) -> None:
+        """What is bound in a `with` statement ends with it."""
+        self._marks.append(len(self._shadowed))
 
-    def restore(self, mark: int) -> None:
+    def __exit__(self, *_: object) -> None:
+        mark = self._marks.pop()
         while len(self._shadowed) > mark:
             key, value = self._shadowed.pop()
             self.visible[key] = value
@@ -76,6 +77,7 @@ class Expander:
         self.home = home
         self.budget = Budget()
         self.forms = 0
+        self.built_ins: list[List] = []  # the expanded forms whose heads no definition names
         self.macros: Scope[Definition] = Scope()
         self.symbols: Scope[Definition | bool] = Scope()  # False for a variable
 
@@ -108,7 +110,7 @@ class Expander:
     def _built_in_macro(self, head: str, form: List) -> Form | None:
         if head == READ_EVAL:
             ev = self._evaluator("#.", self.home, form)
-            return _run(ev, form.items[1:], Environment(ev.globals))
+            return _run(ev, form.items[1:], List(), List(form.items[:1], form.span))
         if head not in ("when", "unless"):
             return None
         test, *body = arguments(form, "test statement...", 1)
@@ -121,13 +123,8 @@ class Expander:
     def call(self, macro: Definition, call: List) -> Form:
         ev = self._evaluator(macro.name, macro.home, call)
         if macro.function is not None:
-            from clcuda.lang.frontend.macros.python import run_python_macro
-
             return run_python_macro(ev, macro.function, call)
-        env = Environment(ev.globals)
-        env.bindings["&whole"] = call
-        pattern, body = macro.form[2], split_body(macro.form.items[3:])[1]
-        return _run(ev, body, env, pattern, List(call.items[1:], call.span))
+        return _run(ev, split_body(macro.form.items[3:])[1], macro.form[2], call)
 
     def all(self, forms: Iterable[Form], depth: int) -> list[Form]:
         return [self.expand(form, depth) for form in forms]
@@ -146,11 +143,10 @@ class Expander:
             return form  # the checker refuses it
         if self.home.resolve("function", head) is not None:
             return List((head, *self.all(form.items[1:], depth)), form.span)
-        marks = self.macros.mark(), self.symbols.mark()
-        items = self._special(head.key, form, depth)
-        self.macros.restore(marks[0])
-        self.symbols.restore(marks[1])
-        return List(items, form.span)
+        with self.macros, self.symbols:
+            form = List(self._special(head.key, form, depth), form.span)
+        self.built_ins.append(form)
+        return form
 
     def count(self, form: Form, depth: int) -> None:
         self.forms += 1
@@ -166,9 +162,9 @@ class Expander:
         """The items of `form` with the code among them expanded."""
         if head == "declare":
             return [self._declaration(item, depth) for item in form.items]
-        if head in NOT_CODE:
+        if head in _NOT_CODE:
             return form.items
-        if head in BINDERS:
+        if head in _BINDERS:
             return self._binder(head, form, depth)
         if head in ("macrolet", "symbol-macrolet"):
             bindings, *body = arguments(form, "(definition...) statement...", 1)
@@ -191,7 +187,7 @@ class Expander:
         return form[0], *self.all(form.items[1:], depth)
 
     def _declaration(self, item: Form, depth: int) -> Form:
-        if isinstance(item, List) and head_of(item) in COUNTED_DECLARATIONS:
+        if isinstance(item, List) and head_of(item) in _COUNTED_DECLARATIONS:
             return List((item[0], *self.all(item.items[1:], depth)), item.span)
         return item
 
@@ -203,11 +199,8 @@ class Expander:
         listed = isinstance(keys, List) and head_of(keys) != READ_EVAL
         if listed or not is_nil(keys):
             expanded = self.all(parts(keys, "a list of keys") if listed else (keys,), depth)
-            keys = (
-                List(expanded, keys.span)
-                if listed or isinstance(expanded[0], List)
-                else expanded[0]
-            )
+            is_one = not listed and not isinstance(expanded[0], List)
+            keys = expanded[0] if is_one else List(expanded, keys.span)
         return List((keys, *self.all(body, depth)), clause.span)
 
     def _define_locally(self, head: str, binding: Form) -> None:
@@ -223,7 +216,7 @@ class Expander:
             self.symbols.bind(name, Definition("symbol-macro", "variable", name.name, form, home))
 
     def _binder(self, head: str, form: List, depth: int) -> Sequence[Form]:
-        usage, least, most, code = BINDERS[head]
+        usage, least, most, code = _BINDERS[head]
         lead = 2 if head == "preduce" else 1
         stepped = head in ("do", "do*")
         whole = f"({usage}...) {'(end-test) ' * stepped}statement..."
@@ -253,23 +246,6 @@ class Expander:
         return *form.items[:lead], bindings, *rest, *late
 
 
-def code_in(form: List) -> Sequence[Form]:
-    """The code directly inside a built-in form that has been expanded."""
-    head, rest = head_of(form), form[1:]
-    if head in BINDERS:
-        rows, *body = rest[head == "preduce" :]
-        if head in ("do", "do*"):
-            body[:1] = body[0]
-        return [*(item for row in rows for item in row[BINDERS[head][3] :]), *body]
-    if head == "dotimes":
-        return [rest[0][1], *rest[1:]]
-    if head == "cond":
-        return [item for clause in rest for item in clause]
-    if head == "case":
-        return [rest[0], *(item for clause in rest[1:] for item in clause[1:])]
-    return form.items[1 + (head == "%table") :]
-
-
 def parameters(form: List) -> list[tuple[Symbol, Form]]:
     """The name and the type of each parameter of a `defkernel`."""
     _, listed = parts(form[2], "(return-type ((argument type)...))", 2, 2)
@@ -277,29 +253,19 @@ def parameters(form: List) -> list[tuple[Symbol, Form]]:
     return [(name_of(name, "an argument"), type_) for name, type_ in pairs]
 
 
-@cache
-def _load_library() -> None:
-    """Put off until a macro runs, since many programs have none."""
-    import_module("clcuda.lang.frontend.macros.library")
+def _run(ev: Evaluator, body: Sequence[Form], pattern: Form, call: List) -> Form:
+    """The value of a macro's `body`, with `pattern` bound to the operands of `call`."""
+    # Slow to import, and many programs have no macro.
+    from clcuda.lang.frontend.macros import library  # noqa: F401
 
-
-def _run(
-    ev: Evaluator,
-    body: Sequence[Form],
-    env: Environment,
-    pattern: Form | None = None,
-    operands: Form | None = None,
-) -> Form:
-    _load_library()
-    name = ev.expansion.macro
-    tag = env.bindings[f"block {name}"] = Form()
-    try:
-        if pattern is not None and operands is not None:
-            bind(ev, pattern, operands, env, name)
+    def enter(env: Environment) -> Form:
+        env.bindings["&whole"] = call
+        bind(ev, pattern, List(call.items[1:], call.span), env, ev.expansion.macro)
         return ev.progn(body, env)
-    except Exit as exit_:
-        if exit_.tag is tag:
-            return exit_.value
+
+    try:
+        return ev.block(ev.expansion.macro, ev.globals, enter)
+    except Exit:
         raise ev.error("a macro returns from a block that has ended") from None
     except (ValueError, ArithmeticError) as problem:
         raise ev.error(str(problem)) from None

@@ -8,10 +8,10 @@ from itertools import product
 from clcuda.lang.frontend.macros.evaluator import (
     FUNCTIONS,
     Evaluator,
+    builtin,
     elements,
     eql,
     integer,
-    register,
 )
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, dotted, is_nil
 from clcuda.lang.frontend.syntax.printer import brief
@@ -39,13 +39,13 @@ def natural(form: Form) -> int:
     return value
 
 
-@register(FUNCTIONS, "car")
+@builtin("car")
 def car(ev: Evaluator, form: Form) -> Form:
     items = form.items if isinstance(form, List) else elements(form)
     return items[0] if items else ev.nil
 
 
-@register(FUNCTIONS, "cdr rest")
+@builtin("cdr rest")
 def cdr(ev: Evaluator, form: Form) -> Form:
     return _drop(ev, form, 1)
 
@@ -72,75 +72,75 @@ FUNCTIONS.update(
 FUNCTIONS.update({name: _path("a" + "d" * n) for n, name in enumerate(ORDINALS)})
 
 
-@register(FUNCTIONS, "nth")
+@builtin("nth")
 def _nth(ev: Evaluator, index: Form, form: Form) -> Form:
     items = elements(form)
     return items[integer(index)] if natural(index) < len(items) else ev.nil
 
 
-@register(FUNCTIONS, "nthcdr")
+@builtin("nthcdr")
 def _nthcdr(ev: Evaluator, count: Form, form: Form) -> Form:
     return _drop(ev, form, natural(count))
 
 
-@register(FUNCTIONS, "list")
+@builtin("list")
 def _list(ev: Evaluator, *items: Form) -> object:
     return items
 
 
-@register(FUNCTIONS, "list*")
+@builtin("list*")
 def _list_star(ev: Evaluator, first: Form, *rest: Form) -> Form:
     *items, tail = first, *rest
     ev.reserve(len(items) + (len(tail) if isinstance(tail, List) else 0))
     return dotted(items, tail, ev.here)
 
 
-@register(FUNCTIONS, "cons")
+@builtin("cons")
 def _cons(ev: Evaluator, first: Form, rest: Form) -> Form:
     return _list_star(ev, first, rest)
 
 
-@register(FUNCTIONS, "acons")
+@builtin("acons")
 def _acons(ev: Evaluator, key: Form, value: Form, rest: Form) -> Form:
     return _cons(ev, _cons(ev, key, value), rest)
 
 
-@register(FUNCTIONS, "append nconc")
+@builtin("append nconc")
 def append(ev: Evaluator, *lists: Form) -> Form:
     leading = [elements(form) for form in lists[:-1]]
     ev.reserve(sum(map(len, leading)))
     return _list_star(ev, *[item for items in leading for item in items], *lists[-1:] or [ev.nil])
 
 
-@register(FUNCTIONS, "copy-list copy-tree copy-seq")
+@builtin("copy-list copy-tree copy-seq")
 def _copy(ev: Evaluator, form: Form) -> Form:
     return form
 
 
-@register(FUNCTIONS, "last")
+@builtin("last")
 def _last(ev: Evaluator, form: Form, count: Form | None = None) -> object:
     items = elements(form)
     return items[max(len(items) - (1 if count is None else natural(count)), 0) :]
 
 
-@register(FUNCTIONS, "lastcar")
+@builtin("lastcar")
 def _lastcar(ev: Evaluator, form: Form) -> Form:
     return (ev.nil, *elements(form)[-1:])[-1]
 
 
-@register(FUNCTIONS, "butlast")
+@builtin("butlast")
 def _butlast(ev: Evaluator, form: Form, count: Form | None = None) -> object:
     items = elements(form)
     return items[: max(len(items) - (1 if count is None else natural(count)), 0)]
 
 
-@register(FUNCTIONS, "make-list")
+@builtin("make-list")
 def _make_list(ev: Evaluator, size: Form, *options: Form) -> object:
     ev.reserve(natural(size))
     return [keywords(options, "initial-element").get("initial-element", ev.nil)] * integer(size)
 
 
-@register(FUNCTIONS, "iota")
+@builtin("iota")
 def _iota(ev: Evaluator, size: Form, *options: Form) -> object:
     given = {name: integer(value) for name, value in keywords(options, "start", "step").items()}
     ev.reserve(natural(size))
@@ -148,12 +148,12 @@ def _iota(ev: Evaluator, size: Form, *options: Form) -> object:
     return [ev.lisp(given.get("start", 0) + n * given.get("step", 1)) for n in range(integer(size))]
 
 
-@register(FUNCTIONS, "ensure-list")
+@builtin("ensure-list")
 def _ensure_list(ev: Evaluator, form: Form) -> object:
     return form if isinstance(form, List) or is_nil(form) else [form]
 
 
-@register(FUNCTIONS, "flatten")
+@builtin("flatten")
 def _flatten(ev: Evaluator, tree: Form) -> object:
     leaves, pending = [], [tree]
     while pending:
@@ -166,29 +166,29 @@ def _flatten(ev: Evaluator, tree: Form) -> object:
     return leaves
 
 
-@register(FUNCTIONS, "getf")
+@builtin("getf")
 def _getf(ev: Evaluator, plist: Form, key: Form, default: Form | None = None) -> object:
     items = elements(plist)
     ev.charge(len(items))
     return next((v for k, v in zip(items[::2], items[1::2], strict=False) if eql(k, key)), default)
 
 
-@register(FUNCTIONS, "pairlis")
+@builtin("pairlis")
 def _pairlis(ev: Evaluator, keys: Form, values: Form) -> object:
     return [_cons(ev, *pair) for pair in zip(elements(keys), elements(values), strict=False)]
 
 
-@register(FUNCTIONS, "null not endp")
+@builtin("null not endp")
 def _null(ev: Evaluator, form: Form) -> bool:
     return is_nil(form)
 
 
-@register(FUNCTIONS, "eq eql")
+@builtin("eq eql")
 def _eql(ev: Evaluator, a: Form, b: Form) -> bool:
     return eql(a, b)
 
 
-@register(FUNCTIONS, "equal equalp tree-equal")
+@builtin("equal equalp tree-equal")
 def _equal(ev: Evaluator, a: Form, b: Form) -> bool:
     pending = [(a, b)]
     while pending:

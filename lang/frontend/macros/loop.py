@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import count
 
-from clcuda.lang.frontend.macros.control import block
-from clcuda.lang.frontend.macros.evaluator import (
-    SPECIAL_FORMS,
-    Environment,
-    Evaluator,
-    elements,
-    register,
-)
+from clcuda.lang.frontend.macros.evaluator import Environment, Evaluator, elements, special_form
 from clcuda.lang.frontend.macros.lists import car, cdr
 from clcuda.lang.frontend.macros.numeric import number
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, is_nil
@@ -38,9 +31,9 @@ class _Finished(Exception):
         self.result = result
 
 
-@register(SPECIAL_FORMS, "loop")
+@special_form("loop")
 def _loop(ev: Evaluator, form: List, env: Environment) -> Form:
-    return block(ev, "nil", env, lambda inner: _Loop(ev, form, inner).run())
+    return ev.block("nil", env, lambda inner: _Loop(ev, form, inner).run())
 
 
 class _Loop:

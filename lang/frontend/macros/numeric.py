@@ -10,7 +10,7 @@ from numbers import Rational
 from typing import Any
 
 from clcuda.lang import limits
-from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, Evaluator, integer, register
+from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, Evaluator, builtin, integer
 from clcuda.lang.frontend.syntax.forms import Form, Number, Ratio, is_symbol
 from clcuda.lang.frontend.syntax.printer import brief
 
@@ -155,12 +155,12 @@ FUNCTIONS.update(
 )
 
 
-@register(FUNCTIONS, "atan")
+@builtin("atan")
 def _atan(ev: Evaluator, y: Form, x: Form | None = None) -> Form:
     return number_form(ev, math.atan2(number(y), 1 if x is None else number(x)), [y, x or y])
 
 
-@register(FUNCTIONS, "log")
+@builtin("log")
 def _log(ev: Evaluator, x: Form, base: Form | None = None) -> Form:
     value = math.log(number(x)) if base is None else math.log2(number(x)) / math.log2(number(base))
     return number_form(ev, value, [x, base or x])
@@ -171,7 +171,7 @@ def _require_room(bits: int) -> None:
         raise ValueError(f"an integer passes the limit of {limits.INTEGER_BITS} bits")
 
 
-@register(FUNCTIONS, "expt")
+@builtin("expt")
 def _expt(ev: Evaluator, base: Form, power: Form) -> Form:
     x, n = number(base), number(power)
     if isinstance(x, float) or not isinstance(n, int):
@@ -180,18 +180,18 @@ def _expt(ev: Evaluator, base: Form, power: Form) -> Form:
     return number_form(ev, x**n if n >= 0 else _divide(1, x**-n))
 
 
-@register(FUNCTIONS, "ash")
+@builtin("ash")
 def _ash(ev: Evaluator, value: Form, count: Form) -> int:
     _require_room(shift := integer(count))
     return integer(value) << shift if shift >= 0 else integer(value) >> -shift
 
 
-@register(FUNCTIONS, "float")
+@builtin("float")
 def _float(ev: Evaluator, x: Form, prototype: Form | None = None) -> Form:
     return number_form(ev, float(number(x)), [prototype or x])
 
 
-@register(FUNCTIONS, "coerce")
+@builtin("coerce")
 def _coerce(ev: Evaluator, value: Form, type_: Form) -> Form:
     if is_symbol(type_, "float"):
         return _float(ev, value)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, Evaluator, elements, eql, register
+from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, Evaluator, builtin, elements, eql
 from clcuda.lang.frontend.macros.lists import append, car, cdr, keywords, natural
 from clcuda.lang.frontend.syntax.forms import Form, List, String, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.printer import brief
 
+T = TypeVar("T")
 Test = Callable[[Form], bool]
 
 
@@ -17,6 +19,10 @@ def _sequence(ev: Evaluator, form: Form) -> Sequence[Form]:
     items = [ev.lisp(c) for c in form.value] if isinstance(form, String) else elements(form)
     ev.charge(len(items))
     return items
+
+
+def _contents(form: Form) -> Sequence[object]:
+    return form.value if isinstance(form, String) else elements(form)
 
 
 def _like(model: Form, items: Sequence[Form]) -> object:
@@ -44,7 +50,7 @@ def _matcher(ev: Evaluator, suffix: str, subject: Form, options: Sequence[Form])
     return matches
 
 
-def _first(items: Sequence[Form], test: Test) -> int | None:
+def _first(items: Sequence[T], test: Callable[[T], bool]) -> int | None:
     for position, item in enumerate(items):
         if test(item):
             return position
@@ -82,33 +88,33 @@ def _contains(ev: Evaluator, items: Sequence[Form], item: Form, options: Sequenc
     return _first(items, _matcher(ev, "", subject, options)) is not None
 
 
-@register(FUNCTIONS, "adjoin")
+@builtin("adjoin")
 def _adjoin(ev: Evaluator, item: Form, form: Form, *options: Form) -> object:
     return form if _contains(ev, elements(form), item, options) else [item, *elements(form)]
 
 
-@register(FUNCTIONS, "remove-duplicates delete-duplicates")
+@builtin("remove-duplicates delete-duplicates")
 def _remove_duplicates(ev: Evaluator, form: Form, *options: Form) -> object:
     items = _sequence(ev, form)
     return [x for n, x in enumerate(items) if not _contains(ev, items[n + 1 :], x, options)]
 
 
-@register(FUNCTIONS, "set-difference")
+@builtin("set-difference")
 def _difference(ev: Evaluator, a: Form, b: Form, *options: Form) -> list[Form]:
     return [item for item in _sequence(ev, a) if not _contains(ev, elements(b), item, options)]
 
 
-@register(FUNCTIONS, "intersection")
+@builtin("intersection")
 def _intersection(ev: Evaluator, a: Form, b: Form, *options: Form) -> object:
     return [item for item in _sequence(ev, a) if _contains(ev, elements(b), item, options)]
 
 
-@register(FUNCTIONS, "union")
+@builtin("union")
 def _union(ev: Evaluator, a: Form, b: Form, *options: Form) -> object:
     return [*_difference(ev, a, b, *options), *elements(b)]
 
 
-@register(FUNCTIONS, "subst")
+@builtin("subst")
 def _subst(ev: Evaluator, new: Form, old: Form, tree: Form, *options: Form) -> Form:
     test = _matcher(ev, "", old, options)
 
@@ -123,33 +129,33 @@ def _subst(ev: Evaluator, new: Form, old: Form, tree: Form, *options: Form) -> F
     return replaced(tree)
 
 
-@register(FUNCTIONS, "length list-length")
+@builtin("length list-length")
 def _length(ev: Evaluator, form: Form) -> int:
-    return len(form.value if isinstance(form, String) else elements(form))
+    return len(_contents(form))
 
 
-@register(FUNCTIONS, "elt char")
+@builtin("elt char")
 def _elt(ev: Evaluator, form: Form, index: Form) -> object:
     if natural(index) >= _length(ev, form):
         raise ValueError(f"{brief(form)} has no element {index}")
-    return (form.value if isinstance(form, String) else elements(form))[natural(index)]
+    return _contents(form)[natural(index)]
 
 
-@register(FUNCTIONS, "subseq")
+@builtin("subseq")
 def _subseq(ev: Evaluator, form: Form, start: Form, end: Form | None = None) -> object:
     length = _length(ev, form)
     stop = length if end is None or is_nil(end) else natural(end)
     if not natural(start) <= stop <= length:
         raise ValueError(f"{brief(form)} has no elements from {start} to {stop}")
-    return (form.value if isinstance(form, String) else elements(form))[natural(start) : stop]
+    return _contents(form)[natural(start) : stop]
 
 
-@register(FUNCTIONS, "reverse nreverse")
+@builtin("reverse nreverse")
 def _reverse(ev: Evaluator, form: Form) -> object:
-    return (form.value if isinstance(form, String) else elements(form))[::-1]
+    return _contents(form)[::-1]
 
 
-@register(FUNCTIONS, "concatenate")
+@builtin("concatenate")
 def _concatenate(ev: Evaluator, type_: Form, *forms: Form) -> object:
     items = [item for form in forms for item in _sequence(ev, form)]
     return _like(String("") if is_symbol(type_, "string") else type_, items)
@@ -159,36 +165,36 @@ def _rows(ev: Evaluator, lists: Sequence[Form]) -> list[tuple[Form, ...]]:
     return list(zip(*[_sequence(ev, form) for form in lists], strict=False))
 
 
-@register(FUNCTIONS, "mapcar")
+@builtin("mapcar")
 def _mapcar(ev: Evaluator, function: Form, first: Form, *rest: Form) -> list[Form]:
     procedure = ev.function(function, ev.globals)
     return [ev.call(procedure, row) for row in _rows(ev, (first, *rest))]
 
 
-@register(FUNCTIONS, "map")
+@builtin("map")
 def _map(ev: Evaluator, type_: Form, function: Form, first: Form, *rest: Form) -> object:
     results = ev.lisp(_mapcar(ev, function, first, *rest))
     return None if is_nil(type_) else _concatenate(ev, type_, results)
 
 
-@register(FUNCTIONS, "mapc")
+@builtin("mapc")
 def _mapc(ev: Evaluator, function: Form, first: Form, *rest: Form) -> Form:
     _mapcar(ev, function, first, *rest)
     return first
 
 
-@register(FUNCTIONS, "mapcan mappend")
+@builtin("mapcan mappend")
 def _mapcan(ev: Evaluator, function: Form, first: Form, *rest: Form) -> Form:
     return append(ev, *_mapcar(ev, function, first, *rest))
 
 
-@register(FUNCTIONS, "maplist")
+@builtin("maplist")
 def _maplist(ev: Evaluator, function: Form, form: Form) -> object:
     items = elements(form)
     return [ev.call(function, [ev.lisp(items[n:])]) for n in range(len(items))]
 
 
-@register(FUNCTIONS, "some")
+@builtin("some")
 def _some(ev: Evaluator, function: Form, first: Form, *rest: Form) -> Form:
     for row in _rows(ev, (first, *rest)):
         if not is_nil(value := ev.call(function, row)):
@@ -196,17 +202,16 @@ def _some(ev: Evaluator, function: Form, first: Form, *rest: Form) -> Form:
     return ev.nil
 
 
-@register(FUNCTIONS, "every")
+@builtin("every")
 def _every(ev: Evaluator, function: Form, first: Form, *rest: Form) -> bool:
-    rows = [List(row) for row in _rows(ev, (first, *rest))]
-    return _first(rows, lambda row: is_nil(ev.call(function, elements(row)))) is None
+    return _first(_rows(ev, (first, *rest)), lambda row: is_nil(ev.call(function, row))) is None
 
 
 FUNCTIONS["notany"] = lambda ev, function, first, *rest: is_nil(_some(ev, function, first, *rest))
 FUNCTIONS["notevery"] = lambda ev, function, first, *rest: not _every(ev, function, first, *rest)
 
 
-@register(FUNCTIONS, "reduce")
+@builtin("reduce")
 def _reduce(ev: Evaluator, function: Form, form: Form, *options: Form) -> Form:
     given = keywords(options, "initial-value", "from-end", "key")
     order = 1 if is_nil(given.get("from-end", ev.nil)) else -1
@@ -219,7 +224,7 @@ def _reduce(ev: Evaluator, function: Form, form: Form, *options: Form) -> Form:
     return result
 
 
-@register(FUNCTIONS, "sort stable-sort")
+@builtin("sort stable-sort")
 def _sort(ev: Evaluator, form: Form, before: Form, *options: Form) -> object:
     given = keywords(options, "key")
 

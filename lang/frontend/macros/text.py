@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.evaluator import (
     FUNCTIONS,
-    SPECIAL_FORMS,
     Environment,
     Evaluator,
+    builtin,
     elements,
-    register,
+    special_form,
 )
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, gensym, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments
-from clcuda.lang.frontend.syntax.printer import brief, pieces
+from clcuda.lang.frontend.syntax.printer import brief
 
 _DIRECTIVE = re.compile(r"~\{(.*?)~\}|~\n\s*|~[0-9,:@]*(.?)|[^~]+", re.DOTALL)
 
 
-@register(FUNCTIONS, "string symbol-name")
+@builtin("string symbol-name")
 def _string(ev: Evaluator, form: Form) -> str:
     """As in Lisp, a symbol's name is in upper case."""
     if isinstance(form, String):
@@ -33,17 +33,17 @@ def _string(ev: Evaluator, form: Form) -> str:
     raise ValueError(f"{brief(form)} is neither a symbol nor a string")
 
 
-@register(FUNCTIONS, "prin1-to-string write-to-string")
+@builtin("prin1-to-string write-to-string")
 def _written(ev: Evaluator, form: Form) -> str:
     text = ""
-    for piece in pieces(form):
+    for piece in form.pieces():
         text += piece if piece.startswith('"') else piece.swapcase()
         ev.charge()
         ev.require_length(len(text))
     return text
 
 
-@register(FUNCTIONS, "princ-to-string")
+@builtin("princ-to-string")
 def _displayed(ev: Evaluator, form: Form) -> str:
     return _string(ev, form) if isinstance(form, String | Symbol) else _written(ev, form)
 
@@ -55,29 +55,29 @@ def _symbol(ev: Evaluator, name: str) -> Symbol:
     return Symbol(name.lower(), ev.here, "", ev.home)
 
 
-@register(FUNCTIONS, "intern")
+@builtin("intern")
 def _intern(ev: Evaluator, name: Form, package: Form | None = None) -> Form:
     is_keyword = package is not None and _string(ev, package).lower() == "keyword"
     return _symbol(ev, ":" * is_keyword + _string(ev, name))
 
 
-@register(FUNCTIONS, "make-keyword")
+@builtin("make-keyword")
 def _make_keyword(ev: Evaluator, name: Form) -> Form:
     return _symbol(ev, ":" + _string(ev, name))
 
 
-@register(FUNCTIONS, "symbolicate")
+@builtin("symbolicate")
 def _symbolicate(ev: Evaluator, *forms: Form) -> Form:
     return _symbol(ev, _format(ev, "~a" * len(forms), forms))
 
 
-@register(FUNCTIONS, "format-symbol")
+@builtin("format-symbol")
 def _format_symbol(ev: Evaluator, package: Form, control: Form, *forms: Form) -> Form:
     name = ev.lisp(_format(ev, _string(ev, control), forms))
     return _gensym(ev, name) if is_nil(package) else _intern(ev, name, package)
 
 
-@register(FUNCTIONS, "gensym make-symbol make-gensym")
+@builtin("gensym make-symbol make-gensym")
 def _gensym(ev: Evaluator, prefix: Form | None = None) -> Form:
     named = isinstance(prefix, String | Symbol) and _string(ev, prefix)
     return gensym(_symbol(ev, named or "g").name.lstrip(":") or "g", ev.here)
@@ -126,14 +126,14 @@ def _format(ev: Evaluator, control: str, values: Sequence[Form], for_people: boo
     return run(control, list(values)[::-1])
 
 
-@register(FUNCTIONS, "format")
+@builtin("format")
 def _format_function(ev: Evaluator, destination: Form, control: Form, *values: Form) -> str:
     if not is_nil(destination) or is_symbol(control, "nil"):
         raise ValueError("a macro cannot print; (format nil ...) gives a string")
     return _format(ev, _string(ev, control), values)
 
 
-@register(FUNCTIONS, "error")
+@builtin("error")
 def _error(ev: Evaluator, control: Form, *values: Form) -> Form:
     """A macro that refuses its operands is reported at its call."""
     text = control.value if isinstance(control, String) else "~a" + " ~s" * len(values)
@@ -141,7 +141,7 @@ def _error(ev: Evaluator, control: Form, *values: Form) -> Form:
     raise CompileError(f"{ev.expansion.macro}: {message}", ev.expansion.call)
 
 
-@register(SPECIAL_FORMS, "assert")
+@special_form("assert")
 def _assert(ev: Evaluator, form: List, env: Environment) -> Form:
     test, *rest = arguments(form, "test [places message argument...]", 1)
     if ev.holds(test, env):

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.evaluator import (
     FUNCTIONS,
-    SPECIAL_FORMS,
     Environment,
     Evaluator,
     Procedure,
+    builtin,
     elements,
     eql,
-    register,
+    special_form,
 )
 from clcuda.lang.frontend.macros.numeric import number
 from clcuda.lang.frontend.syntax.forms import (
@@ -70,14 +70,14 @@ def _predicate(name: str) -> Callable[..., bool]:
 FUNCTIONS.update({f"{name}p": _predicate(name) for name in _PREDICATES}, atom=_predicate("atom"))
 
 
-@register(FUNCTIONS, "constantp")
+@builtin("constantp")
 def _constantp(ev: Evaluator, form: Form) -> bool:
     if isinstance(form, Symbol):
         return form.is_keyword or is_symbol(form, "t", "nil", "pi")
     return _TYPES["atom"](form) or head_of(form) == "quote"
 
 
-@register(FUNCTIONS, "typep")
+@builtin("typep")
 def _typep(ev: Evaluator, value: Form, type_: Form) -> bool:
     ev.charge()
     if isinstance(type_, Symbol) and type_.key in _TYPES:
@@ -106,7 +106,7 @@ def _within(value: float, bound: Form, side: int) -> bool:
     return bool(side * value >= side * number(bound))
 
 
-@register(SPECIAL_FORMS, "check-type")
+@special_form("check-type")
 def _check_type(ev: Evaluator, form: List, env: Environment) -> Form:
     place, type_, *_ = arguments(form, "place type [description]", 2, 3)
     if not _typep(ev, value := ev.evaluate(place, env), type_):
@@ -115,7 +115,7 @@ def _check_type(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.nil
 
 
-@register(SPECIAL_FORMS, "typecase etypecase")
+@special_form("typecase etypecase")
 def _typecase(ev: Evaluator, form: List, env: Environment) -> Form:
     subject, *clauses = arguments(form, "value (type form...)...", 1)
     value = ev.evaluate(subject, env)

@@ -9,14 +9,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from clcuda.lang.frontend.python.liveness import names
-from clcuda.lang.frontend.python.resolution import (
-    FUNCTIONS,
-    Named,
-    Resolver,
-    Typed,
-    TypeName,
-    call,
-)
+from clcuda.lang.frontend.python.resolution import FUNCTIONS, Named, Resolver, Typed, TypeName, call
 from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol
 from clcuda.lang.ir.types import NAMED, Scalar
@@ -196,8 +189,8 @@ class Expressions:
             return List((callee.form(self.source.span(node.func)), *operands), span)
         if callee is print:
             return self._print(node)
-        if callable(callee) and (lowering := next(_lowerings(callee), None)):
-            return FUNCTIONS[lowering](span, *self.values(node.args))
+        if any(callee is known for known in FUNCTIONS):
+            return FUNCTIONS[callee](span, *self.values(node.args))
         hint = "a kernel calls kernels, macros, math's functions and those of the kernel language"
         raise self.source.error(f"a kernel cannot call {ast.unparse(node.func)}", node.func, hint)
 
@@ -238,10 +231,6 @@ class Expressions:
                     part = part.value
                 parts.append(self._operand(part))
         return call(span, "%print", *parts)
-
-
-def _lowerings(callee: object) -> Iterator[object]:
-    return (known for known in FUNCTIONS if known is callee)
 
 
 def within(rows: Sequence[Form], form: List) -> List:

@@ -77,7 +77,8 @@ class Definitions:
 
     def resolve(self, space: Space, symbol: Symbol) -> Definition | None:
         """What `symbol` names when it stands in one of these definitions."""
-        return (symbol.home or self).find(space, symbol.key)
+        home: Definitions = symbol.home or self
+        return home.find(space, symbol.key)
 
     def names(self, space: Space) -> list[str]:
         inherited = self.parent.names(space) if self.parent else []

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clcuda.lang.pickles import stored
 from clcuda.lang.source import NOWHERE, Span
 
-if TYPE_CHECKING:
-    from clcuda.lang.frontend.syntax.definitions import Definitions
-
 # What the reader makes of ` , ,@ and #.
 BACKQUOTE, UNQUOTE, SPLICE, READ_EVAL = "%backquote", "%unquote", "%splice", "%read-eval"
+PREFIXES = {
+    "quote": "'", "function": "#'", BACKQUOTE: "`", UNQUOTE: ",", SPLICE: ",@", READ_EVAL: "#.",
+}  # fmt: skip
 
+_NEEDS_BARS = re.compile(
+    r"""[\s()'`,;"|\\]|.:|^#|^[+-]?([0-9]+/[0-9]+|([0-9]+\.?[0-9]*|\.[0-9]+)([esfdl][+-]?[0-9]+)?)$"""
+)
 _serials = count(1)
 
 
@@ -42,12 +47,8 @@ class Form:
     __floordiv__, __rfloordiv__ = _operator("%floor-quotient"), _operator("%floor-quotient", True)
     __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
     __pow__, __rpow__ = _operator("%power"), _operator("%power", True)
-    __lt__, __le__, __gt__, __ge__ = (
-        _operator("<"),
-        _operator("<="),
-        _operator(">"),
-        _operator(">="),
-    )
+    __lt__, __le__ = _operator("<"), _operator("<=")
+    __gt__, __ge__ = _operator(">"), _operator(">=")
 
     def __neg__(self) -> List:
         return _Operation((Symbol("-"), self))
@@ -62,23 +63,24 @@ class Form:
         return hash(self._identity())
 
     def __repr__(self) -> str:
-        from clcuda.lang.frontend.syntax.printer import show
+        """One line of text that reads back as the same form."""
+        return "#<function>"
 
-        return show(self)
+    def pieces(self) -> Iterator[str]:
+        """The same text bit by bit, so that a caller can stop early."""
+        yield repr(self)
 
 
 @stored
 class Symbol(Form):
     """A name. Symbols are the same when their keys are; only an uninterned one has its own key.
 
-    `home` is where a symbol that a macro introduced finds its global meaning.
+    `home` is the `Definitions` in which a symbol that a macro introduced finds its global meaning.
     """
 
     __slots__ = ("home", "key", "name")
 
-    def __init__(
-        self, name: str, span: Span = NOWHERE, key: str = "", home: Definitions | None = None
-    ) -> None:
+    def __init__(self, name: str, span: Span = NOWHERE, key: str = "", home: Any = None) -> None:
         self.name = name
         self.span = span
         self.key = key or name
@@ -95,6 +97,12 @@ class Symbol(Form):
 
     def _identity(self) -> object:
         return self.key
+
+    def __repr__(self) -> str:
+        prefix, name = ("", self.name) if self.key == self.name else ("#:", self.spelling[2:])
+        if name != name.lower() or _NEEDS_BARS.search(name):
+            name = "|" + re.sub(r"[|\\]", r"\\\g<0>", name) + "|"
+        return prefix + name
 
 
 @stored
@@ -122,6 +130,17 @@ class Number(Form):
     def _identity(self) -> object:
         return type(self.value), self.value, self.double
 
+    def __repr__(self) -> str:
+        if isinstance(self.value, int):
+            return str(self.value)
+        if not math.isfinite(self.value):
+            name = "nan" if math.isnan(self.value) else "infinity"
+            return f"(- {name})" if self.value < 0 else name
+        digits, _, exponent = repr(self.value).partition("e")
+        if self.double:
+            return f"{digits}d{int(exponent or 0)}"
+        return f"{digits}e{int(exponent)}" if exponent else digits
+
 
 class Ratio(Form):
     """An exact quotient in lowest terms. In a kernel it is a float literal."""
@@ -136,6 +155,9 @@ class Ratio(Form):
     def _identity(self) -> object:
         return self.numerator, self.denominator
 
+    def __repr__(self) -> str:
+        return f"{self.numerator}/{self.denominator}"
+
 
 @stored
 class String(Form):
@@ -147,6 +169,9 @@ class String(Form):
 
     def _identity(self) -> object:
         return self.value
+
+    def __repr__(self) -> str:
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", self.value) + '"'
 
 
 @stored
@@ -173,6 +198,23 @@ class List(Form):
 
     def _identity(self) -> object:
         return self.items, self.tail
+
+    def __repr__(self) -> str:
+        return "".join(self.pieces())
+
+    def pieces(self) -> Iterator[str]:
+        pending: list[Form | str] = [self]
+        while pending:
+            item = pending.pop()
+            if not isinstance(item, List):
+                yield str(item)
+            elif len(item) == 2 and item.tail is None and head_of(item) in PREFIXES:
+                pending += (item[1], PREFIXES[head_of(item)])
+            else:
+                pending += (")",) if item.tail is None else (")", item.tail, " . ")
+                for part in item.items[:0:-1]:
+                    pending += (part, " ")
+                pending += (*item.items[:1], "(")
 
 
 class _Operation(List):

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import (
-    BACKQUOTE,
-    READ_EVAL,
+    PREFIXES,
     SPLICE,
     UNQUOTE,
     Form,
@@ -45,10 +44,7 @@ _FLOAT = re.compile(r"([+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++))(?:([esfdl])([+-]?[0
 _RADIX = re.compile(r"#(x|o|b|[0-9]{1,2}r)([+-]?[0-9a-z]+)")
 _PIECE = re.compile(r"\|((?:[^|\\]|\\.)*)\||\\(.)|([^|\\]+)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_PREFIXES = {
-    "'": "quote", "`": BACKQUOTE, ",": UNQUOTE, ",@": SPLICE, ",.": SPLICE, "#'": "function",
-    "#.": READ_EVAL,
-}  # fmt: skip
+_HEADS = {mark: head for head, mark in PREFIXES.items()} | {",.": SPLICE}
 _CHARACTERS = {"newline": "\n", "space": " ", "tab": "\t"}
 _FEATURES = ("clcuda", "common-lisp")
 
@@ -61,17 +57,6 @@ class _Open(NamedTuple):
     items: list[Form]
 
 
-def read(source: Source) -> list[Form]:
-    """Every form of `source`."""
-    forms: list[Form] = []
-    position = 0
-    while True:
-        form, position = read_next(source, position)
-        if form is None:
-            return forms
-        forms.append(form)
-
-
 def read_one(source: Source) -> Form:
     """The only form of `source`."""
     forms = read(source)
@@ -81,9 +66,10 @@ def read_one(source: Source) -> Form:
     return forms[0]
 
 
-def read_next(source: Source, position: int) -> tuple[Form | None, int]:
-    """The first form at or after `position`, or None at the end, and the position after it."""
-    text = source.text
+def read(source: Source) -> list[Form]:
+    """Every form of `source`."""
+    text, position = source.text, 0
+    forms: list[Form] = []
     pending: list[_Open] = []
     labels: dict[str, Form] = {}
     while True:
@@ -111,13 +97,14 @@ def read_next(source: Source, position: int) -> tuple[Form | None, int]:
         elif pending:
             raise _unfinished(pending[-1])
         else:
-            return None, position
+            return forms
         while form is not None and pending and pending[-1].mark != "(":
             form = _apply_prefix(pending, form, labels)
-        if form is not None:
-            if not pending:
-                return form, position
+        if form is not None and pending:
             pending[-1].items.append(form)
+        elif form is not None:
+            forms.append(form)
+            labels.clear()
 
 
 def _unfinished(opened: _Open) -> CompileError:
@@ -160,7 +147,7 @@ def _apply_prefix(pending: list[_Open], form: Form, labels: dict[str, Form]) -> 
         return form
     # Vectors, pathnames and the like read as a call of "#", which only host forms may hold.
     whole = Span(start.source, start.start, max(start.end, form.span.end))
-    return List((Symbol(_PREFIXES.get(mark, "#"), start), form), whole)
+    return List((Symbol(_HEADS.get(mark, "#"), start), form), whole)
 
 
 def _has_feature(test: Form, fuel: list[int]) -> bool:
@@ -186,7 +173,7 @@ def _skip_comment(span: Span) -> int:
 
 def _atom(word: str, span: Span) -> Form:
     lower = word.lower()
-    if word[0] in "0123456789+-.#" and (number := parse_number(lower, span)) is not None:
+    if word[0] in "0123456789+-.#" and (number := _number(lower, span)) is not None:
         return number
     if word.startswith("#\\"):
         return String(_CHARACTERS.get(lower[2:], word[2:]), span)
@@ -213,7 +200,7 @@ def _name(word: str, span: Span) -> str:
     return name
 
 
-def parse_number(word: str, span: Span) -> Form | None:
+def _number(word: str, span: Span) -> Form | None:
     """The number that a lower-case token spells, if it spells one."""
     if match := _INTEGER.fullmatch(word):
         numerator, denominator = _integer(match[1], 10, span), _integer(match[2] or "1", 10, span)

@@ -8,6 +8,7 @@ from itertools import combinations, pairwise
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
+from clcuda.lang.frontend.typecheck.calls import call_prelude
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, rule, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
@@ -20,7 +21,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 )
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS, apply, conjunction, select
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import negation
+from clcuda.lang.ir.builder import fields, negation
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import constant
 from clcuda.lang.ir.types import BOOL, DOUBLE, INT, Scalar, Struct, Vector, is_integer, is_number
@@ -145,7 +146,6 @@ def _ash(cx: Context, form: List, wanted: bool) -> ir.Expr:
         value, count = cx.share(value), cx.share(count)
     rightward = apply(cx, "<", (count, literal(cx, 0, span)), span)
     left = apply(cx, "shl", (value, count), span, "ash")
-    assert isinstance(left.type, Scalar)
     right = apply(cx, "shr", (value, apply(cx, "%negate", (count,), span)), span, "ash")
     return select(cx, rightward, right, left, span)
 
@@ -169,7 +169,7 @@ def _power(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
             return literal(cx, cx.literals[base] ** cx.literals[power], span)
         if known != 2:
             operands = [convert(cx, base, shared), convert(cx, power, shared)]
-            return cx.unit.call_prelude(cx, f"%integer-power-{shared}", operands, span)
+            return call_prelude(cx, f"%integer-power-{shared}", operands, span)
     if known == 2 and base not in cx.literals:
         base = cx.share(convert(cx, base, shared))
         return apply(cx, "*", (base, base), span)
@@ -251,7 +251,7 @@ def _floor_quotient(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if common_type(cx, values).is_integer:
         return apply(cx, "%floor-divide", values, span)
     dividend, divisor = [cx.share(value) for value in _floats(cx, values, cx.real)]
-    return cx.unit.call_prelude(cx, f"%floor-quotient-{dividend.type}", [dividend, divisor], span)
+    return call_prelude(cx, f"%floor-quotient-{dividend.type}", [dividend, divisor], span)
 
 
 @rule("shfl shfl-up shfl-down shfl-xor")
@@ -265,8 +265,7 @@ def _shuffle(cx: Context, form: List, wanted: bool) -> ir.Expr:
 
     def moved(part: ir.Expr) -> ir.Expr:
         if isinstance(part.type, Struct):
-            fields = [moved(ir.Field(member, part, key, span)) for key, member in part.type.fields]
-            return ir.Make(part.type, tuple(fields), span)
+            return ir.Make(part.type, tuple([moved(field) for field in fields(part, span)]), span)
         if not isinstance(part.type, Scalar):
             raise CompileError(f"{name} cannot move {a(part.type)}", span)
         wide = convert(cx, part, INT) if part.type == BOOL else promote(cx, part)

@@ -20,7 +20,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 )
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import negation
+from clcuda.lang.ir.builder import negation, op, ref
 from clcuda.lang.ir.types import (
     BOOL,
     INT,
@@ -51,7 +51,7 @@ def _progn(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
 
 
 def bind_variables(cx: Context, bindings: Sequence[List], in_turn: bool) -> list[ir.Var]:
-    """Declares `(name value ...)` bindings. The caller restores the scope."""
+    """Declares `(name value ...)` bindings. The caller ends their scope."""
     if not in_turn:
         distinct([binding[0] for binding in bindings])
     variables = []
@@ -85,11 +85,9 @@ def without_declarations(body: Sequence[Form]) -> Sequence[Form]:
 
 @rule("let let*")
 def _let(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
-    mark = cx.variables.mark()
-    bind_variables(cx, form[1].items, head_of(form) == "let*")
-    value = cx.body(without_declarations(form.items[2:]), wanted)
-    cx.variables.restore(mark)
-    return value
+    with cx.variables:
+        bind_variables(cx, form[1].items, head_of(form) == "let*")
+        return cx.body(without_declarations(form.items[2:]), wanted)
 
 
 @rule("and or")
@@ -195,7 +193,7 @@ def _choose(cx: Context, arms: list[_Arm], wanted: bool, span: Span) -> ir.Expr 
     # For literals, only the arm's number is stored, so that the result can still adapt.
     adaptable = len(values) > 1 and all([value in cx.literals for value in values])
     stored = INT if adaptable else type_
-    chosen = ir.Ref(stored, ir.Var("chosen", stored, "local", span), span)
+    chosen = ref(ir.Var("chosen", stored, "local", span), span)
     cx.emit(ir.Let(chosen.var, None, span))
     for number, arm in enumerate([arm for arm in arms if arm.value is not None]):
         value = ir.Const(INT, number, span) if adaptable else values[number]
@@ -210,12 +208,9 @@ def _numbered(number: ir.Expr, values: list[ir.Expr], first: int) -> ir.Expr:
     if len(values) == 1:
         return values[0]
     half, span = len(values) // 2, number.span
-    test = ir.Op(BOOL, "<", (number, ir.Const(INT, first + half, span)), span)
-    low, high = (
-        _numbered(number, values[:half], first),
-        _numbered(number, values[half:], first + half),
-    )
-    return ir.Select(low.type, test, low, high, span)
+    low = _numbered(number, values[:half], first)
+    high = _numbered(number, values[half:], first + half)
+    return ir.Select(low.type, op("<", number, first + half, span=span), low, high, span)
 
 
 def _alike(cx: Context, values: list[ir.Expr], type_: Type) -> list[ir.Expr]:
@@ -226,9 +221,8 @@ def _alike(cx: Context, values: list[ir.Expr], type_: Type) -> list[ir.Expr]:
     if all([literal_values(cx, value) for value in values]):
         for old, new in zip(values, converted, strict=True):
             if old in cx.literals and new is not old:
-                cx.literals[new] = (
-                    cx.literals[old] if is_integer(type_) else float(cx.literals[old])
-                )
+                written = cx.literals[old]
+                cx.literals[new] = written if is_integer(type_) else float(written)
     return converted
 
 

@@ -1,21 +1,21 @@
-"""The state of checking one function, and the dispatch from a form to its rule."""
+"""The state of checking one function and one program, and the table of rules for forms."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import Scope
-from clcuda.lang.frontend.syntax.definitions import Definitions
+from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck.sequencing import Sequencer
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Scalar, Type
-
-if TYPE_CHECKING:
-    from clcuda.lang.frontend.typecheck.program import Unit
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.source import Span
 
 # A rule is told whether the form's value is wanted, and gives None if there is none.
 Rule = Callable[["Context", List, bool], ir.Expr | None]
@@ -42,6 +42,60 @@ class Evaluated(Form):
         self.span = value.span
 
 
+class Instance:
+    """A kernel function at one precision."""
+
+    def __init__(self, key: str, params: tuple[ir.Var, ...], result: Type, span: Span) -> None:
+        self.key = key
+        self.params = params
+        self.result = result
+        self.span = span
+        self.pure = False  # until its body is checked, so a recursive call counts as an effect
+        self.falls_off = False  # whether it can end without returning its value
+        self.value_used: Span | None = None
+
+    def require_value(self, span: Span) -> None:
+        self.value_used = self.value_used or span
+
+
+class Unit(ABC):
+    """The functions and globals of one program, as the rules see them. `Checker` completes it."""
+
+    def __init__(self, global_of: Callable[[Definition], ir.Global]) -> None:
+        self.functions: dict[str, ir.Function] = {}
+        self.globals: dict[ir.Var, ir.Global] = {}
+        self._global_of = global_of
+        self._keys: dict[str, Instance | None] = {}
+        self._generated: dict[str, str] = {}
+
+    @abstractmethod
+    def check(self, cx: Context, form: Form, wanted: bool) -> ir.Expr | None:
+        """Any form, by the definition or the rule that its head names."""
+
+    @abstractmethod
+    def instance(self, definition: Definition, real: Scalar, span: Span) -> Instance:
+        """A function at one precision, checked if it is new."""
+
+    def global_variable(self, definition: Definition) -> ir.Var:
+        found = self._global_of(definition)
+        self.globals[found.var] = found
+        return found.var
+
+    def generated(self, function: ir.Function) -> str:
+        """Adds a function that the checker wrote, once for each name, and gives its key."""
+        if function.name not in self._generated:
+            key = self._generated[function.name] = self._new_key(function.name)
+            self.functions[key] = replace(function, name=key)
+        return self._generated[function.name]
+
+    def _new_key(self, name: str) -> str:
+        key, number = name, 1
+        while key in self._keys:
+            key = f"{name}-{(number := number + 1)}"
+        self._keys[key] = None
+        return key
+
+
 class Context(Sequencer):
     def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
         super().__init__()
@@ -55,7 +109,7 @@ class Context(Sequencer):
         self.sizes: set[ir.Var] = set()  # the longs that come from array extents
         self.loops: list[str] = []  # "loop", "step", "pfor" or "preduce", the innermost last
         self.outside: set[ir.Var] = set()  # inside a parallel loop, what it must not assign
-        self.shared_names: dict[str, list[ir.Var]] = {}
+        self.shared_names: set[str] = set()
 
     def check(self, form: Form, wanted: bool) -> ir.Expr | None:
         if isinstance(form, Evaluated):
@@ -95,6 +149,14 @@ class Context(Sequencer):
     def bind(self, name: Symbol, var: ir.Var) -> None:
         self.variables.bind(name, var)
 
+    @contextmanager
+    def loop_block(self, kind: str, span: Span) -> Iterator[list[ir.Stmt]]:
+        """Gathers what is emitted in one part of a loop."""
+        self.loops.append(kind)
+        with self.block(span) as statements:
+            yield statements
+        self.loops.pop()
+
     @property
     def in_parallel(self) -> bool:
         return "pfor" in self.loops or "preduce" in self.loops
@@ -102,9 +164,8 @@ class Context(Sequencer):
 
 def no_value(form: Form) -> CompileError:
     head = head_of(form)
-    hint = (
-        "as an expression it needs a value in every case" if head in ("if", "cond", "case") else ""
-    )
+    is_choice = head in ("if", "cond", "case")
+    hint = "as an expression it needs a value in every case" if is_choice else ""
     return CompileError(f"{head or brief(form)} gives no value here", form.span, hint)
 
 

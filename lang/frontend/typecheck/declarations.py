@@ -13,8 +13,8 @@ from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck.context import Context, rule
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, is_integer
+from clcuda.lang.limits import BLOCK_THREADS
 
-_MOST_THREADS = 1024
 _MOST_UNROLLED = 1024
 
 
@@ -43,14 +43,14 @@ def _device(cx: Context, item: List) -> Sequence[Any]:
 def _block_dim(cx: Context, item: List) -> Sequence[Any]:
     given = zip(arguments(item, "x [y [z]]", 1, 3), (1024, 1024, 64), strict=False)
     sizes = [constant_integer(cx, form, "a block's size", 1, most) for form, most in given]
-    if prod(sizes) > _MOST_THREADS:
-        message = f"a block of {prod(sizes)} threads is over the limit of {_MOST_THREADS}"
+    if prod(sizes) > BLOCK_THREADS:
+        message = f"a block of {prod(sizes)} threads is over the limit of {BLOCK_THREADS}"
         raise CompileError(message, item.span)
     return sizes
 
 
 def _launch_bounds(cx: Context, item: List) -> Sequence[Any]:
-    given = zip(arguments(item, "threads [blocks]", 1, 2), (_MOST_THREADS, 32), strict=False)
+    given = zip(arguments(item, "threads [blocks]", 1, 2), (BLOCK_THREADS, 32), strict=False)
     return [constant_integer(cx, form, "a launch bound", 1, most) for form, most in given]
 
 
@@ -130,11 +130,9 @@ def unroll_count(cx: Context, items: Sequence[Form]) -> int | None:
     for item in items:
         if isinstance(item, List) and head_of(item) == "unroll":
             given = arguments(item, "[count]", 0, 1)
-            count = (
-                constant_integer(cx, given[0], "the unroll count", 1, _MOST_UNROLLED)
-                if given
-                else 0
-            )
+            count = 0
+            if given:
+                count = constant_integer(cx, given[0], "the unroll count", 1, _MOST_UNROLLED)
         elif head_of(item) not in ("ignore", "ignorable"):
             raise CompileError("a loop can declare only (unroll [count])", item.span)
     return count

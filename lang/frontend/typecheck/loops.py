@@ -12,9 +12,10 @@ from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote
 from clcuda.lang.frontend.typecheck.declarations import unroll_count
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import negation
+from clcuda.lang.ir.builder import TRUE, negation, op
 from clcuda.lang.ir.constants import constant
 from clcuda.lang.ir.types import BOOL, VOID, Array, FixedArray, is_integer
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
 
@@ -28,10 +29,8 @@ def _loop(
 ) -> None:
     """Emits a loop that runs `setup` before each `test`."""
     declarations, forms = split_body(forms)
-    cx.loops.append("loop")
-    with cx.block(span) as body:
+    with cx.loop_block("loop", span) as body:
         cx.body(forms)
-    cx.loops.pop()
     if setup:
         body[:0] = [*setup, ir.If(negation(test), (ir.Break(span),), (), span)]
         test = ir.Const(BOOL, True, span)
@@ -39,11 +38,8 @@ def _loop(
 
 
 def _loop_test(cx: Context, form: Form) -> tuple[list[ir.Stmt], ir.Expr]:
-    cx.loops.append("loop")
-    with cx.block(form.span) as setup:
-        test = cx.test(form)
-    cx.loops.pop()
-    return setup, test
+    with cx.loop_block("loop", form.span) as setup:
+        return setup, cx.test(form)
 
 
 @rule("while")
@@ -54,20 +50,16 @@ def _while(cx: Context, form: List, wanted: bool) -> None:
 
 @rule("do do*")
 def _do(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
-    mark, in_turn = cx.variables.mark(), head_of(form) == "do*"
-    variables = bind_variables(cx, form[1].items, in_turn)
-    stepped = [(var, row[2]) for var, row in zip(variables, form[1], strict=True) if len(row) == 3]
-    cx.loops.append("step")
-    with cx.block(form.span) as step:
-        for group in [[pair] for pair in stepped] if in_turn else [stepped]:
-            _step_together(cx, group)
-    cx.loops.pop()
-    ending = form[2].items
-    setup, end = _loop_test(cx, ending[0]) if ending else ([], ir.Const(BOOL, False, form.span))
-    _loop(cx, setup, negation(end), form.items[3:], step, form.span)
-    value = cx.body(ending[1:], wanted)
-    cx.variables.restore(mark)
-    return value
+    rows, ending, in_turn, span = form[1].items, form[2].items, head_of(form) == "do*", form.span
+    with cx.variables:
+        variables = bind_variables(cx, rows, in_turn)
+        stepped = [(var, row[2]) for var, row in zip(variables, rows, strict=True) if len(row) == 3]
+        with cx.loop_block("step", span) as step:
+            for group in [[pair] for pair in stepped] if in_turn else [stepped]:
+                _step_together(cx, group)
+        setup, end = _loop_test(cx, ending[0]) if ending else ([], ir.Const(BOOL, False, span))
+        _loop(cx, setup, negation(end), form.items[3:], step, span)
+        return cx.body(ending[1:], wanted)
 
 
 def _step_together(cx: Context, steps: Sequence[tuple[ir.Var, Form]]) -> None:
@@ -97,19 +89,15 @@ def _dotimes(cx: Context, form: List, wanted: bool) -> None:
         cx.sizes.add(index.var)
     if not isinstance(count, ir.Const | ir.Ref | ir.Dimension | ir.Coordinate):
         count = cx.temporary(count, "count")
-    start, mark = cx.mark(), cx.variables.mark()
+    start = cx.mark()
     cx.emit(ir.Let(index.var, constant(0, count.type, span), span))
-    cx.bind(name, index.var)
-    following = ir.Op(count.type, "+", (index, constant(1, count.type, span)), span)
-    _loop(cx, [], ir.Const(BOOL, True), form.items[2:], [ir.Assign(index, following, span)], span)
-    cx.variables.restore(mark)
+    step = ir.Assign(index, op("+", index, 1, span=span), span)
+    with cx.variables:
+        cx.bind(name, index.var)
+        _loop(cx, [], TRUE, form.items[2:], [step], span)
     # Only now is it known whether the body changes the count, which is evaluated once.
-    count = cx.keep(count, start)
-    loop = cx.out.pop()
-    assert isinstance(loop, ir.Loop)
-    cx.emit(
-        ir.Loop(ir.Op(BOOL, "<", (index, count), span), loop.body, loop.step, span, loop.unroll)
-    )
+    test = op("<", index, cx.keep(count, start), span=span)
+    cx.emit(replace(cx.out.pop(), test=test))
 
 
 @rule("break continue")

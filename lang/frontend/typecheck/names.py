@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax import forms
 from clcuda.lang.frontend.syntax.definitions import DEFINERS, Definition, Definitions
@@ -12,9 +13,11 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Number, Ratio, String,
 from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.typecheck import calls
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, type_list
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, converts, literal
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
+from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import is_constant
 from clcuda.lang.ir.types import (
@@ -32,7 +35,7 @@ from clcuda.lang.source import Span
 
 _REGISTERS: tuple[ir.Register, ...] = ("thread-idx", "block-idx", "block-dim", "grid-dim")
 _COORDINATES = {f"{r}-{axis}": (r, n) for r in _REGISTERS for n, axis in enumerate("xyz")}
-_LITERALS = {"pi": math.pi, "infinity": math.inf, "nan": math.nan, "warp-size": 32}
+_LITERALS = {"pi": math.pi, "infinity": math.inf, "nan": math.nan, "warp-size": limits.WARP}
 _NOT_CODE = {
     "quote": "a quoted form",
     "function": "a function value",
@@ -117,10 +120,9 @@ def call(cx: Context, head: Symbol, form: List, wanted: bool) -> ir.Expr | None:
     chosen = _choose(cx, overloads, values[0])
     if chosen is None:
         message = f"{name} has no form for {type_list([value.type for value in values])}"
-        raise CompileError(
-            message, form.span, f"its first argument is one of {' '.join(overloads)}"
-        )
-    return cx.unit.call(cx, chosen, values, wanted, form.span, name)
+        hint = f"its first argument is one of {' '.join(overloads)}"
+        raise CompileError(message, form.span, hint)
+    return calls.call(cx, chosen, values, wanted, form.span, name)
 
 
 def _overloads(name: str, home: Definitions) -> dict[str, Definition]:
@@ -172,8 +174,7 @@ def _spread(cx: Context, vector: Vector, value: ir.Expr, span: Span) -> list[ir.
     """One number fills a vector, and a vector of the same length converts to it."""
     source = value.type
     if isinstance(source, Vector) and source.count == vector.count:
-        fields = [ir.Field(member, value, name, span) for name, member in source.fields]
-        return [convert(cx, field, vector.element) for field in fields]
+        return [convert(cx, field, vector.element) for field in builder.fields(value, span)]
     return [value] * (vector.count if is_number(source) else 1)
 
 
@@ -182,14 +183,10 @@ def _access(cx: Context, struct: Struct, field: str, form: List) -> ir.Expr:
     value = cx.unit.check(cx, operand, True)  # it may be a place, so it goes in no temporary
     if value is None or value.type != struct:
         found = "nothing" if value is None else a(value.type)
-        hint = ""
-        if (
-            value is not None
-            and isinstance(value.type, Struct)
-            and field in dict(value.type.fields)
-        ):
-            hint = f"write {value.type}-{field}"
+        other = value and value.type
+        has_it = isinstance(other, Struct) and field in dict(other.fields)
+        hint = f"write {other}-{field}" if has_it else ""
         raise CompileError(f"{form[0]} takes {a(struct)}, not {found}", form.span, hint)
     if isinstance(value, ir.Make) and is_constant(value):
         return value.fields[struct.position(field)]
-    return ir.Field(dict(struct.fields)[field], value, field, form.span)
+    return builder.field(value, field, form.span)

@@ -12,7 +12,7 @@ from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, promote
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, DOUBLE, INT, LONG, UINT, ULONG, is_integer, is_number
+from clcuda.lang.ir.types import BOOL, DOUBLE, INT, LONG, UINT, ULONG, is_float, is_integer
 
 _DIRECTIVE = r"%([-+ #0]*[0-9]{0,3}(?:\.[0-9]{0,3})?)(?:hh|h|ll|l|z)?(.?)"
 _ESCAPES = {"n": "\n", "t": "\t"}
@@ -63,7 +63,7 @@ def _printf(cx: Context, form: List, wanted: bool) -> None:
 
 def _printable(cx: Context, value: ir.Expr, letter: str, form: Form) -> ir.Expr:
     if letter in "fFeEgG":
-        if is_number(value.type) and not is_integer(value.type):
+        if is_float(value.type):
             return convert(cx, convert(cx, value, value.type), DOUBLE)
     elif is_integer(value.type) or value.type == BOOL:
         value = convert(cx, value, INT) if letter == "c" or value.type == BOOL else value

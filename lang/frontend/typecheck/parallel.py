@@ -46,19 +46,16 @@ def _extents(cx: Context, form: List, ranges: Sequence[List]) -> list[ir.Expr]:
 def _inside(
     cx: Context, kind: str, ranges: Sequence[List], extents: list[ir.Expr]
 ) -> Iterator[tuple[tuple[ir.Var, ...], list[ir.Stmt]]]:
-    mark, indices = cx.variables.mark(), []
-    for row, extent in zip(ranges, extents, strict=True):
-        indices.append(ir.Var(row[0].name, extent.type, "local", row[0].span))
-        cx.bind(row[0], indices[-1])
-        if is_size(cx, extent):
-            cx.sizes.add(indices[-1])
-    cx.outside = {var for var in cx.variables.visible.values() if var is not None}
-    cx.loops.append(kind)
-    with cx.block(ranges[0].span) as body:
+    indices = []
+    with cx.variables, cx.loop_block(kind, ranges[0].span) as body:
+        for row, extent in zip(ranges, extents, strict=True):
+            indices.append(ir.Var(row[0].name, extent.type, "local", row[0].span))
+            cx.bind(row[0], indices[-1])
+            if is_size(cx, extent):
+                cx.sizes.add(indices[-1])
+        cx.outside = {var for var in cx.variables.visible.values() if var is not None}
         yield tuple(indices), body
-    cx.loops.pop()
     cx.outside = set()
-    cx.variables.restore(mark)
     cx.touch_memory()
 
 
@@ -89,7 +86,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
             if [param.type for param in combine.params] != [type_, type_]:
                 message = f"{name.name} must take two values of the type that it returns"
                 raise CompileError(message, name.span)
-            cx.unit.require_value(combine, name.span)
+            combine.require_value(name.span)
             value = coerce(cx, value, type_, f"a value for {name.name}")
         else:
             if value.type == BOOL and name.key == "+":

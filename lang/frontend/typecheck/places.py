@@ -74,9 +74,7 @@ def _dimension(cx: Context, form: List, wanted: bool) -> ir.Expr:
     operands = arguments(form, "array" if count == 1 else "array axis", count, count)
     array = cx.value(operands[0])
     type_ = array.type
-    if not isinstance(type_, Array | FixedArray) or (
-        isinstance(type_, FixedArray) and not type_.shape
-    ):
+    if not (isinstance(type_, Array) or (isinstance(type_, FixedArray) and type_.shape)):
         hint = f"take an (array {type_.element} 1) instead" if isinstance(type_, Pointer) else ""
         raise CompileError(f"{a(type_)} does not know its length", form.span, hint)
     axis = constant_integer(cx, operands[1], "the axis", 0, type_.rank - 1) if count == 2 else 0
@@ -129,13 +127,13 @@ def _pointer(cx: Context, form: List, wanted: bool) -> ir.Expr:
 def _store(
     cx: Context, target: Form, place: ir.Expr, value: ir.Expr, wanted: bool, span: Span
 ) -> ir.Expr | None:
-    if isinstance(place, ir.Ref) and not converts(cx, value, place.type):
-        try:
-            coerce(cx, value, place.type, f"a value for {brief(target, 40)}", span)
-        except CompileError as error:
-            origin = f"{place.var.name} got its type at {place.var.span}"
-            raise CompileError(error.message, span, f"{error.hint}\n{origin}".strip()) from None
-    value = coerce(cx, value, place.type, f"a value for {brief(target, 40)}", span)
+    try:
+        value = coerce(cx, value, place.type, f"a value for {brief(target, 40)}", span)
+    except CompileError as error:
+        if not isinstance(place, ir.Ref) or converts(cx, value, place.type):
+            raise
+        origin = f"{place.var.name} got its type at {place.var.span}"
+        raise CompileError(error.message, span, f"{error.hint}\n{origin}".strip()) from None
     if wanted and not isinstance(value, ir.Const):
         value = cx.temporary(value)
     cx.assign(place, value, span)
@@ -174,15 +172,13 @@ def _with_memory(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     shared = head_of(form) == "with-shared-memory"
     distinct([row[0] for row in form[1]])
     variables = [_storage(cx, row, shared) for row in form[1]]
-    mark = cx.variables.mark()
-    for row, var in zip(form[1], variables, strict=True):
-        cx.emit(ir.Let(var, None, row.span))
-        cx.bind(row[0], var)
-        if shared:
-            cx.shared_names.setdefault(var.name, []).append(var)
-    value = cx.body(form.items[2:], wanted)
-    cx.variables.restore(mark)
-    return value
+    with cx.variables:
+        for row, var in zip(form[1], variables, strict=True):
+            cx.emit(ir.Let(var, None, row.span))
+            cx.bind(row[0], var)
+            if shared:
+                cx.shared_names.add(var.name)
+        return cx.body(form.items[2:], wanted)
 
 
 def _storage(cx: Context, row: List, shared: bool) -> ir.Var:

@@ -2,99 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from clcuda.lang import limits
-from clcuda.lang.analysis.callgraph import callees
+from clcuda.lang.analysis.callgraph import callees, closure
 from clcuda.lang.analysis.effects import EFFECTS, own_traits
 from clcuda.lang.analysis.jumps import leaves
+from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.macros.expander import NOT_CODE, Expander, code_in, parameters
-from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
+from clcuda.lang.frontend.macros.expander import Expander, parameters
+from clcuda.lang.frontend.syntax.definitions import Definition
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
 from clcuda.lang.frontend.syntax.matching import distinct, parts, split_body
-from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.typecheck import arithmetic, loops, names, output, parallel, places  # noqa: F401
-from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a
-from clcuda.lang.frontend.typecheck.conversions import coerce, literal_values
+from clcuda.lang.frontend.typecheck import arithmetic, calls, loops, names, output, parallel, places  # noqa: F401
+from clcuda.lang.frontend.typecheck.context import RULES, Context, Instance, Unit, a
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.type_syntax import REAL_NAMES, mentions_real, parse_type
 from clcuda.lang.frontend.typecheck.whole_program import check_whole_program
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import zero
 from clcuda.lang.ir.constants import is_constant
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, VOID, Array, Pointer, Scalar, Type
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Array, Pointer, Scalar
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
 _QUALIFIERS = ("device", "constant", "shared", "managed", "restrict")
-
-
-class Instance:
-    """A kernel function at one precision."""
-
-    def __init__(self, key: str, params: tuple[ir.Var, ...], result: Type, span: Span) -> None:
-        self.key = key
-        self.params = params
-        self.result = result
-        self.span = span
-        self.pure = False  # until its body is checked, so a recursive call counts as an effect
-        self.falls_off = False  # whether it can end without returning its value
-        self.value_used: Span | None = None
 
 
 class _Expanded:
     """A `defkernel` with its macros expanded, and what a glance at it tells."""
 
     def __init__(self, definition: Definition) -> None:
-        self.form = Expander(definition.home).kernel(definition.form)
+        expander = Expander(definition.home)
+        self.form = expander.kernel(definition.form)
         self.parameters = parameters(self.form)
         self.addressed: set[str] = set()
         types = [self.form[2][0], *(type_ for _, type_ in self.parameters)]
+        for form in expander.built_ins:
+            if head_of(form) in ("with-shared-memory", "with-local-memory"):
+                types += [row[1] for row in form[1]]
+            elif head_of(form) in REAL_NAMES:
+                types.append(form[0])
+            elif head_of(form) == "pointer":
+                place: Form = form
+                while isinstance(place, List) and places.may_be_field(place):
+                    place = place[-1]
+                self.addressed |= {place.name} if isinstance(place, Symbol) else set()
         self.generic = any(map(mentions_real, types))
-        self._scan(self.form.items[3:], definition.home)
-
-    def _scan(self, forms: Sequence[Form], home: Definitions) -> None:
-        for form in forms:
-            if not isinstance(form, List) or (head := head_of(form)) in NOT_CODE or not head:
-                continue
-            code: Sequence[Form] = form.items[1:]
-            if home.resolve("function", form[0]) is None:
-                code = code_in(form)
-                if head in ("with-shared-memory", "with-local-memory"):
-                    self.generic |= any([mentions_real(row[1]) for row in form[1]])
-                self.generic |= head in REAL_NAMES
-                if head == "pointer":
-                    place: Form = form
-                    while isinstance(place, List) and places.may_be_field(place):
-                        place = place[-1]
-                    self.addressed |= {place.name} if isinstance(place, Symbol) else set()
-            self._scan(code, home)
 
 
-class Unit:
-    """The functions and globals of one program, as they are reached."""
+class Checker(Unit):
+    """Checks each function of one program when a call first reaches it."""
 
     def __init__(self, global_of: Callable[[Definition], ir.Global]) -> None:
-        self.functions: dict[str, ir.Function] = {}
-        self.globals: dict[ir.Var, ir.Global] = {}
-        self._global_of = global_of
+        super().__init__(global_of)
         self._expanded: dict[Definition, _Expanded] = {}
         self._instances: dict[tuple[Definition, Scalar], Instance] = {}
-        self._keys: dict[str, Instance | None] = {}
-        self._generated: dict[str, str] = {}
         self._depth = 0
 
     def program(self, entry: Definition, real: Scalar) -> ir.Program:
         instance = self.instance(entry, real, entry.form.span)
         if instance.result != VOID:
-            self.require_value(instance, instance.span)
+            instance.require_value(instance.span)
         for each in self._instances.values():
             if each.falls_off:
                 self._close(each)
         functions = self._reached(instance.key)
-        used = {n.var for f in functions.values() for n in walk(f) if isinstance(n, ir.Ref)}
+        used = variables_used(functions.values())
         globals_ = tuple([found for var, found in self.globals.items() if var in used])
         program = ir.Program(functions[instance.key], functions, globals_)
         check_whole_program(program)
@@ -102,13 +77,11 @@ class Unit:
 
     def _reached(self, entry: str) -> dict[str, ir.Function]:
         """Folding drops branches, and with them calls."""
-        reached, pending = set(), [entry]
-        while pending:
-            if (key := pending.pop()) not in reached:
-                reached.add(key)
-                function = self.functions[key]
-                pending += [*callees(function), *function.declarations.get("derivative", ())]
-        return {key: function for key, function in self.functions.items() if key in reached}
+        known = self.functions
+        reached = closure(
+            [entry], lambda f: [*callees(known[f]), *known[f].declarations.get("derivative", ())]
+        )
+        return {key: function for key, function in known.items() if key in reached}
 
     def check(self, cx: Context, form: Form, wanted: bool) -> ir.Expr | None:
         if not isinstance(form, List) or not form.items:
@@ -119,66 +92,13 @@ class Unit:
             raise CompileError(f"{brief(head)} is not the name of a function", head.span, hint)
         found = cx.home.resolve("function", head)
         if found is not None:
-            return self.call(cx, found, cx.values(form.items[1:]), wanted, form.span, head.name)
+            return calls.call(cx, found, cx.values(form.items[1:]), wanted, form.span, head.name)
+        if head.key.startswith("%") and head.key not in RULES:
+            # Slow to import, and a program in Lisp alone has no need of them.
+            from clcuda.lang.frontend.typecheck.python import rules  # noqa: F401
         if head.key in RULES:
             return RULES[head.key](cx, form, wanted)
-        if head.key.startswith("%") and head.key in _with_python_rules():
-            return RULES[head.key](cx, form, wanted)
         return names.call(cx, head, form, wanted)
-
-    def global_variable(self, definition: Definition) -> ir.Var:
-        found = self._global_of(definition)
-        self.globals[found.var] = found
-        return found.var
-
-    def call(
-        self,
-        cx: Context,
-        definition: Definition,
-        values: Sequence[ir.Expr],
-        wanted: bool,
-        span: Span,
-        shown: str,
-    ) -> ir.Expr | None:
-        declared = parameters(definition.form)
-        if len(values) != len(declared):
-            count = f"{len(declared)} argument{'s' * (len(declared) != 1)}"
-            hint = f"it takes {brief(definition.form[2][1], 200)}"
-            raise CompileError(f"{shown} takes {count}, not {len(values)}", span, hint)
-        deciding = [x for x, (_, t) in zip(values, declared, strict=True) if mentions_real(t)]
-        callee = self.instance(definition, _precision(cx, deciding), span)
-        args = [
-            coerce(cx, value, param.type, f"the argument {param.name} of {shown}")
-            for value, param in zip(values, callee.params, strict=True)
-        ]
-        if wanted and callee.result != VOID:
-            self.require_value(callee, span)
-        result = ir.Call(callee.result, callee.key, tuple(args), span)
-        return result if callee.pure and callee.result != VOID else cx.effect(result, wanted)
-
-    def call_prelude(self, cx: Context, name: str, args: Sequence[ir.Expr], span: Span) -> ir.Expr:
-        definition = PRELUDE.find("function", name)
-        assert definition is not None
-        result = self.call(cx, definition, args, True, span, name)
-        assert result is not None
-        return result
-
-    def require_value(self, callee: Instance, span: Span) -> None:
-        callee.value_used = callee.value_used or span
-
-    def generated(self, function: ir.Function) -> str:
-        """Adds a function that the checker wrote, once for each name, and gives its key."""
-        if function.name not in self._generated:
-            key = self._generated[function.name] = self._new_key(function.name)
-            self.functions[key] = replace(function, name=key)
-        return self._generated[function.name]
-
-    def _new_key(self, name: str) -> str:
-        key, number = name, 1
-        while key in self._keys:
-            key = f"{name}-{(number := number + 1)}"
-        self._keys[key] = None
-        return key
 
     def instance(self, definition: Definition, real: Scalar, span: Span) -> Instance:
         if definition not in self._expanded:
@@ -219,11 +139,10 @@ class Unit:
         function, span = self.functions[instance.key], instance.span
         ending: list[ir.Stmt] = []
         if instance.value_used is not None:
-            if not any(isinstance(node, ir.Return) for node in walk(function)):
+            if not contains(function, ir.Return):
                 hint = "end it with (return value): the last form's value is not returned by itself"
-                raise CompileError(
-                    f"{function.name} never returns {a(function.result)}", span, hint
-                )
+                message = f"{function.name} never returns {a(function.result)}"
+                raise CompileError(message, span, hint)
             message = f"{function.name} ended without returning a value"
             ending.append(ir.Assert(ir.Const(BOOL, False, span), message, span))
         if isinstance(function.result, Pointer):
@@ -247,33 +166,13 @@ def _signature(cx: Context, expanded: _Expanded, key: str) -> Instance:
     return Instance(key, tuple(params), cx.result, expanded.form.span)
 
 
-def _with_python_rules() -> dict[str, Rule]:
-    """Loaded on use, since a program in Lisp alone has no need of them."""
-    import clcuda.lang.frontend.typecheck.python.rules  # noqa: F401
-
-    return RULES
-
-
-def _precision(cx: Context, deciding: Sequence[ir.Expr]) -> Scalar:
-    """What `real` means in a call: arrays decide, or else other floats, or else the caller."""
-    found: dict[bool, set[Type]] = {True: set(), False: set()}
-    for value in deciding:
-        element = value.type
-        while hasattr(element, "element"):
-            element = element.element
-        if element in (FLOAT, DOUBLE) and not literal_values(cx, value):
-            found[element is not value.type].add(element)
-    types = found[True] or found[False]
-    return cx.real if not types else DOUBLE if DOUBLE in types else FLOAT
-
-
 def check_global(definition: Definition) -> ir.Global:
     _, name, init, *given = definition.form.items
 
     def no_global(other: Definition) -> ir.Global:
         raise CompileError(f"a global's first value cannot use the global {other.name}", init.span)
 
-    cx = Context(Unit(no_global), definition.home)
+    cx = Context(Checker(no_global), definition.home)
     value = cx.value(Expander(definition.home).expand(init))
     if cx.out or not is_constant(value):
         hint = "use literals, macros, constructors and arithmetic on them"

@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from clcuda.lang import limits
+from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import bind
 from clcuda.lang.ir.types import VOID, Array, FixedArray
 from clcuda.lang.ir.walk import children, replace, variable_of
 from clcuda.lang.source import Span
@@ -57,21 +59,15 @@ class Sequencer:
         """A new variable that holds `value`."""
         var = ir.Var(name, value.type, "local", span)
         last = self.out[-1] if self.out else None
-        if (
-            isinstance(value, ir.Ref)
-            and isinstance(last, ir.Let)
-            and last.var is value.var
-            and last.var in self._temporaries
-        ):
+        is_temporary = isinstance(value, ir.Ref) and value.var in self._temporaries
+        if is_temporary and isinstance(last, ir.Let) and last.var is variable_of(value):
             self.out[-1] = ir.Let(var, last.value, span)
         else:
             self.emit(ir.Let(var, value, span))
         return var
 
     def temporary(self, value: ir.Expr, name: str = "value") -> ir.Ref:
-        var = ir.Var(name, value.type, "local", value.span)
-        self.emit(ir.Let(var, value, value.span))
-        return ir.Ref(value.type, var, value.span)
+        return bind(self.out, name, value)
 
     def share(self, value: ir.Expr) -> ir.Expr:
         """`value` in a form that is cheap to use twice."""
@@ -150,9 +146,7 @@ class Sequencer:
                 return False
             return memory if self._in_memory(node.var) else self._assigned.get(node.var, 0) > since
         if isinstance(node, ir.Address):
-            node = node.place
-            while isinstance(node, ir.Field):
-                node = node.value
+            node = root_of(node.place)
         elif memory and isinstance(node, ir.Index | ir.Call):
             return True
         return any([self._changed(child, since) for child in children(node)])

@@ -37,7 +37,7 @@ def check_whole_program(program: ir.Program) -> None:
                 raise CompileError(message, entry[trait].span, hint)
         for function in program.functions.values():
             if "parallel" in found[function.name]:
-                _check_parallel_loops(program, function, found)
+                _check_parallel_loops(function, found)
 
 
 def _check_shared_memory(program: ir.Program) -> None:
@@ -60,10 +60,9 @@ def _check_shared_memory(program: ir.Program) -> None:
 
 
 def _check_parallel_loops(
-    program: ir.Program, function: ir.Function, found: dict[str, dict[str, ir.Expr | ir.Stmt]]
+    function: ir.Function, found: dict[str, dict[str, ir.Expr | ir.Stmt]]
 ) -> None:
-    pending: list[ir.Node] = list(function.body)
-    for loop in walk(pending):
+    for loop in walk(function.body):
         if isinstance(loop, ir.Let | ir.Assign) and loop.value is not None:
             _refuse_escaping_local(loop.value, function, loop)
         elif isinstance(loop, ir.Call) and "parallel" in found[loop.function]:

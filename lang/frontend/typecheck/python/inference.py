@@ -16,6 +16,8 @@ from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
 from clcuda.lang.frontend.typecheck.operations import select
+from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
+from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_storable
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
@@ -180,9 +182,6 @@ def _are_chosen_integers(cx: Context, values: Sequence[ir.Expr]) -> bool:
 
 @rule("%python")
 def _python(cx: Context, form: List, wanted: bool) -> None:
-    from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
-    from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
-
     definition = cx.home.find("function", cx.name)
     real = cx.real if definition is None or _uses_real(definition.form) else DOUBLE
     known: dict[int, Inferred] = {}
@@ -232,22 +231,22 @@ def _locals(outer: Context, form: List, wanted: bool) -> None:
     cx = python_context(outer, form)
     rows, *body = arguments(form, "((name [type])...) statement...", 1)
     assert isinstance(rows, List)
-    mark, variables = cx.variables.mark(), []
-    for row in rows.items:
-        assert isinstance(row, List)
-        name = row[0].name
-        if len(row) > 1:
-            var = ir.Var(name, parse_storable(row[1], cx.home, cx.real), "local", row.span)
-        else:
-            known = cx.known.setdefault(id(row), Inferred(is_pinned=name in cx.addressed))
-            var = ir.Var(name, known.type, "local", row.span)
-            cx.inferred[var] = known
-        variables.append(var)
-        cx.bind(row[0], var)
-    cx.sizes.update(variables)  # so a long may stand for an int, and is checked to fit
-    with cx.block(form.span) as statements:
-        cx.body(body)
-    cx.variables.restore(mark)
+    variables = []
+    with cx.variables:
+        for row in rows.items:
+            assert isinstance(row, List)
+            name = row[0].name
+            if len(row) > 1:
+                var = ir.Var(name, parse_storable(row[1], cx.home, cx.real), "local", row.span)
+            else:
+                known = cx.known.setdefault(id(row), Inferred(is_pinned=name in cx.addressed))
+                var = ir.Var(name, known.type, "local", row.span)
+                cx.inferred[var] = known
+            variables.append(var)
+            cx.bind(row[0], var)
+        cx.sizes.update(variables)  # so a long may stand for an int, and is checked to fit
+        with cx.block(form.span) as statements:
+            cx.body(body)
     pending = {var for var in variables if not isinstance(var.type, Array | FixedArray)}
     for statement in statements:
         cx.out += _declaring(statement, pending)

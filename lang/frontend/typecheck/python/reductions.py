@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clcuda.lang.analysis.reductions import NotAReduction, as_reduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.typecheck.context import Unit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import rewrite
-
-if TYPE_CHECKING:
-    from clcuda.lang.frontend.typecheck.program import Unit
 
 
 def with_reductions(unit: Unit, body: ir.Body) -> ir.Body:

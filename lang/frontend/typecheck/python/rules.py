@@ -33,6 +33,7 @@ from clcuda.lang.frontend.typecheck.python.inference import (
     python_context,
 )
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
+from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
@@ -48,6 +49,7 @@ from clcuda.lang.ir.types import (
     Struct,
     Type,
     Vector,
+    is_float,
     is_integer,
     is_number,
 )
@@ -64,7 +66,7 @@ def _word(form: Form) -> str:
 
 def _as_declared(cx: Context, value: ir.Expr, to: Type, what: str, span: Span) -> ir.Expr:
     """`value` in a type that the user chose, which may be narrower if it is of the same kind."""
-    if is_number(to) and is_number(value.type) and not is_integer(to):
+    if is_float(to) and is_number(value.type):
         return convert(cx, value, to)
     if is_integer(to) and is_integer(value.type) and not converts(cx, value, to):
         return coerce(cx, value, to, what) if literal_values(cx, value) else convert(cx, value, to)
@@ -101,7 +103,7 @@ def _store(cx: PythonContext, target: Form, value: ir.Expr, first_read: int, spa
     value = decay(cx, value)
     if var in cx.inferred:
         cx.infer(var, value, first_read, span)
-    elif is_integer(var.type) and is_number(value.type) and not is_integer(value.type):
+    elif is_integer(var.type) and is_float(value.type):
         raise changes_type(var, var.type, value.type, span)
     value = _as_declared(cx, value, var.type, f"a value for {var.name}", span)
     # A parallel loop may assign an outer variable here: it must then prove to be a reduction.
@@ -119,8 +121,8 @@ def _held(cx: Context, value: ir.Expr) -> ir.Expr:
     if isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray):
         return value
     if numbers := literal_values(cx, value):
-        is_float = any(isinstance(number, float) for number in numbers)
-        value = convert(cx, value, cx.real if is_float else common_type(cx, [value]))
+        has_float = any(isinstance(number, float) for number in numbers)
+        value = convert(cx, value, cx.real if has_float else common_type(cx, [value]))
     return cx.temporary(value)
 
 
@@ -166,8 +168,7 @@ def _update_atomically(cx: Context, name: str, place: ir.Expr, amount: ir.Expr) 
     type_, span = place.type, place.span
     if isinstance(type_, Vector) and amount.type == type_ and name in ("+", "-"):
         amount = cx.temporary(amount)
-        for field, member in type_.fields:
-            parts = [ir.Field(member, whole, field, span) for whole in (place, amount)]
+        for parts in zip(builder.fields(place, span), builder.fields(amount, span), strict=True):
             _update_atomically(cx, name, *parts)
         return True
     row = BUILTINS.get(f"atomic-{_ATOMICS.get(name)}")
@@ -205,7 +206,7 @@ def _field(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if value is not None and isinstance(type_, Struct):
         field = _field_name(type_, name)
         if field in dict(type_.fields):
-            return ir.Field(dict(type_.fields)[field], value, field, span)
+            return builder.field(value, field, span)
     if value is not None and isinstance(type_, Array | FixedArray):
         if name == "ndim":
             return literal(cx, type_.rank, span)
