@@ -36,10 +36,10 @@ from clcuda.api.devices.transfers import transfers as transfers
 from clcuda.api.errors import KernelError as KernelError
 from clcuda.api.launch.replay import capture as capture
 from clcuda.api.memory.block import MemoryBlock as MemoryBlock
-from clcuda.api.memory.block import asblock as asblock
+from clcuda.api.memory.copies import asblock as asblock
+from clcuda.api.memory.copies import memcpy as memcpy
 from clcuda.api.memory.raw import DeviceMemory as DeviceMemory
 from clcuda.api.memory.raw import HostMemory as HostMemory
-from clcuda.api.memory.raw import memcpy as memcpy
 from clcuda.api.memory.residency import resident as resident
 from clcuda.api.program.decorators import defglobal as defglobal
 from clcuda.api.program.decorators import defkernel as defkernel

@@ -56,13 +56,40 @@ def bytes_at(address: int, nbytes: int, owner: object, writable: bool = True) ->
     return np.asarray(_Memory(address, nbytes, owner, writable))
 
 
-def array_at(view: Any, dtype: np.dtype[Any], owner: object, writable: bool = True) -> NDArray[Any]:
+def array_at(
+    address: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: np.dtype[Any],
+    owner: object,
+    writable: bool = True,
+) -> NDArray[Any]:
     """`bytes_at`, with a dtype, a shape and strides."""
-    if 0 in view.shape:
-        return np.empty(view.shape, dtype)
-    start, end = extent(*view, dtype.itemsize)
+    if 0 in shape:
+        empty = np.empty(shape, dtype)
+        empty.flags.writeable = writable
+        return empty
+    start, end = extent(address, shape, strides, dtype.itemsize)
     memory = bytes_at(start, end - start, owner, writable)
-    return np.ndarray(view.shape, dtype, memory, view.address - start, view.strides)
+    return np.ndarray(shape, dtype, memory, address - start, strides)
+
+
+def is_aligned(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...], alignment: int
+) -> bool:
+    """Whether every element starts at a multiple of `alignment`."""
+    for size, stride in zip(shape, strides, strict=True):
+        if size > 1:
+            address |= stride
+    return address % alignment == 0 or 0 in shape
+
+
+def may_share(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    """Whether two arrays have a byte in common, or it is too hard to tell."""
+    try:
+        return np.shares_memory(a, b, max_work=100_000)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.backends.cpu.pool import thread_count
+from clcuda.api.backends.cpu.threads import thread_count
 from clcuda.cudax import graph as cg
 
 TARGET_SCALE = 18

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.algorithms.arrays import on_host
-from clcuda.api.launch.launcher import is_aligned
 from clcuda.api.launch.overlap import check_overlap
-from clcuda.api.memory import regions
-from clcuda.api.memory.block import MemoryBlock, asblock
+from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.coherence import region_of
+from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 
 REAL = (np.dtype(np.float32), np.dtype(np.float64))
@@ -50,9 +50,9 @@ def source(
 ) -> Buffer:
     """An array that is only read: itself if its layout fits, else a contiguous copy."""
     buffer = checked(value, name, dtypes, ranks)
-    if fits(buffer) and is_aligned(buffer, buffer.dtype.itemsize):
+    if fits(buffer) and buffer.is_aligned(buffer.dtype.itemsize):
         return buffer
-    if buffer.array is not None and regions.region_of(buffer.array, name) is None:
+    if buffer.array is not None and region_of(buffer.array, name) is None:
         return describe(buffer.array.copy(), name)
     return describe(asblock(value, copy=True), name)
 
@@ -64,7 +64,7 @@ def target(
     buffer = checked(value, name, dtypes)
     if not buffer.writable:
         raise ValueError(f"{name} is read-only, but would be written")
-    if not fits(buffer) or not is_aligned(buffer, buffer.dtype.alignment):
+    if not fits(buffer) or not buffer.is_aligned(buffer.dtype.alignment):
         raise ValueError(
             f"{name} is written, but the library cannot follow its layout (shape {buffer.shape}, "
             f"strides {buffer.strides}): pass a contiguous, aligned array"

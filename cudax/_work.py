@@ -9,43 +9,48 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, array_at
+from clcuda.api.arrays import address_of
 from clcuda.api.devices.geometry import geometry
+from clcuda.api.devices.host import array_of
 from clcuda.api.devices.registry import current_device, get_device
-from clcuda.api.devices.streams import stream_handle
-from clcuda.api.launch.launcher import Launcher, Operand, Session, interceptor
+from clcuda.api.devices.streams import stream_on
+from clcuda.api.launch.launcher import Launcher, Operand, Session, observer
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
 from clcuda.driver_api import ffi
 
 if TYPE_CHECKING:
     from clcuda.api.backends.cuda.context import Context
-    from clcuda.api.backends.cuda.device import CudaDevice
     from clcuda.lang.frontend.namespace import Namespace
 
 _THREADS = 256
 
 
 class Work(Session):
+    """On the current device if that is an NVIDIA GPU, and else on the CPU."""
+
     def __init__(self, library: str, stream: Any) -> None:
-        if interceptor.get() is not None:
+        if observer.get() is not None:
             raise RuntimeError(
                 f"a capture or a tape records only kernels, and would miss this call to {library}: "
                 "make it outside the `with` block"
             )
         device = current_device()
-        if device.is_host:  # the checking device would not see NumPy's writes
+        if device.sharing is None:  # NumPy does the work, which only the CPU device would see
             device = get_device("cpu")
-        super().__init__(device, stream_handle(stream, device))
+        super().__init__(device, stream_on(stream, device))
+        self._library = library
         self._scalars: list[NDArray[Any]] = []
 
     @property
     def context(self) -> Context:
-        return cast("CudaDevice", self.device).context
+        from clcuda.api.backends.cuda.device import context_of
+
+        return context_of(self.device, self._library)
 
     def array(self, buffer: Buffer, write: bool = False) -> NDArray[Any]:
         """`buffer` as a NumPy array, on a host device."""
-        return array_at(self.find([(buffer, write)])[0], buffer.dtype, buffer, write)
+        return array_of(self.find([(buffer, write)])[0], buffer.dtype, write)
 
     def address(self, buffer: Buffer, write: bool = False) -> int:
         return self.find([(buffer, write)])[0].address

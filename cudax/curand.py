@@ -58,7 +58,13 @@ class Generator:
             work.hold([(out, True)])
             if not work.device.is_host:
                 create, destroy = lambda: _create("curandCreateGenerator"), "curandDestroyGenerator"
-                _draw(work, library._cached(work, work.stream, create, destroy), key, out, normal)
+                _draw(
+                    work,
+                    library._cached(work, work.stream.handle, create, destroy),
+                    key,
+                    out,
+                    normal,
+                )
             elif _has_host_generator():
                 generator = _create("curandCreateGeneratorHost")
                 try:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from clcuda.api.algorithms.arrays import scratch
 from clcuda.api.arrays import checked_shape
-from clcuda.api.memory.block import MemoryBlock, asblock
+from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 from clcuda.cudax import _arrays as arrays
 from clcuda.cudax._work import Work
@@ -112,7 +113,7 @@ def _on_gpu(
     handle, kind = library._handle(work), getattr(library, f"CUDA_{_TYPES[x.dtype]}")
     index = getattr(library, f"CUSPARSE_INDEX_{8 * parts[0].dtype.itemsize}I")
     if beta == 0:  # cuSPARSE does not promise to ignore a NaN there
-        stream = library.ffi.cast("void *", work.stream)
+        stream = library.ffi.cast("void *", work.stream.handle)
         work.context.call("cuMemsetD8Async", work.address(out), 0, out.nbytes, stream)
     with ExitStack() as descriptors:
 

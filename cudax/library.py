@@ -136,13 +136,15 @@ class Library:
     def _cached(self, work: Work, key: Hashable, create: Callable[[], Any], destroy: str) -> Any:
         """A handle or plan of the GPU's context, set to the work's stream."""
         handle = self._handles.get(work.context, key, create, self._load().function(destroy))
-        getattr(self, f"{self._prefix}SetStream")(handle, self.ffi.cast("void *", work.stream))
+        getattr(self, f"{self._prefix}SetStream")(
+            handle, self.ffi.cast("void *", work.stream.handle)
+        )
         return handle
 
     def _handle(self, work: Work) -> Any:
         # A handle has working memory of its own, which two streams must not share.
         create, destroy = f"{self._prefix}Create", f"{self._prefix}Destroy"
-        return self._cached(work, work.stream, lambda: self._made(create), destroy)
+        return self._cached(work, work.stream.handle, lambda: self._made(create), destroy)
 
 
 class Session:
@@ -159,7 +161,7 @@ class Session:
 
     @property
     def stream(self) -> Any:
-        return self._library.ffi.cast("void *", self._work.stream)
+        return self._library.ffi.cast("void *", self._work.stream.handle)
 
     def pointer(self, array: Any, write: bool = False) -> Any:
         """Where a contiguous array lies on the GPU, up to date, until the session ends."""

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from clcuda.api.devices.backends import FORMS
 from clcuda.tools.sources import add_source_arguments, chosen_kernels
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser, "kernels in Lisp; or a .py file, which is run as if imported")
     add = parser.add_argument
-    stages = ("expanded", "cuda", "ptx", "cubin", "llvm")
+    stages = ("expanded", *FORMS)
     add("--emit", choices=stages, default="cuda", help="the form to show (default: cuda)")
     explain = "instead, say by line which loops were parallelised and what is slow on the CPU"
     add("--explain", action="store_true", help=explain)
@@ -56,13 +57,7 @@ def _emitted(kernel: Kernel, args: argparse.Namespace) -> bytes:
     block = None if args.block is None else block_shape(args.block)
     if args.explain:
         return listing.explanation(program, kernel._options, block).encode()
-    if args.emit == "cubin":
-        return listing.cubin(program, args.arch, kernel._options, block)
-    if args.emit == "ptx":
-        return listing.ptx(program, args.arch, kernel._options, block).encode()
-    if args.emit == "llvm":
-        return listing.llvm(program, kernel._options, block).encode()
-    return listing.cuda_source(program, block).encode()
+    return listing.emit(program, args.emit, kernel._options, args.arch, block)
 
 
 def block_argument(text: str) -> tuple[int, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import platform
 import warnings
 from collections.abc import Iterator
@@ -16,10 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from clcuda.api.devices.registry import current_device
+    from clcuda.api.devices.backends import BACKENDS
+    from clcuda.api.devices.registry import backend, current_device
     from clcuda.driver_api import disk_cache
 
-    for rows in (_versions(), _cpu(), _cuda(), _extras(), [("cache", str(disk_cache.folder()))]):
+    devices = [backend(kind).describe() for kind in BACKENDS]
+    for rows in (_versions(), *devices, _extras(), [("cache", str(disk_cache.folder()))]):
         for label, text in rows:
             print(f"{label:<16}{text}")
     with warnings.catch_warnings(action="ignore"):  # the rows above say why a GPU is not used
@@ -41,49 +42,6 @@ def _versions() -> Iterator[Row]:
     yield "Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
     for package in ("numpy", "cffi", "llvmlite"):
         yield package, _version(package) or f"missing: run pip install {package}"
-
-
-def _cpu() -> Iterator[Row]:
-    try:
-        from llvmlite import binding
-    except (ImportError, OSError) as error:
-        yield "cpu", f"unusable: {error}"
-        return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    llvm = ".".join(map(str, binding.llvm_version_info))
-    chosen = os.environ.get("CLCUDA_NUM_THREADS")
-    threads = f", CLCUDA_NUM_THREADS={chosen}" if chosen else ""
-    yield "cpu", f"{binding.get_host_cpu_name()}, {cores} cores{threads}, LLVM {llvm}"
-
-
-def _cuda() -> Iterator[Row]:
-    from clcuda.api.backends.cuda import compiler, discovery
-    from clcuda.driver_api import CudaError, driver
-
-    try:
-        yield "CUDA compiler", str(compiler.toolchain())
-    except CudaError:
-        yield "CUDA compiler", 'missing: run pip install ".[cuda]" in a clone, or put nvcc on PATH'
-    count = discovery.count()
-    if not count:
-        obstacle = discovery.first_usable()[1]
-        yield "GPU", f"unusable: {obstacle}" if obstacle else "none; a GPU needs NVIDIA's driver"
-        return
-    version = driver.cuDriverGetVersion()
-    yield "CUDA driver", f"{version // 1000}.{version % 1000 // 10}"
-    for index in range(count):
-        handle = driver.cuDeviceGet(index)
-        major, minor = (
-            driver.cuDeviceGetAttribute(attribute, handle)
-            for attribute in (
-                driver.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                driver.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-            )
-        )
-        arch, memory = f"sm_{major}{minor}", driver.cuDeviceTotalMem(handle) / 2**30
-        obstacle = compiler.obstacle(arch, version)
-        text = f"{driver.cuDeviceGetName(handle)}, {arch}, {memory:.1f} GiB"
-        yield f"cuda:{index}", f"{text}; unusable: {obstacle}" if obstacle else text
 
 
 def _extras() -> Iterator[Row]:

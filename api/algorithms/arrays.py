@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.launch.launcher import is_taping
-from clcuda.api.memory import regions
-from clcuda.api.memory.block import MemoryBlock, asblock
+from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.coherence import region_of
+from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 
 Result = NDArray[Any] | MemoryBlock
@@ -28,7 +29,7 @@ def packed(value: Any, buffer: Buffer) -> Buffer:
         return buffer
     if is_taping() and buffer.dtype.kind in "fV":
         raise ValueError(f"{buffer.name} must be contiguous: a tape could not follow a copy of it")
-    if buffer.array is not None and regions.region_of(buffer.array, buffer.name) is None:
+    if buffer.array is not None and region_of(buffer.array, buffer.name) is None:
         return describe(buffer.array.copy(), buffer.name)
     return describe(asblock(value, copy=True), buffer.name)
 

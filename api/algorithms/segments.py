@@ -14,10 +14,10 @@ from clcuda.api.launch.launcher import Launcher, Operand, Session
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
 from clcuda.lang.frontend.namespace import Namespace
+from clcuda.lang.limits import WARP
 from clcuda.lang.source import Source
 
 SEGMENT = 2048
-_WARP = 32
 
 
 def segment_count(n: int, segment: int = SEGMENT) -> int:
@@ -39,7 +39,7 @@ def launch(
         arg if isinstance(arg, Buffer) else np.array(arg, dtype_of(var.type)).tobytes()
         for var, arg in zip(launcher.inputs, (n, segment, *args), strict=True)
     ]
-    launcher.launch(session, operands, geometry(segment_count(n, segment), _WARP, 0))
+    launcher.launch(session, operands, geometry(segment_count(n, segment), WARP, 0))
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 from clcuda.api.autodiff.recording.traced_arrays import guarded
 from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Tape
-from clcuda.api.memory.block import asblock
+from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 
 Function = Callable[..., Any]

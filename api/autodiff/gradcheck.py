@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from clcuda.api.autodiff.functions import Function, as_array, record
 from clcuda.api.autodiff.tape import Tape
-from clcuda.api.memory.block import MemoryBlock, asblock
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.copies import asblock
 
 _EVERY_ELEMENT_UP_TO = 32
 _RANDOM_DIRECTIONS = 4

@@ -12,7 +12,7 @@ from clcuda.api.autodiff.evaluation.evaluator import Sweep
 from clcuda.api.autodiff.functions import Function, record
 from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.autodiff.tape import Tape
-from clcuda.api.memory.block import asblock
+from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.residency import resident
 from clcuda.api.program.modules import Module, module

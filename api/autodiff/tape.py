@@ -15,7 +15,7 @@ from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
-from clcuda.api.launch.launcher import interceptor
+from clcuda.api.launch.launcher import observer
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 
@@ -45,15 +45,15 @@ class Tape:
     def __enter__(self) -> Self:
         if self._token is not None:
             raise RuntimeError("a tape records one `with` block; make another Tape()")
-        if interceptor.get() is not None:
+        if observer.get() is not None:
             raise RuntimeError("a tape cannot start inside another tape, or inside a capture")
-        self._token = interceptor.set(self._recorder)
+        self._token = observer.set(self._recorder)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         assert self._token is not None
         recorder = self._recorder
-        interceptor.reset(self._token)
+        observer.reset(self._token)
         recorder.is_open = False
         if recorder.failure is None:
             recorder.watch.close(len(recorder.steps))
@@ -121,7 +121,7 @@ class Tape:
         recorder = self._recorder
         if self._token is None or recorder.is_open:
             raise RuntimeError("ask a tape for derivatives after its `with` block has ended")
-        if isinstance(interceptor.get(), Recorder):
+        if isinstance(observer.get(), Recorder):
             raise RuntimeError("a tape cannot record another's derivatives: no second derivatives")
         if recorder.failure is not None:
             raise RuntimeError("a launch failed while this tape recorded") from recorder.failure

@@ -15,7 +15,6 @@ from dask.base import is_dask_collection
 
 from clcuda.api.dask.partition import Piece
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launcher import is_aligned
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.program.kernel import Kernel
@@ -41,9 +40,7 @@ def aligned(value: Any) -> Any:
         return [aligned(item) for item in value]
     if not isinstance(value, np.ndarray):
         return value
-    return (
-        value if is_aligned(describe(value, "a chunk"), gcd(value.itemsize, 16)) else value.copy()
-    )
+    return value if describe(value, "a chunk").is_aligned(gcd(value.itemsize, 16)) else value.copy()
 
 
 class Call:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
@@ -106,7 +105,8 @@ class _Pin(WorkerPlugin):
         if device in ("cpu", "cuda") and own.device != "cpu" and (gpus := registry.gpu_count()):
             device = f"cuda:{await ask(group=own.gpu_group, address=worker.address) % gpus}"
         _use_cores(cores, own.threads)
-        os.environ["CLCUDA_DEVICE"], registry._default = device, None
+        os.environ["CLCUDA_DEVICE"] = device
+        registry.reconfigure()
         self.placement = Placement(device, cores)
 
 
@@ -123,8 +123,3 @@ def _use_cores(cores: tuple[int, ...], threads: str) -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread.id, cores)
     os.environ["CLCUDA_NUM_THREADS"] = threads or str(len(cores))
-    if "clcuda.api.backends.cpu.pool" in sys.modules:  # which may have read the setting already
-        from clcuda.api.backends.cpu import pool
-        from clcuda.lang.codegen.llvm.runtime.scheduler import Pool
-
-        pool.pool().words[Pool.THREADS] = pool.thread_count()

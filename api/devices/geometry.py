@@ -1,22 +1,20 @@
-"""The shape of a launch, held to CUDA's limits on every device."""
+"""The shape of a launch, and its limits: CUDA's on every device, and a device's own."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from clcuda.api.errors import Triple
+from clcuda.lang.limits import BLOCK_THREADS, SHARED_BYTES
 
 Dimensions = int | Sequence[int]
 
 MAX_BLOCKS = 2**31 - 1
-MAX_THREADS = 1024
-MAX_FIXED_SHARED_BYTES = 48 * 1024
-MAX_SHARED_BYTES = 227 * 1024  # the most that any GPU offers; each GPU applies its own limit too
-_LIMITS = {"grid_dim": (MAX_BLOCKS, 65535, 65535), "block_dim": (1024, 1024, 64)}
 
 
 class Geometry(NamedTuple):
@@ -25,7 +23,38 @@ class Geometry(NamedTuple):
     shared_bytes: int = 0
 
 
+class Limits(NamedTuple):
+    """The largest launch of a device. No device may exceed the defaults, which are CUDA's."""
+
+    threads: int = BLOCK_THREADS  # of a block
+    block: Triple = (BLOCK_THREADS, BLOCK_THREADS, 64)
+    grid: Triple = (MAX_BLOCKS, 65535, 65535)
+    shared_bytes: int = 227 * 1024  # of a block, in all; the most that any GPU offers
+    fixed_shared_bytes: int = SHARED_BYTES  # the part of it whose size the kernel declares
+
+    def excess(self, shape: Geometry, fixed_shared_bytes: int) -> str | None:
+        """What a launch needs beyond these limits, if anything."""
+        shared = fixed_shared_bytes + shape.shared_bytes
+        if shared > self.shared_bytes:
+            return (
+                f"{shared} bytes of shared memory, of which shared_bytes is "
+                f"{shape.shared_bytes}; the limit is {self.shared_bytes}"
+            )
+        if self is WIDEST:  # `geometry` and the compiler have seen to the rest
+            return None
+        for what, needed, limit in (
+            ("bytes of shared memory of fixed size", fixed_shared_bytes, self.fixed_shared_bytes),
+            ("threads a block", prod(shape.block), self.threads),
+            *zip([f"threads along {axis}" for axis in "xyz"], shape.block, self.block, strict=True),
+            *zip([f"blocks along {axis}" for axis in "xyz"], shape.grid, self.grid, strict=True),
+        ):
+            if needed > limit:
+                return f"{needed} {what}; the limit is {limit}"
+        return None
+
+
 ONE_THREAD = Geometry((1, 1, 1), (1, 1, 1))
+WIDEST = Limits()
 
 
 def geometry(grid_dim: Dimensions, block_dim: Dimensions, shared_bytes: int) -> Geometry:
@@ -41,9 +70,9 @@ def _is_plain(value: object) -> bool:
 
 
 def block_shape(block_dim: Dimensions) -> Triple:
-    x, y, z = block = _triple("block_dim", block_dim, least=1)
-    if x * y * z > MAX_THREADS:
-        raise ValueError(f"block_dim {block} has {x * y * z} threads; the limit is {MAX_THREADS}")
+    x, y, z = block = _triple("block_dim", block_dim, 1, WIDEST.block)
+    if x * y * z > BLOCK_THREADS:
+        raise ValueError(f"block_dim {block} has {x * y * z} threads; the limit is {BLOCK_THREADS}")
     return block
 
 
@@ -51,18 +80,19 @@ def _checked(grid_dim: Dimensions, block_dim: Dimensions, shared_bytes: int) -> 
     shared_bytes = _integer("shared_bytes", shared_bytes)
     if shared_bytes < 0:
         raise ValueError(f"shared_bytes is {shared_bytes}; it cannot be negative")
-    return Geometry(_triple("grid_dim", grid_dim, least=0), block_shape(block_dim), shared_bytes)
+    grid = _triple("grid_dim", grid_dim, 0, WIDEST.grid)
+    return Geometry(grid, block_shape(block_dim), shared_bytes)
 
 
 _remembered = lru_cache(maxsize=256)(_checked)
 
 
-def _triple(name: str, value: object, least: int) -> Triple:
+def _triple(name: str, value: object, least: int, limits: Triple) -> Triple:
     extents = value if isinstance(value, tuple | list) else (value,)
     if not 1 <= len(extents) <= 3:
         raise ValueError(f"{name} has {len(extents)} extents; it takes one, two or three")
     x, y, z = (*[_integer(name, extent) for extent in extents], 1, 1)[:3]
-    for axis, extent, limit in zip("xyz", (x, y, z), _LIMITS[name], strict=True):
+    for axis, extent, limit in zip("xyz", (x, y, z), limits, strict=True):
         if extent < least:
             raise ValueError(f"{name} is {extent} along {axis}; it must be at least {least}")
         if extent > limit:

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
 import os
-import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, cast
 
-from clcuda.api.devices.interface import Device
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.device import CudaDevice
+from clcuda.api.devices.backends import BACKENDS
+from clcuda.api.devices.interface import Backend, Device
 
 _chosen: ContextVar[Device | None] = ContextVar("clcuda device", default=None)
 _default: Device | None = None
@@ -27,24 +24,24 @@ def current_device() -> Device:
     return _chosen.get() or _default or _choose_default()
 
 
+def backend(kind: str) -> Backend:
+    """The back end of a kind of device, such as "cuda"."""
+    found: Backend = importlib.import_module(BACKENDS[kind].module).BACKEND
+    return found
+
+
 def get_device(name: str | Device) -> Device:
-    """The device called "cpu", "check", "check:nan", "cuda" or "cuda:N"."""
-    if isinstance(name, Device):
-        return name
-    if not isinstance(name, str):
+    """The device with a name such as "cpu", "check:nan" or "cuda:1"."""
+    if isinstance(name, str):
+        return _devices.get(name) or _open(name)
+    if not isinstance(name, Device):
         raise TypeError(f'a device is named by a string such as "cuda:0", not by {name!r}')
-    if name == "cuda":
-        name = "cuda:0"
-    if name not in _devices:
-        with _lock:
-            if name not in _devices:
-                _devices[name] = _open(name)
-    return _devices[name]
+    return name
 
 
-def gpu(index: int) -> CudaDevice:
-    """The GPU of that index, in its primary context."""
-    return cast("CudaDevice", get_device(f"cuda:{index}"))
+def cuda_device(ordinal: int) -> Device:
+    """The GPU that other CUDA libraries know by that number, in its primary context."""
+    return get_device(f"cuda:{ordinal}")
 
 
 @contextmanager
@@ -65,27 +62,19 @@ def with_cuda(index: int = 0, *, private: bool = False) -> Iterator[Device]:
     With `private`, work runs in a new context, which is destroyed at the end. Memory blocks
     outlive it: what only the context held is copied to the host first.
     """
-    if not private:
-        with device(gpu(index)) as shared:
-            yield shared
-            shared.synchronize()
-        return
-    from clcuda.api.backends.cuda.device import CudaDevice
-
-    own = CudaDevice(index, private=True)
+    chosen = backend("cuda").open_private(str(index)) if private else cuda_device(index)
     try:
-        with device(own):
-            yield own
-            own.synchronize()
+        with device(chosen):
+            yield chosen
+            chosen.synchronize()
     finally:
-        own.close()
+        if private:
+            _close(chosen)
 
 
 def gpu_count() -> int:
-    """How many GPUs the driver offers: 0 if there is no working driver."""
-    from clcuda.api.backends.cuda import discovery
-
-    return discovery.count()
+    """How many GPUs NVIDIA's driver offers: 0 if there is no working driver."""
+    return backend("cuda").count()
 
 
 def synchronize() -> None:
@@ -93,20 +82,34 @@ def synchronize() -> None:
     current_device().synchronize()
 
 
+def reconfigure() -> None:
+    """Heed changes to the environment: to CLCUDA_DEVICE, and to the open devices' settings."""
+    global _default
+    with _lock:
+        _default = None
+        for known in _devices.values():
+            known.reconfigure()
+
+
 def _open(name: str) -> Device:
-    if name == "cpu":
-        from clcuda.api.backends.cpu.device import CpuDevice
+    kind, colon, detail = name.partition(":")
+    if kind in BACKENDS and bool(colon) == bool(detail):
+        detail = backend(kind).canonical(detail)
+        usual = f"{kind}:{detail}" if detail else kind
+        with _lock:
+            if opened := _devices.get(usual) or backend(kind).open(detail):
+                _devices[name] = _devices[usual] = opened
+                return opened
+    *others, last = (f'"{known}"' for entry in BACKENDS.values() for known in entry.names)
+    raise ValueError(f"no device is called {name!r}: use {', '.join(others)} or {last}")
 
-        return CpuDevice()
-    if name in ("check", "check:nan"):
-        from clcuda.api.backends.check.device import CheckDevice
 
-        return CheckDevice(nan=name != "check")
-    if match := re.fullmatch(r"cuda:(0|[1-9][0-9]{0,5})", name):
-        from clcuda.api.backends.cuda.device import CudaDevice
-
-        return CudaDevice(int(match[1]))
-    raise ValueError(f'no device is called {name!r}: use "cpu", "check", "cuda" or "cuda:N"')
+def _close(closing: Device) -> None:
+    try:
+        for block in list(closing.blocks) if closing.is_usable else ():
+            block._evacuate(closing)
+    finally:
+        closing.close()
 
 
 def _choose_default() -> Device:
@@ -126,26 +129,28 @@ def _named_by_environment() -> Device | None:
 
 
 def _usable_gpu() -> Device | None:
-    from clcuda.api.backends.cuda import discovery
+    for kind in [kind for kind, entry in BACKENDS.items() if entry.is_automatic]:
+        found, obstacle = backend(kind).default()
+        if found:
+            return found
+        if obstacle:
+            warnings.warn(
+                f"running on the CPU, because the GPU cannot be used: {obstacle}. "
+                "Set CLCUDA_DEVICE=cpu to choose the CPU with no warning.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+    return None
 
-    found, obstacle = discovery.first_usable()
-    if obstacle:
-        warnings.warn(
-            f"running on the CPU, because the GPU cannot be used: {obstacle}. "
-            "Set CLCUDA_DEVICE=cpu to choose the CPU with no warning.",
-            RuntimeWarning,
-            stacklevel=4,
-        )
-    return found
 
-
-def _forget() -> None:
-    """Close every GPU and drop the default, so that the next use starts afresh."""
+def _forget(kind: str = "cuda") -> None:
+    """Close the devices of one kind and drop the default, so that the next use starts afresh."""
     global _default
     with _lock:
         _default = None
-        for name in [name for name, known in _devices.items() if not known.is_host]:
-            cast("CudaDevice", _devices.pop(name)).close()
+        names = [name for name in _devices if name.partition(":")[0] == kind]
+        for known in dict.fromkeys([_devices.pop(name) for name in names]):
+            _close(known)
 
 
 def _renew_lock() -> None:

@@ -1,4 +1,4 @@
-"""Counts of the copies between the host and GPUs, and from one GPU to another."""
+"""Counts of the copies between the host and devices, and from one GPU straight to another."""
 
 from __future__ import annotations
 

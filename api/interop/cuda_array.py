@@ -1,4 +1,4 @@
-"""The reading of another library's arrays through `__cuda_array_interface__`."""
+"""The CUDA array interface: reading another library's, and making one."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype
 
 from clcuda.api.arrays import checked_shape, dense_strides
-from clcuda.api.devices.streams import LEGACY_DEFAULT
-from clcuda.api.memory.buffer import Buffer, Foreign
+from clcuda.api.interop.foreign import LEGACY_DEFAULT, Foreign
 
 
 def interface_of(value: Any, name: str) -> Mapping[str, Any] | None:
@@ -24,7 +23,7 @@ def interface_of(value: Any, name: str) -> Mapping[str, Any] | None:
     return interface
 
 
-def describe(interface: Mapping[str, Any], owner: object, name: str) -> Buffer:
+def read(interface: Mapping[str, Any], owner: object, name: str) -> Foreign:
     try:
         shape = checked_shape(interface["shape"])
         dtype = np.dtype(interface["typestr"])
@@ -45,6 +44,20 @@ def describe(interface: Mapping[str, Any], owner: object, name: str) -> Buffer:
     except (KeyError, TypeError, ValueError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise TypeError(f"{name} has an unusable __cuda_array_interface__: {problem}") from None
-    foreign = Foreign(address, owner, stream=0 if stream == LEGACY_DEFAULT else stream)
     strides = strides or dense_strides(shape, dtype.itemsize)
-    return Buffer(name, dtype, shape, strides, not read_only, foreign=foreign)
+    return Foreign(dtype, shape, strides, not read_only, address, owner, stream=stream)
+
+
+def export(
+    address: int, dtype: np.dtype[Any], shape: tuple[int, ...], writable: bool
+) -> dict[str, Any]:
+    """The interface of an array in C order, which is ready on the default stream."""
+    return {
+        "version": 3,
+        "shape": shape,
+        "typestr": dtype.str,
+        "descr": dtype.descr,
+        "strides": None,
+        "data": (address, not writable),
+        "stream": LEGACY_DEFAULT,
+    }

@@ -1,20 +1,21 @@
-"""DLPack's structures, and the reading of another library's arrays through them."""
+"""DLPack: its structures, reading another library's capsule, and making one for GPU memory."""
 
 from __future__ import annotations
 
 import ctypes
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clcuda.api.arrays import array_at, dense_strides
-from clcuda.api.devices.interface import View
-from clcuda.api.devices.streams import LEGACY_DEFAULT
-from clcuda.api.memory.buffer import Buffer, Foreign
+from clcuda.api.interop.foreign import LEGACY_DEFAULT, Foreign
 
 CPU, CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
+_NO_SYNCHRONISATION = -1
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 # Their arrays are immutable, and their capsules do not always say so.
 _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
@@ -55,7 +56,7 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 )
 
 
-def open_capsule(capsule: object) -> tuple[_Tensor, int]:
+def _open(capsule: object) -> tuple[_Tensor, int]:
     """The tensor in a capsule, in place, and its flags."""
     if _holds(capsule, b"dltensor"):
         return _Tensor.from_address(_pointer(capsule, b"dltensor")), 0
@@ -67,7 +68,7 @@ def open_capsule(capsule: object) -> tuple[_Tensor, int]:
     return versioned.tensor, versioned.flags
 
 
-def describe(value: Any, name: str) -> Buffer:
+def read(value: Any, name: str) -> NDArray[Any] | Foreign:
     """The capsule is kept unconsumed, so its own destructor releases the memory at the end."""
     library = type(value).__module__.partition(".")[0]
     is_tensor = "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
@@ -81,7 +82,7 @@ def describe(value: Any, name: str) -> Buffer:
         if is_tensor and value.is_neg():
             raise BufferError("its negation is pending: call resolve_neg()")
         capsule = _capsule(value, LEGACY_DEFAULT if on_gpu else None)
-        tensor, flags = open_capsule(capsule)
+        tensor, flags = _open(capsule)
     except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(f"{name} cannot be shared: {error}") from error
     dtype = _dtype(tensor, name)
@@ -93,12 +94,25 @@ def describe(value: Any, name: str) -> Buffer:
     writable = not flags & (_READ_ONLY | _COPIED) and library not in _IMMUTABLE_LIBRARIES
     owner = value, capsule
     if not on_gpu:
-        array = array_at(View(address, shape, strides), dtype, owner, writable)
-        return Buffer(name, dtype, shape, array.strides, writable, array)
+        return array_at(address, shape, strides, dtype, owner, writable)
     # DLPack does not say where the producer will queue its next work, but PyTorch can be asked.
     stream = sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream if is_tensor else None
-    foreign = Foreign(address, owner, ordinal, stream, lambda handle: _capsule(value, handle))
-    return Buffer(name, dtype, shape, strides, writable, foreign=foreign)
+    hand_over = partial(_capsule, value)
+    return Foreign(dtype, shape, strides, writable, address, owner, ordinal, stream, hand_over)
+
+
+def consumer_stream(stream: int | None) -> int:
+    """The handle of the CUDA stream that a consumer names, 0 for the default."""
+    if stream is not None and (stream == 0 or stream < _NO_SYNCHRONISATION):
+        raise BufferError(f"DLPack forbids stream={stream}; the default stream is 1")
+    return 0 if stream is None or stream == _NO_SYNCHRONISATION else stream
+
+
+def move_to_gpu(capsule: object, ordinal: int, address: int) -> object:
+    """NumPy's capsule, marked as GPU memory: its deleter is safe on any thread and at exit."""
+    tensor, _ = _open(capsule)
+    tensor.device_type, tensor.device_id, tensor.data = CUDA, ordinal, address
+    return capsule
 
 
 def _capsule(value: Any, stream: int | None) -> object:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.launch.launcher import Operand, is_aligned
+from clcuda.api.launch.launcher import Operand
 from clcuda.api.launch.scalars import packer
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
@@ -90,7 +90,7 @@ def check_access(buffer: Buffer, element: Scalar | Struct, label: str, written: 
         return
     # Only the alignment of the scalars: NumPy promises no more for an array of vectors.
     alignment = _scalar_alignment(element)
-    if not is_aligned(buffer, alignment):
+    if not buffer.is_aligned(alignment):
         raise ValueError(
             f"{label} is not aligned to {alignment} bytes, as {element} must be; pass a copy"
         )

@@ -1,13 +1,28 @@
-"""The one place where an explicit-grid program is launched, for a user or for a plan."""
+"""The one path by which an explicit-grid program is launched, for a user, a plan or a library.
+
+`Launcher.launch` hands the launch to the observer, if there is one. Otherwise `Launcher.perform`
+brings the arrays to the device, finds the code that suits their layout, and starts it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from math import prod
 from typing import Any
 
-from clcuda.api.devices.geometry import MAX_FIXED_SHARED_BYTES, MAX_SHARED_BYTES, Geometry
-from clcuda.api.devices.interface import Argument, Device, Executable, Options, View
+from clcuda.api.devices.geometry import WIDEST, Geometry
+from clcuda.api.devices.interface import (
+    Argument,
+    Device,
+    DeviceStream,
+    Executable,
+    Launch,
+    Options,
+    View,
+)
+from clcuda.api.devices.packing import input_types, inputs_of
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.staging import Staging
@@ -26,10 +41,8 @@ class Session(Staging):
     Arrays are copied back, where they need to be, when the `with` block ends without an error.
     """
 
-    def __init__(self, device: Device, stream: int = 0) -> None:
+    def __init__(self, device: Device, stream: DeviceStream | None = None) -> None:
         super().__init__(device, stream)
-        self.device = device
-        self.stream = stream
         self._held: dict[int, View] = {}
 
     def hold(self, requests: Sequence[tuple[Buffer, bool]]) -> list[View]:
@@ -46,20 +59,33 @@ class Session(Staging):
         return [held.get(id(buffer)) or self.view(buffer, write) for buffer, write in requests]
 
 
-Interceptor = Callable[["Launcher", Session, Sequence[Operand], Geometry], None]
+class Observer(ABC):
+    """Is given every launch, unstaged, in place of the device: a tape, or a capture."""
 
-# While one is set it is given every launch, unstaged, and calls `Launcher.perform` to run it.
-interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
+    is_tape = False
+
+    @abstractmethod
+    def launch(
+        self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
+    ) -> None:
+        """Take note of a launch, and call `launcher.perform` if it is to run."""
+
+    def read_back(self, buffer: Buffer, type_: Any, data: bytes) -> bytes:
+        """`data`, the first element of `buffer`, on its way to Python."""
+        return data
+
+
+observer: ContextVar[Observer | None] = ContextVar("launch observer", default=None)
 
 
 def is_taping() -> bool:
-    return hasattr(interceptor.get(), "read_back")
+    return (current := observer.get()) is not None and current.is_tape
 
 
 def read_back(buffer: Buffer, type_: Type, data: bytes) -> bytes:
     """`data`, the first element of `buffer`, on its way to Python: a tape makes it `Sourced`."""
-    tape: Any = interceptor.get()
-    return tape.read_back(buffer, type_, data) if is_taping() else data
+    current = observer.get()
+    return data if current is None else current.read_back(buffer, type_, data)
 
 
 class Launcher:
@@ -68,70 +94,91 @@ class Launcher:
     Its operands are one for each parameter, then one for each global in global memory: `inputs`.
     """
 
+    is_raw = False  # whether `program` only declares the parameters of code in another language
+
     def __init__(self, program: ir.Program, options: Options = Options()) -> None:  # noqa: B008
         self.program = program
+        self.name = program.entry.name
         self.options = with_declarations(options, program)
         self.inputs = inputs_of(program)
         self.accesses = accesses(program)
         self.static_shared_bytes = static_shared_bytes(program)
-        if self.static_shared_bytes > MAX_FIXED_SHARED_BYTES:
+        if self.static_shared_bytes > WIDEST.fixed_shared_bytes:
             raise CompileError(
-                f"{program.entry.name} declares {self.static_shared_bytes} bytes of shared memory; "
-                f"the limit is {MAX_FIXED_SHARED_BYTES}",
+                f"{self.name} declares {self.static_shared_bytes} bytes of shared memory; "
+                f"the limit is {WIDEST.fixed_shared_bytes}",
                 program.entry.span,
                 "shared memory that is sized at launch may be larger",
             )
-        count = len(program.entry.params)
-        self._arrays = [
-            (position, type_, var in self.accesses.written)
-            for position, var in enumerate(self.inputs)
-            if isinstance(type_ := var.type if position < count else _pointer(var), Pointer | Array)
-        ]
-        self._shaped = [(at, t.element.size) for at, t, _ in self._arrays if isinstance(t, Array)]
+        types = enumerate(input_types(program))
+        self._arrays = [(at, t) for at, t in types if isinstance(t, Pointer | Array)]
+        self._shaped = [(at, t.element.size) for at, t in self._arrays if isinstance(t, Array)]
         self._executables: dict[tuple[Device, tuple[int, ...]], Executable] = {}
         self._lock = ProcessLock()
 
     def launch(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
         """Start the program. The operands suit their types, and the geometry CUDA's limits."""
-        shared = self.static_shared_bytes + geometry.shared_bytes
-        if shared > MAX_SHARED_BYTES:
-            raise ValueError(
-                f"{self.program.entry.name} needs {shared} bytes of shared memory, of which "
-                f"shared_bytes is {geometry.shared_bytes}; the limit is {MAX_SHARED_BYTES}"
-            )
-        if 0 not in geometry.grid:
-            (interceptor.get() or Launcher.perform)(self, session, operands, geometry)
+        self.check_limits(session.device, geometry)
+        if 0 in geometry.grid:
+            return
+        if (current := observer.get()) is None:
+            self.perform(session, operands, geometry)
+        else:
+            current.launch(self, session, operands, geometry)
 
     def perform(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
-        executable, arguments = self.prepare(session, operands)
-        executable.launch(arguments, *geometry, session.stream)
+        """The rest of `launch`, once the observer has seen it."""
+        executable, arguments, _ = self.stage(session, operands, geometry)
+        executable.launch(arguments, geometry, session.stream)
 
-    def prepare(
-        self, session: Session, operands: Sequence[Operand]
-    ) -> tuple[Executable, list[Argument]]:
+    def start(self, session: Session, arguments: Sequence[Argument], geometry: Geometry) -> None:
+        """`perform`, for arguments that are on the device already and suit their parameters."""
+        device = session.device
+        self.check_limits(device, geometry)
+        for at, type_ in () if device.is_host else self._arrays:
+            _check_alignment(arguments[at], type_, self.inputs[at].name)
+        self._executable_for(device, arguments).launch(arguments, geometry, session.stream)
+
+    def stage(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> Launch:
         """Bring the arrays to the session's device, and find the code that suits their layout."""
+        written, device = self.accesses.written, session.device
         requests = [
-            (buffer, written)
-            for position, _, written in self._arrays
-            for buffer in buffers_in(operands[position])
+            (buffer, self.inputs[at] in written)
+            for at, _ in self._arrays
+            for buffer in buffers_in(operands[at])
         ]
         views = iter(session.find(requests))
-        device = session.device
-        arguments: list[Argument] = list(operands)  # type: ignore[arg-type]
-        for position, type_, _ in self._arrays:
-            arguments[position] = as_argument(operands[position], type_, views, device.is_host)
-        dense = tuple([at for at, size in self._shaped if _is_dense(arguments[at], size)])
-        return self.executable(device, dense), arguments
+        arguments: list[Any] = list(operands)
+        for at, type_ in self._arrays:
+            arguments[at] = as_argument(operands[at], type_, views, device)
+        return Launch(self._executable_for(device, arguments), arguments, geometry)
 
-    def executable(self, device: Device, dense: tuple[int, ...]) -> Executable:
-        """The compiled code; `dense` lists the shaped arrays whose last axis has no gaps."""
-        key = device, dense
+    def check_limits(self, device: Device, geometry: Geometry) -> None:
+        if excess := device.limits.excess(geometry, self.static_shared_bytes):
+            where = "" if device.limits is WIDEST else f" on {device.name}"
+            raise ValueError(f"{self.name} needs {excess}{where}")
+
+    def executable(self, device: Device, dense: tuple[int, ...] | None = None) -> Executable:
+        """The compiled code. `dense` lists the shaped arrays whose last axis has no gaps: by
+        default, all."""
+        key = device, shaped_positions(self.program) if dense is None else dense
         if key not in self._executables:
             with self._lock:
                 if key not in self._executables:
-                    options = self.options._replace(dense=frozenset(dense))
-                    self._executables[key] = device.compile(self.program, options)
+                    options = self.options._replace(dense=frozenset(key[1]))
+                    self._executables[key] = self._compile(device, options)
         return self._executables[key]
+
+    def _compile(self, device: Device, options: Options) -> Executable:
+        return device.compile(self.program, options)
+
+    def _executable_for(self, device: Device, arguments: Sequence[Any]) -> Executable:
+        dense = [
+            at
+            for at, size in self._shaped
+            if arguments[at].strides[-1] == size or arguments[at].shape[-1] <= 1
+        ]
+        return self.executable(device, tuple(dense))
 
 
 def buffers_in(operand: Operand) -> Sequence[Buffer]:
@@ -147,52 +194,40 @@ def with_declarations(options: Options, program: ir.Program) -> Options:
     return options._replace(fast_math=is_fast)
 
 
-def inputs_of(program: ir.Program) -> tuple[ir.Var, ...]:
-    """The entry's parameters, then the globals that live in memory blocks."""
-    stored = (item.var for item in program.globals if item.var.space == "global")
-    return (*program.entry.params, *stored)
-
-
 def shaped_positions(program: ir.Program) -> tuple[int, ...]:
     """The positions of the entry's shaped arrays."""
     return tuple(at for at, var in enumerate(program.entry.params) if isinstance(var.type, Array))
 
 
 def as_argument(
-    operand: Operand, type_: Pointer | Array, views: Iterator[View], is_host: bool
+    operand: Operand, type_: Pointer | Array, views: Iterator[View], device: Device
 ) -> Argument:
     """`operand` as a device takes it, given the views of its arrays."""
-    element = type_.element
-    if isinstance(element, Pointer):
+    if isinstance(type_.element, Pointer):
         assert isinstance(operand, list)
-        return [as_argument(item, element, views, is_host) for item in operand]
+        return [as_argument(item, type_.element, views, device) for item in operand]
     assert isinstance(operand, Buffer)
-    view, size = next(views), element.size
-    if isinstance(type_, Pointer):
-        if view.strides != (size,) or operand.dtype.itemsize != size:
-            view = View(view.address, (operand.nbytes // size,), (size,))
-    elif len(view.shape) > type_.rank:  # the last axis held a vector's components
-        view = View(view.address, view.shape[:-1], view.strides[:-1])
-    if not is_host and not is_aligned(view, element.align):
-        raise ValueError(
-            f"{operand.name} is not aligned to {element.align} bytes, "
-            f"as {element} must be on a GPU; pass a copy"
-        )
+    view = as_parameter(next(views), operand.dtype.itemsize, type_)
+    if not device.is_host:
+        _check_alignment(view, type_, operand.name)
     return view
 
 
-def _pointer(var: ir.Var) -> Type:
-    return Pointer(var.type)  # type: ignore[arg-type]
+def as_parameter(view: View, itemsize: int, type_: Pointer | Array) -> View:
+    """The view of an array whose items have `itemsize` bytes, with a parameter's elements."""
+    size = type_.element.size
+    if isinstance(type_, Pointer):
+        if view.strides != (size,) or itemsize != size:
+            return view.part(0, (prod(view.shape) * itemsize // size,), (size,))
+    elif len(view.shape) > type_.rank:  # the last axis held a vector's components
+        return view.part(0, view.shape[: type_.rank], view.strides[: type_.rank])
+    return view
 
 
-def _is_dense(view: Argument, size: int) -> bool:
-    assert isinstance(view, View)
-    return view.strides[-1] == size or view.shape[-1] <= 1
-
-
-def is_aligned(array: View | Buffer, alignment: int) -> bool:
-    offsets = array.address
-    for extent, stride in zip(array.shape, array.strides, strict=True):
-        if extent > 1:
-            offsets |= stride
-    return offsets % alignment == 0 or 0 in array.shape
+def _check_alignment(argument: Argument, type_: Pointer | Array, name: str) -> None:
+    element = type_.element
+    if isinstance(argument, View) and not argument.is_aligned(element.align):
+        raise ValueError(
+            f"{name} is not aligned to {element.align} bytes, as {element} must be on a GPU; "
+            "pass a copy"
+        )

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import bytes_at, extent
+from clcuda.api.arrays import bytes_at, may_share
 from clcuda.api.memory.buffer import Buffer
-
-_EFFORT = 100_000
 
 
 def check_overlap(
@@ -70,25 +68,12 @@ def _overlaps_itself(buffer: Buffer) -> bool:
 def _overlap(a: Buffer, b: Buffer) -> bool:
     if a.array is not None and b.array is not None and not np.may_share_memory(a.array, b.array):
         return False
-    (space, address), (other_space, other_address) = a.location, b.location
-    if space != other_space:
+    if a.location[0] != b.location[0]:
         return False
-    start, end = _extent(a, address)
-    other_start, other_end = _extent(b, other_address)
+    (start, end), (other_start, other_end) = a.extent, b.extent
     if max(start, other_start) >= min(end, other_end):
         return False
-    if _layout(a) == _layout(b):
-        return True
-    try:
-        return np.shares_memory(_outline(a), _outline(b), max_work=_EFFORT)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
-
-
-def _extent(buffer: Buffer, address: int) -> tuple[int, int]:
-    if buffer.block is not None:
-        return address, address + buffer.nbytes
-    return extent(address, buffer.shape, buffer.strides, buffer.dtype.itemsize)
+    return _layout(a) == _layout(b) or may_share(_outline(a), _outline(b))
 
 
 def _layout(buffer: Buffer) -> tuple[object, ...]:
@@ -98,7 +83,7 @@ def _layout(buffer: Buffer) -> tuple[object, ...]:
 
 def _outline(buffer: Buffer) -> NDArray[Any]:
     """An array that lies where `buffer` does, for NumPy to reason about; it is never read."""
-    start, end = _extent(buffer, buffer.address)
+    start, end = buffer.extent
     # Moved up, as NumPy takes no array at address zero.
     memory = bytes_at(start + 64, end - start, None)
     return np.ndarray(buffer.shape, buffer.dtype, memory, buffer.address - start, buffer.strides)

@@ -10,6 +10,7 @@ import numpy as np
 
 from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
 from clcuda.api.devices.interface import Options
+from clcuda.api.devices.packing import inputs_of
 from clcuda.api.errors import KernelError, Triple
 from clcuda.api.launch.launcher import (
     Launcher,
@@ -17,8 +18,7 @@ from clcuda.api.launch.launcher import (
     Session,
     as_argument,
     buffers_in,
-    inputs_of,
-    interceptor,
+    observer,
     read_back,
 )
 from clcuda.api.launch.overlap import check_overlap
@@ -100,7 +100,7 @@ class PlanRunner:
         if not session.device.is_host:  # refuse now what a later launch would
             for var, operand in zip(self.plan.program.entry.params, operands, strict=False):
                 if isinstance(var.type, Pointer | Array):
-                    as_argument(operand, var.type, views, is_host=False)
+                    as_argument(operand, var.type, views, session.device)
         run = _Run(self, session, block)
         for var, operand in zip(self._inputs, operands, strict=True):
             run.values[var] = host.decode(var.type, operand) if type(operand) is bytes else operand
@@ -228,7 +228,7 @@ class _Run:
 
     def scratch(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Buffer:
         """An array for the device. A plain one is cheaper, unless launches are being recorded."""
-        if self.session.device.is_host and interceptor.get() is None:
+        if self.session.device.is_host and observer.get() is None:
             return describe(np.zeros(shape, dtype), name)
         return describe(MemoryBlock(dtype, shape), name)
 

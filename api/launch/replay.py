@@ -1,4 +1,4 @@
-"""Records launches, and replays them as a whole: as a CUDA graph on a GPU."""
+"""Records launches, and replays them as a whole: as one graph, on a device that has graphs."""
 
 from __future__ import annotations
 
@@ -6,19 +6,14 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import Argument, Device, Executable, View
-from clcuda.api.devices.streams import stream_handle
-from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in, interceptor
+from clcuda.api.devices.interface import Device, DeviceStream
+from clcuda.api.devices.streams import stream_on
+from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.device import CudaDevice
-
-Prepared = tuple[Executable, Sequence[Argument], Geometry]
 
 
 class _Launch(NamedTuple):
@@ -49,34 +44,37 @@ class Recording:
                 "a capture can be replayed only after its `with` block has succeeded"
             )
         for run in self._runs:
-            with Session(run.device, stream_handle(stream, run.device)) as session:
+            with Session(run.device, stream_on(stream, run.device)) as session:
                 run.replay(session)
+
+
+class _Capture(Observer):
+    def __init__(self) -> None:
+        self.launches: list[_Launch] = []
+        self.blocks: set[MemoryBlock] = set()
+
+    def launch(
+        self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
+    ) -> None:
+        self.launches.append(launch := _Launch(session.device, launcher, list(operands), geometry))
+        for buffer, _ in launch.arrays():
+            if buffer.block is not None and buffer.block not in self.blocks:
+                self.blocks.add(buffer.block)
+                buffer.block._captures += 1
 
 
 @contextmanager
 def capture() -> Iterator[Recording]:
     """Record the launches in the `with` block, and run none of them."""
-    recording = Recording()
-    launches: list[_Launch] = []
-    blocks: set[MemoryBlock] = set()
-
-    def record(
-        launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
-    ) -> None:
-        launches.append(launch := _Launch(session.device, launcher, list(operands), geometry))
-        for buffer, _ in launch.arrays():
-            if buffer.block is not None and buffer.block not in blocks:
-                blocks.add(buffer.block)
-                buffer.block._captures += 1
-
-    token = interceptor.set(record)
+    recording, seen = Recording(), _Capture()
+    token = observer.set(seen)
     try:
         yield recording
     finally:
-        interceptor.reset(token)
-        for block in blocks:
+        observer.reset(token)
+        for block in seen.blocks:
             block._captures -= 1
-    by_device = groupby(launches, key=lambda launch: launch.device)
+    by_device = groupby(seen.launches, key=lambda launch: launch.device)
     recording._runs = [_Run(device, list(group)) for device, group in by_device]
 
 
@@ -93,37 +91,23 @@ class _Run:
                 if write or key not in distinct:
                     distinct[key] = buffer, write
         self._arrays = list(distinct.values())
-        self._built: tuple[list[View], Callable[[int], None]] | None = None
+        self._built: tuple[object, Callable[[DeviceStream], None]] | None = None
         self._lock = threading.Lock()
 
     def replay(self, session: Session) -> None:
-        if interceptor.get() is not None:
+        if observer.get() is not None:
             for _, launcher, operands, geometry in self.launches:
                 launcher.launch(session, operands, geometry)
             return
+        # Blocks stay where they are, but the copies of host arrays may move.
         views = session.views(self._arrays)
+        places = [(view.allocation.address or view.allocation, *view[1:]) for view in views]
         with self._lock:
-            # Blocks keep their addresses, but the copies of host arrays may move.
-            if self._built is None or self._built[0] != views:
-                self._built = views, self._build(session)
+            if self._built is None or self._built[0] != places:
+                staged = [x.launcher.stage(session, x.operands, x.geometry) for x in self.launches]
+                self._built = places, self.device.graph(staged)
             start = self._built[1]
         start(session.stream)
-
-    def _build(self, session: Session) -> Callable[[int], None]:
-        prepared: list[Prepared] = [
-            (*launcher.prepare(session, operands), geometry)
-            for _, launcher, operands, geometry in self.launches
-        ]
-        if not self.device.is_host:
-            from clcuda.api.backends.cuda.graph import CudaGraph
-
-            return CudaGraph(cast("CudaDevice", self.device), prepared).launch
-
-        def launch_each(stream: int) -> None:
-            for executable, arguments, geometry in prepared:
-                executable.launch(arguments, *geometry, stream)
-
-        return launch_each
 
 
 def _layout(buffer: Buffer) -> Hashable:

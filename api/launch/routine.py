@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from clcuda.api.devices.geometry import ONE_THREAD, Dimensions, Geometry, block_shape, geometry
 from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device, get_device
-from clcuda.api.devices.streams import Stream, stream_handle
+from clcuda.api.devices.streams import Stream, stream_on
 from clcuda.api.launch.arguments import converter
 from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.overlap import overlap_at_all
 from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Scalar, Struct
@@ -103,7 +104,7 @@ class Routine:
             plain = self._sequential
             return plain.run(operands, shape if plain.is_parallel else ONE_THREAD, stream)
         device = self.device()
-        with Session(device, stream_handle(stream, device)) as session:
+        with Session(device, stream_on(stream, device)) as session:
             if self.launcher is None:
                 return self.runner.run(session, operands, shape.block if shape else None)
             assert shape is not None
@@ -112,7 +113,7 @@ class Routine:
 
     @cached_property
     def runner(self) -> PlanRunner:
-        from clcuda.api.launch.plans import PlanRunner
+        from clcuda.api.launch.plans import PlanRunner  # the planner is slow to import
 
         return PlanRunner(self.program, self.options, self.written)
 
@@ -121,8 +122,6 @@ class Routine:
         return Routine(parallelize.sequential(self.original), self.options)
 
     def _overlap(self, operands: list[Operand]) -> bool:
-        from clcuda.api.launch.overlap import overlap_at_all
-
         pairs = zip(operands, self.program.entry.params, strict=False)
         return overlap_at_all(
             [(buffer, var in self.written) for given, var in pairs for buffer in buffers_in(given)]

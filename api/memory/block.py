@@ -11,15 +11,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, bytes_at, checked_shape
-from clcuda.api.devices.registry import current_device
-from clcuda.api.memory import regions
-from clcuda.api.memory.buffer import Buffer
-from clcuda.api.memory.coherence import HOST, Coherent
+from clcuda.api.arrays import address_of, array_at, bytes_at, checked_shape
+from clcuda.api.devices.interface import Device
+from clcuda.api.devices.registry import cuda_device, current_device
+from clcuda.api.interop import cuda_array, dlpack
+from clcuda.api.memory.coherence import HOST, REGIONS, Coherent, region_of
 from clcuda.api.memory.dtypes import element_dtype, has_padding
 from clcuda.lang.pickles import stored
 
 _PICKLE_FORMAT = 1
+_ON_HOST = dlpack.CPU, 0
 _BUFFER_FORMAT = 4  # PyBUF_FORMAT: the consumer wants the type of the elements
 
 
@@ -70,7 +71,7 @@ class MemoryBlock(Coherent):
                 return self._read().copy()
             array: NDArray[Any] = self._expose(self._read().view())
             if (keeper := self._keeper()) is not None:
-                return keeper._watched(array)
+                return _watched(array, keeper)
             return array
 
     def sync(self, direction: str) -> None:
@@ -79,7 +80,7 @@ class MemoryBlock(Coherent):
         Newer data is never overwritten with older.
         """
         if direction == "host-to-device":
-            self._view(current_device(), 0, False)
+            self._view(current_device().default_stream, False)
         elif direction == "device-to-host":
             with self._lock:
                 self._on_host(write=False)
@@ -162,7 +163,7 @@ class MemoryBlock(Coherent):
         axes = zip(indices, self._shape, self._strides, strict=True)
         offset = sum(index % size * stride for index, size, stride in axes)
         cell = np.empty(1, self._dtype)
-        self._on_gpus[self._home][0].download(address_of(cell), cell.nbytes, offset)
+        self._copies[self._home].allocation.download(address_of(cell), cell.nbytes, offset)
         return cell[0]
 
     def _read(self) -> NDArray[Any]:
@@ -170,11 +171,11 @@ class MemoryBlock(Coherent):
         self._fetch_resident(write=False)
         return self._on_host(write=False)
 
-    def _keeper(self) -> MemoryBlock | None:
+    def _keeper(self) -> Coherent | None:
         """The block, this or another, that keeps this one's host memory resident."""
-        if not regions.REGIONS or self._host is None or not self._nbytes:
+        if not REGIONS or self._host is None or not self._nbytes:
             return None
-        region = regions.region_of(self._host, "the memory block")
+        region = region_of(self._host, "the memory block")
         return region.block if region else None
 
     def _fetch_resident(self, write: bool) -> None:
@@ -182,21 +183,30 @@ class MemoryBlock(Coherent):
             with keeper._lock:
                 keeper._on_host(write)
 
-    def _watched(self, array: NDArray[Any]) -> NDArray[Any]:
-        """`array`, part of this resident block, as one that is kept current while it lives."""
-        writable = array.flags.writeable
-        anchor = bytes_at(address_of(array), array.nbytes, array, writable)
-        with self._lock:
-            self._on_host(write=writable)
-            self._watchers.append(weakref.ref(anchor))
-        return np.ndarray(array.shape, array.dtype, anchor)
-
     def _refuse_in_capture(self) -> None:
         if self._captures:
             raise RuntimeError(
                 "a capture records launches and runs none, so the host cannot use a block that "
                 "they use, or a kernel's result, until the capture has ended"
             )
+
+    def _whereabouts(self) -> Device | None:
+        """The device on which the contents are best read or written, or None for the host."""
+        if self._home is None and self._host_is_shared():
+            return None
+        return self._home or next((place for place in self._current if place is not HOST), None)
+
+    def _duplicate(self) -> MemoryBlock:
+        """A copy, made where the contents are."""
+        twin = MemoryBlock(self._dtype, self._shape)
+        if (device := self._whereabouts()) is None:
+            twin[...] = self.numpy(copy=True)
+        else:
+            stream = device.default_stream
+            source, target = self._view(stream, False), twin._view(stream, True)
+            target.allocation.copy_from(source.allocation, self._nbytes, stream)
+            self._settle()
+        return twin
 
     def _replace(self, value: Any) -> None:
         """Overwrite every element without fetching the old ones."""
@@ -217,11 +227,6 @@ class MemoryBlock(Coherent):
             self._current, self._written = {HOST}, True
         return view
 
-    def _describe(self, name: str) -> Buffer:
-        if self._freed:
-            raise ValueError(f"{name} is a memory block that has been freed")
-        return Buffer(name, self._dtype, self._shape, self._strides, self._writable, block=self)
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if not copy and (dtype is None or dtype == self._dtype):
             return self.numpy()
@@ -240,9 +245,8 @@ class MemoryBlock(Coherent):
         return self.numpy().data
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from clcuda.api.interop import exports
-
-        return exports.dlpack_device(self)
+        device = self._lender(current_device())
+        return (dlpack.CUDA, device.sharing.ordinal) if device and device.sharing else _ON_HOST
 
     def __dlpack__(
         self,
@@ -252,15 +256,38 @@ class MemoryBlock(Coherent):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        from clcuda.api.interop import exports
-
-        return exports.dlpack_capsule(self, stream, max_version, dl_device, copy)
+        self._refuse_in_capture()
+        block, own = self, self.__dlpack_device__()
+        kind, ordinal = wanted = own if dl_device is None else tuple(dl_device)
+        if kind not in (dlpack.CPU, dlpack.CUDA):
+            raise BufferError(f"a memory block cannot go to a device of DLPack type {int(kind)}")
+        options: dict[str, Any] = {} if max_version is None else {"max_version": max_version}
+        if copy or (self._home is not None and wanted != own):
+            if copy is False:
+                raise BufferError(
+                    "the block is held on another device, so it cannot go without a copy"
+                )
+            block = self._duplicate()
+        if kind == dlpack.CPU:
+            if stream is not None:
+                raise BufferError("host memory has no stream: stream must be None")
+            return block.numpy().__dlpack__(**options)
+        handle = dlpack.consumer_stream(stream)
+        np.empty(0, self._dtype).__dlpack__()  # refuses a struct before anything has moved
+        device = (wanted == own and block._lender(current_device())) or cuda_device(ordinal)
+        assert device.sharing is not None
+        lease = block._lend(device.sharing.stream(handle))
+        address = lease.view.address
+        outline = array_at(address, self._shape, self._strides, self._dtype, lease, block._writable)
+        return dlpack.move_to_gpu(outline.__dlpack__(**options), ordinal, address)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        from clcuda.api.interop import exports
-
-        return exports.cuda_array_interface(self)
+        if (device := self._lender(current_device())) is None:
+            raise AttributeError("a memory block has a __cuda_array_interface__ only on a GPU")
+        self._refuse_in_capture()
+        address = self._lend_for_good(device)
+        return cuda_array.export(address, self._dtype, self._shape, self._writable)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": _PICKLE_FORMAT, "data": self.numpy(copy=True)}
@@ -285,37 +312,25 @@ def _names_fields(key: Any) -> bool:
     return isinstance(key, str) or (isinstance(key, list) and any(isinstance(k, str) for k in key))
 
 
-def asblock(array: Any, copy: bool = False) -> MemoryBlock:
-    """A memory block over the memory of any array, or with `copy`, over a copy of it.
+def _watched(array: NDArray[Any], keeper: Coherent) -> NDArray[Any]:
+    """`array`, part of the resident block `keeper`, as one that is kept current while it lives."""
+    writable = array.flags.writeable
+    anchor = bytes_at(address_of(array), array.nbytes, array, writable)
+    with keeper._lock:
+        keeper._on_host(write=writable)
+        keeper._watchers.append(weakref.ref(anchor))
+    return np.ndarray(array.shape, array.dtype, anchor)
 
-    While other code holds a host array that the block shares, each GPU launch copies it in and
-    out, so that both always agree.
-    """
-    from clcuda.api.memory.describe import describe
 
-    if isinstance(array, MemoryBlock) and not copy:
-        return array
-    if isinstance(array, list | tuple):
-        array = np.array(array)
-    source = describe(array, "the argument of asblock")
-    block = MemoryBlock(source.dtype, source.shape)
-    if copy:
-        from clcuda.api.memory.raw import copy_into
+def written_zeros(dtype: Any, shape: int | tuple[int, ...]) -> MemoryBlock:
+    """A block whose zeros count as written, so that the check device lets a kernel read them."""
+    block = MemoryBlock(dtype, shape)
+    block._written = True
+    return block
 
-        copy_into(block, source)
-        return block
-    if not source.contiguous:
-        raise ValueError(
-            "a memory block cannot share an array that is strided or not in C order: "
-            "use asblock(array, copy=True)"
-        )
-    if source.block is not None:
-        return source.block
-    if source.array is not None:
-        block._writable, block._written = source.writable, True
-        block._host, block._current = source.array.view(), {HOST}
-    else:
-        from clcuda.api.memory.foreign import adopt
 
-        adopt(block, source)
+def block_over(array: NDArray[Any], writable: bool = True) -> MemoryBlock:
+    """A block whose host copy is `array`, which is in C order."""
+    block = written_zeros(array.dtype, array.shape)
+    block._host, block._current, block._writable = array.view(), {HOST}, writable
     return block

@@ -2,30 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, dense_strides
-
-if TYPE_CHECKING:
-    from clcuda.api.memory.block import MemoryBlock
-
-
-@dataclass(slots=True)
-class Foreign:
-    """GPU memory that another library owns."""
-
-    address: int
-    owner: object  # keeps the memory alive
-    ordinal: int | None = None  # None where only the driver can tell
-    stream: int | None = None  # where the owner queues its work, if it has said
-    hand_over: Callable[[int], object] | None = None  # has the owner make a stream wait for it
-    used: bool = False  # since the owner handed it over to the default stream
+from clcuda.api.arrays import address_of, dense_strides, extent, is_aligned
+from clcuda.api.interop.foreign import Foreign
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.coherence import region_of
 
 
 @dataclass(slots=True)
@@ -50,6 +37,32 @@ class Buffer:
             return "gpu", self.foreign.address
         assert self.block is not None
         return self.block._location()
+
+    def lasting_location(self) -> tuple[object, int]:
+        """`location`, which a block then keeps whether or not the host goes on to touch it."""
+        if self.block is not None:
+            with self.block._lock:
+                self.block._host_memory()
+        return self.location
+
+    @property
+    def is_freed(self) -> bool:
+        return self.block is not None and self.block._freed
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether host memory holds its contents between launches, on whatever device they run."""
+        if self.block is not None:
+            return self.block._lives_on_host()
+        return self.array is not None and region_of(self.array, self.name) is None
+
+    def is_aligned(self, alignment: int) -> bool:
+        return is_aligned(self.address, self.shape, self.strides, alignment)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The address of its lowest byte, and the one after its highest."""
+        return extent(self.address, self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def address(self) -> int:

@@ -1,39 +1,22 @@
-"""The copies of one array, on the host and on GPUs, and which of them are current."""
+"""The copies of one array, on the host and on devices, and which of them are current."""
 
 from __future__ import annotations
 
 import sys
 import threading
 import weakref
+from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, aligned_zeros, dense_strides
-from clcuda.api.devices.interface import Device, View
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.allocation import Allocation
-    from clcuda.api.backends.cuda.device import CudaDevice
+from clcuda.api.arrays import address_of, aligned_zeros, bounds, dense_strides
+from clcuda.api.devices.host import host_view
+from clcuda.api.devices.interface import Allocation, Device, DeviceStream, View
 
 HOST = None
-
-
-class HeldAddress(int):
-    """An address that keeps its memory alive, so that `free` cannot pull it from under a kernel.
-
-    A cache must not keep one, or a view that has one: `int` gives the bare address.
-    """
-
-    memory: object
-
-
-def _held(address: int, memory: object) -> HeldAddress:
-    held = HeldAddress(address)
-    held.memory = memory
-    return held
 
 
 def _references_to_base(array: NDArray[Any]) -> int:
@@ -44,18 +27,68 @@ _UNSHARED = _references_to_base(np.zeros(1).view())
 
 
 class Lease:
-    """Lives as long as another library may use a GPU copy."""
+    """Lives as long as another library may use a device's copy."""
 
-    def __init__(self, allocation: Allocation) -> None:
-        self.allocation = allocation
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+
+@dataclass(slots=True)
+class Permit:
+    """Leave for work on `stream` to use a copy with nothing to transfer, wait for or record.
+
+    It is revoked, by clearing both fields, as soon as that is no longer so.
+    """
+
+    stream: DeviceStream | None = None
+    view: Any = None
+    address: int | None = None
+
+
+_REVOKED = Permit()
+
+
+@dataclass(eq=False)
+class Region:
+    """Host addresses that are resident on a device: their current contents are a block's."""
+
+    start: int
+    end: int
+    block: Coherent
+    locked: bool = False  # whether `resident` has made the host's array read-only
+
+
+# For the whole process: any thread that uses a resident array must get the device's copy.
+REGIONS: list[Region] = []
+
+
+def region_of(array: NDArray[Any], name: str) -> Region | None:
+    """The resident region that holds `array`."""
+    if not REGIONS:
+        return None
+    start, end = bounds(array)
+    for region in tuple(REGIONS):
+        if region.start <= start and end <= region.end:
+            return region
+        if max(start, region.start) < min(end, region.end):
+            raise ValueError(f"{name} is partly resident: give resident the whole array")
+    return None
+
+
+def is_locked(array: NDArray[Any]) -> bool:
+    """Whether `array` is read-only for the host alone, because it is resident."""
+    start, end = bounds(array)
+    return any(r.locked and r.start <= start and end <= r.end for r in tuple(REGIONS))
 
 
 class Coherent:
     """An array that is copied to where it is needed, when the copy there is stale.
 
+    Host devices all use the host copy, and each other device has its own.
+
     Other code may hold the memory of one side, and write it unseen. While NumPy arrays share the
-    host copy, no GPU copy is trusted between launches. While another library holds a GPU copy,
-    that copy is the *home*: no other is trusted, and every write is carried to it.
+    host copy, no device's copy is trusted between launches. While another library holds a device's
+    copy, that copy is the *home*: no other is trusted, and every write is carried to it.
     """
 
     def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
@@ -68,61 +101,54 @@ class Coherent:
         self._lock = threading.RLock()
         # Never handed out itself: each view of it refers to its base, which is how they are seen.
         self._host: NDArray[Any] | None = None
-        self._on_gpus: dict[CudaDevice, tuple[Allocation, View]] = {}
-        self._current: set[CudaDevice | None] = set()  # empty while the contents are zeros
-        self._home: CudaDevice | None = None
+        self._copies: dict[Device, View] = {}
+        self._current: set[Device | None] = set()  # empty while the contents are zeros
+        self._home: Device | None = None
         self._lease: weakref.ref[Lease] | None = None
         self._permanent_lease: Lease | None = None
         self._residencies = 0
         self._watchers: list[weakref.ref[Any]] = []  # host arrays handed out while it is resident
         # Whether all elements have been written, or none, or else a flag for each.
         self._written: bool | NDArray[np.bool_] = False
-        # The host copy's view, while a host kernel may read and write it with nothing to record.
-        self._ready: View | None = None
+        self._to_read = self._to_write = _REVOKED
 
-    def _view(self, device: Device, stream: int, write: bool) -> View:
-        """Bring `device`'s copy up to date for work on `stream`, and record a write to it.
+    def _view(self, stream: DeviceStream, write: bool) -> View:
+        """Bring a device's copy up to date for work on its `stream`, and record a write to it.
 
         `_settle` must follow the work if other code may hold the memory; `Staging` sees to that.
-        A device with a method `watch_unwritten(block, view)` keeps `_written` up to date itself.
         """
-        if device.is_host and (ready := self._ready) is not None:
-            return ready
+        permit = self._to_write if write else self._to_read
+        view: View = permit.view
+        if permit.stream is stream:
+            return view
         with self._lock:
+            device = stream.device
             if device.is_host:
-                host = self._on_host(write)
-                view = View(_held(address_of(host), host), self._shape, self._strides)
+                view = host_view(self._on_host(write), device)
             else:
-                view = self._on_gpu(device, stream, write)[1]  # type: ignore[arg-type]
-            if self._written is not True:
-                if watch := getattr(device, "watch_unwritten", None):
-                    watch(self, view)
-                elif write:
-                    self._written = True
-            if (
-                device.is_host
-                and self._written is True
-                and self._writable
-                and self._home is None
-                and len(self._current) == 1
-            ):
-                self._ready = view
+                view = self._on_device(stream, write)
+            if self._written is not True and device.watch_unwritten(self, view):
+                return view
+            if write:
+                self._written = True
+            if self._is_private(device):
+                self._revoke()
+                self._to_read = Permit(stream, view, view.allocation.address)
+                self._to_write = self._to_read if write else _REVOKED
             return view
 
-    def _settled_view(self, device: CudaDevice, stream: int, write: bool) -> View | None:
-        """`_view` on a GPU, if nothing has to be copied before the work or after it."""
+    def _permit(self, stream: DeviceStream, write: bool) -> Permit:
+        """A permit, if the copy is current and nothing has to be copied after the work."""
         with self._lock:
-            current = self._current
-            if (
-                device not in current
-                or self._home is not None
-                or (write and not (len(current) == 1 and self._written is True and self._writable))
-                or (self._host is not None and self._is_exposed())
-            ):
-                return None
-            allocation, view = self._on_gpus[device]
-            allocation.use(stream, write)
-            return view
+            device = stream.device
+            if (HOST if device.is_host else device) in self._current and self._is_private(device):
+                self._view(stream, write)
+            return self._to_write if write else self._to_read
+
+    def _revoke(self) -> None:
+        permit, self._to_read, self._to_write = self._to_read, _REVOKED, _REVOKED
+        permit.stream = None  # first: a launch that finds the stream has found the view already
+        permit.view = None
 
     def _settle(self) -> None:
         """Carry a write to the memory that other code holds."""
@@ -131,8 +157,8 @@ class Coherent:
                 return
             if self._home is not None:
                 if self._home not in self._current:
-                    self._refresh(self._home, 0)
-                self._on_gpus[self._home][0].publish()
+                    self._refresh(self._home.default_stream)
+                self._copies[self._home].allocation.publish()
             if HOST not in self._current and self._is_exposed():
                 self._refresh_host()
                 if self._residencies:  # a watcher may write, and be gone by the next launch
@@ -140,12 +166,14 @@ class Coherent:
 
     def _location(self) -> tuple[object, int]:
         """The address by which other arrays could share this one's memory."""
-        if (ready := self._ready) is not None:
-            return "host", int(ready.address)
         with self._lock:
             if self._home is not None:
-                return "gpu", self._on_gpus[self._home][0].address
+                return "gpu", self._copies[self._home].address
             return (id(self), 0) if self._host is None else ("host", address_of(self._host))
+
+    def _is_private(self, device: Device) -> bool:
+        """Whether no other code holds a copy that work on `device` would leave stale."""
+        return self._home is None and (device.is_host or not self._is_exposed())
 
     def _is_exposed(self) -> bool:
         """Whether the host copy must be current between launches."""
@@ -162,9 +190,15 @@ class Coherent:
             return True  # another library's memory, whose users cannot be counted
         return _references_to_base(host) > _UNSHARED
 
+    def _lives_on_host(self) -> bool:
+        """Whether it travels as a NumPy array does, since one shares its memory."""
+        return not self._residencies and self._home is None and self._host_is_shared()
+
     def _on_host(self, write: bool) -> NDArray[Any]:
         """The host copy, up to date."""
         self._begin(write)
+        if self._copies:
+            self._revoke()
         if HOST not in self._current:
             self._refresh_host()
         if write:
@@ -172,21 +206,21 @@ class Coherent:
         assert self._host is not None
         return self._host
 
-    def _on_gpu(self, device: CudaDevice, stream: int, write: bool) -> tuple[Allocation, View]:
-        """A GPU's copy, up to date for what `stream` runs next."""
-        self._ready = None
+    def _on_device(self, stream: DeviceStream, write: bool) -> View:
+        """The copy on a device that is not the host, up to date for what `stream` runs next."""
+        self._revoke()
         self._begin(write)
         if exposed := HOST in self._current and self._home is None and self._is_exposed():
             self._current = {HOST}
-        if device not in self._current:
-            self._refresh(device, stream)
-        copy = self._on_gpus[device]
-        copy[0].use(stream, write)
+        if stream.device not in self._current:
+            self._refresh(stream)
+        view = self._copies[stream.device]
+        view.allocation.use(stream, write)
         if write:
-            self._current = {device}
+            self._current = {stream.device}
         elif exposed:
             self._current = {HOST}
-        return copy
+        return view
 
     def _begin(self, write: bool) -> None:
         if self._freed:
@@ -197,38 +231,52 @@ class Coherent:
             if self._home in self._current:
                 self._current = {self._home}
             if self._lease is None or self._lease() is None:
-                self._on_gpus[self._home][0].reclaim()
+                self._copies[self._home].allocation.reclaim()
                 self._home = None
 
-    def _refresh_host(self) -> None:
+    def _host_memory(self) -> NDArray[Any]:
+        """The host copy, current or not. Its pages cost nothing until they are touched."""
         if self._host is None:
             self._host = aligned_zeros(self._shape, self._dtype)
+        return self._host
+
+    def _refresh_host(self) -> None:
+        self._revoke()
+        host = self._host_memory()
         if source := next(iter(self._current), None):
-            self._on_gpus[source][0].download(address_of(self._host), self._nbytes)
+            self._copies[source].allocation.download(address_of(host), self._nbytes)
         self._current.add(HOST)
 
-    def _refresh(self, device: CudaDevice, stream: int) -> None:
-        if device not in self._on_gpus:
+    def _refresh(self, stream: DeviceStream) -> None:
+        device = stream.device
+        if device not in self._copies:
             self._attach(device.allocate(self._nbytes))
-        target = self._on_gpus[device][0]
+        target = self._copies[device].allocation
         peers = [place for place in self._current if place is not HOST]
-        if HOST in self._current:
-            peers = [place for place in peers if place.context.usable]
+        if HOST in self._current:  # which is the better source, unless a GPU can reach another
+            peers = [p for p in peers if p.is_usable and p.sharing and device.sharing]
         if source := next(iter(peers), None):
-            target.copy_from(self._on_gpus[source][0], self._nbytes, stream)
-        elif self._current and self._host is not None:
-            target.upload(address_of(self._host), self._nbytes, stream)
+            target.copy_from(self._copies[source].allocation, self._nbytes, stream)
+        elif self._current:
+            target.upload(address_of(self._host_memory()), self._nbytes, stream)
         else:
             target.zero(self._nbytes, stream)
         self._current.add(device)
 
-    def _attach(self, allocation: Allocation) -> None:
-        view = View(_held(allocation.address, allocation), self._shape, self._strides)
-        self._on_gpus[allocation.device] = allocation, view
-        allocation.device.tenants.add(self)
+    def _attach(self, allocation: Allocation) -> View:
+        view = self._copies[allocation.device] = View(allocation, 0, self._shape, self._strides)
+        allocation.device.blocks.add(self)
+        return view
 
-    def _lend(self, device: CudaDevice, stream: int) -> Lease:
-        """Let another library use `device`'s copy, from `stream`, while the result lives."""
+    def _borrow(self, allocation: Allocation) -> None:
+        """Make another library's memory the home of a new block."""
+        allocation.lend()
+        self._permanent_lease = Lease(self._attach(allocation))
+        self._home, self._lease = allocation.device, weakref.ref(self._permanent_lease)
+        self._current = {allocation.device}
+
+    def _lend(self, stream: DeviceStream) -> Lease:
+        """Let another library use a device's copy, from `stream`, while the result lives."""
         with self._lock:
             self._begin(write=False)
             if self._home is None and self._host_is_shared():
@@ -236,37 +284,42 @@ class Coherent:
                     "a NumPy array shares this block's host memory, so its GPU memory cannot be "
                     "shared too: delete the array, or make the block with asblock(array, copy=True)"
                 )
-            allocation = self._on_gpu(device, stream, self._writable)[0]
-            lease = (self._home and self._lease and self._lease()) or Lease(allocation)
-            allocation.lend(stream)
-            self._home, self._lease, self._written = device, weakref.ref(lease), True
+            view = self._on_device(stream, self._writable)
+            lease = (self._home and self._lease and self._lease()) or Lease(view)
+            view.allocation.lend(stream)
+            self._home, self._lease, self._written = stream.device, weakref.ref(lease), True
             return lease
 
-    def _gpu_to_lend(self, current: Device) -> CudaDevice | None:
+    def _lend_for_good(self, device: Device) -> int:
+        """The address on `device`, for a borrower that cannot say when it is done."""
+        self._permanent_lease = self._lend(device.default_stream)
+        return self._permanent_lease.view.address
+
+    def _lender(self, current: Device) -> Device | None:
         """Where another library should be given the data, or None for the host."""
         with self._lock:
             self._begin(write=False)
-            if self._home is not None or current.is_host:
-                return self._home
-            return current  # type: ignore[return-value]
+            return self._home or (current if current.sharing else None)
 
-    def _evacuate(self, device: CudaDevice) -> None:
+    def _evacuate(self, device: Device) -> None:
         """Give up the copy on a device that is closing, and keep its contents."""
         with self._lock:
-            if device not in self._on_gpus:
+            if device not in self._copies:
                 return
+            self._revoke()
             if self._current == {device} or (self._home is device and device in self._current):
                 self._current = {device}
                 self._refresh_host()
             if self._home is device:
                 self._home = self._permanent_lease = None
             self._current.discard(device)
-            del self._on_gpus[device]
+            del self._copies[device]
 
     def _release(self) -> None:
         with self._lock:
             if self._freed:
                 raise ValueError("the memory block has been freed already")
             self._freed = True
-            self._ready = self._host = self._home = None
-            self._on_gpus, self._current, self._written = {}, set(), True
+            self._revoke()
+            self._host = self._home = None
+            self._copies, self._current, self._written = {}, set(), True

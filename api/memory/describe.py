@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.memory import regions
+from clcuda.api.interop import cuda_array, dlpack
+from clcuda.api.interop.foreign import Foreign
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.coherence import is_locked
+from clcuda.api.memory.raw import RawMemory
 
 
 def describe(value: Any, name: str) -> Buffer:
@@ -17,12 +20,13 @@ def describe(value: Any, name: str) -> Buffer:
     if isinstance(value, np.ndarray):
         return _of_ndarray(value, name)
     if isinstance(value, MemoryBlock):
-        return value._describe(name)
-    from clcuda.api.interop import cuda_array, dlpack
-    from clcuda.api.memory.raw import RawMemory
-
+        if value._freed:
+            raise ValueError(f"{name} is a memory block that has been freed")
+        return Buffer(
+            name, value._dtype, value._shape, value._strides, value._writable, block=value
+        )
     if isinstance(value, RawMemory):
-        return value._describe(name)
+        return describe(value._contents(name), name)
     if isinstance(value, np.generic):
         raise _not_an_array(value, name)
     try:
@@ -35,9 +39,11 @@ def describe(value: Any, name: str) -> Buffer:
     has_dlpack = hasattr(value, "__dlpack__")
     # Before version 3 the interface cannot name a stream, and DLPack can.
     if interface is not None and (interface.get("stream") is not None or not has_dlpack):
-        return cuda_array.describe(interface, value, name)
+        return _of_foreign(cuda_array.read(interface, value, name), name)
     if has_dlpack:
-        return dlpack.describe(value, name)
+        if isinstance(found := dlpack.read(value, name), Foreign):
+            return _of_foreign(found, name)
+        return Buffer(name, found.dtype, found.shape, found.strides, found.flags.writeable, found)
     if hasattr(value, "__array_interface__"):
         return _of_ndarray(np.asarray(value), name)
     if hasattr(value, "__array__"):
@@ -59,8 +65,12 @@ def _of_ndarray(array: NDArray[Any], name: str) -> Buffer:
         array = np.asarray(array)
     if array.dtype.hasobject:
         raise TypeError(f"{name} holds Python objects, which kernels cannot use")
-    writable = array.flags.writeable or regions.has_locked(array)
+    writable = array.flags.writeable or is_locked(array)
     return Buffer(name, array.dtype, array.shape, array.strides, writable, array)
+
+
+def _of_foreign(found: Foreign, name: str) -> Buffer:
+    return Buffer(name, found.dtype, found.shape, found.strides, found.writable, foreign=found)
 
 
 def _not_an_array(value: object, name: str) -> TypeError:

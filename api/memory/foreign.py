@@ -2,131 +2,101 @@
 
 from __future__ import annotations
 
-import weakref
-from typing import cast
-
 import numpy as np
 
-from clcuda.api.arrays import extent
-from clcuda.api.backends.cuda.allocation import Allocation
-from clcuda.api.backends.cuda.device import CudaDevice
-from clcuda.api.backends.cuda.pool import Chunk
-from clcuda.api.devices.interface import Device, View
-from clcuda.api.devices.registry import current_device, gpu
-from clcuda.api.devices.streams import LEGACY_DEFAULT
-from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.buffer import Buffer, Foreign
-from clcuda.api.memory.coherence import Lease
-from clcuda.driver_api import CudaError, driver, ffi
+from clcuda.api.devices.interface import Device, DeviceStream, Sharing, View
+from clcuda.api.devices.registry import cuda_device, current_device
+from clcuda.api.interop.foreign import LEGACY_DEFAULT, Foreign
+from clcuda.api.memory.block import MemoryBlock, written_zeros
+from clcuda.api.memory.buffer import Buffer
 
-_INVALID_VALUE = 1
+
+def _sharing_of(ordinal: int) -> Sharing:
+    sharing = cuda_device(ordinal).sharing
+    assert sharing is not None
+    return sharing
 
 
 def _ordinal(foreign: Foreign, name: str, device: Device) -> int:
     if foreign.ordinal is None:
-        context = (gpu(0) if device.is_host else cast(CudaDevice, device)).context
-        cell = ffi.new("int *")
-        attribute = driver.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        try:
-            context.call("cuPointerGetAttribute", cell, attribute, foreign.address)
-        except CudaError as error:
-            if error.code != _INVALID_VALUE:
-                raise
-            raise ValueError(f"{name} points at memory that is on no GPU") from None
-        foreign.ordinal = int(cell[0])
+        foreign.ordinal = (device.sharing or _sharing_of(0)).ordinal_of(foreign.address)
+    if foreign.ordinal is None:
+        raise ValueError(f"{name} points at memory that is on no GPU")
     return foreign.ordinal
 
 
-def adopt(block: MemoryBlock, source: Buffer) -> None:
-    """Make the memory of `source`, from its lowest byte, the home of a new block."""
-    foreign = source.foreign
+def adopted(source: Buffer, as_bytes: bool = False) -> MemoryBlock:
+    """A block whose home is the memory of a contiguous array, or all the bytes that any spans."""
+    foreign, (start, end) = source.foreign, source.extent
     assert foreign is not None
-    block._writable, block._written = source.writable, True
-    if not source.size:
-        return
-    device = gpu(_ordinal(foreign, source.name, current_device()))
-    start, _ = extent(foreign.address, source.shape, source.strides, source.dtype.itemsize)
-    allocation = Allocation(device, Chunk(start, block.nbytes), foreign.owner)
-    allocation.lend()
-    block._attach(allocation)
-    block._permanent_lease = Lease(allocation)
-    block._home, block._lease = device, weakref.ref(block._permanent_lease)
-    block._current = {device}
-
-
-def adopted(source: Buffer) -> MemoryBlock:
-    block = MemoryBlock(source.dtype, source.shape)
-    adopt(block, source)
+    block = written_zeros(*((np.uint8, end - start) if as_bytes else (source.dtype, source.shape)))
+    block._writable = source.writable or as_bytes
+    if source.size:
+        sharing = _sharing_of(_ordinal(foreign, source.name, current_device()))
+        block._borrow(sharing.borrow(start, foreign.owner))
     return block
 
 
-class Visitors:
+class ForeignArrays:
     """The foreign arrays of one piece of work on one stream."""
 
-    def __init__(self, device: Device, stream: int) -> None:
-        self._device = device
+    def __init__(self, stream: DeviceStream) -> None:
         self._stream = stream
         self._owners: list[object] = []
-        self._their_streams: set[int] = set()
+        self._their_streams: set[DeviceStream] = set()
         self._has_unnamed_stream = False
-        self._on_host: list[tuple[int, int, MemoryBlock, str, bool]] = []
+        self._copied: list[tuple[int, int, MemoryBlock, str, bool]] = []
 
     def view(self, buffer: Buffer, write: bool) -> View:
-        foreign = buffer.foreign
+        """The array in place on its own GPU, or a copy of it on a device that shares nothing."""
+        foreign, stream, device = buffer.foreign, self._stream, self._stream.device
         assert foreign is not None
         if not buffer.size:
-            return View(0, buffer.shape, buffer.strides)
-        if self._device.is_host:
-            return self._downloaded(buffer, foreign, write)
-        device = cast(CudaDevice, self._device)
+            return View(device.allocate(0), 0, buffer.shape, buffer.strides)
+        if (sharing := device.sharing) is None:
+            return self._copy(buffer, write)
         ordinal = _ordinal(foreign, buffer.name, device)
-        if ordinal != device.ordinal:
+        if ordinal != sharing.ordinal:
             raise ValueError(
                 f"{buffer.name} is on cuda:{ordinal}, but the kernel runs on {device.name}: "
                 "launch it there, or pass asblock(array), which follows it"
             )
         self._owners.append(foreign.owner)
-        theirs = foreign.stream
-        if foreign.hand_over is not None and (self._stream or foreign.used):
-            self._owners.append(foreign.hand_over(self._stream or LEGACY_DEFAULT))
+        if foreign.hand_over is not None and (stream.handle or foreign.used):
+            self._owners.append(foreign.hand_over(stream.handle or LEGACY_DEFAULT))
         foreign.used = True
-        self._has_unnamed_stream |= theirs is None
-        if theirs is not None and theirs != self._stream and theirs not in self._their_streams:
-            device.context.wait(self._stream, device.context.event(theirs))
+        if foreign.stream is None:
+            self._has_unnamed_stream = True
+        elif (theirs := sharing.stream(foreign.stream)) not in {stream, *self._their_streams}:
+            stream.wait(device.event(theirs))
             self._their_streams.add(theirs)
-        return View(foreign.address, buffer.shape, buffer.strides)
+        return View(sharing.borrow(foreign.address, None), 0, buffer.shape, buffer.strides)
 
     def leave(self, succeeded: bool) -> None:
         """Order the owners' later work after ours, and keep their memory until ours is done."""
-        for _, _, block, _, written in self._on_host:
+        for _, _, block, _, written in self._copied:
             if written:
                 block._settle()
-        if self._owners:
-            device = cast(CudaDevice, self._device)
-            if not succeeded:
-                device.context.retire(self._owners)
-                return
-            device.hold(self._owners, self._stream)
+        stream, device = self._stream, self._stream.device
+        if not self._owners or device.sharing is None:
+            return
+        device.sharing.hold(self._owners, stream if succeeded else None)
+        if succeeded:
             if self._has_unnamed_stream:
-                device.context.make_all_wait(self._stream)
+                device.sharing.make_all_wait(stream)
             for theirs in self._their_streams:
-                device.context.wait(theirs, device.context.event(self._stream))
+                theirs.wait(device.event(stream))
 
-    def _downloaded(self, buffer: Buffer, foreign: Foreign, write: bool) -> View:
-        start, end = extent(foreign.address, buffer.shape, buffer.strides, buffer.dtype.itemsize)
-        found = next((e for e in self._on_host if e[0] <= start and end <= e[1]), None)
-        for first, last, block, name, written in self._on_host:
+    def _copy(self, buffer: Buffer, write: bool) -> View:
+        start, end = buffer.extent
+        found = next((e for e in self._copied if e[0] <= start and end <= e[1]), None)
+        for first, last, block, name, written in self._copied:
             overlaps = max(first, start) < min(last, end)
             if overlaps and (write or written) and (found is None or block is not found[2]):
                 raise ValueError(
                     f"{buffer.name} overlaps {name} in GPU memory, and one is written: pass a copy"
                 )
-        if found is None:
-            block = MemoryBlock(np.uint8, end - start)
-            adopt(block, buffer)
-            block._writable = True
-        else:
-            start, end, block = found[:3]
-        self._on_host.append((start, end, block, buffer.name, write))
-        address = block._view(self._device, 0, write).address + foreign.address - start
-        return View(address, buffer.shape, buffer.strides)
+        start, end, block = found[:3] if found else (start, end, adopted(buffer, as_bytes=True))
+        self._copied.append((start, end, block, buffer.name, write))
+        whole = block._view(self._stream, write)
+        return whole.part(buffer.address - start, buffer.shape, buffer.strides)

@@ -1,23 +1,18 @@
-"""Temporary GPU copies of host arrays, in which arrays that overlap still overlap."""
+"""Temporary copies of host arrays on a device, in which arrays that overlap still overlap."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, array_at, bounds
-from clcuda.api.devices.interface import View
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.allocation import Allocation
-    from clcuda.api.backends.cuda.device import CudaDevice
+from clcuda.api.arrays import address_of, array_at, bounds, may_share
+from clcuda.api.devices.interface import Allocation, DeviceStream, View
 
 _WIDEST_ALIGNMENT = 16
-_OVERLAP_EFFORT = 10_000
 
 
 @dataclass(eq=False)
@@ -35,19 +30,19 @@ class _Mirror:
         if self.packed is not None:
             if _layout(array) != _layout(self.users[0][0]):
                 return None
-            return View(self.allocation.address, array.shape, self.packed.strides)
+            return View(self.allocation, 0, array.shape, self.packed.strides)
         start, end = bounds(array)
         if start < self.start or self.end < end:
             return None
         offset = self.padding + address_of(array) - self.start
-        return View(self.allocation.address + offset, array.shape, array.strides)
+        return View(self.allocation, offset, array.shape, array.strides)
 
 
 class Mirrors:
     """The host arrays of one piece of work on one stream."""
 
-    def __init__(self, device: CudaDevice, stream: int) -> None:
-        self._device = device
+    def __init__(self, stream: DeviceStream) -> None:
+        self._device = stream.device
         self._stream = stream
         self._mirrors: list[_Mirror] = []
 
@@ -62,14 +57,14 @@ class Mirrors:
                 groups.append((start, end, [array]))
         for start, end, members in groups:
             distinct = list({_layout(array): array for array in members}.values())
-            if any(_overlap(a, b) for i, a in enumerate(distinct) for b in distinct[:i]):
+            if any(may_share(a, b) for i, a in enumerate(distinct) for b in distinct[:i]):
                 self._copy_stretch(start, end, start % _WIDEST_ALIGNMENT)
 
     def view(self, array: NDArray[Any], name: str, write: bool) -> View:
         found = next((m for m in self._mirrors if m.view(array)), None)
         for mirror in self._mirrors:
             for other, other_name, written in mirror.users if mirror is not found else ():
-                if (write or written) and _overlap(array, other):
+                if (write or written) and may_share(array, other):
                     raise ValueError(
                         f"{name} overlaps {other_name}, and one of them is written: pass a copy"
                     )
@@ -121,15 +116,8 @@ class Mirrors:
         stretch = np.empty(end - start, np.uint8)
         mirror.allocation.download(address_of(stretch), end - start, offset)
         first = address_of(stretch) + address_of(array) - start
-        array[...] = array_at(View(first, array.shape, array.strides), array.dtype, stretch)
+        array[...] = array_at(first, array.shape, array.strides, array.dtype, stretch)
 
 
 def _layout(array: NDArray[Any]) -> tuple[object, ...]:
     return address_of(array), array.shape, array.strides, array.itemsize
-
-
-def _overlap(a: NDArray[Any], b: NDArray[Any]) -> bool:
-    try:
-        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True

@@ -1,4 +1,4 @@
-"""`resident`: host arrays that stay on the GPU for a stretch of code."""
+"""`resident`: host arrays that stay on a device for a stretch of code."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-import numpy as np
-
 from clcuda.api.arrays import bounds, bytes_at
 from clcuda.api.devices.registry import current_device
-from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.block import block_over
 from clcuda.api.memory.buffer import Buffer
-from clcuda.api.memory.coherence import HOST
-from clcuda.api.memory.regions import REGIONS, Region, region_of
+from clcuda.api.memory.coherence import HOST, REGIONS, Region, region_of
+from clcuda.api.memory.describe import describe
 
 
 @contextmanager
@@ -23,8 +21,6 @@ def resident(*arrays: Any) -> Iterator[None]:
     Inside, kernels see one another's results, and the host sees none until the end. The NumPy
     arrays named are read-only meanwhile, so that a write to one is not lost.
     """
-    from clcuda.api.memory.describe import describe
-
     buffers = [describe(array, f"array {i + 1} of resident") for i, array in enumerate(arrays)]
     for buffer in buffers:
         if buffer.array is not None and not buffer.array.flags.forc:
@@ -49,9 +45,7 @@ def _enter(buffer: Buffer, stack: ExitStack) -> None:
         return
     start, end = bounds(array)
     if block is None:
-        block = MemoryBlock(np.uint8, end - start)
-        block._host, block._current = bytes_at(start, end - start, array).view(), {HOST}
-        block._written = True
+        block = block_over(bytes_at(start, end - start, array))
     region = Region(start, end, block)
     block._residencies += 1
     REGIONS.append(region)
@@ -70,6 +64,7 @@ def _leave(region: Region) -> None:
     with block._lock:
         REGIONS.remove(region)
         block._residencies -= 1
+        block._revoke()
         block._settle()
         if HOST in block._current and block._home is None:
             block._current = {HOST}

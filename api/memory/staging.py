@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, extent
-from clcuda.api.devices.interface import Device, View
-from clcuda.api.memory import regions
+from clcuda.api.arrays import address_of
+from clcuda.api.devices.host import host_view
+from clcuda.api.devices.interface import Device, DeviceStream, View
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.device import CudaDevice
-    from clcuda.api.memory.foreign import Visitors
-    from clcuda.api.memory.mirrors import Mirrors
+from clcuda.api.memory.coherence import REGIONS, Coherent, region_of
+from clcuda.api.memory.foreign import ForeignArrays
+from clcuda.api.memory.mirrors import Mirrors
 
 _COPIES_BEFORE_WARNING = 50
 
@@ -28,12 +26,12 @@ class Staging:
     A clean exit copies back what was written, and waits for the device only if it has to copy.
     """
 
-    def __init__(self, device: Device, stream: int = 0) -> None:
-        self._device = device
-        self._stream = stream
-        self._unsettled: list[MemoryBlock] = []
+    def __init__(self, device: Device, stream: DeviceStream | None = None) -> None:
+        self.device = device
+        self.stream = stream or device.default_stream
+        self._unsettled: list[Coherent] = []
         self._mirrors: Mirrors | None = None
-        self._visitors: Visitors | None = None
+        self._foreign: ForeignArrays | None = None
         self._kept: list[Buffer] = []
         self._as_arrays: set[MemoryBlock] = set()
         self._in_shared_gpu_memory: dict[int, tuple[Buffer, bool]] = {}
@@ -42,29 +40,35 @@ class Staging:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        mirrors, visitors, unsettled = self._mirrors, self._visitors, self._unsettled
-        self._mirrors, self._visitors, self._unsettled, self._kept = None, None, [], []
+        mirrors, foreign, unsettled = self._mirrors, self._foreign, self._unsettled
+        self._mirrors, self._foreign, self._unsettled, self._kept = None, None, [], []
         try:
-            if visitors is not None:
-                visitors.leave(succeeded=kind is None)
+            if foreign is not None:
+                foreign.leave(succeeded=kind is None)
             if kind is None and mirrors is not None:
                 mirrors.copy_back()
         finally:
             if mirrors is not None:
-                mirrors.clear()  # or a traceback would keep their GPU memory
-        if kind is None or self._device.is_host:
+                mirrors.clear()  # or a traceback would keep their memory
+        if kind is None or self.device.is_host:
             for block in unsettled:
                 block._settle()
 
+    def write_back(self) -> bool:
+        """Bring the host arrays up to date now, and say whether the device has copies of any."""
+        if self._mirrors is not None:
+            self._mirrors.copy_back()
+        return self._mirrors is not None
+
     def views(self, requests: Sequence[tuple[Buffer, bool]]) -> list[View]:
         """`view` of each buffer. Seen together, arrays that overlap in any way stay so."""
-        if not self._device.is_host:
+        if not self.device.is_host:
             arrays = [
                 array
                 for buffer, _ in requests
                 if (array := self._host_array(buffer, False)) is not None
                 and array.size
-                and not (regions.REGIONS and regions.region_of(array, buffer.name))
+                and not region_of(array, buffer.name)
             ]
             if len(arrays) > 1:
                 self._mirrored().expect(arrays)
@@ -78,26 +82,29 @@ class Staging:
         if buffer.foreign is not None or (buffer.block is not None and buffer.block._home):
             self._check_shared_gpu_memory(buffer, write)
         if buffer.foreign is not None:
-            if self._visitors is None:
-                from clcuda.api.memory.foreign import Visitors
-
-                self._visitors = Visitors(self._device, self._stream)
-            return self._visitors.view(buffer, write)
+            self._foreign = self._foreign or ForeignArrays(self.stream)
+            return self._foreign.view(buffer, write)
         array = self._host_array(buffer, write)
         if array is None:
             assert buffer.block is not None
-            return self._block_view(buffer.block, write)
+            return self.block_view(buffer.block, write)
+        if REGIONS and array.size and (region := region_of(array, buffer.name)):
+            whole = self.block_view(region.block, write)
+            return whole.part(address_of(array) - region.start, buffer.shape, buffer.strides)
+        if self.device.is_host:
+            return host_view(array, self.device)
         if not array.size:
-            address = address_of(array) if self._device.is_host else 0
-            return View(address, buffer.shape, buffer.strides)
-        if regions.REGIONS and (region := regions.region_of(array, buffer.name)):
-            start = self._block_view(region.block, write).address
-            return View(start + address_of(array) - region.start, buffer.shape, buffer.strides)
-        if self._device.is_host:
-            return View(address_of(array), buffer.shape, buffer.strides)
+            return View(self.device.allocate(0), 0, buffer.shape, buffer.strides)
         if buffer.block is not None:
             _count_forced_copy(buffer.block, buffer.name)
         return self._mirrored().view(array, buffer.name, write)
+
+    def block_view(self, block: Coherent, write: bool) -> View:
+        """`view` of a block that no array given to the same launch overlaps."""
+        view = block._view(self.stream, write)
+        if write or block._home is not None:
+            self._unsettled.append(block)
+        return view
 
     def _check_shared_gpu_memory(self, buffer: Buffer, write: bool) -> None:
         """Refuse two arrays over the same GPU memory that would be copied here separately."""
@@ -105,11 +112,8 @@ class Staging:
             if other.block is buffer.block or not (write or written):
                 continue
             homes = {each.block._home for each in (buffer, other) if each.block is not None}
-            (a, b), (c, d) = (
-                extent(each.address, each.shape, each.strides, each.dtype.itemsize)
-                for each in (buffer, other)
-            )
-            if homes != {self._device} and max(a, c) < min(b, d):
+            (a, b), (c, d) = buffer.extent, other.extent
+            if homes != {self.device} and max(a, c) < min(b, d):
                 raise ValueError(
                     f"{buffer.name} overlaps {other.name} in another device's memory, and one of "
                     "them is written: pass a copy"
@@ -124,28 +128,19 @@ class Staging:
             return buffer.array
         if block._freed:
             raise ValueError(f"{buffer.name} is a memory block that has been freed")
-        if self._device.is_host and not regions.REGIONS:
+        if self.device.is_host and not REGIONS:
             return None
         with block._lock:
             # The last array that shares it may die at any moment, but the choice must stand.
             if block not in self._as_arrays:
                 block._begin(write)
-                if block._residencies or block._home or not block._host_is_shared():
+                if not block._lives_on_host():
                     return None
                 self._as_arrays.add(block)
             return block._on_host(write)
 
-    def _block_view(self, block: MemoryBlock, write: bool) -> View:
-        view = block._view(self._device, self._stream, write)
-        if write or block._home is not None:
-            self._unsettled.append(block)
-        return view
-
     def _mirrored(self) -> Mirrors:
-        if self._mirrors is None:
-            from clcuda.api.memory.mirrors import Mirrors
-
-            self._mirrors = Mirrors(cast("CudaDevice", self._device), self._stream)
+        self._mirrors = self._mirrors or Mirrors(self.stream)
         return self._mirrors
 
 

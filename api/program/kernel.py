@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clcuda.api.devices.geometry import Dimensions
-from clcuda.api.devices.interface import Device, Options
+from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Device, Options
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
 from clcuda.api.launch.arguments import choose_real
-from clcuda.api.launch.launcher import Operand, shaped_positions
+from clcuda.api.launch.launcher import Operand
+from clcuda.api.launch.prepared import LaunchCache
 from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
+from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.program.linking import BaseModule
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Array, Pointer, Scalar
 
-if TYPE_CHECKING:
-    from clcuda.api.backends.cpu.shortcut import Shortcut
-    from clcuda.api.backends.cuda.shortcut import GpuShortcut
-
-_USUAL_BLOCK_SIZE = 256
+_NO_NAMESPACE: Any = None
 
 
 class Ready(NamedTuple):
@@ -37,18 +36,20 @@ class Ready(NamedTuple):
     globals: list[Operand]
 
 
-class _Current(NamedTuple):
+def _decline(*_: Any) -> None:
+    return None
+
+
+@dataclass(slots=True)
+class _Current:
     """What is known of a kernel while its namespace stays at one version."""
 
     namespace: Namespace
     version: int
-    real_positions: tuple[int, ...]
-    ready: dict[Scalar, Ready]
-    shortcuts: dict[tuple[Routine, Device], Shortcut | GpuShortcut | None]
-
-
-def _decline(*_: Any) -> None:
-    return None
+    real_positions: tuple[int, ...] = ()
+    ready: dict[Scalar, Ready] = field(default_factory=dict)
+    caches: dict[tuple[Routine, Device], LaunchCache | None] = field(default_factory=dict)
+    repeat: Callable[..., Any] = _decline  # of the cache that was used last
 
 
 class Kernel:
@@ -58,8 +59,7 @@ class Kernel:
         self.module: Any = module  # to its users a `Module`, which is built on this class
         self.name = name
         self._options = options
-        self._current: _Current | None = None
-        self._fast: Callable[..., Any] = _decline
+        self._current = _Current(_NO_NAMESPACE, 0)
 
     def __call__(
         self,
@@ -70,12 +70,17 @@ class Kernel:
         stream: Stream | None = None,
     ) -> Any:
         """Launch on the current device. NumPy arguments hold the results when this returns."""
-        if self._fast(args, grid_dim, block_dim, shared_bytes, stream):
+        state, namespace = self._current, self.module._code.namespace
+        if (
+            state.namespace is namespace
+            and state.version == namespace.version
+            and state.repeat(args, grid_dim, block_dim, shared_bytes, stream)
+        ):
             return None
         routine, globals_ = ready = self._ready_for(args)
         shape = routine.geometry(grid_dim, block_dim, shared_bytes)
         result = routine.run(routine.operands(args) + globals_, shape, stream)
-        self._shortcut(ready)
+        self._cache(ready)
         return result
 
     def bind(
@@ -101,11 +106,10 @@ class Kernel:
         routine = self._ready(FLOAT).routine
         if routine.declared_block:
             return prod(routine.declared_block)
-        size = _USUAL_BLOCK_SIZE
-        if (launcher := routine.launcher) and not (device := routine.device()).is_host:
-            executable = launcher.executable(device, shaped_positions(routine.program))
-            size = cast(Any, executable).best_block_size(shared_bytes)
-        return min(size, routine.most_threads or size)
+        size, device = USUAL_BLOCK_SIZE, routine.device()
+        if routine.launcher:
+            size = routine.launcher.executable(device).best_block_size(shared_bytes)
+        return min(size, routine.most_threads or size, device.limits.threads)
 
     @property
     def source(self) -> str:
@@ -117,21 +121,15 @@ class Kernel:
     @property
     def cuda_source(self) -> str:
         """The CUDA C that a GPU gets for contiguous arrays, with `real` as float."""
-        from clcuda.api.program.listing import cuda_source
-
-        return cuda_source(self._program())
+        return self._emit("cuda").decode()
 
     def ptx(self, arch: str) -> str:
         """`cuda_source` as PTX, for an architecture such as "sm_90". This needs no GPU."""
-        from clcuda.api.program.listing import ptx
-
-        return ptx(self._program(), arch, self._options)
+        return self._emit("ptx", arch).decode()
 
     def cubin(self, arch: str) -> bytes:
         """`cuda_source` as machine code, for an architecture such as "sm_90". This needs no GPU."""
-        from clcuda.api.program.listing import cubin
-
-        return cubin(self._program(), arch, self._options)
+        return self._emit("cubin", arch)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
@@ -145,6 +143,11 @@ class Kernel:
         namespace: Namespace = self.module._code.namespace
         return namespace.program(self.name, real)
 
+    def _emit(self, form: str, arch: str = "") -> bytes:
+        from clcuda.api.program import listing  # the planner is slow to import
+
+        return listing.emit(self._program(), form, self._options, arch)
+
     def _globals(self, program: ir.Program) -> list[Operand]:
         return [
             describe(self.module.globals._block(item), f"global {item.var.name}")
@@ -155,37 +158,23 @@ class Kernel:
     def _state(self) -> _Current:
         current, namespace = self._current, self.module._code.namespace
         version = namespace.version
-        if current is None or current.version != version or current.namespace is not namespace:
-            current = _Current(namespace, version, namespace.uses_real(self.name), {}, {})
-            self._fast = _decline
-            self._current = current
+        if current.version != version or current.namespace is not namespace:
+            current = self._current = _Current(namespace, version, namespace.uses_real(self.name))
         return current
 
-    def _shortcut(self, ready: Ready) -> Shortcut | GpuShortcut | None:
-        """Have the next launches try the fast way to this routine, on this device, first."""
-        state, device = self._state(), current_device()
-        if device.checks or not any(ready is known for known in state.ready.values()):
+    def _cache(self, ready: Ready) -> LaunchCache | None:
+        """Have the next launches try the cache for this routine and the current device first."""
+        state = self._state()
+        if not any(ready is known for known in state.ready.values()):
             return None
-        if (key := (ready.routine, device)) not in state.shortcuts:
-            state.shortcuts[key] = self._make_shortcut(state, ready, device)
-        shortcut = state.shortcuts[key]
-        self._fast = shortcut.launch if shortcut else _decline
-        return shortcut
-
-    def _make_shortcut(
-        self, state: _Current, ready: Ready, device: Device
-    ) -> Shortcut | GpuShortcut | None:
-        # Only an array's dtype says for certain what `real` stands for.
-        kinds = [ready.routine.program.entry.params[at].type for at in state.real_positions]
-        if kinds and not any(isinstance(kind, Pointer | Array) for kind in kinds):
-            return None
-        if device.is_host:
-            from clcuda.api.backends.cpu.shortcut import make_shortcut
-
-            return make_shortcut(self.module, state.version, ready)
-        from clcuda.api.backends.cuda.shortcut import GpuShortcut
-
-        return GpuShortcut.make(self.module, state.version, ready, device)
+        if (key := (ready.routine, current_device())) not in state.caches:
+            # Only an array's dtype says for certain what `real` stands for.
+            kinds = [ready.routine.program.entry.params[at].type for at in state.real_positions]
+            is_certain = not kinds or any(isinstance(kind, Pointer | Array) for kind in kinds)
+            state.caches[key] = LaunchCache.make(*ready) if is_certain else None
+        cache = state.caches[key]
+        state.repeat = cache.launch if cache else _decline
+        return cache
 
     def _ready_for(self, args: Sequence[Any]) -> Ready:
         positions = self._state().real_positions
@@ -215,28 +204,36 @@ class BoundLaunch:
         self._args = args
         self._dimensions = dimensions
         self._stream = stream
+        self._cache: LaunchCache | None = None
         self._repeat: Callable[[], Any] = _decline
-        self._is_stable = all(map(_is_stable, args, self._check()[2]))
+        self._check()
 
     def __call__(self) -> Any:
-        if self._repeat():
-            return None
-        state, routine, operands, shape = self._checked
-        if not self._is_stable or state is not self._kernel._state():
-            state, routine, operands, shape = self._check()
-        result = routine.run(operands, shape, self._stream)
-        if self._is_stable:
-            shortcut = self._kernel._shortcut(self._kernel._ready_for(self._args))
-            repeat = shortcut and shortcut.bind(self._args, (*self._dimensions, self._stream))
-            self._repeat = repeat or _decline
+        state, namespace = self._state, self._kernel.module._code.namespace
+        if state.namespace is namespace and state.version == namespace.version:
+            if self._repeat() or self._rebind():
+                return None
+            if not self._is_stable:
+                self._check()
+        else:
+            self._check()
+        result = self._ready.routine.run(self._operands, self._shape, self._stream)
+        self._cache = self._kernel._cache(self._ready) if self._is_stable else None
         return result
 
-    def _check(self) -> tuple[Any, ...]:
-        state = self._kernel._state()
-        routine, globals_ = self._kernel._ready_for(self._args)
-        shape = routine.geometry(*self._dimensions)
-        self._checked = state, routine, routine.operands(self._args) + globals_, shape
-        return self._checked
+    def _rebind(self) -> bool:
+        """Launch from the cache, if it takes these arguments, and keep what it gives."""
+        repeat = self._cache and self._cache.bind(self._args, *self._dimensions, self._stream)
+        self._repeat = repeat or _decline
+        return bool(self._repeat())
+
+    def _check(self) -> None:
+        state, ready = self._kernel._state(), self._kernel._ready_for(self._args)
+        shape = ready.routine.geometry(*self._dimensions)
+        self._operands = ready.routine.operands(self._args) + ready.globals
+        self._is_stable = all(map(_is_stable, self._args, self._operands))
+        self._repeat = _decline
+        self._ready, self._shape, self._cache, self._state = ready, shape, None, state
 
     def __repr__(self) -> str:
         return f"<bound launch of {self._kernel.name}>"
@@ -246,7 +243,7 @@ def _is_stable(arg: Any, operand: Operand) -> bool:
     """A record's value may change, and another library's array must be asked for its stream."""
     if isinstance(operand, bytes):
         return isinstance(arg, int | float | np.number | np.bool_)
-    return isinstance(arg, np.ndarray | MemoryBlock)
+    return isinstance(arg, np.ndarray | MemoryBlock | DeviceMemory)
 
 
 def compile_options(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from clcuda.api.devices.backends import FORMS
 from clcuda.api.devices.geometry import block_shape
-from clcuda.api.devices.interface import Options
+from clcuda.api.devices.interface import Options, Unit
+from clcuda.api.devices.registry import backend
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launcher import shaped_positions, with_declarations
 from clcuda.lang import errors
 from clcuda.lang.analysis.effects import is_parallel
-from clcuda.lang.codegen.c import emit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace
@@ -18,7 +19,6 @@ from clcuda.lang.passes.schedule import pfor, preduce
 from clcuda.lang.passes.schedule.outline import outline, program_of
 from clcuda.lang.passes.schedule.plan import Serial
 from clcuda.lang.passes.schedule.planner import make_plan
-from clcuda.lang.source import Span
 
 _LARGE = 4096
 _USUAL_BLOCK = (256, 1, 1)
@@ -53,63 +53,27 @@ def launches(program: ir.Program, block: Triple | None = None) -> list[tuple[ir.
     return found
 
 
-def cuda_source(program: ir.Program, block: Triple | None = None) -> str:
-    """One translation unit. A kernel of several launches has a numbered entry for each."""
-    programs = [launch for launch, _ in launches(program, block)]
-    if len(programs) == 1:
-        return _emitted(programs[0])
-    units = []
-    for number, launch in enumerate(programs, 1):
-        numbered = program_of(replace(launch.entry, name=f"{launch.entry.name}-{number}"), launch)
-        units.append(f"namespace launch_{number} {{\n{_emitted(numbered)}}}\n")
-    return "\n".join(units)
-
-
-def ptx(program: ir.Program, arch: str, options: Options, block: Triple | None = None) -> str:
-    from clcuda.api.backends.cuda import compiler
-
-    return compiler.ptx(cuda_source(program, block), arch, _flags(options, program))
-
-
-def cubin(program: ir.Program, arch: str, options: Options, block: Triple | None = None) -> bytes:
-    from clcuda.api.backends.cuda import compiler
-
-    return compiler.cubin(cuda_source(program, block), arch, _flags(options, program))
-
-
-def llvm(program: ir.Program, options: Options, block: Triple | None = None) -> str:
-    """The CPU device's LLVM IR: one module for each launch."""
-    from clcuda.api.backends.cpu.device import llvm_text
-
-    options = with_declarations(options, program)
-    return "\n".join(
-        llvm_text(launch, shape, options._replace(dense=frozenset(shaped_positions(launch))))
-        for launch, shape in launches(program, block)
-    )
+def emit(
+    program: ir.Program, form: str, options: Options, arch: str = "", block: Triple | None = None
+) -> bytes:
+    """A kernel in a form such as "cuda" or "llvm". Each of several launches is a numbered entry."""
+    units = _units(program, options, block)
+    for number, unit in enumerate(units if len(units) > 1 else (), 1):
+        entry = replace(unit.program.entry, name=f"{unit.program.entry.name}-{number}")
+        units[number - 1] = unit._replace(program=program_of(entry, unit.program))
+    return backend(FORMS[form]).emit(form, units, arch)
 
 
 def explanation(program: ir.Program, options: Options, block: Triple | None = None) -> str:
     """How the CPU device runs a kernel, and by source line what keeps it from running faster."""
-    from clcuda.api.backends.cpu import jit
-    from clcuda.lang.codegen.llvm import pipeline as cpu
-
     lines = [errors.describe(note, span) for span, note in parallelize.explain(program)]
-    notes: dict[tuple[str, str], Span] = {}
-    for launch, shape in launches(program, block):
-        dense = frozenset(shaped_positions(launch))
-        emitted = cpu.emit(launch, jit.host(), shape, dense, options.fast_math)
-        lines.append(f"  blocks of {shape} run {emitted.layout}")
-        notes |= {(str(span), note): span for span, note in emitted.notes if span.is_users}
-    ordered = sorted(notes.items(), key=lambda item: (item[1].source.name, item[1].start))
-    lines += [errors.describe(note, span) for (_, note), span in ordered]
-    lines += [] if notes else ["  no line stands out"]
+    lines += backend("cpu").explain(_units(program, options, block))
     return "\n".join([f"{program.entry.name}:", *lines, ""])
 
 
-def _flags(options: Options, program: ir.Program) -> tuple[str, ...]:
+def _units(program: ir.Program, options: Options, block: Triple | None) -> list[Unit]:
     options = with_declarations(options, program)
-    return *(("--use_fast_math",) if options.fast_math else ()), *options.cuda_options
-
-
-def _emitted(program: ir.Program) -> str:
-    return emit(program, frozenset(shaped_positions(program))).text
+    return [
+        Unit(launch, options._replace(dense=frozenset(shaped_positions(launch))), shape)
+        for launch, shape in launches(program, block)
+    ]

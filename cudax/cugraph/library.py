@@ -100,7 +100,7 @@ def _load(root: Path) -> Library:
 def gpu_obstacle() -> str | None:
     # cuGraph cannot be asked: it makes a resource handle with no GPU, and fails only later.
     device = current_device()
-    if device.is_host:
+    if device.sharing is None:
         return f"cuGraph needs an NVIDIA GPU, but the current device is {device.name}"
     if "private" in device.name:
         return f"cuGraph works in a GPU's primary context, but the current device is {device.name}"

@@ -190,7 +190,7 @@ class Scope:
             raise CuGraphError(getter, None, "UNEXPECTED", text)
         block = MemoryBlock(dtype, shape)
         if size:
-            target = block._view(self._device, 0, True).address
+            target = block._view(self._device.default_stream, True).address
             source = int(self.library.ffi.cast("uintptr_t", pointer))
             self._device.synchronize()
             self._device.context.call("cuMemcpyDtoD", target, source, block.nbytes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.memory.block import asblock
+from clcuda.api.memory.copies import asblock
 from clcuda.cudax.cugraph.graph import Graph, require
 from clcuda.cudax.cugraph.results import Paths, Values
 from clcuda.cudax.cugraph.scope import Scope, length, real, whole

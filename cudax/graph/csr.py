@@ -70,7 +70,7 @@ class Csr:
 
 
 def _block(array: Array) -> MemoryBlock:
-    from clcuda.api.memory.block import asblock
+    from clcuda.api.memory.copies import asblock
 
     return asblock(array)
 

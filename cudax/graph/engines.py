@@ -28,7 +28,7 @@ def compute(
     check_choice("engine", engine, "auto", "cugraph", "kernels")
     if engine == "cugraph" and isinstance(cugraph, str):
         raise NotImplementedError(f"the cugraph engine does not support {cugraph}")
-    wanted = engine == "cugraph" or (engine == "auto" and not current_device().is_host)
+    wanted = engine == "cugraph" or (engine == "auto" and current_device().sharing is not None)
     if wanted and not isinstance(cugraph, str):
         from clcuda.cudax.graph import cugraph_engine
 

@@ -61,8 +61,7 @@ class Standin:
 
         gc.collect()
         for device in list(registry._devices.values()):
-            if not device.is_host:
-                device.trim()
+            device.trim()
         return Counter({k: n for k, n in self.live.items() if k not in ("contexts", "modules")})
 
     def reset_counts(self):

@@ -10,8 +10,8 @@ from math import prod
 from typing import NamedTuple
 
 from clcuda.api.devices import geometry
+from clcuda.api.devices.packing import inputs_of
 from clcuda.api.errors import Triple
-from clcuda.api.launch.launcher import inputs_of
 from clcuda.api.launch.routine import Routine
 from clcuda.api.program.kernel import Kernel
 from clcuda.driver_api import driver
@@ -135,8 +135,8 @@ class Library:
         return constants | {
             **{name: int(getattr(driver, name)) for name in sorted(used)},
             "OFFSET_BITS": abi.OFFSET_BITS,
-            "MAX_SHARED_BYTES": geometry.MAX_SHARED_BYTES,
-            "MAX_FIXED_SHARED_BYTES": geometry.MAX_FIXED_SHARED_BYTES,
+            "MAX_SHARED_BYTES": geometry.WIDEST.shared_bytes,
+            "MAX_FIXED_SHARED_BYTES": geometry.WIDEST.fixed_shared_bytes,
             "SHORTEST_RUN": preduce._SHORTEST_RUN,
             "LONGEST_RUN": preduce._LONGEST_RUN,
             "ENOUGH_BLOCKS": preduce._ENOUGH_BLOCKS,
@@ -236,7 +236,7 @@ class Library:
 
 
 def _most_threads(routine: Routine) -> int:
-    return int(min(routine.most_threads or geometry.MAX_THREADS, geometry.MAX_THREADS))
+    return int(min(routine.most_threads or geometry.WIDEST.threads, geometry.WIDEST.threads))
 
 
 def _twins(routine: Routine, variables: Sequence[ir.Var]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from clcuda.api.launch.launcher import inputs_of
+from clcuda.api.devices.packing import inputs_of
 from clcuda.api.launch.routine import Routine
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FixedArray

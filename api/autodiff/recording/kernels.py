@@ -11,11 +11,10 @@ from math import prod
 from typing import Any
 
 from clcuda.api.autodiff.recording.configurations import CALLS_KEPT, Call, Overlaps
-from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple
-from clcuda.api.launch.launcher import Launcher, Session, is_aligned
+from clcuda.api.launch.launcher import Launcher, Session, as_parameter
 from clcuda.api.locks import ProcessLock
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
@@ -43,10 +42,8 @@ class Differentiable:
             if isinstance(var.type, Scalar) and var.type.is_integer
         ]
         try:
-            if not hasattr(launcher, "program"):
-                raise CompileError(
-                    f"{vars(launcher)['name']} is CUDA code, which has no derivative"
-                )
+            if launcher.is_raw:
+                raise CompileError(f"{launcher.name} is CUDA code, which has no derivative")
             self._options = launcher.options
             self.flat = SsaKernel(launcher.program)
             # No bound method: its cycle would keep the derived code loaded after the kernel goes.
@@ -80,10 +77,10 @@ class Differentiable:
                 value = geometry.shared_bytes
             else:
                 value = given.get(slot) or supply(slot)
-            args.append(_argument(var, value, session.device.is_host))
+            args.append(_argument(var, value))
         if grid := (len(blocks), 1, 1) if derived.in_parts else grid:
             geometry = geometry._replace(grid=grid)
-        bulk.start(launcher, session.device, session.stream, args, geometry)
+        launcher.start(session, args, geometry)
 
 
 def _replay(flat: SsaKernel, known: dict[Overlaps, Replay], overlaps: Overlaps) -> Replay:
@@ -92,7 +89,7 @@ def _replay(flat: SsaKernel, known: dict[Overlaps, Replay], overlaps: Overlaps) 
     return known[overlaps]
 
 
-def _argument(var: ir.Var, given: Any, is_host: bool) -> Argument:
+def _argument(var: ir.Var, given: Any) -> Argument:
     type_ = var.type
     if isinstance(given, int):
         assert isinstance(type_, Scalar)
@@ -101,14 +98,8 @@ def _argument(var: ir.Var, given: Any, is_host: bool) -> Argument:
         return bytes(memoryview(given))
     if not isinstance(type_, Pointer | Array):  # a global
         type_ = Pointer(type_)  # type: ignore[arg-type]
-    (view, itemsize), element = given, type_.element
-    if isinstance(type_, Pointer):
-        view = View(view.address, (prod(view.shape) * itemsize // element.size,), (element.size,))
-    else:  # a last axis of a vector's components is dropped
-        view = View(view.address, view.shape[: type_.rank], view.strides[: type_.rank])
-    if not is_host and not is_aligned(view, element.align):
-        raise ValueError(f"{var.name} is not aligned to {element.align} bytes, as a GPU needs")
-    return view
+    view, itemsize = given
+    return as_parameter(view, itemsize, type_)
 
 
 _KNOWN: weakref.WeakKeyDictionary[Launcher, Differentiable] = weakref.WeakKeyDictionary()

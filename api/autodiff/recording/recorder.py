@@ -17,7 +17,7 @@ from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of
@@ -35,8 +35,10 @@ class Segment:
     launches: int = 0
 
 
-class Recorder:
-    """The interceptor of a tape."""
+class Recorder(Observer):
+    """The launch observer of a tape."""
+
+    is_tape = True
 
     def __init__(self, limit: int, checkpoint: bool) -> None:
         self.budget = Budget(limit)
@@ -49,7 +51,7 @@ class Recorder:
         self.numbers = 0
         self._checkpoints = 0
 
-    def __call__(
+    def launch(
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
         try:
@@ -62,7 +64,7 @@ class Recorder:
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
         watch, device = self.watch, session.device
-        if session.stream:
+        if session.stream is not device.default_stream:
             self.streamed.add(device)
         requests = [
             (at, buffer, var in launcher.accesses.written)

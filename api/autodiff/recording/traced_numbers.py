@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clcuda.api.autodiff.storage.layouts import Layout
-from clcuda.api.launch.launcher import interceptor
+from clcuda.api.launch.launcher import observer
 from clcuda.api.launch.scalars import Sourced
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Traced:
 
     def _packed(self, pack: Callable[[float], bytes]) -> bytes:
         """The bytes of a kernel's argument."""
-        if interceptor.get() is self._recorder:
+        if observer.get() is self._recorder:
             return Sourced(pack(self.value), {0: self})
         return pack(float(self))
 

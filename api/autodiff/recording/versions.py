@@ -17,7 +17,6 @@ from clcuda.api.autodiff.storage.layouts import Layout, Stretch, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Session
-from clcuda.api.memory import regions
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 
@@ -125,7 +124,7 @@ class Watch:
     def close(self, position: int) -> None:
         """Look for changes to results since the last launch."""
         for region in self.regions.values():
-            if region.is_written and not _is_freed(region):
+            if region.is_written and not region.buffer.is_freed:
                 self._compare(position, region, self._now(region))
 
     def verify(self, needed: Sequence[Kept]) -> None:
@@ -149,12 +148,11 @@ class Watch:
         for region in dict.fromkeys(other for each in regions for other in self._neighbours[each]):
             if region in visit.views:
                 yield region, session, visit.views[region]
-            elif _is_freed(region):
+            elif region.buffer.is_freed:
                 continue
-            elif session._mirrors is None or not _is_on_host(region):
+            elif not (region.buffer.is_on_host and session.write_back()):
                 yield region, session, session.view(region.buffer, False)
             else:  # the GPU has copies of parts of it alone
-                session._mirrors.copy_back()
                 with Session(get_device("cpu")) as on_host:
                     yield region, on_host, on_host.view(region.buffer, False)
 
@@ -168,19 +166,5 @@ class Watch:
         return self._digest(session, view, region.layout.dtype.itemsize)
 
     def _now(self, region: Region) -> Digest:
-        with Session(get_device("cpu") if _is_on_host(region) else region.device) as session:
+        with Session(get_device("cpu") if region.buffer.is_on_host else region.device) as session:
             return self._of(session, region, session.view(region.buffer, False))
-
-
-def _is_on_host(region: Region) -> bool:
-    """Whether host memory holds its contents between launches."""
-    array, block = region.buffer.array, region.buffer.block
-    if block is not None:
-        return not block._residencies and block._home is None and block._host_is_shared()
-    return array is not None and not (
-        regions.REGIONS and regions.region_of(array, region.buffer.name)
-    )
-
-
-def _is_freed(region: Region) -> bool:
-    return region.buffer.block is not None and region.buffer.block._freed

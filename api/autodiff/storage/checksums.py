@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.arrays import address_of, array_at
 from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.host import array_of, host_view
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Launcher, Session
@@ -48,15 +48,15 @@ class Summing(NamedTuple):
 def on_cpu(words: View, size: int, run: int) -> Summing:
     """Each block takes a `run` of the words, which have `size` bytes."""
     total = np.zeros(1, np.uint32)
-    return _summing(Digest(total), address_of(total), words, size, run, 1)
+    return _summing(Digest(total), host_view(total), words, size, run, 1)
 
 
-def _summing(digest: Digest, total: int, words: View, size: int, run: int, rows: int) -> Summing:
+def _summing(digest: Digest, total: View, words: View, size: int, run: int, rows: int) -> Summing:
     count = prod(words.shape)
     numbers = struct.pack("=q", count), struct.pack("=q", run)
     launcher = bulk.launcher_of("checksums.lisp", "digest", size, len(words.shape), _NUMBERS)
     geometry = Geometry((-(-count // run), 1, 1), (_ROW, rows, 1))
-    return Summing(digest, launcher, [words, View(total, (1,), (4,)), *numbers], geometry)
+    return Summing(digest, launcher, [words, total, *numbers], geometry)
 
 
 class Digester:
@@ -70,29 +70,27 @@ class Digester:
         if 0 in view.shape:
             return Digest([0])
         word, (view,) = bulk.as_words(itemsize, view)
-        device, stream, count = session.device, session.stream, prod(view.shape)
-        if not device.is_host:
+        count = prod(view.shape)
+        if not session.device.is_host:
             summing = _summing(*self._place(session), view, word.itemsize, _GPU_RUN, _GPU_ROWS)
         elif count <= _FEW:
-            return Digest([_digest_of_few(array_at(view, word, None).ravel())])
+            return Digest([_digest_of_few(array_of(view, word).ravel())])
         else:
             run = _host_run(count)
-            device, stream, summing = get_device("cpu"), 0, on_cpu(view, word.itemsize, run)
-        bulk.start(summing.launcher, device, stream, summing.arguments, summing.geometry)
+            session, summing = Session(get_device("cpu")), on_cpu(view, word.itemsize, run)
+        summing.launcher.start(session, summing.arguments, summing.geometry)
         return summing.digest
 
-    def _place(self, session: Session) -> tuple[Digest, int]:
+    def _place(self, session: Session) -> tuple[Digest, View]:
         if self._page is None or self._used == _PAGE:
             self._page, self._used = bulk.zeros(np.uint32, _PAGE), 0
         position, self._used = self._used, self._used + 1
-        start = bulk.view_of(self._page, session, True).address
-        return Digest(self._page, position), start + 4 * position
+        page = bulk.view_of(self._page, session, True)
+        return Digest(self._page, position), page.part(4 * position, (1,), (4,))
 
 
 def _host_run(count: int) -> int:
-    from clcuda.api.backends.cpu import pool
-
-    runs = _RUNS_A_THREAD * pool.pool().threads
+    runs = _RUNS_A_THREAD * get_device("cpu").compute_units
     return min(-(-count // (runs * _FEW)) * _FEW, _LONGEST_HOST_RUN)
 
 

@@ -15,6 +15,7 @@ from clcuda.api.devices.registry import current_device
 from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.copies import copy_of
 from clcuda.api.memory.describe import describe
 
 
@@ -42,7 +43,7 @@ class Shadows:
             whole = session.view(self._lent[storage], False)
         else:
             whole = bulk.view_of(self._block(storage, session), session, write)
-        return View(whole.address + layout.address - storage.start, layout.shape, layout.strides)
+        return whole.part(layout.address - storage.start, layout.shape, layout.strides)
 
     def on_host(self, layout: Layout) -> NDArray[Any]:
         """The contents, to read and write. The array must not outlive the next launch."""
@@ -71,7 +72,9 @@ class Shadows:
             self._lent[storage] = seed
             return
         if seed.array is None:
-            seed = describe(np.array(_owned(seed)), seed.name)
+            seed = describe(
+                np.array(copy_of(seed) if seed.block is None else seed.block), seed.name
+            )
         assert seed.array is not None
         for total, part in zip(*map(floats_of, (self.on_host(layout), seed.array)), strict=True):
             total += part
@@ -105,21 +108,11 @@ class Shadows:
             if seed := self._lent.pop(storage, None):
                 with Session(session.device if session else current_device()) as own:
                     target = bulk.view_of(block, own, True)
-                    source = target._replace(address=own.view(seed, False).address)
+                    source = own.view(seed, False)
                     size = 4 if block.size % 4 == 0 else 1
                     words = {"shape": (block.size // size,), "strides": (size,)}
                     bulk.copy(own, source._replace(**words), target._replace(**words), size)  # type: ignore[arg-type]
         return self._blocks[storage]
-
-
-def _owned(buffer: Buffer) -> MemoryBlock:
-    assert buffer.block is not None or buffer.foreign is not None
-    if buffer.block is not None:
-        return buffer.block
-    from clcuda.api.memory.raw import copy_into
-
-    copy_into(block := MemoryBlock(buffer.dtype, buffer.shape), buffer)
-    return block
 
 
 def floats_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:

@@ -12,6 +12,7 @@ from clcuda.api.backends.check.shadows import Shadows
 from clcuda.api.backends.cpu import jit, pool
 from clcuda.api.backends.cpu.compiled import Compiled
 from clcuda.api.backends.cpu.executable import CpuExecutable
+from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Executable, Options
 from clcuda.api.errors import KernelError, Triple
 from clcuda.lang.codegen.llvm.pipeline import Emitted, emit_inlined
@@ -111,14 +112,8 @@ class CheckExecutable(Executable):
             self._variants[survey.block, each] = variant
         return variant
 
-    def launch(
-        self,
-        arguments: Sequence[Argument],
-        grid: Triple,
-        block: Triple,
-        shared_bytes: int,
-        stream: int,
-    ) -> None:
+    def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: object) -> None:
+        grid, block, shared_bytes = geometry
         survey = self._survey(block)
         memories = Memories(survey, arguments)
         sizes = [prod(array.view.shape) for memory in memories.all for array in memory.arrays]
@@ -133,7 +128,7 @@ class CheckExecutable(Executable):
         start = time.thread_time()
         # A read of something unwritten is the likely cause of any later fault but a race.
         try:
-            variant.launch(extended, grid, block, shared_bytes, stream)
+            variant.launch(extended, geometry, stream)
         except _Found as found:
             error = reporter.finding(*found.args)
             error = error if error.kind == "race" else reporter.unwritten() or error

@@ -29,7 +29,8 @@ class Given:
     item: int | None
 
     def __post_init__(self) -> None:
-        self.start, self.end = extent(*self.view, element_of(self.var).size)
+        view, size = self.view, element_of(self.var).size
+        self.start, self.end = extent(view.address, view.shape, view.strides, size)
 
 
 @dataclass
@@ -97,7 +98,7 @@ def _describe(memory: Memory, watched: list[Watched]) -> None:
     memory.grain = 0
     kinds: set[Kind] = set()
     for array in memory.arrays:
-        _, shape, strides = array.view
+        shape, strides = array.view.shape, array.view.strides
         steps = [step for size, step in zip(shape, strides, strict=True) if size > 1]
         memory.grain = gcd(memory.grain, array.use.grain, array.start - memory.start, *steps)
         kinds |= set() if array.use.may_race else array.use.kinds

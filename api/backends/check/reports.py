@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from clcuda.api.arrays import dense_strides
 from clcuda.api.backends.check.shadows import Shadows
-from clcuda.api.devices.interface import View
 from clcuda.api.errors import KernelError, Triple
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.errors import describe
@@ -65,9 +64,8 @@ def _triple(number: int, shape: Triple) -> Triple:
     return number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])
 
 
-def _indices(view: View, offset: int) -> tuple[int, ...]:
+def _indices(shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> tuple[int, ...]:
     """Those of the element that holds the byte `offset` above the array's lowest."""
-    _, shape, strides = view
     found = [0] * len(shape)
     for axis in sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])):
         if shape[axis] > 1 and strides[axis]:
@@ -126,14 +124,13 @@ class Reporter:
             if is_sized_at_launch(var):
                 return _Element(var.name, (offset // size,), True)
             shape = var.type.shape if isinstance(var.type, FixedArray) else ()
-            view = View(0, shape, dense_strides(shape, size))
-            return _Element(var.name, _indices(view, offset), True)
+            return _Element(var.name, _indices(shape, dense_strides(shape, size), offset), True)
         memory = next(m for m in self._shadows.memories.all if 0 <= cell - m.first_cell < m.cells)
         address = memory.start + (cell - memory.first_cell) * memory.grain
         holders = [array for array in memory.arrays if array.start <= address < array.end]
         array = next((array for array in holders if array.var is var), holders[0])
         has_axes = isinstance(array.var.type, Pointer | Array)
-        indices = _indices(array.view, address - array.start) if has_axes else ()
+        indices = _indices(*array.view[2:], address - array.start) if has_axes else ()
         return _Element(array.name, indices, False)
 
     def _error(

@@ -10,7 +10,8 @@ import numpy as np
 
 from clcuda.api.arrays import address_of
 from clcuda.api.backends.check.memories import Memories
-from clcuda.api.devices.interface import Argument, View
+from clcuda.api.devices.host import host_view
+from clcuda.api.devices.interface import Argument
 from clcuda.api.errors import Triple
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.lane_history import MOST_ROWS, ROW_WORDS
@@ -114,5 +115,5 @@ class Shadows:
 
 def _argument(value: Any) -> Argument:
     if isinstance(value, np.ndarray):
-        return View(address_of(value), value.shape, value.strides)
+        return host_view(value)
     return struct.pack("q", value)

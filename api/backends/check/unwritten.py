@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import weakref
 from math import gcd
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.locks import ProcessLock
-
-if TYPE_CHECKING:
-    from clcuda.api.memory.coherence import Coherent
+from clcuda.api.memory.coherence import Coherent
 
 _addresses: weakref.WeakKeyDictionary[Coherent, int] = weakref.WeakKeyDictionary()
 _lock = ProcessLock()
@@ -59,7 +57,7 @@ class Watched(NamedTuple):
 
 def watch(block: Coherent, address: int) -> None:
     with _lock:
-        _addresses[block] = int(address)
+        _addresses[block] = address
 
 
 def watched_blocks() -> list[Watched]:

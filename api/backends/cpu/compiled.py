@@ -14,6 +14,10 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.lazy import cached_property
 
 
+def emit_for_host(program: ir.Program, options: Options, block: Triple) -> Emitted:
+    return emit(program, jit.host(), block, options.dense, options.fast_math)
+
+
 class Compiled:
     """The cache holds the object code alone; sites are worked out again when one is needed."""
 
@@ -35,8 +39,7 @@ class Compiled:
 
     @cached_property
     def _emitted(self) -> Emitted:
-        options = self._options
-        return emit(self._program, jit.host(), self._block, options.dense, options.fast_math)
+        return emit_for_host(self._program, self._options, self._block)
 
     def printed(self, site: int, values: Any) -> str:
         where = self._emitted.sites[site]

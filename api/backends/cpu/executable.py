@@ -6,22 +6,22 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from clcuda.api.arrays import extent
 from clcuda.api.backends.cpu import pool
 from clcuda.api.backends.cpu.compiled import Compiled
-from clcuda.api.devices.interface import Argument, Executable, Options, View
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.host import host_view
+from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
+from clcuda.api.devices.packing import Packing, input_types, inputs_of
 from clcuda.api.errors import Triple
-from clcuda.lang.codegen.llvm.runtime.abi import (
-    OFFSET_BITS,
-    WORD,
-    Entry,
-    Kind,
-    Request,
-    Scratch,
-    words,
-)
+from clcuda.lang.codegen.llvm.runtime.abi import OFFSET_BITS, Entry, Kind, Request, Scratch
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
-from clcuda.lang.ir.types import Array, Pointer, Type
+from clcuda.lang.ir.types import Pointer
+
+_pack_header = struct.Struct(f"={Request.ARGUMENTS:d}q").pack
 
 
 class _Regions:
@@ -34,33 +34,30 @@ class _Regions:
             (r.offset, shared_bytes if r.size is None else r.size, r.kind, r.gang_stride)
             for r in scratch
         ]
-        self._kept: list[Any] = []
+        self._kept: list[View] = []
 
-    def enter(self, number: int, name: str, kind: Type, argument: Argument) -> View:
+    def enter(self, number: int, name: str, kind: Any, argument: Argument) -> View:
         """Record an argument as region `number`. A list becomes an array of pointers."""
-        element: Any = getattr(kind, "element", kind)
         if isinstance(argument, list):
             pointers = []
             for position, item in enumerate(argument):
                 pointers.append((inner := len(self._rows)) << OFFSET_BITS | 1 << OFFSET_BITS - 1)
                 self._rows.append((0, 0, 0, 0))
                 self.names.append("")
-                self.enter(inner, f"{name}[{position}]", element, item)
-            argument = View(self._keep(pointers), (len(pointers),), (WORD,))
+                self.enter(inner, f"{name}[{position}]", kind.element, item)
+            argument = self._keep(pointers)
         assert isinstance(argument, View)
-        reaches = [(n - 1) * step for n, step in zip(argument.shape, argument.strides, strict=True)]
-        size = 0 if 0 in argument.shape else sum(map(abs, reaches)) + element.size
-        lowest = argument.address + sum(reach for reach in reaches if reach < 0)
-        self._rows[number], self.names[number] = (lowest, size, Kind.HOST, 0), name
+        start, end = extent(argument.address, argument.shape, argument.strides, kind.element.size)
+        self._rows[number], self.names[number] = (start, end - start, Kind.HOST, 0), name
         return argument
 
-    def _keep(self, values: list[int]) -> int:
-        self._kept.append(pool.ffi.new("int64_t[]", values))
-        return pool.address_of(self._kept[-1])
+    def _keep(self, words: Sequence[object]) -> View:
+        self._kept.append(host_view(np.array(words, np.int64)))
+        return self._kept[-1]
 
     def table(self) -> tuple[int, int]:
         assert len(self._rows[0]) == Entry.SIZE
-        return self._keep([word for row in self._rows for word in row]), len(self._rows)
+        return self._keep(self._rows).address, len(self._rows)
 
 
 class CpuExecutable(Executable):
@@ -70,20 +67,12 @@ class CpuExecutable(Executable):
         self._digest = fingerprint(program)
         self._by_block: dict[Triple, Compiled] = {}
         self._run = pool.pool().launch
-        params = program.entry.params
-        self._hosted = [*params, *(g.var for g in program.globals if g.var.space == "global")]
-        self._shaped = [isinstance(var.type, Array) for var in self._hosted]
+        self._names = [var.name for var in inputs_of(program)]
+        self._types = input_types(program)
         self._has_lists = any(
-            isinstance(p.type, Pointer) and isinstance(p.type.element, Pointer) for p in params
+            isinstance(kind, Pointer) and isinstance(kind.element, Pointer) for kind in self._types
         )
-        codes = [
-            f"{words(p.type)}q"
-            if isinstance(p.type, Pointer | Array)
-            else f"{WORD * words(p.type)}s"
-            for p in params
-        ]
-        codes += ["2q"] * (len(self._hosted) - len(params))
-        self._pack = struct.Struct(f"={Request.ARGUMENTS:d}q{''.join(codes)}").pack
+        self._pack = Packing(self._types).pack
 
     def compiled(self, block: Triple) -> Compiled:
         if (found := self._by_block.get(block)) is None:
@@ -91,40 +80,30 @@ class CpuExecutable(Executable):
             found = self._by_block.setdefault(block, found)
         return found
 
-    def launch(
-        self,
-        arguments: Sequence[Argument],
-        grid: Triple,
-        block: Triple,
-        shared_bytes: int,
-        stream: int,
-    ) -> None:
+    def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: object) -> None:
+        grid, block, shared_bytes = geometry
         compiled = self.compiled(block)
         regions, table = None, (0, 0)
         if compiled.regions is not None or self._has_lists:
-            regions = _Regions(len(self._hosted), compiled.regions or [], shared_bytes)
+            regions = _Regions(len(self._types), compiled.regions or [], shared_bytes)
+            inputs = zip(self._names, self._types, arguments, strict=True)
             arguments = [
-                item if isinstance(item, bytes) else regions.enter(number, var.name, var.type, item)
-                for number, (var, item) in enumerate(zip(self._hosted, arguments, strict=True), 1)
+                item if isinstance(item, bytes) else regions.enter(number, name, kind, item)
+                for number, (name, kind, item) in enumerate(inputs, 1)
             ]
             table = regions.table()
-        stop = self._run(self.request(compiled, arguments, grid, block, shared_bytes, table))
-        if stop or pool.outcome.error:
+        header = _pack_header(compiled.entry, *grid, *block, shared_bytes, *table)
+        if (stop := self._run(header + self._pack(arguments))) or pool.outcome.error:
             raise compiled.failure(stop, regions.names if regions else [])
 
-    def request(
-        self,
-        compiled: Compiled,
-        arguments: Sequence[Any],
-        grid: Triple,
-        block: Triple,
-        shared_bytes: int,
-        table: tuple[int, int] = (0, 0),
-    ) -> bytes:
-        fields: list[Any] = []
-        for item, shaped in zip(arguments, self._shaped, strict=True):
-            if isinstance(item, bytes):
-                fields.append(item)
-            else:
-                fields += (item[0], *item[1], *item[2]) if shaped else (item[0], item[1][0])
-        return self._pack(compiled.entry, *grid, *block, shared_bytes, *table, *fields)
+    def prepare(self, geometry: Geometry) -> Prepared | None:
+        grid, block, shared_bytes = geometry
+        compiled, run, outcome = self.compiled(block), self._run, pool.outcome
+        if compiled.regions is not None:
+            return None
+
+        def start(request: bytes, stream: object) -> None:
+            if (stop := run(request)) or outcome.error:
+                raise compiled.failure(stop, [])
+
+        return Prepared(_pack_header(compiled.entry, *grid, *block, shared_bytes, 0, 0), start)

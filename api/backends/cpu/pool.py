@@ -14,12 +14,11 @@ from typing import Any, Protocol
 
 import _cffi_backend
 
-from clcuda.api.backends.cpu import jit
+from clcuda.api.backends.cpu import jit, threads
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Request, Stop
 from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Seat, Service, scheduler_text
 
 ffi = _cffi_backend.FFI()
-_MAX_THREADS = 1024
 
 
 class Reporter(Protocol):
@@ -38,16 +37,6 @@ class _Outcome(threading.local):
 
 
 outcome = _Outcome()
-
-
-def thread_count() -> int:
-    setting = os.environ.get("CLCUDA_NUM_THREADS", "").strip()
-    if not setting:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return len(usable) if usable else os.cpu_count() or 1
-    if not setting.isdecimal() or not 1 <= int(setting) <= _MAX_THREADS:
-        raise ValueError(f"CLCUDA_NUM_THREADS must be from 1 to {_MAX_THREADS}, not {setting!r}")
-    return int(setting)
 
 
 def address_of(pointer: Any) -> int:
@@ -81,7 +70,7 @@ class WorkerPool:
             ffi.callback("int64_t(int64_t, int64_t *)", self._serve, 1, _hold),
             ffi.callback("void(int64_t *, int64_t, int64_t *)", _print, None, _hold),
         )
-        self._size = Pool.SEATS + Seat.SIZE * _MAX_THREADS
+        self._size = Pool.SEATS + Seat.SIZE * threads.MOST
         # Never freed: sleeping workers outlive the interpreter's objects.
         allocate = ffi.cast("int64_t *(*)(size_t)", _python_function("PyMem_RawMalloc"))
         self.words = allocate(8 * self._size)
@@ -90,17 +79,17 @@ class WorkerPool:
         alone = ffi.new("int64_t[]", ffi.unpack(self.words, Pool.SEATS))
         alone[Pool.THREADS] = 1
         self.launch_alone = partial(native, alone)
+        threads.on_change.append(self._count_threads)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
-    @property
-    def threads(self) -> int:
-        return int(self.words[Pool.THREADS])
+    def _count_threads(self) -> None:
+        self.words[Pool.THREADS] = threads.thread_count()
 
     def _reset(self) -> None:
         words = self.words
         ffi.memmove(words, bytes(8 * self._size), 8 * self._size)
-        words[Pool.THREADS] = thread_count()
+        self._count_threads()
         words[Pool.SERVE], words[Pool.PRINT] = map(address_of, self._callbacks)
         words[Pool.ACQUIRE] = _python_function("PyThread_acquire_lock")
         words[Pool.RELEASE] = _python_function("PyThread_release_lock")

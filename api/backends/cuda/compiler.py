@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from clcuda.api.backends.cuda import toolchains
 from clcuda.api.backends.cuda.toolchains import Output, Toolchain
+from clcuda.api.devices.interface import Options
 from clcuda.driver_api import CudaError, disk_cache
 
-_MISSING = 'there is no CUDA compiler: run pip install ".[cuda]" in a clone, or put nvcc on PATH'
+REMEDY = 'run pip install ".[cuda]" in a clone, or put nvcc on PATH'
+_MISSING = f"there is no CUDA compiler: {REMEDY}"
 _OWN_HEADER = re.compile(r"#\s*include\s*[^<\s]")
 _READS_FILES = re.compile(r"-I|--?(pre-)?include|-isystem|--options-file|-optf")
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
@@ -36,6 +38,11 @@ def image(source: str, arch: str, options: Sequence[str] = ()) -> bytes:
         return cubin(source, arch, options)
     older = max(number for number in known if number < wanted)
     return ptx(source, f"sm_{older}", options).encode() + b"\0"
+
+
+def flags(options: Options) -> tuple[str, ...]:
+    """A kernel's options as the compiler takes them."""
+    return *(("--use_fast_math",) if options.fast_math else ()), *options.cuda_options
 
 
 def toolchain() -> Toolchain:
@@ -73,8 +80,8 @@ def _compile(source: str, output: Output, arch: str, options: Sequence[str]) -> 
     if isinstance(options, str) or not all(isinstance(option, str) for option in options):
         raise TypeError(f"compiler options are a list of strings, not {options!r}")
     tool = toolchain()
-    flags = [os.environ.get(name) for name in _NVCC_VARIABLES]
-    key = repr((str(tool), flags, output, arch, tuple(options), source))
+    settings = [os.environ.get(name) for name in _NVCC_VARIABLES]
+    key = repr((str(tool), settings, output, arch, tuple(options), source))
     # The key does not cover the user's own headers.
     cacheable = not _OWN_HEADER.search(source) and not any(map(_READS_FILES.match, options))
     if cacheable and (stored := disk_cache.load("cuda", key)) is not None:

@@ -17,7 +17,6 @@ from clcuda.driver_api import CudaError, driver, ffi
 OUT_OF_MEMORY, NOT_READY, _ASSERT = 2, 600, 710
 # Uncorrectable memory and link errors, bad accesses and instructions, time-outs and traps.
 _STICKY = frozenset({214, 220, 700, 702, _ASSERT, 714, 715, 716, 717, 718, 719, 721, 911})
-_DISABLE_TIMING = 2
 _CONTEXT_EVENTS_SINCE = 12050  # the driver of CUDA 12.5
 _CONTEXT_CELL, _STREAM = ffi.typeof("CUcontext *"), ffi.typeof("CUstream")
 
@@ -41,6 +40,16 @@ def start_driver() -> None:
         raise _forked("cuInit")
     driver.cuInit(0)
     _started_in = os.getpid()
+
+
+def attribute(device: int, name: str) -> int:
+    """The driver's CU_DEVICE_ATTRIBUTE_`name`, such as "MULTIPROCESSOR_COUNT"."""
+    return int(driver.cuDeviceGetAttribute(getattr(driver, f"CU_DEVICE_ATTRIBUTE_{name}"), device))
+
+
+def architecture(device: int) -> str:
+    major, minor = (attribute(device, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+    return f"sm_{major}{minor}"
 
 
 def _forked(call: str) -> CudaError:
@@ -78,16 +87,16 @@ class Context:
     def __init__(self, device: int, name: str, private: bool) -> None:
         self.name = name
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
-        self.streams: weakref.WeakValueDictionary[int, Resource] = weakref.WeakValueDictionary()
         self.launched: set[str] = set()  # since the last synchronisation
         self.relieve: Callable[[], object] = lambda: None  # frees memory before a second try
         # Waiting for the whole context would spoil a capture on any of its streams.
         self.capture_lock = threading.RLock()
         self.capturing = False
         self._device = device
-        self._private = private
-        self._has_context_events = driver.cuDriverGetVersion() >= _CONTEXT_EVENTS_SINCE
-        self._refusal: Callable[[str], Exception] | None = None
+        self.is_private = private
+        self.has_context_events = driver.cuDriverGetVersion() >= _CONTEXT_EVENTS_SINCE
+        self.refusal: Callable[[str], Exception] | None = None
+        self._peers: weakref.WeakSet[Context] = weakref.WeakSet()
         self._unreported: Exception | None = None
         self._doomed: list[tuple[Destroy, Any, bool]] = []
         self._gone = False  # whether the driver is to be left alone
@@ -102,7 +111,10 @@ class Context:
 
     @property
     def usable(self) -> bool:
-        return self._refusal is None
+        return self.refusal is None
+
+    def attribute(self, name: str) -> int:
+        return attribute(self._device, name)
 
     def call(self, name: str, *arguments: Any) -> Any:
         """`driver.name(*arguments)` in this context. Another that was current is so afterwards."""
@@ -116,9 +128,7 @@ class Context:
             self.relieve()
             return getattr(driver, name)(*arguments)
         except CudaError as error:
-            if error.code in _STICKY and self.usable:
-                raise self._lose(error) from None
-            raise
+            raise self._failure(error) from None
         finally:
             if previous is not None:
                 driver.unchecked.cuCtxSetCurrent(previous)
@@ -134,9 +144,9 @@ class Context:
                 driver.unchecked.cuCtxSetCurrent(previous)
 
     def _enter(self, call: str) -> Any:
-        if self._refusal is not None:
+        if self.refusal is not None:
             first, self._unreported = self._unreported, None
-            raise first or self._refusal(call)
+            raise first or self.refusal(call)
         return self._switch()
 
     def _switch(self) -> Any:
@@ -149,17 +159,19 @@ class Context:
         try:
             driver.cuCtxSetCurrent(self.handle)
         except CudaError as error:
-            if error.code in _STICKY and self.usable:
-                raise self._lose(error) from None
-            raise
-        return cell[0] if cell[0] or self._private else None
+            raise self._failure(error) from None
+        return cell[0] if cell[0] or self.is_private else None
+
+    def _failure(self, error: CudaError) -> Exception:
+        """What to raise for a call that failed, which may mean that the context is lost."""
+        return self._lose(error) if error.code in _STICKY and self.usable else error
 
     def _lose(self, error: CudaError) -> Exception:
         advice = (
             f"The context of {self.name} is lost, with all the data that only it held: restart "
             "the process. The CPU device names the line, thread and index of such a fault."
         )
-        self._refusal = lambda call: CudaError(
+        self.refusal = lambda call: CudaError(
             call, error.code, error.name, f"an earlier fault: {error.text}. {advice}"
         )
         kernels = sorted(self.launched)
@@ -185,45 +197,14 @@ class Context:
             return False
         return True
 
-    def event(self, stream: int, timing: bool = False) -> Resource:
-        """An event that follows what has been queued on `stream`."""
-        handle = self.call("cuEventCreate", 0 if timing else _DISABLE_TIMING)
-        event = Resource(self, handle, "cuEventDestroy")
-        self.call("cuEventRecord", handle, as_stream(stream))
-        return event
-
-    def stream(self, flags: int = 0) -> Resource:
-        stream = Resource(self, self.call("cuStreamCreate", flags), "cuStreamDestroy", wait=True)
-        self.streams[as_int(stream.handle)] = stream
-        return stream
-
-    def order(self, first: int, then: int, waiter: Context | None = None) -> None:
-        """Make the stream `then`, of `waiter` or this context, wait for what `first` has queued."""
-        kept = self.streams.get(first)
-        if first and kept is None:
-            self.synchronize()  # not our stream, or no longer: it may have been destroyed
-        else:
-            (waiter or self).wait(then, self.event(first))
-
-    def wait(self, stream: int, event: Resource) -> None:
-        self.call("cuStreamWaitEvent", as_stream(stream), event.handle, 0)
-
-    def wait_for_all(self, stream: int) -> None:
-        """Make `stream` wait for what every stream has queued, other libraries' too."""
-        if not self._has_context_events:
-            return self.synchronize()
-        event = Resource(self, self.call("cuEventCreate", _DISABLE_TIMING), "cuEventDestroy")
-        with self.capture_lock:
-            self.call("cuCtxRecordEvent", self.handle, event.handle)
-        self.wait(stream, event)
-
-    def make_all_wait(self, stream: int) -> None:
-        """Make the later work of every stream wait for what `stream` has queued."""
-        if not self._has_context_events:
-            return self.synchronize()
-        event = self.event(stream)
-        with self.capture_lock:
-            self.call("cuCtxWaitEvent", self.handle, event.handle)
+    def enable_peer(self, other: Context) -> None:
+        """Let copies from `other` bypass the host where the hardware can."""
+        if other in self._peers or other._device == self._device:
+            return
+        self._peers.add(other)
+        with suppress(CudaError):  # it is on already, or the copy goes through the host
+            if driver.cuDeviceCanAccessPeer(self._device, other._device):
+                self.call("cuCtxEnablePeerAccess", other.handle, 0)
 
     def dispose(self, step: tuple[Destroy, Any, bool]) -> None:
         """Destroy an object. Finalisers call this at any moment, so it never raises or blocks on
@@ -288,13 +269,13 @@ class Context:
             self._give_up()  # there is no later moment to try again
 
     def _give_up(self) -> None:
-        if self._private:
+        if self.is_private:
             driver.cuCtxDestroy(self.handle)
         else:
             driver.cuDevicePrimaryCtxRelease(self._device)
 
     def _end(self, refusal: Callable[[str], Exception]) -> None:
-        self._gone, self._refusal, self._unreported = True, refusal, None
+        self._gone, self.refusal, self._unreported = True, refusal, None
 
 
 def _after_fork() -> None:

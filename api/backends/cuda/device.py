@@ -5,61 +5,97 @@ from __future__ import annotations
 import gc
 import itertools
 import weakref
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from clcuda.api.backends.cuda.allocation import Allocation
-from clcuda.api.backends.cuda.context import Context, Resource, start_driver
+import numpy as np
+from numpy.typing import NDArray
+
+from clcuda.api.arrays import bytes_at
+from clcuda.api.backends.cuda.allocation import CudaAllocation
+from clcuda.api.backends.cuda.context import Context, Resource, architecture, as_int, start_driver
+from clcuda.api.backends.cuda.executable import build
+from clcuda.api.backends.cuda.graph import CudaGraph
 from clcuda.api.backends.cuda.pool import Chunk, Pool
-from clcuda.api.devices.interface import Device, Executable, Options
-from clcuda.driver_api import CudaError, driver
+from clcuda.api.backends.cuda.streams import CudaEvent, CudaStream
+from clcuda.api.devices.interface import Allocation, Device, Executable, Launch, Options, Sharing
+from clcuda.api.devices.registry import cuda_device
+from clcuda.api.errors import Triple
+from clcuda.api.interop.foreign import LEGACY_DEFAULT
+from clcuda.driver_api import CudaError, driver, ffi
+from clcuda.lang.codegen.c import emit
+from clcuda.lang.ir import nodes as ir
 
-if TYPE_CHECKING:
-    from clcuda.api.memory.coherence import Coherent
-    from clcuda.lang.ir import nodes as ir
-
+_INVALID_VALUE, _PORTABLE = 1, 1
 _private_numbers = itertools.count(1)
 
 
 class CudaDevice(Device):
     """A GPU and one context on it."""
 
-    is_host = False
+    prepares_launches = True
+    default_stream: CudaStream
+    sharing: CudaSharing
 
     def __init__(self, ordinal: int, private: bool = False) -> None:
         start_driver()
         count = driver.cuDeviceGetCount()
         if not 0 <= ordinal < count:
             raise ValueError(f"there is no device cuda:{ordinal}: the driver offers {count} GPU(s)")
+        super().__init__(
+            f"cuda:{ordinal}" + (f"/private-{next(_private_numbers)}" if private else "")
+        )
         self.ordinal = ordinal
-        self.name = f"cuda:{ordinal}" + (f"/private-{next(_private_numbers)}" if private else "")
-        self._handle = driver.cuDeviceGet(ordinal)
-        self.model: str = driver.cuDeviceGetName(self._handle)
-        self.total_memory: int = driver.cuDeviceTotalMem(self._handle)
-        major = self.attribute("COMPUTE_CAPABILITY_MAJOR")
-        self.arch = f"sm_{major}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
-        self.tenants: weakref.WeakSet[Coherent] = weakref.WeakSet()
-        self._peers: weakref.WeakSet[CudaDevice] = weakref.WeakSet()
-        self._held: list[tuple[Resource, object]] = []
-        self.context = Context(self._handle, self.name, private)
-        self.pool = Pool(self.context, self.total_memory)
+        handle = driver.cuDeviceGet(ordinal)
+        self.model: str = driver.cuDeviceGetName(handle)
+        self.total_memory: int = driver.cuDeviceTotalMem(handle)
+        self.arch = architecture(handle)
+        self.context = Context(handle, self.name, private)
         self.context.relieve = self._relieve
+        self.pool = Pool(self.context, self.total_memory)
+        self.default_stream = CudaStream(self, self.context, 0)
+        self.sharing = CudaSharing(self)
 
-    def attribute(self, name: str) -> int:
-        """The driver's CU_DEVICE_ATTRIBUTE_`name`, such as "MULTIPROCESSOR_COUNT"."""
-        code = getattr(driver, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(driver.cuDeviceGetAttribute(code, self._handle))
+    @property
+    def is_usable(self) -> bool:
+        return self.context.usable
+
+    @property
+    def compute_units(self) -> int:
+        return self.context.attribute("MULTIPROCESSOR_COUNT")
+
+    def allocate(self, nbytes: int) -> Allocation:
+        return CudaAllocation(self, self.pool, self.pool.take(nbytes) if nbytes else Chunk(0, 0))
+
+    def stream(self) -> CudaStream:
+        stream = CudaStream.create(self, self.context)
+        self.sharing.own_streams[stream.handle] = stream
+        return stream
+
+    def event(self, stream: CudaStream, timing: bool = False) -> CudaEvent:
+        return stream.record(timing)
 
     def compile(self, program: ir.Program, options: Options) -> Executable:
-        from clcuda.api.backends.cuda.executable import build
+        return build(self.context, self.arch, program, options)
 
-        return build(self, program, options)
+    def source(self, program: ir.Program, options: Options, block: Triple) -> str:
+        return emit(program, options.dense).text
+
+    def graph(self, launches: Sequence[Launch]) -> Callable[[Any], None]:
+        return CudaGraph(self.default_stream, launches).launch
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        # A private context would take the memory with it, from under the arrays that use it.
+        context = context_of(cuda_device(self.ordinal), "pinned memory")
+        pointer = context.call("cuMemHostAlloc", nbytes, _PORTABLE)
+        owner = Resource(context, pointer, "cuMemFreeHost", wait=True)
+        return bytes_at(as_int(pointer), nbytes, owner)
 
     def synchronize(self) -> None:
         with self.context.capture_lock:
-            held = len(self._held)
+            held = len(self.sharing.held)
             self.context.synchronize()
-            del self._held[:held]
+            del self.sharing.held[:held]
 
     def trim(self) -> None:
         """Return to the driver the memory that is kept for reuse."""
@@ -67,41 +103,66 @@ class CudaDevice(Device):
             self.synchronize()
         self.pool.trim()
 
-    def allocate(self, nbytes: int) -> Allocation:
-        return Allocation(self, self.pool.take(nbytes) if nbytes else Chunk(0, 0))
-
-    def hold(self, owner: object, stream: int) -> None:
-        """Keep `owner` alive until what has been queued on `stream` is done."""
-        with self.context.capture_lock:
-            try:
-                self._held.append((self.context.event(stream), owner))
-            except CudaError:
-                self.context.retire(owner)
-                raise
-            while len(self._held) > 1 and self.context.finished(
-                "cuEventQuery", self._held[0][0].handle
-            ):
-                del self._held[0]
-
-    def enable_peer(self, other: CudaDevice) -> None:
-        """Let copies from `other` bypass the host where the hardware can."""
-        if other in self._peers or other.ordinal == self.ordinal:
-            return
-        self._peers.add(other)
-        with suppress(CudaError):  # it is on already, or the copy goes through the host
-            if driver.cuDeviceCanAccessPeer(self._handle, other._handle):
-                self.context.call("cuCtxEnablePeerAccess", other.context.handle, 0)
-
     def close(self) -> None:
-        """Move the blocks' data to the host, and give up the context."""
-        try:
-            for tenant in list(self.tenants) if self.context.usable else ():
-                tenant._evacuate(self)
-        finally:
-            self.context.close()
-            self.pool.trim()
-            self._held = []
+        self.context.close()
+        self.pool.trim()
+        self.sharing.held.clear()
 
     def _relieve(self) -> None:
         gc.collect()
         self.trim()
+
+
+class CudaSharing(Sharing):
+    def __init__(self, device: CudaDevice) -> None:
+        self.ordinal = device.ordinal
+        self.held: list[tuple[CudaEvent, object]] = []
+        self.own_streams: weakref.WeakValueDictionary[int, CudaStream] = (
+            weakref.WeakValueDictionary()
+        )
+        self._streams = {0: device.default_stream, LEGACY_DEFAULT: device.default_stream}
+        self._device, self._context = device, device.context
+
+    def stream(self, handle: int) -> CudaStream:
+        # Another library may hand back a stream of ours, or reuse the handle of one that is gone.
+        if (own := self.own_streams.get(handle)) is not None and own.keep():
+            return own
+        if handle not in self._streams:
+            self._streams.setdefault(handle, CudaStream(self._device, self._context, handle))
+        return self._streams[handle]
+
+    def ordinal_of(self, address: int) -> int | None:
+        cell, attribute = ffi.new("int *"), driver.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        try:
+            self._context.call("cuPointerGetAttribute", cell, attribute, address)
+        except CudaError as error:
+            if error.code != _INVALID_VALUE:
+                raise
+            return None
+        return int(cell[0])
+
+    def borrow(self, address: int, owner: object) -> Allocation:
+        return CudaAllocation(self._device, self._device.pool, Chunk(address, 0), owner)
+
+    def hold(self, owner: object, stream: CudaStream | None) -> None:
+        if stream is None:
+            return self._context.retire(owner)
+        with self._context.capture_lock:
+            try:
+                self.held.append((stream.record(), owner))
+            except CudaError:
+                self._context.retire(owner)
+                raise
+            while len(self.held) > 1 and self.held[0][0].done:
+                del self.held[0]
+
+    def make_all_wait(self, stream: CudaStream) -> None:
+        stream.make_all_wait()
+
+
+def context_of(device: Device, user: str) -> Context:
+    """The context of an NVIDIA GPU, for `user`, which can work nowhere else."""
+    if not isinstance(device, CudaDevice):
+        text = f"it needs an NVIDIA GPU, but the current device is {device.name}"
+        raise CudaError(user, None, "NO_DEVICE", text)
+    return device.context

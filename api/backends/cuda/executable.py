@@ -5,161 +5,152 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from clcuda.api.arrays import address_of
 from clcuda.api.backends.cuda import compiler
-from clcuda.api.backends.cuda.allocation import Allocation
-from clcuda.api.backends.cuda.context import Resource, as_stream
-from clcuda.api.devices.interface import Argument, Executable, Options, View
+from clcuda.api.backends.cuda.context import Context, Resource
+from clcuda.api.backends.cuda.streams import CudaStream
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
+from clcuda.api.devices.packing import WORD, Packing, input_types
+from clcuda.api.errors import Triple
 from clcuda.driver_api import CudaError, driver, ffi
-from clcuda.lang.ir.types import Array, Pointer, Type
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.device import CudaDevice
-    from clcuda.api.errors import Triple
-    from clcuda.lang.ir import nodes as ir
+from clcuda.lang.codegen.c import emit
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Type
 
 _INVALID_VALUE, _OUT_OF_RESOURCES = 1, 701
 _BAD_IMAGE = frozenset({200, 209, 218, 222})
-_SLOT_ALIGNMENT = 16
-_POINTER = "Q"
 
 
-def build(device: CudaDevice, program: ir.Program, options: Options) -> CudaExecutable:
-    from clcuda.lang.codegen.c import emit
-
+def build(context: Context, arch: str, program: ir.Program, options: Options) -> CudaExecutable:
     source = emit(program, options.dense)
-    flags = (*(("--use_fast_math",) if options.fast_math else ()), *options.cuda_options)
-    module = load(device, compiler.image(source.text, device.arch, flags))
-    formats = [parameter_format(parameter.type) for parameter in program.entry.params]
-    constants = {len(formats) + at: symbol for at, symbol in source.constants.items()}
-    formats += [_POINTER for each in program.globals if each.var.space == "global"]
-    return CudaExecutable(device, module, source.kernel, program.entry.name, formats, constants)
+    module = load(context, arch, compiler.image(source.text, arch, compiler.flags(options)))
+    count = len(program.entry.params)
+    constants = {count + at: symbol for at, symbol in source.constants.items()}
+    return CudaExecutable(
+        module, source.kernel, program.entry.name, input_types(program), constants
+    )
 
 
-def parameter_format(type: Type) -> str:
-    if isinstance(type, Array):
-        return f"Q{2 * type.rank}q"
-    return _POINTER if isinstance(type, Pointer) else f"{getattr(type, 'size', 0)}s"
-
-
-def load(device: CudaDevice, image: bytes) -> Resource:
+def load(context: Context, arch: str, image: bytes) -> Resource:
     try:
-        handle = device.context.call("cuModuleLoadData", image)
+        handle = context.call("cuModuleLoadData", image)
     except CudaError as error:
         if error.code not in _BAD_IMAGE:
             raise
-        obstacle = compiler.obstacle(device.arch, driver.cuDriverGetVersion())
+        obstacle = compiler.obstacle(arch, driver.cuDriverGetVersion())
         text = f"{error.text}; {obstacle}" if obstacle else error.text
         raise CudaError(error.call, error.code, error.name, text) from None
-    return Resource(device.context, handle, "cuModuleUnload", wait=True)
+    return Resource(context, handle, "cuModuleUnload", wait=True)
 
 
 class CudaExecutable(Executable):
-    """One function of a module. `formats` has a `struct` format for each argument, and `constants`
-    the `__constant__` symbol for each argument that is copied to one and not passed."""
+    """One function of a module. `types` has the type of each argument, and `constants` the
+    `__constant__` symbol for each argument that is copied to one and not passed."""
 
     def __init__(
         self,
-        device: CudaDevice,
         module: Resource,
         symbol: str,
         name: str,
-        formats: Sequence[str],
+        types: Sequence[Type],
         constants: Mapping[int, str],
     ) -> None:
-        self.device = device
         self.name = name
-        self._context = context = device.context
+        self._context = context = module.context
         self._module = module
         self.function = context.call("cuModuleGetFunction", module.handle, symbol.encode())
+        self._packing = Packing(types)
+        *offsets, size = self._packing.offsets
         self._constants = [
-            (at, *context.call("cuModuleGetGlobal", module.handle, constant.encode()))
+            (offsets[at], *context.call("cuModuleGetGlobal", module.handle, constant.encode()))
             for at, constant in constants.items()
         ]
-        self._constants_stream: int | None = None
+        self._constants_stream: CudaStream | None = None
         self._shared_allowed = 0
         # One buffer holds the parameters of every launch; the driver copies them before it returns.
-        self._passed = [
-            (at, f.endswith("q")) for at, f in enumerate(formats) if at not in constants
-        ]
-        layout, offsets = "=", []
-        for at, _ in self._passed:
-            offsets.append(struct.calcsize(layout))
-            layout += f"{formats[at]}{-struct.calcsize('=' + formats[at]) % _SLOT_ALIGNMENT}x"
-        self._pack = struct.Struct(layout).pack_into
-        self._memory = ffi.new("char[]", struct.calcsize(layout) + 1)
-        self._buffer = ffi.buffer(self._memory)
-        self._pointers = ffi.new("void *[]", [self._memory + at for at in offsets] or [ffi.NULL])
+        self._memory = ffi.new("char[]", size + 1)
+        self._buffer = memoryview(ffi.buffer(self._memory, size))
+        passed = [self._memory + at for n, at in enumerate(offsets) if n not in constants]
+        self._pointers = ffi.new("void *[]", passed or [ffi.NULL])
         self._lock = threading.RLock()
 
-    def launch(
-        self,
-        arguments: Sequence[Argument],
-        grid: Triple,
-        block: Triple,
-        shared_bytes: int,
-        stream: int,
-    ) -> None:
-        tables: list[Allocation] = []
-        values = self.prepare(arguments, shared_bytes, stream, tables)
+    def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: CudaStream) -> None:
+        self.allow_shared(geometry.shared_bytes)
+        tables: list[View] = []
+        self._start(self.pack(arguments, stream, tables), geometry, stream)
+
+    def prepare(self, geometry: Geometry) -> Prepared:
+        self.allow_shared(geometry.shared_bytes)
+        if self._constants:
+            return Prepared(b"", lambda request, stream: self._start(request, geometry, stream))
+        (grid_x, grid_y, grid_z), (x, y, z), shared = geometry
+        context, function, name, null = self._context, self.function, self.name, ffi.NULL
+        lock, buffer, pointers, launched = (
+            self._lock,
+            self._buffer,
+            self._pointers,
+            context.launched,
+        )
+        get_current, launch = driver.unchecked.cuCtxGetCurrent, driver.unchecked.cuLaunchKernel
+        current, ours = ffi.new("CUcontext *"), context.handle
+
+        def start(request: bytes, stream: CudaStream) -> None:
+            """`_start`, with no layer between it and the driver for as long as all is well."""
+            with lock:
+                if context.refusal is None and not get_current(current) and current[0] == ours:
+                    buffer[:] = request
+                    launched.add(name)
+                    if not launch(
+                        function,
+                        grid_x,
+                        grid_y,
+                        grid_z,
+                        x,
+                        y,
+                        z,
+                        shared,
+                        stream.raw,
+                        pointers,
+                        null,
+                    ):
+                        return
+            self._start(request, geometry, stream)  # a launch that the driver refused did nothing
+
+        return Prepared(b"", start)
+
+    def pack(self, arguments: Sequence[Argument], stream: CudaStream, tables: list[View]) -> bytes:
+        """A request. Lists become tables of addresses, and `tables` must outlive its launch."""
+        return self._packing.pack([_flatten(item, stream, tables) for item in arguments])
+
+    def _start(self, request: bytes, geometry: Geometry, stream: CudaStream) -> None:
         with self._lock:
-            if self._constants:
-                self.claim_constants(stream)
-            self.enqueue(values, arguments, grid, block, shared_bytes, stream)
+            self.claim_constants(stream)
+            self.enqueue(request, geometry, stream)
 
-    def prepare(
-        self,
-        arguments: Sequence[Argument],
-        shared_bytes: int,
-        stream: int,
-        tables: list[Allocation],
-    ) -> list[Any]:
-        """Do what a graph cannot hold, and give the values to pack. `tables` must outlive them."""
-        if shared_bytes > self._shared_allowed:
-            self._allow_shared(shared_bytes)
-        values: list[Any] = []
-        for at, shaped in self._passed:
-            argument = arguments[at]
-            if isinstance(argument, bytes):
-                values.append(argument)
-            elif isinstance(argument, list):
-                values.append(self._table(argument, stream, tables))
-            elif shaped:
-                values += (argument.address, *argument.shape, *argument.strides)
-            else:
-                values.append(argument.address)
-        return values
-
-    def claim_constants(self, stream: int) -> None:
+    def claim_constants(self, stream: CudaStream) -> None:
         """Have `stream` wait for any launch that still reads the module's constants."""
-        if self._constants and self._constants_stream not in (None, stream):
-            self._context.order(self._constants_stream or 0, stream)
-        self._constants_stream = stream
+        if self._constants:
+            if self._constants_stream is not None and self._constants_stream is not stream:
+                stream.follow(self._constants_stream)
+            self._constants_stream = stream
 
-    def enqueue(
-        self,
-        values: Sequence[Any],
-        arguments: Sequence[Argument],
-        grid: Triple,
-        block: Triple,
-        shared_bytes: int,
-        stream: int,
-    ) -> None:
-        context, queue = self._context, as_stream(stream)
+    def enqueue(self, request: bytes, geometry: Geometry, stream: CudaStream) -> None:
+        """The part of a launch that a graph can hold."""
+        context, (grid, block, shared_bytes) = self._context, geometry
         with self._lock:
-            for at, address, size in self._constants:
-                source = arguments[at]
-                assert isinstance(source, View)
-                context.call("cuMemcpyDtoDAsync", address, source.address, size, queue)
-            self._pack(self._buffer, 0, *values)
+            for offset, target, size in self._constants:
+                (source,) = struct.unpack_from("=Q", request, offset)
+                context.call("cuMemcpyDtoDAsync", target, source, size, stream.raw)
+            self._buffer[:] = request
             context.launched.add(self.name)
             try:
                 context.call(
-                    "cuLaunchKernel", self.function, *grid, *block, shared_bytes, queue,
+                    "cuLaunchKernel", self.function, *grid, *block, shared_bytes, stream.raw,
                     self._pointers, ffi.NULL,
                 )  # fmt: skip
             except CudaError as error:
@@ -167,10 +158,9 @@ class CudaExecutable(Executable):
                     self._explain_refusal(block)
                 raise
 
-    def best_block_size(self, shared_bytes: int = 0) -> int:
+    def best_block_size(self, shared_bytes: int) -> int:
         """The number of threads a block that keeps the most warps running at once."""
-        if shared_bytes > self._shared_allowed:
-            self._allow_shared(shared_bytes)
+        self.allow_shared(shared_bytes)
         call = "cuOccupancyMaxPotentialBlockSize"
         return int(self._context.call(call, self.function, ffi.NULL, shared_bytes, 0)[1])
 
@@ -187,7 +177,10 @@ class CudaExecutable(Executable):
                     return None
                 raise
 
-    def _allow_shared(self, shared_bytes: int) -> None:
+    def allow_shared(self, shared_bytes: int) -> None:
+        """Ask for that much shared memory. A graph cannot hold this, so it comes first."""
+        if shared_bytes <= self._shared_allowed:
+            return
         attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         with self._lock:
             allowed = self._context.call("cuFuncGetAttribute", attribute, self.function)
@@ -197,10 +190,10 @@ class CudaExecutable(Executable):
             except CudaError as error:
                 if error.code != _INVALID_VALUE:
                     raise
-                most = self.device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+                most = self._context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
                 raise ValueError(
                     f"{self.name} cannot have shared_bytes={shared_bytes}: a block on "
-                    f"{self.device.name} has {most} bytes, its fixed shared arrays included"
+                    f"{self._context.name} has {most} bytes, its fixed shared arrays included"
                 ) from None
             self._shared_allowed = max(allowed, shared_bytes)
 
@@ -210,19 +203,17 @@ class CudaExecutable(Executable):
         threads = block[0] * block[1] * block[2]
         if threads > most:
             raise ValueError(
-                f"{self.name} needs so many registers that a block on {self.device.name} holds at "
-                f"most {most} of its threads, not {threads}"
+                f"{self.name} needs so many registers that a block on {self._context.name} holds "
+                f"at most {most} of its threads, not {threads}"
             ) from None
 
-    def _table(self, items: list[Argument], stream: int, tables: list[Allocation]) -> int:
-        """The GPU address of a list of pointers."""
-        addresses = np.array(
-            [
-                item.address if isinstance(item, View) else self._table(item, stream, tables)  # type: ignore[arg-type]
-                for item in items
-            ],
-            np.uint64,
-        )
-        tables.append(table := self.device.allocate(addresses.nbytes))
-        table.upload(address_of(addresses), addresses.nbytes, stream)
-        return table.address
+
+def _flatten(argument: Argument, stream: CudaStream, tables: list[View]) -> Any:
+    """`argument`, or for a list, the view of its items' addresses in the GPU's memory."""
+    if not isinstance(argument, list):
+        return argument
+    addresses = np.array([_flatten(item, stream, tables).address for item in argument], np.uint64)
+    table = stream.device.allocate(addresses.nbytes)
+    table.upload(address_of(addresses), addresses.nbytes, stream)
+    tables.append(View(table, 0, addresses.shape, (WORD,)))
+    return tables[-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from clcuda.api.backends.cuda.context import OUT_OF_MEMORY, Context, Resource
+from clcuda.api.devices.interface import Users
 from clcuda.driver_api import CudaError
 
 _FINEST_STEP, _COARSEST_STEP = 512, 2 << 20
@@ -17,15 +18,14 @@ class Chunk:
         self.address = address
         self.size = size
         self.memory = memory
-        self.writer: int | None = None
-        self.readers: set[int] = set()
+        self.users = Users()
 
 
 class Pool:
     """Free lists by size. Chunks come back from finalisers, so it takes no lock."""
 
     def __init__(self, context: Context, total_memory: int) -> None:
-        self._context = context
+        self.context = context
         self._total = total_memory
         self._idle: dict[int, list[Chunk]] = {}
         # Unless held here, a chunk whose user dies in a cycle is both freed and given back.
@@ -47,24 +47,24 @@ class Pool:
 
     def _allocate(self, size: int, nbytes: int) -> Chunk:
         try:
-            address = self._context.call("cuMemAlloc", size)
+            address = self.context.call("cuMemAlloc", size)
         except CudaError as error:
             if error.code != OUT_OF_MEMORY:
                 raise
             text = (
-                f"out of memory: {self._context.name} has no room for {nbytes:,} more bytes, of "
+                f"out of memory: {self.context.name} has no room for {nbytes:,} more bytes, of "
                 f"its {self._total:,}, even after garbage was collected and the pool emptied"
             )
             raise CudaError(error.call, error.code, error.name, text) from None
-        return Chunk(address, size, Resource(self._context, address, "cuMemFree", wait=True))
+        return Chunk(address, size, Resource(self.context, address, "cuMemFree", wait=True))
 
     def give_back(self, chunk: Chunk) -> None:
         self._in_use.discard(chunk)
-        if self._context.usable and self.idle_bytes + chunk.size <= self._total // _SHARE_KEPT:
+        if self.context.usable and self.idle_bytes + chunk.size <= self._total // _SHARE_KEPT:
             self._idle.setdefault(chunk.size, []).append(chunk)
         elif chunk.memory is not None:
             chunk.memory.release()
 
     def trim(self) -> None:
         self._idle = {}
-        self._context.sweep()
+        self.context.sweep()

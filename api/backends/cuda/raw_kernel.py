@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from clcuda.api.backends.cuda import compiler
 from clcuda.api.backends.cuda.device import CudaDevice
-from clcuda.api.backends.cuda.executable import CudaExecutable, load, parameter_format
-from clcuda.api.devices.geometry import Dimensions, Geometry, geometry
-from clcuda.api.devices.interface import Argument, Device
+from clcuda.api.backends.cuda.executable import CudaExecutable, load
+from clcuda.api.devices.geometry import Dimensions, geometry
+from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device
-from clcuda.api.devices.streams import stream_handle
+from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launcher import Launcher, Operand, Session, interceptor
-from clcuda.api.locks import ProcessLock
-from clcuda.api.memory.buffer import Buffer
+from clcuda.api.launch.launcher import Launcher, Session
 from clcuda.api.memory.dtypes import element_dtype, type_of
 from clcuda.driver_api import CudaError
 from clcuda.lang.analysis.effects import Accesses
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Pointer, Scalar, Struct
+from clcuda.lang.ir.types import VOID, Pointer, Scalar, Struct
 
 _PTX = re.compile(r"^\s*\.version\s+\d+\.\d+\s+(//.*\s+)*\.target\s", re.MULTILINE)
 _NOT_FOUND = 500
@@ -68,17 +66,19 @@ class RawKernel:
             )
         operands = [convert(arg) for convert, arg in zip(self._converters, args, strict=True)]
         shape, device = geometry(grid_dim, block_dim, shared_bytes), self._device()
-        with Session(device, stream_handle(stream, device)) as session:
+        with Session(device, stream_on(stream, device)) as session:
             self._launcher.launch(session, operands, shape)
 
     def best_block_size(self, shared_bytes: int = 0) -> int:
         """The number of threads a block that keeps the most warps running on the current GPU."""
-        return self._launcher.loaded(self._device()).best_block_size(shared_bytes)
+        return self._launcher.executable(self._device()).best_block_size(shared_bytes)
 
     def _device(self) -> Device:
         device = current_device()
-        if device.is_host:
-            raise ValueError(f"{self.name} is CUDA code, which needs a GPU, not {device.name}")
+        if not isinstance(device, CudaDevice):
+            raise ValueError(
+                f"{self.name} is CUDA code, which needs an NVIDIA GPU, not {device.name}"
+            )
         return device
 
     def __repr__(self) -> str:
@@ -86,61 +86,32 @@ class RawKernel:
 
 
 class _RawLauncher(Launcher):
-    """A launcher with no `program`: only the parameters' declarations are known."""
+    is_raw = True
 
     def __init__(
         self, source: str | bytes, name: str, parameters: Sequence[Any], options: tuple[str, ...]
     ) -> None:
-        self.name = name
-        self._source = source
-        self._cuda_options = options
         declared = [_declared(each) for each in parameters]
+        self._source = source
         self._types = [type_ for type_, _ in declared]
-        self.inputs = tuple(ir.Var(str(at + 1), type_) for at, type_ in enumerate(self._types))
-        written = (var for var, (_, writes) in zip(self.inputs, declared, strict=True) if writes)
-        self.accesses = Accesses(frozenset(self.inputs), frozenset(written))
-        self._loaded: dict[Device, CudaExecutable] = {}
-        self._lock = ProcessLock()
+        inputs = tuple(ir.Var(str(at + 1), type_) for at, type_ in enumerate(self._types))
+        program = ir.Program(ir.Function(name, inputs, VOID, ()), {}, ())
+        super().__init__(program, Options(cuda_options=options))
+        written = (var for var, (_, writes) in zip(inputs, declared, strict=True) if writes)
+        self.accesses = Accesses(frozenset(inputs), frozenset(written))
 
-    def launch(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
-        if 0 not in geometry.grid:
-            (interceptor.get() or _RawLauncher.perform)(self, session, operands, geometry)
-
-    def perform(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
-        executable, arguments = self.prepare(session, operands)
-        executable.launch(arguments, *geometry, session.stream)
-
-    def prepare(
-        self, session: Session, operands: Sequence[Operand]
-    ) -> tuple[CudaExecutable, list[Argument]]:
-        executable = self.loaded(session.device)
-        requests = [
-            (operand, var in self.accesses.written)
-            for var, operand in zip(self.inputs, operands, strict=True)
-            if isinstance(operand, Buffer)
-        ]
-        views = iter(session.find(requests))
-        return executable, [item if isinstance(item, bytes) else next(views) for item in operands]
-
-    def loaded(self, device: Device) -> CudaExecutable:
-        with self._lock:
-            if device not in self._loaded:
-                self._loaded[device] = self._load(cast(CudaDevice, device))
-            return self._loaded[device]
-
-    def _load(self, device: CudaDevice) -> CudaExecutable:
+    def _compile(self, device: Device, options: Options) -> CudaExecutable:
+        assert isinstance(device, CudaDevice)
         source = self._source
         if isinstance(source, bytes):
             image = source
         elif _PTX.search(source):
             image = source.encode()
         else:
-            image = compiler.image(source, device.arch, self._cuda_options)
-        formats = [parameter_format(type_) for type_ in self._types]
+            image = compiler.image(source, device.arch, options.cuda_options)
         try:
-            executable = CudaExecutable(
-                device, load(device, image), self.name, self.name, formats, {}
-            )
+            module = load(device.context, device.arch, image)
+            executable = CudaExecutable(module, self.name, self.name, self._types, {})
         except CudaError as error:
             if error.code != _NOT_FOUND:
                 raise

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.devices.registry import current_device
+from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.program.definitions import file_text
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Csr
+from clcuda.lang.limits import WARP as WARP
 
 # A NumPy array on a host device, and a memory block on a GPU.
 Placed = Any
 
-WARP = 32
 HUB_DEGREE = 32  # with none higher, the given order of the vertices is kindest to the cache
 _GPU_BLOCK = 256
 _MOST_GPU_BLOCKS = 2048
@@ -62,9 +62,7 @@ def on_host() -> bool:
 
 
 def cores() -> int:
-    from clcuda.api.backends.cpu.pool import thread_count
-
-    return thread_count()
+    return get_device("cpu").compute_units
 
 
 def workers_with_arrays(length: int, entries: int) -> int:

@@ -82,7 +82,7 @@ def test_each_worker_has_its_share_of_the_cores(client, cluster):
 
 def test_results_equal_one_process_and_compile_once_a_worker(client):
     def count_compiles():
-        from clcuda.api.backends.cpu.device import CpuDevice
+        from clcuda.api.backends.cpu.backend import CpuDevice
 
         compile_, CpuDevice.compiled = CpuDevice.compile, []
         CpuDevice.compile = lambda *given: (CpuDevice.compiled.append(1), compile_(*given))[1]

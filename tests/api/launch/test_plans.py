@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import clcuda.api as cu
-from clcuda.api.launch.launcher import interceptor
+from clcuda.api.launch.launcher import Observer, observer
 from tests.support.nvrtc import require_nvrtc
 
 m = cu.module("""
@@ -95,13 +95,14 @@ def launches():
     """The geometry of each launch."""
     seen = []
 
-    def record(launcher, session, operands, geometry):
-        seen.append(geometry)
-        launcher.perform(session, operands, geometry)
+    class Recorder(Observer):
+        def launch(self, launcher, session, operands, geometry):
+            seen.append(geometry)
+            launcher.perform(session, operands, geometry)
 
-    token = interceptor.set(record)
+    token = observer.set(Recorder())
     yield seen
-    interceptor.reset(token)
+    observer.reset(token)
 
 
 def grid(rows, columns):

@@ -40,7 +40,7 @@ def test_a_raw_kernel_can_be_captured_and_have_much_shared_memory(cuda_device):
     assert out[0] == 0
     steps.replay()
     assert out[0] == 6
-    with pytest.raises(ValueError, match="cannot have shared_bytes=1000000"):
+    with pytest.raises(ValueError, match="shared_bytes is 1000000; the limit"):
         launch(kernel, out, shared_bytes=1_000_000)
 
 
@@ -56,7 +56,7 @@ def test_mistakes_are_named(cuda_device):
         launch(cu.RawKernel(SOURCE, "revers", PARAMETERS), floats(4))
     with pytest.raises(TypeError, match="not a parameter type"):
         cu.RawKernel(SOURCE, "reverse", ["float**"])
-    with pytest.raises(ValueError, match="needs a GPU"), cu.device("cpu"):
+    with pytest.raises(ValueError, match="needs an NVIDIA GPU"), cu.device("cpu"):
         launch(kernel, floats(4))
 
 

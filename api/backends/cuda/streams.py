@@ -1,0 +1,90 @@
+"""CUDA's streams and events."""
+
+from __future__ import annotations
+
+from clcuda.api.backends.cuda.context import Context, Resource, as_int, as_stream
+from clcuda.api.devices.interface import Device, DeviceEvent, DeviceStream
+
+_DISABLE_TIMING = 2
+
+
+class CudaEvent(DeviceEvent):
+    """It counts as done once its context has been closed."""
+
+    def __init__(self, context: Context, timing: bool = False) -> None:
+        self.context = context
+        self.handle = context.call("cuEventCreate", 0 if timing else _DISABLE_TIMING)
+        self._resource = Resource(context, self.handle, "cuEventDestroy")
+
+    @property
+    def done(self) -> bool:
+        return self.context.closed or self.context.finished("cuEventQuery", self.handle)
+
+    def synchronize(self) -> None:
+        if not self.context.closed:
+            self.context.call("cuEventSynchronize", self.handle)
+
+    def seconds_since(self, start: CudaEvent) -> float:
+        return float(self.context.call("cuEventElapsedTime", start.handle, self.handle)) / 1000
+
+
+class CudaStream(DeviceStream):
+    """The default stream, one that another library lends, or with `create`, one of our own."""
+
+    def __init__(self, device: Device, context: Context, handle: int) -> None:
+        super().__init__(device)
+        self.context = context
+        self.handle = handle
+        self.raw = as_stream(handle)
+        self._resource: Resource | None = None
+
+    @classmethod
+    def create(cls, device: Device, context: Context, flags: int = 0) -> CudaStream:
+        raw = context.call("cuStreamCreate", flags)
+        stream = cls(device, context, as_int(raw))
+        stream._resource = Resource(context, raw, "cuStreamDestroy", wait=True)
+        return stream
+
+    @property
+    def done(self) -> bool:
+        return self.context.closed or self.context.finished("cuStreamQuery", self.raw)
+
+    def synchronize(self) -> None:
+        if not self.context.closed:
+            self.context.call("cuStreamSynchronize", self.raw)
+
+    def release(self) -> None:
+        self._resource = None
+
+    def keep(self) -> object | None:
+        return self._resource if self.handle else self
+
+    def record(self, timing: bool = False) -> CudaEvent:
+        event = CudaEvent(self.context, timing)
+        self.context.call("cuEventRecord", event.handle, self.raw)
+        return event
+
+    def wait(self, event: DeviceEvent) -> None:
+        if isinstance(event, CudaEvent) and not event.context.closed:
+            self.context.call("cuStreamWaitEvent", self.raw, event.handle, 0)
+        else:
+            event.synchronize()
+
+    def wait_for_all(self) -> None:
+        """Wait for what every stream has queued, other libraries' too."""
+        context = self.context
+        if not context.has_context_events:
+            return context.synchronize()
+        event = CudaEvent(context)
+        with context.capture_lock:
+            context.call("cuCtxRecordEvent", context.handle, event.handle)
+        self.wait(event)
+
+    def make_all_wait(self) -> None:
+        """Make the later work of every stream wait for what this one has queued."""
+        context = self.context
+        if not context.has_context_events:
+            return context.synchronize()
+        event = self.record()
+        with context.capture_lock:
+            context.call("cuCtxWaitEvent", context.handle, event.handle)

@@ -1,0 +1,289 @@
+"""A cache on the launch path, for the usual call: numbers, and arrays that need no copying.
+
+It keeps what the path has worked out for a shape of launch, or for a plan's arguments. Each kernel
+gets a generated function that tests the arguments and packs them in one go. Whatever that does not
+recognise it declines, and the path itself then launches or explains.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import DeviceStream, Prepared
+from clcuda.api.devices.packing import WORD, Packing, input_types, inputs_of, struct_format
+from clcuda.api.devices.registry import current_device
+from clcuda.api.devices.streams import stream_on
+from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
+from clcuda.api.launch.routine import Routine
+from clcuda.api.launch.scalars import format_code, packer
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.coherence import REGIONS, Permit
+from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.memory.raw import DeviceMemory
+from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar, Struct, Vector
+
+# Launches, each as the function that starts it and its request.
+Steps = Sequence[tuple[Callable[[bytes, DeviceStream], None], bytes]]
+
+_REMEMBERED = 256  # shapes or plans of one kernel, and launches of one plan
+_C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # NumPy's flags
+_INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
+_ACCEPTED = {"bool": {bool, np.bool_}, "float": _INTEGERS | {float, np.float32, np.float64}}
+# Indexed by an array's `id` in words, it gives the pointer that follows the object's header.
+_DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_t))
+
+# Argument N is `aN`. An array has its address in `pN`, and a block its permit in `kN`.
+_TEMPLATE = """
+def launch(args, grid, block, shared, stream, bind=False):
+    if current_device() is not current or observing() is not None or regions:
+        return None
+    try:
+        queue = default_stream if stream is None else stream_on(stream, device)
+        [{names}] = args
+        {tests}
+        key = grid, block, shared, type(grid), type(block), type(shared)
+        if (shape := shapes.get(key) or learn(key)) is None:
+            return None
+        header, start = shape
+        request = header + pack({fields})
+    except (TypeError, ValueError, OverflowError, PackError):
+        return None
+    {finish}
+"""
+_ONE_LAUNCH = """
+    if bind:
+        return [(start, request)], queue, [{permits}]
+    start(request, queue)
+    return True"""
+_PLAN = """
+    steps = plans.get(request) or rehearse(request, args, start, stream, bind)
+    if bind or not steps:
+        return steps and (steps, queue, [{permits}])
+    for start, request in steps:
+        start(request, queue)
+    return True"""
+_NUMPY_ARRAY = """
+        if type(a{n}) is ndarray and a{n}.flags.num & {flags} == {flags}:
+            p{n}, t{n}, k{n} = data[id(a{n}) >> 3], a{n}.dtype, None
+        el"""
+# Holding the view keeps the memory, even if another thread frees the block meanwhile.
+_BLOCK = """if type(a{n}) is MemoryBlock or (
+            type(a{n}) is DeviceMemory and (a{n} := a{n}._block) is not None
+        ):
+            k{n} = a{n}.{permit}
+            v{n} = k{n}.view
+            if k{n}.stream is not queue:
+                k{n} = a{n}._permit(queue, {written})
+                v{n} = k{n}.view
+                if k{n}.stream is not queue:
+                    return None
+            p{n}, t{n}, a{n} = k{n}.address, a{n}._dtype, v{n}
+        else:
+            return None
+        if p{n} % {alignment}:
+            return None
+        if t{n} is d{n} or t{n} == d{n}:
+            {layout}
+        elif {has_components}:
+            n{n} = {size} // {components}
+        else:
+            return None"""
+
+
+class LaunchCache:
+    """The quick way to one routine, while one device is current.
+
+    `launch(args, grid_dim, block_dim, shared_bytes, stream)` gives a true value if it has launched.
+    """
+
+    def __init__(self, routine: Routine, globals_: Sequence[Operand]) -> None:
+        self._routine = routine
+        self._current, self._device = current_device(), routine.device()
+        self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
+        self._shapes: dict[Any, tuple[bytes, Any]] = {}
+        self._plans: dict[bytes, Steps | None] = {}
+        self.launch = self._generate([buffers_in(operand)[0].block for operand in globals_])
+
+    @classmethod
+    def make(cls, routine: Routine, globals_: Sequence[Operand]) -> LaunchCache | None:
+        """None unless the routine makes the same launches whenever its arguments agree."""
+        entry = routine.program.entry
+        pointers = [var.type for var in entry.params if isinstance(var.type, Pointer)]
+        if not routine.device().prepares_launches or entry.result != VOID:
+            return None
+        if any(isinstance(pointer.element, Pointer) for pointer in pointers):
+            return None
+        if routine.launcher is None and (globals_ or routine.runner.plan.cells):
+            return None
+        return cls(routine, globals_)
+
+    def bind(self, args: Sequence[Any], *options: Any) -> Callable[[], bool] | None:
+        """A function that repeats one launch, and says whether it still could."""
+        if not (found := self.launch(args, *options, bind=True)):
+            return None
+        steps, queue, given = found
+        permits: list[Permit] = [permit for permit in given if permit]
+        current, regions, observing = self._current, self._regions, observer.get
+        stream, device = options[-1], self._device
+        # A host kernel runs while other threads do, one of which may free a block.
+        kept = [permit.view for permit in permits if device.is_host]
+
+        def repeat(_kept: object = kept) -> bool:
+            if current_device() is not current or observing() is not None or regions:
+                return False
+            if stream is not None and stream_on(stream, device) is not queue:
+                return False
+            for permit in permits:
+                if permit.stream is not queue:
+                    return False
+            for start, request in steps:
+                start(request, queue)
+            return True
+
+        return repeat
+
+    def _generate(self, globals_: Sequence[MemoryBlock | None]) -> Callable[..., Any]:
+        routine, device = self._routine, self._device
+        count = len(routine.program.entry.params)
+        scope: dict[str, Any] = {}
+        tests, fields, formats, permits = [], [], [], []
+        inputs = zip(inputs_of(routine.program), input_types(routine.program), strict=True)
+        for n, (var, kind) in enumerate(inputs):
+            formats.append(struct_format(kind))
+            if isinstance(kind, Scalar):
+                scope[f"d{n}"] = _ACCEPTED.get(kind.kind, _INTEGERS)
+                tests.append(f"if type(a{n}) not in d{n}: return None")
+                fields.append(f"a{n}")
+                formats[-1] = f"{format_code(kind)}{WORD - kind.size}x"
+            elif isinstance(kind, Struct):
+                scope[f"d{n}"] = packer(kind, "")
+                fields.append(f"d{n}(a{n})")
+            elif isinstance(kind, Pointer | Array):
+                scope[f"d{n}"] = dtype_of(kind.element)
+                if isinstance(kind.element, Vector):
+                    scope[f"c{n}"] = dtype_of(kind.element.element)
+                if n >= count:
+                    scope[f"g{n}"] = globals_[n - count]
+                    tests.append(f"a{n} = g{n}")
+                tests.append(_array_tests(n, kind, var in routine.written, device.is_host))
+                fields += f"p{n}", *_layout_names(n, kind)
+                permits.append(f"k{n}")
+        scope |= {
+            "current_device": current_device,
+            "current": self._current,
+            "device": device,
+            "default_stream": device.default_stream,
+            "stream_on": stream_on,
+            "observing": observer.get,
+            "regions": self._regions,
+            "ndarray": np.ndarray,
+            "MemoryBlock": MemoryBlock,
+            "DeviceMemory": DeviceMemory,
+            "prod": prod,
+            "data": _DATA_POINTERS,
+            "pack": struct.Struct(f"={''.join(formats)}").pack,
+            "PackError": struct.error,
+            "shapes": self._shapes,
+            "learn": self._learn,
+            "plans": self._plans,
+            "rehearse": self._rehearse,
+        }
+        source = _TEMPLATE.format(
+            names=", ".join(f"a{n}" for n in range(count)),
+            tests="\n        ".join(tests),
+            fields=", ".join(fields),
+            finish=(_ONE_LAUNCH if routine.launcher else _PLAN).format(permits=", ".join(permits)),
+        )
+        exec(compile(source, "<prepared launch>", "exec"), scope)
+        launch: Callable[..., Any] = scope["launch"]
+        return launch
+
+    def _learn(self, key: tuple[Any, ...]) -> tuple[bytes, Any] | None:
+        """How a shape's requests start, and what starts them; for a plan, the shape itself."""
+        launcher, shape = self._routine.launcher, self._routine.geometry(*key[:3])
+        found: tuple[bytes, Any] | None
+        if launcher is None or shape is None:
+            found = repr(shape).encode(), shape
+        else:
+            launcher.check_limits(self._device, shape)
+            found = None if 0 in shape.grid else launcher.executable(self._device).prepare(shape)
+        if found:
+            _remember(self._shapes, key, tuple(found))
+        return found
+
+    def _rehearse(
+        self, key: bytes, args: Sequence[Any], shape: Geometry | None, stream: Any, at_once: bool
+    ) -> Steps | None:
+        """A plan's launches, found by running it with an observer that starts none."""
+        if key not in self._plans:
+            _remember(self._plans, key, None)
+            if not at_once:  # arguments that are met once may never come again
+                return None
+        if self._plans.get(key) is None:
+            token = observer.set(rehearsal := _Rehearsal())
+            try:
+                self._routine.run(self._routine.operands(args), shape, stream)
+            except Exception:  # the path launches, or raises this again in its own place
+                rehearsal.steps.clear()
+            finally:
+                observer.reset(token)
+            self._plans[key] = rehearsal.steps
+        return self._plans.get(key)
+
+
+class _Rehearsal(Observer):
+    def __init__(self) -> None:
+        self.steps: list[tuple[Any, bytes]] = []
+
+    def launch(
+        self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
+    ) -> None:
+        executable, arguments, _ = launcher.stage(session, operands, geometry)
+        prepared: Prepared | None = executable.prepare(geometry)
+        if prepared is None or len(self.steps) == _REMEMBERED:
+            raise LookupError("this plan is not worth keeping")
+        words = Packing(input_types(launcher.program)).pack(arguments)
+        self.steps.append((prepared.start, prepared.header + words))
+
+
+def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(memory) >= _REMEMBERED:
+        memory.clear()
+    memory[key] = value
+
+
+def _layout_names(n: int, kind: Pointer | Array) -> list[str]:
+    """The variables that hold an argument's length, or its sizes and then its strides."""
+    if isinstance(kind, Pointer):
+        return [f"n{n}"]
+    return [f"{prefix}{n}_{axis}" for prefix in "ns" for axis in range(kind.rank)]
+
+
+def _array_tests(n: int, kind: Pointer | Array, written: bool, is_host: bool) -> str:
+    """Code that leaves an array's fields in its variables. `aN` ends as NumPy's array or a view."""
+    element, names = kind.element, _layout_names(n, kind)
+    size = f"(a{n}.size if k{n} is None else prod(a{n}.shape))"
+    layout, has_components = f"n{n} = {size}", "False"
+    if isinstance(kind, Array):  # another rank does not unpack, and is declined
+        sizes, strides = ", ".join(names[: kind.rank]), ", ".join(names[kind.rank :])
+        layout = f"[{sizes}] = a{n}.shape; [{strides}] = a{n}.strides"
+    elif isinstance(element, Vector):
+        has_components = f"t{n} is c{n} and a{n}.shape[-1:] == ({element.count},)"
+    return ((_NUMPY_ARRAY.lstrip() if is_host else "") + _BLOCK).format(
+        n=n,
+        flags=_C_CONTIGUOUS | (_WRITEABLE if written else 0),
+        written=written,
+        permit="_to_write" if written else "_to_read",
+        alignment=min(element.align, WORD),
+        layout=layout,
+        has_components=has_components,
+        size=size,
+        components=element.count if isinstance(element, Vector) else 1,
+    )
