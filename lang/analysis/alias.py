@@ -53,6 +53,7 @@ class PointsTo:
         self.written: set[Memory] = set()
         # For each variable or element that is loaded or assigned, its memory in any context.
         self.places: defaultdict[ir.Node, set[Memory]] = defaultdict(set)
+        self.updated: defaultdict[ir.Op, set[Memory]] = defaultdict(set)  # the same for atomics
         self._program = program
         self._targets: defaultdict[object, set[Memory]] = defaultdict(set)
         for param in program.entry.params:
@@ -132,6 +133,7 @@ class PointsTo:
             self._targets[function.name, context] |= self.pointees(node.value, context)
         elif isinstance(node, ir.Op) and node.args and BUILTINS[node.name].effect == "atomic":
             memories = self.pointees(node.args[0], context)
+            self.updated[node] |= memories
             self.read |= memories
             if node.name != "atomic-load":
                 self.written |= memories

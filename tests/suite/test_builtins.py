@@ -123,12 +123,9 @@ def call(name, types):
 
 
 def test_each_row_has_every_column():
-    from clcuda.lang.codegen.c.operations import HELPERS
-
     for row in BUILTINS.values():
-        assert row.signatures and row.cuda and row.derivative, row.name
+        assert row.signatures and row.derivative, row.name
         assert row.cpu == "library" or row.cpu.startswith("native:"), row.name
-        assert not row.cuda.startswith("helper:") or row.cuda[7:] in HELPERS, row.name
         if isinstance(row.derivative, tuple):
             assert {len(types) for types in row.signatures} == {len(row.derivative)}, row.name
 

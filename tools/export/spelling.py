@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from clcuda.lang.codegen.c.names import identifier, words
+from clcuda.lang.codegen.c.cuda.builtins import RESERVED
+from clcuda.lang.codegen.c.names import Names, words
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import HALF, Array, Scalar, Struct, Type
 
@@ -36,7 +37,7 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """A valid identifier for each of some parameters or fields."""
     used, result = set(taken), []
     for name in names:
-        text = identifier(name)
+        text = Names(RESERVED).identifier(name)
         while text in used or text.endswith("_t") or text.startswith("clcuda_"):
             text = f"{text}_" if not text.startswith("clcuda_") else f"v_{text}"
         used.add(text)

@@ -1,5 +1,5 @@
-"""The CUDA C back end: one kernel, with all that it reaches, as one translation unit."""
+"""The C back ends: one printer, and a folder for each dialect with its own `emit`."""
 
-from clcuda.lang.codegen.c.program import CudaSource, emit
+from clcuda.lang.codegen.c.cuda import emit
 
-__all__ = ["CudaSource", "emit"]
+__all__ = ["emit"]

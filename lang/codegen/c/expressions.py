@@ -2,141 +2,114 @@
 
 from __future__ import annotations
 
-from clcuda.lang.codegen.c import atomics, conversions, operations
-from clcuda.lang.codegen.c.code import (
-    CHOICE,
-    OR,
-    POSTFIX,
-    Code,
-    binary,
-    call,
-    cast,
-    literal,
-    unary,
-)
+from clcuda.lang.codegen.c import operations
+from clcuda.lang.codegen.c.code import CHOICE, OR, POSTFIX, UNARY, Code, binary, call, unary
+from clcuda.lang.codegen.c.dialect import Dialect
+from clcuda.lang.codegen.c.memory import load_uncached, store_uncached
 from clcuda.lang.codegen.c.survey import Survey
-from clcuda.lang.codegen.c.unit import Unit
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import address, negation
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import BOOL, INT, Array, Scalar, Struct
 from clcuda.lang.ir.walk import replace
-
-_REGISTERS = {
-    "thread-idx": "threadIdx", "block-idx": "blockIdx", "block-dim": "blockDim",
-    "grid-dim": "gridDim",
-}  # fmt: skip
-_OPPOSITES = {"=": "/=", "/=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 def _truth(node: ir.Expr) -> bool | None:
     return bool(node.value) if isinstance(node, ir.Const) else None
 
 
-def _from_unsigned(code: Code) -> Code:
-    return cast(INT, code)._replace(unsigned=code)
+def _address(place: Code) -> Code:
+    return Code(place.text[1:], UNARY) if place.text.startswith("*") else unary("&", place)
 
 
 class Expressions:
     """Spells expressions. `variables` and `functions` hold the C for the names in scope."""
 
-    def __init__(self, unit: Unit, survey: Survey) -> None:
-        self.unit = unit
+    def __init__(self, dialect: Dialect, survey: Survey) -> None:
+        self.dialect = dialect
         self.survey = survey
         self.variables: dict[ir.Var, Code] = {}
         self.functions: dict[str, str] = {}
 
     def code(self, node: ir.Expr) -> Code:
-        if kind := self.survey.racing_type(node):
-            return atomics.load_uncached(self.unit, kind, self.address(self.place(node)))
-        return self.place(node)
+        if self.survey.races(node):
+            return self.uncached(address(node))
+        return self.dialect.loaded(node, self._plain(node))
 
-    def place(self, node: ir.Expr) -> Code:
-        """Like `code`, but a place is named and not loaded."""
+    def assigned(self, node: ir.Expr) -> Code:
+        """A value that C is about to convert to the node's own type."""
+        code = self.code(node)
+        return code.unsigned or code
+
+    def uncached(self, pointer: ir.Expr, value: ir.Expr | None = None) -> Code:
+        """A load through `pointer`, or a store of `value`, that passes every cache."""
+        target = self.dialect, self.dialect.type_of(pointer), self.code(pointer)
+        return store_uncached(*target, self.code(value)) if value else load_uncached(*target)
+
+    def _plain(self, node: ir.Expr) -> Code:
+        """Like `code`, but a place is only named, however it has to be loaded."""
+        dialect = self.dialect
         match node:
             case ir.Ref():
                 return self.variables[node.var]
             case ir.Const(type=Scalar() as kind):
-                self.unit.spell(kind)
-                return literal(kind, node.value)
+                return dialect.literal(kind, node.value)
             case ir.Op():
                 return self._operation(node)
             case ir.Index():
                 return self._element(node)
             case ir.Coordinate():
-                return _from_unsigned(Code(f"{_REGISTERS[node.register]}.{'xyz'[node.axis]}"))
+                return dialect.coordinate(node)
             case ir.Cast():
                 return self._cast(node)
             case ir.Select():
                 return self._select(node)
             case ir.Make(type=Struct() as kind):
-                return operations.construct(self.unit, kind, [self.code(f) for f in node.fields])
+                return dialect.construct(kind, [self.code(field) for field in node.fields])
             case ir.Field():
                 assert isinstance(node.value.type, Struct)
-                field = self.unit.field(node.value.type, node.name)
-                return Code(f"{self.place(node.value).within(POSTFIX)}.{field}")
+                field = dialect.field(node.value.type, node.name)
+                return Code(f"{self._plain(node.value).within(POSTFIX)}.{field}")
             case ir.Dimension():
                 return Code(f"{self.code(node.array).within(POSTFIX)}.shape[{node.axis}]")
             case ir.Address():
-                return self.address(self.place(node.place))
+                return _address(self._plain(node.place))
             case ir.Table():
-                return Code(self.unit.table(node))
+                return Code(dialect.table(node))
             case ir.Call():
                 passed = (self.variables[var] for var in self.survey.passed[node.function])
-                arguments = (*map(self.code, node.args), *map(self.address, passed))
+                arguments = (*map(self.code, node.args), *map(_address, passed))
                 return call(self.functions[node.function], *arguments)
-        raise CompilerBug(f"the CUDA emitter has no rule for {node!r}")
-
-    def assigned(self, node: ir.Expr) -> str:
-        """The text of a value that C is about to convert to the node's own type."""
-        code = self.code(node)
-        return (code.unsigned or code).text
-
-    @staticmethod
-    def address(place: Code) -> Code:
-        return Code(place.text[1:]) if place.text.startswith("*") else unary("&", place)
+        raise CompilerBug(f"the C printer has no rule for {node!r}")
 
     def _element(self, node: ir.Index) -> Code:
-        base = self.code(node.base).within(POSTFIX)
-        indices = [self.assigned(index) for index in node.indices]
+        base, indices = self.code(node.base), [self.assigned(index) for index in node.indices]
         if isinstance(node.base.type, Array):
-            return Code(f"{base}({', '.join(indices)})")
-        return Code(base + "".join(f"[{index}]" for index in indices))
+            return self.dialect.array_element(base, node.type, indices)
+        return Code(base.within(POSTFIX) + "".join(f"[{index.text}]" for index in indices))
 
     def _operation(self, node: ir.Op) -> Code:
         if node.name == "not":
             return self._negation(node.args[0])
+        if node.name in ("atomic-load", "atomic-store"):
+            return self.uncached(*node.args)
         args = [self.code(arg) for arg in node.args]
-        if BUILTINS[node.name].effect == "atomic" and args:
-            return atomics.atomic(self.unit, node, args, self.survey.may_be_local(node.args[0]))
+        if BUILTINS[node.name].effect:
+            return self.dialect.cooperate(node, args)
         if node.name in ("+", "*") and args[0].unsigned and args[1].unsigned:
-            return _from_unsigned(binary(args[0].unsigned, node.name, args[1].unsigned))
-        return operations.operation(self.unit, node, args)
+            unsigned = binary(args[0].unsigned, node.name, args[1].unsigned)
+            return self.dialect.cast(INT, unsigned)._replace(unsigned=unsigned)
+        return operations.operation(self.dialect, node, args)
 
     def _negation(self, node: ir.Expr) -> Code:
-        if isinstance(node, ir.Op):
-            if node.name == "not":
-                return self.code(node.args[0])
-            if node.name in _OPPOSITES:
-                kind = node.args[0].type
-                if "=" in (node.name, _OPPOSITES[node.name]) or (
-                    isinstance(kind, Scalar) and kind.is_integer  # a NaN is in no order
-                ):
-                    return self.code(replace(node, name=_OPPOSITES[node.name]))
-        if isinstance(node, ir.Const):
-            return literal(BOOL, not node.value)
-        if (
-            isinstance(node, ir.Select)
-            and (_truth(node.then), _truth(node.otherwise)) != (None,) * 2
-        ):
-            then, otherwise = (
-                ir.Const(BOOL, not arm.value)
-                if isinstance(arm, ir.Const)
-                else ir.Op(BOOL, "not", (arm,))
-                for arm in (node.then, node.otherwise)
-            )
+        if isinstance(node, ir.Select) and {_truth(node.then), _truth(node.otherwise)} != {None}:
+            then, otherwise = negation(node.then), negation(node.otherwise)
             return self._select(replace(node, then=then, otherwise=otherwise))
-        return unary("!", self.code(node))
+        opposite = negation(node)
+        if isinstance(opposite, ir.Op) and opposite.name == "not":
+            return unary("!", self.code(opposite.args[0]))
+        return self.code(opposite)
 
     def _select(self, node: ir.Select) -> Code:
         if node.type == BOOL:
@@ -156,11 +129,9 @@ class Expressions:
     def _cast(self, node: ir.Cast) -> Code:
         value, source, target = node.value, node.value.type, node.type
         assert isinstance(source, Scalar) and isinstance(target, Scalar)
-        if isinstance(value, ir.Op) and conversions.saturates_in_hardware(source, target):
-            mode = conversions.ROUNDING_MODES.get(value.name)
-            if mode:
-                return call(conversions.intrinsic(source, target, mode), self.code(value.args[0]))
+        if isinstance(value, ir.Op) and (function := self.dialect.rounding(value, target)):
+            return call(function, self.code(value.args[0]))
         code = self.code(value)
         if isinstance(value, ir.Coordinate) and code.unsigned and source != target:
             code = code.unsigned
-        return conversions.convert(self.unit, code, source, target)
+        return operations.convert(self.dialect, code, source, target)

@@ -7,9 +7,6 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import VECTORS
-
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
     char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
@@ -30,18 +27,7 @@ _MACROS = r"""
     is(canonical|eqsig|greater|greaterequal|less|lessequal|lessgreater|normal|signaling)
     is(subnormal|unordered|zero)
 """
-# What emitted code mentions, beside the table's functions, and so no variable may hide.
-_MENTIONED = r"""
-    array\d+ atomic_(add|sub|min|max|and|or|xor|inc|dec|exch|cas)(_anywhere)? clcuda dynamic_shared
-    fabsf? fmaxf? fminf? fmodf? llabs printf size_t std to_(u?int\d*|u?long|half|float)
-"""
-_TABLE = [
-    row.cuda.removeprefix("helper:").replace("{f}", "f?")
-    for row in BUILTINS.values()
-    if row.cuda[0].isalpha()
-]
-_PATTERNS = " ".join([_MACROS, _MENTIONED, *_TABLE, *(f"(make_)?{v}" for v in VECTORS)])
-_RESERVED = "|".join(_PATTERNS.split())
+_MACRO_PATTERN = "|".join(_MACROS.split())
 _KEYWORD_SET = frozenset(_KEYWORDS.split())
 _LONGEST = 64
 
@@ -53,23 +39,26 @@ def words(name: str) -> list[str]:
     return found if found and found[0][0].isalpha() else ["v", *found]
 
 
-def identifier(name: str) -> str:
-    """Lower case with single inner underscores, which keeps clear of most macros by itself."""
-    text = "_".join(words(name))
-    return text + "_" if text in _KEYWORD_SET or re.fullmatch(_RESERVED, text) else text
-
-
 class Names:
-    """The names in use. A local name is free again when its block ends."""
+    """The names in use. A local name is free again when its block ends.
 
-    def __init__(self) -> None:
+    `reserved` is a pattern for the names that a dialect keeps, beside those that C and C++ do.
+    """
+
+    def __init__(self, reserved: str) -> None:
+        self._reserved = re.compile(f"{_MACRO_PATTERN}|{reserved}")
         self._visible: set[str] = set()
         self._ever: set[str] = set()
         self._blocks: list[list[tuple[str, str, int]]] = [[]]
         self._last_number: dict[str, int] = {}
 
+    def identifier(self, name: str) -> str:
+        """Lower case with single inner underscores, which keeps clear of most macros by itself."""
+        text = "_".join(words(name))
+        return text + "_" if text in _KEYWORD_SET or self._reserved.fullmatch(text) else text
+
     def local(self, name: str) -> str:
-        base = identifier(name)
+        base = self.identifier(name)
         before = self._last_number.get(base, 1)
         text, self._last_number[base] = self._claim(base, before, self._visible)
         self._blocks[-1].append((text, base, before))

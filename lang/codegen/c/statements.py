@@ -7,44 +7,21 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clcuda.lang.codegen.c.atomics import store_uncached
-from clcuda.lang.codegen.c.code import Code, call, literal, string
+from clcuda.lang.analysis.jumps import jumps_out
+from clcuda.lang.codegen.c.code import Code, call, string
 from clcuda.lang.codegen.c.expressions import Expressions
+from clcuda.lang.codegen.c.operations import OPERATORS
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import BOOL, HALF, LONG, ULONG, FixedArray, Pointer, Scalar, Type
+from clcuda.lang.ir.builder import address, ref
+from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.inlined import Exit, Label, Scope
+from clcuda.lang.ir.types import BOOL, HALF, LONG, ULONG, FixedArray, Pointer, Scalar
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.source import NOWHERE, Span
 
 _COMPOUND = ("+", "-", "*", "/", "shl", "shr", "logand", "logior", "xor")
 _DEEPEST_INDENT = 24
-_ASSERT_FAIL = """\
-#ifndef __CUDACC_RTC__
-extern "C" __device__ void __assertfail(const char *, const char *, unsigned, const char *, size_t);
-#endif"""
-
-
-def always_leaves(body: ir.Body) -> bool:
-    """Whether control plainly cannot run off the end of `body`."""
-    last = body[-1] if body else None
-    if isinstance(last, ir.If):
-        return always_leaves(last.then) and always_leaves(last.otherwise)
-    return isinstance(last, ir.Return)
-
-
-def _continues(body: ir.Body) -> bool:
-    return any(
-        isinstance(node, ir.Continue)
-        or (isinstance(node, ir.If) and _continues(node.then + node.otherwise))
-        for node in body
-    )
-
-
-def _zero(kind: Type) -> str:
-    if isinstance(kind, Scalar) and kind != HALF:
-        return literal(kind, 0).text
-    return "nullptr" if isinstance(kind, Pointer) else "{}"
 
 
 class Statements:
@@ -54,11 +31,12 @@ class Statements:
         self.lines: list[str] = []
         self._expressions = expressions
         self._code = expressions.code
-        self._unit = expressions.unit
+        self._dialect = expressions.dialect
         self._depth = 0
         self._file = ""
         self._next_line = 0  # what the C compiler takes the next line's number to be
         self._continue = "continue;"
+        self._labels: dict[Label, str] = {}
         self.function_name = ""
 
     def write(self, text: str, span: Span = NOWHERE) -> None:
@@ -77,12 +55,12 @@ class Statements:
     @contextmanager
     def indented(self) -> Iterator[None]:
         self._depth += 1
-        with self._unit.names.block():
+        with self._dialect.names.block():
             yield
         self._depth -= 1
 
     def bind(self, var: ir.Var) -> str:
-        name = self._unit.names.local(var.name)
+        name = self._dialect.names.local(var.name)
         self._expressions.variables[var] = Code(name)
         return name
 
@@ -97,7 +75,7 @@ class Statements:
             else:
                 self._statement(node)
 
-    def _statement(self, node: ir.Stmt) -> None:
+    def _statement(self, node: ir.Stmt | Scope | Exit) -> None:
         match node:
             case ir.Let() if node.var.space == "shared":
                 self._shared(node)
@@ -116,34 +94,46 @@ class Statements:
             case ir.Continue():
                 self.write(self._continue)
             case ir.Return():
-                value = f" {self._expressions.assigned(node.value)}" if node.value else ""
+                value = f" {self._expressions.assigned(node.value).text}" if node.value else ""
                 self.write(f"return{value};", node.span)
             case ir.Print():
                 self._print(node)
             case ir.Assert():
                 self._assert(node)
+            case Scope():
+                self._labels[node.label] = self._dialect.names.lasting("done")
+                self._labelled(node.body, self._labels[node.label])
+            case Exit():
+                self.write(f"goto {self._labels[node.label]};")
             case _:
-                raise CompilerBug(f"the CUDA emitter has no rule for {type(node).__name__}")
+                raise CompilerBug(f"the C printer has no rule for {type(node).__name__}")
+
+    def _declare(self, var: ir.Var) -> str:
+        return self._dialect.declare(self._dialect.type_of(ref(var)), self.bind(var))
 
     def _declaration(self, node: ir.Let) -> str:
-        value = self._expressions.assigned(node.value) if node.value else _zero(node.var.type)
-        return f"{self._unit.declare(node.var.type, self.bind(node.var))} = {value}"
+        kind = node.var.type
+        if node.value:
+            value = self._expressions.assigned(node.value).text
+        elif isinstance(kind, Scalar) and kind != HALF:
+            value = self._dialect.literal(kind, 0).text
+        else:
+            value = "0" if isinstance(kind, Pointer) else self._dialect.zeros
+        return f"{self._declare(node.var)} = {value}"
 
     def _shared(self, node: ir.Let) -> None:
-        kind = node.var.type
-        declaration = self._unit.declare(kind, self.bind(node.var))
-        if isinstance(kind, FixedArray) and not kind.shape:
-            self._unit.require("extern __shared__ __align__(16) unsigned char dynamic_shared[];")
-            self.write(f"{declaration} = ({self._unit.spell(kind)})dynamic_shared;", node.span)
+        dialect, array, declaration = self._dialect, ref(node.var), self._declare(node.var)
+        if isinstance(array.type, FixedArray) and not array.type.shape:
+            start = dialect.cast(dialect.type_of(array), dialect.dynamic_shared())
+            self.write(f"{declaration} = {start.text};", node.span)
         else:
-            self.write(f"__shared__ {declaration};", node.span)
+            self.write(f"{dialect.shared_prefix}{declaration};", node.span)
         if node.value:
-            self._statement(ir.Assign(ir.Ref(kind, node.var), node.value, node.span))
+            self._statement(ir.Assign(array, node.value, node.span))
 
     def _assignment(self, node: ir.Assign) -> str:
-        if kind := self._expressions.survey.racing_type(node.place):
-            pointer = self._expressions.address(self._expressions.place(node.place))
-            return store_uncached(self._unit, kind, pointer, self._code(node.value)).text
+        if self._expressions.survey.races(node.place):
+            return self._expressions.uncached(address(node.place), node.value).text
         place, value = self._code(node.place).text, node.value
         if (
             isinstance(value, ir.Op)
@@ -154,12 +144,12 @@ class Statements:
             and self._code(value.args[0]).text == place
         ):
             # A grid's stride stays unsigned, as by hand: a signed one gets the loop unrolled.
-            sign, step = BUILTINS[value.name].cuda, value.args[1]
-            operand = self._expressions.assigned(step) if sign == "+" else self._code(step).text
-            if sign in "+-" and operand in ("1", "1u", "1LL", "1ULL"):
+            sign, step = OPERATORS[value.name], value.args[1]
+            operand = (self._expressions.assigned if sign == "+" else self._code)(step).text
+            if sign in "+-" and operand.rstrip("uUL") == "1":
                 return f"{sign * 2}{place}"
             return f"{place} {sign}= {operand}"
-        return f"{place} = {self._expressions.assigned(value)}"
+        return f"{place} = {self._expressions.assigned(value).text}"
 
     def _branch(self, node: ir.If) -> None:
         opening = "if"
@@ -192,9 +182,10 @@ class Statements:
     def _loop(self, node: ir.Loop, counter: ir.Let | None) -> None:
         simple = [step for step in node.step if isinstance(step, ir.Assign)]
         in_header = len(simple) == len(node.step)
-        label = "" if in_header or not _continues(node.body) else self._unit.names.lasting("next")
+        needs_label = not in_header and jumps_out(node.body, ir.Continue)
+        label = self._dialect.names.lasting("next") if needs_label else ""
         outer, self._continue = self._continue, f"goto {label};" if label else "continue;"
-        with self._unit.names.block():
+        with self._dialect.names.block():
             start = self._declaration(counter) if counter else ""
             test = self._code(node.test).text
             steps = ", ".join(map(self._assignment, simple)) if in_header else ""
@@ -203,12 +194,8 @@ class Statements:
             header = f"for ({start}; {test}; {steps})" if start or steps else f"while ({test})"
             self.write(header.replace("; )", ";)") + " {", node.span)
             with self.indented():
-                if label:  # a block of its own, since a goto may not pass a declaration
-                    self.write("{")
-                    with self.indented():
-                        self.body(node.body)
-                    self.write("}")
-                    self.write(f"{label}:")
+                if label:
+                    self._labelled(node.body, label)
                 else:
                     self.body(node.body)
                 if not in_header:
@@ -216,22 +203,31 @@ class Statements:
             self.write("}")
         self._continue = outer
 
+    def _labelled(self, body: ir.Body, label: str) -> None:
+        """`body` and a label after it; in a block, since a goto may not pass a declaration."""
+        self.write("{")
+        with self.indented():
+            self.body(body)
+        self.write("}")
+        self.write(f"{label}:;")
+
     def _print(self, node: ir.Print) -> None:
         types = (value.type for value in node.args)
 
         def sized(directive: re.Match[str]) -> str:
             options, letter = directive.groups()
             is_long = letter != "%" and next(types) in (LONG, ULONG)
-            return f"%{options}{'ll' * is_long}{letter}"
+            return f"%{options}{self._dialect.long_suffix.lower() * is_long}{letter}"
 
         template = string(re.sub(r"%([-+ #0-9.]*)(.)", sized, node.format))
         self.write(call("printf", template, *map(self._code, node.args)).text + ";", node.span)
 
     def _assert(self, node: ir.Assert) -> None:
-        self._unit.require(_ASSERT_FAIL)
+        report = self._dialect.fail(node, self.function_name).text + ";"
+        if integer(node.test) == 0:
+            self.write(report, node.span)
+            return
         self.write(f"if ({self._code(ir.Op(BOOL, 'not', (node.test,))).text}) {{", node.span)
-        where = string(node.span.source.name), Code(str(max(node.span.line, 0)))
-        facts = string(node.message), *where, string(self.function_name)
         with self.indented():
-            self.write(call("__assertfail", *facts, Code("sizeof(char)")).text + ";")
+            self.write(report)
         self.write("}")

@@ -15,10 +15,7 @@ NO_RULE = "no rule"  # differentiating through it is an error
 
 
 class Builtin(NamedTuple):
-    """One row.
-
-    `cuda` is a C operator; or a function's name, in which `{f}` stands for `f` on floats and
-    nothing on doubles; or `helper:NAME` for a function that the CUDA emitter writes itself.
+    """One row. How C spells it is in each dialect's table, under `clcuda.lang.codegen.c`.
 
     `cpu` is `native:RULE`, a rule of the LLVM emitter; or `library`, the prelude's functions
     `%NAME-float` and `%NAME-double`, each named for the type of the first operand.
@@ -29,7 +26,6 @@ class Builtin(NamedTuple):
 
     name: str
     signatures: Signatures
-    cuda: str
     cpu: str
     derivative: str | tuple[str, ...]
     effect: Literal["atomic", "warp", "barrier"] | None = None

@@ -9,30 +9,24 @@ kernel or that the block lacks; hence a return from the kernel needs no vote.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import NamedTuple
 
+from clcuda.lang.analysis.effects import traits
 from clcuda.lang.analysis.uniformity import Uniformity
-from clcuda.lang.codegen.c.survey import callees, through_calls
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import TRUE, any_of, negation, op, ref
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import BOOL, UINT, VOID
-from clcuda.lang.ir.walk import children, map_children, replace, walk
+from clcuda.lang.ir.walk import children, map_children, replace
 
 _ALL_LANES = ir.Const(UINT, 0xFFFFFFFF)
-_TRUE = ir.Const(BOOL, True)
 
 
 def with_masks(program: ir.Program) -> ir.Program:
     """`program`, whose entry nothing calls, with masks passed to all that needs them."""
-    own = {
-        name: set(filter(_is_warp_operation, walk(function.body)))
-        for name, function in program.functions.items()
-    }
-    if not any(own.values()):
+    masked = {name for name, found in traits(program).items() if "warp" in found}
+    if not masked:
         return program
-    calls = {name: callees(function) for name, function in program.functions.items()}
-    masked = {name for name, found in through_calls(own, calls).items() if found}
     lowering = _Lowering(masked, Uniformity(program.entry, program.functions))
     functions = dict(program.functions)
     entry = program.entry
@@ -48,21 +42,8 @@ def _is_warp_operation(node: ir.Node) -> bool:
     return isinstance(node, ir.Op) and BUILTINS[node.name].effect == "warp"
 
 
-def _ref(var: ir.Var) -> ir.Ref:
-    return ir.Ref(var.type, var)
-
-
-def _not(test: ir.Expr) -> ir.Expr:
-    return ir.Op(BOOL, "not", (test,))
-
-
 def _ballot(mask: ir.Expr, test: ir.Expr) -> ir.Expr:
     return ir.Op(UINT, "ballot", (mask, test))
-
-
-def _any_of(flags: list[ir.Var]) -> ir.Expr:
-    tests: list[ir.Expr] = [_ref(flag) for flag in flags]
-    return reduce(lambda a, b: ir.Op(BOOL, "logior", (a, b)), tests)
 
 
 class _Context(NamedTuple):
@@ -86,13 +67,13 @@ class _Lowering:
         if not any(ir.Return in self._jumps(node) for node in function.body[:-1]) and not any(
             isinstance(node, ir.If | ir.Loop) for node in function.body[-1:]
         ):
-            body = self._body(function.body, _Context(_ref(lanes), {}))
+            body = self._body(function.body, _Context(ref(lanes), {}))
             return replace(function, params=params, body=body)
         returned = ir.Var("returned", BOOL)
         self._result = ir.Var("result", function.result)
-        body = self._body(function.body, _Context(_ref(lanes), {ir.Return: returned}))
+        body = self._body(function.body, _Context(ref(lanes), {ir.Return: returned}))
         if function.result != VOID:
-            body = (ir.Let(self._result, None), *body, ir.Return(_ref(self._result)))
+            body = (ir.Let(self._result, None), *body, ir.Return(ref(self._result)))
         return replace(function, params=params, body=(ir.Let(returned, None), *body))
 
     def _needs_mask(self, node: ir.Node) -> bool:
@@ -124,9 +105,9 @@ class _Lowering:
             raised = [flag for kind, flag in context.flags.items() if kind in self._jumps(node)]
             if raised and context.in_plain_loop:
                 if isinstance(node, ir.Loop):
-                    lowered.append(ir.If(_any_of(raised), (ir.Break(),)))
+                    lowered.append(ir.If(any_of(*map(ref, raised)), (ir.Break(),)))
             elif raised and (rest := body[position + 1 :]):
-                guarded = ir.If(_not(_any_of(raised)), rest)
+                guarded = ir.If(negation(any_of(*map(ref, raised))), rest)
                 return (*lowered, *self._branch(guarded, context, varies=True))
         return tuple(lowered)
 
@@ -140,9 +121,9 @@ class _Lowering:
             body, step = self._body(node.body, inner), self._body(node.step, inner)
             return (replace(node, body=body, step=step),)
         if type(node) in context.flags:
-            lowered: ir.Body = (ir.Assign(_ref(context.flags[type(node)]), _TRUE, node.span),)
+            lowered: ir.Body = (ir.Assign(ref(context.flags[type(node)]), TRUE, node.span),)
             if isinstance(node, ir.Return) and node.value:
-                lowered = (ir.Assign(_ref(self._result), node.value, node.span), *lowered)
+                lowered = (ir.Assign(ref(self._result), node.value, node.span), *lowered)
             return (*lowered, ir.Break()) if context.in_plain_loop else lowered
         if self._needs_mask(node):
             return (map_children(node, lambda value: self._given(value, context.mask)),)
@@ -162,13 +143,13 @@ class _Lowering:
         test, taking, others = node.test, context, context
         if varies and self._needs_mask(node):
             taken, lanes = ir.Var("taken", BOOL), ir.Var("lanes", UINT)
-            test = _ref(taken)
+            test = ref(taken)
             votes += [
                 ir.Let(taken, node.test, node.span),
                 ir.Let(lanes, _ballot(context.mask, test), node.span),
             ]
-            taking = context._replace(mask=_ref(lanes))
-            rest = ir.Op(UINT, "logand", (context.mask, ir.Op(UINT, "lognot", (_ref(lanes),))))
+            taking = context._replace(mask=ref(lanes))
+            rest = op("logand", context.mask, op("lognot", ref(lanes)))
             others = context._replace(mask=rest)
         then, otherwise = self._body(node.then, taking), self._body(node.otherwise, others)
         return (*votes, replace(node, test=test, then=then, otherwise=otherwise))
@@ -180,20 +161,20 @@ class _Lowering:
             stays = ir.Var("stays", BOOL)
             return (
                 ir.Let(stays, test, node.span),
-                ir.Assign(_ref(lanes), _ballot(_ref(lanes), _ref(stays)), node.span),
-                ir.If(_not(_ref(stays)), (ir.Break(),), (), node.span),
+                ir.Assign(ref(lanes), _ballot(ref(lanes), ref(stays)), node.span),
+                ir.If(negation(ref(stays)), (ir.Break(),), (), node.span),
             )
 
         jumps = frozenset[type]().union(*map(self._jumps, node.body))
         named = ((ir.Break, "broke"), (ir.Continue, "continued"))
         own: dict[type, ir.Var] = {kind: ir.Var(n, BOOL) for kind, n in named if kind in jumps}
-        inner = _Context(_ref(lanes), self._outer_flags(context) | own)
+        inner = _Context(ref(lanes), self._outer_flags(context) | own)
         body: list[ir.Stmt] = [ir.Let(flag, None) for flag in own.values()]
         if not (isinstance(node.test, ir.Const) and node.test.value):
             body += stay_while(node.test)
         body += self._body(node.body, inner)
         leaving = [flag for kind, flag in inner.flags.items() if kind in jumps - {ir.Continue}]
         if leaving:
-            body += stay_while(_not(_any_of(leaving)))
-        loop = replace(node, test=_TRUE, body=tuple(body), step=self._body(node.step, inner))
+            body += stay_while(negation(any_of(*map(ref, leaving))))
+        loop = replace(node, test=TRUE, body=tuple(body), step=self._body(node.step, inner))
         return (ir.Let(lanes, context.mask, node.span), loop)

@@ -1,0 +1,171 @@
+"""The CUDA dialect of C."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from clcuda.lang.analysis.alias import PointsTo
+from clcuda.lang.codegen.c.code import POSTFIX, Code, call, string
+from clcuda.lang.codegen.c.cuda.builtins import BUILTINS, MISSING_ATOMICS, RESERVED
+from clcuda.lang.codegen.c.dialect import Dialect
+from clcuda.lang.codegen.c.memory import UPDATES
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import (
+    FLOAT,
+    HALF,
+    INT,
+    LONG,
+    UINT,
+    ULONG,
+    Array,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
+from clcuda.lang.lazy import cached_property
+
+_SCALARS = {
+    "bool": "bool", "int8": "signed char", "uint8": "unsigned char", "int16": "short",
+    "uint16": "unsigned short", "int": "int", "uint": "unsigned", "long": "long long",
+    "ulong": "unsigned long long", "half": "Half", "float": "float", "double": "double",
+}  # fmt: skip
+_BIT_CASTS = {"float": "__uint_as_float", "double": "__longlong_as_double"}
+_REGISTERS = {
+    "thread-idx": "threadIdx", "block-idx": "blockIdx", "block-dim": "blockDim",
+    "grid-dim": "gridDim",
+}  # fmt: skip
+_INTEGERS = {INT: "int", UINT: "uint", LONG: "ll", ULONG: "ull"}  # in the names of conversions
+_ROUNDING_MODES = {"ffloor": "rd", "fceiling": "ru", "ftruncate": "rz", "fround": "rn"}
+_ARRAY = """\
+template <typename T> struct array{rank} {{
+    T *data;
+    long long shape[{rank}], strides[{rank}];  // strides are in bytes
+    __device__ T &operator()({indices}) const {{
+        return *(T *)((char *)data + {offset});
+    }}
+}};"""
+_DOUBLE4 = "struct __align__(16) double4 { double x, y, z, w; };  // CUDA 13 deprecates its own"
+_ASSERT_FAIL = """\
+#ifndef __CUDACC_RTC__
+extern "C" __device__ void __assertfail(const char *, const char *, unsigned, const char *, size_t);
+#endif"""
+
+
+class Cuda(Dialect):
+    name = "CUDA"
+    scalars = _SCALARS
+    long_suffix = "LL"
+    bit_casts = _BIT_CASTS
+    reserved = RESERVED
+    function_prefix = "static __device__ "
+    table_prefix = "static __device__ const "
+    builtins = BUILTINS
+    shared_prefix = "__shared__ "
+    zeros = "{}"
+    parameter_bytes = 32764
+    has_operators = True
+
+    def __init__(self, program: ir.Program) -> None:
+        super().__init__()
+        self._program = program
+
+    @cached_property
+    def _points_to(self) -> PointsTo:
+        return PointsTo(self._program)
+
+    def spell(self, kind: Type) -> str:
+        if isinstance(kind, Vector):
+            if kind.name == "double4":
+                self.require(_DOUBLE4)
+            return kind.name
+        if isinstance(kind, Array):
+            indices = ", ".join(f"long long i{axis}" for axis in range(kind.rank))
+            offset = " + ".join(f"i{axis} * strides[{axis}]" for axis in range(kind.rank))
+            self.require(_ARRAY.format(rank=kind.rank, indices=indices, offset=offset))
+            return f"array{kind.rank}<{self.spell(kind.element)}>"
+        return super().spell(kind)
+
+    def construct(self, kind: Scalar | Struct, fields: Sequence[Code]) -> Code:
+        if isinstance(kind, Vector) and kind.name != "double4":
+            return call(f"make_{kind}", *fields)
+        return Code(f"{self.spell(kind)}{{{', '.join(field.text for field in fields)}}}")
+
+    def coordinate(self, node: ir.Coordinate) -> Code:
+        register = Code(f"{_REGISTERS[node.register]}.{'xyz'[node.axis]}")
+        return self.cast(INT, register)._replace(unsigned=register)
+
+    def array_element(self, array: Code, kind: Type, indices: Sequence[Code]) -> Code:
+        return call(array.within(POSTFIX), *indices)
+
+    def convert(self, value: Code, source: Scalar, target: Scalar) -> Code:
+        body: tuple[str, ...]
+        if source == HALF:
+            instruction = 'asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));'
+            body = "float wide;", instruction, "return wide;"
+        elif target == HALF:
+            register = "f" if source == FLOAT else "d"
+            instruction = (
+                f'asm("cvt.rn.f16.f{source.bits} %0, %1;" : "=h"(h.bits) : "{register}"(x));'
+            )
+            body = "Half h;", instruction, "return h;"
+        elif _saturates(source, target):
+            return call(_conversion(source, target), value)
+        elif target in _INTEGERS:
+            body = (f"return isnan(x) ? 0 : {_conversion(source, target)}(x);",)
+        else:
+            (least, most), whole = target.limits, self.convert(Code("x"), source, INT).text
+            body = (f"return ({self.spell(target)})max({least}, min({whole}, {most}));",)
+        return call(self.helper(target, f"to_{target}", {"x": source}, *body), value)
+
+    def rounding(self, node: ir.Op, target: Scalar) -> str | None:
+        if node.name in _ROUNDING_MODES and _saturates(node.type, target):
+            return _conversion(FLOAT, target, _ROUNDING_MODES[node.name])
+        return None
+
+    def cooperate(self, node: ir.Op, args: Sequence[Code]) -> Code:
+        name, own_name = str(BUILTINS[node.name]), node.name.replace("-", "_")
+        params = {param: arg.type for param, arg in zip("pab", node.args, strict=False)}
+        if missing := MISSING_ATOMICS.get((node.name, str(node.type))):
+            name = self.helper(node.type, own_name, params, missing)
+        if node.name in UPDATES and self._may_be_local(node):
+            body = (
+                "if (__isLocal(p)) {",
+                f"    {self.spell(node.type)} old = *p;",
+                f"    *p = {UPDATES[node.name]};",
+                "    return old;",
+                "}",
+                'asm("mov.b64 %0, %0;" : "+l"(p));  // or the compiler warns of the case above',
+                f"return {name}({', '.join(params)});",
+            )
+            name = self.helper(node.type, f"{own_name}_anywhere", params, *body)
+        return call(name, *args)
+
+    def _may_be_local(self, atomic: ir.Op) -> bool:
+        """The GPU has no atomics on a thread's own variables, which need none."""
+        memories = self._points_to.updated[atomic]
+        return any(memory.var.space == "local" and not memory.is_argument for memory in memories)
+
+    def dynamic_shared(self) -> Code:
+        self.require("extern __shared__ __align__(16) unsigned char dynamic_shared[];")
+        return Code("dynamic_shared")
+
+    def fail(self, node: ir.Assert, function: str) -> Code:
+        self.require(_ASSERT_FAIL)
+        where = string(node.span.source.name), Code(str(max(node.span.line, 0)))
+        facts = string(node.message), *where, string(function)
+        return call("__assertfail", *facts, Code("sizeof(char)"))
+
+    def kernel_head(self, name: str, entry: ir.Function, parameters: Sequence[str]) -> str:
+        bounds = ", ".join(str(int(n)) for n in entry.declarations.get("launch-bounds", ()))
+        head = f'extern "C" __global__ void {f"__launch_bounds__({bounds}) " if bounds else ""}'
+        return f"{head}{name}({', '.join(parameters)})"
+
+
+def _saturates(source: Type, target: Scalar) -> bool:
+    """From or to 64 bits, the GPU turns NaN into the top bit rather than 0."""
+    return source == FLOAT and target in (INT, UINT)
+
+
+def _conversion(source: Scalar, target: Scalar, mode: str = "rz") -> str:
+    return f"__{source}2{_INTEGERS[target]}_{mode}"

@@ -1,0 +1,78 @@
+"""Prepares a program for CUDA, and prints it with its globals in their own kinds of memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from clcuda.lang.analysis.callgraph import callees
+from clcuda.lang.codegen.c.code import Code
+from clcuda.lang.codegen.c.cuda.dialect import Cuda
+from clcuda.lang.codegen.c.cuda.lockstep import with_masks
+from clcuda.lang.codegen.c.names import words
+from clcuda.lang.codegen.c.printer import Printer
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.types import VOID
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.limits import deep_recursion
+
+# Unused names, unreachable code, constant tests, and constant arithmetic that overflows.
+_QUIET = (
+    "#pragma nv_diag_suppress 39,61,62,63,68,69,111,128,174,175,177,179,181,186,222,514,550,1056"
+)
+
+
+class CudaSource(NamedTuple):
+    """CUDA C that needs no header.
+
+    The kernel takes the entry's parameters, then a pointer to each global of the "global" space,
+    except those in `constants`. That maps their positions among those globals to `__constant__`
+    variables, which must be filled before a launch.
+    """
+
+    text: str
+    kernel: str
+    constants: dict[int, str]
+
+
+def emit(program: ir.Program, dense: frozenset[int] = frozenset()) -> CudaSource:
+    """The CUDA C for a void entry that holds no parallel loop.
+
+    `dense` holds the positions of the shaped arrays whose last axis has no gaps.
+    """
+    with deep_recursion():
+        program = with_masks(_with_uncalled_entry(program))
+        printer = Printer(program, dialect := Cuda(program))
+        constants = _declare_globals(program, printer, dialect)
+        text = printer.text(dense)
+    if dialect.declarations or len(program.functions) > 1:
+        text = f"namespace clcuda {{\n\n{text}\n\n}}  // namespace clcuda"
+    return CudaSource(f"{_QUIET}\n\n{text}\n", printer.kernel, constants)
+
+
+def _with_uncalled_entry(program: ir.Program) -> ir.Program:
+    """Nothing can call a `__global__` function, so a recursive entry gets a wrapper."""
+    entry = program.entry
+    key = next(name for name, function in program.functions.items() if function is entry)
+    if not any(key in callees(function) for function in program.functions.values()):
+        return program
+    params = tuple(replace(param) for param in entry.params)
+    call = ir.Call(VOID, key, tuple(map(ref, params)))
+    kernel = replace(entry, params=params, body=(ir.Eval(call),))
+    return ir.Program(kernel, {**program.functions, f"{key} (kernel)": kernel}, program.globals)
+
+
+def _declare_globals(program: ir.Program, printer: Printer, dialect: Cuda) -> dict[int, str]:
+    names, variables = dialect.names, [item.var for item in program.globals]
+    for var in variables:
+        if var.space == "shared":
+            name = names.lasting(names.identifier(var.name))
+            dialect.require(f"__shared__ {dialect.declare(var.type, name)};")
+            printer.variables[var] = Code(name)
+    constants = {}
+    for position, var in enumerate(var for var in variables if var.space == "global"):
+        if var in printer.survey.constants:
+            name = constants[position] = names.lasting("_".join([*words(var.name), "constant"]))
+            dialect.require(f'extern "C" {{ __constant__ {dialect.declare(var.type, name)}; }}')
+            printer.variables[var] = Code(name)
+    return constants
