@@ -1,16 +1,5 @@
-# The public names, one a line. None may be the name of a file or folder in this package.
-
-from numpy import float16 as float16
-from numpy import float32 as float32
-from numpy import float64 as float64
-from numpy import int8 as int8
-from numpy import int16 as int16
-from numpy import int32 as int32
-from numpy import int64 as int64
-from numpy import uint8 as uint8
-from numpy import uint16 as uint16
-from numpy import uint32 as uint32
-from numpy import uint64 as uint64
+# The public names, one a line; the types are in kernel_builtins.pyi.
+# None may be the name of a file or folder in this package.
 
 from clcuda.api.algorithms.compaction import compact as compact
 from clcuda.api.algorithms.sorting import sort_by_key as sort_by_key
@@ -34,6 +23,7 @@ from clcuda.api.devices.streams import Stream as Stream
 from clcuda.api.devices.streams import Timer as Timer
 from clcuda.api.devices.transfers import transfers as transfers
 from clcuda.api.errors import KernelError as KernelError
+from clcuda.api.kernel_builtins import *  # noqa: F403
 from clcuda.api.launch.replay import capture as capture
 from clcuda.api.memory.block import MemoryBlock as MemoryBlock
 from clcuda.api.memory.copies import asblock as asblock
@@ -52,18 +42,6 @@ from clcuda.api.program.kernel import Kernel as Kernel
 from clcuda.api.program.modules import Module as Module
 from clcuda.api.program.modules import load as load
 from clcuda.api.program.modules import module as module
-from clcuda.api.program.type_annotations import Array as Array
-from clcuda.api.program.type_annotations import Pointer as Pointer
-from clcuda.api.program.type_annotations import double2 as double2
-from clcuda.api.program.type_annotations import double3 as double3
-from clcuda.api.program.type_annotations import double4 as double4
-from clcuda.api.program.type_annotations import float2 as float2
-from clcuda.api.program.type_annotations import float3 as float3
-from clcuda.api.program.type_annotations import float4 as float4
-from clcuda.api.program.type_annotations import int2 as int2
-from clcuda.api.program.type_annotations import int3 as int3
-from clcuda.api.program.type_annotations import int4 as int4
-from clcuda.api.program.type_annotations import real as real
 from clcuda.api.program.vectorize import elementwise as elementwise
 from clcuda.api.program.vectorize import vmap as vmap
 from clcuda.driver_api import CudaError as CudaError

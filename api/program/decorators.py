@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
 import numpy as np
 
@@ -77,6 +77,7 @@ def defglobal(text: str) -> Globals:
     return _define(text, "global", sys._getframe(1))[0].globals
 
 
+@dataclass_transform()
 def defstruct(definition: str | type) -> np.dtype[Any]:
     """Define a struct from text or from an annotated class, and return its NumPy dtype."""
     if isinstance(definition, type):

@@ -55,6 +55,8 @@ class _Current:
 class Kernel:
     """A function of a module. It is compiled for a device when first launched there."""
 
+    __wrapped__: Callable[..., Any]  # the plain function, if it was written in Python
+
     def __init__(self, module: BaseModule, name: str, options: Options) -> None:
         self.module: Any = module  # to its users a `Module`, which is built on this class
         self.name = name

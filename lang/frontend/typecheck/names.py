@@ -34,8 +34,8 @@ from clcuda.lang.ir.types import (
 from clcuda.lang.source import Span
 
 _REGISTERS: tuple[ir.Register, ...] = ("thread-idx", "block-idx", "block-dim", "grid-dim")
-_COORDINATES = {f"{r}-{axis}": (r, n) for r in _REGISTERS for n, axis in enumerate("xyz")}
-_LITERALS = {"pi": math.pi, "infinity": math.inf, "nan": math.nan, "warp-size": limits.WARP}
+COORDINATES = {f"{r}-{axis}": (r, n) for r in _REGISTERS for n, axis in enumerate("xyz")}
+LITERALS = {"pi": math.pi, "infinity": math.inf, "nan": math.nan, "warp-size": limits.WARP}
 _NOT_CODE = {
     "quote": "a quoted form",
     "function": "a function value",
@@ -73,12 +73,12 @@ def atom(cx: Context, form: Form) -> ir.Expr:
         var = cx.unit.global_variable(found)
     if var is not None:
         return ir.Ref(var.type, var, span)
-    if form.key in _COORDINATES:
-        return ir.Coordinate(INT, *_COORDINATES[form.key], span)
-    if form.key in _LITERALS:
-        return literal(cx, _LITERALS[form.key], span)
+    if form.key in COORDINATES:
+        return ir.Coordinate(INT, *COORDINATES[form.key], span)
+    if form.key in LITERALS:
+        return literal(cx, LITERALS[form.key], span)
     visible = [key for key, var in cx.variables.visible.items() if var is not None]
-    hint = _hint(form.key, [*visible, *_COORDINATES, *_LITERALS, *cx.home.names("variable")])
+    hint = _hint(form.key, [*visible, *COORDINATES, *LITERALS, *cx.home.names("variable")])
     if form.key in RULES or cx.home.resolve("function", form):
         hint = f"to call it, write ({form.name} ...)"
     elif cx.home.resolve("host-variable", form):
@@ -88,7 +88,7 @@ def atom(cx: Context, form: Form) -> ir.Expr:
 
 def is_built_in(name: str) -> bool:
     """Whether the language itself has a function, macro or variable of this name."""
-    known = name in RULES or name in _COORDINATES or name in _LITERALS or name in NAMED
+    known = name in RULES or name in COORDINATES or name in LITERALS or name in NAMED
     return known or bool(PRELUDE.find("function", name) or _overloads(name, PRELUDE))
 
 
