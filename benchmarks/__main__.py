@@ -33,7 +33,7 @@ def parse():
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
     add("--peers", nargs="*", choices=peers, default=peers)
     add("--rounds", type=int, default=15, help="how many turns each tool gets (default 15)")
-    add("--length", type=int, default=LONG, help="the elements that the GPU's library kernels get")
+    add("--length", type=int, default=LONG, help="the size of the GPU's library calls and loops")
     add("--results", type=Path, default=RESULTS, metavar="FOLDER", help="where the tables go")
     add("--update-docs", action="store_true", help=f"put the figures into docs/{PAGE.name}")
     options = parser.parse_args()

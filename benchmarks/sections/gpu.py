@@ -3,18 +3,22 @@
 numba-cuda is shown where it has the like. Data stays on the device while anything is timed.
 """
 
+import math
 import time
+from functools import partial
 
 import numpy as np
 
 import clcuda.api as cu
 from benchmarks.contenders.grids import load
 from benchmarks.report import Report, Table, Target, ratio
+from benchmarks.sections import gpu_loops
 from benchmarks.sections.cubins import BY_HAND
 from benchmarks.sections.launches import SIZE, SOURCE
 from benchmarks.workloads import WORKLOADS, output
 
-_LAUNCHES_A_REPLAY, _CALLS = 10, 1000
+_LAUNCHES_A_REPLAY = 10
+_SECONDS_A_TURN = 0.01
 _C_TYPES = {"float32": "float*", "float64": "double*", "int32": "int*"}
 _DOUBLE = """extern "C" __global__ void twice(const float *x, float *y) {
     y[threadIdx.x] = 2 * x[threadIdx.x];
@@ -35,6 +39,7 @@ def measure(options):
         cupy, numba_cuda = _peers(report)
         _launches(cupy, numba_cuda, options.rounds, report)
         _library(cupy, numba_cuda, options.length, options.rounds, report)
+        _loops(4 * options.length, options.rounds, report)
     if not report.publishable:
         report.targets.clear()
     return report
@@ -115,17 +120,40 @@ def _replay_time(recording):
     return timer.milliseconds / _LAUNCHES_A_REPLAY
 
 
-def _best(calls, rounds, count):
-    """Seconds a call by label, in turns. All tools share the primary context, and so its wait."""
-    best = dict.fromkeys(calls, np.inf)
+def _seconds_a_call(call, count):
+    """All tools share the primary context, and so its wait."""
+    cu.synchronize()
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    cu.synchronize()
+    return (time.perf_counter() - start) / count
+
+
+def _best(calls, rounds):
+    """The least seconds a call, by label. The tools take turns of about equal length."""
+    best = {label: _seconds_a_call(call, 3) for label, call in calls.items()}
     for label, call in list(calls.items()) * rounds:
-        cu.synchronize()
-        start = time.perf_counter()
-        for _ in range(count):
-            call()
-        cu.synchronize()
-        best[label] = min(best[label], (time.perf_counter() - start) / count)
+        count = math.ceil(_SECONDS_A_TURN / best[label])
+        best[label] = min(best[label], _seconds_a_call(call, count))
     return best
+
+
+def _loops(length, rounds, report):
+    """`length` must be well past the size of the GPU's cache."""
+    table = Table(["Parallel loop", "Milliseconds", "Share of the copy rate"])
+    report.tables.append(table)
+    source, target = (_upload(np.arange(length, dtype=np.int32)) for _ in range(2))
+    copy_rate = 8 * length / _best({"copy": lambda: cu.memcpy(target, source)}, rounds)["copy"]
+    report.notes.append(f"A copy reads and writes {copy_rate / 1e9:,.0f} GB a second.")
+    for kernel, inputs, answer in gpu_loops.cases(length):
+        arrays = [*map(_upload, inputs), cu.DeviceMemory(answer.dtype, answer.shape)]
+        kernel(*arrays)
+        if not np.array_equal(_download(arrays[-1]), answer):
+            report.faults.append(f"wrong result from the parallel loop {kernel.name}")
+        seconds = _best({"loop": partial(kernel, *arrays)}, rounds)["loop"]
+        least_bytes = sum(array.nbytes for array in (*inputs, answer))
+        table.announce([kernel.name, 1000 * seconds, least_bytes / seconds / copy_rate])
 
 
 def _launches(cupy, numba_cuda, rounds, report):
@@ -159,7 +187,7 @@ def _launches(cupy, numba_cuda, rounds, report):
         call()
         if not np.array_equal(_to_numpy(results[label]), 2 * host):
             report.faults.append(f"{label}: wrong result from the small launch")
-    best = _best(calls, rounds, _CALLS)
+    best = _best(calls, rounds)
     report.tables.append(table := Table(["One launch", "Microseconds"]))
     for label, seconds in best.items():
         table.announce([label, 1e6 * seconds])
@@ -204,6 +232,6 @@ def _library(cupy, numba_cuda, length, rounds, report):
         for tool, call in calls[name].items():
             if not np.array_equal(_to_numpy(call()), answer):
                 report.faults.append(f"{tool}: wrong result from {name}")
-        best = _best(calls[name], rounds, 1)
+        best = _best(calls[name], rounds)
         table.announce([name, *(1000 * best[t] if t in best else None for t in tools)])
     report.tables.append(table)
