@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 LAYERS = driver_api lang api cudax tools
 
-.PHONY: demo test test-gpu lint bench wheel-test clean
+.PHONY: demo test test-gpu gpu-rehearsal lint bench wheel-test clean
 .PRECIOUS: $(VENV)/with-%
 
 demo: $(VENV)/installed
@@ -15,6 +15,9 @@ test: $(VENV)/with-test
 
 test-gpu: $(VENV)/with-test
 	$(BIN)/pytest -q -m gpu $(TESTS)
+
+gpu-rehearsal:
+	.ci/gpu-rehearsal
 
 # mypy needs the layers laid out as the package that they are installed as.
 lint: $(VENV)/with-test $(VENV)/with-lint

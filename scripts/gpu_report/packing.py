@@ -23,12 +23,19 @@ def pack(python: str, machine: str) -> None:
         command += ["--only-binary=:all:", "--python-version", python]
         command += [f"--platform={platform}_{machine}" for platform in platforms]
         subprocess.run([*command, f"{ROOT}[gpu-report]", "setuptools"], check=True)
-        shutil.rmtree(PACK, ignore_errors=True)
-        PACK.mkdir(parents=True)
-        for wheel in sorted(Path(fetched).glob("*.whl")):
-            if wheel.name.partition("-")[0] not in _EXPECTED_THERE:
-                copy = _recompress if wheel.stat().st_size > _LARGE_BYTES else shutil.copy
-                copy(wheel, PACK / wheel.name)
+        wheels = {
+            wheel.name: wheel
+            for wheel in Path(fetched).glob("*.whl")
+            if wheel.name.partition("-")[0] not in _EXPECTED_THERE
+        }
+        PACK.mkdir(parents=True, exist_ok=True)
+        for packed in PACK.iterdir():
+            if not wheels.pop(packed.name, None):
+                packed.unlink()
+        for name, wheel in wheels.items():
+            copy = _recompress if wheel.stat().st_size > _LARGE_BYTES else shutil.copy
+            copy(wheel, partial := PACK / "partial")
+            partial.rename(PACK / name)
     size = sum(wheel.stat().st_size for wheel in PACK.iterdir())
     print(f"{PACK.relative_to(ROOT)} holds {size / 2**20:.0f} MiB. Copy it with the project.")
 

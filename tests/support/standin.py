@@ -105,6 +105,11 @@ class Standin:
         return ctypes.string_at(view, size)
 
 
+def is_standin(device):
+    """Whether `device` is the stand-in's, as "the GPU" is in a rehearsal of the GPU tests."""
+    return getattr(device, "model", "").startswith("Stand-in")
+
+
 def standin_environment(device="cuda:0", **settings):
     """The environment for a Python subprocess on the stand-in; `settings` are as in `configure`."""
     _or_skip(toolchain.driver_library)

@@ -18,7 +18,7 @@ def check_distributions():
         assert scipy.stats.kstest(first, "uniform").pvalue > 1e-3
         assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
         normal = generator.normal(cu.MemoryBlock(dtype, (3, 6667)), 5, 2).numpy()
-        assert scipy.stats.kstest(normal.ravel(), "norm", (5, 2)).pvalue > 1e-3
+        assert scipy.stats.kstest(normal.ravel(), scipy.stats.norm(5, 2).cdf).pvalue > 1e-3
         assert normal[-1, -1] != 0
         assert (curand.Generator(7).uniform(np.empty_like(first)) == first).all()
         assert (curand.Generator(8).uniform(np.empty_like(first)) != first).any()

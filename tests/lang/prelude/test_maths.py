@@ -10,6 +10,7 @@ from scipy import special
 
 import clcuda.api as cu
 from clcuda.lang.ir.builtins import BUILTINS
+from tests.support.standin import is_standin
 
 
 class Case(NamedTuple):
@@ -97,7 +98,9 @@ KERNELS = cu.module(
 @pytest.fixture(autouse=True, params=["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
 def real_device(request):
     """The stand-in is left out: its maths is the host's C library."""
-    with cu.device(request.param), np.errstate(all="ignore"), mp.workprec(120):
+    with cu.device(request.param) as device, np.errstate(all="ignore"), mp.workprec(120):
+        if is_standin(device):
+            pytest.skip("the stand-in has the host's maths")
         yield request.param
 
 

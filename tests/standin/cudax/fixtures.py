@@ -9,7 +9,7 @@ import pytest
 
 from clcuda.api.devices import registry
 from clcuda.cudax import cublas, cufft, curand, cusolver, cusparse
-from tests.support.standin import build_library
+from tests.support.standin import build_library, is_standin
 
 __all__ = ["maths_device", "standin_maths"]
 
@@ -94,6 +94,6 @@ def maths_device(request, monkeypatch):
             if not registry.gpu_count():
                 pytest.skip("no GPU")
         device = stack.enter_context(registry.device("cpu" if request.param == "cpu" else "cuda:0"))
-        if request.param == "gpu" and "stand-in" in device.model.lower():  # a rehearsal
+        if request.param == "gpu" and is_standin(device):
             stack.enter_context(contextmanager(_stand_in)(None, monkeypatch))
         yield request.param

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+pytest.importorskip("pyarrow")
+
 from clcuda.cudax.graph import GraphFileError
 from clcuda.cudax.graph.readers import bulk, table, text
 from tests.support.graph_edges import edges_of
