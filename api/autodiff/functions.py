@@ -5,43 +5,44 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.recording.traced_arrays import guarded
-from clcuda.api.autodiff.recording.traced_numbers import Traced
-from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Tape
+from clcuda.api.autodiff.recording.traced_arrays import traced_array
+from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
+from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Request, Tape
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 
 Function = Callable[..., Any]
 
 
-class Call(NamedTuple):
-    tape: Tape
-    inputs: list[Any]
-    result: Any
+def record(
+    tape: Tape, function: Function, args: Sequence[Any], positions: Sequence[int]
+) -> tuple[list[Any], Any]:
+    """Calls `function` on `tape`, with copies of the arguments at `positions`.
 
-
-def record(tape: Tape, function: Function, args: Sequence[Any], positions: Sequence[int]) -> Call:
-    """Calls `function` on `tape`, with copies of the arguments at `positions`."""
+    Gives those copies, and the result.
+    """
     given = list(args)
     for position in positions:
         if not -len(given) <= position < len(given):
             raise TypeError(f"there is no argument {position} among the {len(given)} given")
-        given[position] = _own(args[position], tape, f"argument {position}")
+        given[position] = _traced_copy(args[position], tape, f"argument {position}")
     with tape:
         result = function(*given)
-    if isinstance(result, numbers.Number | np.generic | None) and not isinstance(result, Traced):
+    if isinstance(result, numbers.Number | np.generic | None) and not isinstance(
+        result, TracedNumber
+    ):
         raise TypeError(
             f"the function returned {result!r}, which the tape did not follow. Return a kernel's "
             "result, cu.sum of an array, or the array itself: not a value that NumPy read from it"
         )
-    return Call(tape, [given[position] for position in positions], result)
+    return [given[position] for position in positions], result
 
 
-def _own(value: Any, tape: Tape, label: str) -> Any:
+def _traced_copy(value: Any, tape: Tape, label: str) -> Any:
     if isinstance(value, numbers.Real):
         return tape.scalar(value)  # type: ignore[arg-type]
     array = np.array(value) if isinstance(value, list | tuple) else describe(value, label).array
@@ -50,7 +51,7 @@ def _own(value: Any, tape: Tape, label: str) -> Any:
     dtype = np.float64 if array.dtype.kind in "iu" else array.dtype
     if not array.ndim and not array.dtype.names:
         return tape.scalar(float(array))
-    return guarded(np.array(array, dtype, order="C"), tape._recorder)
+    return traced_array(np.array(array, dtype, order="C"), tape._recorder)
 
 
 def value_and_grad(
@@ -69,16 +70,14 @@ def value_and_grad(
     @wraps(function)
     def both(*args: Any, **options: Any) -> tuple[float, Any]:
         tape = Tape(limit=limit, checkpoint=checkpoint)
-        _, inputs, result = record(
-            tape, lambda *given: function(*given, **options), args, positions
-        )
+        inputs, result = record(tape, lambda *given: function(*given, **options), args, positions)
         value = as_array(result)
         if value.size != 1 or value.dtype.kind != "f":
             raise ValueError(
                 f"a gradient is of one float, but the function returned {value.dtype} of shape "
                 f"{value.shape}; sum it with cu.sum or a preduce, or use Tape.vjp"
             )
-        gradients = tape._vjp([result], [1.0], inputs)
+        gradients = Request(tape, [result], inputs, reverse=True).run([1.0])
         return value.item(), gradients[0] if isinstance(argnums, int) else gradients
 
     return both

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.autodiff.functions import Function, as_array, record
-from clcuda.api.autodiff.tape import Tape
+from clcuda.api.autodiff.tape import Request, Tape
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.copies import asblock
 
@@ -31,10 +31,10 @@ def gradcheck(
     Each element of a small argument is tried, and a few random directions of a large one.
     """
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
-    tape, inputs, result = record(Tape(), function, args, positions)
+    inputs, result = record(tape := Tape(), function, args, positions)
     value, random = as_array(result), np.random.default_rng(0)
     weights = random.standard_normal(value.shape).astype(value.dtype)
-    gradients = tape._vjp([result], [weights], inputs)
+    gradients = Request(tape, [result], inputs, reverse=True).run([weights])
     for position, given, gradient in zip(positions, inputs, gradients, strict=True):
         point, gradient = as_array(args[position]), as_array(gradient)
         if gradient.dtype.kind != "f" or value.dtype.kind != "f":
@@ -50,7 +50,7 @@ def gradcheck(
         for name, direction in _directions(point.shape, random):
             ahead, behind = (np.array(point + s * direction, gradient.dtype) for s in (h, -h))
             expected = (at(ahead) - at(behind)) / (2 * h)
-            forward = as_array(tape._jvp([given], [direction], [result])[0])
+            forward = as_array(Request(tape, [given], [result], reverse=False).run([direction])[0])
             noise = 8 * np.finfo(value.dtype).eps * np.abs(value) / h
             slack = allowed * (np.abs(expected) + np.abs(expected).max(initial=0)) + noise
             trials = (

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.evaluation.evaluator import Sweep
+from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.functions import Function, record
-from clcuda.api.autodiff.storage import words as bulk
-from clcuda.api.autodiff.tape import Tape
+from clcuda.api.autodiff.tape import Request, Tape
+from clcuda.api.memory.block import written_zeros
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.residency import resident
@@ -33,36 +33,36 @@ def jacobian(function: Function, x: Any, pattern: Any) -> Any:
         raise ImportError(message) from error
     by_rows = sparse.csr_array(pattern, copy=True)
     by_rows.sum_duplicates()
-    tape, inputs, result = record(Tape(), function, [x], [0])
-    (source,), (target,) = tape._named(inputs, "x"), tape._named([result], "the result")
-    (_, _, shape, _, dtype), output = source.layout, target.layout
+    inputs, result = record(tape := Tape(), function, [x], [0])
+    request = Request(tape, inputs, [result], reverse=False)
+    (_, _, shape, _, dtype), output = request.sources[0].layout, request.targets[0].layout
     if dtype.kind != "f" or output.dtype.kind != "f":
         raise TypeError("a Jacobian is between arrays of plain floats; view structs as such")
     if by_rows.shape != (sizes := (int(np.prod(output.shape)), int(np.prod(shape)))):
         raise ValueError(f"the pattern has shape {by_rows.shape}, and the Jacobian {sizes}")
-    sweep = tape._sweep([source], [target], reverse=False)
+    evaluator = request.evaluator()
     kernels, by_columns = _kernels(), by_rows.tocsc()
     row_starts, columns, column_starts, rows = (
         asblock(part.astype(np.int64))
         for matrix in (by_rows, by_columns)
         for part in (matrix.indptr, matrix.indices)
     )
-    colours, taken = bulk.zeros(np.int32, sizes[1]), bulk.zeros(np.int64, sizes[1] + 1)
+    colours, taken = written_zeros(np.int32, sizes[1]), written_zeros(np.int64, sizes[1] + 1)
     count = kernels.colour_columns(row_starts, columns, column_starts, rows, colours, taken)
-    values, seed = bulk.zeros(output.dtype, by_rows.nnz), bulk.zeros(dtype, shape)
-    with resident(*sweep.host_arrays()):
+    values, seed = written_zeros(output.dtype, by_rows.nnz), written_zeros(dtype, shape)
+    with resident(*evaluator.host_arrays()):
         for colour in range(count):
             kernels.seed_colour(seed, colours, colour)
-            (tangent,) = sweep.run([describe(seed, "the seed")], [False])
+            (tangent,) = evaluator.run([describe(seed, "the seed")], [False])
             kernels.collect_colour(tangent, values, row_starts, columns, colours, colour)
         matrix = sparse.csr_array((np.array(values), by_rows.indices, by_rows.indptr), sizes)
-        _confirm(matrix, sweep, np.random.default_rng(0).uniform(1, 2, shape).astype(dtype))
+        _confirm(matrix, evaluator, np.random.default_rng(0).uniform(1, 2, shape).astype(dtype))
     return matrix
 
 
-def _confirm(matrix: Any, sweep: Sweep, direction: Any) -> None:
+def _confirm(matrix: Any, evaluator: Evaluator, direction: Any) -> None:
     """An entry that the pattern lacks is lost, or added to another: a product then differs."""
-    expected = sweep.run([describe(direction, "the direction")], [True])[0].ravel()
+    expected = evaluator.run([describe(direction, "the direction")], [True])[0].ravel()
     scale = abs(matrix) @ direction.ravel()
     precision = max(np.finfo(dtype).eps for dtype in (direction.dtype, expected.dtype))
     # Terms may cancel within a row's entries, so its neighbours' size counts too.

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from clcuda.api.autodiff.evaluation.evaluator import Sweep
+from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.recording.recorder import Recorder
-from clcuda.api.autodiff.recording.traced_numbers import Traced
+from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.launch.launcher import observer
@@ -20,13 +20,7 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 
 DEFAULT_LIMIT = 4 << 30
-_Results = tuple[Any, ...]
-
-
-class _Named(NamedTuple):
-    layout: Layout
-    label: str
-    on_host: bool
+Items = Sequence[Any]
 
 
 class Tape:
@@ -56,7 +50,7 @@ class Tape:
         observer.reset(self._token)
         recorder.is_open = False
         if recorder.failure is None:
-            recorder.watch.close(len(recorder.steps))
+            recorder.tracker.close(len(recorder.steps))
 
     @property
     def nbytes(self) -> int:
@@ -68,9 +62,9 @@ class Tape:
         """The most that it has held, while recording or differentiating."""
         return self._recorder.budget.peak
 
-    def scalar(self, value: float) -> Traced:
+    def scalar(self, value: float) -> TracedNumber:
         """`value` as a number to pass to kernels, and to name in `wrt`."""
-        if isinstance(value, Traced) and value._recorder.is_open:
+        if isinstance(value, TracedNumber) and value.recorder.is_open:
             raise TypeError("this number is being followed already")
         if not isinstance(value, numbers.Real):
             raise TypeError(f"scalar takes a number, not a {type(value).__name__}")
@@ -79,69 +73,80 @@ class Tape:
             number._stands_for = value
         return number
 
-    def vjp(
-        self, outputs: Sequence[Any], cotangents: Sequence[Any], *, wrt: Sequence[Any]
-    ) -> tuple[Any, ...]:
+    def vjp(self, outputs: Items, cotangents: Items, *, wrt: Items) -> tuple[Any, ...]:
         """Reverse mode: the gradient of the sum of outputs times cotangents, for each of `wrt`."""
-        sources, targets = self._named(outputs, "outputs"), self._named(wrt, "wrt")
-        self._require_seen([*sources, *targets])
-        return self._carry(cotangents, sources, targets, True)
+        return Request(self, outputs, wrt, reverse=True).require_used().run(cotangents)
 
-    def jvp(
-        self, inputs: Sequence[Any], tangents: Sequence[Any], *, of: Sequence[Any]
-    ) -> tuple[Any, ...]:
+    def jvp(self, inputs: Items, tangents: Items, *, of: Items) -> tuple[Any, ...]:
         """Forward mode: the rate of change of each of `of`, as the inputs move along tangents."""
-        sources, targets = self._named(inputs, "inputs"), self._named(of, "of")
-        self._require_seen([*sources, *targets])
-        return self._carry(tangents, sources, targets, False)
+        return Request(self, inputs, of, reverse=False).require_used().run(tangents)
 
-    def _vjp(self, outputs: Any, seeds: Any, wrt: Any, may_be_apart: bool = False) -> _Results:
-        sources, targets = self._named(outputs, "outputs"), self._named(wrt, "wrt")
-        return self._carry(seeds, sources, targets, True, may_be_apart)
 
-    def _jvp(self, inputs: Any, seeds: Any, of: Any, may_be_apart: bool = False) -> _Results:
-        sources, targets = self._named(inputs, "inputs"), self._named(of, "of")
-        return self._carry(seeds, sources, targets, False, may_be_apart)
+class End(NamedTuple):
+    """An array or a number that a derivative starts from or arrives at."""
 
-    def _carry(
-        self,
-        seeds: Any,
-        sources: list[_Named],
-        targets: list[_Named],
-        reverse: bool,
-        may_be_apart: bool = False,
-    ) -> _Results:
-        checked = _seeds(seeds, sources, "cotangents" if reverse else "tangents")
-        wrt, of = (targets, sources) if reverse else (sources, targets)
-        return _results(self._sweep(wrt, of, reverse, may_be_apart), checked, targets)
+    layout: Layout
+    label: str
+    on_host: bool
 
-    def _sweep(
-        self, wrt: list[_Named], of: list[_Named], reverse: bool, may_be_apart: bool = False
-    ) -> Sweep:
+
+class Request:
+    """A derivative that is asked of a tape: seeds enter at `sources`, and `targets` are wanted."""
+
+    def __init__(self, tape: Tape, sources: Items, targets: Items, reverse: bool) -> None:
+        self._recorder, self._reverse = tape._recorder, reverse
+        self.sources = self._ends(sources, "outputs" if reverse else "inputs")
+        self.targets = self._ends(targets, "wrt" if reverse else "of")
+
+    def require_used(self) -> Self:
+        tracked = [layout.byte_range for layout in self._recorder.tracker.arrays]
+        for layout, label, _ in (*self.sources, *self.targets):
+            is_array = layout.space != NUMBERS and layout.nbytes
+            if is_array and not any(map(layout.byte_range.overlaps, tracked)):
+                raise ValueError(
+                    f"no launch on the tape used {label}; name the very array that a kernel "
+                    "read or wrote, or a view of it, not a copy"
+                )
+        return self
+
+    def evaluator(self, allow_unconnected: bool = False) -> Evaluator:
         recorder = self._recorder
-        if self._token is None or recorder.is_open:
+        if recorder.is_open:
             raise RuntimeError("ask a tape for derivatives after its `with` block has ended")
         if isinstance(observer.get(), Recorder):
             raise RuntimeError("a tape cannot record another's derivatives: no second derivatives")
         if recorder.failure is not None:
             raise RuntimeError("a launch failed while this tape recorded") from recorder.failure
-        sweep = Sweep(recorder, [x.layout for x in wrt], [x.layout for x in of], reverse)
-        has_both_ends = all(any(x.layout.nbytes for x in side) for side in (wrt, of))
-        if has_both_ends and not (sweep.is_connected or may_be_apart):
+        sides = [tuple([end.layout for end in side]) for side in (self.sources, self.targets)]
+        wrt, of = sides[::-1] if self._reverse else sides
+        evaluator = Evaluator(recorder, wrt, of, self._reverse)
+        has_both_ends = all(any(layout.nbytes for layout in side) for side in sides)
+        if has_both_ends and not (evaluator.is_connected or allow_unconnected):
             raise ValueError(
                 "no recorded launch leads from these inputs to these outputs. A tape follows "
                 "kernels alone: what the host computes or copies from an array is a constant to it"
             )
-        return sweep
+        return evaluator
 
-    def _named(self, values: Sequence[Any], name: str) -> list[_Named]:
-        return [self._one(value, f"{name}[{n}]") for n, value in enumerate(_listed(values, name))]
+    def run(self, seeds: Items, allow_unconnected: bool = False) -> tuple[Any, ...]:
+        name = "cotangents" if self._reverse else "tangents"
+        if len(_listed(seeds, name)) != len(self.sources):
+            raise ValueError(f"there are {len(seeds)} {name} for {len(self.sources)} arrays")
+        checked = [_seed(seeds[n], end, f"{name}[{n}]") for n, end in enumerate(self.sources)]
+        on_host = [end.on_host for end in self.targets]
+        found = zip(
+            self.evaluator(allow_unconnected).run(checked, on_host), self.targets, strict=True
+        )
+        return tuple(float(x) if end.layout.space == NUMBERS else x for x, end in found)
 
-    def _one(self, value: Any, label: str) -> _Named:
-        if isinstance(value, Traced):
-            if value._recorder is not self._recorder:
+    def _ends(self, values: Items, name: str) -> list[End]:
+        return [self._end(value, f"{name}[{n}]") for n, value in enumerate(_listed(values, name))]
+
+    def _end(self, value: Any, label: str) -> End:
+        if isinstance(value, TracedNumber):
+            if value.recorder is not self._recorder:
                 raise ValueError(f"{label} is a number of another tape")
-            return _Named(value._layout, label, True)
+            return End(value.layout, label, True)
         if isinstance(value, numbers.Number | np.generic):
             raise TypeError(
                 f"{label} is a plain number, which a tape cannot follow. For an input, pass "
@@ -155,34 +160,17 @@ class Tape:
             raise ValueError(
                 f"the elements of {label} overlap; name the array that it is a view of"
             )
-        return _Named(layout, label, buffer.array is not None)
-
-    def _require_seen(self, named: Sequence[_Named]) -> None:
-        regions = self._recorder.watch.regions.values()
-        for layout, label, _ in named:
-            stretch = layout.stretch
-            is_array = layout.space != NUMBERS and layout.nbytes
-            if is_array and not any(stretch.overlaps(region.stretch) for region in regions):
-                raise ValueError(
-                    f"no launch on the tape used {label}; name the very array that a kernel "
-                    "read or wrote, or a view of it, not a copy"
-                )
+        return End(layout, label, buffer.array is not None)
 
 
-def _listed(values: Any, name: str) -> Sequence[Any]:
+def _listed(values: Any, name: str) -> Items:
     if not isinstance(values, list | tuple):
         raise TypeError(f"{name} takes a list, even of one item, not a {type(values).__name__}")
     return values
 
 
-def _seeds(values: Sequence[Any], named: list[_Named], name: str) -> list[Buffer]:
-    if len(_listed(values, name)) != len(named):
-        raise ValueError(f"there are {len(values)} {name} for {len(named)} arrays")
-    return [_seed(value, named[n], f"{name}[{n}]") for n, value in enumerate(values)]
-
-
-def _seed(value: Any, named: _Named, label: str) -> Buffer:
-    shape, dtype = named.layout.shape, named.layout.dtype
+def _seed(value: Any, end: End, label: str) -> Buffer:
+    shape, dtype = end.layout.shape, end.layout.dtype
     if isinstance(value, numbers.Real):
         value = np.full(shape, float(value), dtype)
     seed = describe(np.array(value) if isinstance(value, list | tuple) else value, label)
@@ -190,15 +178,7 @@ def _seed(value: Any, named: _Named, label: str) -> Buffer:
         seed = describe(seed.array.astype(dtype, copy=False), label)
     if (seed.shape, seed.dtype) != (shape, dtype):
         raise ValueError(
-            f"{label} has shape {seed.shape} and dtype {seed.dtype}, but {named.label} has "
+            f"{label} has shape {seed.shape} and dtype {seed.dtype}, but {end.label} has "
             f"shape {shape} and dtype {dtype}"
         )
     return seed
-
-
-def _results(sweep: Sweep, seeds: list[Buffer], targets: list[_Named]) -> tuple[Any, ...]:
-    found = sweep.run(seeds, [target.on_host for target in targets])
-    return tuple(
-        float(result) if target.layout.space == NUMBERS else result
-        for result, target in zip(found, targets, strict=True)
-    )

@@ -46,6 +46,11 @@ class Buffer:
         return self.location
 
     @property
+    def address_owner(self) -> object:
+        """While this lives no other array takes `lasting_location`, even if a block is freed."""
+        return self if self.block is None else self.block._host
+
+    @property
     def is_freed(self) -> bool:
         return self.block is not None and self.block._freed
 

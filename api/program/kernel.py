@@ -133,6 +133,12 @@ class Kernel:
         """`cuda_source` as machine code, for an architecture such as "sm_90". This needs no GPU."""
         return self._emit("cubin", arch)
 
+    def routine_for(self, args: Sequence[Any]) -> Routine:
+        """For code built on kernels: the routine that a call with such arguments would run."""
+        routine = self._ready_for(args).routine
+        routine.check_count(args)
+        return routine
+
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
 
@@ -246,6 +252,11 @@ def _is_stable(arg: Any, operand: Operand) -> bool:
     if isinstance(operand, bytes):
         return isinstance(arg, int | float | np.number | np.bool_)
     return isinstance(arg, np.ndarray | MemoryBlock | DeviceMemory)
+
+
+def require_kernel(value: object) -> None:
+    if not isinstance(value, Kernel):
+        raise TypeError(f"expected a kernel, not a {type(value).__name__}")
 
 
 def compile_options(

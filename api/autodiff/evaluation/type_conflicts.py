@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.arrays import bytes_at
-from clcuda.api.autodiff.storage.layouts import Layout, Stretch
+from clcuda.api.autodiff.storage.layouts import ByteRange, Layout
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 
@@ -18,16 +18,16 @@ _EFFORT = 100_000
 Element = Scalar | Struct
 
 
-class Types:
+class DifferentiatedTypes:
     """The types as which each storage has derivatives."""
 
     def __init__(self) -> None:
-        self._layouts: defaultdict[Stretch, dict[Element, set[Layout]]] = defaultdict(dict)
+        self._layouts: defaultdict[ByteRange, dict[Element, set[Layout]]] = defaultdict(dict)
 
-    def add(self, storage: Stretch, layout: Layout, element: Element) -> None:
+    def add(self, storage: ByteRange, layout: Layout, element: Element) -> None:
         self._layouts[storage].setdefault(element, set()).add(layout)
 
-    def conflict(self, storage: Stretch, layout: Layout, element: Element) -> bool:
+    def conflict(self, storage: ByteRange, layout: Layout, element: Element) -> bool:
         """Whether some float with a derivative is read or written here as something else."""
         for other, layouts in self._layouts[storage].items():
             if other == element or len({x.type for x in (*leaves(other), *leaves(element))}) == 1:
@@ -46,7 +46,7 @@ def _fields(layout: Layout, element: Element) -> Iterator[tuple[Scalar, Any]]:
         shape, strides = (layout.nbytes // element.size,), (element.size,)
     elif layout.dtype.itemsize != element.size:  # the last axis holds a vector's components
         shape, strides = shape[:-1], strides[:-1]
-    _, start, end = layout.stretch
+    _, start, end = layout.byte_range
     memory = bytes_at(start + 64, end - start, None)  # moved up, as no array may lie at zero
     for leaf in leaves(element) if layout.nbytes else ():
         offset = layout.address - start + leaf.offset

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.frameworks.pure_calls import Recorded, checked_launch, form_of
+from clcuda.api.autodiff.frameworks.pure_calls import PureKernel, RecordedCall
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Dimensions
-from clcuda.api.program.kernel import Kernel
+from clcuda.api.program.kernel import Kernel, require_kernel
 
 
 def jax_function(
@@ -25,8 +25,8 @@ def jax_function(
 
     It returns the new contents of each array that the kernel writes, then the kernel's result.
     """
-    options = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
-    launch = checked_launch(kernel, options)
+    launch = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
+    require_kernel(kernel)
     try:
         import jax
     except ImportError as error:
@@ -45,15 +45,16 @@ def jax_function(
 
         arrays = [jax.numpy.asarray(args[at]) for at in traced]
         args = tuple(None if at in traced else arg for at, arg in enumerate(args))
-        form = form_of(kernel, filled([np.zeros((0,) * x.ndim, x.dtype) for x in arrays]))
+        examples = filled([np.zeros((0,) * x.ndim, x.dtype) for x in arrays])
+        pure = PureKernel(kernel, examples, launch)
         types = {
             at: jax.ShapeDtypeStruct(x.shape, x.dtype) for at, x in zip(traced, arrays, strict=True)
         }
-        if missing := set(form.arrays).difference(traced):
+        if missing := set(pure.arrays).difference(traced):
             raise TypeError(f"argument {min(missing) + 1} of {kernel.name} must be an array")
-        results = [types[at] for at in form.written]
-        if form.result is not None:
-            results.append(jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(form.result)))
+        results = [types[at] for at in pure.written]
+        if pure.result is not None:
+            results.append(jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(pure.result)))
 
         def call(work: Callable[..., Any], outputs: list[Any], *inputs: Any) -> Any:
             def on_device(*values: Any) -> list[Any]:
@@ -66,15 +67,14 @@ def jax_function(
 
             return jax.pure_callback(callback, outputs, *inputs, vmap_method="sequential")
 
-        def run(values: Sequence[Any]) -> list[Any]:
-            result = kernel(*(given := filled(values)), **launch)
-            return [*(given[at] for at in form.written), result][: len(results)]
+        def run(*values: Any) -> Any:
+            return call(lambda given: pure(filled(given)), results, values)
 
         def forward(*primals: Any) -> Any:
             values = [primal.value for primal in primals]
             # Which are perturbed is known while tracing, so it travels as structure, not as data.
             varying = {at: () for at, x in zip(traced, primals, strict=True) if x.perturbed}
-            return call(run, results, values), (values, varying)
+            return run(*values), (values, varying)
 
         def backward(saved: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
             values, varying = saved[0], [at for at in saved[1] if types[at].dtype.kind == "f"]
@@ -86,13 +86,13 @@ def jax_function(
             }
 
             def pull(values: Sequence[Any], seeds: dict[int, Any]) -> Any:
-                recorded = Recorded(kernel, form, filled(values), varying, launch)
+                recorded = RecordedCall(pure, filled(values), varying)
                 return recorded.vjp({n: np.asarray(x) for n, x in seeds.items()}, varying)
 
             found = call(pull, [types[at] for at in varying], values, seeds)
             return tuple(map(dict(zip(varying, found, strict=True)).get, traced))
 
-        differentiable = jax.custom_vjp(lambda *values: call(run, results, values))
+        differentiable = jax.custom_vjp(run)
         differentiable.defvjp(forward, backward, symbolic_zeros=True)
         outputs = differentiable(*arrays)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -3,73 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from clcuda.api.autodiff.tape import Tape
+from clcuda.api.autodiff.tape import Request, Tape
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 
 
-class Form(NamedTuple):
-    """The positions of a kernel's arrays, of those that it writes, and its result's dtype."""
+class PureKernel:
+    """The positions of a kernel's `arrays`, of those that are `written`, and its `result`'s dtype.
 
-    arrays: list[int]
-    written: list[int]
-    result: np.dtype[Any] | None
-
-
-def form_of(kernel: Kernel, examples: Sequence[Any]) -> Form:
-    """`examples` need only have the arguments' dtypes."""
-    routine = kernel._ready_for(examples).routine
-    routine.check_count(examples)
-    entry = routine.program.entry
-    if not (entry.result == VOID or isinstance(entry.result, Scalar)):
-        raise TypeError(f"{entry.name} returns a {entry.result}; store it in an array instead")
-    arrays = [at for at, var in enumerate(entry.params) if isinstance(var.type, Pointer | Array)]
-    written = [at for at in arrays if entry.params[at] in routine.written]
-    if not written and entry.result == VOID:
-        raise TypeError(f"{entry.name} writes no argument and returns nothing")
-    return Form(arrays, written, None if entry.result == VOID else dtype_of(entry.result))
-
-
-class Recorded:
-    """One call, on a tape. Its `outputs` are the written arguments, then any result.
-
-    No two of `args` may share memory. Scalars at the positions `varying` are followed.
+    `examples` need only have the arguments' dtypes.
     """
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        form: Form,
-        args: Sequence[Any],
-        varying: Sequence[int],
-        launch: Mapping[str, Any],
-    ) -> None:
+    def __init__(self, kernel: Kernel, examples: Sequence[Any], launch: Mapping[str, Any]) -> None:
+        self._kernel, self._launch = kernel, launch
+        routine = kernel.routine_for(examples)
+        entry, params = routine.program.entry, routine.program.entry.params
+        if not (entry.result == VOID or isinstance(entry.result, Scalar)):
+            raise TypeError(f"{entry.name} returns a {entry.result}; store it in an array instead")
+        self.arrays = [at for at, var in enumerate(params) if isinstance(var.type, Pointer | Array)]
+        self.written = [at for at in self.arrays if params[at] in routine.written]
+        self.result = None if entry.result == VOID else dtype_of(entry.result)
+        if not self.written and self.result is None:
+            raise TypeError(f"{entry.name} writes no argument and returns nothing")
+
+    def __call__(self, args: Sequence[Any]) -> list[Any]:
+        """The outputs: the written arguments, which the caller has copied, then any result."""
+        result = self._kernel(*args, **self._launch)
+        return [args[at] for at in self.written] + ([] if self.result is None else [result])
+
+
+class RecordedCall:
+    """One call, on a tape. No two of `args` may share memory. Scalars at `varying` are followed."""
+
+    def __init__(self, kernel: PureKernel, args: Sequence[Any], varying: Sequence[int]) -> None:
         self._tape, self._args = Tape(), list(args)
-        for at in set(varying).difference(form.arrays):
+        for at in set(varying).difference(kernel.arrays):
             self._args[at] = self._tape.scalar(args[at])
         with self._tape:
-            result = kernel(*self._args, **launch)
-        self.outputs = [self._args[at] for at in form.written]
-        self.outputs += [] if form.result is None else [result]
+            self.outputs = kernel(self._args)
 
     def vjp(self, cotangents: Mapping[int, Any], positions: Sequence[int]) -> tuple[Any, ...]:
         """`cotangents` are by the number of the output."""
-        outputs = [self.outputs[number] for number in cotangents]
-        wrt = [self._args[at] for at in positions]
-        return self._tape._vjp(outputs, list(cotangents.values()), wrt, may_be_apart=True)
+        outputs, wrt = [self.outputs[n] for n in cotangents], [self._args[at] for at in positions]
+        request = Request(self._tape, outputs, wrt, reverse=True)
+        return request.run(list(cotangents.values()), allow_unconnected=True)
 
     def jvp(self, tangents: Mapping[int, Any], numbers: Sequence[int]) -> tuple[Any, ...]:
         """`tangents` are by the position of the argument."""
         inputs, of = [self._args[at] for at in tangents], [self.outputs[n] for n in numbers]
-        return self._tape._jvp(inputs, list(tangents.values()), of, may_be_apart=True)
-
-
-def checked_launch(kernel: Kernel, launch: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"expected a kernel, not a {type(kernel).__name__}")
-    return launch
+        request = Request(self._tape, inputs, of, reverse=False)
+        return request.run(list(tangents.values()), allow_unconnected=True)

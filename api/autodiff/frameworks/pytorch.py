@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.frameworks.pure_calls import Recorded, checked_launch, form_of
+from clcuda.api.autodiff.frameworks.pure_calls import PureKernel, RecordedCall
 from clcuda.api.devices.geometry import Dimensions
-from clcuda.api.program.kernel import Kernel
+from clcuda.api.program.kernel import Kernel, require_kernel
 
 
 def torch_function(
@@ -22,8 +22,8 @@ def torch_function(
 
     It returns the new contents of each array that the kernel writes, then the kernel's result.
     """
-    options = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
-    launch = checked_launch(kernel, options)
+    launch = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
+    require_kernel(kernel)
     try:
         import torch
         import torch.utils.dlpack
@@ -42,12 +42,12 @@ def torch_function(
 
     def forward(ctx: Any, *args: Any) -> Any:
         given = [plain(arg) for arg in args]
-        form, memories = form_of(kernel, given), set()
-        for at in form.arrays:
+        pure, memories = PureKernel(kernel, given, launch), set()
+        for at in pure.arrays:
             if not isinstance(args[at], torch.Tensor):
                 given[at] = torch.as_tensor(np.array(args[at]))
             array = given[at] = torch.as_tensor(given[at]).contiguous()
-            if at in form.written or array.untyped_storage().data_ptr() in memories:
+            if at in pure.written or array.untyped_storage().data_ptr() in memories:
                 given[at] = array.clone()
             memories.add(array.untyped_storage().data_ptr())
         ctx.floats = {
@@ -55,13 +55,13 @@ def torch_function(
             for at, arg in enumerate(args)
             if isinstance(arg, torch.Tensor) and arg.is_floating_point()
         }
-        ctx.call = Recorded(kernel, form, given, list(ctx.floats), launch)
+        ctx.call = RecordedCall(pure, given, list(ctx.floats))
         # New tensor objects, since torch ties those that it is given to `ctx`, in a cycle.
-        outputs = [given[at].detach() for at in form.written]
-        if form.result is not None:
-            device = next((given[at].device for at in form.arrays), None)
+        outputs = [given[at].detach() for at in pure.written]
+        if pure.result is not None:
+            device = next((given[at].device for at in pure.arrays), None)
             outputs.append(
-                torch.as_tensor(np.array(ctx.call.outputs[-1], form.result), device=device)
+                torch.as_tensor(np.array(ctx.call.outputs[-1], pure.result), device=device)
             )
         ctx.outputs = {
             n: (x.dtype, x.device) for n, x in enumerate(outputs) if x.is_floating_point()

@@ -1,7 +1,7 @@
 """All that decides how a launch is differentiated, which is none of its arrays' contents.
 
-Time loops and optimisers make the same few launches again and again. Equal ones share one `Call`,
-so that what follows from it is worked out once.
+Time loops and optimisers make the same few launches again and again. Equal ones share one
+`Configuration`, so that what follows from it is worked out once.
 """
 
 from __future__ import annotations
@@ -18,13 +18,16 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Scalar
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes.autodiff.kernel import LaunchFacts, Replay
+from clcuda.lang.passes.autodiff.signature import Slot
 
-CALLS_KEPT = 64  # of each kernel
+CONFIGURATIONS_KEPT = 64  # of each kernel
 Overlaps = frozenset[tuple[ir.Var, ir.Var]]
 
 
-class Call:
-    """`layouts` has the root of each array, and of each scalar that is traced."""
+class Configuration:
+    """A *root* is the variable that stands for an argument: `layouts` has the root of each array,
+    and of each scalar that is traced. `arrays` gives the arrays' roots by position.
+    """
 
     def __init__(
         self,
@@ -41,24 +44,30 @@ class Call:
         self.layouts = dict(layouts)
         self.names = dict(names)
         pairs = combinations(self.layouts.items(), 2)
-        self.overlaps = frozenset(
-            (a, b) for (a, x), (b, y) in pairs if x.stretch.overlaps(y.stretch)
+        self._overlaps = frozenset(
+            (a, b) for (a, x), (b, y) in pairs if x.byte_range.overlaps(y.byte_range)
         )
-        self.replay = replay(self.overlaps)
+        self.replay = replay(self._overlaps)
         self.arrays = self.replay.kernel.arrays
         self.used = tuple(self.layouts.values())
         self.written = [root for root in self.arrays.values() if root in self.replay.kernel.written]
-
-    def extent(self, position: int, axis: int) -> int:
-        return self.layouts[self.arrays[position]].shape[axis]
+        # The positions of the arrays whose contents a derivative may read.
+        self.needed = [at for at, root in self.arrays.items() if root in self.replay.kept]
+        # What derived programs may ask about the launch's shape and its arrays'.
+        self.sizes = {Slot("grid", axis): size for axis, size in enumerate(geometry.grid)}
+        self.sizes[Slot("shared-bytes")] = geometry.shared_bytes
+        for at, root in self.arrays.items():
+            for axis, size in enumerate(self.layouts[root].shape):
+                self.sizes[Slot("extent", (at, axis))] = size
 
     @cached_property
-    def proved(self) -> LaunchFacts:
+    def facts(self) -> LaunchFacts:
+        """What can be proved of the kernel's accesses, given these sizes and integers."""
         kernel = self.replay.kernel
         known: dict[ir.Var, int] = {}
         for var, slot in list(kernel.names.slots.items()):
             if slot.role == "extent":
-                known[var] = self.extent(*slot.key)
+                known[var] = self.sizes[slot]
             elif slot.role == "input" and isinstance(var.type, Scalar) and var.type.is_integer:
                 data, is_signed = self._integers[slot.key], var.type.kind == "signed"
                 known[var] = int.from_bytes(data, sys.byteorder, signed=is_signed)
@@ -69,6 +78,6 @@ class Call:
             tuple(group)
             for (layout, _), group in same.items()
             if not layout.overlaps_itself
-            and all((a in group) == (b in group) for a, b in self.overlaps)
+            and all((a in group) == (b in group) for a, b in self._overlaps)
         )
         return kernel.prove(self.geometry.grid, self.geometry.block, tuple(known.items()), groups)

@@ -20,15 +20,15 @@ _READING_NO_CONTENTS = (np.empty_like, np.zeros_like, np.ones_like, np.full_like
 
 
 def _refusing(name: str) -> Callable[..., Any]:
-    def method(self: Guarded, *args: Any) -> Any:
+    def method(self: TracedArray, *args: Any) -> Any:
         self._refuse(name)
         return getattr(np.ndarray, name)(self, *args)
 
     return method
 
 
-class Guarded(np.ndarray[Any, Any]):
-    """Views stay guarded. Elements, `copy` and `astype` are followed; other results are refused."""
+class TracedArray(np.ndarray[Any, Any]):
+    """Views stay traced. Elements, `copy` and `astype` are followed; other results are refused."""
 
     # Weak, since the tape holds views of this array and NumPy's cycles are never collected.
     _link: weakref.ref[Recorder] | None = None
@@ -38,7 +38,7 @@ class Guarded(np.ndarray[Any, Any]):
         return self._link() if self._link else None
 
     def __array_finalize__(self, source: Any) -> None:
-        if isinstance(source, Guarded) and source._is_followed():
+        if isinstance(source, TracedArray) and source._is_followed():
             if self.size and not np.may_share_memory(_plain(self), _plain(source)):
                 source._refuse("this copy")
             self._link = source._link
@@ -83,7 +83,7 @@ class Guarded(np.ndarray[Any, Any]):
             self._refuse("this copy")
         result, source = np.empty(self.shape, dtype), np.atleast_1d(_plain(self))
         _converter(self.dtype, dtype, source.ndim)(source, np.atleast_1d(result))
-        return guarded(result, self._recorder)
+        return traced_array(result, self._recorder)
 
     def __repr__(self) -> str:
         return repr(_plain(self))
@@ -102,7 +102,7 @@ class Guarded(np.ndarray[Any, Any]):
         if isinstance(result, list | tuple):
             return type(result)(self._checked(item, name) for item in result)
         if isinstance(result, np.ndarray) and np.may_share_memory(result, _plain(self)):
-            return guarded(result, self._recorder)
+            return traced_array(result, self._recorder)
         if (
             isinstance(result, np.ndarray | np.generic | float)
             and np.asarray(result).dtype.kind in "fcV"
@@ -118,8 +118,8 @@ class Guarded(np.ndarray[Any, Any]):
             )
 
 
-def guarded(array: NDArray[Any], recorder: Recorder | None) -> Guarded:
-    view = array.view(Guarded)
+def traced_array(array: NDArray[Any], recorder: Recorder | None) -> TracedArray:
+    view = array.view(TracedArray)
     view._link = weakref.ref(recorder) if recorder else None
     return view
 
@@ -129,7 +129,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
-    return np.asarray(value) if isinstance(value, Guarded) else value
+    return np.asarray(value) if isinstance(value, TracedArray) else value
 
 
 @cache

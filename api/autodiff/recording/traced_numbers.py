@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import numbers
 import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.storage.layouts import Layout
-from clcuda.api.launch.launcher import observer
+from clcuda.api.autodiff.recording.steps import Arithmetic, Step
+from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout
+from clcuda.api.launch.launcher import Observer, observer
 from clcuda.api.launch.scalars import Sourced
-
-if TYPE_CHECKING:
-    from clcuda.api.autodiff.recording.recorder import Recorder
 
 # The partial derivatives, from the result and the operands.
 _RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
@@ -36,6 +34,20 @@ _RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
 }
 
 
+class NumberRecorder(Observer):
+    """A tape's steps, to which arithmetic on its numbers adds."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.is_open = True  # until the tape's `with` block ends
+
+    def number(self, value: float, terms: Sequence[tuple[Layout, float]] = ()) -> TracedNumber:
+        """A new traced number, with its partial derivatives."""
+        layout = Layout(NUMBERS, 8 * (len(self.steps) + 1), (), (), np.dtype(np.float64))
+        self.steps.append(Arithmetic(layout, tuple(terms)))
+        return TracedNumber(float(value), layout, self)
+
+
 def _operator(function: Any, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         if not all(isinstance(x, numbers.Real | np.ndarray) for x in operands):
@@ -50,17 +62,17 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 @numbers.Real.register
-class Traced:
+class TracedNumber:
     """A float with a derivative. `value` is the plain float; once the tape ends, so is this."""
 
-    def __init__(self, value: float, layout: Layout, recorder: Recorder) -> None:
+    def __init__(self, value: float, layout: Layout, recorder: NumberRecorder) -> None:
         self.value = value
-        self._layout = layout
-        self._recorder = recorder
+        self.layout = layout
+        self.recorder = recorder
         self._stands_for: Any = value  # whose type decides what `real` is
 
     def __float__(self) -> float:
-        if self._recorder.is_open:
+        if self.recorder.is_open:
             raise TypeError(_refusal("making it a plain float"))
         return self.value
 
@@ -70,7 +82,8 @@ class Traced:
     def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method == "__call__" and not options:
             return _apply(function, operands)
-        return getattr(function, method)(*[_released(x) for x in operands], **options)
+        plain = [float(x) if isinstance(x, TracedNumber) else x for x in operands]
+        return getattr(function, method)(*plain, **options)
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
     __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
@@ -96,37 +109,33 @@ class Traced:
 
     def _packed(self, pack: Callable[[float], bytes]) -> bytes:
         """The bytes of a kernel's argument."""
-        if observer.get() is self._recorder:
+        if observer.get() is self.recorder:
             return Sourced(pack(self.value), {0: self})
         return pack(float(self))
 
 
 def _apply(function: Any, operands: tuple[Any, ...]) -> Any:
-    live = [x for x in operands if isinstance(x, Traced) and x._recorder.is_open]
+    live = [x for x in operands if _is_live(x)]
     result = function(*map(_plain, operands))
     if not live or np.result_type(result).kind == "b":
         return result
     if function not in _RULES or any(np.ndim(_plain(x)) for x in operands):
         raise TypeError(_refusal(f"NumPy's {function.__name__} here"))
-    recorder = live[0]._recorder
-    if any(x._recorder is not recorder for x in live):
+    recorder = live[0].recorder
+    if any(x.recorder is not recorder for x in live):
         raise TypeError("these numbers belong to two tapes that are both recording")
     with np.errstate(all="ignore"):
         slopes = _RULES[function](result, *[np.float64(_plain(x)) for x in operands])
     pairs = zip(operands, slopes, strict=True)
-    return recorder.number(result, [(x._layout, float(k)) for x, k in pairs if _among(x, live)])
+    return recorder.number(result, [(x.layout, float(k)) for x, k in pairs if _is_live(x)])
 
 
-def _among(operand: Any, live: list[Traced]) -> bool:
-    return any(operand is number for number in live)
+def _is_live(operand: Any) -> bool:
+    return isinstance(operand, TracedNumber) and operand.recorder.is_open
 
 
 def _plain(operand: Any) -> Any:
-    return operand.value if isinstance(operand, Traced) else operand
-
-
-def _released(operand: Any) -> Any:
-    return float(operand) if isinstance(operand, Traced) else operand
+    return operand.value if isinstance(operand, TracedNumber) else operand
 
 
 def _refusal(action: str) -> str:

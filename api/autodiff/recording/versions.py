@@ -1,19 +1,20 @@
-"""Keeps what launches read for as long as it is needed, and notices changes made by the host.
+"""Saves what launches read for as long as it is needed, and notices changes made by the host.
 
 An array is copied only when a launch is about to overwrite contents that a derivative needs.
-Otherwise a checksum stands guard. Checksums are compared later, so recording waits for no GPU.
+Until then a checksum stands in for the copy. Checksums are compared when a derivative is asked
+for, so recording waits for no device.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
-from clcuda.api.autodiff.storage import words as bulk
 from clcuda.api.autodiff.storage.budget import Budget
-from clcuda.api.autodiff.storage.checksums import Digest, Digester
-from clcuda.api.autodiff.storage.layouts import Layout, Stretch, layout_of
+from clcuda.api.autodiff.storage.checksums import Checksum, Checksummer
+from clcuda.api.autodiff.storage.layouts import Layout, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Session
@@ -22,149 +23,137 @@ from clcuda.api.memory.buffer import Buffer
 
 
 @dataclass(eq=False)
-class Region:
+class TrackedArray:
     """An array that launches have used. It is kept alive, so that no other takes its address."""
 
     layout: Layout
-    stretch: Stretch
     buffer: Buffer
     memory: object
     device: Device
-    digest: Digest | None = None
+    checksum: Checksum | None = None
     is_written: bool = False
 
 
 @dataclass(eq=False)
-class Version:
-    """A region's contents between two writes: in the array itself, or else in `copy`."""
+class SavedArray:
+    """Contents that a launch read as `name`: still in the array itself, or else in `copy`."""
 
-    region: Region
-    copy: MemoryBlock | None = None
-    digest: Digest | None = None  # of the copy
-
-
-class Kept(NamedTuple):
-    """Contents that a launch read, as `name`, when their checksum was `digest`."""
-
-    version: Version
-    digest: Digest
+    array: TrackedArray
     name: str
+    checksum: Checksum
+    copy: MemoryBlock | None = None
+    checksum_of_copy: Checksum | None = None
 
     def view(self, session: Session) -> View:
-        if self.version.copy is not None:
-            return bulk.view_of(self.version.copy, session, False)
-        return session.view(self.version.region.buffer, False)
+        if self.copy is not None:
+            return session.block_view(self.copy, False)
+        return session.view(self.array.buffer, False)
 
 
-class Check(NamedTuple):
-    """If the digests differ, the host changed the array before step number `position`."""
+class Comparison(NamedTuple):
+    """If the checksums differ, the host changed the array before step number `position`."""
 
     position: int
     layout: Layout
     name: str
-    expected: Digest
-    found: Digest
+    expected: Checksum
+    found: Checksum
 
 
-class Visit(NamedTuple):
-    """The regions of one launch, as its session has staged them."""
-
-    session: Session
-    views: dict[Region, View]
+Views = Mapping[TrackedArray, View]  # the arrays of one launch, as its session has staged them
 
 
-class Watch:
+class VersionTracker:
     def __init__(self, budget: Budget) -> None:
-        self.regions: dict[Layout, Region] = {}
-        self.checks: list[Check] = []
-        # Kept apart from the regions: with no cycles, a tape's memory goes when the tape does.
-        self._neighbours: dict[Region, list[Region]] = {}  # all that each overlaps, and itself
-        self._versions: dict[Region, Version] = {}
+        self.arrays: dict[Layout, TrackedArray] = {}
+        self.comparisons: list[Comparison] = []
+        # Kept apart from the arrays: with no cycles, a tape's memory goes when the tape does.
+        self._overlapping: dict[TrackedArray, list[TrackedArray]] = {}  # itself included
+        self._uncopied: dict[TrackedArray, list[SavedArray]] = {}
         self._budget = budget
-        self._digest = Digester()
+        self._checksum = Checksummer()
 
-    def region(self, buffer: Buffer, device: Device) -> Region:
+    def track(self, buffer: Buffer, device: Device) -> TrackedArray:
         layout = layout_of(buffer)
-        if (region := self.regions.get(layout)) is None:
-            memory = buffer.block is not None and buffer.block._host
-            region = Region(layout, layout.stretch, buffer, memory, device)
-            others = [x for x in self.regions.values() if region.stretch.overlaps(x.stretch)]
+        if (array := self.arrays.get(layout)) is None:
+            array = TrackedArray(layout, buffer, buffer.address_owner, device)
+            overlaps = layout.byte_range.overlaps
+            others = [other for at, other in self.arrays.items() if overlaps(at.byte_range)]
             for other in others:
-                self._neighbours[other].append(region)
-            self._neighbours[region] = [*others, region]
-            self.regions[layout] = region
-        region.buffer, region.device = buffer, device
-        return region
+                self._overlapping[other].append(array)
+            self._overlapping[array] = [*others, array]
+            self.arrays[layout] = array
+        array.buffer, array.device = buffer, device
+        return array
 
-    def before(self, position: int, visit: Visit, read: Collection[Region]) -> None:
-        """A launch is about to use some regions, and the contents of those that are `read`."""
-        for region, session, view in self._around(visit, visit.views):
-            if region.digest is not None or region in read:
-                self._compare(position, region, self._of(session, region, view))
+    def before_use(
+        self, position: int, session: Session, views: Views, read: Collection[TrackedArray]
+    ) -> None:
+        """A step is about to use some arrays, and the contents of those that are `read`."""
+        for array, where, view in self._with_overlapping(views, session, views):
+            if array.checksum is not None or array in read:
+                self._compare(position, array, self._sum(array, where, view))
 
-    def keep(self, region: Region) -> Kept:
-        """The region's contents as they are now. `before` has been told that it is read."""
-        assert region.digest is not None
-        version = self._versions.setdefault(region, Version(region))
-        return Kept(version, region.digest, region.buffer.name)
+    def save(self, array: TrackedArray, name: str) -> SavedArray:
+        """The array's contents as they are now. `before_use` has been told that it is read."""
+        assert array.checksum is not None
+        saved = SavedArray(array, name, array.checksum)
+        self._uncopied.setdefault(array, []).append(saved)
+        return saved
 
-    def save(self, visit: Visit, written: Sequence[Region]) -> None:
-        """Copy what is kept and is about to be overwritten."""
-        for region, session, view in self._around(visit, written):
-            if version := self._versions.get(region):
-                dtype, name = region.layout.dtype, region.buffer.name
-                version.copy = self._budget.copy(session, view, dtype, name)
-                version.digest = region.digest
-                del self._versions[region]
+    def before_write(self, session: Session, views: Views, written: list[TrackedArray]) -> None:
+        """Copy what is saved and is about to be overwritten."""
+        for array, where, view in self._with_overlapping(written, session, views):
+            if array in self._uncopied:
+                copy = self._budget.copy(where, view, array.layout.dtype, array.buffer.name)
+                for saved in self._uncopied.pop(array):
+                    saved.copy, saved.checksum_of_copy = copy, array.checksum
 
-    def after(self, visit: Visit, written: Sequence[Region]) -> None:
-        for region, session, view in self._around(visit, written):
-            region.digest, region.is_written = self._of(session, region, view), True
+    def after_write(self, session: Session, views: Views, written: list[TrackedArray]) -> None:
+        for array, where, view in self._with_overlapping(written, session, views):
+            array.checksum, array.is_written = self._sum(array, where, view), True
 
     def close(self, position: int) -> None:
         """Look for changes to results since the last launch."""
-        for region in self.regions.values():
-            if region.is_written and not region.buffer.is_freed:
-                self._compare(position, region, self._now(region))
+        for array in self.arrays.values():
+            if array.is_written and not array.buffer.is_freed:
+                self._compare(position, array, self._sum_now(array))
 
-    def verify(self, needed: Sequence[Kept]) -> None:
+    def verify(self, needed: Collection[SavedArray]) -> None:
         """Raises unless each is still to be had as it was."""
-        versions = {kept.version: kept.version.digest for kept in needed}
-        found = {
-            version: digest or self._now(version.region) for version, digest in versions.items()
-        }
-        for kept in needed:
-            if int(found[kept.version]) != int(kept.digest):
+        sum_now = cache(self._sum_now)
+        found = [saved.checksum_of_copy or sum_now(saved.array) for saved in needed]
+        for saved, checksum in zip(needed, found, strict=True):
+            if int(checksum) != int(saved.checksum):
                 raise RuntimeError(
-                    f"{kept.name} has been changed outside the tape since that launch, and the "
+                    f"{saved.name} has been changed outside the tape since that launch, and the "
                     "derivative needs its old contents; change a copy, or change it afterwards"
                 )
 
-    def _around(
-        self, visit: Visit, regions: Iterable[Region]
-    ) -> Iterator[tuple[Region, Session, View]]:
-        """`regions` and all that they overlap, each where it can be read now."""
-        session = visit.session
-        for region in dict.fromkeys(other for each in regions for other in self._neighbours[each]):
-            if region in visit.views:
-                yield region, session, visit.views[region]
-            elif region.buffer.is_freed:
+    def _with_overlapping(
+        self, arrays: Iterable[TrackedArray], session: Session, views: Views
+    ) -> Iterator[tuple[TrackedArray, Session, View]]:
+        """`arrays` and all that they overlap, each where it can be read now."""
+        for array in dict.fromkeys(other for each in arrays for other in self._overlapping[each]):
+            if array in views:
+                yield array, session, views[array]
+            elif array.buffer.is_freed:
                 continue
-            elif not (region.buffer.is_on_host and session.write_back()):
-                yield region, session, session.view(region.buffer, False)
-            else:  # the GPU has copies of parts of it alone
+            elif not (array.buffer.is_on_host and session.write_back()):
+                yield array, session, session.view(array.buffer, False)
+            else:  # the device has copies of parts of it alone
                 with Session(get_device("cpu")) as on_host:
-                    yield region, on_host, on_host.view(region.buffer, False)
+                    yield array, on_host, on_host.view(array.buffer, False)
 
-    def _compare(self, position: int, region: Region, found: Digest) -> None:
-        if region.digest is not None:
-            check = Check(position, region.layout, region.buffer.name, region.digest, found)
-            self.checks.append(check)
-        region.digest = found
+    def _compare(self, position: int, array: TrackedArray, found: Checksum) -> None:
+        if array.checksum is not None:
+            name = array.buffer.name
+            self.comparisons.append(Comparison(position, array.layout, name, array.checksum, found))
+        array.checksum = found
 
-    def _of(self, session: Session, region: Region, view: View) -> Digest:
-        return self._digest(session, view, region.layout.dtype.itemsize)
+    def _sum(self, array: TrackedArray, session: Session, view: View) -> Checksum:
+        return self._checksum(session, view, array.layout.dtype.itemsize)
 
-    def _now(self, region: Region) -> Digest:
-        with Session(get_device("cpu") if region.buffer.is_on_host else region.device) as session:
-            return self._of(session, region, session.view(region.buffer, False))
+    def _sum_now(self, array: TrackedArray) -> Checksum:
+        with Session(get_device("cpu") if array.buffer.is_on_host else array.device) as session:
+            return self._sum(array, session, session.view(array.buffer, False))

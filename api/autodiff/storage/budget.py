@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage import words
 from clcuda.api.devices.interface import View
 from clcuda.api.launch.launcher import Session
-from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.block import MemoryBlock, written_zeros
 
 
 class Budget:
@@ -29,7 +29,7 @@ class Budget:
                 f"which passes its limit of {self.limit:,}; raise it with Tape(limit=...), or "
                 "for a long run of launches use Tape(checkpoint=True)"
             )
-        block = bulk.zeros(dtype, shape)
+        block = written_zeros(dtype, shape)
         self.used += nbytes
         self.peak = max(self.peak, self.used)
         weakref.finalize(block, self._release, nbytes)
@@ -37,7 +37,7 @@ class Budget:
 
     def copy(self, session: Session, view: View, dtype: np.dtype[Any], name: str) -> MemoryBlock:
         block = self.allocate(np.dtype((np.void, dtype.itemsize)), view.shape, f"a copy of {name}")
-        bulk.copy(session, view, bulk.view_of(block, session, True), dtype.itemsize)
+        words.copy(session, view, session.block_view(block, True), dtype.itemsize)
         return block
 
     def _release(self, nbytes: int) -> None:

@@ -11,21 +11,21 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clcuda.api.arrays import aligned_zeros, dense_strides, extent
+from clcuda.api.arrays import dense_strides, extent
 from clcuda.api.memory.buffer import Buffer
 
 NUMBERS = "numbers"  # the address space of a tape's traced numbers
 _T = TypeVar("_T")
 
 
-class Stretch(NamedTuple):
+class ByteRange(NamedTuple):
     """A run of addresses."""
 
     space: object
     start: int
     end: int
 
-    def overlaps(self, other: Stretch) -> bool:
+    def overlaps(self, other: ByteRange) -> bool:
         return self.space == other.space and max(self.start, other.start) < min(self.end, other.end)
 
 
@@ -42,8 +42,8 @@ class Layout(NamedTuple):
     dtype: np.dtype[Any]
 
     @_remembered
-    def stretch(self) -> Stretch:
-        return Stretch(self.space, *extent(*self[1:4], self.dtype.itemsize))
+    def byte_range(self) -> ByteRange:
+        return ByteRange(self.space, *extent(*self[1:4], self.dtype.itemsize))
 
     @_remembered
     def nbytes(self) -> int:
@@ -69,28 +69,24 @@ class Layout(NamedTuple):
 
 
 def layout_of(buffer: Buffer) -> Layout:
-    if (block := buffer.block) is not None:
-        with block._lock:
-            if block._host is None:  # untouched pages, which give the block one address for good
-                block._host = aligned_zeros(block.shape, block.dtype)
-    return Layout(*buffer.location, buffer.shape, buffer.strides, buffer.dtype)
+    return Layout(*buffer.lasting_location(), buffer.shape, buffer.strides, buffer.dtype)
 
 
-def storages(layouts: Iterable[Layout]) -> dict[Layout, Stretch]:
-    """For each layout, the least stretch that holds it and all that it overlaps, in turn."""
-    stretches = {layout: layout.stretch for layout in layouts}
-    by_space: defaultdict[object, list[Stretch]] = defaultdict(list)
-    for stretch in sorted(stretches.values(), key=lambda stretch: stretch.start):
-        merged = by_space[stretch.space]
-        if merged and stretch.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(stretch.end, merged[-1].end))
-        elif stretch.start < stretch.end:
-            merged.append(stretch)
+def storages(layouts: Iterable[Layout]) -> dict[Layout, ByteRange]:
+    """Each layout's *storage*: the least range that holds it and all that it overlaps, in turn."""
+    ranges = {layout: layout.byte_range for layout in layouts}
+    by_space: defaultdict[object, list[ByteRange]] = defaultdict(list)
+    for span in sorted(ranges.values(), key=lambda span: span.start):
+        merged = by_space[span.space]
+        if merged and span.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
+        elif span.start < span.end:
+            merged.append(span)
 
-    def holder(stretch: Stretch) -> Stretch:
-        if stretch.start == stretch.end:
-            return stretch
-        merged = by_space[stretch.space]
-        return merged[bisect_right(merged, stretch.start, key=lambda s: s.start) - 1]
+    def holder(span: ByteRange) -> ByteRange:
+        if span.start == span.end:
+            return span
+        merged = by_space[span.space]
+        return merged[bisect_right(merged, span.start, key=lambda s: s.start) - 1]
 
-    return {layout: holder(stretch) for layout, stretch in stretches.items()}
+    return {layout: holder(span) for layout, span in ranges.items()}

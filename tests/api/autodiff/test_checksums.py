@@ -1,4 +1,4 @@
-"""The checksums that guard a tape's arrays, and the copying and clearing laid out like them."""
+"""The checksums that guard a tape's arrays, and the copies that it makes."""
 
 import itertools
 
@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.autodiff.storage import checksums
-from clcuda.api.autodiff.storage import words as bulk
+from clcuda.api.autodiff.storage import checksums, words
 from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.describe import describe
 
@@ -17,7 +16,7 @@ SIZES = [1, 4096, 4097, 4255, 65_536, 65_537, 140_000, 200_000, 262_144, 262_145
 def checksum(array):
     with Session(cu.current_device()) as session:
         view = session.view(describe(array, "array"), False)
-        return int(checksums.Digester()(session, view, array.itemsize))
+        return int(checksums.Checksummer()(session, view, array.itemsize))
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -69,16 +68,9 @@ def test_the_last_word_counts_and_the_next_does_not(size):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_clearing_reaches_every_word_and_no_further(size):
-    data = np.ones(size + 2, np.float32)
-    bulk.clear(data[1:-1])
-    assert np.flatnonzero(data).tolist() == [0, size + 1]
-
-
-@pytest.mark.parametrize("size", SIZES)
 def test_copying_reaches_every_word(device, size):
     source, target = np.arange(1, size + 1, dtype=np.float32), cu.MemoryBlock(np.float32, size)
     with Session(cu.current_device()) as session:
         view = session.view(describe(source, "source"), False)
-        bulk.copy(session, view, bulk.view_of(target, session, True), 4)
+        words.copy(session, view, session.block_view(target, True), 4)
     np.testing.assert_array_equal(np.asarray(target), source)

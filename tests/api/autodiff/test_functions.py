@@ -10,7 +10,7 @@ import pytest
 from scipy import optimize, sparse
 
 import clcuda.api as cu
-from clcuda.api.autodiff.evaluation.evaluator import Sweep
+from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from tests.support.derivatives import samples
 
 SOURCE = """
@@ -100,8 +100,8 @@ def true_jacobian(u):
 
 
 def test_a_five_point_stencil_takes_at_most_eight_passes(monkeypatch):
-    u, passes, run = samples(512, 512), [], Sweep.run
-    monkeypatch.setattr(Sweep, "run", lambda *args: passes.append(1) or run(*args))
+    u, passes, run = samples(512, 512), [], Evaluator.run
+    monkeypatch.setattr(Evaluator, "run", lambda *args: passes.append(1) or run(*args))
     expected = true_jacobian(u)
     found = cu.jacobian(residual, u, expected != 0)
     assert abs(found - expected).max() < 1e-14

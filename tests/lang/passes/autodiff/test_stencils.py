@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.autodiff.evaluation import launches as passes
+from clcuda.api.autodiff.evaluation import launches
 from clcuda.lang.passes.autodiff import kernel as replays
 from tests.support.derivatives import check_derivatives, check_with_one_seed, samples
 
@@ -28,7 +28,7 @@ def gathers(monkeypatch):
             found.append(stencil)
         return body
 
-    monkeypatch.setattr(passes, "_THREADS_TO_GATHER", 0)
+    monkeypatch.setattr(launches, "_THREADS_TO_GATHER", 0)
     monkeypatch.setattr(replays, "gathered", note)
     return found
 
