@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from clcuda.lang.analysis.alias import PointsTo, storage_of
 from clcuda.lang.analysis.callgraph import callees
@@ -47,6 +47,11 @@ def traits(program: ir.Program) -> dict[str, Traits]:
         for key, other in stale:
             found[key] = found[other] | found[key]
     return found
+
+
+def is_atomic(node: ir.Node) -> TypeGuard[ir.Op]:
+    """Whether `node` updates the place that its first operand points to. A fence does not."""
+    return isinstance(node, ir.Op) and bool(node.args) and BUILTINS[node.name].effect == "atomic"
 
 
 class Accesses(NamedTuple):
