@@ -11,12 +11,15 @@ from typing import Any
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import evaluate, integer
-from clcuda.lang.ir.types import Scalar, Type
+from clcuda.lang.ir.types import Scalar, Type, is_integer
 from clcuda.lang.ir.walk import children
 
 
 class Unknown:
-    """A term that equals no other."""
+    """A term that equals no other: what `value` was, the one time that it was evaluated."""
+
+    def __init__(self, value: ir.Expr) -> None:
+        self.value = value
 
 
 class Affine:
@@ -89,10 +92,6 @@ def slope(node: ir.Op, slopes: Sequence[int]) -> int | None:
     return None if found is None else sum(n * each for n, each in zip(found, slopes, strict=True))
 
 
-def is_integer(type_: Type) -> bool:
-    return isinstance(type_, Scalar) and type_.is_integer
-
-
 def is_word(type_: Type) -> bool:
     """Whether a type is an integer that has arithmetic: int, uint, long or ulong."""
     return isinstance(type_, Scalar) and type_.is_integer and type_.size >= 4
@@ -127,7 +126,7 @@ class Linearizer:
 
     def opaque(self, value: ir.Expr, operands: list[Affine]) -> Affine:
         """The form of what is no sum of its `operands`, which are given if all are integers."""
-        return Affine.of_term(Unknown())
+        return Affine.of_term(Unknown(value))
 
     def is_exact(self, value: ir.Op | ir.Cast, form: Affine) -> bool:
         """Whether `value` cannot have wrapped. Signed arithmetic is trusted not to overflow."""

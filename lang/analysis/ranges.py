@@ -12,13 +12,13 @@ from copy import copy
 from math import inf
 from typing import Any, NamedTuple
 
-from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, is_integer
+from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import BOOL, Scalar
+from clcuda.lang.ir.types import BOOL, Scalar, is_integer
 from clcuda.lang.ir.walk import map_children, replace
 
 _PROOF_STEPS = 4  # how many facts one proof may combine
@@ -151,20 +151,19 @@ class Facts(Linearizer):
             axes = zip(loop.indices, loop.extents, strict=True)
             return self._with([self.form(extent) - Affine.of_term(i) - 1 for i, extent in axes])
         match loop.step:
-            case (ir.Assign(ir.Ref(Scalar(kind="signed"), var), ir.Op(_, "+", (old, step))),) if (
-                isinstance(old, ir.Ref) and old.var is var
-            ):
+            case (ir.Assign(ir.Ref(Scalar(kind="signed"), var), following),):
                 if self._writes[var] == 1 and var in self._initial:
-                    amount, moved = self.form(step), Affine.of_term(var) - self._initial[var]
-                    inside = self._with([])
+                    inside, counter = self._with([]), Affine.of_term(var)
                     inside._counters |= {var}
-                    signs = [sign for sign in (1, -1) if self._proves(amount * sign)]
-                    return inside.given(loop.test, True)._with([moved * sign for sign in signs])
+                    step = inside.form(following) - counter
+                    signs = [sign for sign in (1, -1) if self._proves(step * sign)]
+                    moved = [(counter - self._initial[var]) * sign for sign in signs]
+                    return inside.given(loop.test, True)._with(moved)
         return self
 
     def opaque(self, value: ir.Expr, operands: list[Affine]) -> Affine:
         assert isinstance(value.type, Scalar)
-        term: Hashable = Unknown()  # it may differ each time that it is met
+        term: Hashable = Unknown(value)
         is_natural = value.type.kind in ("unsigned", "bool")
         match value:
             case ir.Ref(_, var) if var in self._counters:

@@ -52,7 +52,7 @@ class _Frame(Linearizer):
         self._numbers = numbers  # of spellings, which keeps the terms shallow
 
     def opaque(self, value: ir.Expr, operands: list[Affine]) -> Affine:
-        spelling: Hashable
+        spelling: object
         if isinstance(value, ir.Ref):
             if value.var in self.forms:
                 return self.forms[value.var]

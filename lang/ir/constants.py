@@ -41,6 +41,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "sqrt": math.sqrt, "expt": math.pow, "exp": math.exp, "log": math.log, "log2": math.log2,
     "sin": math.sin, "cos": math.cos, "atan": math.atan, "acos": math.acos,
 }  # fmt: skip
+FOLDABLE = frozenset({*_FOLDS, "%negate"})
 
 
 def evaluate(name: str, values: Sequence[ir.Number]) -> ir.Number | None:

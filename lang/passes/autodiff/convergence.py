@@ -9,15 +9,37 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
+from clcuda.lang.analysis.alias import storage_of
+from clcuda.lang.analysis.uniformity import Uniformity
+from clcuda.lang.analysis.variance import Level, Variance, of_any
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, negation, ref, zero
-from clcuda.lang.ir.types import BOOL, Scalar
-from clcuda.lang.passes.autodiff import dataflow, ssa
+from clcuda.lang.ir.types import BOOL, VOID, Scalar
+from clcuda.lang.ir.walk import children
+from clcuda.lang.passes.autodiff import ssa
+from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.ssa import Atom, Block, Branch, Merge, Repeat, Step, expression
 
 
 def converged(block: Block) -> Block:
-    return _lifted(block, None, dataflow.varying(block)) if any(map(_waits, block)) else block
+    return _lifted(block, None, varying(block)) if any(map(_waits, block)) else block
+
+
+def varying(block: Block) -> set[ir.Var]:
+    """The variables that may differ between the threads of a block that compute them."""
+    everything = [var for step in ssa.steps(block) for var in ssa.defined(step)]
+    found = _Uniformity(ir.Function("", (), VOID, write(block, everything))).variables
+    return {var for var, variance in found.items() if variance.level > Level.BLOCK}
+
+
+class _Uniformity(Uniformity):
+    """Threads that read one element of memory that they share find one value. Calls are pure."""
+
+    def derive(self, node: ir.Node) -> Variance:
+        var = storage_of(node)
+        if isinstance(node, ir.Index | ir.Ref | ir.Call) and (var is None or var.space != "local"):
+            return of_any([self.of(part) for part in children(node)])
+        return super().derive(node)
 
 
 def _waits(step: Step) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
+from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.walk import walk
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.ssa import Atom, Block, Step, is_float
 
@@ -17,14 +17,8 @@ _Edges = Iterator[tuple[Atom, Iterable[Atom]]]
 
 def reach(graph: Graph, starts: Iterable[Atom], stops: Container[Atom] = ()) -> set[ir.Var]:
     """`starts` and all that they lead to, going no further than any of `stops`."""
-    found: set[ir.Var] = set()
-    pending = list(starts)
-    while pending:
-        if isinstance(var := pending.pop(), ir.Var) and var not in found:
-            found.add(var)
-            if var not in stops:
-                pending += graph.get(var, ())
-    return found
+    found = closure(starts, lambda atom: () if atom in stops else graph.get(atom, ()))
+    return {atom for atom in found if isinstance(atom, ir.Var)}
 
 
 def inverted(graph: Graph) -> Graph:
@@ -45,30 +39,8 @@ def derivatives(block: Block) -> dict[Atom, list[Atom]]:
     return _graph(block, _derivative_edges)
 
 
-def varying(block: Block) -> set[ir.Var]:
-    """The variables that may differ between the threads of a block that compute them."""
-    graph = _graph(block, lambda step, _: () if _writes(step) else _value_edges(step, []))
-    return reach(inverted(graph), filter(None, map(_source_of_variation, ssa.steps(block))))
-
-
 def _writes(step: Step) -> bool:
     return isinstance(step, ssa.Store | ssa.Atomic | ssa.Clear)
-
-
-def _source_of_variation(step: Step) -> ir.Var | None:
-    if isinstance(step, ssa.Define):
-        is_own = ssa.is_warp_step(step) or any(map(_names_thread, walk(step.value)))
-        return step.var if is_own else None
-    if isinstance(step, ssa.Load):
-        root = step.place.root
-        return step.var if root.space == "local" and not ssa.is_argument(root) else None
-    return step.var if isinstance(step, ssa.Shuffle | ssa.Atomic) else None
-
-
-def _names_thread(node: ir.Node) -> bool:
-    if isinstance(node, ir.Coordinate):
-        return node.register == "thread-idx"
-    return isinstance(node, ir.Op) and node.name == "lane-id"
 
 
 def _graph(

@@ -12,13 +12,14 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import INT, Pointer, Type, promoted
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.autodiff import dataflow, logs, ssa, stencils, zeroing
+from clcuda.lang.passes.autodiff import dataflow, logs, ownership, ssa, stencils, zeroing
 from clcuda.lang.passes.autodiff.assembly import Derived, assemble
-from clcuda.lang.passes.autodiff.convergence import converged
+from clcuda.lang.passes.autodiff.convergence import converged, varying
 from clcuda.lang.passes.autodiff.forward import forward
 from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.gathering import Sink, gathered
-from clcuda.lang.passes.autodiff.ownership import IndexAnalysis, Ownership
+from clcuda.lang.passes.autodiff.indexing import Indexing
+from clcuda.lang.passes.autodiff.ownership import Ownership
 from clcuda.lang.passes.autodiff.reverse import Reverse
 from clcuda.lang.passes.autodiff.shadows import Shadows
 from clcuda.lang.passes.autodiff.signature import Signature, Slot
@@ -80,8 +81,8 @@ class SsaKernel:
     ) -> LaunchFacts:
         shared = [[root] for root in self.own if root.space == "shared"]
         with deep_recursion():
-            indexing = IndexAnalysis(self.body, grid, block, dict(known))
-            owned = indexing.ownership([*groups, *shared])
+            indexing = Indexing(self.body, grid, block, dict(known))
+            owned = ownership.find(indexing, [*groups, *shared])
             read = self.loaded - self.written - owned.private
             roots = [root for group in groups for root in group if root in read and not self.own]
             inputs = [g for g in groups if owned.private - self.written >= self.accessed & {*g}]
@@ -239,7 +240,9 @@ class Replay:
         else:
             shadows = Shadows(names, kernel.loaded - owned.private)
             sinks: dict[ir.Var, Sink] = {each.root: lambda *_: () for each in gathers}
-            reverse = Reverse(active, dataflow.varying(kernel.body), owned, shadows, names, sinks)
+            shuffles = any(isinstance(step, ssa.Shuffle) for step in kernel.steps)
+            uneven = varying(kernel.body) if shuffles else set()  # nothing else asks
+            reverse = Reverse(active, uneven, owned, shadows, names, sinks)
             start = zeroing.stores(zeroed, kernel.body, shadows, names)
             main = kernel.assemble("vjp", (*start, *reverse.sweep(cache.reading)), shadows)
             histories = reverse.histories

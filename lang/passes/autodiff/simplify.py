@@ -5,11 +5,11 @@ from __future__ import annotations
 from math import copysign
 from typing import Any
 
-from clcuda.lang.analysis.variables import variables_used
+from clcuda.lang.analysis.variables import variables_changed, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import Scalar
-from clcuda.lang.ir.walk import map_body, map_children, replace, walk
+from clcuda.lang.ir.walk import map_body, map_children, replace
 
 
 def simplified(body: ir.Body) -> ir.Body:
@@ -62,8 +62,7 @@ def _from_nothing(value: ir.Expr, var: ir.Var, zero: ir.Const) -> ir.Expr:
 
 
 def _without_copies(body: ir.Body) -> ir.Body:
-    places = (node.place for node in walk(body) if isinstance(node, ir.Assign | ir.Address))
-    changing = {place.var for place in places if isinstance(place, ir.Ref)}
+    changing = variables_changed(body)
     originals: dict[ir.Var, ir.Ref] = {}
 
     def visit(node: ir.Node) -> Any:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from clcuda.lang.analysis.callgraph import reachable
+from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.analysis.callgraph import reachable, recursive
 from clcuda.lang.analysis.effects import EFFECTS, traits
 from clcuda.lang.analysis.variables import (
     contains,
@@ -60,7 +61,7 @@ class _Lowering:
         self.roots = {item.var: item.var for item in program.globals}
         self.addressed = variables_addressed(program.functions.values())
         self.traits = traits(program)
-        self.recursive = {k for k, f in program.functions.items() if k in reachable(program, f)}
+        self.recursive = recursive(program)
 
     def run(self) -> Lowered:
         params = self.program.entry.params
@@ -335,9 +336,7 @@ class _Lowering:
         return self._at(ir.Index(kind, pointer, (ssa.ZERO,), span), update)
 
     def _is_in_memory(self, node: ir.Expr) -> bool:
-        while isinstance(node, ir.Field):
-            node = node.value
-        return isinstance(node, ir.Index) or variable_of(node) in self.roots
+        return isinstance(root_of(node), ir.Index) or variable_of(node) in self.roots
 
     def _at(self, node: ir.Expr, act: Callable[[Place], Value]) -> Value:
         """`act` on the place in memory that `node` names."""

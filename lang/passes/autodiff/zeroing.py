@@ -11,25 +11,25 @@ from typing import Any, NamedTuple
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.gathering import is_among, is_unwritten, located
-from clcuda.lang.passes.autodiff.ownership import IndexAnalysis
+from clcuda.lang.passes.autodiff.indexing import Indexing
 from clcuda.lang.passes.autodiff.shadows import Shadows
 from clcuda.lang.passes.autodiff.signature import Signature
 from clcuda.lang.passes.autodiff.ssa import Block
-from clcuda.lang.passes.autodiff.stencils import AXES, form_of, owners_of, shape_filled
+from clcuda.lang.passes.autodiff.stencils import Box, form_of, owners_of, shape_filled
 
 
 class Cover(NamedTuple):
-    """From the first to the last along each axis, `threads` have an array of `shape` between them.
+    """Some `threads` that have an array of `shape` between them.
 
     Each has the element that it would `load`, and touches no other.
     """
 
     load: ssa.Load
-    threads: tuple[tuple[int, int], ...]
+    threads: Box
     shape: tuple[int, ...]
 
 
-def find(indexing: IndexAnalysis, groups: Iterable[Collection[ir.Var]]) -> Iterator[Cover]:
+def find(indexing: Indexing, groups: Iterable[Collection[ir.Var]]) -> Iterator[Cover]:
     """Each group is the roots that name one array, which is private to threads and only read."""
     for group in groups:
         accesses: list[Any] = [access for root in group for access in indexing.accesses[root]]
@@ -37,13 +37,12 @@ def find(indexing: IndexAnalysis, groups: Iterable[Collection[ir.Var]]) -> Itera
         loads = [s for s, on in accesses if not any(isinstance(o, ssa.Repeat) for o, _ in on)]
         if not loads or not ssa.is_float(ssa.element_of(loads[0].place.root)):
             continue
-        own = form_of(loads[0].place, indexing)
-        if own is None or any(index.keys() - {None, *AXES} for index in own):
+        if (own := form_of(loads[0].place, indexing)) is None:
             continue
         guards = [on for _, on in accesses]
         owners = owners_of(own, guards, [(0, 0, 0)] * len(guards), indexing)
-        if owners and (shape := shape_filled(own, *owners)):
-            yield Cover(loads[0], tuple(zip(*owners, strict=True)), shape)
+        if owners and (shape := shape_filled(own, owners)):
+            yield Cover(loads[0], owners, shape)
 
 
 def stores(loads: Iterable[ssa.Load], block: Block, shadows: Shadows, names: Signature) -> ir.Body:

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from clcuda.lang.analysis.alias import PointsTo, root_of
 from clcuda.lang.analysis.callgraph import reachable
-from clcuda.lang.analysis.effects import traits
+from clcuda.lang.analysis.effects import is_atomic, traits
 from clcuda.lang.analysis.variables import (
-    variables_addressed,
-    variables_assigned,
+    variables_changed,
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import VOID, Array, FixedArray, Pointer
+from clcuda.lang.ir.types import VOID, Array, Pointer
 from clcuda.lang.ir.walk import children
 from clcuda.lang.passes.parallelize.counted import Counted
 from clcuda.lang.source import Span
@@ -53,8 +52,9 @@ class Accesses:
     def __init__(self, program: ir.Program) -> None:
         entry = program.entry
         self._program = program
+        self._points_to = PointsTo(program)
         self._traits = traits(program)
-        self.changing = variables_assigned(entry) | variables_addressed(entry)
+        self.changing = variables_changed(entry)
         self._arguments = {var for var in entry.params if var not in self.changing}
 
     def of(self, nodes: Iterable[ir.Node], guards: tuple[Guard, ...] = ()) -> list[Access]:
@@ -89,7 +89,7 @@ class Accesses:
         match node:
             case ir.Print():
                 yield Access(_OUTPUT, (), True, guards, node)
-            case ir.Op(args=(target, *_)) if BUILTINS[node.name].effect:
+            case ir.Op(args=(target, *_)) if is_atomic(node):
                 if not isinstance(target, ir.Address):
                     yield Access(self._storage(target), (), True, guards, node)
             case ir.Call():
@@ -98,7 +98,7 @@ class Accesses:
                 if "print" in found:
                     yield Access(_OUTPUT, (), True, guards, node)
                 for arg in node.args:
-                    if isinstance(arg.type, Pointer | Array) and not _is_own_variable(arg):
+                    if isinstance(arg.type, Pointer | Array):
                         is_deep = isinstance(arg.type.element, Pointer)
                         storage = None if is_deep else self._storage(arg)
                         yield Access(storage, (), writes, guards, node)
@@ -108,35 +108,20 @@ class Accesses:
                         if var.space != "local":
                             yield Access(var, (), writes, guards, node)
 
-    def _place(self, place: ir.Expr, writes: bool, guards: tuple[Guard, ...]) -> Iterator[Access]:
-        while isinstance(place, ir.Field):
-            place = place.value
-        if isinstance(place, ir.Ref):
-            if place.var in self.changing or place.var.space != "local":
-                yield Access(place.var, (), writes, guards, place)
-        elif isinstance(place, ir.Index):
-            yield from self.of(children(place), guards)
-            if not isinstance(place.base, ir.Table):
-                storage = self._storage(place.base)
-                indices = place.indices if storage in self._arguments else ()
-                yield Access(storage, indices, writes, guards, place)
-        else:  # a field of a value that is no place
-            yield from self._visit(place, guards)
+    def _place(self, place: ir.Node, writes: bool, guards: tuple[Guard, ...]) -> Iterator[Access]:
+        match place := root_of(place):
+            case ir.Ref(_, var):
+                if var in self.changing or var.space != "local":
+                    yield Access(var, (), writes, guards, place)
+            case ir.Index(_, base, indices):
+                yield from self.of(children(place), guards)
+                if not isinstance(base, ir.Table):
+                    is_whole = isinstance(base, ir.Ref) and base.var in self._arguments
+                    known = indices if is_whole else ()
+                    yield Access(self._storage(base), known, writes, guards, place)
+            case _:  # a field of a value that is no place
+                yield from self._visit(place, guards)
 
-    def _storage(self, base: ir.Expr) -> ir.Var | None:
-        is_known = isinstance(base, ir.Ref) and (
-            base.var in self._arguments or isinstance(base.type, FixedArray)
-        )
-        return base.var if is_known and isinstance(base, ir.Ref) else None
-
-
-def _is_own_variable(pointer: ir.Expr) -> bool:
-    """Whether `pointer` leads to one variable or local array, which its `Address` accounts for."""
-    if not isinstance(pointer, ir.Address):
-        return False
-    place = pointer.place
-    while isinstance(place, ir.Field):
-        place = place.value
-    return isinstance(place, ir.Ref) or (
-        isinstance(place, ir.Index) and isinstance(place.base.type, FixedArray)
-    )
+    def _storage(self, pointer: ir.Expr) -> ir.Var | None:
+        found = {memory.var for memory in self._points_to.pointees(pointer)}
+        return found.pop() if len(found) == 1 else None

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from clcuda.lang.analysis.affine import Linearizer
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref, substitute, zero
-from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.parallelize.accesses import Access
 from clcuda.lang.passes.parallelize.counted import Counted, substituted
@@ -18,19 +18,11 @@ def can_collapse(nest: Sequence[Counted], loop: Counted) -> bool:
     count = loop.count
     if isinstance(count, ir.Op) and count.name == "%floor-divide":
         count = count.args[0]
-    return _is_linear(count, {outer.index for outer in nest})
-
-
-def _is_linear(value: ir.Expr, indices: Collection[ir.Var]) -> bool:
-    if isinstance(value, ir.Ref) or variables_used(value).keys().isdisjoint(indices):
-        return True
-    if isinstance(value, ir.Cast):
-        return value.type == LONG and _is_linear(value.value, indices)
-    if not isinstance(value, ir.Op):
-        return False
-    scales = value.name == "*" and any(isinstance(arg, ir.Const) for arg in value.args)
-    adds = value.name in ("+", "-", "%negate")
-    return (scales or adds) and all(_is_linear(arg, indices) for arg in value.args)
+    indices = {outer.index for outer in nest}
+    terms = [unknown.value for unknown in Linearizer().form(count).terms]
+    return all(
+        isinstance(term, ir.Ref) or indices.isdisjoint(variables_used(term)) for term in terms
+    )
 
 
 def parallel_loop(nest: Sequence[Counted], body: ir.Body, accesses: Sequence[Access]) -> ir.Pfor:

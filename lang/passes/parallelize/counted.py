@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from clcuda.lang.analysis.affine import Linearizer
+from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import (
     contains,
     variables_addressed,
-    variables_assigned,
+    variables_changed,
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref, substitute
-from clcuda.lang.ir.constants import evaluate, fits
 from clcuda.lang.ir.types import INT, LONG, Scalar
-from clcuda.lang.ir.walk import map_children, replace, walk
+from clcuda.lang.ir.walk import replace, variable_of, walk
+from clcuda.lang.passes.fold import folded
 from clcuda.lang.source import Span
 
 _LARGEST_INLINED = 40
@@ -50,21 +52,13 @@ def is_same(left: ir.Node, right: ir.Node) -> bool:
     return shape(left) == shape(right)
 
 
-def jumps(body: ir.Body, kind: type) -> bool:
-    """Whether a `Break` or a `Continue` leaves `body`."""
-    return any(
-        isinstance(x, kind) or (isinstance(x, ir.If) and jumps(x.then + x.otherwise, kind))
-        for x in body
-    )
-
-
 class Counting:
     """Also puts integer formulas in place of their names, which makes more nests perfect."""
 
     def __init__(
         self, function: ir.Function, is_invariant: Callable[[ir.Expr, ir.Body], bool]
     ) -> None:
-        self._changing = variables_assigned(function) | variables_addressed(function)
+        self._changing = variables_changed(function)
         self._is_invariant = is_invariant  # whether an expression keeps its value while a body runs
         self.left: list[tuple[Span, str]] = []  # each other loop, and why
 
@@ -86,7 +80,7 @@ class Counting:
             if isinstance(node, ir.If):
                 node = replace(node, then=self.body(node.then), otherwise=self.body(node.otherwise))
             elif isinstance(node, ir.Loop):
-                leaves = jumps(node.body, ir.Break) or contains(node.body, ir.Return)
+                leaves = jumps_out(node.body, ir.Break) or contains(node.body, ir.Return)
                 why = (
                     "it may end early" if leaves else "its passes are not counted before it starts"
                 )
@@ -118,9 +112,9 @@ class Counting:
         comparison, bound = limit
         if (
             (comparison[0] == "<") != (step > 0)
-            or var in variables_assigned(loop.body) | variables_addressed(loop.body)
+            or var in variables_changed(loop.body)
             or var in variables_used([bound, *after])
-            or jumps(loop.body, ir.Break)
+            or jumps_out(loop.body, ir.Break)
             or contains(loop.body, ir.Return)
             or not self._is_invariant(bound, loop.body)
         ):
@@ -138,7 +132,8 @@ class Counting:
             count = op("+", count, extra)
         if abs(step) > 1:
             count = op("%floor-divide", count, abs(step))
-        count = self._named(_folded(count), before)
+        known = folded(count)
+        count = known if isinstance(known, ir.Const) else self._named(count, before)
         body = self.body(substituted(loop.body, {var: cast(var.type, position)}))
         return [*before, Counted(index, count, body, span, loop.unroll)]
 
@@ -149,25 +144,13 @@ class Counting:
         return ref(var)
 
 
-def _folded(value: ir.Expr) -> ir.Expr:
-    value = map_children(value, _folded)
-    if isinstance(value, ir.Op) and value.type in (INT, LONG):
-        assert isinstance(value.type, Scalar)
-        numbers = [arg.value for arg in value.args if isinstance(arg, ir.Const)]
-        result = evaluate(value.name, numbers) if len(numbers) == len(value.args) else None
-        if result is not None and fits(result, value.type):
-            return ir.Const(value.type, result, value.span)
-    return value
-
-
 def _step(var: ir.Var, loop: ir.Loop) -> int | None:
+    """The constant that the loop's step adds to `var`."""
     match loop.step:
-        case (ir.Assign(ir.Ref(var=target), ir.Op(name="+" | "-" as name, args=(left, right))),):
-            if name == "+" and isinstance(left, ir.Const):
-                left, right = right, left
-            is_itself = target is var and isinstance(left, ir.Ref) and left.var is var
-            if is_itself and isinstance(right, ir.Const):
-                return int(right.value) * (1 if name == "+" else -1)
+        case (ir.Assign(ir.Ref(var=target), value),) if target is var:
+            form = Linearizer().form(value)
+            if [(variable_of(term.value), n) for term, n in form.terms.items()] == [(var, 1)]:
+                return form.constant
     return None
 
 

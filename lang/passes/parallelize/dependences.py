@@ -10,18 +10,19 @@ from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from clcuda.lang.analysis.affine import Affine, Linearizer
 from clcuda.lang.analysis.variables import (
-    variables_addressed,
-    variables_assigned,
+    variables_changed,
     variables_declared,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, INT, LONG, Scalar
+from clcuda.lang.ir.builder import OPPOSITE
+from clcuda.lang.ir.types import INT, LONG
 from clcuda.lang.passes.parallelize.accesses import Access, Accesses, Guard
 from clcuda.lang.passes.parallelize.counted import Counted
 
 Dependence = tuple[Access, Access]  # the earlier access, and the later
-_COMPARISONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "=": "=", "/=": "!="}
+_ZERO = Affine({})
 
 
 @cache
@@ -47,7 +48,7 @@ class Dependences:
         self._loop = loop
         self._around = around
         self._own = variables_declared(loop)
-        self._varying = self._own | variables_assigned(loop) | variables_addressed(loop)
+        self._varying = self._own | variables_changed(loop)
 
     def shared(self, body: Sequence[ir.Node]) -> list[Access]:
         """The accesses of part of the loop's body to what is not private to a pass."""
@@ -66,113 +67,93 @@ class Dependences:
         for access in (earlier, later):
             system.indices = {}
             system.enter(access.guards, own=True)
-            number = system.indices[self._loop.index]
-            places.append((number, [system.value(index) for index in access.indices]))
+            places.append((system.indices[self._loop.index], [*map(system.form, access.indices)]))
         (first, lefts), (second, rights) = places
-        system.constraints.append(f"{first} {order} {second}")
-        system.constraints += [f"{x} = {y}" for x, y in zip(lefts, rights, strict=False)]
+        system.constraints.append(_relation(first, order, second))
+        system.constraints += [_relation(x, "=", y) for x, y in zip(lefts, rights, strict=False)]
         return not _is_empty(str(system))
 
 
-class _System:
-    """Integer constraints in isl's notation."""
+def _relation(left: Affine, name: str, right: Affine = _ZERO) -> str:
+    gap = left - right
+    terms = "".join(f" {'+' if n > 0 else '-'} {abs(n)}*{term}" for term, n in gap.terms.items())
+    return f"({gap.constant}{terms} {'!=' if name == '/=' else name} 0)"
+
+
+def _either(test: str, then: str, otherwise: str) -> str:
+    return f"(({test} and {then}) or ((not {test}) and {otherwise}))"
+
+
+class _System(Linearizer):
+    """Integer constraints in isl's notation. Each term is the name of one of its unknowns."""
 
     def __init__(self, varying: set[ir.Var]) -> None:
         self.constraints: list[str] = []
-        self.indices: dict[ir.Var, str] = {}  # of the access that is being described
+        self.indices: dict[ir.Var, Affine] = {}  # of the access that is being described
         self._varying = varying
         self._names: dict[Hashable, str] = {}
 
     def __str__(self) -> str:
         return f"{{ [{', '.join(self._names.values())}] : {' and '.join(self.constraints)} }}"
 
-    def _name(self, key: Hashable = None) -> str:
-        """With no key, a new unknown."""
-        return self._names.setdefault(object() if key is None else key, f"v{len(self._names)}")
-
     def enter(self, guards: Sequence[Guard], own: bool = False) -> None:
         for guard in guards:
             if isinstance(guard, Counted):
-                count, index = self.value(guard.count), self._name(None if own else guard.index)
+                count, index = self.form(guard.count), self._unknown(None if own else guard.index)
                 if own:
                     self.indices[guard.index] = index
-                self.constraints.append(f"0 <= {index} < {count}")
+                self.constraints += _relation(index, ">="), _relation(index, "<", count)
             else:
                 self.constraints.append(f"{'' if guard[1] else 'not '}{self._test(guard[0])}")
 
-    def value(self, value: ir.Expr) -> str:
-        """One name, so that every formula stays flat."""
-        if value.type not in (INT, LONG) and not isinstance(value, ir.Const | ir.Ref):
-            return self._name()  # unsigned arithmetic wraps
-        match value:
-            case ir.Const():
-                return self._defined(str(int(value.value)))
-            case ir.Ref(var=var) if var.space == "local" and var not in self._varying:
-                return self.indices.get(var) or self._name(var)
-            case ir.Dimension(array=ir.Ref(var=var)):
-                self.constraints.append(f"{self._name((var, value.axis))} >= 0")
-                return self._name((var, value.axis))
-            case ir.Cast(value=inner) if _widens(inner, value):
-                return self.value(inner)
-            case ir.Select():
-                test = self._test(value.test)
-                return self._chosen(test, self.value(value.then), self.value(value.otherwise))
-            case ir.Op(name="%negate"):
-                return self._defined(f"-{self.value(value.args[0])}")
-            case ir.Op(name="abs"):
-                x = self.value(value.args[0])
-                return self._chosen(f"({x} < 0)", f"-{x}", x)
-            case ir.Op(args=(left, right)) if left.type == value.type:
-                return self._binary(value.name, left, right)
-        return self._name()
+    def opaque(self, value: ir.Expr, operands: list[Affine]) -> Affine:
+        """A new unknown, with the constraints that define it where isl can state them."""
+        match value, *operands:
+            case (ir.Ref(_, var),) if var.space == "local" and var not in self._varying:
+                return self.indices.get(var) or self._unknown(var)
+            case (ir.Dimension(_, ir.Ref(_, var), axis),):
+                self.constraints.append(_relation(extent := self._unknown((var, axis)), ">="))
+                return extent
+            case _ if value.type not in (INT, LONG):
+                pass  # unsigned arithmetic wraps
+            case (ir.Select(_, test, then, otherwise),):
+                return self._chosen(self._test(test), self.form(then), self.form(otherwise))
+            case ir.Op(_, "abs"), Affine() as x:
+                return self._chosen(_relation(x, "<"), x * -1, x)
+            case ir.Op(_, "min" | "max" as name), Affine() as x, Affine() as y:
+                return self._chosen(_relation(x, "<" if name == "min" else ">", y), x, y)
+            case ir.Op(_, name), Affine() as x, Affine(value=int(divisor)) if divisor > 0:
+                if name in ("%floor-divide", "/", "mod", "rem"):
+                    quotient = self._floor(x, divisor)
+                    if name in ("/", "rem"):  # these round towards zero
+                        upward = self._floor(x + (divisor - 1), divisor)
+                        quotient = self._chosen(_relation(x, ">="), quotient, upward)
+                    return x - quotient * divisor if name in ("mod", "rem") else quotient
+        return self._unknown()
 
-    def _binary(self, name: str, left: ir.Expr, right: ir.Expr) -> str:
-        if name == "*" and isinstance(left, ir.Const):
-            left, right = right, left
-        x = self.value(left)
-        if name in ("+", "-"):
-            return self._defined(f"{x} {name} {self.value(right)}")
-        if name in ("min", "max"):
-            y = self.value(right)
-            return self._chosen(f"({x} {'<' if name == 'min' else '>'} {y})", x, y)
-        if not isinstance(right, ir.Const):
-            return self._name()
-        factor = int(right.value)
-        if name == "*":
-            return self._defined(f"{factor}*{x}")
-        if factor <= 0 or name not in ("%floor-divide", "mod", "/", "rem"):
-            return self._name()
-        quotient = self._defined(f"floor({x}/{factor})")
-        if name in ("/", "rem"):
-            quotient = self._chosen(f"({x} >= 0)", quotient, f"ceil({x}/{factor})")
-        return self._defined(f"{x} - {factor}*{quotient}") if name in ("mod", "rem") else quotient
+    def _unknown(self, key: Hashable = None) -> Affine:
+        """With no key, a new one."""
+        key = object() if key is None else key
+        return Affine.of_term(self._names.setdefault(key, f"v{len(self._names)}"))
 
-    def _defined(self, formula: str) -> str:
-        self.constraints.append(f"{(name := self._name())} = {formula}")
-        return name
+    def _floor(self, dividend: Affine, divisor: int) -> Affine:
+        quotient = self._unknown()
+        rest = dividend - quotient * divisor
+        self.constraints += _relation(rest, ">="), _relation(rest - divisor, "<")
+        return quotient
 
-    def _chosen(self, test: str, then: str, otherwise: str) -> str:
-        name = self._name()
-        either = f"({test} and {name} = {then}) or ((not {test}) and {name} = {otherwise})"
-        self.constraints.append(f"({either})")
-        return name
+    def _chosen(self, test: str, then: Affine, otherwise: Affine) -> Affine:
+        result = self._unknown()
+        arms = _relation(result, "=", then), _relation(result, "=", otherwise)
+        self.constraints.append(_either(test, *arms))
+        return result
 
     def _test(self, test: ir.Expr) -> str:
         match test:
-            case ir.Const():
-                return "(0 = 0)" if test.value else "(0 = 1)"
-            case ir.Ref():
-                return f"({self.value(test)} > 0)"
             case ir.Op(name="not"):
                 return f"(not {self._test(test.args[0])})"
             case ir.Select():
-                choice, then, otherwise = map(self._test, (test.test, test.then, test.otherwise))
-                return f"(({choice} and {then}) or ((not {choice}) and {otherwise}))"
-            case ir.Op(args=(x, y)) if test.name in _COMPARISONS and x.type in (INT, LONG):
-                return f"({self.value(x)} {_COMPARISONS[test.name]} {self.value(y)})"
-        return f"({self._name()} > 0)"
-
-
-def _widens(inner: ir.Expr, cast: ir.Expr) -> bool:
-    assert isinstance(inner.type, Scalar) and isinstance(cast.type, Scalar)
-    return inner.type != BOOL and inner.type.is_integer and inner.type.size < cast.type.size
+                return _either(*map(self._test, (test.test, test.then, test.otherwise)))
+            case ir.Op(args=(x, y)) if test.name in OPPOSITE and x.type in (INT, LONG):
+                return _relation(self.form(x), test.name, self.form(y))
+        return _relation(self.form(test), ">")

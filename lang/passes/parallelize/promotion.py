@@ -48,7 +48,8 @@ def with_element_in_variable(
 
 
 def _is_in_memory(access: Access) -> bool:
-    return bool(access.indices) or getattr(access.storage, "space", "") == "global"
+    is_global = isinstance(access.node, ir.Ref) and access.node.var.space == "global"
+    return bool(access.indices) or is_global
 
 
 def _replaced(node: Any, places: set[Any], var: ir.Var) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
+from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
@@ -13,7 +14,7 @@ from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import Scalar, Vector
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.parallelize.accesses import Accesses, Guard
-from clcuda.lang.passes.parallelize.counted import Counted, is_same, jumps, substituted
+from clcuda.lang.passes.parallelize.counted import Counted, is_same, substituted
 from clcuda.lang.passes.parallelize.dependences import Dependence, Dependences
 
 Around = tuple[Guard, ...]
@@ -22,7 +23,7 @@ _MOST_GROUPS = 40  # the work of splitting grows as the square
 
 def groups_of(body: Sequence[Any]) -> list[tuple[Any, ...]]:
     """`body` cut wherever no variable of its own lives across the cut."""
-    if jumps(tuple(body), ir.Continue):
+    if jumps_out(body, ir.Continue):
         return [tuple(body)]
     last = {var: n for n, statement in enumerate(body) for var in variables_used(statement)}
     groups, start, end = [], 0, 0
@@ -58,9 +59,11 @@ class Reordering:
         """A dependence between two passes that is no part of a reduction."""
         if loop not in self._carried:
             dependences = Dependences(self._accesses, loop, around)
-            reduced = reductions_in(loop.body)
             shared = dependences.shared(loop.body)
-            if all(access.storage is not None for access in shared):
+            # A pointer could see an accumulator while its total is still incomplete.
+            pointed_at = {x.storage for x in shared if not isinstance(x.node, ir.Ref)}
+            if None not in pointed_at:
+                reduced = reductions_in(loop.body).keys() - pointed_at
                 shared = [access for access in shared if access.storage not in reduced]
             writes = [access for access in shared if access.writes]
             reads = [access for access in shared if not access.writes]
@@ -97,7 +100,7 @@ class Reordering:
 
     def fused(self, first: Counted, second: Counted, around: Around) -> Counted | None:
         """One independent loop for two that follow one another, which saves a launch."""
-        if not is_same(first.count, second.count) or jumps(first.body, ir.Continue):
+        if not is_same(first.count, second.count) or jumps_out(first.body, ir.Continue):
             return None
         following = substituted(second.body, {second.index: ref(first.index)})
         both = replace(first, body=(*first.body, *following))

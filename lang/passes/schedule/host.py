@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.source import Span
@@ -19,38 +19,6 @@ class HostFault(Exception):
         super().__init__(message)
         self.span = span
         self.kind = kind
-
-
-def _truncate(a: int, b: int) -> int:
-    return a // b if (a < 0) == (b < 0) else -(-a // b)
-
-
-_OPERATIONS: dict[str, Callable[..., int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _truncate,
-    "%negate": operator.neg,
-    "%floor-divide": operator.floordiv,
-    "mod": operator.mod,
-    "rem": lambda a, b: a - b * _truncate(a, b),
-    "abs": abs,
-    "min": min,
-    "max": max,
-    "=": operator.eq,
-    "/=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "not": operator.not_,
-    "lognot": operator.invert,
-    "logand": operator.and_,
-    "logior": operator.or_,
-    "xor": operator.xor,
-    "shl": lambda a, b: a << (b & 63),
-    "shr": lambda a, b: a >> (b & 63),
-}
 
 
 def is_exact(type_: Type) -> bool:
@@ -70,7 +38,7 @@ def can_evaluate(value: ir.Expr) -> bool:
         case ir.Const() | ir.Ref():
             return True
         case ir.Op():
-            operands = value.args if value.name in _OPERATIONS else ()
+            operands = value.args if value.name in constants.FOLDABLE else ()
             return bool(operands) and all(is_exact(a.type) and can_evaluate(a) for a in operands)
         case ir.Cast():
             return can_evaluate(value.value)
@@ -101,10 +69,10 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
             return evaluate(value.array, read, strict).shape[value.axis]
         case ir.Op():
             operands = [evaluate(operand, read, strict) for operand in value.args]
-            try:
-                exact = _OPERATIONS[value.name](*operands)
-            except ZeroDivisionError:
-                raise HostFault("integer division by zero", value.span, "division") from None
+            if value.name in ("shl", "shr"):
+                exact = constants.evaluate(value.name, (operands[0], operands[1] & 63))
+            elif (exact := constants.evaluate(value.name, operands)) is None:
+                raise HostFault("integer division by zero", value.span, "division")
             if strict:
                 _check_range(value, operands, exact)
             return _fitted(value.type, exact)
@@ -130,7 +98,7 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
     raise AssertionError(value)
 
 
-def _check_range(operation: ir.Op, operands: list[int], exact: int) -> None:
+def _check_range(operation: ir.Op, operands: list[int], exact: Any) -> None:
     type_, span = operation.type, operation.span
     assert isinstance(type_, Scalar)
     if operation.name in ("shl", "shr"):
@@ -147,6 +115,5 @@ def decode(type_: Type, data: bytes) -> int | bytes:
     return _fitted(type_, int.from_bytes(data, sys.byteorder)) if is_exact(type_) else data
 
 
-def _fitted(type_: Type, value: int) -> int:
-    assert isinstance(type_, Scalar)
-    return bool(value) if type_.kind == "bool" else type_.wrap(value)
+def _fitted(type_: Any, value: Any) -> Any:
+    return constants.cast(value, type_)

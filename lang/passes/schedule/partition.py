@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from clcuda.lang.analysis.effects import has_parallel_loop
+from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import (
     contains,
     variables_assigned,
@@ -154,13 +155,4 @@ def _with_own_pointers(body: ir.Body) -> ir.Body:
 
 def _concerns_host(branch: ir.If) -> bool:
     """Whether a branch with no parallel loop jumps out, or chooses an array for later loops."""
-    return _jumps_out(branch) or contains(branch, ir.Return) or bool(_renamed_arrays((branch,)))
-
-
-def _jumps_out(branch: ir.If) -> bool:
-    for statement in (*branch.then, *branch.otherwise):
-        if isinstance(statement, ir.Break | ir.Continue):
-            return True
-        if isinstance(statement, ir.If) and _jumps_out(statement):
-            return True
-    return False
+    return jumps_out((branch,)) or contains(branch, ir.Return) or bool(_renamed_arrays((branch,)))

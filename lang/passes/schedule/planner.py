@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.effects import find_grid_use, is_parallel
 from clcuda.lang.analysis.variables import (
     variables_addressed,
     variables_assigned,
+    variables_changed,
     variables_declared,
     variables_used,
 )
@@ -65,7 +68,7 @@ def _as_call(program: ir.Program) -> ir.Program:
 def _with_constant_parameters(program: ir.Program) -> ir.Program:
     """The entry with its parallel calls inlined, and locals for the parameters that it changes."""
     body = inline_parallel_calls(program)
-    changed = variables_assigned(body) | variables_addressed(body)
+    changed = variables_changed(body)
     params = {var: replace(var) if var in changed else var for var in program.entry.params}
     copies = [ir.Let(old, ref(new)) for old, new in params.items() if old is not new]
     entry = replace(program.entry, params=tuple(params.values()), body=(*copies, *body))
@@ -210,9 +213,7 @@ class _Planner:
                 is_constant = var.space == "local" and var not in self._changing
                 return var in self._on_host or is_constant
             case ir.Address(place=place):
-                while isinstance(place, ir.Field):
-                    place = place.value
-                return isinstance(place, ir.Ref) or all(map(self._is_invariant, children(place)))
+                return all(map(self._is_invariant, children(root_of(place))))
             case ir.Index() | ir.Call():
                 return False
             case ir.Op() if BUILTINS[value.name].effect:
@@ -246,13 +247,7 @@ def _with_sources(wanted: set[ir.Var], leaves: list[ir.Stmt]) -> set[ir.Var]:
 
     for leaf in leaves:
         note(leaf, [])
-    found = wanted | {var for var in sources if _names_array(var)}
-    pending = list(found)
-    while pending:
-        new = set(sources[pending.pop()]) - found
-        found |= new
-        pending += new
-    return found
+    return closure([*wanted, *filter(_names_array, sources)], lambda var: sources.get(var, ()))
 
 
 def _names_array(var: ir.Var) -> bool:

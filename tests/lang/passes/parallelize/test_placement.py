@@ -54,6 +54,8 @@ BODIES = {
     "(dotimes (i n) (set (aref x i) (peek y i)))": "P",
     "(dotimes (i n) (set (aref x i) (bump)))": "S",
     "(let ((q (pointer (aref p 1)))) (dotimes (i n) (set (aref q i) (aref p i))))": "S",
+    "(let ((q (pointer (aref p 1)))) (dotimes (i n) (set (aref x i) (aref q i))))": "P",
+    "(let ((q (pointer s))) (dotimes (i n) (incf s i) (set (aref x i) (aref q 0))))": "S",
     "(dotimes (i n) (when (> (aref x i) 17) (break)) (set (aref y i) 0))": "S",
     "(do ((i 0 (+ i 1))) ((>= i (aref x 5))) (set (aref x i) 7))": "S",
     "(dotimes (i n) (when (oddp i) (continue)) (incf s i) (set m (max m (aref x i))))": "R",
