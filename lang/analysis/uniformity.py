@@ -108,7 +108,7 @@ class Uniformity:
                 return self.of(array)._replace(natural=True)
             case ir.Cast(_, value):
                 return variance.of_cast(node, self.of(value), self.length)
-            case IndexCast(_, value):
+            case IndexCast(_, value) | ir.Check(_, value):
                 return self.of(value)
             case ir.Select(_, test, then, otherwise):
                 return self.of(then).join(self.of(otherwise)).at_least(self.of(test).level)

@@ -228,7 +228,11 @@ class _Verifier:
             return base.element if fit and set(_types(node.indices)) <= set(INTEGERS) else None
         if isinstance(node, ir.Dimension):
             array = node.array.type
-            return LONG if isinstance(array, Array) and node.axis in range(array.rank) else None
+            rank = array.rank if isinstance(array, Array | FixedArray) else 1
+            fit = isinstance(array, Array | FixedArray | Pointer) and node.axis in range(rank)
+            return LONG if fit else None
+        if isinstance(node, ir.Check):
+            return node.index.type if not node.length or node.length.type == LONG else None
         if isinstance(node, ir.Address):
             return Pointer(node.place.type) if isinstance(node.place.type, Storable) else None
         callee = self.program.functions[node.function]

@@ -41,19 +41,6 @@ class Exit(ir.Node):
     label: Label
 
 
-class Gangs(ir.Node):
-    """A barrier-free run: `body` for each gang of the block in turn."""
-
-    body: Body
-
-
-class Piece(ir.Node):
-    """Statements that jump nowhere, compiled apart. `kept` are their variables that live on."""
-
-    body: Body
-    kept: tuple[ir.Var, ...]
-
-
 class IndexCast(ir.Node):
     """An int as a long, in an index. Only lanes in bounds matter, so it stays lane-affine."""
 

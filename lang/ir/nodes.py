@@ -132,11 +132,30 @@ class Index(Node):
 
 
 class Dimension(Node):
-    """The extent of an `Array` along an axis: a long."""
+    """The extent of an `Array` along an axis: a long.
+
+    As a `Check`'s length, it may also measure a kernel's pointer argument, or shared memory that
+    is sized at launch.
+    """
 
     type: Type
     array: Expr
     axis: int
+    span: Span = NOWHERE
+
+
+class Check(Node):
+    """Stands as an index of an `Index` and gives `index`, which faults if it is out of bounds.
+
+    The bounds are 0 and `length`, a long. With no `length` the base is a pointer, and the element
+    must lie in whatever that points into. A report names `array`, and `axis` if there are several.
+    """
+
+    type: Type
+    index: Expr
+    length: Expr | None
+    array: str
+    axis: int | None
     span: Span = NOWHERE
 
 
@@ -159,7 +178,7 @@ class Call(Node):
 
 Expr = (
     Const | Table | Ref | Coordinate | Op | Cast | Select | Make | Field | Index | Dimension
-    | Address | Call
+    | Check | Address | Call
 )  # fmt: skip
 
 
@@ -271,6 +290,9 @@ Stmt = (
     Let | Assign | Eval | If | Loop | Break | Continue | Return | Print | Assert | Pfor | Preduce
 )  # fmt: skip
 Body = tuple[Stmt, ...]
+
+# Declared by a generated kernel whose atomics touch arrays that no other launch uses meanwhile.
+SOLE_ATOMICS = "%sole-atomics"
 
 
 class Function(Node):

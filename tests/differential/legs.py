@@ -7,8 +7,9 @@ import numpy as np
 
 import clcuda.api as cu
 from clcuda.api.backends.cpu import compiled, jit
-from clcuda.lang.codegen.llvm.emit import fused_rows, nontemporal, outlined, speculation
-from clcuda.lang.codegen.llvm.optimize import interiors, strategy
+from clcuda.lang.codegen.llvm.analysis import arrays
+from clcuda.lang.codegen.llvm.emit import fused_rows, nontemporal
+from clcuda.lang.codegen.llvm.optimize import interiors, outlining, strategy
 from clcuda.lang.passes.inline import policy
 from tests.differential.case import scalars
 
@@ -16,15 +17,15 @@ _PROCESSORS = {"avx2": ("haswell", "+avx2,+fma,+f16c,+bmi2"), "x86-64": ("x86-64
 # What the CPU device keeps for special kernels and large arrays, forced on any kernel.
 _FORCED = {
     "outlined": [
-        (outlined, {"_WHOLE_WEIGHT": 200, "_PIECE_WEIGHT": 150, "_LEAST_WEIGHT": 20}),
+        (outlining, {"_WHOLE_WEIGHT": 200, "_RUN_WEIGHT": 150, "_LEAST_WEIGHT": 20}),
         (policy, {"_INLINE_EVERYTHING": 0}),
     ],
     "one-lane": [(strategy, {"_chases_pointers": lambda *_: True})],
     "widest": [(strategy, {"_usual_lanes": lambda *_: 64})],
-    "nontemporal": [(nontemporal, {"_LEAST_BYTES": 0})],
-    "speculation": [(speculation, {"_LEAST_ACCESSES": 1})],
+    "nontemporal": [(nontemporal, {"LEAST_BYTES": 0})],
+    "speculation": [(arrays, {"_STENCIL_ACCESSES": 1})],
     "interiors": [
-        (interiors, {"_LEAST_SETTLED": 0}),
+        (interiors, {"_LEAST_RESOLVED": 0}),
         (fused_rows, {"_LEAST_GANGS": 0, "_LEAST_GANGS_TO_SPARE": 0}),
     ],
 }

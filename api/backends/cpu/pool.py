@@ -16,7 +16,7 @@ import _cffi_backend
 
 from clcuda.api.backends.cpu import jit, threads
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Request, Stop
-from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Seat, Service, scheduler_text
+from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Worker, Service, scheduler_text
 
 ffi = _cffi_backend.FFI()
 
@@ -70,13 +70,13 @@ class WorkerPool:
             ffi.callback("int64_t(int64_t, int64_t *)", self._serve, 1, _hold),
             ffi.callback("void(int64_t *, int64_t, int64_t *)", _print, None, _hold),
         )
-        self._size = Pool.SEATS + Seat.SIZE * threads.MOST
+        self._size = Pool.WORKERS + Worker.SIZE * threads.MOST
         # Never freed: sleeping workers outlive the interpreter's objects.
         allocate = ffi.cast("int64_t *(*)(size_t)", _python_function("PyMem_RawMalloc"))
         self.words = allocate(8 * self._size)
         self._reset()
         self.launch = partial(native, self.words)
-        alone = ffi.new("int64_t[]", ffi.unpack(self.words, Pool.SEATS))
+        alone = ffi.new("int64_t[]", ffi.unpack(self.words, Pool.WORKERS))
         alone[Pool.THREADS] = 1
         self.launch_alone = partial(native, alone)
         threads.on_change.append(self._count_threads)
@@ -109,11 +109,11 @@ class WorkerPool:
         new_lock = ffi.cast("int64_t(*)(void)", _python_function("PyThread_allocate_lock"))
         acquire = ffi.cast("int(*)(int64_t, int)", self.words[Pool.ACQUIRE])
         for number in range(1, self.words[Pool.THREADS]):
-            seat = self.words + Pool.SEATS + Seat.SIZE * number
-            seat[Seat.LOCK], seat[Seat.ROLE] = new_lock(), number
-            acquire(seat[Seat.LOCK], 1)
+            record = self.words + Pool.WORKERS + Worker.SIZE * number
+            record[Worker.LOCK], record[Worker.ROLE] = new_lock(), number
+            acquire(record[Worker.LOCK], 1)
             worker = threading.Thread(
-                target=self._work, args=(self.words, seat), name=f"clcuda-{number}", daemon=True
+                target=self._work, args=(self.words, record), name=f"clcuda-{number}", daemon=True
             )
             try:
                 worker.start()

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.analysis.variables import variables_declared, variables_used
 from clcuda.lang.analysis.verify import checked
-from clcuda.lang.codegen.llvm.pipeline import FILLS, SOLE_ATOMICS
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, rewrite, zero
-from clcuda.lang.ir.types import INT, LONG, Array, FixedArray, Pointer, Scalar
+from clcuda.lang.ir.types import INT, LONG, FixedArray
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.from_ssa import sync
@@ -62,8 +61,6 @@ def assemble(
         body = (ir.Let(names.thread_in_part, _thread_number(1)), *_in_parts(body, names))
     params = tuple([var for var in variables_used(body) if var in names.slots])
     declarations = _declarations(source.entry, storage, shadows, params)
-    if kind == "gather":
-        declarations[FILLS] = _fills(params, names)
     entry = replace(
         source.entry,
         name=source.entry.name + (f"%{kind}" if kind != "recording" else ""),
@@ -134,19 +131,6 @@ def _zeroing(var: ir.Var, names: Signature) -> ir.Body:
     return ir.Let(index, _number("thread-idx", "block-dim", 3, INT)), loop
 
 
-def _fills(params: tuple[ir.Var, ...], names: Signature) -> tuple[tuple[int, int], ...]:
-    """A shadow of vectors or structs is left out: it is stored a field at a time."""
-    slots = [names.slots[var] for var in params]
-    return tuple(
-        (at, slots.index(flag))
-        for at, (var, (role, root)) in enumerate(zip(params, slots, strict=True))
-        if role == "shadow"
-        and (flag := Slot("unwritten", root)) in slots
-        and isinstance(var.type, Array | Pointer)
-        and isinstance(var.type.element, Scalar)
-    )
-
-
 def _declarations(
     entry: ir.Function,
     storage: Mapping[ir.Var, ir.Var],
@@ -155,7 +139,7 @@ def _declarations(
 ) -> dict[str, tuple[Any, ...]]:
     kept = {k: v for k, v in entry.declarations.items() if k in ("fast-math", "launch-bounds")}
     if shadows:  # which no other launch uses meanwhile
-        kept[SOLE_ATOMICS] = ()
+        kept[ir.SOLE_ATOMICS] = ()
     allowed = entry.declarations.get("allow-races", ())
     roots = [root for var, root in storage.items() if var in allowed or var.name in allowed]
     racing = [*roots, *(shadows[root] for root in roots if root in shadows)]

@@ -13,7 +13,7 @@ from typing import Any
 
 from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, negation, ref, substitute
+from clcuda.lang.ir.builder import bind, op, ref, substitute
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Exit, IndexCast, Inlined, Label, Repeat, Routine, Scope, Shape
@@ -198,7 +198,7 @@ class _Flattener(Inliner):
                 end, first = Label(), Code()
                 if not integer(test := self.expression(test, first)):
                     leave: Any = Exit(end)
-                    first.append(ir.If(negation(test), (leave,), (), node.span))
+                    first.append(ir.If(op("not", test), (leave,), (), node.span))
                 out.append(Repeat(end, (*first, *self._pass(body, step, end))))
             case ir.Break() | ir.Continue():
                 out.append(self.exit(self._jumps[type(node)]))

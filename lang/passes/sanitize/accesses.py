@@ -5,7 +5,8 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any
 
-from clcuda.lang.codegen.llvm.analysis.usage import Usage, root_of
+from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Repeat, Routine, Scope

@@ -1,13 +1,9 @@
-"""Adjoints that are large enough to be stored past the cache, as they are on some processors."""
+"""Adjoints of stencils that are large enough for the CPU device to prefetch their rows."""
 
 import numpy as np
 import pytest
 
 import clcuda.api as cu
-from clcuda.api.backends.cpu import jit
-from clcuda.lang.codegen.llvm.emit import nontemporal, prefetch
-
-pytestmark = pytest.mark.skipif(not jit.host().triple.startswith("x86_64"), reason="x86 only")
 
 # Whole weights and seeds make every sum exact.
 SLANT = """
@@ -32,9 +28,7 @@ SLANT = """
 
 @pytest.fixture(scope="module")
 def kernels():
-    with pytest.MonkeyPatch.context() as patch, cu.device("cpu"):
-        patch.setattr(prefetch, "gains", lambda target: True)
-        patch.setattr(nontemporal, "gains_by_filling", lambda target: True)
+    with cu.device("cpu"):
         yield cu.module(SLANT)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.analysis.variables import Code, variables_assigned, variables_declared
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine, Scope
@@ -23,18 +25,20 @@ class Summary(NamedTuple):
     exits: frozenset[Label]  # of constructs outside the code
 
 
-def root_of(place: ir.Node) -> ir.Node:
-    """The variable or element that a place is, or is a field of."""
-    while isinstance(place, ir.Field):
-        place = place.value
-    return place
+def mentioned(code: Code) -> dict[ir.Var, None]:
+    """The variables that `code` declares or names, in order."""
+    return {node.var: None for node in walk(code) if isinstance(node, ir.Ref | ir.Let)}
+
+
+def written(code: Code) -> set[ir.Var]:
+    return variables_declared(code) | variables_assigned(code)
 
 
 class Usage:
-    def __init__(self, routines: list[Routine], in_step: Container[ir.Node] = ()) -> None:
-        """The loops `in_step` are treated as if each held a barrier."""
+    def __init__(self, routines: list[Routine], interleaved: Container[ir.Node] = ()) -> None:
+        """The `interleaved` loops are treated as if each held a barrier."""
         self.parameters = frozenset(routines[0].params)
-        self.in_step = in_step
+        self.interleaved = interleaved
         self.assigned: set[ir.Var] = set()
         self.private: set[ir.Var] = set()  # locals that live in memory
         self.private_escapes = False  # whether a pointer may lead to one of them
@@ -73,6 +77,8 @@ class Usage:
         return isinstance(node, ir.Index)
 
     def of(self, node: ir.Node) -> Summary:
+        if isinstance(node, ir.Check):  # its cost is counted with the access
+            return self.of(node.index)
         if node not in self._summaries:
             size, weight, touches_memory, loops, barrier, exits = self.of_body(children(node))
             effect = BUILTINS[node.name].effect if isinstance(node, ir.Op) else None
@@ -87,7 +93,7 @@ class Usage:
                 weight + (_BLOCK_WEIGHT if acts or isinstance(node, ir.If | ir.Index) else 1),
                 touches_memory or bool(acts) or declares_memory or self.is_load(node),
                 loops or isinstance(node, Repeat),
-                barrier or effect == "barrier" or node in self.in_step,
+                barrier or effect == "barrier" or node in self.interleaved,
                 exits,
             )
         return self._summaries[node]

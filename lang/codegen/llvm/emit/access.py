@@ -6,23 +6,24 @@ from collections.abc import Iterator
 
 from clcuda.lang.analysis.variance import LOADED
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, i64
-from clcuda.lang.codegen.llvm.emit import nontemporal
-from clcuda.lang.codegen.llvm.emit.context import FRAME, Context
+from clcuda.lang.codegen.llvm.emit import nontemporal, prefetch
+from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.places import Location, Places
 from clcuda.lang.codegen.llvm.emit.values import (
     Cell,
     Leaf,
-    Rows,
+    Strided,
     Value,
     element_of,
     is_uniform,
-    leaves,
 )
+from clcuda.lang.codegen.llvm.runtime.support import FRAME
+from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import BOOL, Scalar, Type
 
 _MAX_INTERLEAVE = 4
 _CONSECUTIVE_TEST_NODES = 10
-_STREAMED_STORE_NODES = 10
+_NONTEMPORAL_STORE_NODES = 10
 
 
 def _stored(kind: Scalar, lanes: int = 0) -> Reg:
@@ -31,7 +32,7 @@ def _stored(kind: Scalar, lanes: int = 0) -> Reg:
 
 def _interleave(pointer: Leaf, size: int) -> int:
     """How many scalars lie from one lane to the next, if one wide access can cover them."""
-    if not isinstance(pointer, Rows) or pointer.stride % size:
+    if not isinstance(pointer, Strided) or pointer.stride % size:
         return 0
     return pointer.stride // size if 0 < pointer.stride <= _MAX_INTERLEAVE * size else 0
 
@@ -51,15 +52,15 @@ class Access:
             return
         base, index, scale = indexed
         firsts = tuple(b.extract(index, i32(n)) for n in range(0, index.lanes, cx.layout.length))
-        expected = cx.lanes.vector(Rows(firsts, size // scale))
+        expected = cx.lanes.vector(Strided(firsts, size // scale))
         for consecutive in b.either(b.all(b.compare("eq", index, expected))):
             starts = tuple(b.offset(base, first, f"[{scale} x i8]") for first in firsts)
-            yield location._replace(pointer=Rows(starts, size)) if consecutive else location
+            yield location._replace(pointer=Strided(starts, size)) if consecutive else location
 
     def load(self, location: Location, kind: Type, element_size: int) -> Value:
         pointer = location.pointer
-        if location.fetched and isinstance(pointer, Rows) and pointer.stride == element_size:
-            nontemporal.fetch_ahead(self._cx, pointer, location.fetched)
+        if location.prefetched and isinstance(pointer, Strided) and pointer.stride == element_size:
+            prefetch.before_load(self._cx, pointer, location.prefetched)
         if not location.may_count:
             with self._cx.under(None if location.readable else self._cx.mask):
                 return self._load(location, kind, element_size)
@@ -75,17 +76,17 @@ class Access:
             step = _interleave(pointer, scalar.size)
             if step > 1 and step * scalar.size == element_size:
                 # Whole elements are in bounds, and the fields can share one load of them.
-                assert isinstance(location.pointer, Rows)
+                assert isinstance(location.pointer, Strided)
                 field = (location.offset + offset) // scalar.size
-                leaf: Leaf = self._load_rows(location.pointer, scalar, step, field)
-            elif isinstance(pointer, Rows) and step:
-                leaf = self._load_rows(pointer, scalar, step, None)
+                leaf: Leaf = self._load_vectors(location.pointer, scalar, step, field)
+            elif isinstance(pointer, Strided) and step:
+                leaf = self._load_vectors(pointer, scalar, step, None)
             else:
                 leaf = self._load_apart(pointer, scalar)
             if scalar == BOOL:
-                parts = leaf.bases if isinstance(leaf, Rows) else (leaf,)
+                parts = leaf.bases if isinstance(leaf, Strided) else (leaf,)
                 truths = tuple(self._b.compare("ne", part, 0) for part in parts)
-                leaf = Rows(truths) if isinstance(leaf, Rows) else truths[0]
+                leaf = Strided(truths) if isinstance(leaf, Strided) else truths[0]
             value.append(leaf)
         return value
 
@@ -98,7 +99,7 @@ class Access:
         picks = [n // step if whole or n % step == 0 else length for n in range(length * step)]
         return self._b.shuffle(own, picks, own.like(0))
 
-    def _load_rows(self, pointer: Rows, kind: Scalar, step: int, field: int | None) -> Reg:
+    def _load_vectors(self, pointer: Strided, kind: Scalar, step: int, field: int | None) -> Reg:
         b = self._b
         like = _stored(kind, self._cx.layout.length * step)
         parts = []
@@ -110,7 +111,11 @@ class Access:
     def _strided(self, pointer: Leaf) -> list[Reg]:
         """Each lane's address, if all are on and a constant apart: that beats a gather."""
         cx = self._cx
-        if not isinstance(pointer, Rows) or cx.mask or not cx.unit.may_duplicate(cx.layout.lanes):
+        if (
+            not isinstance(pointer, Strided)
+            or cx.mask
+            or not cx.unit.may_duplicate(cx.layout.lanes)
+        ):
             return []
         steps = [pointer.stride * lane for lane in range(cx.layout.length)]
         return [self._b.offset(base, step) for base in pointer.bases for step in steps]
@@ -119,13 +124,13 @@ class Access:
         cx, b = self._cx, self._b
         if isinstance(pointer, Reg) and not pointer.lanes:
             return b.load(_stored(kind), pointer, kind.size)
-        if isinstance(pointer, Rows) and not pointer.stride:
+        if isinstance(pointer, Strided) and not pointer.stride:
             values = []
             for segment, base in enumerate(pointer.bases):
                 if cx.mask:  # an idle segment's address is unchecked
                     base = b.select(b.any(cx.lanes.segment(cx.mask, segment)), base, FRAME)
                 values.append(b.load(_stored(kind), base, kind.size))
-            return Rows(tuple(values))
+            return Strided(tuple(values))
         like = _stored(kind, cx.layout.lanes)
         if places := self._strided(pointer):
             result = like.like(0)
@@ -140,13 +145,13 @@ class Access:
         scalars = [scalar for _, scalar in leaves(kind)]
         stored: Value = []
         for leaf, scalar in zip(value, scalars, strict=True):
-            leaf = self._cx.lanes.vector(leaf) if isinstance(leaf, Rows) else leaf
+            leaf = self._cx.lanes.vector(leaf) if isinstance(leaf, Strided) else leaf
             stored.append(self._b.resize(leaf, "i8") if scalar == BOOL else leaf)
         for case in self._cases(location, element_size):
             first = self._places.leaf_pointer(case, 0, scalars[0].size)
             packed = len(set(scalars)) == 1 and _interleave(first, scalars[0].size) == len(scalars)
-            if packed and isinstance(first, Rows):
-                self._store_rows(first, scalars[0], stored, case.streamed)
+            if packed and isinstance(first, Strided):
+                self._store_vectors(first, scalars[0], stored, case.nontemporal)
                 continue
             for (offset, scalar), leaf in zip(leaves(kind), stored, strict=True):
                 self._store(self._places.leaf_pointer(case, offset, scalar.size), scalar, leaf)
@@ -158,14 +163,16 @@ class Access:
             b.store(
                 leaf if is_uniform(leaf) else b.extract(leaf, cx.first_active()), pointer, kind.size
             )
-        elif isinstance(pointer, Rows) and _interleave(pointer, kind.size):
-            self._store_rows(pointer, kind, [leaf], None)
+        elif isinstance(pointer, Strided) and _interleave(pointer, kind.size):
+            self._store_vectors(pointer, kind, [leaf], None)
         else:
             values, pointers = cx.lanes.vector(leaf), cx.lanes.vector(pointer)
             name = f"llvm.masked.scatter.{values.mangled}.{pointers.mangled}"
             b.call(name, None, values, pointers, cx.active)
 
-    def _store_rows(self, pointer: Rows, kind: Scalar, fields: Value, large: Reg | None) -> None:
+    def _store_vectors(
+        self, pointer: Strided, kind: Scalar, fields: Value, large: Reg | None
+    ) -> None:
         cx, b, length = self._cx, self._b, self._cx.layout.length
         step = _interleave(pointer, kind.size)
         vectors = [cx.lanes.vector(field) for field in fields]
@@ -175,7 +182,7 @@ class Access:
             picks = [n % step % len(fields) * length + n // step for n in range(length * step)]
             mask = self._wide_mask(segment, step, len(fields) == step)
             wide = b.shuffle(joined, picks)
-            if large and not mask and cx.unit.may_duplicate(_STREAMED_STORE_NODES):
+            if large and not mask and cx.unit.may_duplicate(_NONTEMPORAL_STORE_NODES):
                 nontemporal.store(b, wide, base, large)
             else:
                 b.store_lanes(wide, base, mask)

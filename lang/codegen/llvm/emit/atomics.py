@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, i32
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.places import Indexed
-from clcuda.lang.codegen.llvm.emit.values import Leaf, Rows, Value, element_of, is_uniform
+from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, Value, element_of, is_uniform
 from clcuda.lang.ir.types import Scalar
 
 _STRIPE_BITS = 14
@@ -101,8 +101,8 @@ class Atomic:
         combines = self._adds and (self._kind.is_integer or not self._used)
         if combines and isinstance(pointer, Reg) and is_uniform(pointer):
             return self._combined(pointer, operands[0])
-        contiguous = isinstance(pointer, Rows) and pointer.stride == self._kind.size
-        if isinstance(pointer, Rows) and contiguous and self._adds and not self._contended:
+        contiguous = isinstance(pointer, Strided) and pointer.stride == self._kind.size
+        if isinstance(pointer, Strided) and contiguous and self._adds and not self._contended:
             return self._contiguous(pointer, operands[0])
         return self._lane_by_lane(pointer, indexed, operands)
 
@@ -136,7 +136,7 @@ class Atomic:
                 b.store(old, b.offset(results, lane, old.element))
         return [b.load(result, results)] if results else []
 
-    def _contiguous(self, pointer: Rows, operand: Leaf) -> Value:
+    def _contiguous(self, pointer: Strided, operand: Leaf) -> Value:
         cx, b, size = self._cx, self._b, self._kind.size
         vector, olds = cx.lanes.vector(operand), []
         for segment, base in enumerate(pointer.bases):

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
+from clcuda.lang.codegen.llvm.analysis.usage import mentioned, written
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, lane_bits
 from clcuda.lang.codegen.llvm.emit.context import SCRATCH
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.flow import Destination, Flow
 from clcuda.lang.codegen.llvm.emit.gang import GangFlow
-from clcuda.lang.codegen.llvm.optimize.barrier_regions import Regions, mentioned, written
+from clcuda.lang.codegen.llvm.optimize.barrier_regions import GangLoop, Regions
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Gangs
 from clcuda.lang.ir.types import BOOL
 from clcuda.lang.ir.walk import variable_of
 
@@ -71,7 +71,7 @@ class BlockFlow(Flow):
         return self.b.load(self.everyone, holds)
 
     def simple(self, node: Any) -> None:
-        assert isinstance(node, Gangs)
+        assert isinstance(node, GangLoop)
         flow = GangFlow(self.expressions, self._regions.crossing)
         body = node.body
         while body and self._is_block_wide(body[0]):

@@ -1,29 +1,25 @@
-"""Bounds checks. One scalar test covers a whole segment of lane-affine indices."""
+"""Lowers `Check` nodes. One scalar test covers a whole segment of lane-affine indices."""
 
 from __future__ import annotations
 
 from clcuda.lang.codegen.llvm.builder import Reg, i32, i64
-from clcuda.lang.codegen.llvm.emit.context import FRAME, STOP, Context
-from clcuda.lang.codegen.llvm.emit.values import Leaf, Rows
+from clcuda.lang.codegen.llvm.emit.context import STOP, Context
+from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Site
-from clcuda.lang.codegen.llvm.runtime.support import define_row_fault
+from clcuda.lang.codegen.llvm.runtime.support import FRAME, define_strided_fault
+from clcuda.lang.ir import nodes as ir
 
 
-def check(cx: Context, index: Leaf, length: Reg, where: Site, region: Reg | None = None) -> None:
+def lower(
+    cx: Context, check: ir.Check, index: Leaf, length: Reg, region: Reg | None = None
+) -> None:
     """Fault unless each active lane's signed `index` is below `length`, a long."""
     b = cx.b
-    first = index.bases[0] if isinstance(index, Rows) else index
-    if (
-        index is first
-        and first.name.isdigit()
-        and length.name.isdigit()
-        and int(first.name) < int(length.name)
-    ):
-        return
-    site = cx.unit.site(where)
+    first = index.bases[0] if isinstance(index, Strided) else index
+    site = cx.unit.site(Site("index", check.span, check.array, check.axis))
     limit = b.intrinsic("umin", length, 1 << 31) if first.bits == 32 else length
-    if isinstance(index, Rows):
-        _check_rows(cx, index, length, limit, site, region)
+    if isinstance(index, Strided):
+        _lower_strided(cx, index, length, limit, site, region)
         return
     limit = b.resize(limit, index.element)
     bad = b.compare("uge", index, cx.lanes.vector(limit) if index.lanes else limit)
@@ -36,19 +32,19 @@ def check(cx: Context, index: Leaf, length: Reg, where: Site, region: Reg | None
         cx.fault(site, lane, facts)
 
 
-def _check_rows(
-    cx: Context, index: Rows, length: Reg, limit: Reg, site: int, region: Reg | None
+def _lower_strided(
+    cx: Context, index: Strided, length: Reg, limit: Reg, site: int, region: Reg | None
 ) -> None:
     b, width = cx.b, cx.layout.length
     span = index.stride * (width - 1)
     for segment, base in enumerate(index.bases):
         base = b.resize(base, "i64", signed=True)
-        if cx.mask is None or cx.retreat:
+        if cx.mask is None or cx.bailout:
             bits = i64((1 << width) - 1)
             lowest = b.op("add", base, min(span, 0))
             bad = b.compare("uge", lowest, b.intrinsic("usub.sat", limit, abs(span)))
-            if cx.retreat:
-                b.jump_unless(b.invert(bad), cx.retreat, likely=True)
+            if cx.bailout:
+                b.jump_unless(b.invert(bad), cx.bailout, likely=True)
                 continue
         else:
             # The indices run one way, so the first and the last active lanes decide.
@@ -65,5 +61,5 @@ def _check_rows(
                 b.set_word(FRAME, Fault.REGION, region)
             bits = b.resize(bits, "i64")
             facts = (i32(site), i32(segment * width), bits, base, i64(index.stride), length, limit)
-            b.call(define_row_fault(b.module), None, FRAME, *facts, declare=False)
+            b.call(define_strided_fault(b.module), None, FRAME, *facts, declare=False)
             b.jump(STOP)

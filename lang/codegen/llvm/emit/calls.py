@@ -11,9 +11,10 @@ from clcuda.lang.codegen.llvm.emit.context import (
     STOP,
     Context,
 )
-from clcuda.lang.codegen.llvm.emit.values import Value, element_of, leaves
+from clcuda.lang.codegen.llvm.emit.values import Value, element_of
 from clcuda.lang.codegen.llvm.runtime.abi import MAX_DEPTH, Fault, Frame, Site
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import Type
 
 _MAX_STACK_BYTES = 1 << 20  # well inside the smallest stack that Python gives a thread

@@ -1,59 +1,50 @@
-"""Scalar proofs that a test comes out the same in every lane, as `(< i n)` nearly always does."""
+"""Scalar proofs that a test is *coherent*, the same in every lane, as `(< i n)` usually is."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
+from clcuda.lang.analysis.ranges import conjuncts
 from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.builder import Reg, constant
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.values import Value
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import Scalar
+from clcuda.lang.ir.builder import OPPOSITE
+from clcuda.lang.ir.types import Scalar, is_integer
 
-_OPPOSITES = {"<": ">=", ">": "<=", "<=": ">", ">=": "<"}
 _PREDICATES = {"<": "lt", ">": "gt", "<=": "le", ">=": "ge"}
 
-Claim = tuple[ir.Expr, bool]
+Condition = tuple[ir.Expr, bool]
 
 
-def claims(cx: Context, test: ir.Expr, value: bool) -> list[Claim] | None:
+def conditions(cx: Context, test: ir.Expr, value: bool) -> list[Condition]:
     """Simple tests that together make `test` equal `value`, if it is built of such."""
     if cx.usage.of(test).touches_memory:
-        return None
-    if isinstance(test, ir.Op) and test.name == "not":
-        return claims(cx, test.args[0], not value)
+        return []
     if cx.variances.of(test).level <= Level.ROW:
         return [(test, value)]
-    if isinstance(test, ir.Select):  # an `and`, or an `or`
-        for chosen, arm, other in (
-            (True, test.then, test.otherwise),
-            (False, test.otherwise, test.then),
-        ):
-            if integer(other) == (not value):
-                first, second = claims(cx, test.test, chosen), claims(cx, arm, value)
-                return first and second and first + second
-    if isinstance(test, ir.Op) and test.name in _OPPOSITES:
-        kind = test.args[0].type
-        is_integer = isinstance(kind, Scalar) and kind.is_integer
-        if is_integer and all(cx.variances.of(arg).level <= Level.ROW for arg in test.args):
-            return [(test, value)]
-    return None
+    if parts := conjuncts(test, value):
+        found = [conditions(cx, *part) for part in parts]
+        return [each for part in found for each in part] if all(found) else []
+    if isinstance(test, ir.Op) and test.name in _PREDICATES and is_integer(test.args[0].type):
+        is_affine = all(cx.variances.of(arg).level <= Level.ROW for arg in test.args)
+        return [(test, value)] if is_affine else []
+    return []
 
 
-def proof(cx: Context, evaluate: Callable[[ir.Expr], Value], claimed: list[Claim]) -> Reg:
-    """A scalar that is true only if each claim holds in all lanes, on or off."""
+def proof(cx: Context, evaluate: Callable[[ir.Expr], Value], conditions: list[Condition]) -> Reg:
+    """A scalar that is true only if each condition holds in all lanes, on or off."""
     b, rows = cx.b, Variance(Level.ROW)
     holds = constant("i1", 1)
-    for test, value in claimed:
+    for test, value in conditions:
         if cx.variances.of(test).level <= Level.ROW:
             for part in cx.lanes.parts(evaluate(test)[0], rows):
                 holds = b.op("and", holds, part if value else b.invert(part))
             continue
         assert isinstance(test, ir.Op) and isinstance(test.args[0].type, Scalar)
         sign = "s" if test.args[0].type.kind == "signed" else "u"
-        predicate = _PREDICATES[test.name if value else _OPPOSITES[test.name]]
+        predicate = _PREDICATES[test.name if value else OPPOSITE[test.name]]
         spans = [cx.variances.of(arg).stride * (cx.layout.length - 1) for arg in test.args]
         # Both sides are linear unless they wrap, so the end where they are closest decides.
         closest_last = (spans[0] > spans[1]) == predicate.startswith("l")

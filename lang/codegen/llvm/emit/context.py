@@ -6,24 +6,25 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from clcuda.lang.codegen.llvm.analysis.arrays import element_type
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.builder import Builder, Operand, Reg, constant, constants, i32, i64
 from clcuda.lang.codegen.llvm.emit.masks import WideMaskBuilder
 from clcuda.lang.codegen.llvm.emit.unit import Unit
-from clcuda.lang.codegen.llvm.emit.values import Lanes, Leaf, Rows
+from clcuda.lang.codegen.llvm.emit.values import Lanes, Leaf, Strided
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Frame, Job, Request
-from clcuda.lang.codegen.llvm.runtime.support import define_fault, define_refuel
+from clcuda.lang.codegen.llvm.runtime.support import FRAME, define_fault, define_refuel
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, FixedArray
 
-FRAME = Reg("ptr", 0, "%frame")
 SCRATCH = Reg("ptr", 0, "%scratch")
 LAUNCH_SHARED = Reg("ptr", 0, "%launch_shared")
 DEPTH = Reg("i32", 0, "%depth")
 STOP = "stop"  # the label that leaves the function at once
 
 
-class Fetch(NamedTuple):
-    """An input is fetched this many bytes `ahead` of its loads, if `test` is None or holds."""
+class Prefetch(NamedTuple):
+    """An array is prefetched this many bytes `ahead` of its loads, if `test` is None or holds."""
 
     ahead: int
     test: Reg | None
@@ -40,11 +41,10 @@ class Context:
         self.lanes = Lanes(b, unit.layout)
         self.mask: Reg | None = None  # None when every lane is on
         self._fallback = False
-        self.retreat: str | None = None  # where an attempt goes if any lane is out of bounds
-        self.in_bounds: Container[ir.Node] = ()  # elements that were checked ahead of a loop
-        self.streamed: dict[ir.Var, Reg] = {}  # outputs, and whether each is large at this launch
-        self.filled: dict[ir.Var, Reg] = {}  # likewise, in a stencil's interior alone
-        self.fetched: dict[ir.Var, Fetch] = {}
+        self.bailout: str | None = None  # where speculative code goes if a lane is out of bounds
+        self.hoisted: Container[ir.Check] = ()  # checks that were made ahead of this loop
+        self.nontemporal: dict[ir.Var, Reg] = {}  # outputs, and whether each is large this launch
+        self.prefetched: dict[ir.Var, Prefetch] = {}
         self.gang = i32(0)
         self.row = self.fused_width = i32(0)  # in a fused layout
         self.block_index = [i32(0)] * 3
@@ -60,6 +60,37 @@ class Context:
             with self.b.prologue():
                 self._words[position, element] = self.b.word(self.request, position, element)
         return self._words[position, element]
+
+    def length(self, array: ir.Var, axis: int = 0) -> Reg:
+        """Of an argument or a global along an axis, or of shared memory that is sized at launch."""
+        if isinstance(array.type, FixedArray):
+            return self.b.op(
+                "udiv", self.request_word(Request.SHARED_BYTES), array.type.element.size
+            )
+        return self.request_word(self.unit.words[array] + 1 + axis)
+
+    def axes(self, array: ir.Var) -> list[tuple[Reg, int | Reg]]:
+        """The length and the stride in bytes along each axis of an argument or a global."""
+        size = element_type(array).size
+        if not isinstance(array.type, Array):
+            return [(self.length(array), size)]
+        rank = array.type.rank
+        lengths = [self.length(array, axis) for axis in range(rank)]
+        first = self.unit.words[array] + 1 + rank
+        strides: list[int | Reg] = [self.request_word(first + axis) for axis in range(rank)]
+        strides[-1] = size if array in self.unit.dense else strides[-1]
+        return list(zip(lengths, strides, strict=True))
+
+    def reaches(self, array: ir.Var) -> Iterator[Reg]:
+        """The bytes from the first element to the last along each axis, which may be negative."""
+        for length, stride in self.axes(array):
+            yield self.b.op("mul", self.b.intrinsic("usub.sat", length, 1), stride)
+
+    def has_bytes(self, array: ir.Var, least: int) -> Reg:
+        size = i64(element_type(array).size)
+        for axis in range(getattr(array.type, "rank", 1)):
+            size = self.b.op("mul", size, self.length(array, axis))
+        return self.b.compare("uge", size, least)
 
     def dimension(self, first: int, axis: int) -> Reg:
         if first == Request.BLOCK and self.layout.block:
@@ -88,14 +119,12 @@ class Context:
         self._fallback = saved
 
     @contextmanager
-    def as_interior(self, variances: Variances, in_bounds: Container[ir.Node]) -> Iterator[None]:
-        saved = self.variances, self.in_bounds, self.fetched, self.streamed
-        self.variances, self.in_bounds = variances, in_bounds
-        self.streamed = self.streamed | self.filled
-        # A test at every load would cost more than it saves, so a row fetches only its fronts.
-        self.fetched = {var: fetch for var, fetch in self.fetched.items() if fetch.test is None}
+    def as_interior(self, variances: Variances) -> Iterator[None]:
+        saved, self.variances = (self.variances, self.prefetched), variances
+        # A test at every load would cost more than it saves, so those prefetch once a gang.
+        self.prefetched = {var: each for var, each in self.prefetched.items() if not each.test}
         yield
-        self.variances, self.in_bounds, self.fetched, self.streamed = saved
+        self.variances, self.prefetched = saved
 
     def may_duplicate(self, nodes: int) -> bool:
         return not self._fallback and self.unit.may_duplicate(nodes)
@@ -157,7 +186,7 @@ class Context:
             return b.op("urem" if axis == 1 else "udiv", b.op("udiv", unit, row_units), height)
 
         if layout.fused:
-            across = Rows((b.op("mul nuw nsw", self.gang, layout.lanes),), 1)
+            across = Strided((b.op("mul nuw nsw", self.gang, layout.lanes),), 1)
             return b.op("urem" if axis == 1 else "udiv", self.row, height) if axis else across
         if layout.linear:
             first = b.splat(b.op("mul", self.gang, layout.lanes), layout.lanes)
@@ -167,8 +196,8 @@ class Context:
         units = [b.op("add", first, segment) for segment in range(layout.segments)]
         bases = [coordinate(unit, self.row_segments(), height) for unit in units]
         if axis == 0 and layout.length > 1:
-            return Rows(tuple(b.op("mul", base, layout.length) for base in bases), 1)
-        return Rows(tuple(bases)) if layout.segments > 1 else bases[0]
+            return Strided(tuple(b.op("mul", base, layout.length) for base in bases), 1)
+        return Strided(tuple(bases)) if layout.segments > 1 else bases[0]
 
     def threads(self) -> Reg | None:
         """The lanes of this gang that hold a thread."""

@@ -1,4 +1,4 @@
-"""Holds a gang's scattered additions to a tally back for a few turns.
+"""Holds a gang's scattered additions to a private copy back for a few turns.
 
 Lanes leave a vector through memory, and to read them straight back stalls every addition on the one
 before. A few turns later it does not, which halves the time of a histogram.
@@ -10,10 +10,10 @@ from clcuda.lang.codegen.llvm.builder import Reg, i32
 from clcuda.lang.codegen.llvm.emit.context import Context
 
 _TURNS = 8
-SPARE = -1  # the element, just before a tally's first, that takes the additions of empty turns
+SPARE = -1  # the element, just before a copy's first, that takes the additions of empty turns
 
 
-class Backlog:
+class DelayedAdds:
     """A ring of the last turns' indices, and of their terms unless those are one constant."""
 
     def __init__(self, cx: Context, copy: Reg, opcode: str, indices: Reg, term: Reg) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.analysis.variance import Level, Variance
-from clcuda.lang.codegen.llvm.analysis.usage import root_of
+from clcuda.lang.codegen.llvm.analysis.arrays import array_of
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
 from clcuda.lang.codegen.llvm.emit.access import Access
@@ -17,17 +18,17 @@ from clcuda.lang.codegen.llvm.emit.operations import RULES, Use, negate
 from clcuda.lang.codegen.llvm.emit.places import Places
 from clcuda.lang.codegen.llvm.emit.values import (
     Cell,
-    Rows,
+    Strided,
     Value,
     element_of,
     field_leaves,
-    leaves,
     zero,
 )
 from clcuda.lang.codegen.llvm.runtime.abi import WORD, Request
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import IndexCast
+from clcuda.lang.ir.layout import leaves, size_of, split_fields
 from clcuda.lang.ir.types import FLOAT, HALF, Pointer, Scalar, Struct
 
 
@@ -40,14 +41,14 @@ class Expressions:
         self,
         cx: Context,
         recomputed: Mapping[ir.Var, ir.Expr],
-        counted: Mapping[ir.Var, privatization.Tally],
+        copies: Mapping[ir.Var, privatization.PrivateCopy],
     ) -> None:
         self.cx = cx
         self.b = cx.b
         self.places = Places(cx, self.evaluate)
         self.access = Access(cx, self.places)
         self.recomputed = recomputed
-        self._tallies = counted
+        self._copies = copies
         self.bound: dict[ir.Var, Value] = {}
         self.cells: dict[ir.Var, Cell] = {}
 
@@ -62,9 +63,7 @@ class Expressions:
         return self.cx.lanes.vector(self.evaluate(node)[0])
 
     def scalar(self, node: ir.Expr) -> Reg:
-        value = self.evaluate(node)[0]
-        assert isinstance(value, Reg) and not value.lanes
-        return value
+        return self.cx.lanes.scalar(self.evaluate(node)[0])
 
     def in_memory(self, place: ir.Expr) -> bool:
         return self.cx.usage.is_load(root_of(place))
@@ -76,7 +75,7 @@ class Expressions:
     def _evaluate(self, node: Any, variance: Variance, used: bool) -> Value:
         cx, b = self.cx, self.b
         if self.in_memory(node):
-            size = getattr(getattr(root_of(node), "type", None), "size", 0)
+            size = size_of(split_fields(node)[0].type)
             return self.access.load(self.places.locate(node), node.type, size)
         match node:
             case ir.Const(Scalar() as kind, value):
@@ -94,7 +93,7 @@ class Expressions:
                     cx.dimension(Request.GRID if register == "grid-dim" else Request.BLOCK, axis)
                 ]
             case ir.Dimension(_, ir.Ref(_, var), axis):
-                return [cx.request_word(cx.unit.words[var] + 1 + axis)]
+                return [cx.length(var, axis)]
             case ir.Cast(kind, value) | IndexCast(kind, value):
                 types: Any = value.type, kind
                 return self._map(variance, [value], lambda x: cast(b, cx.unit.target, x, *types))
@@ -186,7 +185,7 @@ class Expressions:
         if rule == "vote":
             return [warps.vote(cx, node.name, *operands)]
         if rule == "lane_id":
-            return [Rows(tuple(map(i32, range(0, cx.layout.lanes, cx.layout.length))), 1)]
+            return [Strided(tuple(map(i32, range(0, cx.layout.lanes, cx.layout.length))), 1)]
         if rule == "fence":
             self.b.do("fence seq_cst")
         return []  # lanes run in step, so syncwarp has nothing to do
@@ -201,16 +200,16 @@ class Expressions:
         operands = [self.evaluate(arg)[0] for arg in node.args[1:]]
         name = node.name.removeprefix("atomic-")
         direct = Atomic(cx, name, kind, location.contended, used)
-        array = privatization.array_of(target)
-        if array is None or array not in self._tallies:
+        if not (private := self._copies.get(array_of(target.place))):
             return direct.apply(pointer, indexed, operands)
-        tally = self._tallies[array]
-        for own in self.b.either(self.b.compare("ne", tally.copy, NULL)):
+        for own in self.b.either(self.b.compare("ne", private.copy, NULL)):
             if own and indexed and not cx.mask:
-                tally.defer(cx, name, indexed.indices, operands[0])
+                private.defer(cx, name, indexed.indices, operands[0])
             elif own:
-                moved = indexed and indexed._replace(base=tally.moved(cx, indexed.base))
-                Atomic(cx, name, kind, False, used).apply(tally.place(cx, pointer), moved, operands)
+                moved = indexed and indexed._replace(base=private.moved(cx, indexed.base))
+                Atomic(cx, name, kind, False, used).apply(
+                    private.place(cx, pointer), moved, operands
+                )
             else:
                 direct.apply(pointer, indexed, operands)
         return []
@@ -227,8 +226,8 @@ class Expressions:
             return result.read()
         loads = cx.usage.of(node.then).touches_memory
         usual = node.then if loads else node.otherwise
-        for sure in self.if_certain(node.test, loads, cx.usage.of(usual).size):
-            result.write(self.evaluate(usual) if sure else self._blend(node, variance))
+        for coherent in self.if_coherent(node.test, loads, cx.usage.of(usual).size):
+            result.write(self.evaluate(usual) if coherent else self._blend(node, variance))
         return result.read()
 
     def _blend(self, node: ir.Select, variance: Variance) -> Value:
@@ -246,17 +245,17 @@ class Expressions:
             values.append(result.read())
         return self._map(variance, [[test], *values], b.select)
 
-    def if_certain(self, test: ir.Expr, value: bool, nodes: int) -> Iterator[bool]:
+    def if_coherent(self, test: ir.Expr, value: bool, nodes: int) -> Iterator[bool]:
         """Gives True to write a copy for when `test` is `value` in all lanes, if a scalar test can
         tell that; then False to write the general code."""
         cx = self.cx
-        claimed = coherence.claims(cx, test, value)
-        if not claimed or not cx.may_duplicate(nodes):
+        conditions = coherence.conditions(cx, test, value)
+        if not conditions or not cx.may_duplicate(nodes):
             yield False
             return
-        for sure in self.b.either(coherence.proof(cx, self.evaluate, claimed)):
-            with cx.as_fallback(not sure):
-                yield sure
+        for coherent in self.b.either(coherence.proof(cx, self.evaluate, conditions)):
+            with cx.as_fallback(not coherent):
+                yield coherent
 
     def if_any(self, mask: Reg, duplicate_nodes: int | None) -> Iterator[None]:
         """Gives a turn to write code that runs under `mask`, unless no lane is on.

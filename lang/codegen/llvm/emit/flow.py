@@ -62,7 +62,7 @@ class Flow(ABC):
     @abstractmethod
     def simple(self, node: Any) -> None: ...
 
-    def if_certain(self, test: ir.Expr, value: bool, body: ir.Body) -> Iterator[bool]:
+    def if_coherent(self, test: ir.Expr, value: bool, body: ir.Body) -> Iterator[bool]:
         """Gives True if `body` deserves a copy for when all threads find `value`; then False."""
         yield False
 
@@ -73,7 +73,7 @@ class Flow(ABC):
     def active(self) -> Reg:
         return self.mask or self.everyone
 
-    def sheds(self, *code: ir.Node) -> bool:
+    def may_deactivate(self, *code: ir.Node) -> bool:
         """Whether threads that enter `code` may be switched off when it ends."""
         exits = self.cx.usage.of_body(code).exits
         return any(self.destinations[label].direct is None for label in exits)
@@ -108,7 +108,7 @@ class Flow(ABC):
             self._statement(node)
             if isinstance(node, Exit):
                 return
-            if not self.sheds(node):
+            if not self.may_deactivate(node):
                 continue
             rest = body[position + 1 :]
             if rest and depth < _MAX_NESTED_GUARDS:
@@ -139,7 +139,7 @@ class Flow(ABC):
 
     def _branch(self, node: ir.If) -> None:
         b, entered = self.b, self.mask
-        end = self.new_slot() if self.sheds(node) else None
+        end = self.new_slot() if self.may_deactivate(node) else None
         if self.cx.variances.of(node.test).level <= self.uniform:
             for chosen in b.either(self.expressions.scalar(node.test)):
                 self.mask = entered
@@ -150,9 +150,9 @@ class Flow(ABC):
                 "threads leave here at different times" if is_loop_test else "this branch diverges"
             )
             self.cx.unit.notes[node.span, note] = None
-            for sure in self.if_certain(node.test, True, node.then):
+            for coherent in self.if_coherent(node.test, True, node.then):
                 self.mask = entered
-                if sure:
+                if coherent:
                     self.body(node.then, end)
                 else:
                     self._diverge(node, end)
@@ -174,22 +174,22 @@ class Flow(ABC):
         # While the loop's test is the only way to lose a thread, and loses none, nothing is masked.
         turns: Iterable[bool] = [False]
         match node.body:
-            case (ir.If(test, (Exit(),), ()) as first, *rest) if self.sheds(first):
-                if not entered and not self.sheds(*rest):
-                    turns = self.if_certain(test, False, node.body[1:])
-        for sure in turns:
-            if not sure:
+            case (ir.If(test, (Exit(),), ()) as first, *rest) if self.may_deactivate(first):
+                if not entered and not self.may_deactivate(*rest):
+                    turns = self.if_coherent(test, False, node.body[1:])
+        for coherent in turns:
+            if not coherent:
                 b.begin(top := b.label("repeat"))
-            self.resume(slot if self.sheds(*node.body) and not sure else None, entered)
+            self.resume(slot if self.may_deactivate(*node.body) and not coherent else None, entered)
             if burns:
                 self.cx.burn(fuel)
-            self.body(node.body[sure:], None, (top, slot))
+            self.body(node.body[coherent:], None, (top, slot))
 
     def _labelled(self, node: Scope | Repeat) -> None:
         b, entered = self.b, self.mask
         after = b.label("exit")
         direct = self.cx.variances.labels[node.label] <= self.uniform
-        parked = self.new_slot() if self.sheds(node) else None
+        parked = self.new_slot() if self.may_deactivate(node) else None
         self.destinations[node.label] = Destination(after if direct else None, parked)
         if isinstance(node, Scope):
             self.body(node.body, parked)

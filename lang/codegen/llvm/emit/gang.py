@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis.usage import root_of
+from clcuda.lang.codegen.llvm.analysis import counted_loops
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i64
 from clcuda.lang.codegen.llvm.emit import outlined, speculation
-from clcuda.lang.codegen.llvm.emit.context import FRAME
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.flow import Flow
 from clcuda.lang.codegen.llvm.emit.values import Value, field_leaves, zero
-from clcuda.lang.codegen.llvm.optimize import check_hoisting
+from clcuda.lang.codegen.llvm.optimize.outlining import Outlined, outline
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Site
+from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Piece, Repeat
+from clcuda.lang.ir.inlined import Repeat
+from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.types import Struct
 
 _SPECULATED_NODES = 24  # cheaper to run with no lane on than to branch round
@@ -56,43 +57,44 @@ class GangFlow(Flow):
             with self.cx.under(mask):
                 yield
 
-    def if_certain(self, test: ir.Expr, value: bool, body: ir.Body) -> Iterator[bool]:
+    def if_coherent(self, test: ir.Expr, value: bool, body: ir.Body) -> Iterator[bool]:
         summary = self.cx.usage.of_body(body)
         if summary.touches_memory:
-            yield from self.expressions.if_certain(test, value, summary.size)
+            yield from self.expressions.if_coherent(test, value, summary.size)
         else:
             yield False
 
     def repeat(self, node: Repeat, burns: bool = True) -> None:
+        """A counted loop gets a copy that does not check its counter, if one test can cover all."""
         cx, b, ex = self.cx, self.b, self.expressions
-        found, size = check_hoisting.recognise(cx, node), cx.usage.of(node).size
+        found, size = counted_loops.recognise(node, cx.usage, cx.variances), cx.usage.of(node).size
         if not found or size > _COUNTED_NODES or not cx.may_duplicate(size):
             super().repeat(node)
             return
-        start, end = (b.resize(ex.scalar(side), "i64", True) for side in found[:2])
+        start, end = (b.resize(ex.scalar(x), "i64", True) for x in (found.counter, found.end))
         passes = b.op("sub", end, start)
         short = b.compare("ule", passes, _UNPOLLED_PASSES)
         inside = b.op("and", short, b.compare("ule", start, end))
-        for element in found.elements:
-            inside = b.op("and", inside, b.compare("ule", end, ex.places.length(element.base)))
+        for length in found.lengths.values():
+            inside = b.op("and", inside, b.compare("ule", end, ex.scalar(length)))
         entered = self.mask
         for safe in b.either(inside, likely=True):
-            self.mask, cx.in_bounds = entered, set(found.elements) if safe else ()
+            self.mask, cx.hoisted = entered, found.lengths if safe else ()
             if safe:
                 cx.burn(b.op("mul", passes, size))
             with cx.as_fallback(not safe):
                 super().repeat(node, burns=not safe)
 
     def arranged(self, body: ir.Body) -> ir.Body:
-        return outlined.cut(body, self.cx.usage, self._crossing)
+        return outline(body, self.cx.usage, self._crossing)
 
-    def _write_piece(self, expressions: Expressions, body: ir.Body) -> None:
+    def _write_outlined(self, expressions: Expressions, body: ir.Body) -> None:
         GangFlow(expressions, self._crossing).body(body)
 
     def simple(self, node: Any) -> None:
         match node:
-            case Piece():
-                outlined.run_piece(self.expressions, node, self._bind, self._write_piece)
+            case Outlined():
+                outlined.call(self.expressions, node, self._bind, self._write_outlined)
             case ir.Let(var, value):
                 self._declare(var, value)
             case ir.Assign():
@@ -125,7 +127,7 @@ class GangFlow(Flow):
     def _assign(self, node: ir.Assign) -> None:
         cx, ex, place = self.cx, self.expressions, node.place
         if ex.in_memory(place):
-            size = getattr(getattr(root_of(place), "type", None), "size", 0)
+            size = size_of(split_fields(place)[0].type)
             value = ex.evaluate(node.value)
             ex.access.store(ex.places.locate(place), place.type, value, size)
             return

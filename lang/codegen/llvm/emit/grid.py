@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from clcuda.lang.codegen.llvm.builder import NULL, Builder, Reg, i32, i64
-from clcuda.lang.codegen.llvm.emit.context import FRAME, STOP, Context
+from clcuda.lang.codegen.llvm.emit.context import STOP, Context
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.runtime.abi import (
     ENTRY,
@@ -19,10 +19,10 @@ from clcuda.lang.codegen.llvm.runtime.abi import (
     Request,
     Stop,
 )
-from clcuda.lang.codegen.llvm.runtime.support import stop_job
+from clcuda.lang.codegen.llvm.runtime.support import FRAME, stop_job
+from clcuda.lang.codegen.llvm.target import CACHE_LINE
 
 _JOB, _ROLE = Reg("ptr", 0, "%job"), Reg("i64", 0, "%role")
-_LINE = 64
 _CHUNKS_A_THREAD = 32
 
 
@@ -37,12 +37,14 @@ def define_entry(unit: Unit, run: str) -> None:
     memory = scratch = NULL
     if unit.scratch_bytes or unit.launch_shared:
         shared = b.word(b.word(_JOB, Job.REQUEST, "ptr"), Request.SHARED_BYTES)
-        memory = b.call("calloc", frame, b.op("add", shared, unit.scratch_bytes + _LINE), i64(1))
+        memory = b.call(
+            "calloc", frame, b.op("add", shared, unit.scratch_bytes + CACHE_LINE), i64(1)
+        )
         address = b.convert("ptrtoint", memory, "i64")
         with b.when(b.compare("eq", address, 0), likely=False):
             stop_job(b, _JOB, Stop.OUT_OF_MEMORY)
             b.end("ret void")
-        scratch = b.offset(memory, b.op("and", b.op("sub", i64(0), address), _LINE - 1))
+        scratch = b.offset(memory, b.op("and", b.op("sub", i64(0), address), CACHE_LINE - 1))
     b.call(run, None, frame, scratch, b.offset(scratch, unit.scratch_bytes), declare=False)
     if memory is not NULL:
         b.call("free", None, memory)

@@ -1,60 +1,25 @@
-"""Cuts long bodies into pieces that become LLVM functions of their own.
+"""Writes an `Outlined` run of statements as a function of its own, and calls it.
 
-Several of LLVM's passes take time quadratic in a function's size. Values cross to and from a piece
-through the caller's stack, in the form that they have, so uniform and affine ones stay so.
+Values cross to and from it through the caller's stack, in the form that they have, so uniform and
+affine ones stay so.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
 
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
+from clcuda.lang.analysis.variables import variables_declared
+from clcuda.lang.codegen.llvm.analysis.usage import mentioned, written
 from clcuda.lang.codegen.llvm.builder import Reg
 from clcuda.lang.codegen.llvm.emit import calls
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.values import Cell, Value
-from clcuda.lang.codegen.llvm.optimize.barrier_regions import mentioned, written
+from clcuda.lang.codegen.llvm.optimize.outlining import Outlined
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Piece
 from clcuda.lang.ir.types import VOID, round_up
-from clcuda.lang.ir.walk import walk
 
-_WHOLE_WEIGHT = 7000
-_PIECE_WEIGHT = 2500
-_LEAST_WEIGHT = 500
 _BUFFER = Reg("ptr", 0, "%buffer")
-
-
-def cut(body: ir.Body, usage: Usage, crossing: Collection[ir.Var]) -> ir.Body:
-    """`body`, with its runs of statements that jump nowhere as pieces, if it is long."""
-    if usage.of_body(body).weight <= _WHOLE_WEIGHT:
-        return body
-    result: list[Any] = []
-    run: list[Any] = []
-    later, size = set(crossing), 0
-
-    def close_run() -> None:
-        nonlocal size
-        kept = [node.var for node in run if isinstance(node, ir.Let) and node.var in later]
-        result.extend([Piece(tuple(run[::-1]), tuple(kept))] if size >= _LEAST_WEIGHT else run)
-        later.update(mentioned(run))
-        run.clear()
-        size = 0
-
-    for node in reversed(body):
-        summary = usage.of(node)
-        if summary.exits or size + summary.weight > _PIECE_WEIGHT:
-            close_run()
-        if summary.exits or summary.weight > _WHOLE_WEIGHT:
-            result.append(node)
-            later.update(mentioned(node))
-        else:
-            run.append(node)
-            size += summary.weight
-    close_run()
-    return tuple(result[::-1])
 
 
 def _cells(cx: Context, variables: list[ir.Var], buffer: Reg) -> tuple[dict[ir.Var, Cell], int]:
@@ -72,24 +37,24 @@ def _cells(cx: Context, variables: list[ir.Var], buffer: Reg) -> tuple[dict[ir.V
     return cells, end
 
 
-def run_piece(
+def call(
     outer: Expressions,
-    piece: Piece,
+    code: Outlined,
     bind: Callable[[Expressions, ir.Var, Value], None],
     write: Callable[[Expressions, ir.Body], None],
 ) -> None:
-    """Define the piece's function with `write`, and call it. `bind` gives a variable its value."""
+    """Define the function with `write`, and call it. `bind` gives a variable its value."""
     cx, unit = outer.cx, outer.cx.unit
-    declared = {node.var for node in walk(piece) if isinstance(node, ir.Let)}
-    changed = written(piece)
+    declared = variables_declared(code)
+    changed = written(code)
 
     def in_registers(var: ir.Var) -> bool:
         return (
             var.space == "local" and var not in unit.usage.private and var not in outer.recomputed
         )
 
-    inputs = [var for var in mentioned(piece) if var not in declared and in_registers(var)]
-    kept = [var for var in piece.kept if in_registers(var)]
+    inputs = [var for var in mentioned(code) if var not in declared and in_registers(var)]
+    kept = [var for var in code.kept if in_registers(var)]
     outputs = [var for var in inputs if var in changed] + kept
 
     inner = Expressions(Context(unit, cx.variances, cx.is_kernel), outer.recomputed, {})
@@ -97,10 +62,10 @@ def run_piece(
     cells, size = _cells(inner.cx, inputs + kept, _BUFFER)
     for var in inputs:
         bind(inner, var, cells[var].read())
-    write(inner, piece.body)
+    write(inner, code.body)
     for var in outputs:
         cells[var].write(inner.variable(var))
-    name = f"piece{len(unit.module.parts)}"
+    name = f"outlined{len(unit.module.parts)}"
     calls.leave(inner.cx, name, [_BUFFER], [])
 
     with cx.b.prologue():

@@ -1,4 +1,4 @@
-"""Turns a place in memory into checked addresses, and into the value of a pointer to it."""
+"""Turns a place in memory into addresses, and into the value of a pointer to it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.codegen.llvm.builder import Reg, constant, constants, i64
 from clcuda.lang.codegen.llvm.emit import bounds
-from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH, Context, Fetch
-from clcuda.lang.codegen.llvm.emit.values import Leaf, Rows, Value, is_uniform
+from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH, Context, Prefetch
+from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, Value, is_uniform
 from clcuda.lang.codegen.llvm.runtime.abi import (
     MAX_DEPTH,
     OFFSET_BITS,
@@ -17,10 +17,11 @@ from clcuda.lang.codegen.llvm.runtime.abi import (
     Entry,
     Kind,
     Request,
-    Site,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array, FixedArray, Struct
+from clcuda.lang.ir.layout import size_of, split_fields
+from clcuda.lang.ir.types import Array, FixedArray
+from clcuda.lang.passes.bounds import unchecked
 
 _BIAS = 1 << OFFSET_BITS - 1
 
@@ -45,27 +46,9 @@ class Location(NamedTuple):
     contended: bool = False  # other workers can reach it
     indexed: Indexed | None = None
     may_count: bool = False  # whether `indexed` may well prove consecutive
-    streamed: Reg | None = None  # whether stores should pass the cache by
-    fetched: Fetch | None = None
+    nontemporal: Reg | None = None  # whether stores should pass the cache by
+    prefetched: Prefetch | None = None
     readable: bool = False  # whether the lanes that are off are in bounds as well
-
-
-class _Extent(NamedTuple):
-    """An array or variable whose identity is known. Strides are in bytes."""
-
-    base: Reg
-    shape: list[Reg]
-    strides: list[int | Reg]
-
-
-def _split_fields(place: ir.Expr) -> tuple[Any, int]:
-    offset = 0
-    while isinstance(place, ir.Field):
-        struct = place.value.type
-        assert isinstance(struct, Struct)
-        offset += struct.offsets[struct.position(place.name)]
-        place = place.value
-    return place, offset
 
 
 class Places:
@@ -94,30 +77,16 @@ class Places:
         copy = b.resize(cx.gang if cx.is_kernel else DEPTH, "i64")
         return b.offset(start, b.op("mul", copy, cx.unit.private_bytes(var)))
 
-    def _extent(self, base: Any) -> _Extent:
-        cx, kind = self._cx, base.type
-        is_table = isinstance(base, ir.Table)
-        start = Reg("ptr", 0, cx.unit.table(base)) if is_table else self.start(base.var)
-        size = kind.element.size
+    def _strides(self, base: Any) -> list[int | Reg]:
+        """In bytes, of a table or of an array whose identity is known."""
+        kind = base.type
         if isinstance(kind, FixedArray):
-            if not kind.shape:
-                length = self._b.op("udiv", cx.request_word(Request.SHARED_BYTES), size)
-                return _Extent(start, [length], [size])
-            steps: list[int | Reg] = [size * prod(kind.shape[k + 1 :]) for k in range(kind.rank)]
-            return _Extent(start, [i64(n) for n in kind.shape], steps)
-        word = cx.unit.words[base.var] + 1
-        if not isinstance(kind, Array):
-            return _Extent(start, [cx.request_word(word)], [size])
-        shape = [cx.request_word(word + axis) for axis in range(kind.rank)]
-        steps = [cx.request_word(word + kind.rank + axis) for axis in range(kind.rank)]
-        return _Extent(start, shape, [*steps[:-1], size] if base.var in cx.unit.dense else steps)
-
-    def length(self, array: ir.Expr) -> Reg:
-        return self._extent(array).shape[0]
+            return [kind.element.size * prod(kind.shape[k + 1 :]) for k in range(kind.rank)]
+        return [stride for _, stride in self._cx.axes(base.var)]
 
     def locate(self, place: ir.Expr) -> Location:
         cx = self._cx
-        node, offset = _split_fields(place)
+        node, offset = split_fields(place)
         if isinstance(node, ir.Ref):
             var = node.var
             return Location(self.start(var), offset, var.space == "local", var.space == "global")
@@ -125,38 +94,39 @@ class Places:
             location = self._follow(node)
             self._note(node, "a pointer's array", location.pointer)
             return location._replace(offset=offset)
-        extent = self._extent(node.base)
-        owner = (
-            node.base.var
-            if isinstance(node.base, ir.Ref)
-            else ir.Var("table", node.base.type, "global")
-        )
-        indices = [self._evaluate(index)[0] for index in node.indices]
-        for axis, (index, length) in enumerate(zip(indices, extent.shape, strict=True)):
-            where = Site("index", node.span, owner.name, axis if len(indices) > 1 else None)
-            if node not in cx.in_bounds:
-                bounds.check(cx, index, length, where)
+        if isinstance(node.base, ir.Table):
+            owner = ir.Var("table", node.base.type, "global")
+            start = Reg("ptr", 0, cx.unit.table(node.base))
+        else:
+            owner, start = node.base.var, self.start(node.base.var)
         private = owner.space == "local"
-        strides = [
-            s * cx.layout.lanes if private and isinstance(s, int) else s for s in extent.strides
-        ]
-        pointer, indexed = self._advance(extent.base, list(zip(indices, strides, strict=True)))
+        strides = self._strides(node.base)
+        strides = [s * cx.layout.lanes if private and isinstance(s, int) else s for s in strides]
+        indices = [self._evaluate(unchecked(index))[0] for index in node.indices]
+        for check, index in zip(node.indices, indices, strict=True):
+            if isinstance(check, ir.Check) and check not in cx.hoisted:
+                assert check.length
+                (length,) = self._evaluate(check.length)
+                bounds.lower(cx, check, index, cx.lanes.scalar(length))
+        pointer, indexed = self._advance(start, list(zip(indices, strides, strict=True)))
         self._note(node, owner.name, pointer, private)
-        location = Location(pointer, offset, private, owner.space == "global")
-        readable = bool(cx.retreat) and isinstance(pointer, Rows)
-        location = location._replace(
-            streamed=cx.streamed.get(owner), fetched=cx.fetched.get(owner), readable=readable
+        location = Location(pointer, offset, private, owner.space == "global")._replace(
+            nontemporal=cx.nontemporal.get(owner),
+            prefetched=cx.prefetched.get(owner),
+            readable=bool(cx.bailout) and isinstance(pointer, Strided),
         )
         if private or not indexed:
             return location
         loaded = any(cx.variances.of(index).loaded for index in node.indices)
-        may_count = isinstance(strides[-1], int) and not (loaded or isinstance(indices[-1], Rows))
+        may_count = isinstance(strides[-1], int) and not (
+            loaded or isinstance(indices[-1], Strided)
+        )
         may_count &= indexed.scale in (1, strides[-1])  # an index of whole rows skips elements
         return location._replace(indexed=indexed, may_count=may_count)
 
     def _note(self, node: ir.Index, array: str, pointer: Leaf, private: bool = False) -> None:
-        size = getattr(node.type, "size", 0)
-        if isinstance(pointer, Rows) and not private:
+        size = size_of(node.type)
+        if isinstance(pointer, Strided) and not private:
             if 0 <= pointer.stride <= size:
                 return
             how = f"neighbouring threads are {pointer.stride} bytes apart"
@@ -166,7 +136,7 @@ class Places:
             how = "the index does not count up with the thread"
         kind = (
             "strided"
-            if isinstance(pointer, Rows) and 0 < pointer.stride <= 4 * size
+            if isinstance(pointer, Strided) and 0 < pointer.stride <= 4 * size
             else "a gather or scatter"
         )
         self._cx.unit.notes[node.span, f"the access to {array} is {kind}: {how}"] = None
@@ -187,14 +157,14 @@ class Places:
         terms = [term for term in terms if not is_uniform(term[0])]
         if not terms:
             return base, None
-        if all(isinstance(i, Rows) and (isinstance(s, int) or not i.stride) for i, s in terms):
+        if all(isinstance(i, Strided) and (isinstance(s, int) or not i.stride) for i, s in terms):
             bases, step = [base] * self._cx.layout.segments, 0
             for index, stride in terms:
-                assert isinstance(index, Rows)
+                assert isinstance(index, Strided)
                 pairs = zip(bases, index.bases, strict=True)
                 bases = [b.offset(p, self._scaled(first, stride)) for p, first in pairs]
                 step += index.stride * stride if isinstance(stride, int) else 0
-            return Rows(tuple(bases), step), None
+            return Strided(tuple(bases), step), None
         (index, stride), *others = terms
         if isinstance(stride, int) and not others:
             vector = lanes.vector(index)
@@ -206,9 +176,11 @@ class Places:
 
     def _follow(self, node: ir.Index) -> Location:
         """An element behind any pointer. The table of regions vouches for it, whatever its bits."""
-        cx, b, size = self._cx, self._b, getattr(node.type, "size", 0)
+        cx, b, size = self._cx, self._b, size_of(node.type)
         cx.unit.uses_regions = True
-        pointer, index = self._evaluate(node.base)[0], self._evaluate(node.indices[0])[0]
+        (check,) = node.indices
+        assert isinstance(check, ir.Check), "the table of regions is never trusted unchecked"
+        pointer, index = self._evaluate(node.base)[0], self._evaluate(check.index)[0]
         varies = cx.usage.private_escapes or not is_uniform(pointer)
         if varies:
             pointer, index = cx.lanes.vector(pointer), cx.lanes.vector(index)
@@ -239,11 +211,11 @@ class Places:
             start = cx.lanes.vector(first) if part.lanes else first
             return b.op("add", b.resize(part, "i64", signed=True), start)
 
-        if isinstance(index, Rows):
-            index = Rows(tuple(map(shifted, index.bases)), index.stride)
+        if isinstance(index, Strided):
+            index = Strided(tuple(map(shifted, index.bases)), index.stride)
         else:
             index = shifted(index)
-        bounds.check(cx, index, length, Site("index", node.span), region)
+        bounds.lower(cx, check, index, length, region)
         kind = column(Entry.KIND)
         scratch = alike(b.convert("ptrtoint", SCRATCH, "i64"))
         base = b.op(
@@ -267,12 +239,14 @@ class Places:
         cx, b, pointer = self._cx, self._b, location.pointer
         offset += location.offset
         if location.private is False:
-            if isinstance(pointer, Rows):
-                return Rows(tuple(b.offset(base, offset) for base in pointer.bases), pointer.stride)
+            if isinstance(pointer, Strided):
+                return Strided(
+                    tuple(b.offset(base, offset) for base in pointer.bases), pointer.stride
+                )
             return b.offset(pointer, offset)
         steps = [offset * cx.layout.lanes + lane * size for lane in range(cx.layout.lanes)]
         if isinstance(pointer, Reg) and not pointer.lanes:
-            return Rows(tuple(b.offset(pointer, s) for s in steps[:: cx.layout.length]), size)
+            return Strided(tuple(b.offset(pointer, s) for s in steps[:: cx.layout.length]), size)
         vector = constants("i64", steps)
         if isinstance(location.private, Reg):
             vector = b.select(location.private, vector, offset)
@@ -281,16 +255,16 @@ class Places:
     def address(self, place: ir.Expr, like: Callable[[Leaf], Reg]) -> Reg:
         """The value of a pointer to `place`, from operands that `like` has made all alike."""
         cx, b = self._cx, self._b
-        node, offset = _split_fields(place)
+        node, offset = split_fields(place)
         base = node.base if isinstance(node, ir.Index) else node
-        strides: list[int | Reg] = [getattr(node.type, "size", 0)]
+        strides: list[int | Reg] = [size_of(node.type)]
         if isinstance(node, ir.Index) and not cx.usage.is_direct(base):
             pointer = like(self._evaluate(base)[0])
         else:
             assert isinstance(base, ir.Ref)
             pointer = like(self.first_element(base.var))
             if isinstance(node, ir.Index):
-                strides = self._extent(base).strides
+                strides = self._strides(base)
         at = b.op("add", b.op("and", pointer, (1 << OFFSET_BITS) - 1), offset)
         for index, stride in zip(getattr(node, "indices", ()), strides, strict=False):
             # Clamped, so that a wild pointer cannot wrap round into bounds.
@@ -308,8 +282,6 @@ class Places:
         if var.space == "local" and not cx.is_kernel:
             return b.op("add", pointer, b.op("shl", b.resize(DEPTH, "i64"), OFFSET_BITS))
         if isinstance(var.type, Array):  # its region starts at its lowest address
-            extent = self._extent(ir.Ref(var.type, var))
-            for length, stride in zip(extent.shape, extent.strides, strict=True):
-                reach = b.op("mul", b.intrinsic("usub.sat", length, 1), stride)
+            for reach in cx.reaches(var):
                 pointer = b.op("sub", pointer, b.intrinsic("smin", reach, 0))
         return pointer

@@ -1,80 +1,76 @@
-"""Fetches a large stencil's arrays ahead of its interior, a gang's worth for each gang."""
+"""Loads arrays into the cache early, since bounds checks leave fewer loads in flight."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from contextlib import nullcontext
 
+from clcuda.lang.codegen.llvm.analysis import arrays
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, i32
 from clcuda.lang.codegen.llvm.emit import nontemporal
-from clcuda.lang.codegen.llvm.emit.context import Context
-from clcuda.lang.codegen.llvm.emit.expressions import Expressions
-from clcuda.lang.codegen.llvm.emit.values import Rows
-from clcuda.lang.codegen.llvm.optimize.interiors import Interior
-from clcuda.lang.codegen.llvm.target import Target
+from clcuda.lang.codegen.llvm.emit.context import Context, Prefetch
+from clcuda.lang.codegen.llvm.emit.values import Strided
+from clcuda.lang.codegen.llvm.target import CACHE_LINE
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.walk import walk
 
-_LEAST_BYTES = 8 << 20  # a stencil over less is slowed by fetching ahead
-_BYTES_AHEAD = 2048
+_VECTORS_AHEAD = 64
+_INTERLEAVED_BYTES_AHEAD = 1024  # each pass of such a loop reads a short run of memory
+_STENCIL_BYTES_AHEAD = 2048
+_STENCIL_LEAST_BYTES = 8 << 20  # a stencil over less is slowed by prefetching
 
 
-class Front(NamedTuple):
-    """If `test` holds, gangs that are `step` bytes apart fetch `size` bytes from `start` on."""
+def choose(cx: Context, routines: list[Routine]) -> dict[ir.Var, Prefetch]:
+    """The parameters whose loads prefetch: in a kernel with no loop, or in a grid-stride loop.
 
-    start: Reg
-    step: int
-    size: int
-    test: Reg
-
-    def fetch(self, b: Builder, gang: Reg) -> None:
-        with b.when(self.test):
-            place = b.offset(self.start, b.resize(gang, "i64"), f"[{self.step} x i8]")
-            nontemporal.prefetch(b, place, 0, self.size)
-
-
-def gains(target: Target) -> bool:
-    """Of AMD's processors, Zen 4 and 5 alone are known to."""
-    is_zen = target.cpu.startswith("znver")
-    return target.triple.startswith("x86_64") and (not is_zen or target.is_zen_4_or_5)
-
-
-def find(expressions: Expressions, interior: Interior) -> tuple[list[Front], list[Front]]:
-    """Those for each gang of the interior, and those for the edge that follows it."""
-    cx = expressions.cx
-    if not gains(cx.unit.target):
-        return [], []
-    starts = _first_accesses(expressions, interior)
-    edges = [_edge(cx, var, starts[var][0]) for var in cx.filled if var in starts]
-    if all(len(pointers) == 1 for pointers in starts.values()):
-        return [], edges  # each load does its own fetching
-    return [_furthest(cx, var, pointers) for var, pointers in starts.items()], edges
+    A prefetch costs as much as a load from the cache, so a small array gets one only if the kernel
+    loads from that array at one place.
+    """
+    summary = cx.usage.of(routines[0])
+    is_straight = not (summary.loops or summary.barrier)
+    loops = [node for node in walk(routines) if node in cx.usage.interleaved]
+    ahead = _VECTORS_AHEAD * 4 * max(cx.unit.target.float_lanes, 8)
+    return {
+        var: Prefetch(
+            ahead if is_straight else _INTERLEAVED_BYTES_AHEAD,
+            None if is_straight and count == 1 else cx.has_bytes(var, nontemporal.LEAST_BYTES),
+        )
+        for var, count in arrays.loads(routines if is_straight else loops).items()
+        if var in cx.usage.parameters
+    }
 
 
-def _first_accesses(expressions: Expressions, interior: Interior) -> dict[ir.Var, list[Rows]]:
-    starts = dict[ir.Var, list[Rows]]()
-    expressions.cx.gang = i32(0)
-    for node in walk(interior.body):
-        if isinstance(node, ir.Index) and node in interior.in_bounds:
-            assert isinstance(node.base, ir.Ref)
-            pointer = expressions.places.locate(node).pointer
-            if isinstance(pointer, Rows) and pointer.stride == getattr(node.type, "size", None):
-                starts.setdefault(node.base.var, []).append(pointer)
-    return starts
+def before_load(cx: Context, pointer: Strided, prefetch: Prefetch) -> None:
+    if cx.mask is None and cx.layout.segments == 1:
+        with cx.b.when(prefetch.test) if prefetch.test else nullcontext():
+            size = min(pointer.stride * cx.layout.length, prefetch.ahead // 2)
+            _fetch(cx.b, pointer.bases[0], prefetch.ahead, size)
 
 
-def _furthest(cx: Context, var: ir.Var, pointers: list[Rows]) -> Front:
-    """Earlier rows have fetched all the others."""
-    b, test = cx.b, nontemporal.is_large(cx, var, _LEAST_BYTES)
-    furthest, *others = (pointer.bases[0] for pointer in pointers)
-    for other in others:
-        furthest = b.select(b.compare("ugt", other, furthest), other, furthest)
-    if skips_cache := cx.streamed.get(var):
-        test = b.op("and", test, b.invert(skips_cache))
-    step = pointers[0].stride * cx.layout.lanes
-    return Front(b.offset(furthest, _BYTES_AHEAD), step, min(step, _BYTES_AHEAD // 2), test)
+def _fetch(b: Builder, base: Reg, offset: int, size: int) -> None:
+    for line in range(offset, offset + size, CACHE_LINE):
+        b.call("llvm.prefetch.p0", None, b.offset(base, line), i32(0), i32(3), i32(1))
 
 
-def _edge(cx: Context, var: ir.Var, pointer: Rows) -> Front:
-    """This row's last gang and the next row's first: masked stores wait for their lines."""
-    step = pointer.stride * cx.layout.lanes
-    return Front(pointer.bases[0], step, 2 * step, cx.filled[var])
+class StencilPrefetch:
+    """Prefetches the furthest row of one array that a stencil uses. Earlier rows did the others.
+
+    `pointers` are those of the stencil's accesses in the first gang of a fused row.
+    """
+
+    def __init__(self, cx: Context, var: ir.Var, pointers: list[Strided]) -> None:
+        self._b = b = cx.b
+        self._test = cx.has_bytes(var, _STENCIL_LEAST_BYTES)
+        furthest, *others = (pointer.bases[0] for pointer in pointers)
+        for other in others:
+            furthest = b.select(b.compare("ugt", other, furthest), other, furthest)
+        if bypasses_cache := cx.nontemporal.get(var):
+            self._test = b.op("and", self._test, b.invert(bypasses_cache))
+        self._start = b.offset(furthest, _STENCIL_BYTES_AHEAD)
+        self._step = pointers[0].stride * cx.layout.lanes
+
+    def before_gang(self, gang: Reg) -> None:
+        b = self._b
+        with b.when(self._test):
+            place = b.offset(self._start, b.resize(gang, "i64"), f"[{self._step} x i8]")
+            _fetch(b, place, 0, min(self._step, _STENCIL_BYTES_AHEAD // 2))

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.builder import Module, constants
 from clcuda.lang.codegen.llvm.emit.values import element_of
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.codegen.llvm.runtime.abi import Kind, Scratch, Site
-from clcuda.lang.codegen.llvm.target import Layout, Target
+from clcuda.lang.codegen.llvm.target import CACHE_LINE, Target
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import FixedArray, Scalar, round_up
+from clcuda.lang.limits import LOCAL_BYTES
 from clcuda.lang.source import Span
 
-_LINE = 64
 _DUPLICATED_NODES = 1200
-_MAX_PRIVATE_BYTES = 512 * 1024  # CUDA's limit for a thread
 
 
 class Unit:
@@ -71,20 +72,20 @@ class Unit:
 
     def allocate(self, size: int) -> int:
         offset = self.scratch_bytes
-        self.scratch_bytes += round_up(size, _LINE)
+        self.scratch_bytes += round_up(size, CACHE_LINE)
         return offset
 
     def private_bytes(self, var: ir.Var) -> int:
         """A gang's share of a local that lives in memory."""
-        size: int = getattr(var.type, "size", 0)
-        if size > _MAX_PRIVATE_BYTES:
+        size = size_of(var.type)
+        if size > LOCAL_BYTES:
             raise CompileError(f"{var.name} passes the limit of 512 KiB for a thread", var.span)
         return size * self.layout.lanes
 
     def offset(self, var: ir.Var, copies: int) -> int:
         """Where a variable lies in scratch memory. Shared memory sized at launch lies last."""
         if var not in self._offsets:
-            size = self.private_bytes(var) * copies if var.space == "local" else _size(var)
+            size = self.private_bytes(var) * copies if var.space == "local" else size_of(var.type)
             self._offsets[var] = self.allocate(size)
         return self._offsets[var]
 
@@ -93,7 +94,7 @@ class Unit:
         self.uses_regions = True
         if var not in self._regions:
             self._regions[var] = self._first_scratch_region + len(self.scratch_regions)
-            offset, size = self.offset(var, copies), _size(var)
+            offset, size = self.offset(var, copies), size_of(var.type)
             if var.space == "shared":
                 self.scratch_regions.append(Scratch(var.name, offset, size or None, Kind.SHARED))
             else:
@@ -113,7 +114,3 @@ class Unit:
                 f"{name} = private constant [{items.lanes} x {items.element}] [{items.name[1:-1]}]"
             )
         return self._tables[table.values]
-
-
-def _size(var: ir.Var) -> int:
-    return getattr(var.type, "size", 0)

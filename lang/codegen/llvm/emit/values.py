@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from clcuda.lang.analysis.variance import Level, Variance
+from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant, constants, lane_bits
-from clcuda.lang.codegen.llvm.target import Layout
-from clcuda.lang.ir.types import ULONG, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.layout import leaves
+from clcuda.lang.ir.types import Scalar, Struct, Type
 
 
-class Rows(NamedTuple):
+class Strided(NamedTuple):
     """The value of each segment's first lane; each later lane adds `stride`."""
 
     bases: tuple[Reg, ...]
     stride: int = 0
 
 
-Leaf = Reg | Rows
+Leaf = Reg | Strided
 Value = list[Leaf]
 
 # A half is held as its bits. A float that is held so needs its casts in conversions.py.
@@ -33,17 +33,6 @@ _ELEMENTS = {
 def element_of(kind: Scalar) -> str:
     """The LLVM type of a scalar in a register."""
     return kind.spelling(_ELEMENTS, "the CPU")
-
-
-@cache
-def leaves(kind: Type) -> tuple[tuple[int, Scalar], ...]:
-    """The byte offset and type of each scalar in `kind`."""
-    if isinstance(kind, Struct):
-        members = zip(kind.offsets, kind.fields, strict=True)
-        return tuple((at + inner, leaf) for at, (_, t) in members for inner, leaf in leaves(t))
-    if isinstance(kind, Pointer):
-        return ((0, ULONG),)
-    return ((0, kind),) if isinstance(kind, Scalar) else ()
 
 
 def field_leaves(kind: Struct, name: str) -> slice:
@@ -86,6 +75,11 @@ class Lanes:
             return b.offset(flat, constants("i64", steps))
         return b.op("add", flat, constants(flat.element, steps))
 
+    @staticmethod
+    def scalar(leaf: Leaf) -> Reg:
+        assert isinstance(leaf, Reg) and not leaf.lanes
+        return leaf
+
     def segment(self, vector: Reg, number: int) -> Reg:
         length = self._layout.length
         return self._b.shuffle(vector, range(number * length, (number + 1) * length))
@@ -95,11 +89,11 @@ class Lanes:
         if variance.level == Level.LANE:
             return [self.vector(leaf)]
         count = self._layout.segments if variance.level == Level.ROW else 1
-        return leaf.bases if isinstance(leaf, Rows) else [leaf] * count
+        return leaf.bases if isinstance(leaf, Strided) else [leaf] * count
 
     @staticmethod
     def leaf(parts: Sequence[Reg], variance: Variance) -> Leaf:
-        return Rows(tuple(parts), variance.stride) if variance.level == Level.ROW else parts[0]
+        return Strided(tuple(parts), variance.stride) if variance.level == Level.ROW else parts[0]
 
     def shaped(self, value: Value, variance: Variance) -> Value:
         return [self.leaf(self.parts(leaf, variance), variance) for leaf in value]

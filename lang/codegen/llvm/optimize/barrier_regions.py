@@ -1,26 +1,23 @@
-"""Splits a kernel at its barriers into `Gangs` regions, with the control flow outside them."""
+"""Splits a kernel at its barriers into `GangLoop` regions, with the control flow outside them."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
+from clcuda.lang.codegen.llvm.analysis.usage import Usage, mentioned
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Gangs, Label, Repeat, Scope
-from clcuda.lang.ir.walk import replace, variable_of, walk
+from clcuda.lang.ir.inlined import Label, Repeat, Scope
+from clcuda.lang.ir.walk import replace, walk
 
 _RECOMPUTED_NODES = 16
 
 
-def mentioned(code: Any) -> dict[ir.Var, None]:
-    return {node.var: None for node in walk(code) if isinstance(node, ir.Ref | ir.Let)}
+class GangLoop(ir.Node):
+    """A barrier-free run: `body` for each gang of the block in turn."""
 
-
-def written(code: Any) -> set[ir.Var | None]:
-    nodes = [node for node in walk(code) if isinstance(node, ir.Let | ir.Assign)]
-    return {n.var if isinstance(n, ir.Let) else variable_of(n.place) for n in nodes}
+    body: ir.Body
 
 
 class Regions:
@@ -53,7 +50,7 @@ class Regions:
         def close_run() -> None:
             if run:
                 self._note(run)
-                result.append(Gangs(tuple(run)))
+                result.append(GangLoop(tuple(run)))
                 run.clear()
 
         node: Any

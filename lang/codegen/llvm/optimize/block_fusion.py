@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from clcuda.lang.codegen.llvm.target import Layout
+from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Routine

@@ -1,37 +1,38 @@
 """A copy of a kernel for the interior of a fused row, where its guards pass and its indices fit.
 
 A test of the thread's position is given its usual outcome, and an index that counts along the row
-is taken to be in bounds. Each such claim narrows the span of threads that may run the copy, so a
-wrong guess costs speed alone.
+is taken to be in bounds. Each such guess narrows the range of threads that may run the copy, so
+a wrong one costs speed alone.
 """
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from clcuda.lang.codegen.llvm.analysis.induction import Claim, Line, Lines
+from clcuda.lang.codegen.llvm.analysis.arrays import array_of
+from clcuda.lang.codegen.llvm.analysis.induction import Constraint, Induction, Inductions
+from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
-from clcuda.lang.codegen.llvm.optimize.intervals import Span
-from clcuda.lang.codegen.llvm.target import Layout
+from clcuda.lang.codegen.llvm.optimize.thread_range import ThreadRange
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import coordinate, long, op
 from clcuda.lang.ir.inlined import Exit, IndexCast, Routine, Scope
-from clcuda.lang.ir.types import LONG, Array, Pointer
+from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import map_children, replace, walk
 
 _MOST_WEIGHT = 4000  # in a larger kernel the tests cost too little to repay compiling a copy
-_LEAST_SETTLED = 5  # tests and indices: fewer cost less than the memory that they guard
+_LEAST_RESOLVED = 5  # tests and indices: fewer cost less than the memory that they guard
 _ACROSS: Any = IndexCast(LONG, coordinate("thread-idx", 0))
 
 
 class Interior(NamedTuple):
-    """`prelude` runs once a row and finds `span`; `body` need not check what is `in_bounds`."""
+    """`prelude` runs once a row and finds the `threads` that may run `body`."""
 
     prelude: tuple[ir.Let, ...]
-    span: Span
+    threads: ThreadRange
     body: ir.Body
-    in_bounds: set[ir.Node]
+    affine_elements: set[ir.Node]  # those whose bounds checks are gone
     routine: Routine  # of both
     variances: Variances
     spares_gathers: bool = False
@@ -46,23 +47,25 @@ def is_worth_seeking(kernel: Routine, usage: Usage) -> bool:
 
 def find(kernel: Routine, usage: Usage, layout: Layout) -> Interior | None:
     """None if little would be gained."""
-    settler = _Settler(usage)
-    body = settler.body(kernel.body)
-    if settler.settled < _LEAST_SETTLED:
+    specializer = _Specializer(usage)
+    body = specializer.body(kernel.body)
+    if specializer.resolved < _LEAST_RESOLVED:
         return None
-    prelude = tuple(settler.lines.prelude)
+    prelude = tuple(specializer.inductions.prelude)
     routine = replace(kernel, body=(*prelude, *body))
     variances = Variances(routine, usage, layout)
-    return Interior(prelude, settler.span, body, settler.in_bounds, routine, variances)
+    return Interior(
+        prelude, specializer.threads, body, specializer.affine_elements, routine, variances
+    )
 
 
-class _Settler:
+class _Specializer:
     def __init__(self, usage: Usage) -> None:
         self._usage = usage
-        self.lines = Lines(usage)
-        self.span = Span(self.lines.prelude)
-        self.in_bounds: set[ir.Node] = set()
-        self.settled = 0
+        self.inductions = Inductions(usage)
+        self.threads = ThreadRange(self.inductions.prelude)
+        self.affine_elements: set[ir.Node] = set()
+        self.resolved = 0
 
     def body(self, body: ir.Body) -> ir.Body:
         out: list[Any] = []
@@ -75,7 +78,7 @@ class _Settler:
             else:
                 out.append(node := map_children(node, self._expression))
             if isinstance(node, ir.Let) and node.value:
-                self.lines.declare(node.var, node.value)
+                self.inductions.declare(node.var, node.value)
             if out and isinstance(out[-1], Exit):
                 break
         return tuple(out)
@@ -85,20 +88,22 @@ class _Settler:
         then, otherwise = (self._usage.of_body(arm) for arm in (node.then, node.otherwise))
         # Leaving early is the exception, and so is the lighter arm.
         is_usual = (not then.exits, then.weight) >= (not otherwise.exits, otherwise.weight)
-        if (outcome := self._settle(test, is_usual)) is not None:
+        if (outcome := self._resolve(test, is_usual)) is not None:
             return self.body(node.then if outcome else node.otherwise)
         arms = {"then": self.body(node.then), "otherwise": self.body(node.otherwise)}
         return (replace(node, test=test, **arms),)
 
-    def _settle(self, test: ir.Expr, usual: bool) -> bool | None:
-        """The outcome that `test` has throughout the span from now on, if it can be given one."""
-        if self.lines.of(test):  # it is steady, and may well choose between two uses of the kernel
+    def _resolve(self, test: ir.Expr, usual: bool) -> bool | None:
+        """The outcome that `test` has in the interior from now on, if it can be given one."""
+        if self.inductions.of(
+            test
+        ):  # invariant, so it may well choose between two uses of a kernel
             return None
         for outcome in (usual, not usual):
-            if claims := self.lines.claims(test, outcome):
-                self.settled += 1
-                for claim in claims:
-                    self.span.demand(claim)
+            if constraints := self.inductions.constraints(test, outcome):
+                self.resolved += 1
+                for constraint in constraints:
+                    self.threads.constrain(constraint)
                 return outcome
         return None
 
@@ -112,12 +117,12 @@ class _Settler:
 
     def _select(self, node: ir.Select) -> ir.Expr:
         def interest(arm: ir.Expr) -> tuple[bool, int]:
-            summary, line = self._usage.of(arm), self.lines.of(arm)
-            return summary.touches_memory or bool(line and line.slope), summary.weight
+            summary, value = self._usage.of(arm), self.inductions.of(arm)
+            return summary.touches_memory or bool(value and value.slope), summary.weight
 
         test, arms = self._expression(node.test), (node.otherwise, node.then)
         otherwise, then = map(interest, arms)
-        outcome = self._settle(test, then >= otherwise) if then[0] or otherwise[0] else None
+        outcome = self._resolve(test, then >= otherwise) if then[0] or otherwise[0] else None
         if outcome is not None:
             return self._expression(arms[outcome])  # type: ignore[no-any-return]
         otherwise_, then_ = map(self._expression, arms)
@@ -125,26 +130,28 @@ class _Settler:
 
     def _clamp(self, node: ir.Op) -> ir.Expr:
         for value, limit in (node.args, node.args[::-1]):
-            moving, fixed = self.lines.of(value), self.lines.of(limit)
-            if moving and moving.slope and fixed and fixed.is_steady:
-                self.span.demand(Claim("<=" if node.name == "min" else ">=", moving, fixed))
-                self.settled += 1
+            moving, fixed = self.inductions.of(value), self.inductions.of(limit)
+            if moving and moving.slope and fixed and fixed.is_invariant:
+                self.threads.constrain(
+                    Constraint("<=" if node.name == "min" else ">=", moving, fixed)
+                )
+                self.resolved += 1
                 return value
         return node
 
     def _element(self, node: ir.Index) -> ir.Expr:
-        base, lines = node.base, [line for x in node.indices if (line := self.lines.of(x))]
-        is_argument = isinstance(base, ir.Ref) and base.var in self._usage.parameters
-        if not (is_argument and isinstance(base.type, Array | Pointer)):
-            return node
-        if len(lines) < len(node.indices):
+        """An element of an argument whose indices all step evenly needs no check."""
+        checks = [check for check in node.indices if isinstance(check, ir.Check)]
+        values = [value for check in checks if (value := self.inductions.of(check.index))]
+        if array_of(node) not in self._usage.parameters or len(values) < len(node.indices):
             return node
         indices = []
-        for axis, line in enumerate(lines):
-            self.span.demand(Claim(">=", line, Line(long(0))))
-            self.span.demand(Claim("<", line, Line(ir.Dimension(LONG, base, axis))))
-            start = self.span.start(line)
-            indices.append(op("+", start, op("*", _ACROSS, line.slope)) if line.slope else start)
-        self.settled += any(line.slope for line in lines)
-        self.in_bounds.add(node := replace(node, indices=tuple(indices)))
+        for check, value in zip(checks, values, strict=True):
+            assert check.length
+            self.threads.constrain(Constraint(">=", value, Induction(long(0))))
+            self.threads.constrain(Constraint("<", value, Induction(check.length)))
+            start = self.threads.start(value)
+            indices.append(op("+", start, op("*", _ACROSS, value.slope)) if value.slope else start)
+        self.resolved += any(value.slope for value in values)
+        self.affine_elements.add(node := replace(node, indices=tuple(indices)))
         return node

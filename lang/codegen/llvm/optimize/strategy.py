@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clcuda.lang.analysis.variance import Level
+from clcuda.lang.codegen.llvm.analysis.arrays import added_place
+from clcuda.lang.codegen.llvm.analysis.layout import Layout, choose_layout
 from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize import block_fusion, interiors
-from clcuda.lang.codegen.llvm.target import Layout, Target, choose_layout
+from clcuda.lang.codegen.llvm.optimize.interleaving import strided_loops, strip_mine
+from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine, Shape
-from clcuda.lang.ir.types import BOOL, INT
-from clcuda.lang.ir.walk import children, map_children, replace, walk
+from clcuda.lang.ir.inlined import Repeat, Routine, Shape
+from clcuda.lang.ir.walk import children, walk
 from clcuda.lang.limits import WARP
 
 _LARGE_NODES = 4000  # wide gangs in code this large cost more compile time than they save
 _NODES_A_GATHER = 14  # with less arithmetic than this, a gather costs more than its lanes save
-_LONG_STEP = 128
-_BURST = 4
 
 
 class Strategy(NamedTuple):
@@ -42,13 +40,7 @@ class Strategy(NamedTuple):
 
 def _added_to(code: ir.Node) -> list[ir.Index]:
     """The elements that `code` adds to atomically."""
-    targets = (
-        node.args[0]
-        for node in walk(code)
-        if isinstance(node, ir.Op) and node.name in ("atomic-add", "atomic-sub")
-    )
-    places = (target.place for target in targets if isinstance(target, ir.Address))
-    return [place for place in places if isinstance(place, ir.Index)]
+    return [place for place in map(added_place, walk(code)) if isinstance(place, ir.Index)]
 
 
 def _sums_lanes(kernel: Routine, usage: Usage, variances: Variances) -> bool:
@@ -94,13 +86,13 @@ def choose(
         wide = Layout(block, WARP if warps else lanes, 1, fused=True)
         narrow = block[0] % wide.lanes != 0
         tiles = block[1] * block[2] > 1 and (summary.loops or not by_rows)
-        strides = not usage.private and any(_strided_loops(kernel, variances).values())
+        strides = not usage.private and any(strided_loops(kernel, variances).values())
         worthwhile = strides or (narrow and not tiles)
-        may_settle = not warps and interiors.is_worth_seeking(kernel, usage)
-        tries = may_settle or (worthwhile and not (warps and narrow))
+        may_specialize = not warps and interiors.is_worth_seeking(kernel, usage)
+        tries = may_specialize or (worthwhile and not (warps and narrow))
         if tries and (fused := block_fusion.fuse(routines, wide)):
             fused_usage = Usage(fused)
-            interior = interiors.find(fused[0], fused_usage, wide) if may_settle else None
+            interior = interiors.find(fused[0], fused_usage, wide) if may_specialize else None
             left = _gathers(interior.routine, interior.variances) if interior else []
             if interior and not (tiles and left):
                 variances = Variances(fused[0], fused_usage, wide)
@@ -110,32 +102,12 @@ def choose(
             if worthwhile:
                 routines, layout, kernel, usage = fused, wide, fused[0], fused_usage
                 variances = Variances(kernel, usage, layout)
-    if block and layout.max_gangs > 1 and (loops := _strided_loops(kernel, variances)):
-        in_step: set[ir.Node] = set()
-        routines = [_in_bursts(kernel, loops, usage, in_step), *routines[1:]]
-        usage = Usage(routines, in_step)
+    if block and layout.max_gangs > 1 and (loops := strided_loops(kernel, variances)):
+        interleaved: set[ir.Node] = set()
+        routines = [strip_mine(kernel, loops, usage, interleaved), *routines[1:]]
+        usage = Usage(routines, interleaved)
         variances = Variances(routines[0], usage, layout)
     return Strategy(routines, usage, layout, variances, by_rows)
-
-
-def _in_bursts(node: Any, loops: Container[ir.Node], usage: Usage, in_step: set[ir.Node]) -> Any:
-    """Has each gang take a few passes of `loops` at a time, which spreads the cost of its turn."""
-    if not usage.of(node).loops:
-        return node
-    new = map_children(node, lambda child: _in_bursts(child, loops, usage, in_step))
-    if node not in loops or usage.of(node).barrier:
-        return new
-    if not usage.of_body(node.body).loops:
-        passes, burst = ir.Var("passes", INT), Label()
-        count = ir.Ref(INT, passes)
-        leave: Any = Exit(burst)
-        ending = (
-            ir.Assign(count, ir.Op(INT, "+", (count, ir.Const(INT, 1)))),
-            ir.If(ir.Op(BOOL, "=", (count, ir.Const(INT, _BURST))), (leave,)),
-        )
-        new = replace(new, body=(ir.Let(passes, None), Repeat(burst, new.body + ending)))
-    in_step.add(new)
-    return new
 
 
 def _gathers(code: ir.Node, variances: Variances) -> list[ir.Node]:
@@ -168,34 +140,3 @@ def _chases_pointers(kernel: Routine, usage: Usage, variances: Variances) -> boo
         and usage.of(loop).size < _NODES_A_GATHER * (len(_gathers(loop, variances)) + 1)
         for loop in loops
     )
-
-
-def _strided_loops(kernel: Routine, variances: Variances) -> dict[ir.Node, bool]:
-    """The loops that move a lane-affine index a long way each pass, and whether by the grid's size.
-
-    Run a gang at a time, they would stride through memory; so the gangs take each pass together.
-    """
-    from_grid: set[ir.Var] = set()
-    loops: dict[ir.Node, bool] = {}
-
-    def mentions_grid(value: ir.Node) -> bool:
-        return any(
-            (isinstance(node, ir.Coordinate) and node.register == "grid-dim")
-            or (isinstance(node, ir.Ref) and node.var in from_grid)
-            for node in walk(value)
-        )
-
-    node: Any
-    for node in walk(kernel):
-        if isinstance(node, ir.Let) and node.value and mentions_grid(node.value):
-            from_grid.add(node.var)
-    for node in walk(kernel):
-        if not isinstance(node, Repeat) or not any(isinstance(n, ir.Index) for n in walk(node)):
-            continue
-        for step in node.body:
-            if isinstance(step, ir.Assign) and variances.of(step.place).stride == 1:
-                if mentions_grid(step.value):
-                    loops[node] = True
-                elif any((integer(part) or 0) >= _LONG_STEP for part in children(step.value)):
-                    loops.setdefault(node, False)
-    return loops

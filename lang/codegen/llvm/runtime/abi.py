@@ -11,6 +11,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import Array, Pointer, Type, round_up
 from clcuda.lang.source import Span
 
@@ -128,4 +129,4 @@ def words(parameter: Type) -> int:
         return 2
     if isinstance(parameter, Array):
         return 1 + 2 * parameter.rank
-    return round_up(getattr(parameter, "size", 0), WORD) // WORD
+    return round_up(size_of(parameter), WORD) // WORD

@@ -22,7 +22,7 @@ _SPINS_BEFORE_NAP = 1 << 16
 
 
 class Pool(IntEnum):
-    """Words that the host fills in, then the shared state, then a `Seat` for each worker."""
+    """Words that the host fills in, then the shared state, then a `Worker` record for each."""
 
     THREADS = 0
     STARTED = 1
@@ -34,10 +34,10 @@ class Pool(IntEnum):
     JOB = 9
     GENERATION = 10
     BUSY = 16
-    SEATS = 24
+    WORKERS = 24
 
 
-class Seat(IntEnum):
+class Worker(IntEnum):
     LOCK = 0
     ASLEEP = 1
     ROLE = 2
@@ -52,7 +52,9 @@ class Service(IntEnum):
 
 
 _JOB_POOL, _JOB_OFFERED, _JOB_POLLS = 6, 7, Job.FAULT + Fault.SIZE
-_POOL, _JOB, _REQUEST, _SEAT = (Reg("ptr", 0, f"%{n}") for n in ("pool", "job", "request", "seat"))
+_POOL, _JOB, _REQUEST, _WORKER = (
+    Reg("ptr", 0, f"%{n}") for n in ("pool", "job", "request", "worker")
+)
 _ROLE = Reg("i64", 0, "%role")
 
 
@@ -85,7 +87,7 @@ class _Writer(Builder):
             yield
             if target.is_arm:
                 self.call("llvm.aarch64.hint", None, i32(1))
-            elif target.triple.startswith("x86"):
+            elif target.is_x86:
                 self.call("llvm.x86.sse2.pause", None)
 
 
@@ -156,9 +158,9 @@ def _offer(b: _Writer, pool: Reg, threads: Reg) -> None:
             b.serve(pool, Service.START_WORKERS, _JOB)
     # A worker that fell asleep just too late to be seen is woken at the next poll.
     with b.when(b.is_set(b.word(_JOB, _JOB_OFFERED))), b.count(i64(1), threads) as number:
-        seat = b.offset(pool, b.op("add", b.op("mul", number, Seat.SIZE), Pool.SEATS), "i64")
-        with b.when(b.is_set(b.change("xchg", seat, Seat.ASLEEP, i64(0)))):
-            b.call(b.word(pool, Pool.RELEASE, "ptr"), None, b.word(seat, Seat.LOCK, "ptr"))
+        worker = b.offset(pool, b.op("add", b.op("mul", number, Worker.SIZE), Pool.WORKERS), "i64")
+        with b.when(b.is_set(b.change("xchg", worker, Worker.ASLEEP, i64(0)))):
+            b.call(b.word(pool, Pool.RELEASE, "ptr"), None, b.word(worker, Worker.LOCK, "ptr"))
 
 
 def _define_worker(b: _Writer, target: Target) -> None:
@@ -169,14 +171,14 @@ def _define_worker(b: _Writer, target: Target) -> None:
         b.jump_unless(
             b.compare("eq", b.read(_POOL, Pool.GENERATION), b.load(i64(0), seen)), offered
         )
-    b.change("xchg", _SEAT, Seat.ASLEEP, i64(1))
-    b.call(b.word(_POOL, Pool.ACQUIRE, "ptr"), i32(0), b.word(_SEAT, Seat.LOCK, "ptr"), i32(1))
+    b.change("xchg", _WORKER, Worker.ASLEEP, i64(1))
+    b.call(b.word(_POOL, Pool.ACQUIRE, "ptr"), i32(0), b.word(_WORKER, Worker.LOCK, "ptr"), i32(1))
     b.begin(offered)
     b.store(b.read(_POOL, Pool.GENERATION), seen)
     # Counted as busy first, so that the job cannot end between this read and its use.
     b.change("add", _POOL, Pool.BUSY, i64(1))
     with b.when(b.is_set(job := b.read(_POOL, Pool.JOB))):
-        b.run(b.convert("inttoptr", job, "ptr"), role=b.word(_SEAT, Seat.ROLE))
+        b.run(b.convert("inttoptr", job, "ptr"), role=b.word(_WORKER, Worker.ROLE))
     b.change("sub", _POOL, Pool.BUSY, i64(1))
     b.jump(idle)
-    b.finish("worker", f"void @clcuda_worker({_POOL}, {_SEAT}) nounwind")
+    b.finish("worker", f"void @clcuda_worker({_POOL}, {_WORKER}) nounwind")

@@ -5,16 +5,16 @@ from __future__ import annotations
 from clcuda.lang.codegen.llvm.builder import Builder, Module, Reg, constant, i32, i64
 from clcuda.lang.codegen.llvm.runtime.abi import WORD, Fault, Frame, Job, Stop
 
-_FRAME = Reg("ptr", 0, "%frame")
+FRAME = Reg("ptr", 0, "%frame")
 _SITE, _LANE, _BITS = Reg("i32", 0, "%site"), Reg("i32", 0, "%lane"), Reg("i64", 0, "%bits")
 _INDEX, _LENGTH, _STRIDE = (Reg("i64", 0, name) for name in ("%index", "%length", "%stride"))
 _COLD = "cold noinline nounwind optnone"
 
 
-def stop_job(b: Builder, job: Reg, reason: Stop | Reg) -> Reg:
+def stop_job(b: Builder, job: Reg, reason: Stop) -> Reg:
     """Stop the job; the result says whether this was the first reason."""
     field = b.offset(job, WORD * Job.STOP)
-    pair = b.value("pair", 0, f"cmpxchg {field}, i64 0, {i64(0).like(reason)} monotonic monotonic")
+    pair = b.value("pair", 0, f"cmpxchg {field}, i64 0, {i64(reason)} monotonic monotonic")
     return b.value("i1", 0, f"extractvalue {{i64, i1}} {pair.name}, 1")
 
 
@@ -23,23 +23,23 @@ def define_fault(module: Module) -> str:
         b = Builder(module)
         facts = {Fault.SITE: _SITE, Fault.LANE: _LANE, Fault.INDEX: _INDEX, Fault.LENGTH: _LENGTH}
         for position, fact in facts.items():
-            b.set_word(_FRAME, position, fact)
-        b.set_word(_FRAME, Frame.STOPPED, i64(1))
-        job = b.word(_FRAME, Frame.JOB, "ptr")
+            b.set_word(FRAME, position, fact)
+        b.set_word(FRAME, Frame.STOPPED, i64(1))
+        job = b.word(FRAME, Frame.JOB, "ptr")
         with b.when(stop_job(b, job, Stop.FAULTED)):
             record, size = b.offset(job, WORD * Job.FAULT), i64(WORD * Fault.SIZE)
-            b.call("llvm.memcpy.p0.p0.i64", None, record, _FRAME, size, constant("i1", 0))
+            b.call("llvm.memcpy.p0.p0.i64", None, record, FRAME, size, constant("i1", 0))
         b.end("ret void")
         b.finish(
             "fault",
-            f"internal void @fault({_FRAME}, {_SITE}, {_LANE}, {_INDEX}, {_LENGTH}) {_COLD}",
+            f"internal void @fault({FRAME}, {_SITE}, {_LANE}, {_INDEX}, {_LENGTH}) {_COLD}",
         )
     return "fault"
 
 
-def define_row_fault(module: Module) -> str:
+def define_strided_fault(module: Module) -> str:
     """Reports the first bad lane of a segment that has one. `bits` are the segment's lanes."""
-    if "row_fault" not in module.parts:
+    if "strided_fault" not in module.parts:
         b = Builder(module)
         fault = define_fault(module)
         with b.count(i32(0), _BITS.bits) as step:
@@ -48,21 +48,21 @@ def define_row_fault(module: Module) -> str:
             limit = b.intrinsic("umin", _LENGTH, Reg("i64", 0, "%limit"))
             with b.when(b.op("and", active, b.compare("uge", index, limit))):
                 lane = b.op("add", _LANE, step)
-                b.call(fault, None, _FRAME, _SITE, lane, index, _LENGTH, declare=False)
+                b.call(fault, None, FRAME, _SITE, lane, index, _LENGTH, declare=False)
                 b.end("ret void")
-        b.call(fault, None, _FRAME, _SITE, _LANE, _INDEX, _LENGTH, declare=False)
+        b.call(fault, None, FRAME, _SITE, _LANE, _INDEX, _LENGTH, declare=False)
         b.end("ret void")
-        params = f"{_FRAME}, {_SITE}, {_LANE}, {_BITS}, {_INDEX}, {_STRIDE}, {_LENGTH}, i64 %limit"
-        b.finish("row_fault", f"internal void @row_fault({params}) {_COLD}")
-    return "row_fault"
+        params = f"{FRAME}, {_SITE}, {_LANE}, {_BITS}, {_INDEX}, {_STRIDE}, {_LENGTH}, i64 %limit"
+        b.finish("strided_fault", f"internal void @strided_fault({params}) {_COLD}")
+    return "strided_fault"
 
 
 def define_refuel(module: Module) -> str:
     if "refuel" not in module.parts:
         b = Builder(module)
-        job = b.word(_FRAME, Frame.JOB, "ptr")
-        fuel = b.call(b.word(job, Job.POLL, "ptr"), i64(0), job, b.word(_FRAME, Frame.ROLE))
-        b.set_word(_FRAME, Frame.STOPPED, b.compare("eq", fuel, 0))
+        job = b.word(FRAME, Frame.JOB, "ptr")
+        fuel = b.call(b.word(job, Job.POLL, "ptr"), i64(0), job, b.word(FRAME, Frame.ROLE))
+        b.set_word(FRAME, Frame.STOPPED, b.compare("eq", fuel, 0))
         b.end(f"ret {fuel}")
-        b.finish("refuel", f"internal i64 @refuel({_FRAME}) {_COLD}")
+        b.finish("refuel", f"internal i64 @refuel({FRAME}) {_COLD}")
     return "refuel"

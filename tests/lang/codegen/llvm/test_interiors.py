@@ -132,7 +132,7 @@ class Generator:
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLCUDA_TEST_PROGRAMS", 25))))
 def test_random_guards_and_indices(seed, monkeypatch):
-    monkeypatch.setattr(interiors, "_LEAST_SETTLED", 0)
+    monkeypatch.setattr(interiors, "_LEAST_RESOLVED", 0)
     monkeypatch.setattr(fused_rows, "_LEAST_GANGS", 0)
     generator = Generator(seed)
     (text, answer), block = generator.kernel(), generator.pick([(16, 2), (96, 1), (20, 1)])

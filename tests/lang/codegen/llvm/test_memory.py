@@ -5,7 +5,6 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api.backends.cpu import pool
-from clcuda.lang.codegen.llvm.emit import prefetch
 from clcuda.lang.codegen.llvm.runtime.scheduler import Pool
 from tests.lang.codegen.llvm.test_strategies import kernel
 
@@ -46,8 +45,7 @@ def test_the_edges_of_a_stencil(last):
 
 
 @pytest.mark.parametrize("size", [2 << 20, 8 << 20])
-def test_a_stencil_that_is_fetched_ahead(monkeypatch, size):
-    monkeypatch.setattr(prefetch, "gains", lambda target: True)
+def test_a_stencil_that_is_prefetched(size):
     body = (
         "(set (aref out gx) (+ (aref a gx) (aref a (+ gx 1)) (aref a (+ gx 2)) (aref a (+ gx n))))"
     )
