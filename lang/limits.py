@@ -24,6 +24,8 @@ SHARED_BYTES = 48 * 1024  # of the shared arrays of fixed size that a kernel rea
 PRINT_ARGUMENTS = 32
 WARP = 32  # threads, on every device
 BLOCK_THREADS = 1024
+# A checked pointer that cannot be traced to one array is a region's number above a byte offset.
+OFFSET_BITS = 44
 
 _FRAMES = 40_000
 _lock = allocate_lock()

@@ -19,7 +19,7 @@ from clcuda.lang.analysis.effects import find_grid_use
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
-from clcuda.lang.limits import deep_recursion
+from clcuda.lang.limits import OFFSET_BITS, deep_recursion
 from clcuda.lang.passes.schedule import preduce
 from clcuda.lang.passes.schedule.aliasing import Aliasing
 from clcuda.tools.export.plans import PlanWriter
@@ -134,7 +134,7 @@ class Library:
         used = re.findall(r"\bRT_(CU(?:DA_ERROR)?_\w+)", runtime_file("gpu.c"))
         return constants | {
             **{name: int(getattr(driver, name)) for name in sorted(used)},
-            "OFFSET_BITS": abi.OFFSET_BITS,
+            "OFFSET_BITS": OFFSET_BITS,
             "MAX_SHARED_BYTES": geometry.WIDEST.shared_bytes,
             "MAX_FIXED_SHARED_BYTES": geometry.WIDEST.fixed_shared_bytes,
             "SHORTEST_RUN": preduce._SHORTEST_RUN,

@@ -26,7 +26,7 @@ from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.sanitize.attribution import attribute
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.shadow import Coverage
-from clcuda.lang.passes.sanitize.summary import Survey
+from clcuda.lang.passes.sanitize.summary import Summary
 from clcuda.lang.passes.sanitize.terms import Finding
 from clcuda.lang.passes.sanitize.values import with_value_checks
 
@@ -42,18 +42,23 @@ class _Found(Exception):
 
 class _Compiled(Compiled):
     def __init__(
-        self, program: ir.Program, digest: str, options: Options, survey: Survey, code: Instrumented
+        self,
+        program: ir.Program,
+        digest: str,
+        options: Options,
+        summary: Summary,
+        code: Instrumented,
     ) -> None:
-        self._survey = survey
+        self._summary = summary
         self._code = code
-        super().__init__(program, digest, options, survey.block)
+        super().__init__(program, digest, options, summary.block)
 
     @cached_property
     def _emitted(self) -> Emitted:
-        survey, options = self._survey, self._options
-        code = Inlined(self._program, survey.block, self._code.routines, survey.uses_warps)
+        summary, options = self._summary, self._options
+        code = Inlined(self._program, summary.block, self._code.routines, summary.uses_warps)
         emitted = emit_inlined(
-            code, jit.host(), options.dense, options.fast_math, in_order=survey.syncs_warps
+            code, jit.host(), options.dense, options.fast_math, in_order=summary.syncs_warps
         )
         return emitted._replace(effort=0) if self._code.compact else emitted
 
@@ -73,14 +78,14 @@ class _Variant(CpuExecutable):
     It runs on one thread, since two that stamped a cell at once could miss each other.
     """
 
-    def __init__(self, survey: Survey, code: Instrumented, options: Options, digest: str) -> None:
-        program = survey.program
+    def __init__(self, summary: Summary, code: Instrumented, options: Options, digest: str) -> None:
+        program = summary.program
         signature = replace(program.entry, params=code.routines[0].params, body=(), declarations={})
         super().__init__(ir.Program(signature, {}, program.globals), options)
         self.code = code
         self.seconds = 0.0
         self._run = pool.pool().launch_alone
-        self._by_block[survey.block] = _Compiled(self._program, digest, options, survey, code)
+        self._by_block[summary.block] = _Compiled(self._program, digest, options, summary, code)
 
 
 class CheckExecutable(Executable):
@@ -89,40 +94,40 @@ class CheckExecutable(Executable):
             self._program = with_value_checks(attribute(program), nan)
         self._digest = f"check {nan} {fingerprint(program)}"
         self._options = options
-        self._surveys: dict[Triple, Survey] = {}
+        self._summaries: dict[Triple, Summary] = {}
         self._variants: dict[tuple[Triple, tuple[Coverage | None, ...]], _Variant] = {}
 
-    def _survey(self, block: Triple) -> Survey:
-        if block not in self._surveys:
+    def _summary(self, block: Triple) -> Summary:
+        if block not in self._summaries:
             with deep_recursion():
-                self._surveys.setdefault(block, Survey(self._program, block))
-        return self._surveys[block]
+                self._summaries.setdefault(block, Summary(self._program, block))
+        return self._summaries[block]
 
-    def _variant(self, survey: Survey, coverage: dict[ir.Var, Coverage], items: int) -> _Variant:
+    def _variant(self, summary: Summary, coverage: dict[ir.Var, Coverage], items: int) -> _Variant:
         """Most checked launches are small, so code is quick to compile until speed would pay."""
-        each = tuple(map(coverage.get, survey.inputs))
-        variant = self._variants.get((survey.block, each))
+        each = tuple(map(coverage.get, summary.inputs))
+        variant = self._variants.get((summary.block, each))
         pays = items >= _MANY_ITEMS or (variant.seconds if variant else 0) >= _MANY_SECONDS
-        pays |= survey.recursive  # unoptimised frames would soon fill the stack
+        pays |= summary.recursive  # unoptimised frames would soon fill the stack
         if variant is None or (pays and variant.code.compact):
             with deep_recursion():
-                code = Instrumented(survey, coverage, self._options.dense, compact=not pays)
-            described = [c and (c.grain, sorted(c.rivals), c.reads_unwritten) for c in each]
-            variant = _Variant(survey, code, self._options, f"{self._digest} {pays} {described}")
-            self._variants[survey.block, each] = variant
+                code = Instrumented(summary, coverage, self._options.dense, compact=not pays)
+            described = [c and (c.cell_size, sorted(c.racing), c.reads_unwritten) for c in each]
+            variant = _Variant(summary, code, self._options, f"{self._digest} {pays} {described}")
+            self._variants[summary.block, each] = variant
         return variant
 
     def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: object) -> None:
         grid, block, shared_bytes = geometry
-        survey = self._survey(block)
-        memories = Memories(survey, arguments)
+        summary = self._summary(block)
+        memories = Memories(summary, arguments)
         sizes = [prod(array.view.shape) for memory in memories.all for array in memory.arrays]
         items = max([prod(grid) * prod(block), *sizes])
-        variant = self._variant(survey, memories.coverage(), items)
+        variant = self._variant(summary, memories.coverage(), items)
         scratch_regions = len(variant.compiled(block).regions or ())
-        shadows = Shadows(survey, variant.code, memories, grid, shared_bytes, scratch_regions)
-        reporter = Reporter(survey, variant.code, shadows, grid)
-        own = len(survey.program.entry.params)
+        shadows = Shadows(summary, variant.code, memories, grid, shared_bytes, scratch_regions)
+        reporter = Reporter(summary, variant.code, shadows, grid)
+        own = len(summary.program.entry.params)
         extended = [*arguments[:own], *shadows.arguments, *arguments[own:]]
         error: KernelError | None
         start = time.thread_time()

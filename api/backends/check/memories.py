@@ -12,7 +12,7 @@ from clcuda.api.devices.interface import Argument, View
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.shadow import Coverage
-from clcuda.lang.passes.sanitize.summary import Survey, Use, can_conflict, element_of
+from clcuda.lang.passes.sanitize.summary import Summary, Use, can_conflict, element_of
 
 
 @dataclass
@@ -40,30 +40,30 @@ class Memory:
     start: int
     end: int
     arrays: list[Given] = field(default_factory=list)
-    grain: int = 1
-    rivals: frozenset[Kind] = frozenset()
+    cell_size: int = 1
+    racing: frozenset[Kind] = frozenset()
     blocks: list[Watched] = field(default_factory=list)
     first_cell: int = 0
 
     @property
     def cells(self) -> int:
-        return (self.end - self.start) // self.grain if self.rivals or self.blocks else 0
+        return (self.end - self.start) // self.cell_size if self.racing or self.blocks else 0
 
     def cell_of(self, address: int) -> int:
-        return self.first_cell + (address - self.start) // self.grain
+        return self.first_cell + (address - self.start) // self.cell_size
 
     def coverage(self, array: Given) -> Coverage:
-        rivals = frozenset() if array.use.may_race else self.rivals
+        racing = frozenset() if array.use.may_race else self.racing
         is_read = any(kind.only_reads for kind in array.use.kinds)
-        return Coverage(self.grain, rivals, bool(self.blocks) and is_read)
+        return Coverage(self.cell_size, racing, bool(self.blocks) and is_read)
 
 
 class Memories:
-    def __init__(self, survey: Survey, arguments: Sequence[Argument]) -> None:
+    def __init__(self, summary: Summary, arguments: Sequence[Argument]) -> None:
         self.items = 0
         self._arrays: list[Given] = []
-        for var, argument in zip(survey.inputs, arguments, strict=True):
-            self._enter(var, survey.uses.get(var), var.name, argument, None)
+        for var, argument in zip(summary.inputs, arguments, strict=True):
+            self._enter(var, summary.uses.get(var), var.name, argument, None)
         self.all: list[Memory] = []
         for array in sorted(self._arrays, key=lambda array: (array.start, array.end)):
             if not self.all or array.start >= self.all[-1].end:
@@ -95,13 +95,15 @@ class Memories:
 
 
 def _describe(memory: Memory, watched: list[Watched]) -> None:
-    memory.grain = 0
+    memory.cell_size = 0
     kinds: set[Kind] = set()
     for array in memory.arrays:
         shape, strides = array.view.shape, array.view.strides
         steps = [step for size, step in zip(shape, strides, strict=True) if size > 1]
-        memory.grain = gcd(memory.grain, array.use.grain, array.start - memory.start, *steps)
+        memory.cell_size = gcd(
+            memory.cell_size, array.use.cell_size, array.start - memory.start, *steps
+        )
         kinds |= set() if array.use.may_race else array.use.kinds
     if can_conflict(kinds):
-        memory.rivals = frozenset(kinds)
+        memory.racing = frozenset(kinds)
     memory.blocks = [b for b in watched if max(b.start, memory.start) < min(b.end, memory.end)]

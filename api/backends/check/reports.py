@@ -16,7 +16,7 @@ from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.shadow import MAX_SITES, THREAD, TICK, VARIED_IN_BLOCK, Site, State
-from clcuda.lang.passes.sanitize.summary import Survey, element_of, is_sized_at_launch
+from clcuda.lang.passes.sanitize.summary import Summary, element_of, is_sized_at_launch
 from clcuda.lang.source import NOWHERE, Span
 
 _VERBS = {
@@ -100,8 +100,10 @@ def _remedy(one: _Event, other: _Event, element: _Element) -> str:
 
 
 class Reporter:
-    def __init__(self, survey: Survey, code: Instrumented, shadows: Shadows, grid: Triple) -> None:
-        self._survey = survey
+    def __init__(
+        self, summary: Summary, code: Instrumented, shadows: Shadows, grid: Triple
+    ) -> None:
+        self._summary = summary
         self._code = code
         self._shadows = shadows
         self._grid = grid
@@ -110,7 +112,7 @@ class Reporter:
         thread = stamp % TICK // THREAD
         block = _triple(stamp // self._shadows.block_time - 1, self._grid)
         site = self._code.sites[stamp % MAX_SITES]
-        return _Event(site, block, _triple(thread, self._survey.block), thread // WARP)
+        return _Event(site, block, _triple(thread, self._summary.block), thread // WARP)
 
     def _element(self, cell: int, var: ir.Var | None) -> _Element:
         """The element that a cell is part of: in the array `var`, if that is known."""
@@ -118,7 +120,7 @@ class Reporter:
             starts = self._code.shared
             var = var or max((v for v in starts if starts[v] <= cell), key=starts.__getitem__)
             offset, size = (
-                (cell - starts[var]) * self._code.coverage[var].grain,
+                (cell - starts[var]) * self._code.coverage[var].cell_size,
                 element_of(var).size,
             )
             if is_sized_at_launch(var):
@@ -126,7 +128,7 @@ class Reporter:
             shape = var.type.shape if isinstance(var.type, FixedArray) else ()
             return _Element(var.name, _indices(shape, dense_strides(shape, size), offset), True)
         memory = next(m for m in self._shadows.memories.all if 0 <= cell - m.first_cell < m.cells)
-        address = memory.start + (cell - memory.first_cell) * memory.grain
+        address = memory.start + (cell - memory.first_cell) * memory.cell_size
         holders = [array for array in memory.arrays if array.start <= address < array.end]
         array = next((array for array in holders if array.var is var), holders[0])
         has_axes = isinstance(array.var.type, Pointer | Array)
@@ -143,7 +145,7 @@ class Reporter:
         other: tuple[_Event, str] | None = None,
         **facts: object,
     ) -> KernelError:
-        name = self._survey.program.entry.name
+        name = self._summary.program.entry.name
         parts = [describe(what, span)]
         if other:
             event, text = other

@@ -23,7 +23,7 @@ from clcuda.lang.passes.sanitize.shadow import (
     Region,
     State,
 )
-from clcuda.lang.passes.sanitize.summary import Survey, is_sized_at_launch
+from clcuda.lang.passes.sanitize.summary import Summary, is_sized_at_launch
 
 _LINE_CELLS = 16
 
@@ -50,7 +50,7 @@ class Shadows:
 
     def __init__(
         self,
-        survey: Survey,
+        summary: Summary,
         code: Instrumented,
         memories: Memories,
         grid: Triple,
@@ -61,22 +61,26 @@ class Shadows:
             raise ValueError(f"the check device takes fewer than {WRITTEN_BEFORE:,} blocks")
         self.memories = memories
         self.block_time = TICK << TIME_BITS - prod(grid).bit_length()
-        grains = [code.coverage[var].grain for var in code.shared if is_sized_at_launch(var)]
-        self.shared_cells = code.fixed_cells + (shared_bytes // grains[0] if grains else 0)
+        cell_sizes = [
+            code.coverage[var].cell_size for var in code.shared if is_sized_at_launch(var)
+        ]
+        self.shared_cells = code.fixed_cells + (shared_bytes // cell_sizes[0] if cell_sizes else 0)
         cells = _aligned(self.shared_cells)
         for memory in memories.all:
             memory.first_cell, cells = cells, cells + _aligned(memory.cells)
-        self.state = _zeros(State.SIZE if survey.syncs_warps else State.CLOCK, np.int64)
+        self.state = _zeros(State.SIZE if summary.syncs_warps else State.CLOCK, np.int64)
         self._written = _zeros(cells, np.int32)
         self._load_written()
 
-        own = len(survey.routines[0].params)
-        first_item = 1 + len(survey.inputs) + len(code.shadow.parameters) + scratch_regions
+        own = len(summary.routines[0].params)
+        first_item = 1 + len(summary.inputs) + len(code.shadow.parameters) + scratch_regions
         regions = np.zeros((first_item + memories.items, Region.SIZE), np.int64)
         self._values: dict[tuple[object, ...], Any] = {
             ("stamps",): _zeros(cells * code.planes, np.int64),
             ("written",): self._written,
-            ("crowds",): _zeros(min(cells, MOST_ROWS) * ROW_WORDS * survey.syncs_warps, np.int64),
+            ("lane history",): _zeros(
+                min(cells, MOST_ROWS) * ROW_WORDS * summary.syncs_warps, np.int64
+            ),
             ("state",): self.state,
             ("regions",): regions.ravel(),
             ("cells",): cells,
@@ -86,16 +90,16 @@ class Shadows:
         for memory in memories.all:
             for array in memory.arrays:
                 if array.item is None:
-                    position = survey.inputs.index(array.var)
+                    position = summary.inputs.index(array.var)
                     row = 1 + position + (position >= own) * len(code.shadow.parameters)
                 else:
                     row = first_item + array.item
-                races, watched = bool(memory.coverage(array).rivals), bool(memory.blocks)
-                regions[row] = memory.cell_of(array.start), memory.grain, races, watched
+                races, watched = bool(memory.coverage(array).racing), bool(memory.blocks)
+                regions[row] = memory.cell_of(array.start), memory.cell_size, races, watched
                 self._values["first", array.var] = memory.cell_of(array.view.address)
                 self._values["watched", array.var] = watched
                 for axis, stride in enumerate(array.view.strides):
-                    self._values["stride", array.var, axis] = stride // memory.grain
+                    self._values["stride", array.var, axis] = stride // memory.cell_size
         self.arguments = [_argument(self._values[key]) for key in code.shadow.parameters]
 
     def _load_written(self) -> None:
@@ -104,13 +108,13 @@ class Shadows:
                 cells = self._written[memory.first_cell :][: memory.cells]
                 cells[:] = WRITTEN_BEFORE
                 for block in memory.blocks:
-                    cells[block.unwritten_cells(memory.start, memory.cells, memory.grain)] = 0
+                    cells[block.unwritten_cells(memory.start, memory.cells, memory.cell_size)] = 0
 
     def store_written(self) -> None:
         for memory in self.memories.all:
             for block in memory.blocks:
                 cells = self._written[memory.first_cell :][: memory.cells]
-                block.note_writes(memory.start, cells == WRITTEN_NOW, memory.grain)
+                block.note_writes(memory.start, cells == WRITTEN_NOW, memory.cell_size)
 
 
 def _argument(value: Any) -> Argument:

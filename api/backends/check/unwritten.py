@@ -23,19 +23,19 @@ class Watched(NamedTuple):
     start: int
     end: int
 
-    def _overlap(self, start: int, cells: int, grain: int) -> tuple[int, slice, slice]:
+    def _overlap(self, start: int, cells: int, cell_size: int) -> tuple[int, slice, slice]:
         """A unit of bytes, and the common part in such units: of the block, and of the cells."""
-        unit = gcd(grain, self.block._dtype.itemsize, start - self.start)
-        low, high = max(start, self.start), min(start + cells * grain, self.end)
+        unit = gcd(cell_size, self.block._dtype.itemsize, start - self.start)
+        low, high = max(start, self.start), min(start + cells * cell_size, self.end)
         ours, theirs = (
             slice((low - at) // unit, (high - at) // unit) for at in (self.start, start)
         )
         return unit, ours, theirs
 
-    def unwritten_cells(self, start: int, cells: int, grain: int) -> NDArray[np.bool_]:
+    def unwritten_cells(self, start: int, cells: int, cell_size: int) -> NDArray[np.bool_]:
         """Which of the cells from address `start` on hold nothing that has been written."""
-        unit, ours, theirs = self._overlap(start, cells, grain)
-        unwritten = np.zeros(cells * grain // unit, np.bool_)
+        unit, ours, theirs = self._overlap(start, cells, cell_size)
+        unwritten = np.zeros(cells * cell_size // unit, np.bool_)
         written = self.block._written
         if isinstance(written, bool):
             unwritten[theirs] = not written
@@ -43,12 +43,12 @@ class Watched(NamedTuple):
             unwritten[theirs] = ~written.ravel().repeat(self.block._dtype.itemsize // unit)[ours]
         return np.asarray(unwritten.reshape(cells, -1).all(axis=1))
 
-    def note_writes(self, start: int, written: NDArray[np.bool_], grain: int) -> None:
+    def note_writes(self, start: int, written: NDArray[np.bool_], cell_size: int) -> None:
         """Record the cells that a launch wrote. An element counts once any part of it does."""
         block = self.block
-        unit, ours, theirs = self._overlap(start, len(written), grain)
+        unit, ours, theirs = self._overlap(start, len(written), cell_size)
         units = np.zeros(block._nbytes // unit, np.bool_)
-        units[ours] = written.repeat(grain // unit)[theirs]
+        units[ours] = written.repeat(cell_size // unit)[theirs]
         elements = units.reshape(-1, block._dtype.itemsize // unit).any(axis=1)
         with block._lock:
             now = elements.reshape(block._shape) | block._written

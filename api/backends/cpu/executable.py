@@ -16,10 +16,11 @@ from clcuda.api.devices.host import host_view
 from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
 from clcuda.api.devices.packing import Packing, input_types, inputs_of
 from clcuda.api.errors import Triple
-from clcuda.lang.codegen.llvm.runtime.abi import OFFSET_BITS, Entry, Kind, Request, Scratch
+from clcuda.lang.codegen.llvm.runtime.abi import Entry, Kind, Request, Scratch
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.types import Pointer
+from clcuda.lang.limits import OFFSET_BITS
 
 _pack_header = struct.Struct(f"={Request.ARGUMENTS:d}q").pack
 

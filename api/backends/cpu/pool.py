@@ -16,7 +16,7 @@ import _cffi_backend
 
 from clcuda.api.backends.cpu import jit, threads
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Request, Stop
-from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Worker, Service, scheduler_text
+from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Service, Worker, scheduler_text
 
 ffi = _cffi_backend.FFI()
 

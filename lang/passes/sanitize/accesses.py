@@ -6,15 +6,16 @@ from enum import IntEnum
 from typing import Any
 
 from clcuda.lang.analysis.alias import root_of
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Repeat, Routine, Scope
 from clcuda.lang.ir.nodes import Expr
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import Array, FixedArray, Pointer
 from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.passes.inline.flatten import frozen
-from clcuda.lang.passes.sanitize.terms import Code, Term
+from clcuda.lang.passes.sanitize.terms import Term
 from clcuda.lang.passes.sanitize.values import ALLOWS_RACES
 from clcuda.lang.source import Span
 
@@ -35,10 +36,10 @@ class Kind(IntEnum):
         return not (both_atomic or (self.only_reads and other.only_reads))
 
 
-class Touch(ir.Node):
+class Access(ir.Node):
     """An access to `place`, in the array `var` or, with None, behind a pointer that may vary.
 
-    A write's touch stores `value`. Any other stands before the statement that makes the access.
+    A write stores `value`. Any other kind stands before the statement that makes the access.
     """
 
     kind: Kind
@@ -53,7 +54,7 @@ def is_atomic(node: ir.Node) -> bool:
     return isinstance(node, ir.Op) and bool(node.args) and BUILTINS[node.name].effect == "atomic"
 
 
-class Marker:
+class AccessMarker:
     """`escaped` arrays are those that a varying pointer may lead to; `allowed` ones may race."""
 
     def __init__(self, routines: list[Routine]) -> None:
@@ -120,7 +121,7 @@ class Marker:
             return
         value = Term(node.value).named("stored", out).node
         place = frozen(node.place, out)
-        out.append(Touch(Kind.WRITE, place, self._owner(place), node.span, value, True))
+        out.append(Access(Kind.WRITE, place, self._owner(place), node.span, value, True))
 
     def _reads_within(self, place: ir.Node, out: Code) -> None:
         root = root_of(place)
@@ -132,7 +133,7 @@ class Marker:
         if self._usage.is_load(root_of(node)):
             self._reads_within(node, out)
             if self._is_visible(node):
-                out.append(Touch(Kind.READ, node, self._owner(node), root_of(node).span))  # type: ignore[attr-defined]
+                out.append(Access(Kind.READ, node, self._owner(node), root_of(node).span))  # type: ignore[attr-defined]
         elif isinstance(node, ir.Select):
             self._reads(node.test, out)
             then: Code = []
@@ -149,7 +150,7 @@ class Marker:
             if self._is_visible(place):
                 kind = Kind.ATOMIC_READ if node.name == "atomic-load" else Kind.ATOMIC
                 overwrites = node.name in ("atomic-exch", "atomic-store")
-                out.append(Touch(kind, place, self._owner(place), node.span, None, overwrites))
+                out.append(Access(kind, place, self._owner(place), node.span, None, overwrites))
         elif isinstance(node, ir.Address):
             self._reads_within(node.place, out)
             self._escape(self._owner(node.place))

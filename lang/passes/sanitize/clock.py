@@ -7,11 +7,12 @@ from typing import Any
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Exit, Label, Repeat
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import INT, LONG, Pointer
 from clcuda.lang.limits import BLOCK_THREADS, WARP
 from clcuda.lang.passes.sanitize.shadow import THREAD, TICK, Shadow, State
-from clcuda.lang.passes.sanitize.summary import Survey
-from clcuda.lang.passes.sanitize.terms import Code, Term, active_lanes, long, require, when
+from clcuda.lang.passes.sanitize.summary import Summary
+from clcuda.lang.passes.sanitize.terms import Term, active_lanes, long, require, when
 
 _THREAD_SHIFT = THREAD.bit_length() - 1
 
@@ -33,10 +34,10 @@ class Clock:
     `opening` must start the routine. Any routine but the kernel has `epoch` as a parameter.
     """
 
-    def __init__(self, survey: Survey, shadow: Shadow, is_kernel: bool = False) -> None:
-        self._survey = survey
+    def __init__(self, summary: Summary, shadow: Shadow, is_kernel: bool = False) -> None:
+        self._summary = summary
         self._shadow = shadow
-        self.syncs_warps = survey.syncs_warps
+        self.syncs_warps = summary.syncs_warps
         self.opening: Code = []
         x, y, z = (_coordinate("block-idx", axis).to(LONG) for axis in range(3))
         width, height = (_coordinate("grid-dim", axis).to(LONG) for axis in range(2))
@@ -48,7 +49,7 @@ class Clock:
         if is_kernel:
             self.opening.append(ir.Let(self.epoch_var, self.start.node))
         thread, step = Term(ir.Const(INT, 0)), 1
-        for axis, extent in enumerate(survey.block):
+        for axis, extent in enumerate(summary.block):
             if extent > 1:
                 thread += _coordinate("thread-idx", axis) * step
             step *= extent
@@ -64,15 +65,15 @@ class Clock:
         return time + self._thread * THREAD
 
     @property
-    def is_parted(self) -> Term:
+    def has_partial_sync(self) -> Term:
         """Whether, since the last barrier, a syncwarp has joined only some lanes of a warp."""
-        return self._shadow.state[State.PARTED] >= self.epoch
+        return self._shadow.state[State.PARTIAL_SYNC] >= self.epoch
 
-    def is_settled(self, stamp: Term, shared: bool) -> Term:
+    def is_before_barrier(self, stamp: Term, shared: bool) -> Term:
         """Whether `stamp` is void, or a barrier has followed it."""
         if shared:  # blocks take their turns at the same cells
             return stamp < self.epoch
-        if not self._survey.has_barriers:
+        if not self._summary.has_barriers:
             return stamp.equals(0)
         return stamp.equals(0) | (stamp - self.start).within(self.epoch - self.start)
 
@@ -90,7 +91,9 @@ class Clock:
 
     def is_ordered(self, stamp: Term, shared: Term) -> Term:
         """Whether the access that left `stamp` precedes this one in every possible run."""
-        ordered = (shared & self.is_settled(stamp, True)) | self.is_settled(stamp, False)
+        ordered = (shared & self.is_before_barrier(stamp, True)) | self.is_before_barrier(
+            stamp, False
+        )
         ordered |= self.is_own(stamp)
         if self.syncs_warps:
             met = self._met(self._thread_of(stamp) & WARP - 1).apply("max", self._warp_synced())
@@ -103,7 +106,7 @@ class Clock:
     def _met(self, lane: Term) -> Term:
         return self._shadow.state[self._thread * WARP + lane + int(State.LANES_SYNCED)]
 
-    def kept_up(self, site: int | None = None) -> ir.Assert:
+    def no_missed_barrier(self, site: int | None = None) -> ir.Assert:
         """Fails in a thread that is here, or at barrier `site`, while others passed a barrier."""
         arrived = self._shadow.state[State.ARRIVED]
         here = long(-1 if site is None else site)
@@ -116,7 +119,7 @@ class Clock:
 
     def barrier(self, node: Any, site: int) -> Code:
         state = self._shadow.state
-        out: Code = [self.kept_up(site), node]
+        out: Code = [self.no_missed_barrier(site), node]
         if self.syncs_warps:  # all must read the clock before a warp moves it on
             latest = self.epoch.apply("max", state[State.CLOCK])
             out += [self.epoch.becomes(self._advance(latest, out)), node]
@@ -138,6 +141,6 @@ class Clock:
             return [when(lanes.has_bit(lane), [self._met(lane).becomes(time)], learn)]
 
         whole = [self._warp_synced().becomes(time)]
-        part = [state[State.PARTED].becomes(time), *count(long(0), WARP, meet)]
+        part = [state[State.PARTIAL_SYNC].becomes(time), *count(long(0), WARP, meet)]
         out.append(when((~lanes).equals(0), whole, part))
         return [*out, state[State.CLOCK].becomes(time)]

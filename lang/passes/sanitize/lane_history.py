@@ -7,10 +7,11 @@ each lane. Rows matter only until the next warp runs, so cells take turns at a f
 
 from __future__ import annotations
 
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.shadow import Shadow
-from clcuda.lang.passes.sanitize.terms import Code, Term
+from clcuda.lang.passes.sanitize.terms import Term
 
 _ROW_BITS = 16
 _SKEW = 40_503  # keeps apart the same index of arrays whose lengths are powers of two
@@ -21,7 +22,7 @@ ROW_WORDS = len(Kind) * WARP * 2  # a stamp, and the cell that it is for
 def _entry(shadow: Shadow, cell: Term, plane: Term, lane: Term) -> tuple[Term, Term]:
     row = cell + (cell >> _ROW_BITS) * _SKEW
     at = (row & MOST_ROWS - 1) * ROW_WORDS + (plane * WARP + lane * 2)
-    return shadow.crowds[at], shadow.crowds[at + 1]
+    return shadow.lane_history[at], shadow.lane_history[at + 1]
 
 
 def remember(shadow: Shadow, cell: Term, plane: Term, lane: Term, stamp: Term) -> Code:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from clcuda.lang.codegen.llvm.runtime.abi import OFFSET_BITS
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import BOOL, LONG, VOID, Pointer
+from clcuda.lang.limits import OFFSET_BITS
 from clcuda.lang.passes.sanitize import races, unwritten
-from clcuda.lang.passes.sanitize.accesses import Kind, Touch
+from clcuda.lang.passes.sanitize.accesses import Access, Kind
 from clcuda.lang.passes.sanitize.clock import Clock, count
 from clcuda.lang.passes.sanitize.shadow import Region, Shadow
-from clcuda.lang.passes.sanitize.summary import Survey
-from clcuda.lang.passes.sanitize.terms import FALSE, TRUE, Code, Term, long, when
+from clcuda.lang.passes.sanitize.summary import Summary
+from clcuda.lang.passes.sanitize.terms import FALSE, TRUE, Term, long, when
 
 FOLLOW = "follow"
 
@@ -30,22 +31,22 @@ def column(shadow: Shadow, pointer: Term, which: Region) -> Term:
 
 
 def call_follow(
-    clock: Clock, touch: Touch, access: races.Access, size: int, kinds: set[Kind]
+    clock: Clock, access: Access, update: races.CellAccess, size: int, kinds: set[Kind]
 ) -> ir.Eval:
-    """`access.cell` is the pointer to `size` bytes."""
-    own, against = long(2 * touch.kind), races.planes_against(touch.kind, kinds)
-    args = (access.cell, long(size), access.stamp, own, against, access.changed, access.lost)
-    args += (TRUE if touch.overwrites else FALSE, clock.epoch)  # type: ignore[assignment]
+    """`update.cell` is the pointer to `size` bytes."""
+    own, against = long(2 * access.kind), races.planes_against(access.kind, kinds)
+    args = (update.cell, long(size), update.stamp, own, against, update.changed, update.lost)
+    args += (TRUE if access.overwrites else FALSE, clock.epoch)  # type: ignore[assignment]
     return ir.Eval(ir.Call(VOID, FOLLOW, tuple(arg.node for arg in args)))
 
 
-def follow(survey: Survey, shadow: Shadow) -> Routine:
-    clock = Clock(survey, shadow)
+def follow(summary: Summary, shadow: Shadow) -> Routine:
+    clock = Clock(summary, shadow)
     params = [ir.Var(name, LONG) for name in ("pointer", "size", "stamp", "own", "against")]
     params += [ir.Var(name, BOOL) for name in ("changed", "lost", "overwrites")]
     pointer, size, stamp, own, against, changed, lost, overwrites = map(Term, params)
     out = clock.opening
-    first, grain, can_race, watched = (
+    first, cell_size, can_race, watched = (
         column(shadow, pointer, which).named("column", out)
         for which in (Region.FIRST_CELL, Region.GRAIN, Region.RACES, Region.WATCHED)
     )
@@ -59,14 +60,14 @@ def follow(survey: Survey, shadow: Shadow) -> Routine:
             when(reads | (shared & ~overwrites), unwritten.test(shadow, clock, cell, stamp)),
             when(~reads, [when(shared, *marks)]),
         ]
-        access = races.Access(Kind.WRITE, cell, stamp, changed, lost)
+        update = races.CellAccess(Kind.WRITE, cell, stamp, changed, lost)
         return [
-            when(can_race.differs(0), [races.call_examine(clock, access, own, against)]),
+            when(can_race.differs(0), [races.call_slow_path(clock, update, own, against)]),
             when(watched.differs(0), contents),
         ]
 
     inner: Code = []
-    stop = (first + (offset + size - 1).apply("/", grain) + 1).named("stop", inner)
-    inner += count(first + offset.apply("/", grain), stop, visit)
+    stop = (first + (offset + size - 1).apply("/", cell_size) + 1).named("stop", inner)
+    inner += count(first + offset.apply("/", cell_size), stop, visit)
     out.append(when((can_race | watched).differs(0), inner))
     return Routine(FOLLOW, (*params, clock.epoch_var), None, tuple(out))

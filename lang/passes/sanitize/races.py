@@ -3,9 +3,9 @@
 Two stamps of each kind are enough. The first stays until an access that is ordered after it takes
 its place; the second is of an access unordered with the first. An access that races with any
 earlier one then races with one of the two, in whichever order the threads have run. A syncwarp of
-some lanes is the exception, which `crowds` covers.
+some lanes is the exception, which `lane_history` covers.
 
-The usual cases are settled in line by a few vector operations; `examine` deals with the rest.
+The usual cases are settled in line by a few vector operations; `slow_path` deals with the rest.
 """
 
 from __future__ import annotations
@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import BOOL, LONG, VOID
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize import lane_history
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.clock import Clock, count
 from clcuda.lang.passes.sanitize.shadow import (
-    CROWDED,
+    HAS_SECOND,
     THREAD,
     TICK,
     VARIED_IN_BLOCK,
@@ -29,13 +30,13 @@ from clcuda.lang.passes.sanitize.shadow import (
     VARIED_IN_PHASE,
     Shadow,
 )
-from clcuda.lang.passes.sanitize.summary import Survey
-from clcuda.lang.passes.sanitize.terms import FALSE, Code, Term, all_of, long, require, when
+from clcuda.lang.passes.sanitize.summary import Summary
+from clcuda.lang.passes.sanitize.terms import FALSE, Term, all_of, long, require, when
 
-EXAMINE = "examine"
+SLOW_PATH = "slow_path"
 
 
-class Access(NamedTuple):
+class CellAccess(NamedTuple):
     """For a write, `changed` says that the cell held another value, and `lost` that it still does:
     another lane stored there at the same moment."""
 
@@ -46,22 +47,22 @@ class Access(NamedTuple):
     lost: Term = FALSE
 
 
-def _opponents(kind: Kind, present: Iterable[Kind]) -> list[Kind]:
+def _conflicting(kind: Kind, present: Iterable[Kind]) -> list[Kind]:
     return [other for other in sorted(present) if kind.races_with(other)]
 
 
 def planes_against(kind: Kind, present: Iterable[Kind]) -> Term:
     """A bit for each plane whose stamps an access of this kind must be ordered after."""
-    return long(sum(3 << 2 * other for other in _opponents(kind, present)))
+    return long(sum(3 << 2 * other for other in _conflicting(kind, present)))
 
 
-def call_examine(clock: Clock, access: Access, own: Term, against: Term) -> ir.Eval:
+def call_slow_path(clock: Clock, access: CellAccess, own: Term, against: Term) -> ir.Eval:
     args = (access.cell, access.stamp, own, against, access.changed, access.lost, clock.epoch)
-    return ir.Eval(ir.Call(VOID, EXAMINE, tuple(arg.node for arg in args)))
+    return ir.Eval(ir.Call(VOID, SLOW_PATH, tuple(arg.node for arg in args)))
 
 
-def examine_fully(clock: Clock, access: Access, rivals: frozenset[Kind]) -> ir.Eval:
-    return call_examine(clock, access, long(2 * access.kind), planes_against(access.kind, rivals))
+def call_slow_path_for(clock: Clock, access: CellAccess, racing: frozenset[Kind]) -> ir.Eval:
+    return call_slow_path(clock, access, long(2 * access.kind), planes_against(access.kind, racing))
 
 
 def _variation(clock: Clock, previous: Term, changed: Term) -> Term:
@@ -74,22 +75,23 @@ def _variation(clock: Clock, previous: Term, changed: Term) -> Term:
 
 
 def record(
-    shadow: Shadow, clock: Clock, access: Access, rivals: frozenset[Kind], shared: bool
+    shadow: Shadow, clock: Clock, access: CellAccess, racing: frozenset[Kind], shared: bool
 ) -> Code:
     """Tests an access to a known array against the stamps of its cell, and leaves its own."""
     kind, cell, stamp, changed, lost = access
     out: Code = []
-    involved = {kind, *_opponents(kind, rivals)}
+    involved = {kind, *_conflicting(kind, racing)}
     found = {k: shadow.plane(k, cell).named("found", out) for k in sorted(involved)}
-    quiet = all_of(
-        clock.is_settled(old, shared) | (old ^ stamp).within(CROWDED) for old in found.values()
-    ).named("quiet", out)
+    ordered = all_of(
+        clock.is_before_barrier(old, shared) | (old ^ stamp).within(HAS_SECOND)
+        for old in found.values()
+    ).named("ordered", out)
     mine = stamp | _variation(clock, found[kind], changed) if kind == Kind.WRITE else stamp
     mine, own = mine.named("mine", out), shadow.plane(kind, cell)
-    out.append(when(quiet, [own.becomes(mine)]))
-    slow = examine_fully(clock, access._replace(changed=changed & ~quiet), rivals)
+    out.append(when(ordered, [own.becomes(mine)]))
+    slow = call_slow_path_for(clock, access._replace(changed=changed & ~ordered), racing)
     # Of lanes that stamp one cell together, only one finds its own stamp there.
-    unsure = ~quiet | own.differs(mine) | lost
+    unsure = ~ordered | own.differs(mine) | lost
     out.append(when(unsure, [slow]))
     if kind == Kind.WRITE:
         return out
@@ -97,14 +99,14 @@ def record(
     second = shadow.stamps[cell + shadow.cells * (2 * kind + 1)]
     if not clock.syncs_warps:
         return [when(~(second ^ stamp).within(TICK), out)]
-    third = (second ^ stamp).within(THREAD * WARP) & ~clock.is_parted
+    third = (second ^ stamp).within(THREAD * WARP) & ~clock.has_partial_sync
     return [
         when(third, lane_history.remember(shadow, cell, long(2 * kind), clock.lane, stamp), out)
     ]
 
 
-def examine(survey: Survey, shadow: Shadow, planes: int) -> Routine:
-    clock = Clock(survey, shadow)
+def slow_path(summary: Summary, shadow: Shadow, planes: int) -> Routine:
+    clock = Clock(summary, shadow)
     params = [ir.Var(name, LONG) for name in ("cell", "stamp", "own", "against")]
     params += [ir.Var("changed", BOOL), ir.Var("lost", BOOL)]
     cell, stamp, own, against, changed, lost = map(Term, params)
@@ -116,7 +118,7 @@ def examine(survey: Survey, shadow: Shadow, planes: int) -> Routine:
         code: Code = []
         old = earlier.named("old", code)
         varied = clock.is_of_block(old).pick(long(VARIED_IN_EPOCH), VARIED_IN_BLOCK)
-        if survey.syncs_warps:
+        if summary.syncs_warps:
             varied = clock.is_of_warp(old).pick(long(VARIED_IN_PHASE), varied)
         same_value = writes & (plane < 2) & ~changed & (old & varied).equals(0)
         code.append(require(clock.is_ordered(old, shared) | same_value, "race", cell, stamp, old))
@@ -129,18 +131,18 @@ def examine(survey: Survey, shadow: Shadow, planes: int) -> Routine:
         )
 
     out += count(long(0), planes, lambda n: compare(n, shadow.stamps[cell + n * shadow.cells]))
-    if survey.syncs_warps:
-        out.append(when(clock.is_parted, count(long(0), planes // 2, compare_lanes)))
+    if summary.syncs_warps:
+        out.append(when(clock.has_partial_sync, count(long(0), planes // 2, compare_lanes)))
     at = (cell + own * shadow.cells).named("at", out)
     first, second = shadow.stamps[at], shadow.stamps[at + shadow.cells]
     old = first.named("old", out)
-    crowded = (old >= clock.epoch).pick(old & CROWDED, 0)
-    mine = stamp | crowded | _variation(clock, old, changed)
+    has_second = (old >= clock.epoch).pick(old & HAS_SECOND, 0)
+    mine = stamp | has_second | _variation(clock, old, changed)
     out.append(when(clock.is_ordered(old, shared), [first.becomes(mine)]))
     kept = first.named("kept", out)
-    joins: Code = [second.becomes(stamp), first.becomes(kept | CROWDED)]
-    if survey.syncs_warps:
+    joins: Code = [second.becomes(stamp), first.becomes(kept | HAS_SECOND)]
+    if summary.syncs_warps:
         joins += lane_history.remember(shadow, cell, own, clock.lane, stamp)
     out.append(when(~clock.is_own(kept), joins))
     out.append(require(~lost, "race", cell, stamp, clock.is_own(kept).pick(second, kept)))
-    return Routine(EXAMINE, (*params, clock.epoch_var), None, tuple(out))
+    return Routine(SLOW_PATH, (*params, clock.epoch_var), None, tuple(out))

@@ -23,7 +23,7 @@ MAX_SITES = 1 << 14
 VARIED_IN_BLOCK = 1 << 14  # the block has stored different values here
 VARIED_IN_EPOCH = 1 << 15  # it has since the last barrier
 VARIED_IN_PHASE = 1 << 16  # it has since the last barrier or syncwarp
-CROWDED = 1 << 17  # the second plane holds a stamp too
+HAS_SECOND = 1 << 17  # the second plane holds a stamp too
 THREAD = 1 << 18
 TICK = THREAD * BLOCK_THREADS
 TIME_BITS = 35
@@ -41,7 +41,7 @@ class State(IntEnum):
     UNWRITTEN_CELL = 2
     CLOCK = 3  # the time of the latest syncwarp
     MERGED = 4
-    PARTED = 5  # the time of the latest syncwarp that some lanes missed
+    PARTIAL_SYNC = 5  # the time of the latest syncwarp that some lanes missed
     WARP_SYNCED = 6  # for each warp, the time of its latest syncwarp of all lanes
     LANES_SYNCED = WARP_SYNCED + WARP  # for each thread and lane, that of their latest together
     SIZE = LANES_SYNCED + BLOCK_THREADS * WARP
@@ -58,10 +58,10 @@ class Region(IntEnum):
 
 
 class Coverage(NamedTuple):
-    """How an array is checked. `rivals` are the kinds of access to its memory, if they can race."""
+    """How an array is checked. `racing` are the kinds of access to its memory, if they can race."""
 
-    grain: int
-    rivals: frozenset[Kind]
+    cell_size: int
+    racing: frozenset[Kind]
     reads_unwritten: bool
 
 
@@ -80,7 +80,7 @@ class Shadow:
         self.parameters: dict[tuple[object, ...], ir.Var] = {}
         self.stamps = self.parameter("stamps", type_=Pointer(LONG))
         self.written = self.parameter("written", type_=Pointer(INT))
-        self.crowds = self.parameter("crowds", type_=Pointer(LONG))
+        self.lane_history = self.parameter("lane history", type_=Pointer(LONG))
         self.state = self.parameter("state", type_=Pointer(LONG))
         self.regions = self.parameter("regions", type_=Pointer(LONG))
         self.cells = self.parameter("cells")

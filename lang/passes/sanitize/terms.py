@@ -7,10 +7,9 @@ from functools import reduce
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import BOOL, INT, LONG, UINT, ULONG, Scalar, Type
 from clcuda.lang.source import NOWHERE, Span
-
-Code = list[Any]
 
 
 class Finding(str):

@@ -6,9 +6,10 @@ with no barrier between, the fault is a race, and the report should show both ac
 
 from __future__ import annotations
 
+from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.passes.sanitize.clock import Clock
 from clcuda.lang.passes.sanitize.shadow import WRITTEN_NOW, Shadow, State
-from clcuda.lang.passes.sanitize.terms import Code, Term, when
+from clcuda.lang.passes.sanitize.terms import Term, when
 
 
 def mark(shadow: Shadow, clock: Clock, cell: Term, shared: bool) -> Code:

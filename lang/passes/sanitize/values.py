@@ -8,15 +8,14 @@ from typing import Any
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.rewriter import Rewriter
-from clcuda.lang.ir.types import INT, LONG, Scalar, Struct, Type, Vector
+from clcuda.lang.ir.rewriter import Code, Rewriter
+from clcuda.lang.ir.types import INT, LONG, Struct, Vector, is_float, is_integer
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize.attribution import Attributed
 from clcuda.lang.passes.sanitize.terms import (
     LANE,
     TRUE,
-    Code,
     Finding,
     Term,
     active_lanes,
@@ -54,15 +53,11 @@ def with_value_checks(attributed: Attributed, nan: bool) -> ir.Program:
 def _floats(value: Term) -> list[Term]:
     if isinstance(value.type, Struct):
         return [part for name, _ in value.type.fields for part in _floats(value.field(name))]
-    return [value] if isinstance(value.type, Scalar) and value.type.kind == "float" else []
+    return [value] if is_float(value.type) else []
 
 
 def _has_nan(values: list[Term]) -> Term:
     return any_of(part.differs(part) for value in values for part in _floats(value))
-
-
-def _is_integer(type_: Type) -> bool:
-    return isinstance(type_, Scalar) and type_.is_integer
 
 
 class _Checks(Rewriter):
@@ -90,7 +85,7 @@ class _Checks(Rewriter):
         vector = next((a.type for a in node.args if isinstance(a.type, Vector)), None)
         if vector and vector.element == INT:
             return self._by_components(node, vector, out)
-        if _is_integer(node.type):
+        if is_integer(node.type):
             return _integer_operation(node, out)
         if node.name in _MAKES_NO_NAN or row.cpu in ("native:bitcast", "native:round"):
             return node

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variables import Code
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Routine

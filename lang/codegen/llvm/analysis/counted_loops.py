@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from clcuda.lang.analysis.ranges import comparisons
+from clcuda.lang.analysis.usage import Usage, written
 from clcuda.lang.analysis.variables import count_writes, variables_used
-from clcuda.lang.codegen.llvm.analysis.usage import Usage, written
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Exit, Repeat

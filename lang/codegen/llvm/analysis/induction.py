@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.affine import is_word, slope
 from clcuda.lang.analysis.ranges import conjuncts
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE, TRUE, bind, negation, zero
 from clcuda.lang.ir.builtins import BUILTINS

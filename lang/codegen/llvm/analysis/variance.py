@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.analysis.uniformity import Uniformity
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variance import LOADED, UNIFORM, VARYING, Level, Variance, of_any
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.walk import children

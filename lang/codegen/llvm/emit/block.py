@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from clcuda.lang.analysis.usage import mentioned, written
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis.usage import mentioned, written
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, lane_bits
 from clcuda.lang.codegen.llvm.emit.context import SCRATCH
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions

@@ -3,16 +3,10 @@
 from __future__ import annotations
 
 from clcuda.lang.codegen.llvm.builder import Reg, i32, lane_bits
-from clcuda.lang.codegen.llvm.emit.context import (
-    DEPTH,
-    FRAME,
-    LAUNCH_SHARED,
-    SCRATCH,
-    STOP,
-    Context,
-)
+from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH, STOP, Context
 from clcuda.lang.codegen.llvm.emit.values import Value, element_of
 from clcuda.lang.codegen.llvm.runtime.abi import MAX_DEPTH, Fault, Frame, Site
+from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import Type

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from clcuda.lang.analysis.usage import mentioned, written
 from clcuda.lang.analysis.variables import variables_declared
-from clcuda.lang.codegen.llvm.analysis.usage import mentioned, written
 from clcuda.lang.codegen.llvm.builder import Reg
 from clcuda.lang.codegen.llvm.emit import calls
 from clcuda.lang.codegen.llvm.emit.context import Context

@@ -12,7 +12,6 @@ from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH,
 from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, Value, is_uniform
 from clcuda.lang.codegen.llvm.runtime.abi import (
     MAX_DEPTH,
-    OFFSET_BITS,
     WORD,
     Entry,
     Kind,
@@ -21,6 +20,7 @@ from clcuda.lang.codegen.llvm.runtime.abi import (
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.types import Array, FixedArray
+from clcuda.lang.limits import OFFSET_BITS
 from clcuda.lang.passes.bounds import unchecked
 
 _BIAS = 1 << OFFSET_BITS - 1

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.builder import Module, constants
 from clcuda.lang.codegen.llvm.emit.values import element_of
 from clcuda.lang.codegen.llvm.runtime import abi

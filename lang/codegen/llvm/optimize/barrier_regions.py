@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from clcuda.lang.analysis.usage import Usage, mentioned
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis.usage import Usage, mentioned
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Label, Repeat, Scope

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.arrays import array_of
 from clcuda.lang.codegen.llvm.analysis.induction import Constraint, Induction, Inductions
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize.thread_range import ThreadRange
 from clcuda.lang.ir import nodes as ir

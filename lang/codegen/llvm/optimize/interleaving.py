@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variables import contains
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import op, ref

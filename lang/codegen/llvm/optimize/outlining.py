@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from clcuda.lang.codegen.llvm.analysis.usage import Usage, mentioned
+from clcuda.lang.analysis.usage import Usage, mentioned
 from clcuda.lang.ir import nodes as ir
 
 _WHOLE_WEIGHT = 7000

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.arrays import added_place
 from clcuda.lang.codegen.llvm.analysis.layout import Layout, choose_layout
-from clcuda.lang.codegen.llvm.analysis.usage import Usage
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize import block_fusion, interiors
 from clcuda.lang.codegen.llvm.optimize.interleaving import strided_loops, strip_mine

@@ -23,9 +23,6 @@ MAX_SHARES = 16
 LINE_WORDS = 8
 FIRST_FUEL = 40_000  # a few microseconds: a launch that ends sooner is not worth sharing
 
-# A pointer that cannot be traced to one array is a region's number above a signed byte offset.
-OFFSET_BITS = 44
-
 
 class Request(IntEnum):
     """One launch, never written by the kernel. The parameters, then the globals, follow."""

@@ -1,4 +1,4 @@
-"""Facts about inlined code that later passes ask for again and again."""
+"""Facts about flattened code: which variables live in memory, and what each node costs and does."""
 
 from __future__ import annotations
 
