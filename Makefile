@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 LAYERS = driver_api lang api cudax tools
 
-.PHONY: demo test test-gpu gpu-rehearsal lint bench wheel-test clean
+.PHONY: demo test test-gpu gpu-rehearsal test-newest-python test-arm test-windows
+.PHONY: lint docs bench wheel-test clean
 .PRECIOUS: $(VENV)/with-%
 
 demo: $(VENV)/installed
@@ -18,6 +19,13 @@ test-gpu: $(VENV)/with-test
 
 gpu-rehearsal:
 	.ci/gpu-rehearsal
+
+# A sample of the CPU tests on other systems. Each script brings its own Python.
+test-newest-python test-arm test-windows: test-%:
+	TESTS="$(TESTS)" .ci/$*
+
+docs: $(VENV)/with-docs
+	$(BIN)/mkdocs build
 
 # mypy needs the layers laid out as the package that they are installed as.
 lint: $(VENV)/with-test $(VENV)/with-lint

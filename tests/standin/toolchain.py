@@ -1,12 +1,14 @@
 """Builds the C++ of the stand-ins, once for each distinct source, under build/."""
 
-import fcntl
 import hashlib
 import importlib.util
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
+
+from filelock import FileLock
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build" / "standin"
@@ -33,11 +35,12 @@ def compile_shared(name, text, flags, inputs=()):
     target = BUILD / digest.hexdigest()[:24] / name
     if target.exists():
         return target
+    if sys.platform != "linux":
+        raise Unavailable("the stand-ins are built on Linux only")
     if not shutil.which("g++"):
         raise Unavailable("g++ is not installed")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with open(target.parent / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(target.parent / "lock"):
         if not target.exists():
             partial = target.with_name("partial")
             command = ["g++", "-std=c++20", "-shared", "-fPIC", "-pipe", f"-I{HERE}", "-o", partial]

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import time
 from functools import partial
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ pytest.importorskip("distributed")
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 from distributed import Client, LocalCluster
 
 import clcuda.api as cu
@@ -23,7 +23,7 @@ from clcuda.api.devices import registry
 from tests.support.dask import KERNELS, networkx_answers, random_edges
 
 LIMIT = 300 * 2**20
-PATIENCE = 90
+pytestmark = pytest.mark.timeout(90, func_only=True)
 # Spill early, and never stop a worker for the memory that its libraries take.
 MEMORY = {"target": 0.2, "spill": False, "pause": False, "terminate": False}
 
@@ -50,15 +50,8 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def client(cluster, _one_thread):
-    def give_up(*_):
-        raise TimeoutError("the cluster did not answer")
-
-    before = signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(PATIENCE)
     with dask.config.set(scheduler="distributed"):
         yield cluster[0]
-    signal.alarm(0)
-    signal.signal(signal.SIGALRM, before)
 
 
 def cores_by_worker(client):
@@ -69,6 +62,8 @@ def cores_by_worker(client):
 
 
 def assert_cores_are_shared(client):
+    if not hasattr(os, "sched_getaffinity"):  # only Linux pins workers
+        return
     (a, a_threads), (b, b_threads) = sorted(cores_by_worker(client))
     everything = sorted(os.sched_getaffinity(0))
     assert a + b == everything or a == b == everything[:1] == everything
@@ -122,7 +117,7 @@ def test_graphs_survive_the_death_of_a_worker_midway(client, tmp_path):
         with open(folder / "readings", "ab", buffering=0) as log:
             log.write(b".")
             if log.tell() == 30:
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
         return chunk
 
     columns = random_edges(300, 600)
@@ -143,7 +138,7 @@ def test_a_map_survives_the_death_of_a_worker(client, tmp_path):
     def origin(chunk):
         if chunk.origin == (500,) and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return chunk.origin[0]
 
     x = da.ones(1000, dtype="i8", chunks=100).persist()

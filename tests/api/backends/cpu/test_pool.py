@@ -1,11 +1,9 @@
 """The worker pool under threads, fork and Ctrl-C, each in a process of its own."""
 
 import os
-import signal
 import subprocess
 import sys
 import textwrap
-import time
 
 import pytest
 
@@ -46,14 +44,14 @@ def output(process):
 
 def test_ctrl_c_stops_an_endless_kernel_and_the_device_goes_on():
     process = start("""
-        import signal
+        import faulthandler, signal
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-        signal.alarm(120)
+        faulthandler.dump_traceback_later(120, exit=True)
         a = np.zeros(1, np.int32)
         for grid, first in ((1, 0), (64, 0), (4000, 3999)):
             m.spin(np.ones(1, np.int32), first, grid_dim=grid, block_dim=32)
             try:
-                print("ready", flush=True)
+                threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
                 m.spin(a, first, grid_dim=grid, block_dim=32)
             except KeyboardInterrupt:
                 pass
@@ -61,10 +59,6 @@ def test_ctrl_c_stops_an_endless_kernel_and_the_device_goes_on():
                 sys.exit("the kernel ended by itself")
         print(work())
     """)
-    for _ in range(3):
-        assert process.stdout.readline() == "ready\n"
-        time.sleep(0.3)
-        process.send_signal(signal.SIGINT)
     assert output(process) == "True"
 
 
