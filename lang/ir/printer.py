@@ -73,8 +73,8 @@ class _Printer:
         }
         if kind not in _LAYOUTS:
             return f"({kind.__name__} {' '.join(parts.values())})"
-        lines = _LAYOUTS[kind].format_map(parts).split("\n")
-        return "\n".join([line.rstrip() for line in lines if line not in ("else", "step")])
+        text = _LAYOUTS[kind].format_map(parts)
+        return text.removesuffix("\nelse").removesuffix("\nstep").rstrip()  # empty parts
 
     def _body(self, body: ir.Body) -> str:
         return "".join([f"\n{self.text(node)}".replace("\n", "\n  ") for node in body])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from clcuda.lang.frontend.macros.evaluator import (
     Environment,
@@ -130,19 +130,29 @@ def _cond(ev: Evaluator, form: List, env: Environment) -> Form:
     return ev.nil
 
 
-@special_form("case ecase")
-def _case(ev: Evaluator, form: List, env: Environment) -> Form:
-    subject, *clauses = arguments(form, "value (keys form...)...", 1)
+def first_clause(
+    ev: Evaluator, form: List, env: Environment, label: str, matches: Callable[[Form, Form], bool]
+) -> Form:
+    """`case` and its kin: runs the first clause whose `label` matches the value."""
+    subject, *clauses = arguments(form, f"value ({label} form...)...", 1)
     value = ev.evaluate(subject, env)
     for clause in clauses:
-        keys, *body = parts(clause, "(keys form...)", 1)
+        keys, *body = parts(clause, f"({label} form...)", 1)
+        if matches(value, keys):
+            return ev.progn(body, env)
+    if head_of(form) in ("ecase", "etypecase"):
+        raise ev.error(f"{brief(value)} matches no clause of {head_of(form)}", form)
+    return ev.nil
+
+
+@special_form("case ecase")
+def _case(ev: Evaluator, form: List, env: Environment) -> Form:
+    def matches(value: Form, keys: Form) -> bool:
         listed = elements(keys) if isinstance(keys, List) or is_nil(keys) else (keys,)
         ev.charge(len(listed))
-        if is_symbol(keys, "t", "otherwise") or any([eql(value, key) for key in listed]):
-            return ev.progn(body, env)
-    if head_of(form) == "ecase":
-        raise ev.error(f"{brief(value)} matches no clause of ecase", form)
-    return ev.nil
+        return is_symbol(keys, "t", "otherwise") or any([eql(value, key) for key in listed])
+
+    return first_clause(ev, form, env, "keys", matches)
 
 
 def _bind_all(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.macros.control import first_clause
 from clcuda.lang.frontend.macros.evaluator import (
     FUNCTIONS,
     Environment,
@@ -27,7 +28,7 @@ from clcuda.lang.frontend.syntax.forms import (
     is_nil,
     is_symbol,
 )
-from clcuda.lang.frontend.syntax.matching import arguments, parts
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.syntax.printer import brief
 
 _TYPES: dict[str, Callable[[Form], bool]] = {
@@ -117,12 +118,4 @@ def _check_type(ev: Evaluator, form: List, env: Environment) -> Form:
 
 @special_form("typecase etypecase")
 def _typecase(ev: Evaluator, form: List, env: Environment) -> Form:
-    subject, *clauses = arguments(form, "value (type form...)...", 1)
-    value = ev.evaluate(subject, env)
-    for clause in clauses:
-        type_, *body = parts(clause, "(type form...)", 1)
-        if _typep(ev, value, type_):
-            return ev.progn(body, env)
-    if head_of(form) == "etypecase":
-        raise ev.error(f"{brief(value)} matches no clause of etypecase", form)
-    return ev.nil
+    return first_clause(ev, form, env, "type", lambda value, type_: _typep(ev, value, type_))

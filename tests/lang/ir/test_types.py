@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import clcuda.api as cu
 from clcuda.api.memory.dtypes import type_of
+from clcuda.lang.codegen.llvm.emit import values
+from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir.types import DOUBLE, FLOAT, HALF, NAMED, SCALARS, Scalar
 from clcuda.tools.cli import main
 
@@ -84,6 +86,12 @@ ROUND_TRIP = "(defkernel k (void ((x float*))) (set (aref x 0) (brain (aref x 0)
 
 def test_a_device_with_no_spelling_for_a_type_refuses_it(brain, device):
     with pytest.raises(cu.CompileError, match="does not support the type brain"):
+        cu.module(ROUND_TRIP).k(np.ones(1, np.float32))
+
+
+def test_a_float_that_the_cpu_can_hold_but_not_convert_is_not_read_as_bits(brain, monkeypatch):
+    monkeypatch.setitem(values._ELEMENTS, "brain", "i16")
+    with pytest.raises(CompilerBug, match="no conversion for the type brain"):
         cu.module(ROUND_TRIP).k(np.ones(1, np.float32))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from clcuda.lang.codegen.llvm.builder import Builder, Reg
 from clcuda.lang.codegen.llvm.emit.values import element_of
 from clcuda.lang.codegen.llvm.target import Target
+from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, HALF, Scalar
 
 
@@ -23,6 +24,9 @@ def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> 
         if native_half:
             return b.convert("bitcast", b.convert("fptrunc", x, "half"), "i16")
         return _narrow_to_half(b, x)
+    for kind in (source, result):
+        if kind.widens_to == FLOAT:  # its bits would be taken for an integer below
+            raise CompilerBug(f"the CPU has no conversion for the type {kind}")
     if result == BOOL:
         return b.compare("une" if x.is_float else "ne", x, 0)
     if not x.is_float:

@@ -29,7 +29,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import IndexCast
 from clcuda.lang.ir.layout import leaves, size_of, split_fields
-from clcuda.lang.ir.types import FLOAT, HALF, Pointer, Scalar, Struct
+from clcuda.lang.ir.types import FLOAT, Pointer, Scalar, Struct
 
 
 def _is_product(node: ir.Expr) -> bool:
@@ -79,8 +79,8 @@ class Expressions:
             return self.access.load(self.places.locate(node), node.type, size)
         match node:
             case ir.Const(Scalar() as kind, value):
-                if kind == HALF:
-                    return [cast(b, cx.unit.target, constant("float", value), FLOAT, HALF)]
+                if kind.widens_to == FLOAT:
+                    return [cast(b, cx.unit.target, constant("float", value), FLOAT, kind)]
                 return [constant(element_of(kind), value)]
             case ir.Ref(_, var):
                 return self.variable(var)
