@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import operator
+from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+_T = TypeVar("_T")
 _word_at = ctypes.c_size_t.from_address
 _DATA_FIELD = object.__basicsize__  # it follows the object's header, as NumPy's C ABI promises
 
@@ -82,6 +84,38 @@ def is_aligned(
         if size > 1:
             address |= stride
     return address % alignment == 0 or 0 in shape
+
+
+def is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    """Whether the elements lie in C order with no gaps."""
+    dense = dense_strides(shape, itemsize)
+    if strides == dense or 0 in shape:
+        return True
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
+
+
+def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    """Whether two elements may have a byte in common."""
+    if strides == dense_strides(shape, itemsize):
+        return False
+    reach = itemsize
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and stride < reach:
+            return 0 not in shape
+        reach += stride * (size - 1)
+    return False
+
+
+def overlapping(spans: Iterable[tuple[int, int, _T]]) -> list[tuple[int, int, list[_T]]]:
+    """Items, each given with its start and end, in groups that overlap, with the group's span."""
+    groups: list[tuple[int, int, list[_T]]] = []
+    for start, end, item in sorted(spans, key=lambda span: span[:2]):
+        if groups and start < groups[-1][1]:
+            first, last, members = groups.pop()
+            groups.append((first, max(last, end), [*members, item]))
+        else:
+            groups.append((start, end, [item]))
+    return groups
 
 
 def may_share(a: NDArray[Any], b: NDArray[Any]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from typing import Any, Self
 
 from clcuda.api.devices.interface import Device, DeviceEvent, DeviceStream
@@ -31,11 +32,17 @@ def _foreign_handle(stream: Any) -> int:
     )
 
 
+def _release(streams: dict[Device, DeviceStream]) -> None:
+    while streams:
+        streams.popitem()[1].release()
+
+
 class Stream:
     """A queue of work that runs in order. It has a queue on each device that it is used on."""
 
     def __init__(self) -> None:
         self._streams: dict[Device, DeviceStream] = {}
+        weakref.finalize(self, _release, self._streams).atexit = False
         self._closed = False
         self._lock = threading.Lock()
 
@@ -70,14 +77,8 @@ class Stream:
         try:
             self.synchronize()
         finally:
-            self._release()
-
-    def _release(self) -> None:
-        streams, self._streams, self._closed = self._streams, {}, True
-        for stream in streams.values():
-            stream.release()
-
-    __del__ = _release
+            self._closed = True
+            _release(self._streams)
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +86,8 @@ class Stream:
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:
             self.close()
-        self._release()
+        self._closed = True
+        _release(self._streams)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, stream_on(self, current_device()).handle

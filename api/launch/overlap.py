@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import bytes_at, may_share
+from clcuda.api.arrays import bytes_at, may_share, overlaps_itself
 from clcuda.api.memory.buffer import Buffer
 
 
@@ -21,7 +21,7 @@ def check_overlap(
     and that of its twin.
     """
     for position, (buffer, written) in enumerate(arrays):
-        if written and buffer.block is None and _overlaps_itself(buffer):
+        if written and _overlaps_itself(buffer):
             raise ValueError(
                 f"{buffer.name} is written, but its elements overlap (shape {buffer.shape}, "
                 f"strides {buffer.strides}); pass a copy"
@@ -46,7 +46,7 @@ def check_overlap(
 def overlap_at_all(arrays: Sequence[tuple[Buffer, bool]]) -> bool:
     """Whether a written element can be reached in two ways, even as the very same array."""
     for position, (buffer, written) in enumerate(arrays):
-        if written and buffer.block is None and _overlaps_itself(buffer):
+        if written and _overlaps_itself(buffer):
             return True
         for other, other_written in arrays[:position]:
             if (written or other_written) and _overlap(buffer, other):
@@ -55,14 +55,7 @@ def overlap_at_all(arrays: Sequence[tuple[Buffer, bool]]) -> bool:
 
 
 def _overlaps_itself(buffer: Buffer) -> bool:
-    if buffer.array is not None and buffer.array.flags.forc:
-        return False
-    reach = buffer.dtype.itemsize
-    for stride, size in sorted(zip(map(abs, buffer.strides), buffer.shape, strict=True)):
-        if size > 1 and stride < reach:
-            return 0 not in buffer.shape
-        reach += stride * (size - 1)
-    return False
+    return overlaps_itself(buffer.shape, buffer.strides, buffer.dtype.itemsize)
 
 
 def _overlap(a: Buffer, b: Buffer) -> bool:

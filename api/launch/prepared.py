@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import DeviceStream, Prepared
+from clcuda.api.devices.interface import DeviceStream
 from clcuda.api.devices.packing import WORD, Packing, input_types, inputs_of, struct_format
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import stream_on
@@ -39,8 +39,8 @@ _ACCEPTED = {"bool": {bool, np.bool_}, "float": _INTEGERS | {float, np.float32, 
 # Indexed by an array's `id` in words, it gives the pointer that follows the object's header.
 _DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_t))
 
-# Argument N is `aN`. An array has its address in `pN`, and a block its permit in `kN`.
-_TEMPLATE = """
+# Argument N is `aN`. An array has its address in `pN` and dtype in `tN`; a block, a permit in `kN`.
+_LAUNCH = """
 def launch(args, grid, block, shared, stream, bind=False):
     if current_device() is not current or observing() is not None or regions:
         return None
@@ -55,33 +55,26 @@ def launch(args, grid, block, shared, stream, bind=False):
         request = header + pack({fields})
     except (TypeError, ValueError, OverflowError, PackError):
         return None
-    {finish}
-"""
-_ONE_LAUNCH = """
-    if bind:
-        return [(start, request)], queue, [{permits}]
-    start(request, queue)
-    return True"""
-_PLAN = """
-    steps = plans.get(request) or rehearse(request, args, start, stream, bind)
+    if {is_plan}:
+        steps = plans.get(request) or rehearse(request, args, start, stream, bind)
+    else:
+        steps = ((start, request),)
     if bind or not steps:
         return steps and (steps, queue, [{permits}])
     for start, request in steps:
         start(request, queue)
-    return True"""
-_NUMPY_ARRAY = """
-        if type(a{n}) is ndarray and a{n}.flags.num & {flags} == {flags}:
+    return True
+"""
+# A block's `aN` ends as its view, which keeps the memory even if another thread frees the block.
+_ARRAY = """
+        if type(a{n}) is host_array and a{n}.flags.num & {flags} == {flags}:
             p{n}, t{n}, k{n} = data[id(a{n}) >> 3], a{n}.dtype, None
-        el"""
-# Holding the view keeps the memory, even if another thread frees the block meanwhile.
-_BLOCK = """if type(a{n}) is MemoryBlock or (
+        elif type(a{n}) is MemoryBlock or (
             type(a{n}) is DeviceMemory and (a{n} := a{n}._block) is not None
         ):
-            k{n} = a{n}.{permit}
-            v{n} = k{n}.view
+            v{n} = (k{n} := a{n}.{permit}).view
             if k{n}.stream is not queue:
-                k{n} = a{n}._permit(queue, {written})
-                v{n} = k{n}.view
+                v{n} = (k{n} := a{n}._permit(queue, {written})).view
                 if k{n}.stream is not queue:
                     return None
             p{n}, t{n}, a{n} = k{n}.address, a{n}._dtype, v{n}
@@ -172,7 +165,7 @@ class LaunchCache:
                 if n >= count:
                     scope[f"g{n}"] = globals_[n - count]
                     tests.append(f"a{n} = g{n}")
-                tests.append(_array_tests(n, kind, var in routine.written, device.is_host))
+                tests.append(_array_tests(n, kind, var in routine.written))
                 fields += f"p{n}", *_layout_names(n, kind)
                 permits.append(f"k{n}")
         scope |= {
@@ -183,7 +176,7 @@ class LaunchCache:
             "stream_on": stream_on,
             "observing": observer.get,
             "regions": self._regions,
-            "ndarray": np.ndarray,
+            "host_array": np.ndarray if device.is_host else None,
             "MemoryBlock": MemoryBlock,
             "DeviceMemory": DeviceMemory,
             "prod": prod,
@@ -195,11 +188,12 @@ class LaunchCache:
             "plans": self._plans,
             "rehearse": self._rehearse,
         }
-        source = _TEMPLATE.format(
+        source = _LAUNCH.format(
             names=", ".join(f"a{n}" for n in range(count)),
             tests="\n        ".join(tests),
             fields=", ".join(fields),
-            finish=(_ONE_LAUNCH if routine.launcher else _PLAN).format(permits=", ".join(permits)),
+            is_plan=routine.launcher is None,
+            permits=", ".join(permits),
         )
         exec(compile(source, "<prepared launch>", "exec"), scope)
         launch: Callable[..., Any] = scope["launch"]
@@ -246,7 +240,7 @@ class _Rehearsal(Observer):
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
         executable, arguments, _ = launcher.stage(session, operands, geometry)
-        prepared: Prepared | None = executable.prepare(geometry)
+        prepared = executable.prepare(geometry)
         if prepared is None or len(self.steps) == _REMEMBERED:
             raise LookupError("this plan is not worth keeping")
         words = Packing(input_types(launcher.program)).pack(arguments)
@@ -266,8 +260,8 @@ def _layout_names(n: int, kind: Pointer | Array) -> list[str]:
     return [f"{prefix}{n}_{axis}" for prefix in "ns" for axis in range(kind.rank)]
 
 
-def _array_tests(n: int, kind: Pointer | Array, written: bool, is_host: bool) -> str:
-    """Code that leaves an array's fields in its variables. `aN` ends as NumPy's array or a view."""
+def _array_tests(n: int, kind: Pointer | Array, written: bool) -> str:
+    """Code that leaves an array's fields in its variables."""
     element, names = kind.element, _layout_names(n, kind)
     size = f"(a{n}.size if k{n} is None else prod(a{n}.shape))"
     layout, has_components = f"n{n} = {size}", "False"
@@ -276,7 +270,7 @@ def _array_tests(n: int, kind: Pointer | Array, written: bool, is_host: bool) ->
         layout = f"[{sizes}] = a{n}.shape; [{strides}] = a{n}.strides"
     elif isinstance(element, Vector):
         has_components = f"t{n} is c{n} and a{n}.shape[-1:] == ({element.count},)"
-    return ((_NUMPY_ARRAY.lstrip() if is_host else "") + _BLOCK).format(
+    return _ARRAY.format(
         n=n,
         flags=_C_CONTIGUOUS | (_WRITEABLE if written else 0),
         written=written,

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 class Routine:
     """`launcher` is None where the program has parallel loops or a result, and so needs a plan."""
 
-    def __init__(self, program: ir.Program, options: Options) -> None:
+    def __init__(
+        self, program: ir.Program, options: Options, launcher: Launcher | None = None
+    ) -> None:
         self.original = program
         self.is_parallelized = parallelize.is_requested(program)
         self.program = program = parallelize.parallelized(program)
@@ -41,7 +43,7 @@ class Routine:
         if entry.result != VOID and not isinstance(entry.result, Scalar | Struct):
             raise TypeError(f"{entry.name} returns a {entry.result}, which Python cannot receive")
         needs_plan = self.is_parallel or entry.result != VOID
-        self.launcher = None if needs_plan else Launcher(program, options)
+        self.launcher = None if needs_plan else launcher or Launcher(program, options)
         self.written = (self.launcher.accesses if self.launcher else accesses(program)).written
         self._converters = [
             converter(var.type, f"argument {var.name} of {entry.name}", var in self.written)

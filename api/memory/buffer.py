@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, dense_strides, extent, is_aligned
+from clcuda.api.arrays import address_of, extent, is_aligned, is_contiguous
 from clcuda.api.interop.foreign import Foreign
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.coherence import region_of
@@ -84,8 +84,4 @@ class Buffer:
     @property
     def contiguous(self) -> bool:
         """Whether the elements lie in C order with no gaps."""
-        dense = dense_strides(self.shape, self.dtype.itemsize)
-        if self.strides == dense:
-            return True
-        axes = zip(self.shape, self.strides, dense, strict=True)
-        return 0 in self.shape or all(size == 1 or have == want for size, have, want in axes)
+        return is_contiguous(self.shape, self.strides, self.dtype.itemsize)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, array_at, bounds, may_share
+from clcuda.api.arrays import address_of, array_at, bounds, may_share, overlapping
 from clcuda.api.devices.interface import Allocation, DeviceStream, View
 
 _WIDEST_ALIGNMENT = 16
@@ -48,14 +48,7 @@ class Mirrors:
 
     def expect(self, arrays: Sequence[NDArray[Any]]) -> None:
         """Copy each group of overlapping arrays as one stretch of memory."""
-        groups: list[tuple[int, int, list[NDArray[Any]]]] = []
-        for (start, end), array in sorted(((bounds(a), a) for a in arrays), key=lambda x: x[0]):
-            if groups and start < groups[-1][1]:
-                first, last, members = groups.pop()
-                groups.append((first, max(last, end), [*members, array]))
-            else:
-                groups.append((start, end, [array]))
-        for start, end, members in groups:
+        for start, end, members in overlapping((*bounds(array), array) for array in arrays):
             distinct = list({_layout(array): array for array in members}.values())
             if any(may_share(a, b) for i, a in enumerate(distinct) for b in distinct[:i]):
                 self._copy_stretch(start, end, start % _WIDEST_ALIGNMENT)

@@ -208,7 +208,7 @@ class BoundLaunch:
         dimensions: tuple[Dimensions | None, Dimensions | None, int],
         stream: Stream | None,
     ) -> None:
-        self._kernel = kernel
+        self._kernel, self._module = kernel, kernel.module
         self._args = args
         self._dimensions = dimensions
         self._stream = stream
@@ -217,7 +217,7 @@ class BoundLaunch:
         self._check()
 
     def __call__(self) -> Any:
-        state, namespace = self._state, self._kernel.module._code.namespace
+        state, namespace = self._state, self._module._code.namespace
         if state.namespace is namespace and state.version == namespace.version:
             if self._repeat() or self._rebind():
                 return None

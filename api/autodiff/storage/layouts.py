@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clcuda.api.arrays import dense_strides, extent
+from clcuda.api.arrays import extent, is_contiguous, overlaps_itself
 from clcuda.api.memory.buffer import Buffer
 
 NUMBERS = "numbers"  # the address space of a tape's traced numbers
@@ -51,21 +51,11 @@ class Layout(NamedTuple):
 
     @_remembered
     def is_dense(self) -> bool:
-        wanted = dense_strides(self.shape, self.dtype.itemsize)
-        return self.strides == wanted or all(
-            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True)
-        )
+        return is_contiguous(self.shape, self.strides, self.dtype.itemsize)
 
     @_remembered
     def overlaps_itself(self) -> bool:
-        reach = self.dtype.itemsize
-        if self.strides == dense_strides(self.shape, reach):
-            return False
-        for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
-            if size > 1 and stride < reach:
-                return 0 not in self.shape
-            reach += stride * (size - 1)
-        return False
+        return overlaps_itself(self.shape, self.strides, self.dtype.itemsize)
 
 
 def layout_of(buffer: Buffer) -> Layout:

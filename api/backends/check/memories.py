@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import gcd
 
-from clcuda.api.arrays import extent
+from clcuda.api.arrays import extent, overlapping
 from clcuda.api.backends.check.unwritten import Watched, watched_blocks
 from clcuda.api.devices.interface import Argument, View
 from clcuda.lang.ir import nodes as ir
@@ -39,7 +39,7 @@ class Memory:
 
     start: int
     end: int
-    arrays: list[Given] = field(default_factory=list)
+    arrays: list[Given]
     cell_size: int = 1
     racing: frozenset[Kind] = frozenset()
     blocks: list[Watched] = field(default_factory=list)
@@ -64,12 +64,8 @@ class Memories:
         self._arrays: list[Given] = []
         for var, argument in zip(summary.inputs, arguments, strict=True):
             self._enter(var, summary.uses.get(var), var.name, argument, None)
-        self.all: list[Memory] = []
-        for array in sorted(self._arrays, key=lambda array: (array.start, array.end)):
-            if not self.all or array.start >= self.all[-1].end:
-                self.all.append(Memory(array.start, array.end))
-            self.all[-1].arrays.append(array)
-            self.all[-1].end = max(self.all[-1].end, array.end)
+        groups = overlapping((array.start, array.end, array) for array in self._arrays)
+        self.all = [Memory(*group) for group in groups]
         watched = watched_blocks()
         for memory in self.all:
             _describe(memory, watched)

@@ -70,7 +70,7 @@ class CudaBackend(Backend):
     def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
         """One translation unit. A kernel of several launches has a namespace for each."""
         from clcuda.api.backends.cuda import compiler
-        from clcuda.lang.codegen.c import emit
+        from clcuda.lang.codegen.c.cuda import emit
 
         parts = [emit(program, options.dense).text for program, options, _ in units]
         if len(parts) > 1:

@@ -23,7 +23,7 @@ from clcuda.api.devices.registry import cuda_device
 from clcuda.api.errors import Triple
 from clcuda.api.interop.foreign import LEGACY_DEFAULT
 from clcuda.driver_api import CudaError, driver, ffi
-from clcuda.lang.codegen.c import emit
+from clcuda.lang.codegen.c.cuda import emit
 from clcuda.lang.ir import nodes as ir
 
 _INVALID_VALUE, _PORTABLE = 1, 1

@@ -11,14 +11,14 @@ import numpy as np
 
 from clcuda.api.arrays import address_of
 from clcuda.api.backends.cuda import compiler
-from clcuda.api.backends.cuda.context import Context, Resource
+from clcuda.api.backends.cuda.context import Context, Resource, as_int
 from clcuda.api.backends.cuda.streams import CudaStream
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
 from clcuda.api.devices.packing import WORD, Packing, input_types
 from clcuda.api.errors import Triple
 from clcuda.driver_api import CudaError, driver, ffi
-from clcuda.lang.codegen.c import emit
+from clcuda.lang.codegen.c.cuda import emit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Type
 
@@ -97,12 +97,13 @@ class CudaExecutable(Executable):
             context.launched,
         )
         get_current, launch = driver.unchecked.cuCtxGetCurrent, driver.unchecked.cuLaunchKernel
-        current, ours = ffi.new("CUcontext *"), context.handle
+        cell = ffi.new("CUcontext *")
+        current, ours = memoryview(ffi.buffer(cell)).cast("P"), as_int(context.handle)
 
         def start(request: bytes, stream: CudaStream) -> None:
             """`_start`, with no layer between it and the driver for as long as all is well."""
             with lock:
-                if context.refusal is None and not get_current(current) and current[0] == ours:
+                if context.refusal is None and not get_current(cell) and current[0] == ours:
                     buffer[:] = request
                     launched.add(name)
                     if not launch(

@@ -12,9 +12,9 @@ from clcuda.api.backends.cuda.executable import CudaExecutable, load
 from clcuda.api.devices.geometry import Dimensions, geometry
 from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device
-from clcuda.api.devices.streams import stream_on
-from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launcher import Launcher, Session
+from clcuda.api.launch.launcher import Launcher
+from clcuda.api.launch.prepared import LaunchCache
+from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.dtypes import element_dtype, type_of
 from clcuda.driver_api import CudaError
 from clcuda.lang.analysis.effects import Accesses
@@ -44,12 +44,9 @@ class RawKernel:
         if isinstance(parameters, str) or isinstance(cuda_options, str):
             raise TypeError('parameters and cuda_options are lists, such as ["float*", "int"]')
         self.name = name
-        self._launcher = _RawLauncher(source, name, parameters, tuple(cuda_options))
-        written = self._launcher.accesses.written
-        self._converters = [
-            converter(var.type, f"argument {var.name} of {name}", var in written)
-            for var in self._launcher.inputs
-        ]
+        self._launcher = launcher = _RawLauncher(source, name, parameters, tuple(cuda_options))
+        self._routine = Routine(launcher.program, launcher.options, launcher)
+        self._caches: dict[Device, LaunchCache] = {}
 
     def __call__(
         self,
@@ -60,14 +57,13 @@ class RawKernel:
         stream: Any = None,
     ) -> None:
         """Launch on the current device, which must be a GPU."""
-        if len(args) != len(self._converters):
-            raise TypeError(
-                f"{self.name} takes {len(self._converters)} arguments, but was given {len(args)}"
-            )
-        operands = [convert(arg) for convert, arg in zip(self._converters, args, strict=True)]
-        shape, device = geometry(grid_dim, block_dim, shared_bytes), self._device()
-        with Session(device, stream_on(stream, device)) as session:
-            self._launcher.launch(session, operands, shape)
+        cache = self._caches.get(current_device())
+        if cache is None or not cache.launch(args, grid_dim, block_dim, shared_bytes, stream):
+            routine = self._routine
+            operands, shape = routine.operands(args), geometry(grid_dim, block_dim, shared_bytes)
+            device = self._device()
+            routine.run(operands, shape, stream)
+            self._caches[device] = cache or LaunchCache(routine, ())
 
     def best_block_size(self, shared_bytes: int = 0) -> int:
         """The number of threads a block that keeps the most warps running on the current GPU."""

@@ -54,7 +54,8 @@ class CudaStream(DeviceStream):
             self.context.call("cuStreamSynchronize", self.raw)
 
     def release(self) -> None:
-        self._resource = None
+        # The default stream waits for this one's work, so it can stand in from now on.
+        self.raw, self._resource = as_stream(0), None
 
     def keep(self) -> object | None:
         return self._resource if self.handle else self

@@ -1,13 +1,17 @@
 """A launch that is repeated on a GPU does what a first launch would."""
 
 import contextlib
+import contextvars
 import random
+import threading
 import warnings
 
 import numpy as np
 import pytest
 
 import clcuda.api as cu
+from clcuda.api.launch.routine import Routine
+from tests.support.runtime import kernels
 
 SOURCE = """
 (defglobal calls 0)
@@ -93,3 +97,79 @@ def test_a_bound_launch_sees_changes_to_a_record(device):
     for terms["amount"] in range(1, 6):
         launch()
     assert x[0] == 15
+
+
+TERMS = """
+(defstruct term (amount float) (at int))
+(defkernel add (void ((x (array float 1)) (from float*) (p term)))
+  (incf (aref x (term-at p)) (+ (aref from 0) (term-amount p))))
+"""
+
+
+@pytest.mark.parametrize("kind", [cu.MemoryBlock, cu.DeviceMemory])
+def test_a_repeat_is_served_from_the_cache(device, kind, monkeypatch):
+    add, x, one, result = cu.module(TERMS).add, kind("float", 3), kind("float", 1), np.ones(3, "f4")
+    cu.memcpy(one, result, 1)
+    with cu.Stream() as stream:
+        add(x, one, (0.5, 2), stream=stream)
+        if cu.current_device().prepares_launches:
+            monkeypatch.setattr(Routine, "run", None)
+        for at in (0, 1, 1):
+            add(x, one, (1.0, at))
+            add(x, one, (2.0, at), stream=stream)
+    cu.memcpy(result, x)
+    assert result.tolist() == [5, 10, 1.5]
+
+
+def test_a_repeat_on_a_closed_stream_is_refused(device):
+    x = cu.MemoryBlock("float", 8)
+    with cu.Stream() as stream:
+        bound = kernels.add.bind(x, 1.0, 8, grid_dim=1, block_dim=8, stream=stream)
+        for _ in range(3):
+            bound()
+    with pytest.raises(ValueError, match="closed"):
+        bound()
+    assert x[0] == 3
+
+
+def test_a_repeat_asks_the_driver_only_for_the_context_and_the_launch(standin):
+    source = 'extern "C" __global__ void add(float *x, float amount, int n) { x[0] += amount; }'
+    x, raw = cu.MemoryBlock("float", 8), cu.RawKernel(source, "add", ["float*", "float", "int"])
+    launches = [
+        lambda: raw(x, 1.0, 1, grid_dim=1, block_dim=1),
+        lambda: kernels.add(x, 1.0, 1, grid_dim=1, block_dim=1),
+        kernels.add.bind(x, 1.0, 1, grid_dim=1, block_dim=1),
+    ]
+    for launch in launches * 2:
+        launch()
+    standin.reset_counts()
+    for launch in launches:
+        launch()
+    assert standin.calls == {"cuCtxGetCurrent": 3, "cuLaunchKernel": 3}
+    assert x[0] == 9
+
+
+def test_a_repeat_makes_its_context_current_and_reports_a_lost_one(standin):
+    x = cu.MemoryBlock("float", 8)
+    bound = kernels.add.bind(x, 1.0, 8, grid_dim=1, block_dim=8)
+    bound()
+    bound()
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(bound,))
+    thread.start()
+    thread.join()
+    assert x[7] == 3
+    bound()
+    standin.fail("cuLaunchKernel", code=700, sticky=True)
+    with pytest.raises(cu.CudaError, match=r"in kernel add\. The context of cuda:0 is lost"):
+        bound()
+
+
+def test_a_bound_launch_does_not_keep_a_freed_block_on_the_gpu(standin):
+    x = cu.MemoryBlock("float", 8)
+    bound = kernels.add.bind(x, 1.0, 8, grid_dim=1, block_dim=8)
+    for _ in range(3):
+        bound()
+    x.free()
+    assert not standin.leaks()["device_memory"]
+    with pytest.raises(ValueError, match="freed"):
+        bound()
