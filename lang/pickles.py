@@ -12,6 +12,7 @@ import sys
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -71,12 +72,16 @@ class ReleasedPaths:
     def __init__(self, layer: str, modules: Mapping[str, str]) -> None:
         self._layer = layer
         self._modules = {f"clcuda.{layer}.{path}": names for path, names in modules.items()}
+        self._seeking: set[str] = set()
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name not in self._modules:
+        if name not in self._modules or name in self._seeking:
             return None
-        specs = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, specs), None) or ModuleSpec(name, None, is_package=True)
+        self._seeking.add(name)  # so that the other finders answer
+        try:
+            spec = find_spec(name) or ModuleSpec(name, None, is_package=True)
+        finally:
+            self._seeking.remove(name)
         spec.loader_state, spec.loader = spec.loader, self  # type: ignore[assignment]
         return spec
 
