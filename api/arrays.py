@@ -118,6 +118,14 @@ def overlapping(spans: Iterable[tuple[int, int, _T]]) -> list[tuple[int, int, li
     return groups
 
 
+def placeholder(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    """An array for `may_share` to reason about. It must never be read."""
+    # Moved up, as NumPy takes no array at address zero.
+    return array_at(address + 64, shape, strides, dtype, None)
+
+
 def may_share(a: NDArray[Any], b: NDArray[Any]) -> bool:
     """Whether two arrays have a byte in common, or it is too hard to tell."""
     try:

@@ -47,17 +47,22 @@ def run(args: argparse.Namespace) -> int:
 
 def _emitted(kernel: Kernel, args: argparse.Namespace) -> bytes:
     from clcuda.api.devices.geometry import block_shape
+    from clcuda.api.devices.registry import backend
     from clcuda.api.program import listing
+    from clcuda.lang.errors import describe
     from clcuda.lang.frontend.syntax.printer import show
     from clcuda.lang.ir.types import DOUBLE, FLOAT
+    from clcuda.lang.passes import parallelize
 
     if args.emit == "expanded" and not args.explain:
         return f"{show(kernel.module._code.namespace.expanded(kernel.name))}\n".encode()
-    program = kernel._program(DOUBLE if args.real == "double" else FLOAT)
+    program = kernel.program(DOUBLE if args.real == "double" else FLOAT)
     block = None if args.block is None else block_shape(args.block)
     if args.explain:
-        return listing.explanation(program, kernel._options, block).encode()
-    return listing.emit(program, args.emit, kernel._options, args.arch, block)
+        lines = [describe(note, span) for span, note in parallelize.explain(program)]
+        lines += backend("cpu").explain(listing.units_of(program, kernel.options, block))
+        return "\n".join([f"{program.entry.name}:", *lines, ""]).encode()
+    return listing.emit(program, args.emit, kernel.options, args.arch, block)
 
 
 def block_argument(text: str) -> tuple[int, ...]:

@@ -38,7 +38,7 @@ def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[
         kernels.append(found[known])
     if args.kernel or helpers_too:
         return kernels
-    programs = [kernel._program(DOUBLE if args.real == "double" else FLOAT) for kernel in kernels]
+    programs = [kernel.program(DOUBLE if args.real == "double" else FLOAT) for kernel in kernels]
     helpers = {
         function.name
         for program in programs

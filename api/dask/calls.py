@@ -21,16 +21,16 @@ from clcuda.api.program.kernel import Kernel, require_kernel
 from clcuda.lang.ir.types import Array, Pointer
 
 
-def freeze(kernel: Kernel) -> bytes:
+def pickled(kernel: Kernel) -> bytes:
     """The kernel as it is now: a lazy result must not follow later changes to its globals."""
-    frozen: bytes = cloudpickle.dumps(kernel)
-    return frozen
+    data: bytes = cloudpickle.dumps(kernel)
+    return data
 
 
 @lru_cache(maxsize=64)
-def thaw(frozen: bytes) -> Kernel:
+def unpickled(data: bytes) -> Kernel:
     """One kernel serves all of a worker's tasks, so it is compiled once."""
-    kernel: Kernel = pickle.loads(frozen)
+    kernel: Kernel = pickle.loads(data)
     return kernel
 
 
@@ -73,7 +73,7 @@ class Call:
             routine.geometry(**launch)
         self.result = routine.program.entry.result
         self._flat = {at for at, var in enumerate(params) if isinstance(var.type, Pointer)}
-        self._kernel = freeze(kernel)
+        self._kernel = pickled(kernel)
         self._launch = dict(launch)
         self._args = [None if at in self.chunked else _snapshot(a) for at, a in enumerate(args)]
 
@@ -88,7 +88,7 @@ class Call:
                 args[at] = np.array(chunk, order="C")
             else:
                 args[at] = np.require(chunk, None, "C" if at in self._flat else None)
-        result = thaw(self._kernel)(*map(aligned, args), **launch)
+        result = unpickled(self._kernel)(*map(aligned, args), **launch)
         if not self.written:
             return result
         return tuple(np.require(args[at][(*piece.core, ...)], None, "C") for at in self.written)

@@ -13,7 +13,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from clcuda.api.dask.calls import Call, freeze, thaw
+from clcuda.api.dask.calls import Call, pickled, unpickled
 from clcuda.api.dask.partition import Halo, Partition
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
@@ -124,7 +124,7 @@ def _fold(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
 
 def _combiner(combine: Any, result: Type) -> Callable[[Any, Any], Any]:
     if isinstance(combine, Kernel):
-        return partial(_with_kernel, freeze(combine), dtype_of(result))
+        return partial(_with_kernel, pickled(combine), dtype_of(result))
     if callable(combine):
         return combine  # type: ignore[no-any-return]
     if combine not in _OPERATIONS or not isinstance(result, Scalar):
@@ -135,8 +135,8 @@ def _combiner(combine: Any, result: Type) -> Callable[[Any, Any], Any]:
     return partial(_with_numpy, _OPERATIONS[combine], dtype_of(result))
 
 
-def _with_kernel(frozen: bytes, dtype: np.dtype[Any], a: Any, b: Any) -> Any:
-    return thaw(frozen)(*np.array([a, b], dtype))
+def _with_kernel(data: bytes, dtype: np.dtype[Any], a: Any, b: Any) -> Any:
+    return unpickled(data)(*np.array([a, b], dtype))
 
 
 def _with_numpy(operation: np.ufunc, dtype: np.dtype[Any], a: Any, b: Any) -> Any:

@@ -1,6 +1,7 @@
 """Gives each worker of a cluster its own GPU and its share of the machine's cores.
 
-The scheduler hands out numbered seats, so a worker that replaces a dead one takes its place.
+The scheduler gives each the lowest rank that is free on its machine, so a worker that replaces a
+dead one takes its place.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ def pin_workers(client: Any, workers_per_host: int | None = None) -> dict[str, P
     if not found and not workers_per_host:
         raise ValueError("the cluster has no worker yet; wait for them, or give workers_per_host")
     shares = Counter(own.core_group for own in found)
-    client.register_plugin(_Seats(), name=_PLUGIN)
+    client.register_plugin(_Ranks(), name=_PLUGIN)
     usual = workers_per_host or max(shares.values())
     client.register_plugin(_Pin({} if workers_per_host else shares, usual), name=_PLUGIN)
     return dict(client.run(_placement))
@@ -78,18 +79,18 @@ def _placement(dask_worker: Any) -> Placement:
     return placement
 
 
-class _Seats(SchedulerPlugin):
+class _Ranks(SchedulerPlugin):
     idempotent = True
 
     def start(self, scheduler: Any) -> None:  # type: ignore[override]
         self._taken: dict[tuple[str, str], int] = {}
-        scheduler.handlers["clcuda_seat"] = self._seat
+        scheduler.handlers["clcuda_rank"] = self._rank
 
     def remove_worker(self, scheduler: Any, worker: str, **_: Any) -> None:
-        self._taken = {key: seat for key, seat in self._taken.items() if key[1] != worker}
+        self._taken = {key: rank for key, rank in self._taken.items() if key[1] != worker}
 
-    def _seat(self, group: str, address: str) -> int:
-        taken = {seat for key, seat in self._taken.items() if key[0] == group}
+    def _rank(self, group: str, address: str) -> int:
+        taken = {rank for key, rank in self._taken.items() if key[0] == group}
         return self._taken.setdefault((group, address), next(n for n in count() if n not in taken))
 
 
@@ -98,9 +99,9 @@ class _Pin(WorkerPlugin):
         self._shares, self._usual = dict(shares), usual
 
     async def setup(self, worker: Any) -> None:
-        own, ask = _resources(), worker.scheduler.clcuda_seat
-        seat = await ask(group=own.core_group, address=worker.address)
-        cores = share_of(own.cores, seat, self._shares.get(own.core_group, self._usual))
+        own, ask = _resources(), worker.scheduler.clcuda_rank
+        rank = await ask(group=own.core_group, address=worker.address)
+        cores = share_of(own.cores, rank, self._shares.get(own.core_group, self._usual))
         device = own.device or "cpu"
         if device in ("cpu", "cuda") and own.device != "cpu" and (gpus := registry.gpu_count()):
             device = f"cuda:{await ask(group=own.gpu_group, address=worker.address) % gpus}"
@@ -110,10 +111,10 @@ class _Pin(WorkerPlugin):
         self.placement = Placement(device, cores)
 
 
-def share_of(cores: tuple[int, ...], seat: int, shares: int) -> tuple[int, ...]:
-    """With more shares than cores, or more seats than shares, they are dealt round again."""
+def share_of(cores: tuple[int, ...], rank: int, shares: int) -> tuple[int, ...]:
+    """With more shares than cores, or more ranks than shares, they are dealt round again."""
     shares = min(shares, len(cores))
-    start, end = (len(cores) * (seat % shares + side) // shares for side in (0, 1))
+    start, end = (len(cores) * (rank % shares + side) // shares for side in (0, 1))
     return cores[start:end]
 
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from clcuda.api.arrays import bytes_at, may_share, overlaps_itself
+from clcuda.api.arrays import may_share, overlaps_itself, placeholder
 from clcuda.api.memory.buffer import Buffer
 
 
@@ -66,17 +64,10 @@ def _overlap(a: Buffer, b: Buffer) -> bool:
     (start, end), (other_start, other_end) = a.extent, b.extent
     if max(start, other_start) >= min(end, other_end):
         return False
-    return _layout(a) == _layout(b) or may_share(_outline(a), _outline(b))
+    arrays = (placeholder(x.address, x.shape, x.strides, x.dtype) for x in (a, b))
+    return _layout(a) == _layout(b) or may_share(*arrays)
 
 
 def _layout(buffer: Buffer) -> tuple[object, ...]:
     axes = [axis for axis in zip(buffer.shape, buffer.strides, strict=True) if axis[0] > 1]
     return buffer.address, buffer.dtype.itemsize, axes
-
-
-def _outline(buffer: Buffer) -> NDArray[Any]:
-    """An array that lies where `buffer` does, for NumPy to reason about; it is never read."""
-    start, end = buffer.extent
-    # Moved up, as NumPy takes no array at address zero.
-    memory = bytes_at(start + 64, end - start, None)
-    return np.ndarray(buffer.shape, buffer.dtype, memory, buffer.address - start, buffer.strides)

@@ -103,7 +103,7 @@ class Routine:
     def run(self, operands: list[Operand], shape: Geometry | None, stream: Stream | None) -> Any:
         """Run on checked operands: the arguments, then the globals."""
         if self.is_parallelized and self.is_parallel and self._overlap(operands):
-            plain = self._sequential
+            plain = self.sequential
             return plain.run(operands, shape if plain.is_parallel else ONE_THREAD, stream)
         device = self.device()
         with Session(device, stream_on(stream, device)) as session:
@@ -120,7 +120,7 @@ class Routine:
         return PlanRunner(self.program, self.options, self.written)
 
     @cached_property
-    def _sequential(self) -> Routine:
+    def sequential(self) -> Routine:
         return Routine(parallelize.sequential(self.original), self.options)
 
     def _overlap(self, operands: list[Operand]) -> bool:

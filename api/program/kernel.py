@@ -23,6 +23,7 @@ from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.program.linking import BaseModule
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
+from clcuda.lang.frontend.syntax.printer import show
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Array, Pointer, Scalar
 
@@ -60,7 +61,7 @@ class Kernel:
     def __init__(self, module: BaseModule, name: str, options: Options) -> None:
         self.module: Any = module  # to its users a `Module`, which is built on this class
         self.name = name
-        self._options = options
+        self.options = options
         self._current = _Current(_NO_NAMESPACE, 0)
 
     def __call__(
@@ -100,12 +101,12 @@ class Kernel:
         self, *, fast_math: bool | None = None, cuda_options: Sequence[str] | None = None
     ) -> Kernel:
         """The same kernel, compiled with other options."""
-        options = compile_options(self._options, fast_math, cuda_options)
-        return self if options == self._options else Kernel(self.module, self.name, options)
+        options = compile_options(self.options, fast_math, cuda_options)
+        return self if options == self.options else Kernel(self.module, self.name, options)
 
     def best_block_size(self, shared_bytes: int = 0) -> int:
         """The number of threads a block that fills the current device best."""
-        routine = self._ready(FLOAT).routine
+        routine = self.routine()
         if routine.declared_block:
             return prod(routine.declared_block)
         size, device = USUAL_BLOCK_SIZE, routine.device()
@@ -116,8 +117,6 @@ class Kernel:
     @property
     def source(self) -> str:
         """The definition, as an s-expression."""
-        from clcuda.lang.frontend.syntax.printer import show
-
         return show(self.module._code.namespace.form(self.name))
 
     @property
@@ -133,8 +132,19 @@ class Kernel:
         """`cuda_source` as machine code, for an architecture such as "sm_90". This needs no GPU."""
         return self._emit("cubin", arch)
 
+    # For the tools and libraries that are built on kernels.
+
+    def program(self, real: Scalar = FLOAT) -> ir.Program:
+        """The typed form of the kernel and of all that it calls."""
+        namespace: Namespace = self.module._code.namespace
+        return namespace.program(self.name, real)
+
+    def routine(self, real: Scalar = FLOAT) -> Routine:
+        """What checks the arguments and makes the launches."""
+        return self._ready(real).routine
+
     def routine_for(self, args: Sequence[Any]) -> Routine:
-        """For code built on kernels: the routine that a call with such arguments would run."""
+        """The routine that a call with such arguments would run."""
         routine = self._ready_for(args).routine
         routine.check_count(args)
         return routine
@@ -143,18 +153,14 @@ class Kernel:
         return f"<Kernel {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = self._options
+        options = self.options
         state = self.module, self.name, options.fast_math, options.cuda_options
         return pickles.call, ("api", "kernel._unpickle", *state)
-
-    def _program(self, real: Scalar = FLOAT) -> ir.Program:
-        namespace: Namespace = self.module._code.namespace
-        return namespace.program(self.name, real)
 
     def _emit(self, form: str, arch: str = "") -> bytes:
         from clcuda.api.program import listing  # the planner is slow to import
 
-        return listing.emit(self._program(), form, self._options, arch)
+        return listing.emit(self.program(), form, self.options, arch)
 
     def _globals(self, program: ir.Program) -> list[Operand]:
         return [
@@ -192,8 +198,8 @@ class Kernel:
         ready = self._state().ready
         found = ready.get(real)
         if found is None:
-            program = self._program(real)
-            routine = self.module._code.routine(program, real, self._options, self.name)
+            program = self.program(real)
+            routine = self.module._code.routine(program, real, self.options, self.name)
             found = ready[real] = Ready(routine, self._globals(program))
         return found
 

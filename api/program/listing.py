@@ -8,7 +8,6 @@ from clcuda.api.devices.interface import Options, Unit
 from clcuda.api.devices.registry import backend
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launcher import shaped_positions, with_declarations
-from clcuda.lang import errors
 from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID
@@ -57,21 +56,15 @@ def emit(
     program: ir.Program, form: str, options: Options, arch: str = "", block: Triple | None = None
 ) -> bytes:
     """A kernel in a form such as "cuda" or "llvm". Each of several launches is a numbered entry."""
-    units = _units(program, options, block)
+    units = units_of(program, options, block)
     for number, unit in enumerate(units if len(units) > 1 else (), 1):
         entry = replace(unit.program.entry, name=f"{unit.program.entry.name}-{number}")
         units[number - 1] = unit._replace(program=program_of(entry, unit.program))
     return backend(FORMS[form]).emit(form, units, arch)
 
 
-def explanation(program: ir.Program, options: Options, block: Triple | None = None) -> str:
-    """How the CPU device runs a kernel, and by source line what keeps it from running faster."""
-    lines = [errors.describe(note, span) for span, note in parallelize.explain(program)]
-    lines += backend("cpu").explain(_units(program, options, block))
-    return "\n".join([f"{program.entry.name}:", *lines, ""])
-
-
-def _units(program: ir.Program, options: Options, block: Triple | None) -> list[Unit]:
+def units_of(program: ir.Program, options: Options, block: Triple | None) -> list[Unit]:
+    """What a back end is given to show: each launch, as compiled for contiguous arrays."""
     options = with_declarations(options, program)
     return [
         Unit(launch, options._replace(dense=frozenset(shaped_positions(launch))), shape)

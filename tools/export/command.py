@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from clcuda.api.devices.geometry import block_shape
     from clcuda.lang.ir.types import DOUBLE, FLOAT
+    from clcuda.tools.export.instruction_sets import processors
     from clcuda.tools.export.library import Library
-    from clcuda.tools.export.processors import processors
     from clcuda.tools.export.python import python_files
 
     if args.file.suffix == ".py":  # its kernels need not share one set of structs and globals

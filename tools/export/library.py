@@ -22,10 +22,10 @@ from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 from clcuda.lang.limits import OFFSET_BITS, deep_recursion
 from clcuda.lang.passes.schedule import preduce
 from clcuda.lang.passes.schedule.aliasing import Aliasing
+from clcuda.tools.export.c_syntax import Spelling, Unexportable, braces, distinct, string
+from clcuda.tools.export.instruction_sets import Processor, object_file
 from clcuda.tools.export.plans import PlanWriter
-from clcuda.tools.export.processors import Processor, object_file
 from clcuda.tools.export.programs import Programs, element_and_rank
-from clcuda.tools.export.spelling import Spelling, Unexportable, braces, distinct, string
 
 FORMAT = 1
 NOTICE = f"Written by `clcuda export`, in format {FORMAT}. Edit the kernels, not this file."
@@ -68,7 +68,7 @@ class Library:
         self._functions: list[str] = []
 
     def add(self, kernel: Kernel, real: Scalar) -> None:
-        routine = kernel._ready(real).routine
+        routine = kernel.routine(real)
         try:
             with deep_recursion():
                 self.kernels.append(self._add(routine))
@@ -137,9 +137,9 @@ class Library:
             "OFFSET_BITS": OFFSET_BITS,
             "MAX_SHARED_BYTES": geometry.WIDEST.shared_bytes,
             "MAX_FIXED_SHARED_BYTES": geometry.WIDEST.fixed_shared_bytes,
-            "SHORTEST_RUN": preduce._SHORTEST_RUN,
-            "LONGEST_RUN": preduce._LONGEST_RUN,
-            "ENOUGH_BLOCKS": preduce._ENOUGH_BLOCKS,
+            "SHORTEST_RUN": preduce.SHORTEST_RUN,
+            "LONGEST_RUN": preduce.LONGEST_RUN,
+            "ENOUGH_BLOCKS": preduce.ENOUGH_BLOCKS,
             "MAX_RANK": self.most_axes,
             "MAX_WORDS": self._programs.most_words,
             "CPU_NAMES": string(", ".join(processor.name for processor in self._processors)),
@@ -149,7 +149,7 @@ class Library:
         """The kernel's table. A kernel that was parallelised has a second, for its plain form."""
         program, sequential = routine.program, "NULL"
         if routine.is_parallelized and routine.is_parallel:
-            sequential = f"&{self._add(routine._sequential).table}"
+            sequential = f"&{self._add(routine.sequential).table}"
         takes_launch = routine.launcher is not None and find_grid_use(program) is not None
         shape = None if takes_launch else routine.geometry(None, None, 0)
         for item in program.globals:
@@ -165,7 +165,7 @@ class Library:
         number = len(self._functions)
         lines = "\n    ".join(["(void)run, (void)operands, (void)result;", *body])
         head = f"static void rt_plan{number}(Run *run, const void *const *operands, void *result)"
-        facts = string(routine.name), inputs, _twins(routine, variables), sequential
+        facts = string(routine.name), inputs, _may_be_same(routine, variables), sequential
         limits = routine.is_pinned, braces(routine.declared_block or [0]), _most_threads(routine)
         table = braces([*facts, *limits, f"rt_plan{number}"])
         self._functions.append(
@@ -239,7 +239,7 @@ def _most_threads(routine: Routine) -> int:
     return int(min(routine.most_threads or geometry.WIDEST.threads, geometry.WIDEST.threads))
 
 
-def _twins(routine: Routine, variables: Sequence[ir.Var]) -> str:
+def _may_be_same(routine: Routine, variables: Sequence[ir.Var]) -> str:
     if not routine.is_parallel:
         return "NULL"
     aliasing = Aliasing(routine.program)

@@ -22,9 +22,9 @@ from clcuda.lang.passes.schedule.plan import (
     Set,
     Steps,
 )
+from clcuda.tools.export.c_syntax import Spelling, Unexportable, braces
+from clcuda.tools.export.expressions import Expressions
 from clcuda.tools.export.programs import Programs
-from clcuda.tools.export.serial import Expressions
-from clcuda.tools.export.spelling import Spelling, Unexportable, braces
 
 _LARGE = 4096
 _NARROW = 16  # a pfor whose last extent is at most this has blocks of its own

@@ -28,8 +28,8 @@ from clcuda.lang.ir.types import (
     Struct,
     Type,
 )
-from clcuda.tools.export.processors import Processor
-from clcuda.tools.export.spelling import Unexportable, braces, string
+from clcuda.tools.export.c_syntax import Unexportable, braces, string
+from clcuda.tools.export.instruction_sets import Processor
 
 _PRINTED: dict[Type, str] = {INT: "i", UINT: "u", LONG: "l", ULONG: "m", DOUBLE: "d"}
 _MESSAGE = "\0message\0"

@@ -16,9 +16,9 @@ from typing import Any
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.codegen.c.names import words
 from clcuda.lang.ir.types import Scalar, Struct, Type, Vector
+from clcuda.tools.export.c_syntax import Unexportable, braces, string
 from clcuda.tools.export.library import FORMAT, NOTICE, Exported, Library
 from clcuda.tools.export.programs import element_and_rank
-from clcuda.tools.export.spelling import Unexportable, braces, string
 
 _PLACE = "_MANIFEST: dict[str, Any] = {}"
 _TAKEN = ("globals", "dtypes")

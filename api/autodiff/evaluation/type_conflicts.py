@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.arrays import bytes_at
+from clcuda.api.arrays import may_share, placeholder
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 
-_EFFORT = 100_000
 Element = Scalar | Struct
 
 
@@ -34,7 +33,7 @@ class DifferentiatedTypes:
                 continue
             theirs = [field for each in layouts for field in _fields(each, other)]
             for (kind, floats), (own, bits) in product(theirs, _fields(layout, element)):
-                if is_float(kind) and kind != own and _share(floats, bits):
+                if is_float(kind) and kind != own and may_share(floats, bits):
                     return True
         return False
 
@@ -46,15 +45,6 @@ def _fields(layout: Layout, element: Element) -> Iterator[tuple[Scalar, Any]]:
         shape, strides = (layout.nbytes // element.size,), (element.size,)
     elif layout.dtype.itemsize != element.size:  # the last axis holds a vector's components
         shape, strides = shape[:-1], strides[:-1]
-    _, start, end = layout.byte_range
-    memory = bytes_at(start + 64, end - start, None)  # moved up, as no array may lie at zero
     for leaf in leaves(element) if layout.nbytes else ():
-        offset = layout.address - start + leaf.offset
-        yield leaf.type, np.ndarray(shape, f"u{leaf.type.size}", memory, offset, strides)
-
-
-def _share(a: Any, b: Any) -> bool:
-    try:
-        return np.shares_memory(a, b, max_work=_EFFORT)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
+        dtype = np.dtype((np.void, leaf.type.size))
+        yield leaf.type, placeholder(layout.address + leaf.offset, shape, strides, dtype)

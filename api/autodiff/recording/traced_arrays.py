@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import type_of
-from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.modules import module
+from clcuda.api.program.vectorize import Lifted, elementwise
 
 _READING_NO_CONTENTS = (np.empty_like, np.zeros_like, np.ones_like, np.full_like)
 
@@ -81,8 +81,7 @@ class TracedArray(np.ndarray[Any, Any]):
             return _plain(self).astype(dtype, *args, **options)
         if self.dtype.kind != "f" or dtype.kind != "f":
             self._refuse("this copy")
-        result, source = np.empty(self.shape, dtype), np.atleast_1d(_plain(self))
-        _converter(self.dtype, dtype, source.ndim)(source, np.atleast_1d(result))
+        result = _converter(self.dtype, dtype)(_plain(self), out=np.empty(self.shape, dtype))
         return traced_array(result, self._recorder)
 
     def __repr__(self) -> str:
@@ -133,11 +132,8 @@ def _plain(value: Any) -> Any:
 
 
 @cache
-def _converter(source: np.dtype[Any], target: np.dtype[Any], rank: int) -> Kernel:
-    ranges = " ".join(f"(i{axis} (array-dimension from {axis}))" for axis in range(rank))
-    at = " ".join(f"i{axis}" for axis in range(rank))
+def _converter(source: np.dtype[Any], target: np.dtype[Any]) -> Lifted:
     old, new = type_of(source), type_of(target)
-    return module(
-        f"(defkernel copy (void ((from (array {old} {rank})) (to (array {new} {rank}))))"
-        f"  (pfor ({ranges}) (set (aref to {at}) ({new} (aref from {at})))))"
-    )["copy"]
+    return elementwise(
+        module(f"(defkernel copy ({new} ((from {old}))) (return ({new} from)))").copy
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clcuda.api.arrays import extent, is_contiguous, overlaps_itself
+from clcuda.api.arrays import extent, is_contiguous, overlapping, overlaps_itself
 from clcuda.api.memory.buffer import Buffer
 
 NUMBERS = "numbers"  # the address space of a tape's traced numbers
@@ -65,18 +64,10 @@ def layout_of(buffer: Buffer) -> Layout:
 def storages(layouts: Iterable[Layout]) -> dict[Layout, ByteRange]:
     """Each layout's *storage*: the least range that holds it and all that it overlaps, in turn."""
     ranges = {layout: layout.byte_range for layout in layouts}
-    by_space: defaultdict[object, list[ByteRange]] = defaultdict(list)
-    for span in sorted(ranges.values(), key=lambda span: span.start):
-        merged = by_space[span.space]
-        if merged and span.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
-        elif span.start < span.end:
-            merged.append(span)
-
-    def holder(span: ByteRange) -> ByteRange:
-        if span.start == span.end:
-            return span
-        merged = by_space[span.space]
-        return merged[bisect_right(merged, span.start, key=lambda s: s.start) - 1]
-
-    return {layout: holder(span) for layout, span in ranges.items()}
+    by_space: defaultdict[object, list[tuple[int, int, Layout]]] = defaultdict(list)
+    for layout, (space, start, end) in ranges.items():
+        by_space[space] += [(start, end, layout)] if start < end else []
+    for space, spans in by_space.items():
+        for start, end, members in overlapping(spans):
+            ranges |= dict.fromkeys(members, ByteRange(space, start, end))
+    return ranges

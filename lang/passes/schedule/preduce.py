@@ -33,9 +33,9 @@ from clcuda.lang.passes.schedule.plan import Outlined, Plan
 
 _THREADS = 256
 _SHARED_BYTES = 32 * 1024
-_LONGEST_RUN = 64  # the rounding error of a sum grows with this
-_SHORTEST_RUN = 8
-_ENOUGH_BLOCKS = 256
+LONGEST_RUN = 64  # the rounding error of a sum grows with this
+SHORTEST_RUN = 8
+ENOUGH_BLOCKS = 256
 _BARRIER = ir.Eval(ir.Op(VOID, "syncthreads", ()))
 
 
@@ -52,8 +52,8 @@ def choose_tiling(loop: ir.Preduce, extents: Sequence[int]) -> Tiling:
     threads = _THREADS
     while threads > 1 and threads * loop.var.type.size > _SHARED_BYTES:
         threads //= 2
-    run = ceiling(prod(extents), threads * _ENOUGH_BLOCKS)
-    run = min(max(run, _SHORTEST_RUN), _LONGEST_RUN)
+    run = ceiling(prod(extents), threads * ENOUGH_BLOCKS)
+    run = min(max(run, SHORTEST_RUN), LONGEST_RUN)
     last, rank = extents[-1], len(extents)
     width = min(4 if rank > 1 and last <= 8 else 32, threads)
     height = threads // width

@@ -141,3 +141,18 @@ def test_a_lifted_kernel_follows_numbers_in_and_out():
         cu.defkernel("(defkernel times (double ((a double) (b double))) (return (* a b)))")
     )
     assert cu.value_and_grad(lambda a: a + times(a, a))(3.0) == (12, 7)
+
+
+@pytest.mark.parametrize(
+    ("part", "weights"),
+    [
+        (lambda x: x, np.ones((2, 3))),
+        (lambda x: x.T, np.ones((2, 3))),
+        (lambda x: x[::-1, ::2], np.array([[1, 0, 1]] * 2)),
+        (lambda x: x[1, 2, ...], np.array([[0, 0, 0], [0, 0, 1]])),
+        (lambda x: np.broadcast_to(x[0], (4, 3)), np.array([[4] * 3, [0] * 3])),
+    ],
+)
+def test_astype_follows_views_of_any_layout(device, part, weights):
+    gradient = cu.grad(lambda x: cu.sum(part(x).astype(np.float32).reshape(-1)))(samples(2, 3))
+    np.testing.assert_array_equal(gradient, weights)

@@ -147,14 +147,14 @@ def test_a_map_survives_the_death_of_a_worker(client, tmp_path):
 
 
 def test_workers_take_the_gpus_in_turn(standin, monkeypatch):
-    seats, scheduler = workers._Seats(), SimpleNamespace(handlers={})
-    seats.start(scheduler)
+    ranks, scheduler = workers._Ranks(), SimpleNamespace(handlers={})
+    ranks.start(scheduler)
 
     async def ask(**question):
-        return scheduler.handlers["clcuda_seat"](**question)
+        return scheduler.handlers["clcuda_rank"](**question)
 
     def join(address):
-        worker = SimpleNamespace(address=address, scheduler=SimpleNamespace(clcuda_seat=ask))
+        worker = SimpleNamespace(address=address, scheduler=SimpleNamespace(clcuda_rank=ask))
         asyncio.run(workers._Pin({}, 2).setup(worker))
         return registry._choose_default().name
 
@@ -163,5 +163,5 @@ def test_workers_take_the_gpus_in_turn(standin, monkeypatch):
     unset = workers._resources()._replace(device="")
     monkeypatch.setattr(workers, "_resources", lambda: unset)
     assert [join(name) for name in "abc"] == ["cuda:0", "cuda:1", "cuda:0"]
-    seats.remove_worker(scheduler, "b")
+    ranks.remove_worker(scheduler, "b")
     assert join("d") == "cuda:1"

@@ -67,7 +67,7 @@ def test_redefinition_is_followed_and_recompiles_only_what_changed(compiles):
     m = cu.module(f"{ONE} (defkernel two (int ()) (return (* 2 (one))))")
     two = m.two
     assert two() == 2
-    stale = weakref.ref(two._ready_for(()).routine)
+    stale = weakref.ref(two.routine())
     m.define("(defkernel unrelated (void ()))")
     assert two() == 2 and compiles == ["two"]
     m.define("(defkernel one (int ()) (return 21))")

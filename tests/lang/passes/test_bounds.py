@@ -17,7 +17,7 @@ from clcuda.lang.passes.bounds import check_bounds
 
 
 def checks(text):
-    program = check_bounds(cu.module(text).k._program())
+    program = check_bounds(cu.module(text).k.program())
     verify(program, "bounds")
     found = [node for node in walk(program.functions.values()) if isinstance(node, ir.Check)]
     return sorted((node.array, node.axis or 0, node.length is not None) for node in found)

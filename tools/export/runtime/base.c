@@ -94,13 +94,13 @@ typedef struct {
     View partials[2];
 } Run;
 
-/* `twins` is a square of 'y' and 'n': whether two inputs may be one array. It is null if the kernel
-   has no parallel loop. `sequential`, if there is one, serves arguments that overlap. */
+/* `may_be_same` is a square of 'y' and 'n': whether two inputs may be one array. It is null if
+   the kernel has no parallel loop. `sequential`, if any, serves arguments that overlap. */
 typedef struct Kernel {
     const char *name;
     int input_count;
     const Input *inputs;
-    const char *twins;
+    const char *may_be_same;
     const struct Kernel *sequential;
     bool is_pinned;
     int64_t block[3], most_threads;

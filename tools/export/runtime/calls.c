@@ -145,7 +145,7 @@ static bool rt_clash(const Kernel *kernel, const View *views, int at, int other)
     if (!rt_count(&views[at]) || !rt_count(&views[other])) return false;
     if (at == other) return rt_overlaps_itself(&views[at], a->size);
     if (a->size == b->size && !memcmp(&views[at], &views[other], sizeof(View)))
-        return kernel->twins[at * kernel->input_count + other] != 'y';
+        return kernel->may_be_same[at * kernel->input_count + other] != 'y';
     Extent x = rt_extent(&views[at], a->size), y = rt_extent(&views[other], b->size);
     return x.start < y.end && y.start < x.end && !rt_interleave(&views[at], a->size, &views[other], b->size);
 }
@@ -189,7 +189,7 @@ static clcuda_status rt_call(const Kernel *kernel, const clcuda_launch *launch,
         views[at] = input->global ? rt_flat(input->global, 1, input->size) : *(const View *)arguments[at];
         rt_check_array(run, input, &views[at]);
     }
-    for (int at = 0; kernel->twins && at < kernel->input_count; ++at)
+    for (int at = 0; kernel->may_be_same && at < kernel->input_count; ++at)
         for (int other = 0; other <= at && !run->status; ++other) {
             const char *name = kernel->inputs[at].name;
             if (!rt_clash(kernel, views, at, other)) continue;

@@ -132,5 +132,5 @@ def test_other_processors_get_vector_code(target, register):
     m = cu.load(MAIN_KERNELS)
     blocks = {"black-scholes": (256, 1, 1), "nbody": (256, 1, 1), "tiled-matmul": (16, 16, 1)}
     for name, block in blocks.items():
-        text = emit(m[name]._program(), target, block).text
+        text = emit(m[name].program(), target, block).text
         assert register in jit.compile_object(text, target, assembly=True)

@@ -126,7 +126,7 @@ def test_an_index_that_cannot_be_negative_costs_nothing():
     from clcuda.lang.ir import nodes as ir
     from clcuda.lang.ir import walk
 
-    assert not any(isinstance(node, ir.Select) for node in walk.walk(stencil._program().entry))
+    assert not any(isinstance(node, ir.Select) for node in walk.walk(stencil.program().entry))
 
 
 def test_parallel_loops_and_reductions(device):

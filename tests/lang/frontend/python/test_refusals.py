@@ -70,7 +70,7 @@ def refusal(tmp_path, text):
     path = tmp_path / "kernel.py"
     path.write_text(text, encoding="utf-8")
     with pytest.raises(cu.CompileError) as caught:
-        runpy.run_path(str(path))["k"]._program()
+        runpy.run_path(str(path))["k"].program()
     marked = [n for n, line in enumerate(text.splitlines(), 1) if line.endswith("#")]
     assert (caught.value.filename, [caught.value.line]) == (str(path), marked)
     return caught.value

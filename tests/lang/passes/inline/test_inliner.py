@@ -95,6 +95,6 @@ def test_a_parallel_loop_in_a_function_that_is_called_twice():
         (return (preduce + ((i n)) (aref x i))))
       (defkernel both (int ((x int*) (n int)))
         (return (+ (total x n) (* 100 (total x (- n 3))))))""")
-    inlined(m.both._program())
+    inlined(m.both.program())
     x = np.arange(10, dtype=np.int32)
     assert (m.both(x, 5), m.both(x, 2)) == (110, -99)

@@ -41,7 +41,7 @@ def diffused(u, i, j, k):
 
 @pytest.mark.parametrize("kernel", CASES, ids=lambda kernel: kernel.name)
 def test_results_and_placement(kernel, monkeypatch):
-    program = parallelized(kernel._program())
+    program = parallelized(kernel.program())
     loops = [node for node in walk(program.entry) if isinstance(node, ir.Pfor)]
     assert (
         " ".join("".join(x.name for x in loop.indices) for loop in loops) == EXPECTED[kernel.name]

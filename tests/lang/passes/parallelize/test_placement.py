@@ -80,7 +80,7 @@ def letter(text):
 
 
 def test_what_becomes_of_each_loop():
-    found = {x: "".join(letter(text) for _, text in explain(both(x)[0]._program())) for x in BODIES}
+    found = {x: "".join(letter(text) for _, text in explain(both(x)[0].program())) for x in BODIES}
     assert found == BODIES
 
 
@@ -117,7 +117,7 @@ def random_nest(rng, indices=()):
 def test_random_nests_keep_their_results_in_any_order_of_passes():
     rng, changed = random.Random(0), 0
     for _ in range(40):
-        program = both(body := random_nest(rng))[0]._program()
+        program = both(body := random_nest(rng))[0].program()
         made = parallelized(program)
         changed += is_parallel(made)
         results = []
@@ -171,8 +171,8 @@ def test_the_command_names_the_two_accesses(tmp_path, capsys):
 
 def test_refusals(monkeypatch):
     with pytest.raises(cu.CompileError, match="cannot place its own threads"):
-        explain(both("(set (aref x thread-idx-x) 0)")[0]._program())
+        explain(both("(set (aref x thread-idx-x) 0)")[0].program())
     monkeypatch.setitem(sys.modules, "islpy", None)
     dependences.require_isl.cache_clear()
     with pytest.raises(ModuleNotFoundError, match=r"\.\[parallelize\]"):
-        explain(both("")[0]._program())
+        explain(both("")[0].program())

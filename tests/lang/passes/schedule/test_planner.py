@@ -32,7 +32,7 @@ def test_the_host_computes_integers_as_a_device_does():
       (defkernel serial (void ((out long*) (a int) (b int))) (let ({values}) {stores}))
       (defkernel planned (void ((out long*) (a int) (b int)))
         (let ({values}) (pfor ((i 1)) {stores})))""")
-    plan = m.planned._ready_for(()).routine.runner.plan
+    plan = m.planned.routine().runner.plan
     assert not plan.recomputed and [type(step) for step in plan.launches] == [Parallel]
     for a, b in itertools.product([-9, 7, 0, 200, 2**31 - 1, 1 - 2**31], [4, -4, -1, 2**31 - 1]):
         found, expected = np.zeros((2, len(names)), np.int64)
@@ -87,6 +87,6 @@ def test_a_reduction_of_a_large_struct_fits_shared_memory():
     x = np.zeros(100, m.dtype("wide"))
     x["f4"] = np.arange(100)
     assert m.total(x, 100)["f4"] == 4950
-    loop = m.total._ready_for(()).routine.runner.plan.launches[0].loop
+    loop = m.total.routine().runner.plan.launches[0].loop
     layout = preduce.choose_tiling(loop, [100]).layout
     assert layout.width * layout.height * x.itemsize <= 32 * 1024

@@ -1,4 +1,4 @@
-"""The expressions of a plan as C, with the meaning that `lang.schedule.host` gives them."""
+"""The expressions of a plan as C, with the meaning that `lang.passes.schedule.host` gives them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from clcuda.lang.errors import describe
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct
 from clcuda.lang.passes.schedule.plan import Plan
-from clcuda.tools.export.spelling import Spelling, Unexportable, field_names, string
+from clcuda.tools.export.c_syntax import Spelling, Unexportable, field_names, string
 
 # On uint64_t, where nothing overflows; the result is then cut to its type.
 _WRAPPING = {"+": "+", "-": "-", "*": "*", "logand": "&", "logior": "|", "xor": "^"}
