@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -17,6 +17,12 @@ def root_of(place: ir.Node) -> ir.Node:
     while isinstance(place, ir.Field):
         place = place.value
     return place
+
+
+def array_of(place: ir.Node) -> Any:
+    """The variable that a place is, or is spelt as an element of; else None."""
+    base = place.base if isinstance(place, ir.Index) else place
+    return base.var if isinstance(base, ir.Ref) else None
 
 
 def storage_of(place: ir.Node) -> ir.Var | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.analysis.variables import Code, variables_assigned, variables_declared
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -55,11 +55,9 @@ class Usage:
             elif isinstance(node, ir.Op) and BUILTINS[node.name].effect == "atomic":
                 in_place.update(node.args[:1])
             elif isinstance(node, ir.Address):
-                root = root_of(node.place)
-                if isinstance(root, ir.Index) and isinstance(root.base.type, FixedArray):
-                    root = root.base
-                if isinstance(root, ir.Ref) and root.var.space == "local":
-                    self.private.add(root.var)
+                var = storage_of(node.place)
+                if var and var.space == "local":
+                    self.private.add(var)
                     self.private_escapes |= node not in in_place
 
     def in_memory(self, var: ir.Var) -> bool:

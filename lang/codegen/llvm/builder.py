@@ -170,21 +170,18 @@ class Builder:
         self.begin(after)
 
     @contextmanager
-    def count(self, start: Reg, stop: Operand, unroll: bool = False) -> Iterator[Reg]:
-        """A loop from `start` up to `stop`, which is greater."""
+    def count(self, start: Reg, stop: Operand) -> Iterator[Reg]:
+        """A loop from `start` up to `stop`, which is greater. LLVM will not unroll it."""
         self.store(start, slot := self.slot(start))
         self.begin(top := self.label("count"))
         yield (index := self.load(start, slot))
         self.store(following := self.op("add nuw nsw", index, 1), slot)
         more = self.compare("ult", following, stop)
-        after, hint = self.label("after"), ""
-        if not unroll:
-            number = 2 + len(self.module.parts)
-            self.module.parts[f"!{number}"] = (
-                f'!{number} = distinct !{{!{number}, !{{!"llvm.loop.unroll.disable"}}}}'
-            )
-            hint = f", !llvm.loop !{number}"
-        self.end(f"br {more}, label %{top}, label %{after}{hint}")
+        after, number = self.label("after"), 2 + len(self.module.parts)
+        self.module.parts[f"!{number}"] = (
+            f'!{number} = distinct !{{!{number}, !{{!"llvm.loop.unroll.disable"}}}}'
+        )
+        self.end(f"br {more}, label %{top}, label %{after}, !llvm.loop !{number}")
         self.begin(after)
 
     # Arithmetic
@@ -309,6 +306,18 @@ class Builder:
             self.store(value, pointer, value.bits // 8)
         else:
             self.call(f"llvm.masked.store.{value.mangled}.p0", None, value, pointer, mask)
+
+    def gather(self, pointers: Reg, mask: Reg, otherwise: Reg) -> Reg:
+        name = f"llvm.masked.gather.{otherwise.mangled}.{pointers.mangled}"
+        return self.call(name, otherwise, pointers, mask, otherwise)
+
+    def load_atomic(self, like: Reg, pointer: Reg, order: str = "monotonic") -> Reg:
+        text = f"load atomic {like.type}, {pointer} {order}, align {like.bits // 8}"
+        return self.value(like.element, 0, text)
+
+    def atomic(self, opcode: str, pointer: Reg, value: Reg, order: str = "monotonic") -> Reg:
+        """Updates memory with `value`, and gives what was there."""
+        return self.value(value.element, 0, f"atomicrmw {opcode} {pointer}, {value} {order}")
 
     def word(self, record: Reg, position: int, element: str = "i64") -> Reg:
         return self.load(Reg(element, 0, ""), self.offset(record, 8 * position))

@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
-from clcuda.lang.codegen.llvm.emit import (
-    functions,
-    grid,
-)
+from clcuda.lang.codegen.llvm.emit import functions, grid
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.optimize import strategy
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any
 
-from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -64,21 +64,18 @@ class AccessMarker:
         self.routines = [replace(routine, body=self._body(routine.body)) for routine in routines]
 
     def _owner(self, place: ir.Node) -> Any:
-        """The variable or table that holds `place`; None behind a pointer that may vary."""
+        """The variable that holds `place`; None in a table, or behind a pointer that may vary."""
         root = root_of(place)
-        if isinstance(root, ir.Index):
-            root = root.base
-            if not self._usage.is_direct(root):
-                return None
-        return root.var if isinstance(root, ir.Ref) else root
+        is_direct = not isinstance(root, ir.Index) or self._usage.is_direct(root.base)
+        return array_of(root) if is_direct else None
 
     def _is_visible(self, place: ir.Node) -> bool:
         """Whether `place` is memory that another thread may reach."""
-        owner = self._owner(place)
-        if not self._usage.is_load(root_of(place)) or isinstance(owner, ir.Table):
+        root = root_of(place)
+        if not self._usage.is_load(root):
             return False
-        if owner is None:
-            return True
+        if (owner := self._owner(place)) is None:
+            return not (isinstance(root, ir.Index) and isinstance(root.base, ir.Table))
         is_list = isinstance(owner.type, Pointer) and isinstance(owner.type.element, Pointer)
         if is_list and owner.space == "global":
             self.escaped[owner] = None

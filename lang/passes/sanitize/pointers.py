@@ -48,7 +48,7 @@ def follow(summary: Summary, shadow: Shadow) -> Routine:
     out = clock.opening
     first, cell_size, can_race, watched = (
         column(shadow, pointer, which).named("column", out)
-        for which in (Region.FIRST_CELL, Region.GRAIN, Region.RACES, Region.WATCHED)
+        for which in (Region.FIRST_CELL, Region.CELL_SIZE, Region.RACES, Region.WATCHED)
     )
     offset = (pointer & (1 << OFFSET_BITS) - 1) - (1 << OFFSET_BITS - 1)
 

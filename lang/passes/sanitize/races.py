@@ -5,7 +5,7 @@ its place; the second is of an access unordered with the first. An access that r
 earlier one then races with one of the two, in whichever order the threads have run. A syncwarp of
 some lanes is the exception, which `lane_history` covers.
 
-The usual cases are settled in line by a few vector operations; `slow_path` deals with the rest.
+The usual cases are decided in line by a few vector operations; `slow_path` deals with the rest.
 """
 
 from __future__ import annotations

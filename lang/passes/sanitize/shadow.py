@@ -51,7 +51,7 @@ class Region(IntEnum):
     """A row of `regions`, for the CPU back end's region of that number. Zeros mean unchecked."""
 
     FIRST_CELL = 0
-    GRAIN = 1
+    CELL_SIZE = 1
     RACES = 2
     WATCHED = 3
     SIZE = 4

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variables import Code
 from clcuda.lang.ir import nodes as ir
@@ -13,12 +14,6 @@ from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.walk import walk
 
 _STENCIL_ACCESSES = 5
-
-
-def array_of(place: Any) -> Any:
-    """The variable that a place is, or is an element of; else None."""
-    base = place.base if isinstance(place, ir.Index) else place
-    return base.var if isinstance(base, ir.Ref) else None
 
 
 def element_type(var: ir.Var) -> Any:

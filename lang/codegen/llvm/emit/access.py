@@ -9,14 +9,7 @@ from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, i64
 from clcuda.lang.codegen.llvm.emit import nontemporal, prefetch
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.places import Location, Places
-from clcuda.lang.codegen.llvm.emit.values import (
-    Cell,
-    Leaf,
-    Strided,
-    Value,
-    element_of,
-    is_uniform,
-)
+from clcuda.lang.codegen.llvm.emit.values import Cell, Leaf, Strided, Value, element_of, is_uniform
 from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import BOOL, Scalar, Type
@@ -137,9 +130,7 @@ class Access:
             for lane, place in enumerate(places):
                 result = b.insert(result, b.load(_stored(kind), place, kind.size), lane)
             return result
-        pointers = cx.lanes.vector(pointer)
-        name = f"llvm.masked.gather.{like.mangled}.{pointers.mangled}"
-        return b.call(name, like, pointers, cx.active, like.like(0))
+        return b.gather(cx.lanes.vector(pointer), cx.active, like.like(0))
 
     def store(self, location: Location, kind: Type, value: Value, element_size: int) -> None:
         scalars = [scalar for _, scalar in leaves(kind)]

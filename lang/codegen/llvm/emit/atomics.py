@@ -41,14 +41,12 @@ def _locked_instruction(b: Builder, opcode: str, pointer: Reg, operands: list[Re
     if opcode == "cas":
         pair = b.value("pair", 0, f"cmpxchg {pointer}, {operands[0]}, {value} acq_rel acquire")
         return b.value(value.element, 0, f"extractvalue {{{value.type}, i1}} {pair.name}, 0")
-    locked = f"atomicrmw {opcode} {pointer}, {value} monotonic"
     if not opcode.endswith(("min", "max")):
-        return b.value(value.element, 0, locked)
+        return b.atomic(opcode, pointer, value)
     # Most minima and maxima change nothing, and then need not own the cache line.
-    load = f"load atomic {value.type}, {pointer} monotonic, align {value.bits // 8}"
-    b.store(seen := b.value(value.element, 0, load), result := b.slot(seen))
+    b.store(seen := b.load_atomic(value, pointer), result := b.slot(seen))
     with b.when(b.compare("ne", _updated(b, opcode, seen, operands), seen)):
-        b.store(b.value(value.element, 0, locked), result)
+        b.store(b.atomic(opcode, pointer, value), result)
     return b.load(seen, result)
 
 
@@ -72,7 +70,7 @@ def _stripes_held(b: Builder, pointer: Reg, size: int = 1) -> Iterator[None]:
 
     def acquire(lock: Reg) -> None:
         b.begin(retry := b.label("acquire"))
-        held = b.value("i32", 0, f"atomicrmw xchg {lock}, i32 1 acquire")
+        held = b.atomic("xchg", lock, i32(1), "acquire")
         b.jump_unless(b.compare("eq", held, 0), retry, likely=True)
 
     acquire(low)
@@ -109,8 +107,7 @@ class Atomic:
     def _update(self, pointer: Reg, operands: list[Reg]) -> Reg:
         b = self._b
         if self._opcode == "load":
-            element, size = element_of(self._kind), self._kind.size
-            return b.value(element, 0, f"load atomic {element}, {pointer} acquire, align {size}")
+            return b.load_atomic(Reg(element_of(self._kind), 0, ""), pointer, "acquire")
         if self._contended:
             return _locked_instruction(b, self._opcode, pointer, operands)
         with _stripes_held(b, pointer) if self._striped else nullcontext():

@@ -24,7 +24,8 @@ def conditions(cx: Context, test: ir.Expr, value: bool) -> list[Condition]:
         return []
     if cx.variances.of(test).level <= Level.ROW:
         return [(test, value)]
-    if parts := conjuncts(test, value):
+    is_bitwise = isinstance(test, ir.Op) and test.name != "not"  # these are tested as vectors
+    if not is_bitwise and (parts := conjuncts(test, value)):
         found = [conditions(cx, *part) for part in parts]
         return [each for part in found for each in part] if all(found) else []
     if isinstance(test, ir.Op) and test.name in _PREDICATES and is_integer(test.args[0].type):

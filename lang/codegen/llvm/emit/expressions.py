@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from clcuda.lang.analysis.alias import root_of
+from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.variance import Level, Variance
-from clcuda.lang.codegen.llvm.analysis.arrays import array_of
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
 from clcuda.lang.codegen.llvm.emit.access import Access

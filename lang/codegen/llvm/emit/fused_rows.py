@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.usage import mentioned
-from clcuda.lang.codegen.llvm.analysis.arrays import array_of
 from clcuda.lang.codegen.llvm.builder import Reg, i32
 from clcuda.lang.codegen.llvm.emit import grid
 from clcuda.lang.codegen.llvm.emit.context import Context

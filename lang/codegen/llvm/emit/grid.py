@@ -74,20 +74,17 @@ def _claim(cx: Context) -> tuple[str, Reg, Reg]:
     b.store(b.op("urem", b.word(FRAME, Frame.ROLE), shares), turn := b.slot(size))
     claimed = b.offset(cx.job, WORD * Job.CLAIMED)
     b.begin(claim := b.label("claim"))
-    stop, taken = (
-        b.value("i64", 0, f"load atomic i64, {word} monotonic, align 8")
-        for word in (b.offset(cx.job, WORD * Job.STOP), claimed)
-    )
+    stop, taken = (b.load_atomic(size, at) for at in (b.offset(cx.job, WORD * Job.STOP), claimed))
     b.jump_unless(b.op("and", b.compare("ult", taken, blocks), b.compare("eq", stop, 0)), STOP)
     share = b.load(size, turn)
     counter = b.offset(cx.job, b.op("add", b.op("mul", share, LINE_WORDS), Job.SHARES), "i64")
-    within = b.value("i64", 0, f"atomicrmw add {counter}, {chunk} monotonic")
+    within = b.atomic("add", counter, chunk)
     first = b.op("add", b.op("mul", share, size), within)
     with b.when(b.op("or", b.compare("uge", within, size), b.compare("uge", first, blocks))):
         b.store(b.op("urem", b.op("add", share, 1), shares), turn)
         b.jump(claim)
     end = b.intrinsic("umin", b.op("add", first, chunk), blocks)
-    b.do(f"atomicrmw add {claimed}, {b.op('sub', end, first)} monotonic")
+    b.atomic("add", claimed, b.op("sub", end, first))
     return claim, first, end
 
 

@@ -139,11 +139,9 @@ def _reciprocal_root(u: Use, x: Reg) -> Reg:
     b = u.b
     if x.element != "float" or x.lanes < 16 or not u.target.has("avx512f"):
         return b.op(u.division, x.like(1), b.intrinsic("sqrt", x))
-    pieces = [b.shuffle(x, range(start, start + 16)) for start in range(0, x.lanes, 16)]
+    parts = [b.shuffle(x, range(start, start + 16)) for start in range(0, x.lanes, 16)]
     every = constant("i16", -1)
-    guess = b.concatenate(
-        [b.call("llvm.x86.avx512.rsqrt14.ps.512", p, p, p, every) for p in pieces]
-    )
+    guess = b.concatenate([b.call("llvm.x86.avx512.rsqrt14.ps.512", p, p, p, every) for p in parts])
     # One Newton step. At zero and infinity the guess is exact, and the step gives NaN.
     error = b.intrinsic("fma", negate(u, b.op("fmul", x, guess)), guess, 1)
     better = b.intrinsic("fma", b.op("fmul", guess, 0.5), error, guess)

@@ -10,13 +10,7 @@ from clcuda.lang.codegen.llvm.builder import Reg, constant, constants, i64
 from clcuda.lang.codegen.llvm.emit import bounds
 from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH, Context, Prefetch
 from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, Value, is_uniform
-from clcuda.lang.codegen.llvm.runtime.abi import (
-    MAX_DEPTH,
-    WORD,
-    Entry,
-    Kind,
-    Request,
-)
+from clcuda.lang.codegen.llvm.runtime.abi import MAX_DEPTH, WORD, Entry, Kind, Request
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.types import Array, FixedArray
@@ -198,8 +192,7 @@ class Places:
             cell = b.offset(row, WORD * position)
             if not varies:
                 return b.load(region, cell)
-            name = f"llvm.masked.gather.{region.mangled}.{cell.mangled}"
-            return b.call(name, region, cell, constant("i1", 1, cell.lanes), region.like(0))
+            return b.gather(cell, constant("i1", 1, cell.lanes), region.like(0))
 
         at = b.op("sub", b.op("and", pointer, (1 << OFFSET_BITS) - 1), _BIAS)
         # Elements are counted from the region's start; a pointer to a field is skewed from it.

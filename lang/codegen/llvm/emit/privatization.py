@@ -106,5 +106,5 @@ def finish(cx: Context, private: PrivateCopy) -> None:
             total = b.load(Reg(element, 0, ""), b.offset(copy, index, element))
             with b.when(b.compare("une" if total.is_float else "ne", total, 0)):
                 opcode = "fadd" if total.is_float else "add"
-                b.do(f"atomicrmw {opcode} {b.offset(array, index, element)}, {total} monotonic")
+                b.atomic(opcode, b.offset(array, index, element), total)
         b.call("free", None, b.offset(copy, SPARE * private.kind.size))

@@ -28,8 +28,7 @@ def shuffle(cx: Context, name: str, value: Leaf, operand: Leaf) -> Reg:
     inside = b.compare("ult", source, WARP)
     if not is_uniform(amount):
         pointers = b.offset(cx.by_lane(vector)[1], source, vector.element)
-        gather = f"llvm.masked.gather.{vector.mangled}.{pointers.mangled}"
-        return b.call(gather, vector, pointers, inside, vector)
+        return b.gather(pointers, inside, vector)
     # One fixed shuffle for each bit of the amount: a constant amount folds to a single one.
     moved = vector
     for bit in (1, 2, 4, 8, 16):

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.usage import Usage
-from clcuda.lang.codegen.llvm.analysis.arrays import array_of
 from clcuda.lang.codegen.llvm.analysis.induction import Constraint, Induction, Inductions
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
@@ -95,9 +95,7 @@ class _Specializer:
 
     def _resolve(self, test: ir.Expr, usual: bool) -> bool | None:
         """The outcome that `test` has in the interior from now on, if it can be given one."""
-        if self.inductions.of(
-            test
-        ):  # invariant, so it may well choose between two uses of a kernel
+        if self.inductions.of(test):  # it is invariant, and may well choose between two modes
             return None
         for outcome in (usual, not usual):
             if constraints := self.inductions.constraints(test, outcome):
@@ -132,9 +130,8 @@ class _Specializer:
         for value, limit in (node.args, node.args[::-1]):
             moving, fixed = self.inductions.of(value), self.inductions.of(limit)
             if moving and moving.slope and fixed and fixed.is_invariant:
-                self.threads.constrain(
-                    Constraint("<=" if node.name == "min" else ">=", moving, fixed)
-                )
+                relation = "<=" if node.name == "min" else ">="
+                self.threads.constrain(Constraint(relation, moving, fixed))
                 self.resolved += 1
                 return value
         return node

@@ -60,14 +60,10 @@ _ROLE = Reg("i64", 0, "%role")
 
 class _Writer(Builder):
     def read(self, record: Reg, position: int) -> Reg:
-        return self.value(
-            "i64", 0, f"load atomic i64, {self.offset(record, WORD * position)} seq_cst, align 8"
-        )
+        return self.load_atomic(i64(0), self.offset(record, WORD * position), "seq_cst")
 
     def change(self, opcode: str, record: Reg, position: int, value: Reg) -> Reg:
-        return self.value(
-            "i64", 0, f"atomicrmw {opcode} {self.offset(record, WORD * position)}, {value} seq_cst"
-        )
+        return self.atomic(opcode, self.offset(record, WORD * position), value, "seq_cst")
 
     def is_set(self, value: Reg) -> Reg:
         return self.compare("ne", value, 0)

@@ -31,8 +31,7 @@ def define_fault(module: Module) -> str:
             b.call("llvm.memcpy.p0.p0.i64", None, record, FRAME, size, constant("i1", 0))
         b.end("ret void")
         b.finish(
-            "fault",
-            f"internal void @fault({FRAME}, {_SITE}, {_LANE}, {_INDEX}, {_LENGTH}) {_COLD}",
+            "fault", f"internal void @fault({FRAME}, {_SITE}, {_LANE}, {_INDEX}, {_LENGTH}) {_COLD}"
         )
     return "fault"
 

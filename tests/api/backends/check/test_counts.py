@@ -8,7 +8,7 @@ import clcuda.api as cu
 
 def count(keys, counts, also=""):
     kernel = cu.defkernel(f"""
-      (defkernel tally (void ((keys int*) (counts int*) (seen int*)))
+      (defkernel count-keys (void ((keys int*) (counts int*) (seen int*)))
         (let ((i (+ (* block-dim-x block-idx-x) thread-idx-x)))
           (atomic-add (pointer (aref counts (aref keys i))) 1)
           {also}))""")

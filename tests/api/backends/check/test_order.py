@@ -76,11 +76,13 @@ def is_overwritten(one, other, acts, pauses):
 
 
 def script_for_one_warp(rng):
-    """A crowd at one element, syncwarps that most of it reaches, and a few more accesses."""
+    """Many lanes at one element, syncwarps that most of them reach, and a few more accesses."""
     lanes, first = rng.sample(range(32), rng.randrange(3, 6)), rng.choice([0, 32])
-    common, crowded = rng.choice([READ, WRITE, ATOMIC]), rng.choice([0, 3])
-    acts = [Act(crowded, 1, first + lane, common, 0, 1) for lane in lanes]
-    for step in rng.sample([step for step in range(STEPS) if step != crowded], rng.choice([1, 2])):
+    common, shared_step = rng.choice([READ, WRITE, ATOMIC]), rng.choice([0, 3])
+    acts = [Act(shared_step, 1, first + lane, common, 0, 1) for lane in lanes]
+    for step in rng.sample(
+        [step for step in range(STEPS) if step != shared_step], rng.choice([1, 2])
+    ):
         kind = rng.choice([READ, WRITE, ATOMIC])
         acts.append(Act(step, 1, first + rng.choice(lanes), kind, 0, rng.randrange(2)))
     masks = [sum(1 << lane for lane in lanes if rng.random() < 0.7) for _ in range(STEPS)]

@@ -48,7 +48,7 @@ class Generator:
         self.random = random.Random(seed)
         self.pick = self.random.choice
 
-    def steady(self, kind):
+    def invariant(self, kind):
         name = self.pick(["p", "q", "y", "p", "q", "3", "700"])
         value = (lambda _: int(name)) if name.isdigit() else operator.attrgetter(name)
         return f"({kind} {name})", lambda at: np.asarray(value(at)).astype(TYPES[kind])
@@ -56,12 +56,12 @@ class Generator:
     def far(self, kind):
         return f"({kind} far)", lambda at: np.asarray(at.far, np.uint64).astype(TYPES[kind])
 
-    def line(self, kind, depth=2):
+    def affine(self, kind, depth=2):
         """Only unsigned arithmetic and conversions overflow."""
         if not depth:
             return f"({kind} x)", lambda at: at.x.astype(TYPES[kind])
-        (a, f), (b, g) = self.line(kind, depth - 1), self.steady(kind)
-        (other, h), times = self.line(self.pick([*TYPES]), depth - 1), self.pick([2, 3])
+        (a, f), (b, g) = self.affine(kind, depth - 1), self.invariant(kind)
+        (other, h), times = self.affine(self.pick([*TYPES]), depth - 1), self.pick([2, 3])
         unsigned = self.pick(["uint", "ulong"])
 
         def far(at):
@@ -94,13 +94,13 @@ class Generator:
             forms += [(f"(or {a} {b})", lambda at: f(at) | g(at))]
             return self.pick([*forms, (f"(not {a})", lambda at: ~f(at))])
         kind, (name, holds) = self.pick([*TYPES]), self.pick([*RELATIONS.items()])
-        sides = [self.line(kind), self.pick([self.steady, self.line, self.far])(kind)]
+        sides = [self.affine(kind), self.pick([self.invariant, self.affine, self.far])(kind)]
         (a, f), (b, g) = self.random.sample(sides, 2)
         return f"({name} {a} {b})", lambda at: holds(f(at), g(at))
 
     def term(self):
         kind = self.pick(["int", "int", "long"])
-        (i, index), (t, test) = self.line(kind), self.test()
+        (i, index), (t, test) = self.affine(kind), self.test()
         guard = f"(and (>= {i} ({kind} 0)) (< {i} ({kind} n)))"
 
         def guarded(at, on):

@@ -97,7 +97,7 @@ def test_a_thread_sees_its_own_atomic_through_another_name():
     assert (out == 3).all()
 
 
-def test_a_long_kernel_is_compiled_in_pieces_that_share_its_variables():
+def test_a_long_kernel_is_outlined_into_functions_that_share_its_variables():
     steps = [
         f"(when (> v {n}) (set v (logand (+ (* v 3) (aref a (+ i u))) 255))) (set u (- {n % 7} 0))"
         + " (syncthreads)" * (n == 90)
