@@ -52,5 +52,5 @@ def _with_room(context: Context, create: Callable[[], Any]) -> Any:
     except CudaError as error:
         if "ALLOC" not in error.name:
             raise
-    context.relieve()
+    context.free_memory()
     return create()

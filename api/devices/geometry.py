@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     shared_bytes: int = 227 * 1024  # of a block, in all; the most that any GPU offers
     fixed_shared_bytes: int = SHARED_BYTES  # the part of it whose size the kernel declares
 
+    @lru_cache(256)  # noqa: B019 (there are few limits, and they live for ever)
     def excess(self, shape: Geometry, fixed_shared_bytes: int) -> str | None:
         """What a launch needs beyond these limits, if anything."""
         shared = fixed_shared_bytes + shape.shared_bytes
@@ -40,8 +41,6 @@ class Limits(NamedTuple):
                 f"{shared} bytes of shared memory, of which shared_bytes is "
                 f"{shape.shared_bytes}; the limit is {self.shared_bytes}"
             )
-        if self is WIDEST:  # `geometry` and the compiler have seen to the rest
-            return None
         for what, needed, limit in (
             ("bytes of shared memory of fixed size", fixed_shared_bytes, self.fixed_shared_bytes),
             ("threads a block", prod(shape.block), self.threads),

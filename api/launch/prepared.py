@@ -56,7 +56,7 @@ def launch(args, grid, block, shared, stream, bind=False):
     except (TypeError, ValueError, OverflowError, PackError):
         return None
     if {is_plan}:
-        steps = plans.get(request) or rehearse(request, args, start, stream, bind)
+        steps = plans.get(request) or record_plan(request, args, start, stream, bind)
     else:
         steps = ((start, request),)
     if bind or not steps:
@@ -186,7 +186,7 @@ class LaunchCache:
             "shapes": self._shapes,
             "learn": self._learn,
             "plans": self._plans,
-            "rehearse": self._rehearse,
+            "record_plan": self._record_plan,
         }
         source = _LAUNCH.format(
             names=", ".join(f"a{n}" for n in range(count)),
@@ -212,7 +212,7 @@ class LaunchCache:
             _remember(self._shapes, key, tuple(found))
         return found
 
-    def _rehearse(
+    def _record_plan(
         self, key: bytes, args: Sequence[Any], shape: Geometry | None, stream: Any, at_once: bool
     ) -> Steps | None:
         """A plan's launches, found by running it with an observer that starts none."""
@@ -221,18 +221,18 @@ class LaunchCache:
             if not at_once:  # arguments that are met once may never come again
                 return None
         if self._plans.get(key) is None:
-            token = observer.set(rehearsal := _Rehearsal())
+            token = observer.set(recorder := _PlanRecorder())
             try:
                 self._routine.run(self._routine.operands(args), shape, stream)
             except Exception:  # the path launches, or raises this again in its own place
-                rehearsal.steps.clear()
+                recorder.steps.clear()
             finally:
                 observer.reset(token)
-            self._plans[key] = rehearsal.steps
+            self._plans[key] = recorder.steps
         return self._plans.get(key)
 
 
-class _Rehearsal(Observer):
+class _PlanRecorder(Observer):
     def __init__(self) -> None:
         self.steps: list[tuple[Any, bytes]] = []
 

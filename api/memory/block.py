@@ -70,8 +70,8 @@ class MemoryBlock(Coherent):
             if copy:
                 return self._read().copy()
             array: NDArray[Any] = self._expose(self._read().view())
-            if (keeper := self._keeper()) is not None:
-                return _watched(array, keeper)
+            if (resident := self._resident_block()) is not None:
+                return _watched(array, resident)
             return array
 
     def sync(self, direction: str) -> None:
@@ -114,7 +114,7 @@ class MemoryBlock(Coherent):
             # Slices are views, and so is a struct element, which refers to the array indexed.
             item = (host.view() if self._dtype.names else host)[key]
             if isinstance(item, np.ndarray | np.void) and item.base is not None:
-                if self._home is None and self._keeper() is None:
+                if self._home is None and self._resident_block() is None:
                     return self._expose(item)
                 return self.numpy()[key]
             return item
@@ -171,7 +171,7 @@ class MemoryBlock(Coherent):
         self._fetch_resident(write=False)
         return self._on_host(write=False)
 
-    def _keeper(self) -> Coherent | None:
+    def _resident_block(self) -> Coherent | None:
         """The block, this or another, that keeps this one's host memory resident."""
         if not REGIONS or self._host is None or not self._nbytes:
             return None
@@ -179,9 +179,9 @@ class MemoryBlock(Coherent):
         return region.block if region else None
 
     def _fetch_resident(self, write: bool) -> None:
-        if (keeper := self._keeper()) is not None and keeper is not self:
-            with keeper._lock:
-                keeper._on_host(write)
+        if (resident := self._resident_block()) is not None and resident is not self:
+            with resident._lock:
+                resident._on_host(write)
 
     def _refuse_in_capture(self) -> None:
         if self._captures:
@@ -190,7 +190,7 @@ class MemoryBlock(Coherent):
                 "they use, or a kernel's result, until the capture has ended"
             )
 
-    def _whereabouts(self) -> Device | None:
+    def _best_device(self) -> Device | None:
         """The device on which the contents are best read or written, or None for the host."""
         if self._home is None and self._host_is_shared():
             return None
@@ -199,7 +199,7 @@ class MemoryBlock(Coherent):
     def _duplicate(self) -> MemoryBlock:
         """A copy, made where the contents are."""
         twin = MemoryBlock(self._dtype, self._shape)
-        if (device := self._whereabouts()) is None:
+        if (device := self._best_device()) is None:
             twin[...] = self.numpy(copy=True)
         else:
             stream = device.default_stream
@@ -286,7 +286,7 @@ class MemoryBlock(Coherent):
         if (device := self._lender(current_device())) is None:
             raise AttributeError("a memory block has a __cuda_array_interface__ only on a GPU")
         self._refuse_in_capture()
-        address = self._lend_for_good(device)
+        address = self._lend_permanently(device)
         return cuda_array.export(address, self._dtype, self._shape, self._writable)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -312,13 +312,13 @@ def _names_fields(key: Any) -> bool:
     return isinstance(key, str) or (isinstance(key, list) and any(isinstance(k, str) for k in key))
 
 
-def _watched(array: NDArray[Any], keeper: Coherent) -> NDArray[Any]:
-    """`array`, part of the resident block `keeper`, as one that is kept current while it lives."""
+def _watched(array: NDArray[Any], resident: Coherent) -> NDArray[Any]:
+    """`array`, part of the `resident` block, as one that is kept current while it lives."""
     writable = array.flags.writeable
     anchor = bytes_at(address_of(array), array.nbytes, array, writable)
-    with keeper._lock:
-        keeper._on_host(write=writable)
-        keeper._watchers.append(weakref.ref(anchor))
+    with resident._lock:
+        resident._on_host(write=writable)
+        resident._watchers.append(weakref.ref(anchor))
     return np.ndarray(array.shape, array.dtype, anchor)
 
 

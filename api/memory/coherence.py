@@ -33,11 +33,12 @@ class Lease:
         self.view = view
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Permit:
-    """Leave for work on `stream` to use a copy with nothing to transfer, wait for or record.
+    """Says that work on `stream` can use a copy with nothing to transfer, wait for or record.
 
-    It is revoked, by clearing both fields, as soon as that is no longer so.
+    It is revoked, by clearing `stream` and `view`, as soon as that is no longer so. The launch
+    cache tests it in place of taking the block's lock.
     """
 
     stream: DeviceStream | None = None
@@ -290,7 +291,7 @@ class Coherent:
             self._home, self._lease, self._written = stream.device, weakref.ref(lease), True
             return lease
 
-    def _lend_for_good(self, device: Device) -> int:
+    def _lend_permanently(self, device: Device) -> int:
         """The address on `device`, for a borrower that cannot say when it is done."""
         self._permanent_lease = self._lend(device.default_stream)
         return self._permanent_lease.view.address

@@ -49,7 +49,7 @@ def copy_of(source: Buffer) -> MemoryBlock:
         source.block._refuse_in_capture()
     elif source.foreign is not None and source.contiguous:
         return adopted(source)._duplicate()
-    if source.block is not None and source.block._whereabouts():
+    if source.block is not None and source.block._best_device():
         return source.block._duplicate()
     block = MemoryBlock(source.dtype, source.shape)
     if source.size:
@@ -93,7 +93,7 @@ def _place(value: Any, buffer: Buffer) -> Device:
         return value.device
     if isinstance(value, DeviceMemory) or buffer.block is None:
         return get_device("cpu")
-    return buffer.block._whereabouts() or get_device("cpu")
+    return buffer.block._best_device() or get_device("cpu")
 
 
 def _copy(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -14,31 +13,24 @@ from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.dtypes import element_dtype
 
 
-class RawMemory(ABC):
+class RawMemory:
     """Zeros, allocated at once."""
 
-    def __init__(self, type: Any, shape: int | tuple[int, ...]) -> None:
-        self.dtype = element_dtype(type)
-        self.shape = checked_shape(shape)
-        self._freed = False
+    def __init__(self, memory: NDArray[Any] | MemoryBlock) -> None:
+        self.dtype, self.shape = memory.dtype, memory.shape
+        self._memory: Any = memory
 
-    @abstractmethod
-    def _contents(self, name: str) -> NDArray[Any] | MemoryBlock:
-        """The array behind it. Errors call this memory `name`."""
-
-    @abstractmethod
-    def _drop(self) -> None: ...
-
-    def _check(self, name: str = "this") -> None:
-        if self._freed:
+    def _contents(self, name: str = "this") -> Any:
+        """The array or the block behind it. Errors call this memory `name`."""
+        if self._memory is None:
             raise ValueError(f"{name} is {type(self).__name__} that has been freed")
+        return self._memory
 
     def free(self) -> None:
         """Give up the memory, as soon as no array shares it and no kernel uses it."""
-        if self._freed:
+        if self._memory is None:
             raise ValueError(f"the {type(self).__name__} has been freed already")
-        self._freed = True
-        self._drop()
+        self._memory = None
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -47,7 +39,7 @@ class RawMemory(ABC):
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._freed:
+        if self._memory is not None:
             self.free()
 
 
@@ -55,12 +47,11 @@ class HostMemory(RawMemory):
     """Host memory. If `pinned` and a GPU is current, it is page-locked, which speeds copies up."""
 
     def __init__(self, type: Any, shape: int | tuple[int, ...], pinned: bool = False) -> None:
-        super().__init__(type, shape)
-        self._array = aligned_zeros(self.shape, self.dtype)
-        nbytes = self._array.nbytes
-        if pinned and nbytes and (memory := current_device().pinned(nbytes)) is not None:
+        array = aligned_zeros(checked_shape(shape), element_dtype(type))
+        if pinned and array.size and (memory := current_device().pinned(array.nbytes)) is not None:
             memory[:] = 0
-            self._array = np.ndarray(self.shape, self.dtype, memory)
+            array = np.ndarray(array.shape, array.dtype, memory)
+        super().__init__(array)
 
     @property
     def address(self) -> int:
@@ -68,8 +59,8 @@ class HostMemory(RawMemory):
 
     def numpy(self) -> NDArray[Any]:
         """An array over the memory."""
-        self._check()
-        return self._array.view()
+        array: NDArray[Any] = self._contents().view()
+        return array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=copy)
@@ -80,39 +71,28 @@ class HostMemory(RawMemory):
     def __setitem__(self, key: Any, value: Any) -> None:
         self.numpy()[key] = value
 
-    def _contents(self, name: str) -> NDArray[Any]:
-        self._check(name)
-        return self.numpy()
-
-    def _drop(self) -> None:
-        self._array = np.empty(0, self.dtype)
-
 
 class DeviceMemory(RawMemory):
     """Memory on the current device, which only kernels and `memcpy` can reach."""
 
     def __init__(self, type: Any, shape: int | tuple[int, ...]) -> None:
-        super().__init__(type, shape)
         self.device = current_device()
-        self._block = MemoryBlock(self.dtype, self.shape)
+        self._block = MemoryBlock(type, shape)
         self._block._view(self.device.default_stream, False)
+        super().__init__(self._block)
 
     @property
     def address(self) -> int:
         """The pointer, for other code to read and write through."""
-        self._check()
-        block = self._block
+        block: MemoryBlock = self._contents()
         if self.device.is_host:
             self._exposed: NDArray[Any] | None = block.numpy()  # keeps the block coherent with it
             return address_of(self._exposed)
         if self.device.sharing is None:
             raise ValueError(f"memory on {self.device.name} has no address that other code can use")
-        return block._lend_for_good(self.device)
+        return block._lend_permanently(self.device)
 
-    def _contents(self, name: str) -> MemoryBlock:
-        self._check(name)
-        return self._block
-
-    def _drop(self) -> None:
+    def free(self) -> None:
+        super().free()
         self._block.free()
         self._block._permanent_lease = self._exposed = None

@@ -41,7 +41,7 @@ def _decline(*_: Any) -> None:
     return None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Current:
     """What is known of a kernel while its namespace stays at one version."""
 

@@ -88,7 +88,7 @@ class Context:
         self.name = name
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
         self.launched: set[str] = set()  # since the last synchronisation
-        self.relieve: Callable[[], object] = lambda: None  # frees memory before a second try
+        self.free_memory: Callable[[], object] = lambda: None  # before a second try
         # Waiting for the whole context would spoil a capture on any of its streams.
         self.capture_lock = threading.RLock()
         self.capturing = False
@@ -98,7 +98,7 @@ class Context:
         self.refusal: Callable[[str], Exception] | None = None
         self._peers: weakref.WeakSet[Context] = weakref.WeakSet()
         self._unreported: Exception | None = None
-        self._doomed: list[tuple[Destroy, Any, bool]] = []
+        self._to_destroy: list[tuple[Destroy, Any, bool]] = []
         self._gone = False  # whether the driver is to be left alone
         self.closed = False
         if private:
@@ -125,7 +125,7 @@ class Context:
             except CudaError as error:
                 if error.code != OUT_OF_MEMORY or self.capturing or name == "cuCtxSynchronize":
                     raise
-            self.relieve()
+            self.free_memory()
             return getattr(driver, name)(*arguments)
         except CudaError as error:
             raise self._failure(error) from None
@@ -210,7 +210,7 @@ class Context:
         """Destroy an object. Finalisers call this at any moment, so it never raises or blocks on
         a lock; what cannot be done now is done at the next synchronisation."""
         if not self._gone:
-            self._doomed.append(step)
+            self._to_destroy.append(step)
             self.sweep()
 
     def retire(self, owner: object) -> None:
@@ -218,12 +218,12 @@ class Context:
         self.dispose(("", owner, True))
 
     def sweep(self) -> None:
-        if not self._doomed or self._gone or not self.capture_lock.acquire(blocking=False):
+        if not self._to_destroy or self._gone or not self.capture_lock.acquire(blocking=False):
             return
         try:
-            for _ in range(0 if self.capturing else len(self._doomed)):
+            for _ in range(0 if self.capturing else len(self._to_destroy)):
                 with suppress(IndexError):  # a finaliser may have swept meanwhile
-                    self._destroy(self._doomed.pop(0))
+                    self._destroy(self._to_destroy.pop(0))
         finally:
             self.capture_lock.release()
 
@@ -244,7 +244,7 @@ class Context:
             if error.code in _STICKY and self.usable:
                 self._unreported = self._lose(error)
             if self.usable:
-                self._doomed.append(step)
+                self._to_destroy.append(step)
         except KernelError as error:
             self._unreported = error
         finally:

@@ -13,11 +13,19 @@ from numpy.typing import NDArray
 
 from clcuda.api.arrays import bytes_at
 from clcuda.api.backends.cuda.allocation import CudaAllocation
-from clcuda.api.backends.cuda.context import Context, Resource, architecture, as_int, start_driver
+from clcuda.api.backends.cuda.context import (
+    Context,
+    Resource,
+    architecture,
+    as_int,
+    attribute,
+    start_driver,
+)
 from clcuda.api.backends.cuda.executable import build
 from clcuda.api.backends.cuda.graph import CudaGraph
 from clcuda.api.backends.cuda.pool import Chunk, Pool
 from clcuda.api.backends.cuda.streams import CudaEvent, CudaStream
+from clcuda.api.devices.geometry import WIDEST, Limits
 from clcuda.api.devices.interface import Allocation, Device, Executable, Launch, Options, Sharing
 from clcuda.api.devices.registry import cuda_device
 from clcuda.api.errors import Triple
@@ -50,8 +58,10 @@ class CudaDevice(Device):
         self.model: str = driver.cuDeviceGetName(handle)
         self.total_memory: int = driver.cuDeviceTotalMem(handle)
         self.arch = architecture(handle)
+        shared_bytes = attribute(handle, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.limits = Limits(shared_bytes=min(shared_bytes, WIDEST.shared_bytes))
         self.context = Context(handle, self.name, private)
-        self.context.relieve = self._relieve
+        self.context.free_memory = self._free_memory
         self.pool = Pool(self.context, self.total_memory)
         self.default_stream = CudaStream(self, self.context, 0)
         self.sharing = CudaSharing(self)
@@ -108,7 +118,7 @@ class CudaDevice(Device):
         self.pool.trim()
         self.sharing.held.clear()
 
-    def _relieve(self) -> None:
+    def _free_memory(self) -> None:
         gc.collect()
         self.trim()
 
@@ -132,9 +142,9 @@ class CudaSharing(Sharing):
         return self._streams[handle]
 
     def ordinal_of(self, address: int) -> int | None:
-        cell, attribute = ffi.new("int *"), driver.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        cell, wanted = ffi.new("int *"), driver.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         try:
-            self._context.call("cuPointerGetAttribute", cell, attribute, address)
+            self._context.call("cuPointerGetAttribute", cell, wanted, address)
         except CudaError as error:
             if error.code != _INVALID_VALUE:
                 raise

@@ -173,3 +173,41 @@ def test_a_bound_launch_does_not_keep_a_freed_block_on_the_gpu(standin):
     assert not standin.leaks()["device_memory"]
     with pytest.raises(ValueError, match="freed"):
         bound()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_repeats_follow_blocks_between_devices_loans_and_residency(standin, seed):
+    standin.restart(device_count=2)
+    rng, mix, streams = random.Random(seed), cu.module(SOURCE).mix_twice, [None, cu.Stream()]
+    blocks, model = [cu.MemoryBlock("int", 8) for _ in range(2)], np.zeros((2, 8), np.int32)
+    bound, held, residencies, name = {}, {}, contextlib.ExitStack(), "cuda:0"
+    warnings.filterwarnings("ignore", ".*copied to the GPU at every launch")
+    with residencies:
+        for _ in range(800):
+            to, source, roll = rng.randrange(2), rng.randrange(2), rng.random()
+            name = rng.choice(["cpu", "cuda:0", "cuda:1"]) if rng.random() < 0.1 else name
+            with cu.device(name):
+                if roll < 0.7:
+                    stream = rng.choice(streams)
+                    launch = mix.bind(blocks[to], blocks[source], 1, stream=stream)
+                    bound.setdefault((to, source, stream), launch)()
+                    for _ in range(2):
+                        model[to] = (3 * model[to] + model[source] + 1) % 1009
+                elif roll < 0.75:
+                    blocks[to][source] = model[to, source] = rng.randrange(1000)
+                elif roll < 0.78:
+                    held[to] = blocks[to].numpy()
+                elif roll < 0.8:
+                    with contextlib.suppress(BufferError):  # a NumPy array shares it
+                        held[to] = blocks[to].__dlpack__()
+                elif roll < 0.82:
+                    residencies.enter_context(cu.resident(blocks[to]))
+                elif roll < 0.85:
+                    residencies.close()
+                elif roll < 0.92:
+                    held.pop(to, None)
+                elif roll < 0.94:
+                    cu.memcpy(blocks[to], blocks[source], stream=rng.choice(streams))
+                    model[to] = model[source]
+                else:
+                    assert list(blocks[to]) == model[to].tolist()

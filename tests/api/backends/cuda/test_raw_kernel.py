@@ -44,6 +44,20 @@ def test_a_raw_kernel_can_be_captured_and_have_much_shared_memory(cuda_device):
         launch(kernel, out, shared_bytes=1_000_000)
 
 
+def test_fixed_shared_arrays_count_against_the_gpus_limit(cuda_device):
+    source = """extern "C" __global__ void hoard(float *x) {
+      __shared__ volatile float tile[64];
+      tile[threadIdx.x] = x[0];
+      x[1] = tile[0];
+    }"""
+    kernel, most = (
+        cu.RawKernel(source, "hoard", ["float*"]),
+        cu.current_device().limits.shared_bytes,
+    )
+    with pytest.raises(ValueError, match=f"cannot have shared_bytes={most}"):
+        kernel(floats(), grid_dim=1, block_dim=1, shared_bytes=most)
+
+
 def test_mistakes_are_named(cuda_device):
     kernel = cu.RawKernel(SOURCE, "reverse", PARAMETERS)
     with pytest.raises(TypeError, match="argument 2 of reverse"):
