@@ -19,6 +19,7 @@ import psutil
 from distributed.diagnostics.plugin import SchedulerPlugin, WorkerPlugin
 
 from clcuda.api.devices import registry
+from clcuda.api.devices.backends import BACKENDS
 
 _PLUGIN = "clcuda"
 
@@ -103,8 +104,11 @@ class _Pin(WorkerPlugin):
         rank = await ask(group=own.core_group, address=worker.address)
         cores = share_of(own.cores, rank, self._shares.get(own.core_group, self._usual))
         device = own.device or "cpu"
-        if device in ("cpu", "cuda") and own.device != "cpu" and (gpus := registry.gpu_count()):
-            device = f"cuda:{await ask(group=own.gpu_group, address=worker.address) % gpus}"
+        for kind, entry in BACKENDS.items():
+            is_wanted = kind == own.device if own.device else entry.is_automatic
+            if is_wanted and (gpus := registry.backend(kind).count()):
+                device = f"{kind}:{await ask(group=own.gpu_group, address=worker.address) % gpus}"
+                break
         _use_cores(cores, own.threads)
         os.environ["CLCUDA_DEVICE"] = device
         registry.reconfigure()

@@ -72,7 +72,8 @@ class Launch:
         self, derived: Derived, session: Session, values: Values, grid: Triple | None = None
     ) -> None:
         """Run a derived program, on the launch's own grid unless given another."""
-        launcher, geometry = self.kernel.launcher(derived.program), self.structure.geometry
+        is_original, geometry = derived.program is self.launcher.program, self.structure.geometry
+        launcher = self.launcher if is_original else self.kernel.launcher(derived.program)
         values = self.structure.sizes | self.scalars | values
         arguments = [
             self._argument(var, slot, values, session, slot in derived.written)
