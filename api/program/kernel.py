@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.devices.geometry import Dimensions, Geometry
 from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Device, Options
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
@@ -204,6 +204,20 @@ class Kernel:
         return found
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class _Checked:
+    """A bound launch at one version of its namespace. Threads replace it whole."""
+
+    namespace: Namespace
+    version: int
+    ready: Ready
+    operands: list[Operand]
+    shape: Geometry | None
+    is_stable: bool  # whether the operands stay good from one call to the next
+    cache: LaunchCache | None = None
+    repeat: Callable[[], Any] = _decline
+
+
 class BoundLaunch:
     """A launch with its arguments checked. It sees later changes to arrays and definitions."""
 
@@ -218,36 +232,32 @@ class BoundLaunch:
         self._args = args
         self._dimensions = dimensions
         self._stream = stream
-        self._cache: LaunchCache | None = None
-        self._repeat: Callable[[], Any] = _decline
-        self._check()
+        self._checked = self._check()
 
     def __call__(self) -> Any:
-        state, namespace = self._state, self._module._code.namespace
-        if state.namespace is namespace and state.version == namespace.version:
-            if self._repeat() or self._rebind():
-                return None
-            if not self._is_stable:
-                self._check()
-        else:
-            self._check()
-        result = self._ready.routine.run(self._operands, self._shape, self._stream)
-        self._cache = self._kernel._cache(self._ready) if self._is_stable else None
+        checked, namespace = self._checked, self._module._code.namespace
+        is_current = checked.namespace is namespace and checked.version == namespace.version
+        if is_current and (checked.repeat() or self._rebind(checked)):
+            return None
+        if not (is_current and checked.is_stable):
+            checked = self._checked = self._check()
+        result = checked.ready.routine.run(checked.operands, checked.shape, self._stream)
+        if checked.is_stable:
+            checked.cache = self._kernel._cache(checked.ready)
         return result
 
-    def _rebind(self) -> bool:
+    def _rebind(self, checked: _Checked) -> bool:
         """Launch from the cache, if it takes these arguments, and keep what it gives."""
-        repeat = self._cache and self._cache.bind(self._args, *self._dimensions, self._stream)
-        self._repeat = repeat or _decline
-        return bool(self._repeat())
+        repeat = checked.cache and checked.cache.bind(self._args, *self._dimensions, self._stream)
+        checked.repeat = repeat or _decline
+        return bool(checked.repeat())
 
-    def _check(self) -> None:
+    def _check(self) -> _Checked:
         state, ready = self._kernel._state(), self._kernel._ready_for(self._args)
         shape = ready.routine.geometry(*self._dimensions)
-        self._operands = ready.routine.operands(self._args) + ready.globals
-        self._is_stable = all(map(_is_stable, self._args, self._operands))
-        self._repeat = _decline
-        self._ready, self._shape, self._cache, self._state = ready, shape, None, state
+        operands = ready.routine.operands(self._args) + ready.globals
+        is_stable = all(map(_is_stable, self._args, operands))
+        return _Checked(state.namespace, state.version, ready, operands, shape, is_stable)
 
     def __repr__(self) -> str:
         return f"<bound launch of {self._kernel.name}>"
