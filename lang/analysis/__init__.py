@@ -1,1 +1,1 @@
-"""Questions about IR that several passes and back ends ask."""
+"""Questions about IR that the front end, the passes and the back ends share: one answer to each."""

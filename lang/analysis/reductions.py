@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from clcuda.lang.analysis.variables import contains
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import TRUE, identity, ref, replace_jumps, rewrite
+from clcuda.lang.ir.builder import (
+    TRUE,
+    fields,
+    identity,
+    op,
+    ref,
+    replace_jumps,
+    substituted,
+)
 from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
 from clcuda.lang.ir.walk import children, replace, walk
 from clcuda.lang.source import Span
@@ -84,22 +93,18 @@ def as_reduction(
         return ir.Make(type_, tuple(values), span) if len(own) > 1 else values[0]
 
     def unpack(var: ir.Var) -> list[ir.Expr]:
-        fields: list[ir.Expr] = [ir.Field(member, ref(var), key, span) for key, member in members]
-        return fields if len(own) > 1 else [ref(var)]
+        return [*fields(ref(var), span)] if len(own) > 1 else [ref(var)]
 
     def joined(lefts: list[ir.Expr], rights: list[ir.Expr]) -> list[ir.Expr]:
         rows = zip(operators.values(), lefts, rights, strict=True)
-        return [ir.Op(left.type, operator, (left, right), span) for operator, left, right in rows]
+        return [op(operator, left, right, span=span) for operator, left, right in rows]
 
     left, right, total = (ir.Var(label, type_, "local", span) for label in ("a", "b", "total"))
     combined = (ir.Return(pack(joined(unpack(left), unpack(right))), span),)
     combine = add_function(ir.Function(f"%combine-{name}", (left, right), type_, combined, span))
-    body = rewrite(
-        loop.body,
-        lambda x: replace(x, var=own[x.var]) if isinstance(x, ir.Ref) and x.var in own else x,
-    )
+    body = substituted(loop.body, {var: ref(copy) for var, copy in own.items()})
     broken = replace_jumps(body, ir.Continue, lambda jump: ir.Break(jump.span))
-    if any(isinstance(node, ir.Continue) for node in walk(body)):
+    if contains(body, ir.Continue):
         body = (ir.Loop(TRUE, (*broken, ir.Break(span)), (), span),)
     identities = [identity(operators[var], var.type, span) for var in own]
     start = [ir.Let(var, first, span) for var, first in zip(own.values(), identities, strict=True)]

@@ -14,7 +14,8 @@ from clcuda.lang.analysis.alias import Context, Memory, PointsTo, root_of
 from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.variables import variables_changed
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import INT, Pointer
+from clcuda.lang.ir.builder import element, long, ref
+from clcuda.lang.ir.types import Pointer
 from clcuda.lang.ir.walk import children, walk
 
 Use = Literal["read", "write", "atomic"]
@@ -93,7 +94,7 @@ class _Collector:
         for node in nodes:
             match node:
                 case ir.Pfor() | ir.Preduce():
-                    indices = tuple([frame.form(ir.Ref(var.type, var)) for var in node.indices])
+                    indices = tuple([frame.form(ref(var)) for var in node.indices])
                     self.loops.append(inner := LoopReferences(node, indices, []))
                     value = [node.value] if isinstance(node, ir.Preduce) else []
                     self._visit([*node.body, *value], frame, inner)
@@ -104,9 +105,8 @@ class _Collector:
                     self._visit(children(root_of(node.place)), frame, loop)
                 case ir.Index():
                     self._note("read", node, frame, loop)
-                case ir.Op(type_, _, (pointer, *operands)) if is_atomic(node):
-                    place = ir.Index(type_, pointer, (ir.Const(INT, 0),), node.span)
-                    self._note("atomic", place, frame, loop)
+                case ir.Op(_, _, (pointer, *operands)) if is_atomic(node):
+                    self._note("atomic", element(pointer, long(0), span=node.span), frame, loop)
                     self._visit(operands, frame, loop)
                 case _:
                     self._visit(children(node), frame, loop)
@@ -136,8 +136,8 @@ class _Collector:
             case ir.Ref(_, var) if var in frame.offsets:
                 return frame.offsets[var]
             case ir.Address(_, place):
-                element = root_of(place)
-                return self._indices(element, frame) if isinstance(element, ir.Index) else ()
+                root = root_of(place)
+                return self._indices(root, frame) if isinstance(root, ir.Index) else ()
             case ir.Select(_, _, then, otherwise):
                 if (offset := self._offset(then, frame)) == self._offset(otherwise, frame):
                     return offset

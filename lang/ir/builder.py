@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -140,6 +140,16 @@ def count_up(counter: ir.Var, end: ir.Expr, body: ir.Body) -> ir.Body:
     return ir.Let(counter, zero(counter.type)), loop
 
 
+def zero_fill(array: ir.Var, shape: tuple[int, ...], index_type: Type = INT) -> ir.Body:
+    """Loops that store zero in each element of an array."""
+    counters = [ir.Var("i", index_type) for _ in shape]
+    place = element(array, *map(ref, counters))
+    body: ir.Body = (ir.Assign(place, zero(place.type)),)
+    for counter, extent in reversed(list(zip(counters, shape, strict=True))):
+        body = count_up(counter, ir.Const(index_type, extent), body)
+    return body
+
+
 def rewrite(body: ir.Body, change: Callable[[Any], Any]) -> ir.Body:
     """`change` applied to every node, children first."""
 
@@ -153,6 +163,10 @@ def substitute(value: ir.Expr, values: Mapping[ir.Var, ir.Expr]) -> ir.Expr:
     if isinstance(value, ir.Ref):
         return replace(values[value.var], span=value.span) if value.var in values else value
     return map_children(value, lambda child: substitute(child, values))
+
+
+def substituted(body: Iterable[Any], values: Mapping[ir.Var, ir.Expr]) -> ir.Body:
+    return map_body(body, lambda statement: substitute(statement, values))
 
 
 def replace_jumps(

@@ -1,7 +1,10 @@
 """Forward and reverse derivatives of explicit-grid programs, as further programs.
 
-`lowering` flattens a kernel into scalar single assignments, and `convergence` lets every thread
+`to_ssa` lowers a kernel to scalars that are assigned once, and `convergence` lets every thread
 reach every barrier. `logs` then turns it into a pure function: what a launch reads from memory
 that it also writes comes from a log. `forward` and `reverse` differentiate that function, and
-`kernel` ties the passes together.
+`from_ssa` and `assembly` make IR of it again. `kernel` ties these together.
+
+For one launch's sizes, `ownership`, `stencils` and `zeroing` find where reverse mode needs no
+atomics, and where an adjoint need not be zeroed beforehand.
 """

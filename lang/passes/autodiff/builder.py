@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, long, ref, zero
+from clcuda.lang.ir.builder import (
+    FALSE,
+    TRUE,
+    cast,
+    long,
+    ref,
+    select,
+    zero,
+)
 from clcuda.lang.ir.types import BOOL, Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.passes.autodiff.ssa import (
@@ -69,7 +77,7 @@ class Builder:
     def converted(self, type_: Type, atom: Atom, span: Span) -> Atom:
         if atom.type == type_:
             return atom
-        return self.define(ir.Cast(type_, self._coordinates.get(atom) or expression(atom), span))
+        return self.define(cast(type_, self._coordinates.get(atom) or expression(atom), span))
 
     def choices(self, atom: Atom) -> set[Any]:
         """The constants that reach `atom` through joins."""
@@ -102,7 +110,7 @@ class Builder:
         if all(merge.var.type == BOOL for merge in merges) and all(map(_compares, yes + no)):
             out += yes + no  # `and` and `or` stay conditions that can be read off
             for var, a, b in merges:
-                out.append(Define(var, ir.Select(BOOL, ref(test), expression(a), expression(b))))
+                out.append(Define(var, select(ref(test), expression(a), expression(b))))
         else:
             out.append(Branch(test, yes, no, tuple(merges)))
         return value

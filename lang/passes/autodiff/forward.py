@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op
+from clcuda.lang.ir.builder import cast, op, select
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.rules import product
@@ -86,4 +86,4 @@ class _Forward:
 def _term(tangent: ir.Expr, factor: ir.Expr) -> ir.Expr:
     """A value that does not move contributes nothing, even where its slope is infinite."""
     nothing = ir.Const(tangent.type, 0.0)
-    return ir.Select(tangent.type, op("=", tangent, nothing), nothing, product(tangent, factor))
+    return select(op("=", tangent, nothing), nothing, product(tangent, factor))

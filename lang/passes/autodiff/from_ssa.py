@@ -7,8 +7,16 @@ from typing import Any
 
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import count_up, op, ref, zero
-from clcuda.lang.ir.types import INT, VOID, FixedArray, Pointer
+from clcuda.lang.ir.builder import (
+    address,
+    element,
+    field,
+    op,
+    ref,
+    select,
+    zero_fill,
+)
+from clcuda.lang.ir.types import INT, FixedArray
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.ssa import Atom, Block, Place, Repeat, Step, expression
 from clcuda.lang.source import NOWHERE, Span
@@ -17,33 +25,25 @@ VOTE = ir.Var("vote", INT, "shared")
 
 
 def place_of(place: Place) -> ir.Expr:
-    root = place.root
-    result: Any = ref(root)
+    result: ir.Expr = ref(place.root)
     if place.indices:
-        indices = tuple(map(expression, place.indices))
-        result = ir.Index(ssa.element_of(root), result, indices, place.span)
+        result = element(result, *map(expression, place.indices), span=place.span)
     for name in place.path:
-        result = ir.Field(dict(result.type.fields)[name], result, name, place.span)
-    return result  # type: ignore[no-any-return]
+        result = field(result, name, place.span)
+    return result
 
 
-def atomic(name: str, place: ir.Expr, *operands: ir.Expr) -> ir.Op:
-    pointer = ir.Address(Pointer(place.type), place, place.span)  # type: ignore[arg-type]
-    return ir.Op(place.type, name, (pointer, *operands), place.span)
+def atomic(name: str, place: ir.Expr, *operands: ir.Expr) -> ir.Expr:
+    return op(name, address(place, place.span), *operands, span=place.span)
 
 
 def sync(name: str = "syncthreads", span: Span = NOWHERE) -> ir.Stmt:
-    return ir.Eval(ir.Op(VOID, name, (), span), span)
+    return ir.Eval(op(name, span=span), span)
 
 
 def cleared(root: ir.Var) -> ir.Body:
-    """Zeroes a local array."""
     assert isinstance(root.type, FixedArray)
-    counters = tuple([ir.Var("i", INT) for _ in root.type.shape])
-    body: ir.Body = (ir.Assign(place_of(Place(root, counters)), zero(root.type.element)),)
-    for counter, extent in reversed(list(zip(counters, root.type.shape, strict=True))):
-        body = count_up(counter, ir.Const(INT, extent), body)
-    return body
+    return zero_fill(root, root.type.shape)
 
 
 def write(
@@ -88,8 +88,8 @@ class _Writer:
             case ssa.Chain(var, atom) if var in live:
                 return (ir.Let(var, expression(atom)),)
             case ssa.Shuffle(var, name, atom, amount) if var in live:
-                args = expression(atom), expression(amount)
-                return (ir.Let(var, ir.Op(var.type, name, args, var.span), var.span),)
+                shuffled = op(name, expression(atom), expression(amount), span=var.span)
+                return (ir.Let(var, shuffled, var.span),)
             case ssa.Load(var, place, copy) if var in live:
                 return (ir.Let(var, place_of(copy or place), place.span),)
             case ssa.Store(place, atom) if place.root in live:
@@ -113,10 +113,7 @@ class _Writer:
         merges = [merge for merge in step.merges if merge.var in self._live]
         test, then, otherwise = expression(step.test), *map(self.block, (step.then, step.otherwise))
         if not then and not otherwise:
-            return [
-                ir.Let(var, ir.Select(var.type, test, expression(a), expression(b)))
-                for var, a, b in merges
-            ]
+            return [ir.Let(var, select(test, expression(a), expression(b))) for var, a, b in merges]
         then += tuple([ir.Assign(ref(m.var), expression(m.then)) for m in merges])
         otherwise += tuple([ir.Assign(ref(m.var), expression(m.otherwise)) for m in merges])
         return *[ir.Let(merge.var, None) for merge in merges], ir.If(test, then, otherwise)

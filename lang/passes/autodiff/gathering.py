@@ -1,8 +1,8 @@
 """The adjoint of a stencil's input, with no atomics.
 
-Each thread plays in turn every neighbour that read its element, keeps only what that neighbour
-would have sent it, and adds the total once. Where nothing has been added yet and the threads reach
-every element, they can store their totals instead, so that the shadow need not be cleared or read.
+Each thread repeats the reverse sweep of every neighbour that read its element, keeps only what that
+neighbour would have added there, and adds the total once. Where nothing has been added yet and the
+threads reach every element, they store their totals instead: the shadow is not zeroed or read.
 """
 
 from __future__ import annotations
@@ -13,7 +13,16 @@ from functools import partial, reduce
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, coordinate, long, op, ref, rewrite
+from clcuda.lang.ir.builder import (
+    FALSE,
+    TRUE,
+    coordinate,
+    long,
+    op,
+    ref,
+    rewrite,
+    select,
+)
 from clcuda.lang.ir.types import BOOL, INT, LONG
 from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.passes.autodiff import ssa
@@ -101,8 +110,8 @@ def _within(ends: Mapping[int, Sequence[ir.Expr]]) -> ir.Expr:
     for axis, (first, last) in ends.items():
         start = op("*", coordinate("block-dim", axis, LONG), coordinate("block-idx", axis, LONG))
         position = op("+", start, coordinate("thread-idx", axis, LONG))
-        tests += [ir.Op(BOOL, ">=", (position, first)), ir.Op(BOOL, "<=", (position, last))]
-    return reduce(lambda a, b: ir.Select(BOOL, a, b, FALSE), tests)
+        tests += [op(">=", position, first), op("<=", position, last)]
+    return reduce(lambda a, b: select(a, b, FALSE), tests)
 
 
 def _with_outcomes(outcomes: Mapping[ir.Var, bool], body: ir.Body) -> ir.Body:

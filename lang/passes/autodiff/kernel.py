@@ -36,7 +36,7 @@ class Derivative(NamedTuple):
 
     It may need scratch arrays. Each has `fixed` slots a thread, or `width` for each that its
     count reaches; `prepass` finds those counts, in order, and fills the cache. Before it come
-    the `gathers`, which take some roots off its hands.
+    the `gathers`, which compute the adjoints of stencils' inputs in its place.
     """
 
     main: Derived
@@ -55,7 +55,7 @@ class LaunchFacts(NamedTuple):
 
 
 class SsaKernel:
-    """What is known of a kernel whatever its arguments. Raises CompileError if it has no form."""
+    """What is known of a kernel whatever its arguments. Lowering it may raise CompileError."""
 
     def __init__(self, program: ir.Program) -> None:
         self.program = program
@@ -190,7 +190,7 @@ class Replay:
             return kernel.assemble("recording", write(body, wanted, (ssa.Sync, ssa.Effect)))
 
     def gatherable(self, active: Roots, proved: LaunchFacts) -> list[Stencil]:
-        """A thread may play its neighbours only if no adjoint that they read is being changed."""
+        """A thread can repeat its neighbours' work only if no adjoint that they read is changing."""
         if self._traced or not active & self.written <= proved.owned.stored_once:
             return []
         return [each for each in proved.stencils if each.root in active - self.written]

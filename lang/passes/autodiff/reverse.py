@@ -11,7 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from clcuda.lang.analysis.variables import variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, cast, op, ref
+from clcuda.lang.ir.builder import (
+    bind,
+    cast,
+    element,
+    op,
+    ref,
+    select,
+)
 from clcuda.lang.ir.types import LONG, Array, Scalar, Type
 from clcuda.lang.passes.autodiff import dataflow, ssa, warps
 from clcuda.lang.passes.autodiff.from_ssa import atomic, cleared, sync, write
@@ -97,7 +104,7 @@ class Reverse:
                 value = op("+", total, cast(operand.type, amount))
                 if dominator := zero_tests.of(step.var, operand, factor):
                     is_unused = op("=", ref(self._of(dominator)), ir.Const(dominator.type, 0.0))
-                    value = ir.Select(operand.type, is_unused, total, value)
+                    value = select(is_unused, total, value)
                 out.append(ir.Assign(total, value))
 
     def _simple(self, out: list[ir.Stmt], step: Step) -> None:
@@ -189,7 +196,7 @@ class Reverse:
             if not record:
                 fits = op("<", slot, ir.Dimension(LONG, history, 0))
                 record.append(ir.Assert(fits, _LONGER_LOOP, loop.span))
-            place = ir.Index(type_, history, (slot, ref(self._names.thread_in_part)), loop.span)
+            place = element(history, slot, ref(self._names.thread_in_part), span=loop.span)
             record.append(ir.Assign(place, ref(var)))
             restore.append(ir.Let(var, place))
         return tuple(restore), tuple(record)

@@ -8,7 +8,7 @@ from functools import cache
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op
+from clcuda.lang.ir.builder import cast, op, select
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
 from clcuda.lang.passes.autodiff.ssa import is_float, leaves
@@ -40,9 +40,9 @@ def product(derivative: ir.Expr, factor: ir.Expr) -> ir.Expr:
     """A derivative times a term's factor."""
     type_ = derivative.type
     if factor.type == BOOL:
-        return ir.Select(type_, factor, derivative, ir.Const(type_, 0.0))
+        return select(factor, derivative, ir.Const(type_, 0.0))
     if isinstance(factor, ir.Const) and abs(factor.value) == 1:
-        return derivative if factor.value > 0 else ir.Op(type_, "%negate", (derivative,))
+        return derivative if factor.value > 0 else op("%negate", derivative)
     return op("*", derivative, cast(type_, factor))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, ref
+from clcuda.lang.ir.builder import cast, element, op
 from clcuda.lang.ir.types import LONG, Pointer, Vector
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.from_ssa import place_of
@@ -23,12 +23,12 @@ class Shadows:
 
     def root(self, root: ir.Var) -> ir.Var:
         if root not in self.of_root:
-            name, type_, element = f"d-{root.name}", root.type, ssa.element_of(root)
+            name, type_, held = f"d-{root.name}", root.type, ssa.element_of(root)
             if not ssa.is_argument(root):
                 self.of_root[root] = ir.Var(name, type_, root.space, root.span)
                 return self.of_root[root]
-            if root in self._scalarised and type_ == Pointer(element):
-                type_ = Pointer(element.element) if isinstance(element, Vector) else type_
+            if root in self._scalarised and type_ == Pointer(held) and isinstance(held, Vector):
+                type_ = Pointer(held.element)
             self.of_root[root] = self._names.parameter("shadow", root, type_, name)
         return self.of_root[root]
 
@@ -42,4 +42,4 @@ class Shadows:
         vector = ssa.element_of(place.root)
         start = op("*", cast(LONG, expression(place.indices[0])), vector.count)
         index = op("+", start, vector.position(place.path[0]))
-        return ir.Index(vector.element, ref(shadow), (index,), place.span)
+        return element(shadow, index, span=place.span)

@@ -12,9 +12,9 @@ Role = Literal[
     "extent",  # of a shaped array; the key is its position and the axis
     "shadow",  # the derivatives of an argument; the key is its root
     "trace",  # what the launch logged, as [slot, thread]; the key is the type
-    "cache",  # what a prepass logged, likewise
+    "cache",  # what the prepass logged, likewise
     "history",  # a loop's values at each pass, likewise; the key is its counter and the type
-    "sizes",  # receives the greatest of each count that `Derived.counts` lists
+    "sizes",  # receives the greatest of each count that a log or a history depends on
     "grid",  # the launch's grid, where it is run in parts; the key is the axis
     "interior",  # of a gathering grid; the key is the axis, then 0 (first thread) or 1 (last)
     "gatherers",  # of that grid, likewise

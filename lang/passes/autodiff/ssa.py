@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.builder import op, ref
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import INT, Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import map_children
@@ -206,7 +206,7 @@ def carry(name: str, initial: Atom) -> Carried:
 def counter(body: list[Step]) -> Carried:
     """A count of the passes through `body`."""
     trips = carry("trips", ZERO)
-    return trips._replace(next=define(body, ir.Op(INT, "+", (ref(trips.var), ONE))))
+    return trips._replace(next=define(body, op("+", ref(trips.var), ONE)))
 
 
 def defined(step: Step) -> list[ir.Var]:

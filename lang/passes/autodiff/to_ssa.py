@@ -17,7 +17,7 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, ref
+from clcuda.lang.ir.builder import FALSE, element, fields, ref
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import NO_RULE
 from clcuda.lang.ir.types import BOOL, DOUBLE, LONG, FixedArray, Pointer, Scalar, Struct, Type
@@ -95,8 +95,7 @@ class _Lowering:
     def _split(self, value: ir.Expr) -> Value:
         if not isinstance(value.type, Struct):
             return (self.b.define(value),)
-        fields = (ir.Field(member, value, name) for name, member in value.type.fields)
-        return tuple([atom for field in fields for atom in self._split(field)])
+        return tuple([atom for field in fields(value) for atom in self._split(field)])
 
     # Functions.
 
@@ -333,7 +332,7 @@ class _Lowering:
 
         if isinstance(pointer, ir.Address):
             return self._at(pointer.place, update)
-        return self._at(ir.Index(kind, pointer, (ssa.ZERO,), span), update)
+        return self._at(element(pointer, ssa.ZERO, span=span), update)
 
     def _is_in_memory(self, node: ir.Expr) -> bool:
         return isinstance(root_of(node), ir.Index) or variable_of(node) in self.roots

@@ -1,6 +1,6 @@
 """Where each element of an input belongs to one thread, that thread can zero its adjoint.
 
-The host is then spared a pass over memory. What is found here holds for one launch's sizes.
+That saves the host a pass over memory. What is found here holds for one launch's sizes.
 """
 
 from __future__ import annotations

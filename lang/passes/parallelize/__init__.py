@@ -17,7 +17,7 @@ def parallelized(program: ir.Program) -> ir.Program:
     """An equivalent program, provided that no written argument overlaps another or itself."""
     if not is_requested(program):
         return program
-    from clcuda.lang.passes.parallelize.placement import Placement
+    from clcuda.lang.passes.parallelize.placement import Placement  # slow to import
 
     made = Placement(program).program
     return sequential(program) if made is program else _without(made, "parallelize")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from clcuda.lang.analysis.affine import Linearizer
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, ref, substitute, zero
+from clcuda.lang.ir.builder import cast, op, ref, substitute, substituted, zero
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.parallelize.accesses import Access
-from clcuda.lang.passes.parallelize.counted import Counted, substituted
+from clcuda.lang.passes.parallelize.counted import Counted
 
 
 def can_collapse(nest: Sequence[Counted], loop: Counted) -> bool:

@@ -14,7 +14,7 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, ref, substitute
+from clcuda.lang.ir.builder import cast, op, ref, substituted
 from clcuda.lang.ir.types import INT, LONG, Scalar
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.passes.fold import folded
@@ -35,10 +35,6 @@ class Counted(ir.Node):
     body: ir.Body
     span: Span
     unroll: int | None = None
-
-
-def substituted(body: Any, values: dict[ir.Var, ir.Expr]) -> Any:
-    return tuple([substitute(statement, values) for statement in body])
 
 
 def is_same(left: ir.Node, right: ir.Node) -> bool:

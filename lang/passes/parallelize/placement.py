@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -13,12 +13,12 @@ from clcuda.lang.analysis.reductions import as_reduction
 from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import count_up, ref
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.builder import count_up, ref, substituted
+from clcuda.lang.ir.walk import map_body, map_children, replace, walk
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.parallelize.accesses import Accesses
 from clcuda.lang.passes.parallelize.collapse import can_collapse, parallel_loop
-from clcuda.lang.passes.parallelize.counted import Counted, Counting, substituted
+from clcuda.lang.passes.parallelize.counted import Counted, Counting
 from clcuda.lang.passes.parallelize.dependences import require_isl
 from clcuda.lang.passes.parallelize.promotion import with_element_in_variable
 from clcuda.lang.passes.parallelize.reordering import Around, Reordering, groups_of, reductions_in
@@ -70,18 +70,7 @@ class Placement:
 
     def _serial(self, body: Sequence[Any], around: Around) -> ir.Body:
         """`body`, which one thread runs, with parallel loops wherever they can go."""
-        result: list[ir.Stmt] = []
-        for node in body:
-            if isinstance(node, Counted):
-                result += self._place(node, around)
-            elif isinstance(node, ir.If):
-                then, otherwise = [self._serial(arm, around) for arm in (node.then, node.otherwise)]
-                result.append(replace(node, then=then, otherwise=otherwise))
-            elif isinstance(node, ir.Loop):
-                result.append(replace(node, body=self._serial(node.body, around)))
-            else:
-                result.append(node)
-        return tuple(result)
+        return _map_loops(body, lambda loop: self._place(loop, around))
 
     def _place(self, loop: Counted, around: Around) -> Iterator[ir.Stmt]:
         if self._holds_parallel_loop(loop):
@@ -153,25 +142,29 @@ class Placement:
 
     def _inside(self, body: Sequence[Any], around: Around, otherwise: str) -> ir.Body:
         """`body` with all its loops serial."""
-        result: list[ir.Stmt] = []
-        for node in body:
-            if isinstance(node, Counted):
-                self._note_serial(node, around, otherwise)
-                loop, wrap = next(with_element_in_variable(node, self._accesses), (node, tuple))
-                result += wrap(_emitted(loop, self._inside(loop.body, (*around, loop), otherwise)))
-            elif isinstance(node, ir.If):
-                arms = [self._inside(x, around, otherwise) for x in (node.then, node.otherwise)]
-                result.append(replace(node, then=arms[0], otherwise=arms[1]))
-            elif isinstance(node, ir.Loop):
-                result.append(replace(node, body=self._inside(node.body, around, otherwise)))
-            else:
-                result.append(node)
-        return tuple(result)
+
+        def serial(loop: Counted) -> ir.Body:
+            self._note_serial(loop, around, otherwise)
+            loop, wrap = next(with_element_in_variable(loop, self._accesses), (loop, tuple))
+            return wrap(_emitted(loop, self._inside(loop.body, (*around, loop), otherwise)))
+
+        return _map_loops(body, serial)
 
     def _note_serial(self, loop: Counted, around: Around, otherwise: str) -> None:
         if found := self._order.carried_dependence(loop, around):
             otherwise = f"stays serial: {found[0]} may meet {found[1]} in a later pass"
         self._outcomes[loop.span].append(otherwise)
+
+
+def _map_loops(body: Sequence[Any], change: Callable[[Counted], Iterable[ir.Stmt]]) -> ir.Body:
+    """`body`, with `change` applied to each counted loop that lies in no other."""
+
+    def visit(node: ir.Node) -> Any:
+        if isinstance(node, Counted):
+            return change(node)
+        return map_children(node, visit) if isinstance(node, ir.If | ir.Loop) else node
+
+    return map_body(body, visit)
 
 
 def _is_short(loop: Counted) -> bool:

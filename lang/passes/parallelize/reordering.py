@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
+from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.builder import ref, substituted
 from clcuda.lang.ir.types import Scalar, Vector
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.parallelize.accesses import Accesses, Guard
-from clcuda.lang.passes.parallelize.counted import Counted, is_same, substituted
+from clcuda.lang.passes.parallelize.counted import Counted, is_same
 from clcuda.lang.passes.parallelize.dependences import Dependence, Dependences
 
 Around = tuple[Guard, ...]
@@ -127,13 +128,11 @@ class Reordering:
             return [list(numbers)]
         dependences = Dependences(self._accesses, loop, around)
         shared = [dependences.shared(group) for group in groups]
-        sources = [{n} for n in numbers]  # each group's, direct or not
+        direct: list[list[int]] = [[] for _ in numbers]  # the groups that each depends on
         for a, b in permutations(numbers, 2):
             if dependences.first(shared[a], shared[b], "<=" if a < b else "<"):
-                sources[b].add(a)
-        for middle in numbers:
-            for found in sources:
-                found |= sources[middle] if middle in found else set()
+                direct[b].append(a)
+        sources = [closure([n], direct.__getitem__) for n in numbers]
         components: list[list[int]] = []
         done: set[int] = set()
         while len(done) < len(groups):

@@ -9,6 +9,7 @@ from typing import Any
 from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
 
 
@@ -47,9 +48,7 @@ def can_evaluate(value: ir.Expr) -> bool:
         case ir.Dimension():
             return can_evaluate(value.array)
         case ir.Field():
-            while isinstance(value, ir.Field):
-                value = value.value
-            return isinstance(value, ir.Ref)
+            return variable_of(value) is not None
         case ir.Index() if isinstance(value.type, Pointer) and isinstance(value.base.type, Pointer):
             return can_evaluate(value.base) and can_evaluate(value.indices[0])
     return False

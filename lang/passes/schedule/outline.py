@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from clcuda.lang.analysis.callgraph import callees
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.analysis.verify import checked
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import count_up, element, long, pointer_to, ref, rewrite, zero
+from clcuda.lang.ir.builder import (
+    element,
+    long,
+    pointer_to,
+    ref,
+    rewrite,
+    zero,
+    zero_fill,
+)
 from clcuda.lang.ir.types import LONG, VOID, Array, FixedArray, Pointer
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
 
 
@@ -52,8 +61,12 @@ def outline(plan: Plan, body: ir.Body, own: Sequence[ir.Var] = ()) -> Outlined:
         if not isinstance(node, ir.Ref | ir.Let) or node.var not in cells or node.var in copied:
             return node
         cell = cells[node.var]
-        if isinstance(cell.type, Array):
-            return ref(cell) if isinstance(node, ir.Ref) else _zeroed(cell, node.var)
+        if isinstance(node.var.type, FixedArray):
+            return (
+                ref(cell)
+                if isinstance(node, ir.Ref)
+                else zero_fill(cell, node.var.type.shape, LONG)
+            )
         place = replace(element(cell, long(0)), span=node.span)
         if isinstance(node, ir.Ref):
             return place
@@ -89,9 +102,7 @@ def program_of(entry: ir.Function, source: ir.Program) -> ir.Program:
         if name in functions:
             continue
         used.update(variables_used(function.body))
-        called = [n.function for n in walk(function.body) if isinstance(n, ir.Call)]
-        called += [n.combine for n in walk(function.body) if isinstance(n, ir.Preduce)]
-        called += function.declarations.get("derivative", ())
+        called = [*callees(function), *function.declarations.get("derivative", ())]
         if entry.name in called:
             function = replace(function, body=rewrite(function.body, redirect))
         functions[name] = replace(function, name=name) if name == taken else function
@@ -105,15 +116,6 @@ def _cell(var: ir.Var) -> ir.Var:
         assert not isinstance(var.type.element, Pointer)
         return ir.Var(var.name, Array(var.type.element, var.type.rank), span=var.span)
     return ir.Var(f"{var.name}-cell", pointer_to(var.type), span=var.span)
-
-
-def _zeroed(cell: ir.Var, var: ir.Var) -> ir.Body:
-    assert isinstance(var.type, FixedArray)
-    counters = [ir.Var("i", LONG) for _ in var.type.shape]
-    body: ir.Body = (ir.Assign(element(cell, *map(ref, counters)), zero(var.type.element)),)
-    for counter, extent in reversed(list(zip(counters, var.type.shape, strict=True))):
-        body = count_up(counter, long(extent), body)
-    return body
 
 
 def _declarations(plan: Plan, captures: Sequence[ir.Var]) -> dict[str, tuple[Any, ...]]:

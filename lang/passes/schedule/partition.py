@@ -16,7 +16,7 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, bind, negation, ref, rewrite
+from clcuda.lang.ir.builder import FALSE, TRUE, bind, negation, ref, rewrite, substituted
 from clcuda.lang.ir.types import VOID, Array, Pointer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule.host import can_evaluate
@@ -143,14 +143,9 @@ def _changed_pointers(body: ir.Body) -> list[ir.Var]:
 
 def _with_own_pointers(body: ir.Body) -> ir.Body:
     """`body`, changing copies of the outer pointers that it changed."""
-    copies = {var: replace(var) for var in _changed_pointers(body)}
-
-    def rename(node: ir.Node) -> ir.Node:
-        if isinstance(node, ir.Ref) and node.var in copies:
-            return replace(node, var=copies[node.var])
-        return node
-
-    return *(ir.Let(copy, ref(var)) for var, copy in copies.items()), *rewrite(body, rename)
+    start: list[ir.Stmt] = []
+    copies = {var: bind(start, var.name, ref(var, var.span)) for var in _changed_pointers(body)}
+    return *start, *substituted(body, copies)
 
 
 def _concerns_host(branch: ir.If) -> bool:

@@ -24,9 +24,11 @@ from clcuda.lang.ir.builder import (
     pointer_to,
     ref,
     replace_jumps,
+    select,
     zero,
 )
-from clcuda.lang.ir.types import BOOL, INT, LONG, VOID, FixedArray, Scalar, Struct
+from clcuda.lang.ir.types import BOOL, INT, LONG, FixedArray, Scalar, Struct
+from clcuda.lang.limits import WARP
 from clcuda.lang.passes.schedule.layout import Layout, ceiling, choose_row_axis, unravel
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
@@ -36,7 +38,7 @@ _SHARED_BYTES = 32 * 1024
 LONGEST_RUN = 64  # the rounding error of a sum grows with this
 SHORTEST_RUN = 8
 ENOUGH_BLOCKS = 256
-_BARRIER = ir.Eval(ir.Op(VOID, "syncthreads", ()))
+_BARRIER = ir.Eval(op("syncthreads"))
 
 
 class Tiling(NamedTuple):
@@ -55,7 +57,7 @@ def choose_tiling(loop: ir.Preduce, extents: Sequence[int]) -> Tiling:
     run = ceiling(prod(extents), threads * ENOUGH_BLOCKS)
     run = min(max(run, SHORTEST_RUN), LONGEST_RUN)
     last, rank = extents[-1], len(extents)
-    width = min(4 if rank > 1 and last <= 8 else 32, threads)
+    width = min(4 if rank > 1 and last <= 8 else WARP, threads)
     height = threads // width
     if rank == 1:
         across = min(run, ceiling(last, width))
@@ -112,11 +114,11 @@ class _Tree:
         else:
             left = op("*", op("*", op("rem", block, columns), across), layout.width)
             self.left = bind(self.start, "left", left)
-            band = bind(self.start, "band", op("/", block, columns))
-            top = op("*", op("*", op("rem", band, rows), down), layout.height)
+            row_block = bind(self.start, "row-block", op("/", block, columns))
+            top = op("*", op("*", op("rem", row_block, rows), down), layout.height)
             self.top = bind(self.start, "top", top)
             if axes := layout.block_axes(len(loop.indices)):
-                layer = bind(self.start, "layer", op("/", band, rows))
+                layer = bind(self.start, "layer", op("/", row_block, rows))
                 indices = [loop.indices[axis] for axis in axes]
                 unravel(self.start, layer, indices, [self.extents[axis] for axis in axes])
 
@@ -159,7 +161,7 @@ class _Tree:
         inner = list(replace_jumps(loop.body, ir.Continue, _refuse_continue))
         value = bind(inner, "value", loop.value)
         is_first = op("=", ref(k) if layout.row_axis is None else op("+", ref(k), ref(m)), 0)
-        folded = ir.Select(value.type, is_first, value, self._combine(ref(self.total), value))
+        folded = select(is_first, value, self._combine(ref(self.total), value))
         inner.append(ir.Assign(ref(self.total), folded))
         y = coordinate("thread-idx", 1)
         start = op("+", self._row_left(y), op("*", ref(k), layout.width))
