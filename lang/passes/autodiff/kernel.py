@@ -190,7 +190,7 @@ class Replay:
             return kernel.assemble("recording", write(body, wanted, (ssa.Sync, ssa.Effect)))
 
     def gatherable(self, active: Roots, proved: LaunchFacts) -> list[Stencil]:
-        """A thread can repeat its neighbours' work only if no adjoint that they read is changing."""
+        """A thread can redo its neighbours' work only if no adjoint that they read is changing."""
         if self._traced or not active & self.written <= proved.owned.stored_once:
             return []
         return [each for each in proved.stencils if each.root in active - self.written]
