@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import ULONG, Pointer, Scalar, Struct, Type
@@ -14,15 +14,28 @@ def size_of(type_: Type) -> int:
     return getattr(type_, "size", 0)
 
 
+class Leaf(NamedTuple):
+    offset: int
+    type: Scalar
+
+
 @cache
-def leaves(type_: Type) -> tuple[tuple[int, Scalar], ...]:
-    """The byte offset and type of each scalar in `type_`. A pointer counts as a ulong."""
+def leaves(type_: Type) -> tuple[Leaf, ...]:
+    """The scalars that a value is made of. A pointer counts as a ulong."""
     if isinstance(type_, Struct):
         members = zip(type_.offsets, type_.fields, strict=True)
-        return tuple((at + inner, leaf) for at, (_, t) in members for inner, leaf in leaves(t))
+        return tuple(Leaf(at + x.offset, x.type) for at, (_, t) in members for x in leaves(t))
     if isinstance(type_, Pointer):
-        return ((0, ULONG),)
-    return ((0, type_),) if isinstance(type_, Scalar) else ()
+        return (Leaf(0, ULONG),)
+    return (Leaf(0, type_),) if isinstance(type_, Scalar) else ()
+
+
+def field_leaves(struct: Type, name: str) -> slice:
+    """Which of a struct's leaves make up one field."""
+    assert isinstance(struct, Struct)
+    position = struct.position(name)
+    start = sum(len(leaves(member)) for _, member in struct.fields[:position])
+    return slice(start, start + len(leaves(struct.fields[position][1])))
 
 
 def split_fields(place: Any) -> tuple[Any, int]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from clcuda.api.arrays import may_share, placeholder
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout
-from clcuda.lang.ir.types import Scalar, Struct
-from clcuda.lang.passes.autodiff.ssa import is_float, leaves
+from clcuda.lang.ir.layout import leaves
+from clcuda.lang.ir.types import Scalar, Struct, is_float
 
 Element = Scalar | Struct
 

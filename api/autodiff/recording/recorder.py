@@ -21,9 +21,9 @@ from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.ir.types import Scalar, Struct
+from clcuda.lang.ir.layout import leaves
+from clcuda.lang.ir.types import Scalar, Struct, is_float
 from clcuda.lang.passes.autodiff.signature import Slot
-from clcuda.lang.passes.autodiff.ssa import is_float, leaves
 
 
 @dataclass(eq=False)

@@ -8,10 +8,10 @@ from functools import reduce
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import FLAT, NO_RULE
-from clcuda.lang.ir.types import BOOL, Type, Vector
+from clcuda.lang.ir.types import BOOL, Type, Vector, is_float
 from clcuda.lang.passes.autodiff import rules
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant
-from clcuda.lang.passes.autodiff.ssa import Atom, Chain, Forbid, Shuffle, is_float
+from clcuda.lang.passes.autodiff.ssa import Atom, Chain, Forbid, Shuffle
 from clcuda.lang.source import Span
 
 _HINT = "; give a function around it its own derivative with (declare (derivative f))"

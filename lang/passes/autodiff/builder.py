@@ -16,7 +16,8 @@ from clcuda.lang.ir.builder import (
     select,
     zero,
 )
-from clcuda.lang.ir.types import BOOL, Array, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.layout import leaves
+from clcuda.lang.ir.types import BOOL, Array, Pointer, Type
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.passes.autodiff.ssa import (
     ZERO,
@@ -31,7 +32,6 @@ from clcuda.lang.passes.autodiff.ssa import (
     counter,
     define,
     expression,
-    leaves,
 )
 from clcuda.lang.source import Span
 
@@ -46,8 +46,7 @@ _COMPARING = frozenset({"=", "/=", "<", ">", "<=", ">=", "not", "logand", "logio
 def zeros(type_: Type) -> Value:
     if isinstance(type_, Pointer | Array):
         return ZERO, long(0)
-    parts = leaves(type_) if isinstance(type_, Scalar | Struct) else ()
-    return tuple([zero(leaf.type) for leaf in parts])  # type: ignore[misc]
+    return tuple([zero(leaf.type) for leaf in leaves(type_)])  # type: ignore[misc]
 
 
 def is_constant(atom: Atom, value: Any) -> bool:

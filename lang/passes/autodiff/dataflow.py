@@ -8,8 +8,9 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import is_float
 from clcuda.lang.passes.autodiff import ssa
-from clcuda.lang.passes.autodiff.ssa import Atom, Block, Step, is_float
+from clcuda.lang.passes.autodiff.ssa import Atom, Block, Step
 
 Graph = Mapping[Atom, list[Atom]]
 _Edges = Iterator[tuple[Atom, Iterable[Atom]]]

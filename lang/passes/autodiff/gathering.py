@@ -23,7 +23,7 @@ from clcuda.lang.ir.builder import (
     rewrite,
     select,
 )
-from clcuda.lang.ir.types import BOOL, INT, LONG
+from clcuda.lang.ir.types import BOOL, INT, LONG, is_float
 from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.shadows import Shadows
@@ -97,7 +97,7 @@ def is_among(role: Role, names: Signature) -> ir.Expr:
 
 
 def _operations(body: ir.Body) -> int:
-    return sum(isinstance(node, ir.Op) and ssa.is_float(node.type) for node in walk(body))
+    return sum(isinstance(node, ir.Op) and is_float(node.type) for node in walk(body))
 
 
 def _threads(axis: int) -> ir.Expr:

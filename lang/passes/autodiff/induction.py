@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import op
-from clcuda.lang.ir.types import Scalar
+from clcuda.lang.ir.types import Scalar, is_float
 from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.ssa import Atom, Repeat, expression
@@ -51,7 +51,7 @@ class Induction:
             return self._invariant(found, depth - 1) if found and depth else None
         if isinstance(value, ir.Ref | ir.Const | ir.Coordinate):
             return value
-        if isinstance(value, ir.Cast) and not ssa.is_float(value.value.type):
+        if isinstance(value, ir.Cast) and not is_float(value.value.type):
             inner = self._invariant(value.value, depth)
             return inner and replace(value, value=inner)
         if isinstance(value, ir.Op) and value.name in _SAFE:

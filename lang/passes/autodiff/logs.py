@@ -14,7 +14,7 @@ from typing import Literal
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref
-from clcuda.lang.ir.types import INT, LONG, Array, Scalar, Type
+from clcuda.lang.ir.types import INT, LONG, Array, Scalar, Type, is_float
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.signature import Signature
 from clcuda.lang.passes.autodiff.ssa import Atom, Block, Branch, Place, Repeat, Step, expression
@@ -45,9 +45,9 @@ def choose(block: Block, wanted: Iterable[Atom], volatile: set[ir.Var]) -> set[i
 
 
 def _decides(step: ssa.Define) -> bool:
-    if ssa.is_float(step.var.type) or not isinstance(step.value, ir.Op | ir.Cast):
+    if is_float(step.var.type) or not isinstance(step.value, ir.Op | ir.Cast):
         return False
-    return any(ssa.is_float(var.type) for var in variables_used(step.value))
+    return any(is_float(var.type) for var in variables_used(step.value))
 
 
 class Log:

@@ -10,7 +10,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long
 from clcuda.lang.ir.types import BOOL, INT, LONG, Array, FixedArray, Pointer, Scalar, Struct, Type
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant
-from clcuda.lang.passes.autodiff.ssa import ZERO, Atom, Load, Place, Store, element_of, leaves
+from clcuda.lang.passes.autodiff.ssa import ZERO, Atom, Load, Place, Store, element_of
 from clcuda.lang.source import Span
 
 
@@ -99,7 +99,10 @@ class Memory:
     def _parts(self, place: Place, type_: Type) -> list[tuple[Place, Scalar]]:
         if not isinstance(type_, Scalar | Struct) or isinstance(element_of(place.root), Pointer):
             raise no_rule("a pointer that is kept in memory", place.span)
-        return [(place._replace(path=place.path + x.path), x.type) for x in leaves(type_)]
+        if isinstance(type_, Scalar):
+            return [(place, type_)]
+        members = [(place._replace(path=(*place.path, name)), t) for name, t in type_.fields]
+        return [part for member in members for part in self._parts(*member)]
 
     def _number(self, target: Target) -> ir.Const:
         number = self._numbers.setdefault(target, len(self._numbers) + 1)

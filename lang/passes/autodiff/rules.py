@@ -10,8 +10,8 @@ from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, select
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
-from clcuda.lang.passes.autodiff.ssa import is_float, leaves
+from clcuda.lang.ir.layout import leaves
+from clcuda.lang.ir.types import BOOL, Type, is_float
 from clcuda.lang.source import Source, Span
 
 # None stands for the other operand of a product.
@@ -47,7 +47,7 @@ def product(derivative: ir.Expr, factor: ir.Expr) -> ir.Expr:
 
 
 def holds_floats(type_: Type) -> bool:
-    return isinstance(type_, Scalar | Struct) and any(is_float(x.type) for x in leaves(type_))
+    return any(is_float(x.type) for x in leaves(type_))
 
 
 def takes_tangents(function: ir.Function, rule: ir.Function, span: Span) -> bool:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import op, ref
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import INT, Array, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.types import INT, Array, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import map_children
 from clcuda.lang.source import NOWHERE, Span
 
@@ -155,28 +154,6 @@ Step = (
     | Repeat
 )  # fmt: skip
 Block = tuple[Step, ...]
-
-
-class Leaf(NamedTuple):
-    path: tuple[str, ...]
-    type: Scalar
-    offset: int
-
-
-@cache
-def leaves(type_: Scalar | Struct) -> tuple[Leaf, ...]:
-    """The scalars that a value is made of."""
-    if isinstance(type_, Scalar):
-        return (Leaf((), type_, 0),)
-    return tuple(
-        Leaf((name, *leaf.path), leaf.type, offset + leaf.offset)
-        for (name, member), offset in zip(type_.fields, type_.offsets, strict=True)
-        for leaf in leaves(member)
-    )
-
-
-def is_float(type_: Type) -> bool:
-    return isinstance(type_, Scalar) and type_.kind == "float"
 
 
 def is_argument(root: ir.Var) -> bool:

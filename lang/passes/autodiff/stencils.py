@@ -15,7 +15,7 @@ from clcuda.lang.analysis.ranges import Interval, determined_by, interval_of, so
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE
 from clcuda.lang.ir.constants import evaluate
-from clcuda.lang.ir.types import Scalar
+from clcuda.lang.ir.types import Scalar, is_float
 from clcuda.lang.ir.walk import children, walk
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.indexing import POSITIONS, Indexing
@@ -89,7 +89,7 @@ def _stencil(root: ir.Var, indexing: Indexing) -> tuple[Stencil, Extent] | None:
         first, last = max(agreed.low + most, low), min(agreed.high + least, high)
         interior.append((int(first) - start, int(last) - start))
     placed = tuple(zip([step for step, _ in loads], shifts, strict=True))
-    filled = shape_filled(own, owners) if ssa.is_float(ssa.element_of(root)) else None
+    filled = shape_filled(own, owners) if is_float(ssa.element_of(root)) else None
     extent = Extent(tuple(gatherers), tuple(interior), filled)
     return Stencil(root, placed, tuple(origin), outcomes), extent
 

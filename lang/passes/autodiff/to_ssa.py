@@ -20,14 +20,25 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, element, fields, ref
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import NO_RULE
-from clcuda.lang.ir.types import BOOL, DOUBLE, LONG, FixedArray, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.layout import field_leaves, leaves
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    LONG,
+    FixedArray,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    is_float,
+)
 from clcuda.lang.ir.walk import map_children, replace, variable_of
 from clcuda.lang.passes.autodiff import rules, ssa
 from clcuda.lang.passes.autodiff.arithmetic import Arithmetic
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant, zeros
 from clcuda.lang.passes.autodiff.memory import Memory, Target, no_rule, whole
 from clcuda.lang.passes.autodiff.signature import Signature
-from clcuda.lang.passes.autodiff.ssa import Atom, Place, expression, is_float, leaves
+from clcuda.lang.passes.autodiff.ssa import Atom, Place, expression
 from clcuda.lang.source import Span
 
 # What the last jump ends: the pass of a loop, the loop, the function.
@@ -260,7 +271,7 @@ class _Lowering:
             return
         start = 0
         while isinstance(place, ir.Field):
-            start, place = start + _first_leaf(place), place.value
+            start, place = start + field_leaves(place.value.type, place.name).start, place.value
         old = self.b.values[var]
         self.b.values[var] = (*old[:start], *value, *old[start + len(value) :])
 
@@ -283,8 +294,7 @@ class _Lowering:
                     b.define(replace(node, indices=(expression(self._atom(node.indices[0])),))),
                 )
             case ir.Field() if not self._is_in_memory(node):
-                start = _first_leaf(node)
-                return self._value(node.value)[start : start + len(zeros(node.type))]
+                return self._value(node.value)[field_leaves(node.value.type, node.name)]
             case ir.Ref() | ir.Index() | ir.Field():
                 return self._at(node, lambda place: self.memory.load(place, node.type))
             case ir.Address():
@@ -357,11 +367,6 @@ class _Lowering:
 
 def _ends(body: ir.Body) -> bool:
     return bool(body) and type(body[-1]) in _JUMPS
-
-
-def _first_leaf(field: ir.Field) -> int:
-    assert isinstance(field.value.type, Struct)
-    return [leaf.path[0] for leaf in leaves(field.value.type)].index(field.name)
 
 
 def _joined(type_: Type, atoms: Iterator[Atom]) -> ir.Expr:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import is_float
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.gathering import is_among, is_unwritten, located
 from clcuda.lang.passes.autodiff.indexing import Indexing
@@ -35,7 +36,7 @@ def find(indexing: Indexing, groups: Iterable[Collection[ir.Var]]) -> Iterator[C
         accesses: list[Any] = [access for root in group for access in indexing.accesses[root]]
         # Outside loops, a linear index is made of coordinates and parameters alone.
         loads = [s for s, on in accesses if not any(isinstance(o, ssa.Repeat) for o, _ in on)]
-        if not loads or not ssa.is_float(ssa.element_of(loads[0].place.root)):
+        if not loads or not is_float(ssa.element_of(loads[0].place.root)):
             continue
         if (own := form_of(loads[0].place, indexing)) is None:
             continue

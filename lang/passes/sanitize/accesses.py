@@ -6,9 +6,9 @@ from enum import IntEnum
 from typing import Any
 
 from clcuda.lang.analysis.alias import array_of, root_of
+from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Repeat, Routine, Scope
 from clcuda.lang.ir.nodes import Expr
 from clcuda.lang.ir.rewriter import Code
@@ -48,10 +48,6 @@ class Access(ir.Node):
     span: Span
     value: Expr | None = None
     overwrites: bool = False  # whatever was there does not matter
-
-
-def is_atomic(node: ir.Node) -> bool:
-    return isinstance(node, ir.Op) and bool(node.args) and BUILTINS[node.name].effect == "atomic"
 
 
 class AccessMarker:
@@ -140,7 +136,7 @@ class AccessMarker:
             if then or otherwise:
                 out.append(ir.If(node.test, tuple(then), tuple(otherwise)))
         elif is_atomic(node):
-            place = node.args[0].place
+            place = node.args[0].place  # type: ignore[union-attr]
             self._reads_within(place, out)
             for operand in node.args[1:]:
                 self._reads(operand, out)

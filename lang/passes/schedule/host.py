@@ -8,6 +8,7 @@ from typing import Any
 
 from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.layout import split_fields
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
@@ -81,9 +82,8 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
             return evaluate(
                 value.then if evaluate(value.test, read, strict) else value.otherwise, read, strict
             )
-        case ir.Field(value=whole, name=name):
-            assert isinstance(whole.type, Struct)
-            start = whole.type.offsets[whole.type.position(name)]
+        case ir.Field():
+            whole, start = split_fields(value)
             return decode(value.type, evaluate(whole, read, strict)[start:])
         case ir.Index():
             arrays, index = (

@@ -15,19 +15,12 @@ from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.conversions import cast
 from clcuda.lang.codegen.llvm.emit.operations import RULES, Use, negate
 from clcuda.lang.codegen.llvm.emit.places import Places
-from clcuda.lang.codegen.llvm.emit.values import (
-    Cell,
-    Strided,
-    Value,
-    element_of,
-    field_leaves,
-    zero,
-)
+from clcuda.lang.codegen.llvm.emit.values import Cell, Strided, Value, element_of, zero
 from clcuda.lang.codegen.llvm.runtime.abi import WORD, Request
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import IndexCast
-from clcuda.lang.ir.layout import leaves, size_of, split_fields
+from clcuda.lang.ir.layout import field_leaves, leaves, size_of, split_fields
 from clcuda.lang.ir.types import FLOAT, Pointer, Scalar, Struct
 
 

@@ -11,13 +11,13 @@ from clcuda.lang.codegen.llvm.builder import Reg, constant, i64
 from clcuda.lang.codegen.llvm.emit import outlined, speculation
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.flow import Flow
-from clcuda.lang.codegen.llvm.emit.values import Value, field_leaves, zero
+from clcuda.lang.codegen.llvm.emit.values import Value, zero
 from clcuda.lang.codegen.llvm.optimize.outlining import Outlined, outline
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Site
 from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Repeat
-from clcuda.lang.ir.layout import size_of, split_fields
+from clcuda.lang.ir.layout import field_leaves, size_of, split_fields
 from clcuda.lang.ir.types import Struct
 
 _SPECULATED_NODES = 24  # cheaper to run with no lane on than to branch round

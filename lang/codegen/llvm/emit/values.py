@@ -9,7 +9,7 @@ from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant, constants, lane_bits
 from clcuda.lang.ir.layout import leaves
-from clcuda.lang.ir.types import Scalar, Struct, Type
+from clcuda.lang.ir.types import Scalar, Type
 
 
 class Strided(NamedTuple):
@@ -33,12 +33,6 @@ _ELEMENTS = {
 def element_of(kind: Scalar) -> str:
     """The LLVM type of a scalar in a register."""
     return kind.spelling(_ELEMENTS, "the CPU")
-
-
-def field_leaves(kind: Struct, name: str) -> slice:
-    position = kind.position(name)
-    start = sum(len(leaves(member)) for _, member in kind.fields[:position])
-    return slice(start, start + len(leaves(kind.fields[position][1])))
 
 
 def zero(kind: Type) -> Value:
