@@ -13,15 +13,16 @@ from contextvars import ContextVar
 from clcuda.api.devices.backends import BACKENDS
 from clcuda.api.devices.interface import Backend, Device
 
-_chosen: ContextVar[Device | None] = ContextVar("clcuda device", default=None)
-_default: Device | None = None
+# The launch cache reads these two itself, since a call would slow a short launch measurably.
+chosen: ContextVar[Device | None] = ContextVar("clcuda device", default=None)
+default: Device | None = None
 _devices: dict[str, Device] = {}
 _lock = threading.RLock()
 
 
 def current_device() -> Device:
     """The device of the innermost `with device(...)`, or else the default one."""
-    return _chosen.get() or _default or _choose_default()
+    return chosen.get() or default or _choose_default()
 
 
 def backend(kind: str) -> Backend:
@@ -47,12 +48,12 @@ def cuda_device(ordinal: int) -> Device:
 @contextmanager
 def device(name: str | Device) -> Iterator[Device]:
     """Make a device current for the `with` block, in this thread or task, and give it."""
-    chosen = get_device(name)
-    token = _chosen.set(chosen)
+    found = get_device(name)
+    token = chosen.set(found)
     try:
-        yield chosen
+        yield found
     finally:
-        _chosen.reset(token)
+        chosen.reset(token)
 
 
 @contextmanager
@@ -62,14 +63,14 @@ def with_cuda(index: int = 0, *, private: bool = False) -> Iterator[Device]:
     With `private`, work runs in a new context, which is destroyed at the end. Memory blocks
     outlive it: what only the context held is copied to the host first.
     """
-    chosen = backend("cuda").open_private(str(index)) if private else cuda_device(index)
+    gpu = backend("cuda").open_private(str(index)) if private else cuda_device(index)
     try:
-        with device(chosen):
-            yield chosen
-            chosen.synchronize()
+        with device(gpu):
+            yield gpu
+            gpu.synchronize()
     finally:
         if private:
-            _close(chosen)
+            _close(gpu)
 
 
 def gpu_count() -> int:
@@ -84,9 +85,9 @@ def synchronize() -> None:
 
 def reconfigure() -> None:
     """Heed changes to the environment: to CLCUDA_DEVICE, and to the open devices' settings."""
-    global _default
+    global default
     with _lock:
-        _default = None
+        default = None
         for known in _devices.values():
             known.reconfigure()
 
@@ -113,11 +114,11 @@ def _close(closing: Device) -> None:
 
 
 def _choose_default() -> Device:
-    global _default
+    global default
     with _lock:
-        if _default is None:
-            _default = _named_by_environment() or _usable_gpu() or get_device("cpu")
-        return _default
+        if default is None:
+            default = _named_by_environment() or _usable_gpu() or get_device("cpu")
+        return default
 
 
 def _named_by_environment() -> Device | None:
@@ -145,9 +146,9 @@ def _usable_gpu() -> Device | None:
 
 def _forget(kind: str = "cuda") -> None:
     """Close the devices of one kind and drop the default, so that the next use starts afresh."""
-    global _default
+    global default
     with _lock:
-        _default = None
+        default = None
         names = [name for name in _devices if name.partition(":")[0] == kind]
         for known in dict.fromkeys([_devices.pop(name) for name in names]):
             _close(known)

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import DeviceStream
 from clcuda.api.devices.packing import WORD, Packing, input_types, inputs_of, struct_format
-from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
 from clcuda.api.launch.routine import Routine
@@ -42,7 +42,7 @@ _DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_
 # Argument N is `aN`. An array has its address in `pN` and dtype in `tN`; a block, a permit in `kN`.
 _LAUNCH = """
 def launch(args, grid, block, shared, stream, bind=False):
-    if current_device() is not current or observing() is not None or regions:
+    if (chosen() or registry.default) is not current or observing() is not None or regions:
         return None
     try:
         queue = default_stream if stream is None else stream_on(stream, device)
@@ -98,7 +98,7 @@ class LaunchCache:
 
     def __init__(self, routine: Routine, globals_: Sequence[Operand]) -> None:
         self._routine = routine
-        self._current, self._device = current_device(), routine.device()
+        self._current, self._device = registry.current_device(), routine.device()
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
         self._shapes: dict[Any, tuple[bytes, Any]] = {}
         self._plans: dict[bytes, Steps | None] = {}
@@ -124,12 +124,12 @@ class LaunchCache:
         steps, queue, given = found
         permits: list[Permit] = [permit for permit in given if permit]
         current, regions, observing = self._current, self._regions, observer.get
-        stream, device = options[-1], self._device
+        stream, device, chosen = options[-1], self._device, registry.chosen.get
         # A host kernel runs while other threads do, one of which may free a block.
         kept = [permit.view for permit in permits if device.is_host]
 
         def repeat(_kept: object = kept) -> bool:
-            if current_device() is not current or observing() is not None or regions:
+            if (chosen() or registry.default) is not current or observing() is not None or regions:
                 return False
             if stream is not None and stream_on(stream, device) is not queue:
                 return False
@@ -169,7 +169,8 @@ class LaunchCache:
                 fields += f"p{n}", *_layout_names(n, kind)
                 permits.append(f"k{n}")
         scope |= {
-            "current_device": current_device,
+            "registry": registry,
+            "chosen": registry.chosen.get,
             "current": self._current,
             "device": device,
             "default_stream": device.default_stream,
