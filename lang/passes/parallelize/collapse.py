@@ -1,4 +1,4 @@
-"""Makes one `Pfor` of a nest of perfectly nested, independent loops."""
+"""Collapses perfectly nested, independent loops into one `Pfor`."""
 
 from __future__ import annotations
 
