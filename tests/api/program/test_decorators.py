@@ -183,6 +183,7 @@ def test_a_macro_cannot_branch_on_a_running_value():
 
 
 def test_ipython_cells_redefinition_and_pickles(tmp_path):
+    pytest.importorskip("IPython")
     cells = [
         "import clcuda.api as cu, pickle\nBASE = 10",
         "@cu.defkernel\ndef helper(n: int) -> int:\n    return n + BASE",
