@@ -47,6 +47,7 @@ def predefined() -> str:
         "linux": "__linux__ 1; __linux 1; __gnu_linux__ 1; __unix__ 1; __unix 1; __ELF__ 1",
         "darwin": "__APPLE__ 1; __MACH__ 1",
         "win32": "_WIN32 1; __stdcall; __cdecl; __declspec(x) __attribute__((x))"
+        + "; __int8 char; __int16 short; __int32 int; __int64 long long"
         + "; _WIN64 1" * (_POINTER == 8),
     }.get(sys.platform, "__unix__ 1")
     wide = "unsigned short" if sys.platform == "win32" else "int" if CHAR_IS_SIGNED else "unsigned"

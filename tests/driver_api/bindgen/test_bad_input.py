@@ -30,7 +30,7 @@ FAULTS = {
         "struct s { int a; };\nstruct s { char a; };",
         r"api\.h:2: struct s is defined twice",
     ),
-    "retyped": ("typedef int t;\ntypedef long t;", r"api\.h:2: t is already another type"),
+    "retyped": ("typedef int t;\ntypedef short t;", r"api\.h:2: t is already another type"),
     "binary": (b"\x7fELF\0\0", "binary file"),
     "class": ("\nclass A { public: int f(); };", r"api\.h:2: this is C\+\+"),
     "namespace": ("namespace n { int f(); }", r"api\.h:1: this is C\+\+"),
@@ -83,7 +83,8 @@ def test_runaway_constants_and_types_are_skipped_and_the_rest_is_bound(bind_text
 
 
 def test_a_missing_header_or_library_names_the_places_searched(tmp_path):
-    with pytest.raises(BindError, match=rf"gone\.h was not found; searched .*{tmp_path}"):
+    message = rf"gone\.h was not found; searched .*{re.escape(str(tmp_path))}"
+    with pytest.raises(BindError, match=message):
         bind("gone.h", "c", [tmp_path])
     with pytest.raises(BindError, match="is a folder"):
         bind(tmp_path, "c")
