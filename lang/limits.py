@@ -24,6 +24,9 @@ SHARED_BYTES = 48 * 1024  # of the shared arrays of fixed size that a kernel rea
 PRINT_ARGUMENTS = 32
 WARP = 32  # threads, on every device
 BLOCK_THREADS = 1024
+BLOCK = (BLOCK_THREADS, BLOCK_THREADS, 64)  # threads along each axis
+GRID = (2**31 - 1, 65535, 65535)  # blocks along each axis
+EXTENT = 2**62  # of an array's axis; only one that repeats a single byte could be longer
 # A checked pointer that cannot be traced to one array is a region's number above a byte offset.
 OFFSET_BITS = 44
 

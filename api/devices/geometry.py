@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from clcuda.api.errors import Triple
-from clcuda.lang.limits import BLOCK_THREADS, SHARED_BYTES
+from clcuda.lang.limits import BLOCK, BLOCK_THREADS, GRID, SHARED_BYTES
 
 Dimensions = int | Sequence[int]
 
-MAX_BLOCKS = 2**31 - 1
+MAX_BLOCKS = GRID[0]
 
 
 class Geometry(NamedTuple):
@@ -27,8 +27,8 @@ class Limits(NamedTuple):
     """The largest launch of a device. No device may exceed the defaults, which are CUDA's."""
 
     threads: int = BLOCK_THREADS  # of a block
-    block: Triple = (BLOCK_THREADS, BLOCK_THREADS, 64)
-    grid: Triple = (MAX_BLOCKS, 65535, 65535)
+    block: Triple = BLOCK
+    grid: Triple = GRID
     shared_bytes: int = 227 * 1024  # of a block, in all; the most that any GPU offers
     fixed_shared_bytes: int = SHARED_BYTES  # the part of it whose size the kernel declares
 

@@ -119,7 +119,7 @@ class Linearizer:
         if not parts or not all(is_integer(part.type) for part in parts):
             return self.opaque(value, [])
         operands = [self.form(part) for part in parts]
-        found = operands[0] if isinstance(value, ir.Cast) else _applied(value, operands)
+        found = operands[0] if isinstance(value, ir.Cast) else applied(value, operands)
         if found is None or not self.is_exact(value, found):
             return self.opaque(value, operands)
         return found
@@ -138,7 +138,8 @@ class Linearizer:
         return value.type.kind == "signed" and value.name != "shl"
 
 
-def _applied(node: ir.Op, operands: list[Affine]) -> Affine | None:
+def applied(node: ir.Op, operands: list[Affine]) -> Affine | None:
+    """The form of an operation's exact result, if it has one."""
     constants = [operand.value for operand in operands]
     if found := weights(node, constants):
         return sum((x * n for x, n in zip(operands, found, strict=True)), Affine({}))

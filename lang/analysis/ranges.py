@@ -1,8 +1,8 @@
 """What tests and loops show about the range of an integer.
 
 An `Interval` has numbers for ends, which suits one launch's sizes. `Facts` compare values whose
-sizes are unknown, such as an index and its array's length. Both work on affine forms, and so trust
-signed arithmetic not to overflow.
+sizes are unknown, such as an index and its array's length. Both work on affine forms. Integers
+wrap, so `Facts` take an operation for affine only where they can show that its result fits.
 """
 
 from __future__ import annotations
@@ -12,16 +12,19 @@ from copy import copy
 from math import inf
 from typing import Any, NamedTuple
 
-from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown
+from clcuda.lang import limits
+from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, applied
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import OPPOSITE
-from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.builder import OPPOSITE, negation, ref
+from clcuda.lang.ir.constants import evaluate, integer
 from clcuda.lang.ir.types import BOOL, Scalar, is_integer
 from clcuda.lang.ir.walk import map_children, replace
 
 _PROOF_STEPS = 4  # how many facts one proof may combine
+_INTERVAL_STEPS = 2  # and one end of an interval, which is asked for more often
+_OF_A_BLOCK = ("thread-idx", "block-dim")
 
 
 def conjuncts(test: ir.Expr, holds: bool) -> list[tuple[ir.Expr, bool]] | None:
@@ -63,6 +66,9 @@ class Interval(NamedTuple):
     @property
     def size(self) -> float:
         return self.high - self.low + 1
+
+    def is_within(self, other: Interval) -> bool:
+        return other.low <= self.low and self.high <= other.high
 
     def __and__(self, other: Interval) -> Interval:
         return Interval(max(self.low, other.low), min(self.high, other.high))
@@ -108,15 +114,21 @@ def determined_by(form: Affine, intervals: Intervals) -> set[Any]:
 
 
 class Facts(Linearizer):
-    """What is known at one point of `body`; to begin with, at its start."""
+    """What is known at one point of `body`; to begin with, at its start.
 
-    def __init__(self, body: ir.Body) -> None:
-        # The first three are shared by the facts of all points.
+    `trusting` facts suppose that signed arithmetic never wraps and that no divisor is zero, so
+    the safety of an access may not rest on them.
+    """
+
+    def __init__(self, body: ir.Body, trusting: bool = False) -> None:
+        self._trusting = trusting
+        # The next three are shared by the facts of all points.
         self._writes = count_writes(body)
         self._initial: dict[ir.Var, Affine] = {}
-        self._natural: set[Hashable] = set()  # the terms that are never negative
+        self._intervals: dict[Hashable, Interval] = {}  # of every term
         self._counters: frozenset[ir.Var] = frozenset()  # of the loops around, so unchanging here
         self._known: tuple[Affine, ...] = ()  # forms that are not negative here
+        self._nonzero: frozenset[Affine] = frozenset()
 
     def is_natural(self, value: ir.Expr) -> bool:
         """Whether `value` is sure not to be negative."""
@@ -125,16 +137,39 @@ class Facts(Linearizer):
     def is_less(self, left: ir.Expr, right: ir.Expr) -> bool:
         return self._proves(self.form(right) - self.form(left) - 1)
 
+    def interval(self, value: ir.Expr) -> Interval:
+        """Where an integer lies."""
+        return self._interval(self.form(value)) & _limits(value)
+
+    def cannot_wrap(self, value: ir.Op) -> bool:
+        """Whether an integer operation's exact result is sure to fit its type."""
+        operands = [self.form(arg) for arg in value.args]
+        if (form := applied(value, operands)) is not None:
+            return self.is_exact(value, form)
+        return self._exact_interval(value, operands).is_within(_limits(value))
+
+    def holds(self, test: ir.Expr) -> bool:
+        """Whether `test` is sure to be true."""
+        if parts := conjuncts(test, True):
+            return all(self.holds(x if outcome else negation(x)) for x, outcome in parts)
+        for relation, left, right in comparisons(test, True):
+            gap = self.form(left) - self.form(right)
+            if relation == "/=":
+                return gap in self._nonzero or self._proves(gap - 1) or self._proves(gap * -1 - 1)
+            return all(map(self._proves, _naturals(gap, relation)))
+        return integer(test) == 1
+
     def given(self, test: ir.Expr, holds: bool) -> Facts:
         """The facts where `test` has been found to be `holds`."""
-        known = []
+        facts = self._with([])
         for relation, left, right in comparisons(test, holds):
-            gap = self.form(left) - self.form(right)
-            if relation[0] in "<>":
-                known.append(gap * (1 if relation[0] == ">" else -1) - ("=" not in relation))
-            elif relation == "/=" and self._proves(gap):
-                known.append(gap - 1)
-        return self._with(known)
+            gap = facts.form(left) - facts.form(right)
+            if relation != "/=":
+                facts._known += _naturals(gap, relation)
+            else:
+                facts._nonzero |= {gap, gap * -1}
+                facts._known += tuple([x - 1 for x in (gap, gap * -1) if facts._proves(x)])
+        return facts
 
     def after(self, statement: ir.Stmt) -> Facts:
         match statement:
@@ -145,26 +180,32 @@ class Facts(Linearizer):
         return self
 
     def within(self, loop: ir.Loop | ir.Pfor | ir.Preduce) -> Facts:
-        """The facts in a loop's body. A counter stays on one side of its first value."""
+        """The facts in a loop's body and step. A counter stays on one side of its first value."""
         if not isinstance(loop, ir.Loop):
-            self._natural.update(loop.indices)
-            axes = zip(loop.indices, loop.extents, strict=True)
-            return self._with([self.form(extent) - Affine.of_term(i) - 1 for i, extent in axes])
+            axes = [(self.form(ref(i)), x) for i, x in zip(loop.indices, loop.extents, strict=True)]
+            for index in loop.indices:
+                self._intervals[index] &= Interval(0)
+            return self._with([self.form(extent) - index - 1 for index, extent in axes])
         match loop.step:
-            case (ir.Assign(ir.Ref(Scalar(kind="signed"), var), following),):
+            case (ir.Assign(ir.Ref(Scalar(kind="signed"), var) as place, following),):
                 if self._writes[var] == 1 and var in self._initial:
-                    inside, counter = self._with([]), Affine.of_term(var)
+                    inside = self._with([])
                     inside._counters |= {var}
+                    inside, counter = inside.given(loop.test, True), inside.form(place)
                     step = inside.form(following) - counter
-                    signs = [sign for sign in (1, -1) if self._proves(step * sign)]
-                    moved = [(counter - self._initial[var]) * sign for sign in signs]
-                    return inside.given(loop.test, True)._with(moved)
+                    signs = [sign for sign in (1, -1) if inside._proves(step * sign)]
+                    return inside._with([(counter - self._initial[var]) * sign for sign in signs])
         return self
 
+    def is_exact(self, value: ir.Op | ir.Cast, form: Affine) -> bool:
+        if self._trusting and super().is_exact(value, form):
+            return True
+        low, high = _limits(value)
+        return self._proves(form - int(low)) and self._proves(form * -1 + int(high))
+
     def opaque(self, value: ir.Expr, operands: list[Affine]) -> Affine:
-        assert isinstance(value.type, Scalar)
         term: Hashable = Unknown(value)
-        is_natural = value.type.kind in ("unsigned", "bool")
+        found = Interval()
         match value:
             case ir.Ref(_, var) if var in self._counters:
                 term = var
@@ -172,53 +213,115 @@ class Facts(Linearizer):
                 if var in self._initial:
                     return self._initial[var]
                 term = var
-            case _ if is_natural:
-                pass
             case ir.Dimension(array=ir.Ref(var=var)):
-                term, is_natural = (var, value.axis), True
-            case ir.Coordinate():
-                term, is_natural = (value.register, value.axis), True
+                term, found = (var, value.axis), Interval(0, limits.EXTENT)
+            case ir.Coordinate(_, register, axis):
+                most = (limits.BLOCK if register in _OF_A_BLOCK else limits.GRID)[axis]
+                is_size = register.endswith("dim")
+                term, found = (register, axis), Interval(is_size, most - 1 + is_size)
             case ir.Select(_, test, then, otherwise):
-                arms = (then, True), (otherwise, False)
-                is_natural = all(self.given(test, holds).is_natural(arm) for arm, holds in arms)
-            case ir.Op(name="abs" | "lane-id" | "popc" | "clz" | "ffs"):
-                is_natural = True
-            case ir.Op() if len(operands) == 2:
-                is_natural = _gives_natural(value.name, *map(self._proves, operands))
-        if is_natural:
-            self._natural.add(term)
+                found = self.given(test, True).interval(then)
+                found |= self.given(test, False).interval(otherwise)
+            case ir.Op(name="lane-id"):
+                found = Interval(0, limits.WARP - 1)
+            case ir.Op(name="popc" | "clz" | "ffs"):
+                found = Interval(0, 64)
+            case ir.Op() if operands:
+                found = self._exact_interval(value, operands)
+            case ir.Cast() if value.value.type == BOOL:
+                found = Interval(0, 1)
+        whole = _limits(value)
+        is_trusted = self._trusting and isinstance(value, ir.Op) and value.name in ("*", "abs")
+        if not (found.is_within(whole) or (is_trusted and whole.low < 0)):
+            found = whole
+        self._intervals.setdefault(term, found & whole)
         return Affine.of_term(term)
+
+    def _exact_interval(self, value: ir.Op, operands: list[Affine]) -> Interval:
+        """Where an operation's result would lie if it did not wrap."""
+        found = [self._interval(x) & _limits(y) for x, y in zip(operands, value.args, strict=True)]
+        assert isinstance(value.type, Scalar)
+        if (
+            value.name in ("shl", "shr")
+            and not 0 <= found[1].low <= found[1].high < value.type.bits
+        ):
+            return found[0] | Interval(0, 0) if value.name == "shr" else Interval()
+        if self._trusting and value.name in ("mod", "rem") and found[1].low == 0:
+            found[1] &= Interval(1)
+        return _result(value.name, found[0], found[-1])
 
     def _with(self, known: list[Affine]) -> Facts:
         facts = copy(self)
         facts._known += tuple(known)
         return facts
 
-    def _proves(self, goal: Affine, steps: int = _PROOF_STEPS) -> bool:
-        """Whether taking known forms from `goal` leaves only terms that are not negative."""
-        doubtful = [term for term, n in goal.terms.items() if n < 0 or term not in self._natural]
-        if not doubtful and goal.constant >= 0:
-            return True
-        for term in (doubtful[:1] or goal.terms) if steps else ():
-            wanted = goal.terms[term]
-            for known in self._known:
-                given = known.terms.get(term, 0)
-                cancels = given * wanted > 0 and wanted % given == 0
-                if cancels and self._proves(goal - known * (wanted // given), steps - 1):
-                    return True
-        return False
+    def _interval(self, form: Affine) -> Interval:
+        low, negated = (self._least(x, _INTERVAL_STEPS, inf) for x in (form, form * -1))
+        return Interval(low, -negated)
+
+    def _proves(self, goal: Affine) -> bool:
+        return self._least(goal, _PROOF_STEPS, 0) >= 0
+
+    def _least(self, form: Affine, steps: int, enough: float) -> float:
+        """A lower bound, improved by taking known forms from `form` until it is `enough`."""
+        lows = {t: min(n * end for end in self._intervals[t]) for t, n in form.terms.items()}
+        best = form.constant + sum(lows.values())
+        for term in sorted(lows, key=lows.__getitem__) if steps and best < enough else ():
+            wanted = form.terms[term]
+            usable = [x for x in self._known if x.terms.get(term, 0) * wanted > 0]
+            for known in [x for x in usable if wanted % x.terms[term] == 0]:
+                rest = form - known * (wanted // known.terms[term])
+                best = max(best, self._least(rest, steps - 1, enough))
+                if best >= enough:
+                    return best
+            if usable and lows[term] < 0:  # the worst term has to go, so the order is no matter
+                break
+        return best
 
 
-def _gives_natural(name: str, left: bool, right: bool) -> bool:
-    """Whether an operation's result is not negative, given which of its operands are not."""
-    if name in ("max", "logand"):
-        return left or right
-    if name in ("mod", "rem", "shr"):
-        return right if name == "mod" else left
-    return left and right and name in ("*", "/", "%floor-divide", "min", "logior", "xor")
+def _limits(value: ir.Expr) -> Interval:
+    assert isinstance(value.type, Scalar)
+    return Interval(0, 1) if value.type == BOOL else Interval(*value.type.limits)
 
 
-def rewrite_with_facts(body: ir.Body, change: Callable[[Any, Any, Facts], Any]) -> ir.Body:
+def _naturals(gap: Affine, relation: str) -> tuple[Affine, ...]:
+    """Forms that are not negative just where `gap` has `relation` to zero."""
+    if relation == "=":
+        return gap, gap * -1
+    return (gap * (1 if relation[0] == ">" else -1) - ("=" not in relation),)
+
+
+def _result(name: str, a: Interval, b: Interval) -> Interval:
+    """The exact results of an operation on finite intervals, of which `b` is the last operand."""
+    if a.size < 1 or b.size < 1:  # the facts contradict one another, so this is never reached
+        return Interval(0, 0)
+    if name in ("%floor-divide", "/") and b.low <= 0:
+        most = max(-a.low, a.high)
+        return Interval(0 if min(a.low, b.low) >= 0 else -most, most)
+    if name in ("+", "-", "*", "min", "max", "shl", "shr", "%floor-divide", "/"):
+        corners: list[Any] = [evaluate(name, (int(x), int(y))) for x in a for y in b]
+        return Interval(min(corners), max(corners))
+    naturals = [x.high for x in (a, b) if x.low >= 0]
+    match name:
+        case "abs":
+            return Interval(0, max(-a.low, a.high))
+        case "lognot":
+            return Interval(~int(a.high), ~int(a.low))
+        case "mod" | "rem":  # by zero, they give the dividend
+            if b.low > 0:
+                return Interval(0 if name == "mod" or a.low >= 0 else 1 - b.high, b.high - 1)
+            return a | b | Interval(0, 0)
+        case "logand" if naturals:
+            return Interval(0, min(naturals))
+        case "logand" | "logior" | "xor":
+            top = 1 << max(int(end if end >= 0 else -end - 1).bit_length() for end in (*a, *b))
+            return Interval(0 if len(naturals) == 2 else -top, top - 1)
+    return Interval()
+
+
+def rewrite_with_facts(
+    body: ir.Body, change: Callable[[Any, Any, Facts], Any], trusting: bool = False
+) -> ir.Body:
     """`body`, with `change(old, new, facts)` in place of each node, children first.
 
     `new` is `old` with its children changed. The facts speak of the old code.
@@ -242,10 +345,11 @@ def rewrite_with_facts(body: ir.Body, change: Callable[[Any, Any, Facts], Any]) 
                     "otherwise": arm(node.otherwise, facts.given(node.test, False)),
                 }
             case ir.Loop():
+                inside = facts.within(node)
                 parts = {
                     "test": visit(node.test, facts),
-                    "body": statements(node.body, facts.within(node)),
-                    "step": statements(node.step, facts),
+                    "body": statements(node.body, inside),
+                    "step": statements(node.step, inside),
                 }
             case ir.Pfor() | ir.Preduce():
                 inside = facts.within(node)
@@ -260,4 +364,4 @@ def rewrite_with_facts(body: ir.Body, change: Callable[[Any, Any, Facts], Any]) 
                 return change(node, map_children(node, lambda child: visit(child, facts)), facts)
         return change(node, replace(node, **parts), facts)
 
-    return statements(body, Facts(body))
+    return statements(body, Facts(body, trusting))

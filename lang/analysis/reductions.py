@@ -8,6 +8,7 @@ from typing import Any
 from clcuda.lang.analysis.variables import contains
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
+    EXTREMES,
     TRUE,
     fields,
     identity,
@@ -20,7 +21,7 @@ from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
 from clcuda.lang.ir.walk import children, replace, walk
 from clcuda.lang.source import Span
 
-_OPERATORS = ("+", "*", "min", "max", "logand", "logior", "xor")
+_OPERATORS = ("+", "*", "min", "max", "logand", "logior", "xor", "%minimum", "%maximum")
 
 
 class NotAReduction(Exception):
@@ -51,7 +52,7 @@ def _accumulation(var: ir.Var, value: ir.Expr) -> str | None:
         value = inner
     if len(found) != 1 or (name := found.pop()) not in _OPERATORS:
         return None
-    return None if is_cast and name in ("min", "max") else name
+    return None if is_cast and name in EXTREMES else name
 
 
 def _is_same_kind(to: Type, source: Type, own: Type) -> bool:

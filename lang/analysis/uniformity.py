@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from clcuda.lang import limits
 from clcuda.lang.analysis import variance
 from clcuda.lang.analysis.variance import LOADED, UNIFORM, VARYING, Level, Variance
 from clcuda.lang.ir import nodes as ir
@@ -102,10 +103,12 @@ class Uniformity:
                 return LOADED if self.in_memory(var) else self.variables.get(var, UNIFORM)
             case ir.Coordinate(_, "thread-idx") | ir.Op(_, "lane-id"):
                 return VARYING
-            case ir.Coordinate():
-                return Variance(Level.BLOCK, natural=True)
+            case ir.Coordinate(_, "block-dim"):
+                return Variance(Level.BLOCK, most=limits.BLOCK_THREADS)
+            case ir.Coordinate(_, _, axis):
+                return Variance(Level.BLOCK, most=min(limits.GRID[axis], variance.USUAL_BLOCKS - 1))
             case ir.Dimension(_, array):
-                return self.of(array)._replace(natural=True)
+                return self.of(array)._replace(most=limits.EXTENT)
             case ir.Cast(_, value):
                 return variance.of_cast(node, self.of(value), self.length)
             case IndexCast(_, value) | ir.Check(_, value):

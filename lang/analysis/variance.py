@@ -7,6 +7,7 @@ the `length` lanes of a gang that lie side by side in one row of the block.
 from __future__ import annotations
 
 from enum import IntEnum
+from math import inf
 from typing import NamedTuple
 
 from clcuda.lang.analysis.affine import is_word, slope
@@ -16,6 +17,8 @@ from clcuda.lang.ir.types import Scalar
 
 MAX_ALIGN = 1 << 10
 _MAX_STRIDE = 1 << 20
+# Bounds take a block's index to be below this, which keeps a thread's index in the grid to 31 bits.
+USUAL_BLOCKS = 1 << 21
 
 
 class Level(IntEnum):
@@ -29,7 +32,7 @@ class Variance(NamedTuple):
     level: Level
     stride: int = 0
     align: int = 1  # a power of two that divides the first lane's value
-    natural: bool = False  # never negative
+    most: float = inf  # if this is finite, the value lies between zero and it
     loaded: bool = False  # made from data, so unlikely to count up along the lanes
 
     def join(self, other: Variance) -> Variance:
@@ -38,7 +41,10 @@ class Variance(NamedTuple):
         if level == Level.LANE or self.stride != other.stride:
             return Variance(Level.LANE, loaded=loaded)
         align = min(self.align, other.align)
-        return Variance(level, self.stride, align, self.natural and other.natural, loaded)
+        most = max(self.most, other.most)
+        if self.most != other.most and most < inf:  # in few steps, so that a loop's bound settles
+            most = next(top - 1 for top in (1 << 12, 1 << 24, 1 << 31, 1 << 63, inf) if most < top)
+        return Variance(level, self.stride, align, most, loaded)
 
     def at_least(self, level: Level) -> Variance:
         return self.join(self._replace(level=level)) if level > self.level else self
@@ -54,7 +60,8 @@ LOADED = Variance(Level.LANE, loaded=True)
 
 
 def of_constant(value: int) -> Variance:
-    return Variance(Level.BLOCK, 0, min(value & -value or MAX_ALIGN, MAX_ALIGN), value >= 0)
+    align = min(value & -value or MAX_ALIGN, MAX_ALIGN)
+    return Variance(Level.BLOCK, 0, align, value if value >= 0 else inf)
 
 
 def of_any(operands: list[Variance]) -> Variance:
@@ -69,11 +76,11 @@ def of_cast(node: ir.Cast, operand: Variance, length: int) -> Variance:
         return of_any([operand])
     assert isinstance(source, Scalar) and isinstance(result, Scalar)
     if result.size <= source.size:
-        return operand._replace(natural=False)
-    # A natural value only grows along the lanes, so none up to an active lane has overflowed.
-    if operand.carries(length) and not (operand.natural and source.kind == "signed"):
+        return operand._replace(most=inf)
+    # A bounded value has not wrapped in any lane.
+    if operand.carries(length) and not (operand.most < inf and source.kind == "signed"):
         return of_any([operand])
-    return operand._replace(natural=operand.natural or source.kind == "unsigned")
+    return operand._replace(most=source.limits[1]) if source.kind == "unsigned" else operand
 
 
 def of_operation(node: ir.Op, operands: list[Variance], length: int) -> Variance:
@@ -83,14 +90,15 @@ def of_operation(node: ir.Op, operands: list[Variance], length: int) -> Variance
         return unknown
     assert isinstance(node.type, Scalar)
     name, (a, b), right = node.name, operands, integer(node.args[1])
-    natural = a.natural and b.natural and node.type.kind == "signed"
+    most = a.most + b.most if name == "+" else a.most * b.most if name == "*" else inf
+    most = most if node.type.kind == "signed" and most <= node.type.limits[1] else inf
     stride = slope(node, [a.stride, b.stride])
     if stride is not None and name in ("+", "-"):
-        result = Variance(level, stride, min(a.align, b.align), natural and name == "+")
+        result = Variance(level, stride, min(a.align, b.align), most)
     elif stride is not None and name == "shl" and right is not None:
         result = Variance(level, stride, min(a.align << right, MAX_ALIGN))
     elif name == "*" and (stride is not None or not (a.stride or b.stride)):
-        result = Variance(level, stride or 0, min(a.align * b.align, MAX_ALIGN), natural)
+        result = Variance(level, stride or 0, min(a.align * b.align, MAX_ALIGN), most)
     elif right is not None and not a.carries(length):
         result = _of_split(name, a, right, node.type, length) or unknown
     else:
@@ -100,7 +108,7 @@ def of_operation(node: ir.Op, operands: list[Variance], length: int) -> Variance
 
 def _of_split(name: str, a: Variance, right: int, kind: Scalar, length: int) -> Variance | None:
     """Splitting a value at a power of two above its lanes' bits, as in `(mod thread-idx-x 32)`."""
-    if name in ("/", "rem") and (a.natural or kind.kind == "unsigned"):
+    if name in ("/", "rem") and (a.most < inf or kind.kind == "unsigned"):
         unit = right
     elif name == "shr" and 0 <= right < kind.bits:
         unit = 1 << right
@@ -111,5 +119,5 @@ def _of_split(name: str, a: Variance, right: int, kind: Scalar, length: int) -> 
     if unit <= a.stride * (length - 1) or unit & (unit - 1):
         return None
     if name in ("/", "shr"):
-        return Variance(a.level, natural=a.natural)
-    return Variance(a.level, a.stride, min(a.align, unit), natural=True)
+        return Variance(a.level, most=a.most // unit if a.most < inf else inf)
+    return Variance(a.level, a.stride, min(a.align, unit), unit - 1)

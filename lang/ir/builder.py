@@ -21,6 +21,7 @@ from clcuda.lang.ir.types import (
     Storable,
     Struct,
     Type,
+    is_float,
     is_integer,
     is_number,
 )
@@ -30,6 +31,7 @@ from clcuda.lang.source import NOWHERE, Span
 TRUE = ir.Const(BOOL, True)
 FALSE = ir.Const(BOOL, False)
 OPPOSITE = {"=": "/=", "/=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+EXTREMES = ("min", "max", "%minimum", "%maximum")
 
 
 def ref(var: ir.Var, span: Span = NOWHERE) -> ir.Ref:
@@ -52,10 +54,15 @@ def identity(name: str, type_: Type, span: Span = NOWHERE) -> ir.Expr:
         members = [identity(name, member, span) for _, member in type_.fields]
         return ir.Make(type_, tuple(members), span)
     assert isinstance(type_, Scalar)
-    if name in ("min", "max") and is_number(type_):
+    if name in EXTREMES and is_number(type_):
         least, greatest = type_.limits if type_.is_integer else (-math.inf, math.inf)
-        return constant(greatest if name == "min" else least, type_, span)
+        return constant(greatest if "min" in name else least, type_, span)
     return constant({"*": 1, "logand": -1}.get(name, 0), type_, span)
+
+
+def reducer(name: str, type_: Type) -> str:
+    """The built-in with which a reduction by `name` combines values of `type_`: a NaN wins."""
+    return f"%{name}imum" if name in ("min", "max") and is_float(type_) else name
 
 
 def cast(type_: Type, value: ir.Expr, span: Span = NOWHERE) -> ir.Expr:

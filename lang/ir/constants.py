@@ -42,6 +42,8 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "sin": math.sin, "cos": math.cos, "atan": math.atan, "acos": math.acos,
 }  # fmt: skip
 FOLDABLE = frozenset({*_FOLDS, "%negate"})
+DIVISIONS = ("/", "%floor-divide", "mod", "rem")
+SHIFTS = ("shl", "shr")
 
 
 def evaluate(name: str, values: Sequence[ir.Number]) -> ir.Number | None:
@@ -57,6 +59,17 @@ def evaluate(name: str, values: Sequence[ir.Number]) -> ir.Number | None:
     except (ArithmeticError, ValueError):
         return None
     return result if math.isfinite(result) else None
+
+
+def evaluate_integers(name: str, values: Sequence[int], type_: Scalar) -> ir.Number | None:
+    """What every device gives for an operation on integers, where its result has `type_`."""
+    first, last = values[0], values[-1]
+    if name in SHIFTS and not 0 <= last < type_.bits:
+        return -(first < 0 and name == "shr")
+    if name in DIVISIONS and not last:
+        return first if name in ("mod", "rem") else 0
+    exact = evaluate(name, values)
+    return None if exact is None else cast(exact, type_)
 
 
 def cast(value: ir.Number, to: Scalar) -> ir.Number:

@@ -6,7 +6,7 @@ Floats are left to the device, whose rounding decides their value.
 from __future__ import annotations
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.constants import constant, evaluate, integer
+from clcuda.lang.ir.constants import constant, evaluate_integers, integer
 from clcuda.lang.ir.types import INT, Scalar
 from clcuda.lang.ir.walk import map_children, replace
 from clcuda.lang.source import NOWHERE
@@ -27,11 +27,9 @@ def fold(node: ir.Expr) -> ir.Expr:
         return constant(value, node.type, NOWHERE)
     if not isinstance(node, ir.Op) or not node.args or (last := integer(node.args[-1])) is None:
         return node
-    if node.name in ("shl", "shr") and not 0 <= last < node.type.bits:
-        return node
     values = [value for arg in node.args if (value := integer(arg)) is not None]
     if len(values) == len(node.args):
-        result = evaluate(node.name, values)
+        result = evaluate_integers(node.name, values, node.type)
         return node if result is None else constant(result, node.type, NOWHERE)
     if last > 0 and last & (last - 1) == 0:
         if node.name == "mod":

@@ -71,9 +71,9 @@ class Expressions:
             case [a, b] if name in ("min", "max"):
                 return f"{family}{name}({a}, {b})"
             case [a, b] if name == "shl":
-                return f"(uint64_t){a} << ({b} & 63)"
+                return f"rt_shl({a}, {b})"
             case [a, b] if name == "shr":
-                return f"({'u' * (not is_signed)}int64_t){a} >> ({b} & 63)"
+                return f"{family}shr({a}, {b})"
             case [a, b] if name in _DIVISIONS:
                 what = f"integer division by zero in kernel {self._plan.program.entry.name}"
                 message = string(describe(what, value.span))

@@ -27,7 +27,7 @@ class Code(NamedTuple):
 
     text: str
     level: int = POSTFIX
-    # The same value before its cast to int, if it is made of coordinates that are unsigned.
+    # The same bits before their cast to a signed type: a coordinate, or arithmetic that may wrap.
     unsigned: Code | None = None
 
     def within(self, level: int) -> str:

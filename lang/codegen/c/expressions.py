@@ -11,7 +11,7 @@ from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, negation
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import BOOL, INT, Array, Scalar, Struct
+from clcuda.lang.ir.types import BOOL, Array, Scalar, Struct
 from clcuda.lang.ir.walk import replace
 
 
@@ -84,10 +84,13 @@ class Expressions:
         raise CompilerBug(f"the C printer has no rule for {node!r}")
 
     def _element(self, node: ir.Index) -> Code:
-        base, indices = self.code(node.base), [self.assigned(index) for index in node.indices]
+        base, indices = self.code(node.base), [self._index(index) for index in node.indices]
         if isinstance(node.base.type, Array):
             return self.dialect.array_element(base, node.type, indices)
         return Code(base.within(POSTFIX) + "".join(f"[{index.text}]" for index in indices))
+
+    def _index(self, node: ir.Expr) -> Code:
+        return self.assigned(node) if isinstance(node, ir.Coordinate) else self.code(node)
 
     def _operation(self, node: ir.Op) -> Code:
         if node.name == "not":
@@ -97,10 +100,7 @@ class Expressions:
         args = [self.code(arg) for arg in node.args]
         if BUILTINS[node.name].effect:
             return self.dialect.cooperate(node, args)
-        if node.name in ("+", "*") and args[0].unsigned and args[1].unsigned:
-            unsigned = binary(args[0].unsigned, node.name, args[1].unsigned)
-            return self.dialect.cast(INT, unsigned)._replace(unsigned=unsigned)
-        return operations.operation(self.dialect, node, args)
+        return operations.operation(self.dialect, node, args, node not in self.survey.unsafe)
 
     def _negation(self, node: ir.Expr) -> Code:
         if isinstance(node, ir.Select) and {_truth(node.then), _truth(node.otherwise)} != {None}:

@@ -140,12 +140,11 @@ class Statements:
             and value.name in _COMPOUND
             and isinstance(value.type, Scalar)
             and value.type != BOOL
+            and value not in self._expressions.survey.unsafe
             and type(value.args[0]) is type(node.place)
             and self._code(value.args[0]).text == place
         ):
-            # A grid's stride stays unsigned, as by hand: a signed one gets the loop unrolled.
-            sign, step = OPERATORS[value.name], value.args[1]
-            operand = (self._expressions.assigned if sign == "+" else self._code)(step).text
+            sign, operand = OPERATORS[value.name], self._code(value.args[1]).text
             if sign in "+-" and operand.rstrip("uUL") == "1":
                 return f"{sign * 2}{place}"
             return f"{place} {sign}= {operand}"

@@ -9,6 +9,7 @@ from clcuda.lang.analysis.alias import racing_places, root_of
 from clcuda.lang.analysis.callgraph import callees, closure
 from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.analysis.variables import variables_changed, variables_used
+from clcuda.lang.codegen.c.undefined import unsafe_operations
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -24,6 +25,7 @@ class Survey:
         self._nodes = list(walk(functions.values()))
         self._racing = racing_places(program)
         self.uses = Counter(node.var for node in self._nodes if isinstance(node, ir.Ref))
+        self.unsafe = unsafe_operations(functions.values())
         self.calls = {key: callees(function) for key, function in functions.items()}
         # What races is changed by another launch, if not by this one.
         changed = variables_changed(functions.values()) | set(map(variable_of, self._racing))

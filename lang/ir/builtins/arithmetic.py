@@ -39,6 +39,9 @@ ROWS = (
     # As in CUDA, a NaN operand loses to a number.
     Builtin("min", alike(NUMBERS, 2), "native:min", _CHOICE_PARTIALS),
     Builtin("max", alike(NUMBERS, 2), "native:max", _CHOICE_PARTIALS),
+    # As in NumPy, a NaN wins. Reductions use these.
+    Builtin("%minimum", alike(REALS, 2), "native:extreme_or_nan", _CHOICE_PARTIALS),
+    Builtin("%maximum", alike(REALS, 2), "native:extreme_or_nan", _CHOICE_PARTIALS),
     Builtin("fma", alike(REALS, 3), "native:fma", ("b", "a", "1")),
     Builtin("=", _EQUALITIES, "native:compare", FLAT),
     Builtin("/=", _EQUALITIES, "native:compare", FLAT),

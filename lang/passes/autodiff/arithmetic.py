@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import EXTREMES
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import FLAT, NO_RULE
 from clcuda.lang.ir.types import BOOL, Type, Vector, is_float
@@ -83,7 +84,7 @@ class Arithmetic:
                 yield operand, ir.Const(result.type, slope) if slope else operands[1 - position]
                 continue
             (factor,) = self._inline(rules.partial(name, position, types), (*operands, result))
-            if name in ("min", "max"):  # a choice, like a branch: the loser's NaN stays out
+            if name in EXTREMES:  # a choice, like a branch: the loser's NaN stays out
                 nothing = ir.Const(factor.type, 0.0)
                 factor = self._b.operation(BOOL, "/=", (factor, nothing), result.span)
             yield operand, factor

@@ -6,8 +6,9 @@ from functools import reduce
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import EXTREMES
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.constants import DIVISIONS, integer
 from clcuda.lang.ir.rewriter import Code, Rewriter
 from clcuda.lang.ir.types import INT, LONG, Struct, Vector, is_float, is_integer
 from clcuda.lang.ir.walk import replace
@@ -28,9 +29,8 @@ from clcuda.lang.passes.sanitize.terms import (
 ALLOWS_RACES = Finding("allows races")
 KERNEL_END = Finding("kernel end")
 
-_DIVISIONS = ("/", "%floor-divide", "mod", "rem")
 _SIGNED_FAULTS = ("+", "-", "*", "%negate", "abs")
-_MAKES_NO_NAN = ("%negate", "abs", "min", "max", "copysign")
+_MAKES_NO_NAN = ("%negate", "abs", "copysign", *EXTREMES)
 
 
 def with_value_checks(attributed: Attributed, nan: bool) -> ir.Program:
@@ -138,7 +138,7 @@ def _integer_operation(node: ir.Op, out: Code) -> ir.Expr:
     name, signed, last = node.name, type_.kind == "signed", integer(node.args[-1])
     if name in ("shl", "shr"):
         can_fault = last is None or not 0 <= last < type_.bits
-    elif name in _DIVISIONS:
+    elif name in DIVISIONS:
         can_fault = last in (None, 0, -1)
     else:
         can_fault = signed and name in _SIGNED_FAULTS
@@ -153,9 +153,9 @@ def _integer_operation(node: ir.Op, out: Code) -> ir.Expr:
 
     if name in ("shl", "shr"):
         out.append(require(b.within(type_.bits), f"shift {type_} {b.type}", b, span=node.span))
-    elif name in _DIVISIONS:
+    elif name in DIVISIONS:
         out.append(require(b.differs(0), "division", span=node.span))
-        if signed and name in _DIVISIONS[:2]:
+        if signed and name in DIVISIONS[:2]:
             out.append(fits(a.differs(type_.limits[0]) | b.differs(-1)))
     elif name == "+":
         out.append(fits(((a ^ result) & (b ^ result)) >= 0))

@@ -69,13 +69,12 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
             return evaluate(value.array, read, strict).shape[value.axis]
         case ir.Op():
             operands = [evaluate(operand, read, strict) for operand in value.args]
-            if value.name in ("shl", "shr"):
-                exact = constants.evaluate(value.name, (operands[0], operands[1] & 63))
-            elif (exact := constants.evaluate(value.name, operands)) is None:
+            if value.name in constants.DIVISIONS and not operands[1]:
                 raise HostFault("integer division by zero", value.span, "division")
             if strict:
-                _check_range(value, operands, exact)
-            return _fitted(value.type, exact)
+                _check_range(value, operands, constants.evaluate(value.name, operands))
+            assert isinstance(value.type, Scalar)
+            return constants.evaluate_integers(value.name, operands, value.type)
         case ir.Cast():
             return _fitted(value.type, evaluate(value.value, read, strict))
         case ir.Select():

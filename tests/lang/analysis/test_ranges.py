@@ -7,6 +7,7 @@ import pytest
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.ranges import (
+    Facts,
     Interval,
     determined_by,
     interval_of,
@@ -14,7 +15,9 @@ from clcuda.lang.analysis.ranges import (
     solve,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import LONG, Array
+from clcuda.lang.ir.builder import all_of, op, ref, substitute
+from clcuda.lang.ir.types import INT, LONG, Array
+from clcuda.lang.passes.fold import folded
 from tests.support.kernels import program
 
 RELATIONS = {
@@ -42,6 +45,29 @@ def test_bounds_are_reached_and_determined_terms_never_collide():
 
 
 @pytest.mark.parametrize(
+    "name", "+ - * / %floor-divide mod rem min max shl shr logand logior xor abs lognot".split()
+)
+def test_an_interval_holds_every_result(name):
+    x, y = (ref(ir.Var(label, INT)) for label in "xy")
+    value = op(name, x) if name in ("abs", "lognot") else op(name, x, y)
+    ends = [
+        (-9, -2),
+        (-3, 4),
+        (0, 0),
+        (0, 6),
+        (2, 9),
+        (2**31 - 3, 2**31 - 1),
+        (-(2**31), 1 - 2**31),
+    ]
+    for (a, b), (c, d) in product(ends, repeat=2):
+        box = all_of(op(">=", x, a), op("<=", x, b), op(">=", y, c), op("<=", y, d))
+        low, high = Facts(()).given(box, True).interval(value)
+        for p, q in product(range(a, b + 1), range(c, d + 1)):
+            numbers = {x.var: ir.Const(INT, p), y.var: ir.Const(INT, q)}
+            assert low <= folded(substitute(value, numbers)).value <= high
+
+
+@pytest.mark.parametrize(
     ("body", "above_zero", "below_length"),
     [
         ("(set x (aref row l))", False, False),
@@ -58,6 +84,17 @@ def test_bounds_are_reached_and_determined_terms_never_collide():
         ("(when (>= (aref q 0) 0) (set x (aref row (aref q 0))))", False, False),
         ("(set x (aref row (max l 0)))", True, False),
         ("(set x (aref row (- l u)))", False, False),
+        ("(when (>= i 0) (set x (aref row (+ i 1))))", False, False),  # it may wrap
+        ("(when (>= i 0) (set x (aref row (* i i))))", False, False),
+        ("(when (>= i 0) (set x (aref row (* (long i) i))))", True, False),
+        ("(set x (aref row (abs i)))", False, False),
+        ("(when (< (+ l 1) (length row)) (set x (aref row l)))", False, False),
+        ("(do ((k 0 (+ k 2))) ((>= k i)) (set x (aref row k)))", False, False),
+        ("(do ((k 0 (+ k 2))) ((>= k (length row))) (set x (aref row k)))", False, True),
+        ("(do ((k (long 0) (+ k 2))) ((>= k (length row))) (set x (aref row k)))", True, True),
+        ("(when (= (length row) 8) (set x (aref row (logand i 7))))", True, True),
+        ("(when (> (length row) 1023) (set x (aref row thread-idx-x)))", True, True),
+        ("(when (> (length row) 1022) (set x (aref row thread-idx-x)))", True, False),
     ],
 )
 def test_what_is_proved_of_an_index(body, above_zero, below_length):

@@ -27,8 +27,16 @@ def test_integers(node, value):
     assert folded(node).value == value
 
 
-@pytest.mark.parametrize(
-    "node", [op("/", INT, 1, 0), op("shl", INT, 1, 32), op("+", FLOAT, 1.0, 2.0)]
-)
-def test_what_is_left_to_the_device(node):
+def test_a_zero_divisor_and_a_long_shift_fold_to_what_devices_give():
+    nodes = [
+        op("/", INT, 1, 0),
+        op("mod", INT, -7, 0),
+        op("shl", INT, 1, 32),
+        op("shr", INT, -5, 99),
+    ]
+    assert [folded(node).value for node in nodes] == [0, -7, 0, -1]
+
+
+def test_floats_are_left_to_the_device():
+    node = op("+", FLOAT, 1.0, 2.0)
     assert folded(node) is node

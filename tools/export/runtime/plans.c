@@ -36,6 +36,9 @@ RT_OPTIONAL uint64_t rt_divide(Run *run, char kind, bool is_signed, uint64_t a, 
 }
 
 RT_OPTIONAL uint64_t rt_abs(int64_t a) { return a < 0 ? -(uint64_t)a : (uint64_t)a; }
+RT_OPTIONAL uint64_t rt_shl(uint64_t a, uint64_t count) { return count < 64 ? a << count : 0; }
+RT_OPTIONAL int64_t rt_shr(int64_t a, uint64_t count) { return a >> (count < 64 ? count : 63); }
+RT_OPTIONAL uint64_t rt_unsigned_shr(uint64_t a, uint64_t n) { return n < 64 ? a >> n : 0; }
 RT_OPTIONAL uint64_t rt_unsigned_min(uint64_t a, uint64_t b) { return a < b ? a : b; }
 RT_OPTIONAL uint64_t rt_unsigned_max(uint64_t a, uint64_t b) { return a > b ? a : b; }
 RT_OPTIONAL int rt_compare(int64_t a, int64_t b) { return (a > b) - (a < b); }

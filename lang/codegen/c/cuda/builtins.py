@@ -1,6 +1,7 @@
 """CUDA's spelling of each built-in, and the names that it keeps from a program."""
 
 from clcuda.lang.codegen.c.dialect import MATHS, Spelling
+from clcuda.lang.codegen.c.operations import HELPERS
 
 _ADD_WORD = "return atomicAdd((unsigned long long *)p, {}(unsigned long long)a);"
 _EXCHANGE_WORD = "atomicExch((unsigned long long *)p, (unsigned long long){})"
@@ -60,8 +61,10 @@ MISSING_ATOMICS = {
 # What emitted code mentions, and so no variable may hide.
 _MENTIONED = r"""
     array\d+ atomic_(add|sub|min|max|and|or|xor|inc|dec|exch|cas)(_anywhere)? clcuda dynamic_shared
-    (erfinv|fabs|fmax|fmin)f? abs llabs min max isnan isinf isfinite dot floor_div mod rem mul_hi
+    (erfinv|fabs|fmax|fmin)f? abs llabs min max isnan isinf isfinite mul_hi
     lane_id popc clz ffs brev (load|store)_uncached printf size_t std
     to_(u?int\d*|u?long|half|float) (make_)?(int|float|double)[234]
 """
-RESERVED = "|".join([*_MENTIONED.split(), *(f"{name}f?" for name in MATHS.values())])
+RESERVED = "|".join(
+    [*_MENTIONED.split(), *HELPERS.split(), *(f"{name}f?" for name in MATHS.values())]
+)

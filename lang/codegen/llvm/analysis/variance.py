@@ -10,6 +10,9 @@ from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.walk import children
+from clcuda.lang.limits import BLOCK_THREADS
+
+_LAST_THREAD = BLOCK_THREADS - 1
 
 
 class Variances(Uniformity):
@@ -37,7 +40,7 @@ class Variances(Uniformity):
             case ir.Ref(_, var):
                 return LOADED if var in usage.private else self.variables.get(var, UNIFORM)
             case ir.Coordinate(_, "thread-idx", axis) if not self._layout.linear:
-                return self._counting() if axis == 0 else Variance(Level.ROW, natural=True)
+                return self._counting() if axis == 0 else Variance(Level.ROW, most=_LAST_THREAD)
             case ir.Op(_, "lane-id"):
                 return self._counting()
             case ir.Op(_, "shfl", (_, lane)) if not self.varies(lane):
@@ -63,4 +66,4 @@ class Variances(Uniformity):
         return found if found.level <= Level.GANG else VARYING
 
     def _counting(self) -> Variance:
-        return Variance(Level.ROW, int(self.length > 1), self.length, natural=True)
+        return Variance(Level.ROW, int(self.length > 1), self.length, _LAST_THREAD)

@@ -71,10 +71,19 @@ def _divide(u: Use, x: Reg, y: Reg) -> Reg:
 
 def _divide_safely(u: Use, x: Reg, y: Reg) -> Reg:
     b = u.b
-    if u.sign == "u":
-        return b.op("udiv", x, b.intrinsic("umax", y, 1))
-    traps = b.compare("ult", b.op("add", y, 1), 2)  # 0, and -1 under the least integer
-    return b.select(traps, negate(u, x), b.op("sdiv", x, b.select(traps, y.like(1), y)))
+    traps = _may_trap(u, y)
+    quotient = b.op(u.sign + "div", x, b.select(traps, y.like(1), y))
+    return b.select(traps, _without_dividing(u, x, y), quotient)
+
+
+def _may_trap(u: Use, y: Reg) -> Reg:
+    """Whether a divisor is 0, or is -1, which overflows under the least integer."""
+    return u.b.compare("ult", u.b.op("add", y, 1), 2) if u.sign == "s" else u.b.compare("eq", y, 0)
+
+
+def _without_dividing(u: Use, x: Reg, y: Reg) -> Reg:
+    """The quotient by 0 or by -1."""
+    return u.b.op("and", negate(u, x), y)
 
 
 def _divide_as_doubles(u: Use, x: Reg, y: Reg) -> Reg:
@@ -82,7 +91,7 @@ def _divide_as_doubles(u: Use, x: Reg, y: Reg) -> Reg:
     b = u.b
     wide = [b.convert(u.sign + "itofp", operand, "double") for operand in (x, y)]
     quotient = b.convert(f"fpto{u.sign}i", b.op("fdiv", *wide), "i32")
-    return b.value("i32", x.lanes, f"freeze {quotient}")
+    return b.select(_may_trap(u, y), _without_dividing(u, x, y), quotient)
 
 
 def _remainder(u: Use, x: Reg, y: Reg, quotient: Reg | None = None) -> Reg:
@@ -95,6 +104,7 @@ def _floor_divide(u: Use, x: Reg, y: Reg) -> Reg:
         return quotient
     rest = _remainder(u, x, y, quotient)
     inexact = b.op("and", b.compare("ne", rest, 0), b.compare("slt", b.op("xor", rest, y), 0))
+    inexact = b.op("and", inexact, b.compare("ne", y, 0))
     return b.op("sub", quotient, b.resize(inexact, x.element))
 
 
@@ -108,6 +118,10 @@ def _extreme(u: Use, x: Reg, y: Reg) -> Reg:
     return u.b.intrinsic(u.name + "imumnum" if x.is_float else u.sign + u.name, x, y)
 
 
+def _extreme_or_nan(u: Use, x: Reg, y: Reg) -> Reg:
+    return u.b.intrinsic(u.name.removeprefix("%"), x, y)
+
+
 def _compare(u: Use, x: Reg, y: Reg) -> Reg:
     predicate = _PREDICATES[u.name]
     if x.is_float:
@@ -117,7 +131,10 @@ def _compare(u: Use, x: Reg, y: Reg) -> Reg:
 
 def _shift(u: Use, x: Reg, count: Reg) -> Reg:
     opcode = "shl" if u.name == "shl" else "ashr" if u.sign == "s" else "lshr"
-    return u.b.op(opcode, x, u.b.op("and", u.b.resize(count, x.element), x.bits - 1))
+    b, last = u.b, x.bits - 1
+    if opcode == "ashr":
+        return b.op(opcode, x, b.resize(b.intrinsic("umin", count, last), x.element))
+    return b.select(b.compare("ule", count, last), b.op(opcode, x, b.resize(count, x.element)), 0)
 
 
 def _first_set(u: Use, x: Reg) -> Reg:
@@ -165,6 +182,7 @@ RULES: dict[str, Callable[..., Reg]] = {
     "abs": _absolute,
     "min": _extreme,
     "max": _extreme,
+    "extreme_or_nan": _extreme_or_nan,
     "fma": lambda u, x, y, z: u.b.intrinsic("fma", x, y, z),
     "compare": _compare,
     "invert": lambda u, x: u.b.invert(x),

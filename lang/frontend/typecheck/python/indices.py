@@ -22,7 +22,8 @@ def wrap_negative_indices(body: ir.Body) -> ir.Body:
         ]
         return replace(new, indices=tuple(indices))
 
-    return rewrite_with_facts(body, change)
+    # An index that has wrapped to below zero is then out of bounds, which is an error.
+    return rewrite_with_facts(body, change, trusting=True)
 
 
 def _wrapped(base: ir.Expr, axis: int, index: ir.Expr) -> ir.Expr:
