@@ -23,6 +23,7 @@ from tests.support.kernels import program
 RELATIONS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq,
 }  # fmt: skip
+OPERATIONS = "+ - * / %floor-divide mod rem min max shl shr logand logior xor abs lognot"
 
 
 def test_solutions_are_exact():
@@ -44,9 +45,7 @@ def test_bounds_are_reached_and_determined_terms_never_collide():
     assert proofs == 8 + 16  # where 3|a| < |b|, and where 2|b| < |a|
 
 
-@pytest.mark.parametrize(
-    "name", "+ - * / %floor-divide mod rem min max shl shr logand logior xor abs lognot".split()
-)
+@pytest.mark.parametrize("name", OPERATIONS.split())
 def test_an_interval_holds_every_result(name):
     x, y = (ref(ir.Var(label, INT)) for label in "xy")
     value = op(name, x) if name in ("abs", "lognot") else op(name, x, y)
