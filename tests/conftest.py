@@ -14,6 +14,7 @@ from tests.support.standin import Standin
 
 pytest_plugins = ["tests.plugins.skips", "tests.plugins.lost_contexts"]
 _GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+_OPENCL = pytest.param("opencl", marks=pytest.mark.opencl)
 
 
 def pytest_configure(config):
@@ -62,9 +63,9 @@ def _on_device(request):
             yield request.param
 
 
-@pytest.fixture(params=["cpu", "standin", _GPU])
+@pytest.fixture(params=["cpu", "standin", _GPU, _OPENCL])
 def device(request):
-    """Runs the test on each device, and gives "cpu", "standin" or "gpu"."""
+    """Runs the test on each device, and gives "cpu", "standin", "gpu" or "opencl"."""
     yield from _on_device(request)
 
 

@@ -19,6 +19,7 @@ BACKENDS = {
     "cuda": Entry(
         "clcuda.api.backends.cuda.backend", ("cuda", "cuda:N"), ("cuda", "ptx", "cubin"), True
     ),
+    "opencl": Entry("clcuda.api.backends.opencl.backend", ("opencl", "opencl:N"), ("opencl",)),
 }
 
 FORMS = {form: kind for kind, entry in BACKENDS.items() for form in entry.forms}

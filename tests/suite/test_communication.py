@@ -21,8 +21,8 @@ def test_a_restricted_array_is_read_again_after_threads_meet(device, way, kind):
 
 @pytest.mark.parametrize("way", WAITS)
 def test_a_waiting_warp_sees_the_flag(device, way):
-    # The CPU runs a block's warps in order, so there the writer has to be the first.
-    writer = 0 if device == "cpu" else 32
+    # The CPU and PoCL run a block's warps in order, so there the writer has to be the first.
+    writer = 0 if device in ("cpu", "opencl") else 32
     flag, data, out = np.zeros(1, "i"), np.zeros(1, "i"), np.zeros(64, "i")
     wait(way)(flag, data, out, writer, grid_dim=1, block_dim=64)
     assert out[32 - writer : 64 - writer].tolist() == [42] * 32

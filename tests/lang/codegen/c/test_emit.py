@@ -9,7 +9,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.lang import limits
-from clcuda.lang.codegen.c import emit
+from clcuda.lang.codegen.c.cuda import emit
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.source import Source
 from tests.support.nvrtc import compile_silently

@@ -1,0 +1,1 @@
+"""Devices of any maker, through OpenCL and pyopencl."""

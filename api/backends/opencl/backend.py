@@ -1,0 +1,72 @@
+"""OpenCL as a kind of device. Only opening or listing one needs pyopencl."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from clcuda.api.devices.interface import Backend, Device, Feature, Unit
+from clcuda.lang.codegen.c.opencl import Abilities, emit
+
+_NO_PACKAGE = 'OpenCL needs pyopencl: run pip install ".[opencl]" in a clone'
+_NO_DRIVER = "no OpenCL driver is installed, or none offers a device"
+
+
+class OpenClBackend(Backend):
+    def canonical(self, detail: str) -> str:
+        return detail or "0"
+
+    def open(self, detail: str) -> Device | None:
+        if not re.fullmatch("0|[1-9][0-9]{0,5}", detail):
+            return None
+        handles, obstacle = _handles()
+        if int(detail) >= len(handles):
+            reason = obstacle or f"the drivers offer {len(handles)} device(s)"
+            raise ValueError(f"there is no device opencl:{detail}: {reason}")
+        from clcuda.api.backends.opencl.device import OpenClDevice
+
+        return OpenClDevice(f"opencl:{detail}", handles[int(detail)])
+
+    def count(self) -> int:
+        return len(_handles()[0])
+
+    def describe(self) -> Iterator[tuple[str, str]]:
+        handles, obstacle = _handles()
+        if obstacle:
+            yield "OpenCL", f"none; {obstacle}"
+            return
+        from clcuda.api.backends.opencl.device import features_of
+
+        for number, handle in enumerate(handles):
+            lacks = ", ".join(feature for feature in Feature if feature not in features_of(handle))
+            facts = handle.name, handle.platform.name, f"{handle.global_mem_size / 2**30:.1f} GiB"
+            yield f"opencl:{number}", f"{', '.join(map(str.strip, facts))}; lacks {lacks}"
+
+    def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
+        """Each launch of a kernel is a program of its own, chosen with `-DLAUNCH=N`."""
+        parts = [emit(program, options.dense, Abilities()).text for program, options, _ in units]
+        if len(parts) > 1:
+            parts = [f"#if LAUNCH == {n}\n{text}#endif\n" for n, text in enumerate(parts, 1)]
+        return "\n".join(parts).encode()
+
+
+def _handles() -> tuple[list[Any], str]:
+    """The devices of all drivers, GPUs first; or none, and why."""
+    try:
+        import pyopencl as cl
+    except ImportError:
+        return [], _NO_PACKAGE
+
+    def listed(query: Any) -> Any:
+        try:
+            return query()
+        except cl.Error:  # which is how OpenCL says "none"
+            return []
+
+    found = [each for platform in listed(cl.get_platforms) for each in listed(platform.get_devices)]
+    found.sort(key=lambda handle: not handle.type & cl.device_type.GPU)
+    return found, "" if found else _NO_DRIVER
+
+
+BACKEND = OpenClBackend()

@@ -1,0 +1,80 @@
+"""One OpenCL device, with a context of its own."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import pyopencl as cl
+
+from clcuda.api.backends.opencl.executable import OpenClExecutable
+from clcuda.api.backends.opencl.queue import Buffer, Event, Queue
+from clcuda.api.devices.geometry import WIDEST
+from clcuda.api.devices.interface import Device, Executable, Feature, Options
+from clcuda.api.errors import Triple
+from clcuda.lang.codegen.c.opencl import Abilities, OpenClSource, emit
+from clcuda.lang.ir import nodes as ir
+
+_EXTENSIONS = {
+    Feature.FLOAT64: {"cl_khr_fp64"},
+    Feature.INT64_ATOMICS: {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
+}
+
+
+def features_of(handle: Any) -> frozenset[Feature]:
+    present = set(handle.extensions.split())
+    return frozenset(feature for feature, needed in _EXTENSIONS.items() if needed <= present)
+
+
+class OpenClDevice(Device):
+    default_stream: Queue
+
+    def __init__(self, name: str, handle: Any) -> None:
+        super().__init__(name)
+        self._handle = handle
+        self.default_stream = Queue(self, handle)
+        self.features = features_of(handle)
+        x, y, z = map(min, WIDEST.block, handle.max_work_item_sizes)
+        self.limits = WIDEST._replace(
+            threads=min(WIDEST.threads, handle.max_work_group_size),
+            block=(x, y, z),
+            shared_bytes=min(WIDEST.shared_bytes, handle.local_mem_size),
+        )
+
+    @property
+    def is_usable(self) -> bool:
+        return self.default_stream.process == os.getpid()
+
+    @property
+    def compute_units(self) -> int:
+        return int(self._handle.max_compute_units)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return Buffer(self.default_stream, nbytes)
+
+    def stream(self) -> Queue:
+        return self.default_stream
+
+    def event(self, stream: Queue, timing: bool = False) -> Event:
+        return Event(stream)
+
+    def compile(self, program: ir.Program, options: Options) -> Executable:
+        flags = ["-w"]
+        if options.fast_math:  # as in CUDA, infinities and NaNs keep their meaning
+            flags += ["-cl-mad-enable", "-cl-denorms-are-zero"]
+        elif self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            flags.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        source = self._emit(program, options)
+        return OpenClExecutable(self.default_stream, program.entry, source, flags)
+
+    def source(self, program: ir.Program, options: Options, block: Triple) -> str:
+        return self._emit(program, options).text
+
+    def synchronize(self) -> None:
+        self.default_stream.synchronize()
+
+    def _emit(self, program: ir.Program, options: Options) -> OpenClSource:
+        wide = Feature.FLOAT64 in self.features, Feature.INT64_ATOMICS in self.features
+        return emit(
+            program, options.dense, Abilities(self.name, *wide, self._handle.max_parameter_size)
+        )

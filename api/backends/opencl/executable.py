@@ -1,0 +1,107 @@
+"""A kernel built for an OpenCL device, and its launch."""
+
+from __future__ import annotations
+
+import struct
+import threading
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+import pyopencl as cl
+
+from clcuda.api.backends.opencl.lists import Gathered
+from clcuda.api.backends.opencl.queue import Buffer, Queue
+from clcuda.api.devices.geometry import Geometry
+from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Argument, Executable, View
+from clcuda.api.errors import KernelError
+from clcuda.lang.codegen.c.opencl import OpenClSource
+from clcuda.lang.errors import CompileError, describe
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array
+from clcuda.lang.source import NOWHERE
+
+_LONG = struct.Struct("q").pack
+_FAILURE_WORDS = 7
+
+
+class OpenClExecutable(Executable):
+    def __init__(
+        self, queue: Queue, entry: ir.Function, source: OpenClSource, flags: list[str]
+    ) -> None:
+        self._queue, self._name, self._source = queue, entry.name, source
+        self._shaped = {at for at, var in enumerate(entry.params) if isinstance(var.type, Array)}
+        try:
+            program = cl.Program(queue.context, source.text).build(flags)
+        except cl.Error as error:
+            message = f"the compiler of {queue.device.name} refused {entry.name}"
+            raise CompileError(message, entry.span, str(error)) from None
+        self._kernel = cl.Kernel(program, source.kernel)
+        handle, info = queue.context.devices[0], cl.kernel_work_group_info
+        self._most_threads: int = self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, handle)
+        fixed = self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, handle)
+        self._free_shared_bytes = handle.local_mem_size - fixed
+        self._lock = threading.Lock()  # a kernel object holds the arguments of its next launch
+        if "failure" in source.extras:
+            self._failure = Buffer(queue, 4 * _FAILURE_WORDS)
+            self._failure.zero(self._failure.nbytes, queue)
+
+    def best_block_size(self, shared_bytes: int) -> int:
+        return min(USUAL_BLOCK_SIZE, self._most_threads)
+
+    def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: Queue) -> None:
+        grid, block, _ = geometry
+        extras = self._extras(geometry)
+        gathered = Gathered(arguments, stream) if list in map(type, arguments) else None
+        values: list[object] = []
+        for position, argument in enumerate(gathered.arguments if gathered else arguments):
+            if isinstance(argument, View):
+                assert isinstance(argument.allocation, Buffer)
+                values += argument.allocation.memory, _LONG(argument.offset)
+                if position in self._shaped:
+                    values += map(_LONG, (*argument.shape, *argument.strides))
+            else:
+                values.append(argument)
+        work_items = grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]
+        with self._lock:
+            for position, value in enumerate(values + extras):
+                self._kernel.set_arg(position, value)
+            cl.enqueue_nd_range_kernel(stream.commands, self._kernel, work_items, block)
+        if gathered:
+            gathered.scatter()
+        if self._source.assertions:
+            stream.unchecked[self._check] = None
+        stream.commands.flush()
+
+    def _extras(self, geometry: Geometry) -> list[object]:
+        """The kernel's last arguments. Raises ValueError if this kernel cannot have such blocks."""
+        threads, where = prod(geometry.block), f"{self._name} on {self._queue.device.name}"
+        if threads > self._most_threads:
+            raise ValueError(
+                f"a block of {where} holds {self._most_threads} threads, not {threads}"
+            )
+        sizes = {"dynamic_shared": max(geometry.shared_bytes, 16), "slots": 8 * (threads + 1)}
+        extras = self._source.extras
+        if (needed := sum(sizes.get(name, 0) for name in extras)) > self._free_shared_bytes:
+            raise ValueError(
+                f"{where} needs {needed} bytes of shared memory for shared_bytes and for its warp "
+                f"operations and barriers, and its fixed arrays leave {self._free_shared_bytes}"
+            )
+        return [cl.LocalMemory(sizes[x]) if x in sizes else self._failure.memory for x in extras]
+
+    def _check(self) -> None:
+        """Wait for the kernel's launches, and raise the error of the first assertion that failed."""
+        words = np.empty(_FAILURE_WORDS, np.int32)
+        cl.enqueue_copy(self._queue.commands, words, self._failure.memory)
+        number, *place = words.tolist()
+        if not number:
+            return
+        self._failure.zero(self._failure.nbytes, self._queue)
+        failed, block, thread = self._source.assertions[number - 1], (*place[:3],), (*place[3:],)
+        facts: dict[str, object] = {"kernel": self._name, "block": block, "thread": thread}
+        if failed.span is not NOWHERE:
+            facts |= {"filename": failed.span.source.name, "line": failed.span.line}
+        where = f"in kernel {self._name}, block {block}, thread {thread}"
+        raise KernelError(
+            describe(f"assertion failed: {failed.message}", failed.span, where), **facts
+        )

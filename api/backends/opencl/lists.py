@@ -1,0 +1,71 @@
+"""Lists of arrays, which a kernel takes as pointers to pointers.
+
+A buffer has no address that another may hold. So for one launch the listed buffers are copied into
+a single one, together with tables in which each entry is the distance from itself to its array.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from clcuda.api.backends.opencl.queue import Buffer, Queue
+from clcuda.api.devices.interface import Argument, View
+from clcuda.lang.ir.types import round_up
+
+_ALIGNMENT = 16
+
+
+class Gathered:
+    """`arguments` has a view of its table for each list. Any argument in a listed buffer moves too."""
+
+    def __init__(self, arguments: Sequence[Argument], queue: Queue) -> None:
+        self._queue, self._end = queue, 0
+        self._starts: dict[Any, int] = {}
+        self._tables: dict[int, list[int]] = {}
+        tables = {at: self._place(x) for at, x in enumerate(arguments) if isinstance(x, list)}
+        self._whole = whole = Buffer(queue, self._end)
+        for start, entries in self._tables.items():
+            cl.enqueue_copy(
+                queue.commands, whole.memory, np.array(entries, np.int64), dst_offset=start
+            )
+        for buffer, start in self._starts.items():
+            if buffer.nbytes:
+                self._copy(whole, buffer, buffer.nbytes, dst_offset=start)
+        self.arguments = list(arguments)
+        for at, argument in enumerate(arguments):
+            if at in tables:
+                self.arguments[at] = View(whole, tables[at], (), ())
+            elif isinstance(argument, View) and argument.allocation in self._starts:
+                self.arguments[at] = argument._replace(
+                    allocation=whole, offset=self._place(argument)
+                )
+
+    def scatter(self) -> None:
+        """Copy back what the launch may have written."""
+        for buffer, start in self._starts.items():
+            if buffer.nbytes:
+                self._copy(buffer, self._whole, buffer.nbytes, src_offset=start)
+
+    def _copy(self, target: Buffer, source: Buffer, nbytes: int, **offset: int) -> None:
+        cl.enqueue_copy(
+            self._queue.commands, target.memory, source.memory, byte_count=nbytes, **offset
+        )
+
+    def _reserve(self, nbytes: int) -> int:
+        start, self._end = self._end, round_up(self._end + nbytes, _ALIGNMENT)
+        return start
+
+    def _place(self, item: Any) -> int:
+        """Where an array, or the table of a list, starts in the one buffer."""
+        if isinstance(item, list):
+            start = self._reserve(8 * len(item))
+            if item:
+                self._tables[start] = [self._place(x) - start - 8 * n for n, x in enumerate(item)]
+            return start
+        if item.allocation not in self._starts:
+            self._starts[item.allocation] = self._reserve(item.allocation.nbytes)
+        return int(self._starts[item.allocation] + item.offset)

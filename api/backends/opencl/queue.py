@@ -1,0 +1,97 @@
+"""A device's one command queue, with the events and the memory that go through it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from clcuda.api.devices.interface import Allocation, Device, DeviceEvent, DeviceStream
+
+
+class Queue(DeviceStream):
+    """Serves as every stream of its device: running all work in order meets any promise of order."""
+
+    def __init__(self, device: Device, handle: Any) -> None:
+        super().__init__(device)
+        self.context = cl.Context([handle])
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        self._commands = cl.CommandQueue(self.context, properties=profiling)
+        self.process = os.getpid()
+        # For each launched kernel with assertions, a function that raises the error of one that failed.
+        self.unchecked: dict[Callable[[], None], None] = {}
+
+    @property
+    def commands(self) -> Any:
+        if self.process != os.getpid():
+            raise RuntimeError(f"{self.device.name} was opened before this process was forked")
+        return self._commands
+
+    @property
+    def done(self) -> bool:
+        return Event(self).done
+
+    def wait(self, event: DeviceEvent) -> None:
+        if not (isinstance(event, Event) and event.queue is self):
+            event.synchronize()
+
+    def synchronize(self) -> None:
+        self.commands.finish()
+        self.check()
+
+    def check(self) -> None:
+        for check in list(self.unchecked):
+            self.unchecked.pop(check, None)
+            check()
+
+
+class Event(DeviceEvent):
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
+        self._marker = cl.enqueue_marker(queue.commands)
+        queue.commands.flush()
+
+    @property
+    def done(self) -> bool:
+        return bool(self._marker.command_execution_status <= cl.command_execution_status.COMPLETE)
+
+    def synchronize(self) -> None:
+        self._marker.wait()
+        self.queue.check()
+
+    def seconds_since(self, start: Event) -> float:
+        return float(self._marker.profile.end - start._marker.profile.end) / 1e9
+
+
+class Buffer(Allocation):
+    def __init__(self, queue: Queue, nbytes: int) -> None:
+        super().__init__(queue.device)
+        self.nbytes = nbytes
+        try:
+            self.memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+        except cl.Error as error:
+            most = queue.context.devices[0].max_mem_alloc_size
+            limit = f"one array may take {most:,} there"
+            raise MemoryError(
+                f"{self.device.name} has no room for {nbytes:,} bytes; {limit}"
+            ) from error
+
+    def _write(self, data: NDArray[np.uint8], offset: int, stream: Queue) -> None:
+        cl.enqueue_copy(stream.commands, self.memory, data, dst_offset=offset)
+
+    def _read(self, data: NDArray[np.uint8], offset: int, stream: Queue) -> None:
+        stream.check()
+        cl.enqueue_copy(stream.commands, data, self.memory, src_offset=offset)
+
+    def _copy(self, source: Buffer, nbytes: int, stream: Queue) -> None:
+        cl.enqueue_copy(stream.commands, self.memory, source.memory, byte_count=nbytes)
+
+    def _zero(self, nbytes: int, stream: Queue) -> None:
+        cl.enqueue_fill_buffer(stream.commands, self.memory, np.uint8(0), 0, nbytes)
+
+    def release(self) -> None:
+        self.memory = None  # OpenCL keeps it for as long as queued work needs it
