@@ -15,13 +15,22 @@ from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, ref
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.inlined import Exit, Label, Scope
 from clcuda.lang.ir.types import BOOL, HALF, LONG, ULONG, FixedArray, Pointer, Scalar
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.source import NOWHERE, Span
 
 _COMPOUND = ("+", "-", "*", "/", "shl", "shr", "logand", "logior", "xor")
 _DEEPEST_INDENT = 24
+
+
+class Goto(ir.Node):
+    """A jump to the `Mark` with this label, for a dialect's own passes."""
+
+    label: str
+
+
+class Mark(ir.Node):
+    label: str
 
 
 class Statements:
@@ -36,7 +45,6 @@ class Statements:
         self._file = ""
         self._next_line = 0  # what the C compiler takes the next line's number to be
         self._continue = "continue;"
-        self._labels: dict[Label, str] = {}
         self.function_name = ""
 
     def write(self, text: str, span: Span = NOWHERE) -> None:
@@ -75,7 +83,7 @@ class Statements:
             else:
                 self._statement(node)
 
-    def _statement(self, node: ir.Stmt | Scope | Exit) -> None:
+    def _statement(self, node: ir.Stmt | Goto | Mark) -> None:
         match node:
             case ir.Let() if node.var.space == "shared":
                 self._shared(node)
@@ -100,11 +108,10 @@ class Statements:
                 self._print(node)
             case ir.Assert():
                 self._assert(node)
-            case Scope():
-                self._labels[node.label] = self._dialect.names.lasting("done")
-                self._labelled(node.body, self._labels[node.label])
-            case Exit():
-                self.write(f"goto {self._labels[node.label]};")
+            case Goto():
+                self.write(f"goto {node.label};")
+            case Mark():
+                self.write(f"{node.label}:;")
             case _:
                 raise CompilerBug(f"the C printer has no rule for {type(node).__name__}")
 
@@ -193,22 +200,18 @@ class Statements:
             header = f"for ({start}; {test}; {steps})" if start or steps else f"while ({test})"
             self.write(header.replace("; )", ";)") + " {", node.span)
             with self.indented():
-                if label:
-                    self._labelled(node.body, label)
+                if label:  # a block of its own, since a goto may not pass a declaration
+                    self.write("{")
+                    with self.indented():
+                        self.body(node.body)
+                    self.write("}")
+                    self._statement(Mark(label))
                 else:
                     self.body(node.body)
                 if not in_header:
                     self.body(node.step)
             self.write("}")
         self._continue = outer
-
-    def _labelled(self, body: ir.Body, label: str) -> None:
-        """`body` and a label after it; in a block, since a goto may not pass a declaration."""
-        self.write("{")
-        with self.indented():
-            self.body(body)
-        self.write("}")
-        self.write(f"{label}:;")
 
     def _print(self, node: ir.Print) -> None:
         types = (value.type for value in node.args)

@@ -50,20 +50,6 @@ BUILTINS: dict[str, Spelling] = {
     "lane-id": ("return thread_number() % 32;",),
 }
 
-# The lane that each shuffle reads, and the result of each vote.
-SOURCE_LANES = {
-    "shfl": "b & 31",
-    "shfl-up": "lane - (b & 31)",
-    "shfl-down": "lane + (b & 31)",
-    "shfl-xor": "lane ^ (b & 31)",
-}
-VOTES = {
-    "ballot": "ballot(slots, a)",
-    "warp-any": "ballot(slots, a) != 0",
-    "warp-all": "ballot(slots, !a) == 0",
-    "syncthreads": "any_in_group(slots, a)",
-}
-
 THREAD_NUMBER = """\
 static int thread_number(void) {
     int row = get_local_id(1) + get_local_size(1) * get_local_id(2);
@@ -76,38 +62,30 @@ EXTENSIONS = "\n".join(
     for name in ("cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
 )
 
-# All of a work-group calls these together. `slots` has a word for each work-item, and one more.
-EXCHANGES = """\
+# What `barriers` leaves of these built-ins. `slots` has a word for each work-item's offer, and then
+# two ints that take turns to find the lowest stop: one is reset while the other is read.
+MEETINGS = {"syncthreads": "meet", "shfl": "receive"}
+MEETING_FUNCTIONS = """\
 static int group_size(void) { return get_local_size(0) * get_local_size(1) * get_local_size(2); }
 static int lanes_in_warp(void) { return min(32, group_size() - (thread_number() & ~31)); }
 
-static ulong exchange(__local ulong *slots, ulong value, int lane) {
-    slots[thread_number()] = value;
+static int meet(__local ulong *slots, int stop, ulong offer, uint round) {
+    __local int *lowest = (__local int *)(slots + group_size());
+    atomic_min(&lowest[round % 2], stop);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    int next = lowest[round % 2];
+    slots[thread_number()] = stop == next ? offer : 0;
+    if (thread_number() == 0) lowest[1 - round % 2] = INT_MAX;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane >= 0 && lane < lanes_in_warp()) value = slots[(thread_number() & ~31) + lane];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return value;
+    return next;
 }
 
-static uint ballot(__local ulong *slots, uchar vote) {
-    slots[thread_number()] = vote;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    uint votes = 0;
-    for (int lane = 0; lane < lanes_in_warp(); ++lane)
-        votes |= (uint)slots[(thread_number() & ~31) + lane] << lane;
-    barrier(CLK_LOCAL_MEM_FENCE);
+static ulong receive(__local ulong *slots, ulong own, int lane) {
+    __local ulong *offers = slots + (thread_number() & ~31);
+    if (lane > -32) return lane >= 0 && lane < lanes_in_warp() ? offers[lane] : own;
+    ulong votes = 0;
+    for (lane = 0; lane < lanes_in_warp(); ++lane) votes |= offers[lane] << lane;
     return votes;
-}
-
-static uchar any_in_group(__local ulong *slots, uchar vote) {
-    __local int *found = (__local int *)(slots + group_size());
-    if (thread_number() == 0) *found = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (vote) atomic_or(found, 1);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    vote = *found;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return vote;
 }"""
 
 # The first work-item to fail leaves the assertion's number, its group and its place in it.
@@ -126,6 +104,6 @@ _WORDS = r"""
     (bool|u?char|u?short|u?int|u?long|ulonglong|half|float|double|quad)(\d+(x\d+)?)? \w+_t vec_step
     (as|convert|get|atom|atomic|native|cl|cles|vload|vstore)_\w+ kernel_exec array\d+ printf
     abs fabs f?min f?max isnan isinf isfinite popcount clz mul_hi thread_number lanes_in_warp
-    exchange ballot any_in_group group_size fail slots failure dynamic_shared
+    meet receive group_size fail slots failure dynamic_shared
 """
 RESERVED = "|".join([*_WORDS.split(), *MATHS.values()])

@@ -13,13 +13,9 @@ from clcuda.lang.codegen.c.opencl.spaces import SpacedPointer, Spaces
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address
 from clcuda.lang.ir.types import (
-    DOUBLE,
-    FLOAT,
     HALF,
     INT,
-    LONG,
-    UINT,
-    ULONG,
+    VOID,
     Array,
     FixedArray,
     Pointer,
@@ -41,7 +37,6 @@ _REGISTERS = {
     "grid-dim": "get_num_groups",
 }  # fmt: skip
 _ATOMIC_NAMES = {"atomic-exch": "xchg", "atomic-cas": "cmpxchg"}
-_SLOTS = SpacedPointer(ULONG, "shared")
 
 
 class OpenCl(Dialect):
@@ -72,7 +67,7 @@ class OpenCl(Dialect):
             match node:
                 case ir.Let(ir.Var(type=FixedArray(shape=()))):
                     self.extras["dynamic_shared"] = "__local ulong2 *"
-                case ir.Op(_, name, (_, *_)) if name in spellings.VOTES | spellings.SOURCE_LANES:
+                case ir.Op(_, "syncthreads", (_, *_)):
                     self.extras["slots"] = "__local ulong *"
                 case ir.Assert():
                     self.extras["failure"] = "__global int *"
@@ -139,20 +134,11 @@ class OpenCl(Dialect):
     def cooperate(self, node: ir.Op, args: Sequence[Code]) -> Code:
         if node.name in UPDATES:
             return self._atomic(node, args)
-        if not args:
-            return self.builtin(node.name, node.type, (), ())
+        if node.type == VOID:
+            return self.builtin(node.name, VOID, (), ())
         self.require(spellings.THREAD_NUMBER)
-        self.require(spellings.EXCHANGES)
-        if node.name in spellings.VOTES:
-            body = [f"return {spellings.VOTES[node.name]};"]
-        else:
-            word = "uint" if node.type in (INT, UINT, FLOAT) else "ulong"
-            moved = f"exchange(slots, as_{word}(a), {spellings.SOURCE_LANES[node.name]})"
-            body = ["int lane = thread_number() % 32;", f"return as_{node.type}(({word}){moved});"]
-        params = {"slots": _SLOTS} | {
-            name: x.type for name, x in zip("ab", node.args, strict=False)
-        }
-        return call(self.helper(node.type, node.name, params, *body), Code("slots"), *args)
+        self.require(spellings.MEETING_FUNCTIONS)
+        return call(spellings.MEETINGS[node.name], Code("slots"), *args)
 
     def _atomic(self, node: ir.Op, args: Sequence[Code]) -> Code:
         pointer, kind, update = self.type_of(node.args[0]), node.type, UPDATES[node.name]

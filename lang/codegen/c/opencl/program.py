@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import PointsTo
 from clcuda.lang.analysis.callgraph import callees, closure, reachable, recursive
+from clcuda.lang.codegen.c.opencl.barriers import with_common_barriers
 from clcuda.lang.codegen.c.opencl.dialect import OpenCl
-from clcuda.lang.codegen.c.opencl.predication import predicate
 from clcuda.lang.codegen.c.opencl.spaces import separate_spaces
 from clcuda.lang.codegen.c.printer import Printer, initial_shared_values
 from clcuda.lang.errors import CompileError
@@ -51,8 +51,7 @@ def emit(program: ir.Program, dense: frozenset[int], abilities: Abilities) -> Op
     with deep_recursion():
         program = _with_floats_printed(program)
         _check(program, abilities)
-        program = separate_spaces(_inlined(program))
-        program = predicate(program)
+        program = with_common_barriers(separate_spaces(_inlined(program)))
         printer = Printer(program, dialect := OpenCl(program, abilities.parameter_bytes))
         text = printer.text(dense)
     return OpenClSource(text + "\n", printer.kernel, tuple(dialect.extras), dialect.assertions)
