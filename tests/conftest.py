@@ -69,6 +69,16 @@ def device(request):
     yield from _on_device(request)
 
 
+@pytest.fixture
+def recursion(request, device):
+    """For a test of recursive functions, which a device that lacks them has to refuse."""
+    import clcuda.api as cu
+
+    if "recursion" not in cu.current_device().features:
+        refused = pytest.mark.xfail(raises=cu.CompileError, strict=True, reason="no recursion")
+        request.applymarker(refused)
+
+
 @pytest.fixture(params=["standin", _GPU])
 def cuda_device(request):
     """Runs the test on each CUDA device, and gives "standin" or "gpu"."""

@@ -23,7 +23,7 @@ from tests.differential.shrink import shrink
 from tests.standin import loader
 
 _PATIENCE_SECONDS = 120
-_DEVICES = {"standin": "cuda:0", "gpu": "cuda:0", "check": "check"}
+_DEVICES = {"standin": "cuda:0", "gpu": "cuda:0", "check": "check", "opencl": "opencl"}
 
 
 def _serve(pipe):
@@ -80,7 +80,8 @@ def _run(options, failure):
     for seed in itertools.count(options.first + counts["seeds"]):
         if time.monotonic() > end or counts["programs"] >= options.programs:
             break
-        case = generate(random.Random(seed), options.depths)
+        without = ["recursion"] if "opencl" in periods else []
+        case = generate(random.Random(seed), options.depths, without=without)
         expected = case.expected()
         counts.update(seeds=1, programs=case.programs, failures=0)
         for turn, (leg, period) in enumerate(periods.items()):

@@ -334,10 +334,11 @@ def _case(grid, block, programs):
     return Case(PREAMBLE + definitions + kernel, grid, block, len(programs))
 
 
-def generate(random, depths=(0, 1, 1, 2), most=SLOTS):
+def generate(random, depths=(0, 1, 1, 2), most=SLOTS, without=()):
     """A kernel of up to `most` programs with no fault, whose statements nest to one of `depths`."""
     features = {name for name, chance in _FEATURES.items() if random.random() > 1 - chance}
     features |= {"calls"} if "recursion" in features else set()
+    features -= set(without)
     block = random.choice(_BLOCKS)
     grid = random.choice([g for g in _GRIDS if math.prod(g) * math.prod(block) <= _MAX_THREADS])
     programs, wanted = [], random.randint(1, most)

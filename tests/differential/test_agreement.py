@@ -1,4 +1,4 @@
-"""The reference evaluator, the CPU device and the emitted CUDA C agree on random programs."""
+"""The reference evaluator, the CPU device and the emitted C agree on random programs."""
 
 import random
 from pathlib import Path
@@ -50,6 +50,13 @@ def test_seeded_programs_as_ptx(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_PTX", "1")
     for seed in range(3, 5):
         legs.check(generate(random.Random(seed), most=3), "standin")
+
+
+@pytest.mark.opencl
+@pytest.mark.parametrize("seed", range(24))
+def test_seeded_programs_as_opencl(seed):
+    with cu.device("opencl"):
+        legs.check(generate(random.Random(seed), most=3, without=["recursion"]), "opencl")
 
 
 @pytest.mark.parametrize("path", _SHRUNK, ids=lambda path: path.stem)

@@ -14,11 +14,14 @@ def test_text_stays_text(device, tmp_path, capfd):
     text, escaped = escaped.replace('"', '\\"'), " ".join(escaped.split())  # a name is one line
     name = f"|{escaped}|"
     path = tmp_path / f"{AWKWARD.replace('/', '')}.lisp"
+    # The function is recursive where it may be, since it then keeps a symbol of its own.
+    recurs = "recursion" in cu.current_device().features
+    rest = f"({name} (- {name} 1))" if recurs else "10"
     path.write_text(f"""
       (defstruct |s{escaped}| (|f{escaped}| int))
       (defglobal |g{escaped}| 5)
       (defkernel {name} (int (({name} int)))
-        (return (if (> {name} 0) (+ |g{escaped}| ({name} (- {name} 1))) 0)))
+        (return (if (> {name} 0) (+ |g{escaped}| {rest}) 0)))
       (defkernel |k{escaped}| (void (({name} int*) (wanted int)))
         (with-shared-memory ((|m{escaped}| |s{escaped}| 1))
           (set (aref |m{escaped}| 0) (|s{escaped}| 1)))

@@ -92,7 +92,7 @@ def test_a_transpose_through_a_tile_in_a_block_of_odd_shape(device):
     assert set(sums) == {sum(range(105))}
 
 
-def test_a_recursive_function_has_one_shared_array(device):
+def test_a_recursive_function_has_one_shared_array(device, recursion):
     module = cu.module("""
         (defkernel descend (int ((n int)))
           (with-shared-memory ((marks int 40))

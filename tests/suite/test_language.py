@@ -200,7 +200,7 @@ def test_each_thread_leaves_loops_in_its_own_time(device):
     assert out.tolist() == [sum(steps(i + j + 1) for j in range(min(i % 7, 5))) for i in range(150)]
 
 
-def test_recursion(device):
+def test_recursion(device, recursion):
     definitions = """
         (defkernel fib (int ((n int))) (return (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2))))))
         (defkernel even (bool ((n int))) (return (or (= n 0) (odd (- n 1)))))
@@ -215,7 +215,7 @@ def test_recursion(device):
     batch.check()
 
 
-def test_a_kernel_may_call_itself(device):
+def test_a_kernel_may_call_itself(device, recursion):
     module = cu.module("""
         (defkernel fill (void ((out int*) (n int)))
           (when (> n 0) (set (aref out (- n 1)) n) (fill out (- n 1))))""")

@@ -44,8 +44,11 @@ def test_lanes_that_reach_an_operation_together(device):
           (when (= (mod value 5) 0) (return -1))
           (return (shfl value (- (ffs (ballot t)) 1))))
         (defkernel depth (int ((n int)))
-          (when (= n 0) (return 0))
-          (return (+ (popc (ballot t)) (depth (- n 1)))))
+          (let ((total 0))
+            (while t
+              (when (= n 0) (return total))
+              (incf total (popc (ballot t)))
+              (decf n))))
         (defkernel run (void ((out (array int 2))))
           (with-shared-memory ((slots int 64))
             (let ((me (+ thread-idx-x (* block-dim-x thread-idx-y))) (rest 0))
@@ -74,6 +77,19 @@ def test_lanes_that_reach_an_operation_together(device):
             me ^ 3 if me % 32 < 4 else 0,
             32 if me < 32 else 8 if me < 40 else 0,
         ], me
+
+
+def test_lanes_that_recurse_together(device, recursion):
+    module = cu.module("""
+        (defkernel depth (int ((n int)))
+          (when (= n 0) (return 0))
+          (return (+ (popc (ballot t)) (depth (- n 1)))))
+        (defkernel run (void ((out int*)))
+          (set (aref out thread-idx-x) (depth (mod thread-idx-x 3))))""")
+    module.run(out := np.zeros(44, np.int32), grid_dim=1, block_dim=44)
+    for me in range(44):
+        warp = range(32) if me < 32 else range(32, 44)
+        assert out[me] == sum(other % 3 > level for level in range(me % 3) for other in warp)
 
 
 @pytest.mark.parametrize("seed", range(8))
