@@ -69,6 +69,12 @@ def device(request):
     yield from _on_device(request)
 
 
+@pytest.fixture(params=["cpu", "standin", _GPU])
+def export_device(request):
+    """Runs the test on each device that `clcuda export` compiles for."""
+    yield from _on_device(request)
+
+
 @pytest.fixture
 def recursion(request, device):
     """For a test of recursive functions, which a device that lacks them has to refuse."""

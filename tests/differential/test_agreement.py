@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
+import clcuda.api as cu
 from tests.differential import legs
 from tests.differential.case import PREAMBLE, Case
 from tests.differential.operators import Undefined

@@ -10,7 +10,7 @@ import numpy as np
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launcher import Launcher, shaped_positions
-from clcuda.lang.codegen import c as cuda
+from clcuda.lang.codegen.c import cuda
 from clcuda.lang.codegen.llvm import pipeline as cpu
 from clcuda.lang.codegen.llvm.runtime.abi import Site, words
 from clcuda.lang.codegen.llvm.target import Target

@@ -74,7 +74,6 @@ class OpenClDevice(Device):
         self.default_stream.synchronize()
 
     def _emit(self, program: ir.Program, options: Options) -> OpenClSource:
-        wide = Feature.FLOAT64 in self.features, Feature.INT64_ATOMICS in self.features
-        return emit(
-            program, options.dense, Abilities(self.name, *wide, self._handle.max_parameter_size)
-        )
+        lacks = frozenset(map(str, frozenset(Feature) - self.features))
+        abilities = Abilities(self.name, lacks, self._handle.max_parameter_size)
+        return emit(program, options.dense, abilities)

@@ -90,7 +90,7 @@ class OpenClExecutable(Executable):
         return [cl.LocalMemory(sizes[x]) if x in sizes else self._failure.memory for x in extras]
 
     def _check(self) -> None:
-        """Wait for the kernel's launches, and raise the error of the first assertion that failed."""
+        """Wait for the launches, and raise the error of the first assertion that failed."""
         words = np.empty(_FAILURE_WORDS, np.int32)
         cl.enqueue_copy(self._queue.commands, words, self._failure.memory)
         number, *place = words.tolist()

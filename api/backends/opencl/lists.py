@@ -20,7 +20,7 @@ _ALIGNMENT = 16
 
 
 class Gathered:
-    """`arguments` has a view of its table for each list. Any argument in a listed buffer moves too."""
+    """In `arguments` a list is a view of its table, and a view of a listed buffer has moved."""
 
     def __init__(self, arguments: Sequence[Argument], queue: Queue) -> None:
         self._queue, self._end = queue, 0

@@ -14,7 +14,7 @@ from clcuda.api.devices.interface import Allocation, Device, DeviceEvent, Device
 
 
 class Queue(DeviceStream):
-    """Serves as every stream of its device: running all work in order meets any promise of order."""
+    """Serves as every stream of its device, since running all work in order is always right."""
 
     def __init__(self, device: Device, handle: Any) -> None:
         super().__init__(device)
@@ -22,7 +22,7 @@ class Queue(DeviceStream):
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self._commands = cl.CommandQueue(self.context, properties=profiling)
         self.process = os.getpid()
-        # For each launched kernel with assertions, a function that raises the error of one that failed.
+        # For each kernel with assertions since the last wait, a function that raises any failure.
         self.unchecked: dict[Callable[[], None], None] = {}
 
     @property

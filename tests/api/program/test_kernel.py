@@ -191,6 +191,9 @@ def test_bad_vectors_structs_and_lists(position, value, error, words):
 
 def test_a_function_returns_its_value(device):
     assert (m.pick(True, 255, 2**64 - 1), m.pick(False, 255, 0)) == (2**64 - 1, 255)
+
+
+def test_a_recursive_function_returns_its_value(device, recursion):
     assert m.fib(10) == 55
 
 

@@ -46,8 +46,8 @@ def varied(folder, tmp_path):
 
 
 @pytest.fixture
-def anywhere(varied, device):
-    varied.use_device("cpu" if device == "cpu" else "cuda")
+def anywhere(varied, export_device):
+    varied.use_device("cpu" if export_device == "cpu" else "cuda")
     return varied
 
 

@@ -1,7 +1,7 @@
 """Brings all the work-items of a group to the same barriers, as OpenCL demands.
 
 The language excuses a thread that has returned. And a warp operation, which goes through local
-memory between barriers, may be reached by only some lanes. Such a kernel becomes one loop of rounds.
+memory between barriers, may be reached by only some lanes. Such a kernel becomes a loop of rounds.
 Its barriers and warp operations are numbered in the order of the text, as stops. In a round, each
 work-item runs to its next stop, and then the whole group meets at the loop's own barriers. Those at
 the lowest stop exchange their operands and go on in the next round, while the others wait. That
@@ -22,17 +22,26 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
     TRUE,
     cast,
-    count_up,
-    element,
-    long,
     negation,
     op,
     ref,
     rewrite,
     zero,
+    zero_fill,
 )
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, UINT, ULONG, FixedArray, Scalar, Struct
+from clcuda.lang.ir.types import (
+    DOUBLE,
+    FLOAT,
+    INT,
+    LONG,
+    UINT,
+    ULONG,
+    FixedArray,
+    Pointer,
+    Scalar,
+    Struct,
+)
 from clcuda.lang.ir.walk import children, replace, walk
 
 FINISHED = 2**31 - 1  # the stop of a work-item that has returned
@@ -95,8 +104,8 @@ def _is_plain(body: ir.Body, uniformity: Uniformity) -> bool:
 class _Rounds:
     """Leaves two operations for the dialect, with operands of their own.
 
-    `syncthreads` is the meeting: it takes a work-item's stop, its offer and the round, and gives the
-    lowest stop. `shfl` gives the offer of the lane that it names, or the votes of all for `VOTES`.
+    `syncthreads` is the meeting: it takes a work-item's stop, its offer and the round, and gives
+    the lowest stop. `shfl` gives the offer of the lane that it names, or for `VOTES` a ballot.
     """
 
     def __init__(self) -> None:
@@ -144,7 +153,7 @@ class _Rounds:
             if isinstance(node, ir.Let):
                 self._declarations.append(replace(node, value=None))
                 if not node.value:
-                    out += _cleared(ref(node.var)) if node.var.space == "local" else ()
+                    out += _cleared(node.var)
                     continue
                 node = ir.Assign(ref(node.var), node.value, node.span)
             if not _stops(node):
@@ -168,7 +177,7 @@ class _Rounds:
         return replace(node, body=body, step=step, unroll=None)
 
     def _operation(self, node: Any, out: list[ir.Stmt]) -> ir.Expr | None:
-        """Appends the offer of a barrier's or a warp operation's operand and a stop; gives its result."""
+        """Appends the stop of a barrier or a warp operation, and gives the operation's result."""
         name, kind = node.name, node.type
         if not node.args:
             out += self._new_stop()
@@ -188,13 +197,11 @@ class _Rounds:
         return op(from_bits, got) if from_bits else got
 
 
-def _cleared(place: ir.Ref) -> ir.Body:
-    shape = place.type.shape if isinstance(place.type, FixedArray) else ()
-    counters = [ir.Var("i", LONG) for _ in shape]
-    part = element(place, *map(ref, counters)) if shape else place
-    if not isinstance(part.type, Scalar | Struct):
-        return ()  # a pointer or a shaped array is set before it is used
-    body: ir.Body = (ir.Assign(part, zero(part.type)),)
-    for counter, extent in zip(counters[::-1], shape[::-1], strict=True):
-        body = count_up(counter, long(extent), body)
-    return body
+def _cleared(var: ir.Var) -> ir.Body:
+    """Zeros for a local variable. Any kind of pointer is set before it is used."""
+    kind = var.type
+    if var.space == "local" and isinstance(kind, Scalar | Struct):
+        return (ir.Assign(ref(var), zero(kind)),)
+    if var.space == "local" and isinstance(kind, FixedArray):
+        return () if isinstance(kind.element, Pointer) else zero_fill(var, kind.shape)
+    return ()

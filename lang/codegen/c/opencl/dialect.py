@@ -11,7 +11,6 @@ from clcuda.lang.codegen.c.names import words
 from clcuda.lang.codegen.c.opencl import builtins as spellings
 from clcuda.lang.codegen.c.opencl.spaces import SpacedPointer, Spaces
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import address
 from clcuda.lang.ir.types import (
     HALF,
     INT,
@@ -100,13 +99,11 @@ class OpenCl(Dialect):
         return self._spaces.type_of(value)
 
     def loaded(self, node: ir.Expr, code: Code) -> Code:
-        """The host knows no addresses, so a list of arrays holds each one's distance from itself."""
-        if isinstance(node, ir.Index) and isinstance(node.type, Pointer):
-            if self._spaces.of(address(node)) == ["global"]:
-                return self.cast(
-                    self.type_of(node), Code(f"((__global char *)&{code.text} + {code.text})")
-                )
-        return code
+        """The host has no addresses, so an entry of a list of arrays is an offset from itself."""
+        if not self._spaces.is_list_entry(node):
+            return code
+        target = Code(f"((__global char *)&{code.text} + {code.text})")
+        return self.cast(self.type_of(node), target)
 
     def coordinate(self, node: ir.Coordinate) -> Code:
         return self.cast(INT, Code(f"{_REGISTERS[node.register]}({node.axis})"))
@@ -159,7 +156,7 @@ class OpenCl(Dialect):
                 "    guess = found;",
                 "}",
             ]
-        params = {"p": pointer, **dict.fromkeys("ab"[: len(args) - 1], kind)}
+        params: dict[str, Type] = {"p": pointer, **dict.fromkeys("ab"[: len(args) - 1], kind)}
         return call(self.helper(kind, node.name, params, *body), *args)
 
     def dynamic_shared(self) -> Code:

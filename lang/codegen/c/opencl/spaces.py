@@ -6,6 +6,7 @@ which is current. All pointers of the program are in its entry, since their func
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -35,6 +36,11 @@ class Spaces:
             "global" if x.is_argument else x.var.space for x in self._points_to.pointees(value)
         }
         return [space for space in SPACES if space in found] or ["global"]
+
+    def is_list_entry(self, node: ir.Expr) -> bool:
+        """Whether `node` is a pointer within an argument that is a list of arrays."""
+        is_stored = isinstance(node, ir.Index) and isinstance(node.type, Pointer)
+        return is_stored and self.of(address(node)) == ["global"]
 
     def type_of(self, value: ir.Expr) -> Type:
         if not isinstance(value.type, Pointer | FixedArray):
@@ -85,9 +91,8 @@ class _Splitter:
                 raise CompileError(
                     message, node.span, "arguments, shared memory or local variables"
                 )
-        elif isinstance(node, ir.Assign) and isinstance(node.place.type, Pointer):
-            if self._spaces.of(address(node.place)) == ["global"]:
-                raise CompileError("on OpenCL, a kernel cannot change a list of arrays", node.span)
+        elif isinstance(node, ir.Assign) and self._spaces.is_list_entry(node.place):
+            raise CompileError("on OpenCL, a kernel cannot change a list of arrays", node.span)
 
     def visit(self, node: Any) -> Any:
         match node:
@@ -141,7 +146,7 @@ class _Splitter:
         return [(TRUE, map_children(node, self.visit), space)]
 
 
-def _branches(arms: list[tuple[ir.Expr, ir.Body]]) -> ir.Body:
+def _branches(arms: Sequence[tuple[ir.Expr, ir.Body]]) -> ir.Body:
     """The first body whose test holds, or else the last."""
     (test, body), *rest = arms
     return (ir.If(test, body, _branches(rest)),) if rest else body

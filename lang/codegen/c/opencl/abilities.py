@@ -1,0 +1,67 @@
+"""Refuses a program that needs what a device lacks, at the user's line that needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import DOUBLE, FLOAT, Struct
+from clcuda.lang.ir.walk import children
+
+_HINTS = {
+    "recursion": "write a loop, with a local array as its stack",
+    "64-bit atomics": "use a type of 32 bits here",
+    "float64": "use float here, which Python spells cu.float32",
+}
+
+
+class Abilities(NamedTuple):
+    """What differs between OpenCL devices. The defaults are the most that one can have."""
+
+    device: str = "OpenCL"
+    lacks: frozenset[str] = frozenset({"recursion"})
+    parameter_bytes: int = 1 << 16
+
+
+def check_needs(program: ir.Program, abilities: Abilities) -> None:
+    checked: set[ir.Function] = set()
+
+    def visit(node: Any, callers: tuple[ir.Function, ...], blamed: Any) -> None:
+        blamed = node.span if node.span.is_users else blamed
+        callee = program.functions[node.function] if isinstance(node, ir.Call) else None
+        for need in ["recursion"] if callee in callers else _needs(node):
+            if need in abilities.lacks:
+                raise CompileError(f"{abilities.device} has no {need}", blamed, _HINTS[need])
+        for child in printed_values(node) if isinstance(node, ir.Print) else children(node):
+            visit(child, callers, blamed)
+        if callee and callee not in checked:
+            checked.add(callee)
+            visit(callee, (*callers, callee), blamed)
+
+    for node in program.entry, *program.entry.params:
+        visit(node, (program.entry,), program.entry.span)
+
+
+def printed_values(node: ir.Print) -> tuple[ir.Expr, ...]:
+    """The operands of a printf, with no float widened: that would need float64."""
+    return tuple(
+        x.value if isinstance(x, ir.Cast) and (x.value.type, x.type) == (FLOAT, DOUBLE) else x
+        for x in node.args
+    )
+
+
+def _needs(node: Any) -> Iterator[str]:
+    if _holds_double(node.var.type if isinstance(node, ir.Let) else getattr(node, "type", None)):
+        yield "float64"
+    is_atomic = isinstance(node, ir.Op) and node.args and BUILTINS[node.name].effect == "atomic"
+    if is_atomic and node.args[0].type.element.size == 8:
+        yield "64-bit atomics"
+
+
+def _holds_double(kind: object) -> bool:
+    if isinstance(kind, Struct):
+        return any(_holds_double(member) for _, member in kind.fields)
+    return kind == DOUBLE or (hasattr(kind, "element") and _holds_double(kind.element))
