@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import operator
-import uuid
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
+from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from clcuda.api.dask.calls import Call, pickled, unpickled
-from clcuda.api.dask.partition import Halo, Partition
+from clcuda.api.dask.partition import Halo, Partition, Piece, unique_name
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
 from clcuda.lang.ir.types import VOID, Scalar, Type
 
 _FAN_IN = 4
-# The language's min and max ignore a NaN.
-_OPERATIONS = {"+": np.add, "*": np.multiply, "min": np.fmin, "max": np.fmax}
+# A chunk's NaN wins, as it does within a kernel that returns one.
+_OPERATIONS = {"+": np.add, "*": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
 def map_chunks(
@@ -45,10 +44,10 @@ def map_chunks(
             f"{kernel.name} writes no array; reduce_chunks takes such a kernel's result"
         )
     partition = Partition({call.labels[at]: args[at] for at in call.chunked}, halo, boundary)
-    name, launches = chunk_tasks(kernel.name, call.run, partition)
+    name, launches = _launch_tasks(kernel.name, call, partition)
     results = []
     for number, at in enumerate(call.written):
-        like, own = partition.arrays[call.chunked.index(at)], _unique(f"{kernel.name}-result")
+        like, own = partition.arrays[call.chunked.index(at)], unique_name(f"{kernel.name}-result")
         tasks: dict[Any, Any] = {
             piece.key(own, like.ndim): (operator.getitem, (name, count), number)
             for count, piece in enumerate(partition)
@@ -80,13 +79,13 @@ def reduce_chunks(
     if call.written or call.result == VOID:
         raise TypeError(f"to be reduced, {kernel.name} must return a value and write no array")
     partition = Partition({call.labels[at]: args[at] for at in call.chunked}, halo, boundary)
-    name, launches = chunk_tasks(kernel.name, call.run, partition)
+    name, launches = _launch_tasks(kernel.name, call, partition)
     return fold(_combiner(combine, call.result), name, launches)
 
 
 def fold(combine: Callable[[Any, Any], Any], name: str, graph: HighLevelGraph) -> Delayed:
     """The tasks `(name, 0)`, `(name, 1)`... combined, in a tree that their number alone shapes."""
-    own, step = _unique("combine"), partial(_fold, combine)
+    own, step = unique_name("combine"), partial(_fold, combine)
     level: list[Any] = [(name, count) for count in range(len(graph.layers[name]))]
     tasks: dict[Any, Any] = {}
     while len(level) > _FAN_IN:
@@ -102,7 +101,7 @@ def chunk_tasks(
     title: str, function: Callable[..., Any], partition: Partition, lazy: Sequence[Any] = ()
 ) -> tuple[str, HighLevelGraph]:
     """A task `function(piece, *lazy, *chunks)` for each chunk, and the name that they share."""
-    name, arrays = _unique(title), partition.padded
+    name, arrays = unique_name(title), partition.padded
     tasks: dict[Any, Any] = {
         (name, count): (
             partial(function, piece),
@@ -114,8 +113,14 @@ def chunk_tasks(
     return name, HighLevelGraph.from_collections(name, tasks, [*lazy, *arrays])
 
 
-def _unique(title: str) -> str:
-    return f"{title}-{uuid.uuid4().hex}"
+def _launch_tasks(title: str, call: Call, partition: Partition) -> tuple[str, HighLevelGraph]:
+    """The call has a key of its own, so that its NumPy arguments reach each worker only once."""
+    shared = delayed(call, name=unique_name(f"{title}-arguments"), traverse=False)
+    return chunk_tasks(title, _launch, partition, [shared])
+
+
+def _launch(piece: Piece, call: Call, *chunks: Any) -> Any:
+    return call.run(piece, *chunks)
 
 
 def _fold(combine: Callable[[Any, Any], Any], *values: Any) -> Any:

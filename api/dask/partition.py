@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, product
 from typing import Any, NamedTuple
 
+import dask.array as da
+import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap
+from dask.highlevelgraph import HighLevelGraph
 
 Halo = int | Mapping[int, int | tuple[int, int]]
 _BOUNDARIES = ("none", "periodic", "reflect", "nearest")
@@ -63,7 +68,9 @@ class Partition:
             a: d for a, d in self._depths.items() if len(self._cuts[a]) > 1 or self._pads_ends
         }
         _check_lengths(arrays, list(self._cuts))
-        self.arrays = [_recut(array, self._cuts) for array in arrays.values()]
+        self.arrays = [
+            _recut(_checked(label, array), self._cuts) for label, array in arrays.items()
+        ]
         depth = {a: d[0] if d[0] == d[1] else d for a, d in self._depths.items()}
         self.padded = [
             overlap(array, depth, boundary, allow_rechunk=False) if depth else array  # type: ignore[no-untyped-call]
@@ -97,6 +104,57 @@ def _cuts(arrays: Mapping[str, Any]) -> dict[int, tuple[int, ...]]:
             if len(sizes) > 1:
                 cuts.setdefault(axis, tuple(size for size in sizes if size) or (0,))
     return cuts
+
+
+def unique_name(title: str) -> str:
+    return f"{title}-{uuid.uuid4().hex}"
+
+
+def _checked(label: str, array: Any) -> Any:
+    """`array` without its empty chunks, and failing if a chunk is not as it was declared.
+
+    Dask takes the declared shapes on trust, so slicing a longer chunk would lose its end.
+    """
+    name = unique_name("check-chunk")
+    tasks: dict[Any, Any] = {}
+    groups = [_with_empty_neighbours(sizes) for sizes in array.chunks]
+    for index in np.ndindex(*map(len, groups)):
+        places = list(product(*(axis[at] for axis, at in zip(groups, index, strict=True))))
+        shapes = {at: tuple(map(operator.getitem, array.chunks, at)) for at in places}
+        check = partial(_first_if_as_declared, label, array.dtype, shapes)
+        tasks[name, *index] = (check, *((array.name, *at) for at in places))
+    chunks = [tuple(size for size in sizes if size) or (0,) for sizes in array.chunks]
+    graph = HighLevelGraph.from_collections(name, tasks, [array])
+    return da.Array(graph, name, tuple(chunks), meta=array)  # type: ignore[no-untyped-call]
+
+
+def _with_empty_neighbours(sizes: Sequence[int]) -> list[list[int]]:
+    """For each chunk that is kept, its number and then those of the empty ones that it checks."""
+    groups = [[at] for at, size in enumerate(sizes) if size] or [[0]]
+    current = 0
+    for at in range(len(sizes)):
+        if current + 1 < len(groups) and at == groups[current + 1][0]:
+            current += 1
+        elif at != groups[current][0]:
+            groups[current].append(at)
+    return groups
+
+
+def _first_if_as_declared(
+    label: str, dtype: np.dtype[Any], shapes: Mapping[Any, Any], *chunks: Any
+) -> Any:
+    for (at, shape), chunk in zip(shapes.items(), chunks, strict=True):
+        if np.shape(chunk) != shape:
+            raise ValueError(
+                f"chunk {at} of {label} has the shape {np.shape(chunk)}, but its Dask array "
+                f"declares {shape}; correct the shape or chunks given where the array was made"
+            )
+        if math.prod(shape) and not np.can_cast(getattr(chunk, "dtype", dtype), dtype):
+            raise TypeError(
+                f"chunk {at} of {label} holds {chunk.dtype}, but its Dask array declares {dtype}; "
+                "correct the dtype given where the array was made"
+            )
+    return chunks[0]
 
 
 def _recut(array: Any, cuts: Mapping[int, tuple[int, ...]]) -> Any:

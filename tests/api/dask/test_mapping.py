@@ -6,6 +6,7 @@ import pytest
 
 pytest.importorskip("distributed")
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -28,6 +29,7 @@ MORE = cu.module("""
   (defkernel smaller (long ((a long) (b long))) (return (min a b)))
   (defkernel least (long ((x (array long 1))))
     (return (preduce smaller ((i (length x))) (aref x i))))
+  (defkernel head (double ((x (array double 1)))) (return (aref x 0)))
   (defkernel tick (void ((x (array long 1)))) (incf count) (set (aref x 0) 1))""")
 
 
@@ -104,6 +106,54 @@ def test_reductions():
     rises = cd.reduce_chunks(MORE.rises, x, combine="+", halo={0: (0, 1)})
     assert rises.compute() == (np.diff(values) > 0).sum()
     assert cd.reduce_chunks(KERNELS.total, x[:0], combine="+").compute() == 0
+
+
+@pytest.mark.parametrize("halo", [0, 1])
+def test_empty_arrays_in_several_chunks(halo):
+    x = da.from_array(np.zeros(0, "i8"), ((0, 0, 0),))
+    assert cd.map_chunks(KERNELS.add_index, x, 0, halo=halo).compute().shape == (0,)
+    assert cd.reduce_chunks(KERNELS.total, x, combine="+", halo=halo).compute() == 0
+    for chunks in [((0, 0), (0, 0)), ((0, 0), (2, 3)), ((2, 0, 3), (0,))]:
+        u = da.from_array(np.zeros([sum(sizes) for sizes in chunks]), chunks)
+        found = cd.map_chunks(KERNELS.relax, u, da.zeros(u.shape), halo=halo)
+        assert found.compute().shape == u.shape
+
+
+@pytest.mark.parametrize("halo", [0, 1])
+@pytest.mark.parametrize(
+    ("declared", "chunk", "message"),
+    [
+        (3, np.arange(5), r"shape \(5,\), but its Dask array declares \(3,\)"),
+        (3, np.arange(2), r"shape \(2,\), but its Dask array declares \(3,\)"),
+        (0, np.arange(2), r"shape \(2,\), but its Dask array declares \(0,\)"),
+        (3, np.ones(3), "holds float64, but its Dask array declares int64"),
+    ],
+)
+def test_a_chunk_that_is_not_as_declared_is_refused(declared, chunk, message, halo):
+    graph = {("parts", 0): np.arange(4), ("parts", 1): chunk, ("parts", 2): np.arange(4)}
+    x = da.Array(graph, "parts", ((4, declared, 4),), np.int64)
+    for lazy in (
+        cd.map_chunks(KERNELS.add_index, x, 0, halo=halo),
+        cd.map_chunks(KERNELS.look_up, da.zeros(len(x), dtype="i8", chunks=2), x),
+        cd.reduce_chunks(KERNELS.total, x, combine="+", halo=halo),
+    ):
+        with pytest.raises((ValueError, TypeError), match=rf"chunk \(1,\) of argument.*{message}"):
+            lazy.compute()
+
+
+def test_a_numpy_argument_is_in_the_graph_once():
+    table = np.arange(100_000)
+    lazy = cd.map_chunks(KERNELS.look_up, da.arange(100, chunks=1), table)
+    (optimised,) = dask.optimize(lazy)
+    sent = sum(len(cloudpickle.dumps(task)) for task in dict(optimised.dask).values())
+    assert table.nbytes < sent < 2 * table.nbytes
+    assert lazy.compute().tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("combine", ["min", "max"])
+def test_a_chunk_s_nan_is_not_lost_in_combining(combine):
+    x = da.from_array(np.array([1, np.nan, 2]), 1)
+    assert np.isnan(cd.reduce_chunks(MORE.head, x, combine=combine).compute())
 
 
 def test_mistakes_are_refused_at_the_call():
