@@ -188,8 +188,7 @@ def _load(name: str, headers: list[str]) -> Loaded:
         for header in headers
     ]
     try:
-        # The half-precision headers include nv/target, of which C needs nothing.
-        binding = bind(found, os.fspath(path), folders, include_texts={"nv/target": ""})
+        binding = bind(found, os.fspath(path), folders)
     except BindError as error:
         raise absent(f"the headers of {name} cannot be used: {_INSTALL} ({error})") from None
     return Loaded(binding, CudaError, f"this release of {name} lacks it")

@@ -19,6 +19,7 @@ from clcuda.driver_api.bindgen.errors import BindError
 
 if TYPE_CHECKING:
     from clcuda.driver_api.bindgen.emit import Selection
+    from clcuda.driver_api.bindgen.preprocess import Guesses
 
 _Path = str | os.PathLike[str]
 _Paths = _Path | Iterable[_Path]
@@ -137,12 +138,16 @@ class Request:
         # Imported here, so that a cached binding does not pay for pycparser.
         import cffi
 
-        from clcuda.driver_api.bindgen import emit, reader
+        from clcuda.driver_api.bindgen import doubts, emit, reader
 
         finder = includes.Finder(self.include_dirs, self.include_texts)
+
+        def read(guesses: "Guesses") -> "Selection":
+            interface = reader.read(finder, self.headers, self.defines, guesses)
+            return emit.select(interface, self.only, self.exclude)
+
         try:
-            interface = reader.read(finder, self.headers, self.defines)
-            return emit.select(interface, self.only, self.exclude), finder.digests
+            return doubts.agreed(read), finder.digests
         except RecursionError:
             problem = "its types refer to each other too deeply"
         except (cffi.CDefError, cffi.FFIError, cffi.VerificationError) as error:

@@ -20,6 +20,12 @@ _COMPARISONS: _Operators = {
 }  # fmt: skip
 _ARITHMETIC: _Operators = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE: _Operators = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+# math.h spells HUGE_VAL, INFINITY and NAN as calls of these.
+_NOT_FINITE = {
+    f"__builtin_{name}{suffix}": (value, ctype)
+    for name, value in (("huge_val", math.inf), ("inf", math.inf), ("nan", math.nan))
+    for suffix, ctype in (("", "double"), ("f", "float"))
+}
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,12 @@ class Evaluator:
             case c_ast.FuncCall(name=c_ast.ID(name="offsetof"), args=c_ast.ExprList(exprs=[_, _])):
                 offset, _ = self._member(self._type(node.args.exprs[0]), node.args.exprs[1])
                 return Value(offset, primitive("size_t"))
+            case c_ast.FuncCall(name=c_ast.ID(name=name)) if name in _NOT_FINITE:
+                if all(getattr(payload, "value", None) == '""' for payload in node.args or ()):
+                    return Value(_NOT_FINITE[name][0], primitive(_NOT_FINITE[name][1]))
+            # As in `(check_version(), 2)`. But `(1, 2)` is meant as a list of arguments.
+            case c_ast.ExprList(exprs=[*effects, last]) if all(map(_is_for_effect, effects)):
+                return self._evaluate(last, live)
         raise Unrepresentable("it is not a constant expression")
 
     def _type(self, node: Node) -> Type:
@@ -164,10 +176,10 @@ class Evaluator:
             raise Unrepresentable(f"{op} needs integers")
         elif op in _BITWISE:
             result = _BITWISE[op](a, b)
+        elif ctype.floating:
+            result = a / b if b else a * math.copysign(math.inf, b)
         elif b == 0:
             return _undefined("it divides by zero", ctype, live)
-        elif ctype.floating:
-            result = a / b
         else:
             quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
             result = quotient if op == "/" else a - quotient * b
@@ -199,6 +211,13 @@ def converted(operand: Value, to: Type) -> Value:
         if isinstance(value, int) or (math.isfinite(value) and literals.holds(shape, int(value))):
             return Value(literals.wrapped(int(value), shape), to)
     raise Unrepresentable("it has a conversion with no constant result")
+
+
+def _is_for_effect(node: Node) -> bool:
+    """Say whether this is a call, or an expression cast to void."""
+    if isinstance(node, c_ast.Cast):
+        return getattr(node.to_type.type.type, "names", None) == ["void"]
+    return isinstance(node, c_ast.FuncCall)
 
 
 def _common(a: Primitive, b: Primitive) -> Primitive:

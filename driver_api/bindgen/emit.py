@@ -99,7 +99,7 @@ def _choose_symbols(
 
 def module_source(selection: Selection, library: str) -> str:
     runtime = resources.files(__package__).joinpath("runtime.py").read_text("utf-8")
-    runtime = runtime[runtime.index("import os") :]
+    runtime = runtime[runtime.index("import gc") :]
     functions = selection.functions()
     symbols = {
         name: repr((symbol.exported, name in functions))

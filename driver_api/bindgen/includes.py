@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from clcuda.driver_api.bindgen import target
+from clcuda.driver_api.bindgen.builtin_headers import COMPILER_HEADERS, FALLBACK_HEADERS, Text
 from clcuda.driver_api.bindgen.errors import BindError
 from clcuda.driver_api.bindgen.tokens import Line, Source, logical_lines
 from clcuda.driver_api.text import encoding_of
@@ -18,14 +19,15 @@ class Header:
     identity: str  # the same however the file was reached
     lines: list[Line]
     place: int  # where in the search order it was found, for #include_next
+    unknown: str = ""  # a pattern for the macros that a built-in header may lack
 
 
 class Finder:
     def __init__(self, include_dirs: Sequence[str], texts: Mapping[str, str]) -> None:
-        self._places: list[str | Mapping[str, str]] = [*include_dirs, target.COMPILER_HEADERS]
+        self._places: list[str | Mapping[str, Text]] = [*include_dirs, COMPILER_HEADERS]
         self._first_system = len(include_dirs)
-        self._texts = texts
-        self._places += [*target.system_include_dirs(), texts, target.FALLBACK_HEADERS]
+        self._texts = {name: Text(text) for name, text in texts.items()}
+        self._places += [*target.system_include_dirs(), self._texts, FALLBACK_HEADERS]
         self._lines: dict[str, list[Line]] = {}
         self.digests: dict[str, str | None] = {}
 
@@ -59,9 +61,9 @@ class Finder:
                     return header
             elif name in place:
                 label = f"<{name}>"
-                lines = logical_lines(place[name], label)
+                lines = logical_lines(place[name].text, label)
                 source = Source(label, own and place is self._texts)
-                return Header(source, f"{label}{index}", lines, index)
+                return Header(source, f"{label}{index}", lines, index, place[name].unknown)
         return None
 
     def searched(self, first: str | None) -> str:

@@ -1,6 +1,7 @@
 """C macro expansion, within a budget of work so that no header can run away."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from clcuda.driver_api.bindgen.tokens import Token, is_name, spelled, tokenize
 
@@ -48,8 +49,10 @@ class Expander:
     def __init__(self, macros: dict[str, Macro], budget: Budget) -> None:
         self._macros = macros
         self._budget = budget
+        self._counter = count()
 
-    def expand(self, tokens: list[Token], depth: int = 0) -> list[Token]:
+    def expand(self, tokens: list[Token], depth: int = 0, condition: bool = False) -> list[Token]:
+        """In a `condition`, the operand of `defined` is left as it is."""
         if depth > _MAX_ARGUMENT_DEPTH and tokens:
             raise tokens[0].error(f"macro calls nest more than {_MAX_ARGUMENT_DEPTH} deep")
         done: list[Token] = []
@@ -58,8 +61,10 @@ class Expander:
             token = pending.pop()
             macro = self._macros.get(token.text)
             if macro is None or token.text in token.hidden:
-                at_line = token.text == "__LINE__" and token.line > 0
-                done.append(token.respelled(str(token.line)) if at_line else token)
+                done.append(self._computed(token))
+                if condition and token.text == "defined":
+                    while pending and done[-1].text in ("defined", "("):
+                        done.append(pending.pop())
                 continue
             hidden = token.hidden
             arguments: dict[str, list[Token]] = {}
@@ -78,6 +83,11 @@ class Expander:
             if body:
                 pending[-1].spaced = token.spaced
         return done
+
+    def _computed(self, token: Token) -> Token:
+        if token.text not in ("__LINE__", "__COUNTER__") or token.line == 0:
+            return token
+        return token.respelled(str(token.line if token.text == "__LINE__" else next(self._counter)))
 
     def _arguments(
         self, macro: Macro, call: Token, pending: list[Token]

@@ -107,7 +107,7 @@ VA_LIST = Unsupported("va_list has no portable layout")
 def primitive(name: str) -> Primitive:
     ctype = _cffi_backend.new_primitive_type(name)
     unsigned = name.startswith(("u", "size_t", "_Bool", "char16", "char32"))
-    unsigned |= name in ("char", "wchar_t") and not target.CHAR_IS_SIGNED
+    unsigned |= name in ("char", "wchar_t") and not target.char_is_signed()
     floating = "float" in name or "double" in name
     size, align = _cffi_backend.sizeof(ctype), _cffi_backend.alignof(ctype)
     return Primitive(name, size, align, not unsigned, floating)

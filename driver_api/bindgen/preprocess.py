@@ -1,10 +1,13 @@
 """The C preprocessor: directives, conditionals and includes."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from clcuda.driver_api.bindgen import target
+from clcuda.driver_api.bindgen import features, predefined
+from clcuda.driver_api.bindgen.builtin_headers import OMITTED_HEADERS
 from clcuda.driver_api.bindgen.constants import condition
 from clcuda.driver_api.bindgen.errors import Unrepresentable
 from clcuda.driver_api.bindgen.includes import Finder, Header, looks_like_cpp
@@ -23,7 +26,10 @@ from clcuda.driver_api.bindgen.tokens import (
 MAX_STEPS = 2_000_000
 _MAX_INCLUDE_DEPTH = 100
 _INCLUDE_TESTS = ("__has_include", "__has_include_next")
-_FEATURE_TESTS = ("__has_attribute", "__has_builtin", "__has_c_attribute", "__has_cpp_attribute")
+_TESTS = (*_INCLUDE_TESTS, *features.TESTS)
+# Stands for a value that is not known. It fails only where the condition needs it.
+_UNKNOWN = ("(", "1", "/", "0", ")")
+_PRELUDE = "#if __has_include(<stdc-predef.h>)\n#include <stdc-predef.h>\n#endif\n"  # as GCC does
 _OPENERS = ("if", "ifdef", "ifndef")
 _BRANCHES = ("elif", "elifdef", "elifndef", "else")
 _IGNORED = ("", "line", "warning", "ident", "sccs")
@@ -36,26 +42,59 @@ class _Conditional:
     taken: bool
 
 
+class Doubt(NamedTuple):
+    """A condition that depends on a macro or a test whose value is not known."""
+
+    where: str
+    name: str
+
+
+@dataclass
+class Guesses:
+    """How one reading decides its doubtful conditions: the first by `truths`, the rest as false."""
+
+    truths: tuple[bool, ...]
+    doubts: dict[str, Doubt] = field(default_factory=dict)  # by their text, in order
+    _decided: dict[str, bool] = field(default_factory=dict)
+
+    def decide(self, text: str, doubt: Doubt) -> bool:
+        if text not in self.doubts:
+            number = len(self.doubts)
+            self._decided[text] = number < len(self.truths) and self.truths[number]
+            self.doubts[text] = doubt
+        return self._decided[text]
+
+
 class Preprocessor:
     """Reads headers into `tokens`. A pragma comes out as `_Pragma ( "text" )`."""
 
-    def __init__(self, finder: Finder, defines: Mapping[str, str]) -> None:
+    def __init__(self, finder: Finder, defines: Mapping[str, str], guesses: Guesses) -> None:
         self.macros: dict[str, Macro] = {}
         self.tokens: list[Token] = []
+        self.renamed: dict[str, str] = {}  # the symbols that #pragma redefine_extname gives
         self._finder = finder
+        self._guesses = guesses
         self._budget = Budget(MAX_STEPS)
         self._expander = Expander(self.macros, self._budget)
         self._once: set[str] = set()
         self._pushed: dict[str, list[Macro | None]] = {}
+        self._unknown = {predefined.unknown_macros()}  # patterns
+        self._undefined: set[str] = set()
+        self._answers: dict[str, str] = {}  # the user's, to tests such as __has_builtin(x)
         source = Source("<predefined>", False)
-        self.read(Header(source, "", logical_lines(target.predefined(), source.path), -1))
+        text = predefined.predefined() + _PRELUDE
+        self.read(Header(source, "", logical_lines(text, source.path), -1))
         for name, value in defines.items():
             at = Token(name, Source(f"<define {name}>", False), 1)
-            self._define(tokenize(f"{name} {value}", at.source, 1), at)
+            if name.partition("(")[0] in _TESTS:
+                self._answers[name.replace(" ", "")] = value
+            else:
+                self._define(tokenize(f"{name} {value}", at.source, 1), at)
 
     def read(self, header: Header, depth: int = 0) -> None:
         if header.identity in self._once:
             return
+        self._unknown.add(header.unknown)
         stack: list[_Conditional] = []
         text: list[Token] = []
         for line in header.lines:
@@ -98,43 +137,76 @@ class Preprocessor:
         if not tokens:
             raise at.error(f"#{at.text} needs a condition")
         self._budget.spend(10 * len(tokens), at)
+        negated = at.text.endswith("ndef")
         if at.text.endswith("def"):
-            return self._defined(tokens[0].text) != at.text.endswith("ndef")
-        tokens = self._expander.expand(self._answer_tests(tokens, header))
-        words = [token.text for token in self._answer_tests(tokens, header)]
-        self._budget.spend(10 * len(words), at)
+            if (defined := self._defined(tokens[0].text)) is not None:
+                return defined != negated
+            tokens = [at.respelled("defined"), tokens[0]]
+        tokens = self._answer_tests(tokens, header, _INCLUDE_TESTS)  # <a/b.h> is not expanded
+        tokens = self._expander.expand(tokens, condition=True)
+        texts = [token.text for token in self._answer_tests(tokens, header, ("defined", *_TESTS))]
+        self._budget.spend(10 * len(texts), at)
+        unknown = [text.lstrip("?") for text in texts if self._value(text) == _UNKNOWN]
         try:
-            return condition(["0" if is_name(word) else word for word in words])
+            return condition([word for text in texts for word in self._value(text)]) != negated
         except Unrepresentable as reason:
-            raise at.error(f"#{at.text} {spelled(tokens)[:80]}: {reason}") from None
+            if not unknown:
+                raise at.error(f"#{at.text} {spelled(tokens)[:80]}: {reason}") from None
+        return self._guesses.decide(" ".join(texts), Doubt(at.where, unknown[0])) != negated
 
-    def _defined(self, name: str) -> bool:
-        return name in self.macros or name in _INCLUDE_TESTS or name in _FEATURE_TESTS
+    def _value(self, text: str) -> tuple[str, ...]:
+        """Return what a word of an expanded condition counts as."""
+        if not is_name(text):
+            return _UNKNOWN if text.startswith("?") and text != "?" else (text,)
+        if self._defined(text) is None:
+            return _UNKNOWN
+        return ("1",) if text in predefined.PLAIN_NAMES and text in self.macros else ("0",)
 
-    def _answer_tests(self, tokens: list[Token], header: Header) -> list[Token]:
-        """Replace `defined X`, `__has_include(...)` and the like by 0 or 1."""
-        result, index = [], 0
+    def _defined(self, name: str) -> bool | None:
+        """Say whether there is such a macro. None means that only a C compiler could tell."""
+        if name in self.macros or name in _TESTS or name in predefined.COMPUTED:
+            return True
+        if name not in self._undefined and any(re.fullmatch(p, name) for p in self._unknown if p):
+            return None
+        return False
+
+    def _answer_tests(
+        self, tokens: list[Token], header: Header, tests: tuple[str, ...]
+    ) -> list[Token]:
+        """Replace `defined X`, `__has_include(...)` and the like by a number, or by `?question`."""
+        result: list[Token] = []
+        index = 0
         while index < len(tokens):
             token = tokens[index]
             index += 1
-            if token.text not in ("defined", *_INCLUDE_TESTS, *_FEATURE_TESTS):
+            following = tokens[index].text if index < len(tokens) else ""
+            if token.text not in tests or (token.text != "defined" and following != "("):
                 result.append(token)
                 continue
-            if index < len(tokens) and is_name(tokens[index].text):
+            if is_name(following):
                 end, operand = index, [tokens[index]]
             else:
                 end = closing(tokens, index)
                 operand = tokens[index + 1 : end]
             index = end + 1
-            if token.text == "defined":
-                answer = self._defined(spelled(operand))
-            elif token.text in _INCLUDE_TESTS:
-                name, quoted = self._header_name(operand, token)
-                answer = bool(self._finder.find(name, header, quoted, token.text.endswith("next")))
-            else:
-                answer = token.text == "__has_attribute"
-            result.append(token.respelled(str(int(answer))))
+            result.append(token.respelled(self._answer(token, operand, header)))
         return result
+
+    def _answer(self, test: Token, operand: list[Token], header: Header) -> str:
+        name = "".join(token.text for token in operand)
+        question = name if test.text == "defined" else f"{test.text}({name})"
+        answer: int | None
+        if question in self._answers:
+            return self._answers[question]
+        if test.text == "defined":
+            answer = self._defined(name)
+        elif test.text in _INCLUDE_TESTS:
+            name, quoted = self._header_name(operand, test)
+            found = self._finder.find(name, header, quoted, test.text.endswith("next"))
+            answer = None if not found and re.fullmatch(OMITTED_HEADERS, name) else bool(found)
+        else:
+            answer = features.answer(test.text, name)
+        return f"?{question}" if answer is None else str(int(answer))
 
     def _obey(self, line: Line, at: Token, header: Header, depth: int) -> None:
         tokens = tokenize(line.text, at.source, at.line)
@@ -143,6 +215,7 @@ class Preprocessor:
             self._define(tokens, at)
         elif at.text == "undef":
             self.macros.pop(spelled(tokens[:1]), None)
+            self._undefined.add(spelled(tokens[:1]))
         elif at.text in ("include", "include_next"):
             self._include(tokens, at, header, depth)
         elif at.text == "pragma":
@@ -160,6 +233,8 @@ class Preprocessor:
         kind, name = spelled(tokens[:1]), spelled(tokens[2:3]).strip('"')
         if kind == "once":
             self._once.add(header.identity)
+        elif kind == "redefine_extname" and len(tokens) == 3:
+            self.renamed[tokens[1].text] = tokens[2].text
         elif kind == "push_macro":
             self._pushed.setdefault(name, []).append(self.macros.get(name))
         elif kind == "pop_macro" and self._pushed.get(name):

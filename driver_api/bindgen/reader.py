@@ -12,7 +12,7 @@ from clcuda.driver_api.bindgen.errors import BindError, Unrepresentable
 from clcuda.driver_api.bindgen.includes import Finder
 from clcuda.driver_api.bindgen.macros import Budget, Expander, Macro
 from clcuda.driver_api.bindgen.model import Alias, Enum, Record, Type, Unsupported, bare
-from clcuda.driver_api.bindgen.preprocess import Preprocessor
+from clcuda.driver_api.bindgen.preprocess import Guesses, Preprocessor
 from clcuda.driver_api.bindgen.scope import Scope
 from clcuda.driver_api.bindgen.statements import Attribute, Splitter, Statement, plain_words
 from clcuda.driver_api.bindgen.syntax import Node
@@ -42,11 +42,13 @@ class Interface:
     defined: list[Record | Enum] = field(default_factory=list)  # likewise
 
 
-def read(finder: Finder, headers: Sequence[str], defines: Mapping[str, str]) -> Interface:
-    preprocessor = Preprocessor(finder, defines)
+def read(
+    finder: Finder, headers: Sequence[str], defines: Mapping[str, str], guesses: Guesses
+) -> Interface:
+    preprocessor = Preprocessor(finder, defines, guesses)
     for header in [finder.named(name) for name in headers]:
         preprocessor.read(header)
-    reader = _Reader()
+    reader = _Reader(preprocessor.renamed)
     for statement in Splitter(preprocessor.tokens):
         try:
             reader.declare(statement)
@@ -57,7 +59,8 @@ def read(finder: Finder, headers: Sequence[str], defines: Mapping[str, str]) -> 
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, renamed: Mapping[str, str]) -> None:
+        self._renamed = renamed
         self._scope = Scope()
         self.interface = Interface(defined=self._scope.defined)
 
@@ -145,7 +148,7 @@ class _Reader:
             self._scope.alignment(attributes)
             _check_weight(ctype)
             known = interface.symbols.get(name)
-            exported = known.exported if known else name
+            exported = known.exported if known else self._renamed.get(name, name)
             for label in (attribute for attribute in attributes if attribute.name == "asm"):
                 exported = "".join(word.strip('"') for word in label.words)
             if not (exported.isascii() and exported.isidentifier()):

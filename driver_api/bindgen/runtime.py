@@ -1,8 +1,34 @@
 """The part of every generated module that loads the library. It is copied there, whole."""
 
+import gc
 import os
 import sys
 from typing import Any
+
+import _cffi_backend
+
+
+def _guard_fields() -> None:
+    """Make `ctype.fields` give None for an opaque struct, as cffi documents.
+
+    With precompiled tables such as ours, cffi 2 fails an assertion there and aborts the process,
+    also under `dir(ctype)`. Parsing the declarations instead would make imports far slower.
+    """
+    original = vars(_cffi_backend.CType)["fields"]
+    if isinstance(original, property) or not _cffi_backend.__version__.startswith("2."):
+        return
+
+    def fields(ctype: Any) -> Any:
+        if ctype.kind in ("struct", "union"):
+            try:
+                _cffi_backend.sizeof(ctype)
+            except ValueError:
+                return None
+        return original.__get__(ctype)
+
+    (attributes,) = gc.get_referents(vars(_cffi_backend.CType))
+    attributes["fields"] = property(fields, doc=original.__doc__)
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
 
 
 class _Library:
@@ -11,6 +37,7 @@ class _Library:
     def __init__(
         self, ffi: Any, name: str, symbols: Any, constants: Any, carriers: Any, skipped: Any
     ) -> None:
+        _guard_fields()
         # Private names are mangled, so that none can hide a name from the header.
         self.__ffi, self.__name, self.__handle = ffi, name, None
         self.__symbols, self.__constants = symbols, constants

@@ -247,9 +247,17 @@ def _packed(attributes: list[Attribute]) -> bool:
 
 
 def _qualified(ctype: Type, qualifiers: list[str]) -> Type:
-    if "_Atomic" in qualifiers:
-        return Unsupported("cffi has no _Atomic types")
+    if "_Atomic" in qualifiers and not _is_aligned_to_its_size(ctype):
+        return Unsupported("_Atomic may change the layout of this type")
     return model.Const(ctype) if "const" in qualifiers else ctype
+
+
+def _is_aligned_to_its_size(ctype: Type) -> bool:
+    try:
+        size, align = layout.measure(ctype)
+    except Unrepresentable:
+        return False
+    return size == align
 
 
 def _basic(words: list[str]) -> Type:

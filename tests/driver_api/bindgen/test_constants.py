@@ -3,6 +3,7 @@
 import contextlib
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -71,6 +72,24 @@ def test_constants_have_the_values_that_the_c_compiler_gives(bind_text, tmp_path
     assert confirm(binding, [tmp_path / "api.h"], tmp_path) > 45
     assert (binding.lib.KEPT, binding.lib.BRANCH, binding.lib.NARROW) == (1, 2, 4464)
     assert binding.ffi.typeof(binding.lib.PER_THREAD) is binding.ffi.typeof("stream")
+
+
+@pytest.mark.parametrize("libc_headers", [True, False])
+def test_infinities_nans_and_values_after_a_call(bind_text, tmp_path, monkeypatch, libc_headers):
+    if not libc_headers:
+        monkeypatch.setattr("clcuda.driver_api.bindgen.target.system_include_dirs", list)
+    values = {
+        "BIG": "HUGE_VAL", "LOW": "-INFINITY", "WIDE": "HUGE_VALF", "OVER": "(1 / -0.0)",
+        "UNSET": "NAN", "NONE": "(0.0/0.0)", "ORDERED": "(NAN == NAN)", "TINY": "(1 / HUGE_VAL)",
+        "FLAG": "(check(), 0x2u)", "BOTH": "(check(), (void)0, FLAG | 4)",
+    }  # fmt: skip
+    refused = {"VERSION": "(1, 2, 3)", "CALL": "(0, check())", "PAYLOAD": '__builtin_nan("7")'}
+    header = "#include <math.h>\nstatic int check(void) { return 0; }\n"
+    binding = bind_text(
+        header + "".join(f"#define {n} {v}\n" for n, v in (values | refused).items())
+    )
+    assert dir(binding.lib) == sorted(values)
+    assert confirm(binding, [tmp_path / "api.h"], tmp_path) >= len(values)
 
 
 NUMBERS = ["0", "1", "7", "31", "017", "3u", "5L", "2147483647", "2147483648", "0x80000000"]

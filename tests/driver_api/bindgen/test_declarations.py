@@ -2,16 +2,21 @@
 
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 
+from clcuda.driver_api.bindgen import generate, target
 from tests.driver_api.c_compiler import confirm
 
 
 def test_a_macro_that_renames_a_function_is_followed(bind_text):
     header = "int f(void);\n#define f f_v2\nint f(void);\nint f_v3(void);"
     code = "int f(void) { return 1; } int f_v2(void) { return 2; } int f_v3(void) { return 3; }"
+    header += "\n#pragma redefine_extname h f_v3\nint h(void);"
     binding = bind_text(header + '\nint g(void) __asm__("" "f_v3");', code)
+    assert binding.lib.h() == 3
     assert (binding.lib.f(), binding.lib.f_v3(), binding.lib.g()) == (2, 3, 3)
     assert binding.functions["f"].symbol == "f_v2"
 
@@ -134,6 +139,51 @@ def test_structs_that_refer_to_each_other_can_be_used_in_any_order(bind_text):
         assert binding.lib.run(binding.ffi.callback("hook", lambda node: 6)) == 6
 
 
+def test_an_opaque_struct_has_no_fields(tmp_path):
+    """In a process of its own, since cffi 2 would abort it."""
+    (tmp_path / "api.h").write_text("typedef struct s s_t; union u; struct t { s_t *p; };")
+    script = (
+        generate(tmp_path / "api.h", "c")[0]
+        + """
+assert ffi.typeof("s_t").fields is ffi.typeof("union u").fields is None
+((name, field),) = ffi.typeof("struct t").fields
+assert name == "p" and field.type.item.fields is None and "fields" in dir(field.type.item)
+assert not hasattr(ffi.typeof("int"), "fields") and not hasattr(ffi.typeof("void"), "fields")
+"""
+    )
+    subprocess.run([sys.executable, "-"], input=script, text=True, check=True)
+
+
+def test_atomic_members_are_plain_members_of_the_same_layout(bind_text, tmp_path):
+    header = """
+    #include <stdatomic.h>
+    struct counts {
+        char c; atomic_int n; atomic_bool b; atomic_flag f; atomic_llong wide; atomic_uchar u;
+        _Atomic(short) s, t; _Atomic(void *) p; int *_Atomic q; atomic_int_fast16_t fast;
+        atomic_size_t size; _Atomic double d; memory_order order;
+    };
+    int bump(struct counts *counts);
+    """
+    code = "HEADER int bump(struct counts *c) { return atomic_fetch_add(&c->n, 2); }"
+    binding = bind_text(header, code)
+    assert not binding.skipped and confirm(binding, [tmp_path / "api.h"], tmp_path) > 30
+    counts = binding.ffi.new("struct counts *", {"n": 5})
+    assert (binding.lib.bump(counts), counts.n) == (5, 7)
+
+
+@pytest.mark.skipif(target.MACHINE != "x86_64", reason="these are x86's headers")
+def test_a_header_that_includes_intrinsics_is_bound(bind_text):
+    binding = bind_text(
+        """#include <emmintrin.h>
+        #include <immintrin.h>
+        static inline __m128i zero(void) { return _mm_setzero_si128(); }
+        struct lanes { __m256 v; };
+        __m128 by_value(__m128 v); void by_pointer(__m128d *v, __mmask16 mask, size_t n);"""
+    )
+    assert dir(binding.lib) == ["by_pointer"]
+    assert "vector_size" in binding.skipped["by_value"] and "struct lanes" in binding.skipped
+
+
 def test_attributes_and_pragmas_reach_the_right_type(bind_text, tmp_path):
     header = """
     #include <stdalign.h>
@@ -172,7 +222,7 @@ def test_what_cannot_be_exact_is_skipped_with_its_reason(bind_text):
     struct lines { line first; };
     typedef float four __attribute__((vector_size(16)));
     typedef int word __attribute__((mode(DI)));
-    struct atomic { _Atomic int n; };
+    struct atomic { _Atomic struct { char c[4]; } n; };
     struct __attribute__((scalar_storage_order("big-endian"))) wire { int n; };
     enum broken { KNOWN = 1, UNKNOWN = __builtin_popcount(3), AFTER };
     struct __attribute__((packed)) odd { char c; int i; };

@@ -99,6 +99,16 @@ def test_lzma(debian):
     assert lzma.decompress(ffi.buffer(out, used[0])) == b"hello"
 
 
+def test_sdl(tmp_path):
+    if not Path("/usr/include/SDL2").exists():
+        pytest.skip("the Debian package libsdl2-dev is not installed")
+    binding = bind("SDL2/SDL.h", "SDL2")
+    assert set(binding.declared) <= set(binding.functions)
+    assert confirm(binding, ["SDL2/SDL.h"], tmp_path) > 2000
+    a, b, both = (binding.ffi.new("SDL_Rect *", r) for r in ([0, 0, 4, 4], [1, 2, 9, 9], [0]))
+    assert binding.lib.SDL_IntersectRect(a, b, both) and (both.w, both.h) == (3, 2)
+
+
 def wheel_file(distribution, name):
     try:
         files = importlib.metadata.files(distribution)
@@ -123,10 +133,27 @@ def share_bound(binding, prefix):
     return sum(name in binding.functions for name in declared) / len(declared)
 
 
+def confirm_cuda(binding, headers, folder):
+    include = wheel_file("nvidia-cuda-runtime", "cuda.h").parent
+    (folder / "nv").mkdir()
+    (folder / "nv" / "target").touch()  # gcc needs a file, and the wheels have none
+    assert confirm(binding, headers, folder, f"-I{folder}", f"-I{include}") > 200
+
+
+def test_nccl(tmp_path):
+    header = wheel_file("nvidia-nccl-cu13", "nccl.h")
+    binding = bind(header, "unused", wheel_file("nvidia-cuda-runtime", "cuda.h").parent)
+    confirm_cuda(binding, [header], tmp_path)
+    assert share_bound(binding, "nccl") >= 0.99
+
+
 def test_the_cuda_maths_libraries(tmp_path):
     names = {"cublas": "_v2", "cufft": "", "curand": "", "cusparse": "", "cusolver": "Dn"}
     headers = [wheel_file(f"nvidia-{name}", f"{name}{end}.h") for name, end in names.items()]
-    binding = confirmed(headers, headers[0].parent, {"nv/target": ""}, tmp_path)
+    headers.append(wheel_file("nvidia-cublas", "cublasLt.h"))
+    binding = bind(headers, "unused")
+    confirm_cuda(binding, headers, tmp_path)
+    assert "cublasLtMatmul" in binding.functions
     assert min(share_bound(binding, name) for name in names) >= 0.99
     assert binding.functions["cublasSgemm"].symbol == "cublasSgemm_v2"
 
