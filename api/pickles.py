@@ -8,6 +8,7 @@ from clcuda.lang.pickles import ReleasedPaths
 HOMES = {
     "kernel._unpickle": "clcuda.api.program.kernel:_unpickle",
     "modules._unpickle": "clcuda.api.program.modules:_unpickle",
+    "Files": "clcuda.api.program.definitions:Files",
     "Lifted": "clcuda.api.program.vectorize:Lifted",
     "Link": "clcuda.api.program.linking:Link",
     "Lowered": "clcuda.api.program.definitions:Lowered",

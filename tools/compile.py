@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     kernels = chosen_kernels(args, helpers_too=args.emit == "expanded")
-    if args.output and args.output.exists() and args.output.samefile(args.file):
-        raise ValueError(f"the output would replace the source, {args.file}")
+    if args.output and args.output.exists() and any(map(args.output.samefile, args.files)):
+        raise ValueError(f"the output would replace the source, {args.output}")
     if args.emit == "cubin" and len(kernels) > 1:
         names = ", ".join(kernel.name for kernel in kernels)
         raise ValueError(f"a cubin holds one kernel; choose with --kernel among {names}")

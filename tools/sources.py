@@ -16,11 +16,21 @@ if TYPE_CHECKING:
 def add_source_arguments(parser: argparse.ArgumentParser, file_help: str) -> None:
     """The arguments that say which kernels to compile, and how to read them."""
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help=file_help)
+    add(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help=f"{file_help}; Lisp files may be several",
+    )
     add("--kernel", action="append", metavar="NAME", help="only this kernel; may be repeated")
     add("--real", choices=("float", "double"), default="float", help="what `real` stands for")
     add("--fast-math", action="store_true", help="allow less exact maths")
     add("--skip-host-forms", action="store_true", help="ignore defun, defpackage and the like")
+
+
+def is_python(args: argparse.Namespace) -> bool:
+    return any(file.suffix == ".py" for file in args.files)
 
 
 def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[Kernel]:
@@ -28,9 +38,10 @@ def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[
     from clcuda.api.program.globals import spelled
     from clcuda.lang.ir.types import DOUBLE, FLOAT
 
-    found = _python_kernels(args) if args.file.suffix == ".py" else _lisp_kernels(args)
+    found = _python_kernels(args) if is_python(args) else _lisp_kernels(args)
     if not found:
-        raise ValueError(f"{args.file} defines no kernel")
+        verb = "defines" if len(args.files) == 1 else "define"
+        raise ValueError(f"{' and '.join(map(str, args.files))} {verb} no kernel")
     kernels = []
     for name in args.kernel or found:
         if (known := spelled(name, tuple(found))) is None:
@@ -51,7 +62,7 @@ def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[
 def _lisp_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
     from clcuda.api.program.modules import load
 
-    module = load(args.file, args.skip_host_forms, fast_math=args.fast_math)
+    module = load(args.files, args.skip_host_forms, fast_math=args.fast_math)
     return {name: module[name] for name in module.kernels}
 
 
@@ -60,21 +71,24 @@ def _python_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
     from clcuda.api.program.kernel import Kernel
     from clcuda.lang.errors import CompileError
 
-    folder = str(args.file.resolve().parent)
+    file, *others = args.files
+    if others:
+        raise ValueError("a Python file must be the only file; it can import or load the others")
+    folder = str(file.resolve().parent)
     sys.path.insert(0, folder)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            variables = runpy.run_path(str(args.file))
+            variables = runpy.run_path(str(file))
     except (CompileError, OSError):
         raise
     except (Exception, SystemExit) as error:
-        raise ValueError(f"running {args.file} raised {error!r}") from error
+        raise ValueError(f"running {file} raised {error!r}") from error
     finally:
         sys.path.remove(folder)
     found: dict[str, Kernel] = {}
     for kernel in variables.values():
         if isinstance(kernel, Kernel) and found.setdefault(kernel.name, kernel) is not kernel:
-            raise ValueError(f"{args.file} holds two kernels named {kernel.name}")
+            raise ValueError(f"{file} holds two kernels named {kernel.name}")
     if args.fast_math:
         return {name: kernel.with_options(fast_math=True) for name, kernel in found.items()}
     return found

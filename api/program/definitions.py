@@ -36,8 +36,19 @@ class Text(NamedTuple):
     skip_host_forms: bool = False
 
     def apply(self, namespace: Namespace) -> list[Defined]:
-        source = Source(self.name, self.text, self.first_line)
-        made = namespace.define(source, skip_host_forms=self.skip_host_forms)
+        return Files((self,)).apply(namespace)
+
+
+@stored
+class Files(NamedTuple):
+    """Texts that are read together, so that each can use the host definitions of the others."""
+
+    texts: tuple[Text, ...]
+
+    def apply(self, namespace: Namespace) -> list[Defined]:
+        sources = [Source(text.name, text.text, text.first_line) for text in self.texts]
+        skip = any(text.skip_host_forms for text in self.texts)
+        made = namespace.define(*sources, skip_host_forms=skip)
         return [Defined(definition.kind, definition.name) for definition in made]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,18 +15,21 @@ from clcuda.api.devices.interface import Options
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.code import ModuleCode
-from clcuda.api.program.definitions import Addition, file_text, inline_text
+from clcuda.api.program.definitions import Addition, Files, file_text, inline_text
 from clcuda.api.program.globals import spelled
 from clcuda.api.program.kernel import Kernel, compile_options
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.lang import pickles
-from clcuda.lang.frontend.syntax.printer import show
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.syntax.forms import List
+from clcuda.lang.frontend.syntax.printer import brief, show
 from clcuda.lang.frontend.syntax.reader import read
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.source import Source
 
 DEFAULT_MODULE = "__clcuda_module__"  # its key in a Python module's globals
 _PICKLE_FORMAT = 1
+_FORMS_SHOWN = 10
 _UNPICKLING = ProcessLock()
 
 
@@ -117,16 +121,38 @@ def module(text: str = "", *, fast_math: bool = False, cuda_options: Sequence[st
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     skip_host_forms: bool = False,
     *,
     fast_math: bool = False,
     cuda_options: Sequence[str] = (),
 ) -> Module:
-    """A new module from a file. `skip_host_forms` ignores Common Lisp's `defun` and the like."""
+    """A new module from a file, or from a list of files in the order that Lisp would load them.
+
+    `skip_host_forms` ignores Common Lisp's `defun` and the like.
+    """
+    paths = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
+    if not paths:
+        raise ValueError("load needs at least one file")
     made = Module(fast_math=fast_math, cuda_options=cuda_options)
-    made._add(file_text(path, skip_host_forms))
+    made._add(Files(tuple(file_text(each, skip_host_forms) for each in paths)))
+    if passed_over := made._code.namespace.passed_over:
+        fault = _passed_over(passed_over)
+        if not made.kernels:
+            raise fault
+        warnings.warn(str(fault), stacklevel=2)
     return made
+
+
+def _passed_over(forms: Sequence[List]) -> CompileError:
+    shown = [f"({brief(form[0])} ...) at {form.span}" for form in forms[:_FORMS_SHOWN]]
+    more = f" and {len(forms) - len(shown)} more" * (len(forms) > len(shown))
+    return CompileError(
+        f"these forms may define kernels, but were skipped: {', '.join(shown)}{more}",
+        forms[0].span,
+        "if another file defines their macros, load both, that one first: load([macros, kernels])\n"
+        "a definition inside a function or a conditional must move to the top level",
+    )
 
 
 def default_module(python_globals: dict[str, Any]) -> Module:

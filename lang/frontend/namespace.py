@@ -15,7 +15,13 @@ from clcuda.lang.analysis.verify import checked
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import Expander, parameters
 from clcuda.lang.frontend.macros.host_forms import opened
-from clcuda.lang.frontend.syntax.definitions import Definition, Definitions, Space, definitions
+from clcuda.lang.frontend.syntax.definitions import (
+    Definition,
+    Definitions,
+    Space,
+    check_rivals,
+    definitions,
+)
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
@@ -47,23 +53,27 @@ class Namespace:
 
     def __init__(self) -> None:
         self.version = 0
+        self.passed_over: list[List] = []  # skipped host forms that may have held definitions
         self._table = Definitions(PRELUDE)
         self._dependents: WeakSet[Namespace] = WeakSet()
         self._programs: dict[tuple[str, Scalar], ir.Program] = {}
 
-    def define(self, source: Source, skip_host_forms: bool = False) -> list[Definition]:
-        return self.define_forms(read(source), skip_host_forms)
-
-    def define_forms(
-        self, forms: Iterable[Form], skip_host_forms: bool = False
-    ) -> list[Definition]:
-        """Records all of `forms` or, if one is no definition, none."""
-        if skip_host_forms:
-            with _compiling(NOWHERE):
-                forms = list(opened(forms, self._table))
-        found = list(definitions(forms, self._table, skip_host_forms))
+    def define(self, *sources: Source, skip_host_forms: bool = False) -> list[Definition]:
+        """Records the definitions of all `sources` or, if there is a fault, none."""
+        forms = [form for source in sources for form in read(source)]
+        with _compiling(NOWHERE):
+            forms, passed_over = opened(forms, self._table) if skip_host_forms else (forms, [])
+            found = list(definitions(forms, self._table, skip_host_forms))
+            check_rivals(found)
         self._record(found)
+        self.passed_over += passed_over
         return [definition for definition in found if definition.kind != "host"]
+
+    def define_forms(self, forms: Iterable[Form]) -> list[Definition]:
+        """Records all of `forms` or, if one is no definition, none."""
+        found = list(definitions(forms, self._table, skip_host=False))
+        self._record(found)
+        return found
 
     def define_macro(self, name: str, function: Callable[..., object]) -> Definition:
         """Makes `function` a macro: it gets the operands as forms and gives the expansion."""
@@ -86,7 +96,8 @@ class Namespace:
 
     def _record(self, found: list[Definition]) -> None:
         with _lock:
-            self._table.own.update({(item.space, item.name): item for item in found})
+            for item in found:
+                self._table.add(item)
             self._changed()
 
     def _changed(self) -> None:

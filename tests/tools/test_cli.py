@@ -38,6 +38,18 @@ def test_expanded_code_runs_without_its_macros(compile_):
     assert cu.module(text).helper(4.0) == 8
 
 
+def test_several_lisp_files_are_one_module(path, tmp_path, capsys):
+    more = tmp_path / "more.lisp"
+    more.write_text("(defkernel fourfold (float ((x float))) (return (twice (helper x))))")
+    command = ["compile", str(path), str(more), "--skip-host-forms", "--emit", "expanded"]
+    assert main(command) == 0
+    assert cu.module(capsys.readouterr().out).fourfold(2.0) == 8
+    assert main([*command, "-o", str(more)]) == 1
+    assert main(["compile", str(path), str(tmp_path / "other.py")]) == 1
+    errors = capsys.readouterr().err
+    assert "would replace the source" in errors and "must be the only file" in errors
+
+
 def test_cuda_ptx_and_cubin(compile_, tmp_path):
     require_nvrtc()
     compile_silently(compile_("--kernel", "second")[1], "sm_80")

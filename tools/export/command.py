@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from clcuda.tools.compile import block_argument
-from clcuda.tools.sources import add_source_arguments, chosen_kernels
+from clcuda.tools.sources import add_source_arguments, chosen_kernels, is_python
 
 # A cubin runs on the later GPUs of its own generation.
 _GENERATIONS = (75, 80, 90, 100, 120)
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser, "kernels in Lisp")
     add = parser.add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write in")
-    add("--name", help="starts each file's and function's name (default: FILE's name)")
+    add("--name", help="starts each file's and function's name (default: the last FILE's)")
     add("--python", action="store_true", help="write a Python module; this needs a C compiler")
     gpus = parser.add_mutually_exclusive_group()
     gpus.add_argument(
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     from clcuda.tools.export.library import Library
     from clcuda.tools.export.python import python_files
 
-    if args.file.suffix == ".py":  # its kernels need not share one set of structs and globals
+    if is_python(args):  # its kernels need not share one set of structs and globals
         raise ValueError("only Lisp is exported; save each kernel's .source in a .lisp file")
     name = _name(args)
     kernels = dict.fromkeys(chosen_kernels(args))
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _name(args: argparse.Namespace) -> str:
-    name: str = args.name or re.sub(r"[-. ]", "_", args.file.stem)
+    name: str = args.name or re.sub(r"[-. ]", "_", args.files[-1].stem)
     is_taken = keyword.iskeyword(name) or name.lower().split("_")[0] in ("rt", "clcuda")
     if is_taken or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"{name!r} cannot start the library's names; give another with --name")

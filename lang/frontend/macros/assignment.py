@@ -20,9 +20,8 @@ from clcuda.lang.frontend.syntax.printer import brief
 def _place(ev: Evaluator, form: Form, env: Environment) -> tuple[Form, Callable[[Form], None]]:
     """A place's value, and a function that assigns it."""
     if not isinstance(form, List):
-        key, value = name_of(form, "a place").key, ev.evaluate(form, env)
-        holder = env.holder(key) or ev.globals.bindings
-        return value, lambda new: holder.__setitem__(key, new)
+        variable = name_of(form, "a place")
+        return ev.evaluate(form, env), lambda new: ev.assign(variable, new, env)
     head = head_of(form)
     if head == "nth":
         index, inner = arguments(form, "index list", 2, 2)
@@ -54,7 +53,10 @@ def _setf(ev: Evaluator, form: List, env: Environment) -> Form:
     value: Form = ev.nil
     for place, source in zip(form.items[1::2], form.items[2::2], strict=True):
         value = ev.evaluate(source, env)
-        _place(ev, place, env)[1](value)
+        if isinstance(place, Symbol):  # which need have no value yet
+            ev.assign(place, value, env)
+        else:
+            _place(ev, place, env)[1](value)
     return value
 
 

@@ -35,6 +35,7 @@ def _closure(
 ) -> Procedure:
     def run(values: Sequence[Form]) -> Form:
         def enter(inner: Environment) -> Form:
+            inner.caller = ev.active
             bind(ev, pattern, List(values, ev.here), inner, name)
             return ev.progn(body, inner)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.syntax.definitions import Definitions
+from clcuda.lang.frontend.syntax.definitions import ASSIGNED, Definition, Definitions, Space
 from clcuda.lang.frontend.syntax.forms import (
     Form,
     List,
@@ -42,13 +42,17 @@ _CONSTANTS = {
 
 
 class Environment:
-    """One level of lexical bindings. Functions are bound as "#'name", blocks as "block name"."""
+    """One level of lexical bindings. Functions are bound as "#'name", blocks as "block name".
 
-    __slots__ = ("bindings", "parent")
+    The level that a function's call opens also has a `caller`, where special variables are sought.
+    """
+
+    __slots__ = ("bindings", "caller", "parent")
 
     def __init__(self, parent: Environment | None = None) -> None:
         self.bindings: dict[str, Form] = {}
         self.parent = parent
+        self.caller: Environment | None = None
 
     def holder(self, key: str) -> dict[str, Form] | None:
         level: Environment | None = self
@@ -115,6 +119,9 @@ class Evaluator:
         self.nil = Symbol("nil", self.here)
         self.true = Symbol("t", self.here)
         self.globals = Environment()
+        self.active = self.globals  # that of the innermost form being evaluated
+        self._loading: Definition | None = None  # the variable whose value is being worked out
+        self._file_values: dict[Definition, Form] = {}
         self.extra_values: tuple[Form, Sequence[Form]] = (self.nil, ())
 
     def error(self, message: str, form: Form | None = None, hint: str = "") -> CompileError:
@@ -175,11 +182,12 @@ class Evaluator:
     def evaluate(self, form: Form, env: Environment) -> Form:
         self.charge()
         if isinstance(form, Symbol):
-            holder = env.holder(form.key)
+            holder = self._holder(form.key, env)
             return self._global_value(form) if holder is None else holder[form.key]
         if not isinstance(form, List) or not form.items:
             return self.quote(form)
         self._descend(form)
+        outer, self.active = self.active, env
         try:
             if form.tail is not None:
                 raise self.error("a dotted list cannot be evaluated", form)
@@ -187,13 +195,14 @@ class Evaluator:
             if isinstance(head, Symbol):
                 if head.key in SPECIAL_FORMS:
                     return SPECIAL_FORMS[head.key](self, form, env)
-                host = self.home.find("host-function", head.key)
+                host = self._host("host-function", head.key)
                 if host is not None and head_of(host.form) == "defmacro":
                     expander = SPECIAL_FORMS["%named-lambda"](self, host.form, self.globals)
                     return self.evaluate(self.call(expander, form.items[1:], form), env)
             function = self.function(head, env)
             return self.call(function, [self.evaluate(item, env) for item in form.items[1:]], form)
         finally:
+            self.active = outer
             self.budget.depth -= 1
 
     def _descend(self, form: Form | None) -> None:
@@ -221,17 +230,57 @@ class Evaluator:
     def holds(self, form: Form, env: Environment) -> bool:
         return not is_nil(self.evaluate(form, env))
 
+    def assign(self, variable: Symbol, value: Form, env: Environment) -> None:
+        holder = self._holder(variable.key, env)
+        if holder is None and not (self._loading and self._host("host-variable", variable.key)):
+            raise self.error(
+                f"a macro cannot assign {brief(variable)}, which nothing has bound",
+                variable,
+                "no value lasts from one expansion to the next; bind it with let first",
+            )
+        (self.globals.bindings if holder is None else holder)[variable.key] = value
+
+    def _holder(self, key: str, env: Environment) -> dict[str, Form] | None:
+        """The bindings that hold a variable. One made by `defvar` or its kin is special."""
+        if self.home.find("host-variable", key) is None:
+            return env.holder(key)
+        level: Environment | None = env
+        passed = 0
+        while level is not None and key not in level.bindings:
+            level, passed = level.caller or level.parent, passed + 1
+        self.charge(passed // _CELLS_A_STEP)
+        return None if level is None else level.bindings
+
+    def _host(self, space: Space, name: str) -> Definition | None:
+        found = self.home.find(space, name)
+        if found is not None:
+            found.require_no_rival()
+        return found
+
     def _global_value(self, symbol: Symbol) -> Form:
         if symbol.is_keyword or symbol.key in _CONSTANTS:
             return self.quote(_CONSTANTS.get(symbol.key, symbol))
-        if symbol.key not in self.globals.bindings:
-            host = self.home.find("host-variable", symbol.key)
-            if host is None:
-                hint = "to put the symbol itself in the expansion, quote it or drop its comma"
-                raise self.error(f"{brief(symbol)} has no value while the macro runs", symbol, hint)
-            initial = List((Symbol("progn"), host.form[2]), host.form.span)
-            self.globals.bindings[symbol.key] = self.evaluate(initial, self.globals)
-        return self.globals.bindings[symbol.key]
+        host = self.home.find("host-variable", symbol.key)
+        while host and host.previous and self._loading and host.serial >= self._loading.serial:
+            host = host.previous  # a top-level form sees the values from before it
+        if host is None or len(host.form) < 3:
+            hint = "to put the symbol itself in the expansion, quote it or drop its comma"
+            raise self.error(f"{brief(symbol)} has no value while the macro runs", symbol, hint)
+        if host not in self._file_values:
+            self._file_values[host] = self._load(host)
+        return self._file_values[host]
+
+    def _load(self, host: Definition) -> Form:
+        """The value that a top-level form gives a variable, apart from any binding now in force."""
+        host.require_no_rival()
+        result = host.form.items[1:2] if head_of(host.form) == ASSIGNED else ()
+        code = List((Symbol("progn"), host.form[2], *result), host.form.span)
+        outer = self.globals, self._loading
+        self.globals, self._loading = Environment(), host
+        try:
+            return self.evaluate(code, self.globals)
+        finally:
+            self.globals, self._loading = outer
 
     def function(self, name: Form, env: Environment) -> Procedure:
         """The function that a symbol, a lambda form or a function value stands for."""
@@ -246,7 +295,7 @@ class Evaluator:
         return found
 
     def _global_function(self, name: Symbol) -> Form:
-        host = self.home.find("host-function", name.key)
+        host = self._host("host-function", name.key)
         if host is not None:
             return SPECIAL_FORMS["%named-lambda"](self, host.form, self.globals)
         if name.key not in FUNCTIONS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import Literal
 
 from clcuda.lang.errors import CompileError
@@ -10,6 +11,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_sy
 from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts, suggestion
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.ir.nodes import Global
+from clcuda.lang.source import Source
 
 Space = Literal["function", "variable", "type", "host-function", "host-variable"]
 
@@ -21,6 +23,7 @@ DEFINERS: dict[str, tuple[str, Space, str, int, int | None]] = {
     "defglobal": ("global", "variable", "name value [qualifiers]", 2, 3),
     "defstruct": ("struct", "type", "name (field type)...", 2, None),
 }
+ASSIGNED = "%assigned"  # (%assigned variable form): the value that running a host form leaves
 # Host definitions that a macro's body may use. Nothing looks inside one until a macro does.
 _HOST_DEFINERS: dict[str, Space] = {
     "defun": "host-function",
@@ -29,8 +32,10 @@ _HOST_DEFINERS: dict[str, Space] = {
     "defvar": "host-variable",
     "defconstant": "host-variable",
     "define-constant": "host-variable",
+    ASSIGNED: "host-variable",
 }
 _RESERVED = ("if", "progn", "declare")
+_serials = count()
 
 
 class Definition:
@@ -54,6 +59,23 @@ class Definition:
         self.home = home
         self.function = function
         self.checked: Global | None = None  # of a global, once something has asked for it
+        self.serial = next(_serials)
+        self.previous: Definition | None = None  # of a host variable, the one that this replaced
+        self.rival: Definition | None = None  # another file's, where it is unclear which is meant
+
+    @property
+    def source(self) -> Source:
+        """The text in which the definition, or the macro call that made it, stands."""
+        span = self.form.span
+        return (span.expansions()[-1].call if span.expansion else span).source
+
+    def require_no_rival(self) -> None:
+        if self.rival is not None:
+            raise CompileError(
+                f"{self.name} is also defined, differently, at {self.rival.form.span}",
+                self.form.span,
+                "the files of a module share one set of names, whatever their packages; rename one",
+            )
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
@@ -66,6 +88,14 @@ class Definitions:
         self.parent = parent
         self.own: dict[tuple[Space, str], Definition] = {}
         self.links: dict[str, tuple[Definitions, str]] = {}
+
+    def add(self, new: Definition) -> None:
+        """As in Common Lisp, `defvar` leaves a variable that has a value as it is."""
+        if new.space == "host-variable":
+            new.previous = self.own.get((new.space, new.name))
+            if new.previous and len(new.previous.form) > 2 and head_of(new.form) == "defvar":
+                return
+        self.own[new.space, new.name] = new
 
     def find(self, space: Space, name: str) -> Definition | None:
         table, seen = self, set()
@@ -110,8 +140,27 @@ def definitions(forms: Iterable[Form], home: Definitions, skip_host: bool) -> It
                 pending += form.items[1 if head == "progn" else 2 :][::-1]
         elif not skip_host or (head in DEFINERS and not _is_host_struct(form)):
             yield definition(form, home)
-        elif isinstance(form, List) and head in _HOST_DEFINERS and len(form) > 2:
+        elif (
+            isinstance(form, List) and head in _HOST_DEFINERS and len(form) > 2 - (head == "defvar")
+        ):
             yield Definition("host", _HOST_DEFINERS[head], brief(form[1], 200), form, home)
+
+
+def check_rivals(found: list[Definition]) -> None:
+    """Refuses a name that two files define differently; a host's name, only if a macro uses it."""
+    latest: dict[tuple[Space, str], Definition] = {}
+    for new in found:
+        if head_of(new.form) == ASSIGNED or len(new.form) < 3:
+            continue
+        old = latest.get((new.space, new.name))
+        if old is not None:
+            is_rival = old.source is not new.source and old.form != new.form
+            new.rival = old if is_rival else old.rival
+            if new.kind != "host":
+                new.require_no_rival()
+            elif head_of(new.form) == "defvar" and is_rival:
+                old.rival = new  # which stays in force
+        latest[new.space, new.name] = new
 
 
 def _is_host_struct(form: Form) -> bool:

@@ -72,14 +72,20 @@ def read(source: Source) -> list[Form]:
     forms: list[Form] = []
     pending: list[_Open] = []
     labels: dict[str, Form] = {}
+    names: dict[str, str] = {}  # of the symbols so far, by their spelling
+    operands = 0  # in the top-level form being read
     while True:
         token = _TOKEN.match(text, position)
         assert token is not None and token.lastgroup is not None
         kind, position = token.lastgroup, token.end()
         word, span = token[kind], Span(source, token.start(kind), position)
         form: Form | None
-        if kind == "atom":
+        if kind == "atom" and word in names:
+            form = Symbol(names[word], span)
+        elif kind == "atom":
             form = labels.get(word) or _atom(word, span)
+            if type(form) is Symbol and word[0] != "#":
+                names[word] = form.name
         elif kind in ("open", "prefix"):
             if len(pending) >= limits.NESTING:
                 raise CompileError(f"forms nest deeper than the limit of {limits.NESTING}", span)
@@ -101,10 +107,21 @@ def read(source: Source) -> list[Form]:
         while form is not None and pending and pending[-1].mark != "(":
             form = _apply_prefix(pending, form, labels)
         if form is not None and pending:
+            operands += bool(pending[-1].items)
             pending[-1].items.append(form)
+            if operands > limits.FORMS:
+                _refuse_if_kernel(pending[0])
         elif form is not None:
             forms.append(form)
+            operands = 0
             labels.clear()
+
+
+def _refuse_if_kernel(outermost: _Open) -> None:
+    """Spares reading the rest of a kernel that the expander would refuse. Host data may be long."""
+    _, span, items = outermost
+    if items and is_symbol(items[0], "defkernel"):
+        raise CompileError(f"a definition has more than the limit of {limits.FORMS:,} forms", span)
 
 
 def _unfinished(opened: _Open) -> CompileError:

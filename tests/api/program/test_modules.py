@@ -139,6 +139,56 @@ def test_files_with_a_bom_crlf_and_upper_case_load(tmp_path):
         assert cu.load(path).one() == 1
 
 
+MACROS = """(in-package :mine) (defparameter *scale* 10) (defun main () 1)
+(defmacro define-my-kernel (name n) `(defkernel ,name (int ()) (return (scaled ,n))))"""
+SCALED = "(defkernelmacro scaled (n) (* n *scale*)) (defun main () 2)"
+MINE = "(define-my-kernel two 2)\n(define-my-kernel three 3)"
+
+
+@pytest.fixture
+def files(tmp_path):
+    def files(*texts):
+        paths = [tmp_path / f"{'abc'[n]}.lisp" for n in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text)
+        return paths
+
+    return files
+
+
+def test_several_files_make_one_module(files):
+    m = cu.load(files(MACROS, SCALED, MINE), skip_host_forms=True)
+    m.define(ONE)
+    assert (m.two(), pickle.loads(pickle.dumps(m)).three()) == (20, 30)
+    assert cu.load(files("(defkernel k (int ()) (return (one)))", ONE, ONE)).k() == 1
+    with pytest.raises(ValueError, match="at least one file"):
+        cu.load([])
+
+
+def test_a_name_that_two_files_define_differently_is_refused(files):
+    with pytest.raises(cu.CompileError, match=r"b\.lisp:1:1: one is also .*a\.lisp:1:1"):
+        cu.load(files(ONE, "(defkernel one (int ()) (return 2))"))
+    for definer in ("defparameter", "defvar"):
+        m = cu.load(files(MACROS, f"({definer} *scale* 5) {SCALED}", MINE), skip_host_forms=True)
+        with pytest.raises(cu.CompileError, match=r"\*scale\* is also defined, differently"):
+            m.two()
+
+
+def test_skipped_forms_that_may_define_kernels_are_named(files):
+    named = r"\(define-my-kernel \.\.\.\) at .*a\.lisp:1:1, \(define-my-kernel .*a\.lisp:2:1"
+    with pytest.raises(cu.CompileError, match=named):
+        cu.load(files(MINE), skip_host_forms=True)
+    with pytest.raises(cu.CompileError, match=named):
+        cu.load(files(MINE, MACROS), skip_host_forms=True)
+    with pytest.warns(UserWarning, match=named):
+        assert cu.load(files(MINE + ONE), skip_host_forms=True).kernels == ("one",)
+    for hidden in (f"(when *gpu* {ONE})", f"(defun make () {ONE}) (make)"):
+        with pytest.raises(cu.CompileError, match="may define kernels, but were skipped"):
+            cu.load(files(hidden), skip_host_forms=True)
+    usual = '(defclass a () ()) (cffi:defcfun "sin" :double) (define-condition e (error) ())'
+    assert cu.load(files(usual), skip_host_forms=True).kernels == ()
+
+
 def test_a_write_to_a_field_of_a_global_that_was_read_is_refused():
     m = cu.module(COUNTER)
     with pytest.raises(ValueError, match="read-only"):

@@ -105,6 +105,56 @@ def test_definitions_that_host_forms_wrap_or_write_are_found():
         namespace("(defmacro m () '(progn (defglobal g 1) (m))) (m)", skip_host_forms=True)
 
 
+TY = "(defvar *ty*) (defun ty () *ty*)"
+
+
+@pytest.mark.parametrize(
+    ("host", "body", "expected"),
+    [
+        (TY, "(let ((*ty* 'int)) (ty))", "int"),
+        (TY + "(defvar *ty* 1)", "(list (let ((*ty* 2)) (ty)) (ty))", "(2 1)"),
+        (TY, "(let* ((*ty* 1) (a (ty)) (*ty* 2)) (list a (ty)))", "(1 2)"),
+        (TY, "(let ((*ty* 1)) (let ((*ty* 2) (a (ty))) a))", "1"),
+        (TY + "(defun in (*ty*) (ty))", "(mapcar #'in '(1 2))", "(1 2)"),
+        (TY, "(loop for *ty* in '(1 2) collect (ty))", "(1 2)"),
+        (TY, "(let ((f (let ((*ty* 1)) (lambda () *ty*))) (*ty* 2)) (funcall f))", "2"),
+        (TY, "(let ((*ty* 1)) (block b (let ((*ty* 2)) (return-from b))) (ty))", "1"),
+        (TY + "(defun add (x) (push x *ty*))", "(let (*ty*) (add 1) (add 2) *ty*)", "(2 1)"),
+        ("(defvar *a* 1) (defvar *b* (* 2 *a*))", "(let ((*a* 5)) *b*)", "2"),
+        ("(defvar *a* 1) (defvar *a* 2) (defvar *b*) (defvar *b* 3)", "(list *a* *b*)", "(1 3)"),
+        ("(defvar *a* 1) (defvar *b* *a*) (defparameter *a* 2)", "(list *a* *b*)", "(2 1)"),
+        (TY + "(setf *ty* 'int)", "(ty)", "int"),
+        ("(defvar *a* 1) (setq *a* (* *a* 3)) (when t (incf *a*))", "*a*", "4"),
+        ("(defvar *a* nil) (defun f (x) (push x *a*)) (dolist (x '(1 2)) (f x))", "*a*", "(2 1)"),
+        ("(defvar *a* 0) (defvar *b* (incf *a*))", "(list *a* *b*)", "(1 1)"),
+        ("(defvar *a* 1) (setf (mem-aref (alloc) *a*) 0)", "*a*", "1"),
+    ],
+)  # fmt: skip
+def test_variables_have_the_values_that_common_lisp_gives_them(host, body, expected):
+    space = namespace(f"{host} (defkernelmacro m () {body})", skip_host_forms=True)
+    assert space.expand_1(form("(m)")) == form(expected)
+
+
+@pytest.mark.parametrize(
+    ("host", "body", "message"),
+    [
+        (TY, "(ty)", r"\*ty\* has no value"),
+        ("(defvar *n* 0)", "(incf *n*)", r"cannot assign \*n\*"),
+        ("(defvar *n* 0) (setf *n* (read-config))", "*n*", "read-config is not a function"),
+    ],
+)
+def test_a_value_that_cannot_be_known_is_refused(host, body, message):
+    space = namespace(f"{host} (defkernelmacro m () {body})", skip_host_forms=True)
+    with pytest.raises(CompileError, match=message):
+        space.expand_1(form("(m)"))
+
+
+def test_a_macro_may_write_definitions_through_a_function_defined_after_it():
+    text = """(defmacro constant (name) (written name))
+      (defun written (name) `(defkernel ,name (int ()) (return 7))) (constant f)"""
+    assert returned(namespace(text, skip_host_forms=True), "f") == 7
+
+
 def test_real_follows_the_arguments():
     space = namespace("(defkernel f (void ((n int) (a (array real 1)) (p real3*))))")
     assert space.uses_real("f") == (1, 2)

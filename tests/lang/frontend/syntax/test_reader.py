@@ -102,3 +102,12 @@ ATOMS = (
 @given(st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=6).map(List)))
 def test_what_is_printed_reads_back(original):
     assert form(show(original, width=30)) == original
+
+
+def test_a_kernel_past_the_limit_on_forms_is_refused_before_the_rest_is_read(monkeypatch):
+    monkeypatch.setattr("clcuda.lang.limits.FORMS", 100)
+    body = "(set (aref a 0) 1) " * 30
+    with pytest.raises(CompileError, match="more than the limit of 100 forms"):
+        read(Source("big", f"(defkernel k (void ((a int*))) {body} |never closed"))
+    small = "(defkernel k (void ((a int*))) (set (aref a 0) 1))" * 30
+    assert len(read(Source("many", f"(defvar *data* '({body})) {small}"))) == 31
