@@ -39,6 +39,7 @@ _SYSTEMS = {
         linux linux; unix unix""",
     "darwin": "__APPLE__ 1; __MACH__ 1",
     "win32": "_WIN32 1; __stdcall; __cdecl; __declspec(x) __attribute__((x))"
+    + "; __int8 char; __int16 short; __int32 int; __int64 long long"
     + "; _WIN64 1" * (_POINTER == 8),
 }
 # What every processor of the kind has, and so what a compiler assumes unless told of more.
