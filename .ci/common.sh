@@ -5,14 +5,15 @@ unset PYTHONDONTWRITEBYTECODE  # the tests start many interpreters
 
 work=$PWD/build/ci
 
-# debian_packages NAME...: installs them, unless all are there.
+# debian_packages [--APT-OPTION] NAME...: installs them, unless all are there.
 debian_packages() {
-    local installed sudo=sudo
+    local installed option= sudo=sudo
+    if [[ $1 == --* ]]; then option=$1; shift; fi
     installed=$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2> /dev/null | grep -cx installed) || true
     [ "$installed" -lt $# ] || return 0
     [ "$(id -u)" != 0 ] || sudo=
     $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $option "$@"
 }
 
 # conda_python FOLDER VERSION [OPTION...]: conda-forge's Python, unless FOLDER has it already.
