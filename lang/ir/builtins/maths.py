@@ -41,7 +41,7 @@ ROWS = (
     _library("log1p", "(/ 1 (+ 1 a))"),
     _library("expt", *_POWER_PARTIALS),
     _library("cbrt", "(/ 1 (* 3 r r))"),
-    _library("hypot", "(/ a r)", "(/ b r)"),
+    _library("hypot", "(if (= r 0) 0 (/ a r))", "(if (= r 0) 0 (/ b r))"),
     _library("sin", "(cos a)"),
     _library("cos", "(- (sin a))"),
     _library("tan", "(+ 1 (* r r))"),

@@ -23,6 +23,7 @@ class Arithmetic:
         self._b = builder
         self._inline = inline
         self.wants_partials = True  # false within a partial derivative
+        self._overflowing: set[Atom] = set()  # exponentials, and sums and products of them
 
     def apply(self, node: ir.Op, args: Sequence[Value]) -> Value:
         name, type_, span = node.name, node.type, node.span
@@ -41,14 +42,21 @@ class Arithmetic:
     def cast(self, type_: Type, atom: Atom, span: Span) -> Atom:
         result = self._b.converted(type_, atom, span)
         if is_float(type_) and is_float(atom.type):
-            return self.chain(result, [(atom, ir.Const(type_, 1.0))], span)
+            result = self.chain(result, [(atom, ir.Const(type_, 1.0))], span)
+            if atom in self._overflowing:
+                self._overflowing.add(result)
         return result
 
-    def chain(self, value: Atom, terms: Sequence[tuple[Atom, Atom]], span: Span) -> Atom:
+    def chain(
+        self, value: Atom, terms: Sequence[tuple[Atom, Atom]], span: Span, is_steep: bool = False
+    ) -> Atom:
         kept = [(x, f) for x, f in terms if isinstance(x, ir.Var) and not is_constant(f, 0)]
         if not kept or not self.wants_partials:
             return value
-        self._b.out.append(Chain(var := ir.Var("v", value.type, span=span), value, tuple(kept)))
+        var = ir.Var("v", value.type, span=span)
+        extreme = self._overflowing.intersection(atom for term in kept for atom in term)
+        extreme.update(factor for _, factor in kept if is_steep)
+        self._b.out.append(Chain(var, value, tuple(kept), frozenset(extreme)))
         return var
 
     def without_rule(self, what: str, value: Atom, operands: Sequence[Atom], span: Span) -> Atom:
@@ -72,7 +80,13 @@ class Arithmetic:
         self.wants_partials = False
         terms = list(self._terms(name, operands, result))
         self.wants_partials = True
-        return self.chain(result, terms, span)
+        carried = operands[:1] if name == "/" else operands if name in rules.UNBOUNDED else ()
+        overflows = name in rules.EXPONENTIAL or not self._overflowing.isdisjoint(carried)
+        is_steep = name in rules.STEEP or (overflows and name == "/")
+        value = self.chain(result, terms, span, is_steep)
+        if overflows:
+            self._overflowing.add(value)
+        return value
 
     def _terms(self, name: str, operands: Value, result: ir.Var) -> Iterator[tuple[Atom, Atom]]:
         types = tuple([operand.type for operand in operands])

@@ -6,6 +6,7 @@ from functools import reduce
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, select
+from clcuda.lang.ir.types import is_float
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.rules import product
@@ -47,9 +48,9 @@ class _Forward:
     def _simple(self, step: Step) -> Step | None:
         shadows = self._shadows
         match step:
-            case ssa.Chain(var, _, terms):
+            case ssa.Chain(var, _, terms, extreme):
                 parts = [
-                    _term(cast(var.type, expression(self._of(operand))), expression(factor))
+                    _term(cast(var.type, expression(self._of(operand))), factor, operand in extreme)
                     for operand, factor in terms
                     if operand in self._active
                 ]
@@ -83,7 +84,11 @@ class _Forward:
         return ssa.Repeat((*step.carried, *carried), self.block(step.body), step.span)
 
 
-def _term(tangent: ir.Expr, factor: ir.Expr) -> ir.Expr:
-    """A value that does not move contributes nothing, even where its slope is infinite."""
-    nothing = ir.Const(tangent.type, 0.0)
-    return select(op("=", tangent, nothing), nothing, product(tangent, factor))
+def _term(tangent: ir.Expr, factor: Atom, may_overflow: bool) -> ir.Expr:
+    """A value that does not move contributes nothing, even where its slope is infinite. Nor does
+    one that has overflowed, where its slope is zero."""
+    nothing, slope = ir.Const(tangent.type, 0.0), expression(factor)
+    term = product(tangent, slope)
+    if may_overflow and is_float(slope.type):
+        term = select(op("=", slope, ir.Const(slope.type, 0.0)), nothing, term)
+    return select(op("=", tangent, nothing), nothing, term)

@@ -98,12 +98,12 @@ class Reverse:
     def _chain(self, out: list[ir.Stmt], step: ssa.Chain, zero_tests: ZeroTests) -> None:
         for (operand, factor), times in Counter(step.terms).items():  # a square has one term twice
             if operand in self._active:
-                adjoint = product(ref(self._of(step.var)), ir.Const(step.var.type, float(times)))
-                amount = product(adjoint, expression(factor))
+                amount = product(ref(self._of(step.var)), expression(factor))
+                amount = product(amount, ir.Const(step.var.type, float(times)))
                 total = ref(self._of(operand))
                 value = op("+", total, cast(operand.type, amount))
-                if dominator := zero_tests.of(step.var, operand, factor):
-                    is_unused = op("=", ref(self._of(dominator)), ir.Const(dominator.type, 0.0))
+                for tested in zero_tests.of(step, operand, factor):
+                    is_unused = op("=", ref(self._of(tested)), ir.Const(tested.type, 0.0))
                     value = select(is_unused, total, value)
                 out.append(ir.Assign(total, value))
 

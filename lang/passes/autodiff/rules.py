@@ -8,7 +8,7 @@ from functools import cache
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, select
+from clcuda.lang.ir.builder import EXTREMES, cast, op, select
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import BOOL, Type, is_float
@@ -21,6 +21,12 @@ LINEAR: dict[str, tuple[float | None, ...]] = {
     "%negate": (-1.0,),
     "*": (None, None),
 }
+# An exponential overflows at ordinary arguments, and unbounded operations pass that on.
+EXPONENTIAL = frozenset({"exp", "exp2", "exp10", "expm1", "__exp", "expt", "sinh", "cosh"})
+UNBOUNDED = frozenset({*LINEAR, "fma", "abs", "sqrt", "cbrt", "hypot", "log", "log1p", *EXTREMES})
+# Their slopes may not be finite where a function that is built from them is flat. A pole is left
+# out: 1 / (1 + 1 / x) is not flat at zero.
+STEEP = EXPONENTIAL | {"sqrt", "cbrt", "hypot", "asin", "acos", "acosh", "atan2"}
 _QUOTIENT = ("(/ 1 b)", "(* (- r) (/ 1 b))")
 
 

@@ -44,6 +44,9 @@ class Chain:
     var: ir.Var
     value: Atom
     terms: tuple[tuple[ir.Var, Atom], ...]
+    extreme: frozenset[
+        Atom
+    ]  # the operands and factors that may be infinite where the result is flat
 
 
 @dataclass(eq=False)

@@ -3,7 +3,8 @@
 A value that an untaken branch alone would use has no adjoint, and its partial derivatives may be
 anything. Testing before every product would be slow. So the values of a block that can be reached
 only through one other value, their *dominator*, go untested, and the dominator's adjoint is tested
-where a term leaves that group.
+where a term leaves that group. A factor that may be infinite where a function saturates is tested
+by itself as well.
 """
 
 from __future__ import annotations
@@ -39,11 +40,12 @@ class ZeroTests:
                 if self._is_unsafe(var, factor):
                     self._unsafe.add(operand)
 
-    def of(self, var: ir.Var, operand: ir.Var, factor: Atom) -> ir.Var | None:
-        """The value whose adjoint, if zero, cancels this term of `var`; None if no test is due."""
-        dominator = self._dominators[var]
+    def of(self, chain: ssa.Chain, operand: ir.Var, factor: Atom) -> list[ir.Var]:
+        """The values whose adjoints, if zero, cancel this term of `chain`."""
+        dominator = self._dominators[var := chain.var]
         is_within = self._dominators.get(operand) is dominator
-        return dominator if self._is_unsafe(var, factor) and not is_within else None
+        tested = [dominator] if self._is_unsafe(var, factor) and not is_within else []
+        return [var, *tested] if factor in chain.extreme and var not in tested else tested
 
     def _is_unsafe(self, var: ir.Var, factor: Atom) -> bool:
         is_safe = factor.type == BOOL or (isinstance(factor, ir.Const) and isfinite(factor.value))

@@ -84,6 +84,30 @@ def test_an_untaken_branch_leaks_no_nan():
     np.testing.assert_allclose(tape.jvp([x], [1], of=[y])[0], expected)
 
 
+@pytest.mark.parametrize(
+    ("formula", "point", "gradient"),
+    [
+        ("(/ 1 (+ 1 (exp a)))", [800, 0], [0, 0]),
+        ("(+ b (/ 1 (+ 1 (* b (exp a)))))", [800, 2], [0, 1]),
+        ("(let ((c (cosh a))) (/ b (* c c)))", [800, 2], [0, 0]),
+        ("(exp (- (/ (exp a) b)))", [800, 2], [0, 0]),
+        ("(expt (sqrt (+ (* a a) (* b b))) 2)", [0, 0], [0, 0]),
+        ("(let ((r (hypot a b))) (+ a (* r r)))", [0, 0], [1, 0]),
+        ("(* b (* a a))", [0.25, 1.5e308], [0.75e308, 0.0625]),
+    ],
+)
+def test_extreme_values_on_the_way_leave_a_finite_derivative(device, formula, point, gradient):
+    kernel = cu.defkernel(
+        "(defkernel f (double ((x double*)))"
+        f"  (let ((a (aref x 0)) (b (aref x 1))) (return {formula})))"
+    )
+    x = np.array(point, np.float64)
+    with cu.Tape() as tape:
+        y = kernel(x)
+    assert tape.vjp([y], [1], wrt=[x])[0].tolist() == gradient
+    assert [tape.jvp([x], [unit], of=[y])[0] for unit in np.eye(2)] == gradient
+
+
 def test_shared_memory_sized_at_launch_and_a_grid_of_three_axes():
     kernel = cu.defkernel("""
       (defkernel turn (void ((x double*) (y double*)))
