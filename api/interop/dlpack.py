@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -71,7 +72,7 @@ def _open(capsule: object) -> tuple[_Tensor, int]:
 def read(value: Any, name: str) -> NDArray[Any] | Foreign:
     """The capsule is kept unconsumed, so its own destructor releases the memory at the end."""
     library = type(value).__module__.partition(".")[0]
-    is_tensor = "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    is_tensor = _is_tensor(value)
     try:
         kind, ordinal = value.__dlpack_device__()
         on_gpu = kind in (CUDA, _CUDA_MANAGED)
@@ -99,6 +100,17 @@ def read(value: Any, name: str) -> NDArray[Any] | Foreign:
     stream = sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream if is_tensor else None
     hand_over = partial(_capsule, value)
     return Foreign(dtype, shape, strides, writable, address, owner, ordinal, stream, hand_over)
+
+
+def write_notice(value: Any) -> Callable[[], object] | None:
+    """What to call when `value` is written: PyTorch must know, as it may have saved the tensor."""
+    if not _is_tensor(value):
+        return None
+    return partial(sys.modules["torch"].autograd.graph.increment_version, value)
+
+
+def _is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 def consumer_stream(stream: int | None) -> int:

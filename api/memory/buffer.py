@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -27,6 +28,7 @@ class Buffer:
     array: NDArray[Any] | None = None
     block: MemoryBlock | None = None
     foreign: Foreign | None = None
+    on_write: Callable[[], object] | None = None  # tells the library that owns it
 
     @property
     def location(self) -> tuple[object, int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -98,6 +99,7 @@ class Coherent:
         self._strides = dense_strides(shape, dtype.itemsize)
         self._nbytes = prod(shape) * dtype.itemsize
         self._writable = True
+        self._on_write: Callable[[], object] | None = None  # tells the owner of borrowed memory
         self._freed = False
         self._lock = threading.RLock()
         # Never handed out itself: each view of it refers to its base, which is how they are seen.
@@ -135,7 +137,7 @@ class Coherent:
             if self._is_private(device):
                 self._revoke()
                 self._to_read = Permit(stream, view, view.allocation.address)
-                self._to_write = self._to_read if write else _REVOKED
+                self._to_write = self._to_read if write and not self._on_write else _REVOKED
             return view
 
     def _permit(self, stream: DeviceStream, write: bool) -> Permit:
@@ -228,6 +230,8 @@ class Coherent:
             raise ValueError("the memory block has been freed")
         if write and not self._writable:
             raise ValueError("the memory block is read-only, as the array that it was made from is")
+        if write and self._on_write is not None:
+            self._on_write()
         if self._home is not None:
             if self._home in self._current:
                 self._current = {self._home}

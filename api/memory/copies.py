@@ -39,7 +39,9 @@ def asblock(array: Any, copy: bool = False) -> MemoryBlock:
             "use asblock(array, copy=True)"
         )
     if source.array is not None:
-        return block_over(source.array, source.writable)
+        block = block_over(source.array, source.writable)
+        block._on_write = source.on_write
+        return block
     return adopted(source) if source.block is None else source.block
 
 

@@ -41,9 +41,7 @@ def describe(value: Any, name: str) -> Buffer:
     if interface is not None and (interface.get("stream") is not None or not has_dlpack):
         return _of_foreign(cuda_array.read(interface, value, name), name)
     if has_dlpack:
-        if isinstance(found := dlpack.read(value, name), Foreign):
-            return _of_foreign(found, name)
-        return Buffer(name, found.dtype, found.shape, found.strides, found.flags.writeable, found)
+        return _of_dlpack(value, name)
     if hasattr(value, "__array_interface__"):
         return _of_ndarray(np.asarray(value), name)
     if hasattr(value, "__array__"):
@@ -67,6 +65,15 @@ def _of_ndarray(array: NDArray[Any], name: str) -> Buffer:
         raise TypeError(f"{name} holds Python objects, which kernels cannot use")
     writable = array.flags.writeable or is_locked(array)
     return Buffer(name, array.dtype, array.shape, array.strides, writable, array)
+
+
+def _of_dlpack(value: Any, name: str) -> Buffer:
+    if isinstance(found := dlpack.read(value, name), Foreign):
+        buffer = _of_foreign(found, name)
+    else:
+        buffer = Buffer(name, found.dtype, found.shape, found.strides, found.flags.writeable, found)
+    buffer.on_write = dlpack.write_notice(value)
+    return buffer
 
 
 def _of_foreign(found: Foreign, name: str) -> Buffer:

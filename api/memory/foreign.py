@@ -31,6 +31,7 @@ def adopted(source: Buffer, as_bytes: bool = False) -> MemoryBlock:
     assert foreign is not None
     block = written_zeros(*((np.uint8, end - start) if as_bytes else (source.dtype, source.shape)))
     block._writable = source.writable or as_bytes
+    block._on_write = source.on_write
     if source.size:
         sharing = _sharing_of(_ordinal(foreign, source.name, current_device()))
         block._borrow(sharing.borrow(start, foreign.owner))

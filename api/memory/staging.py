@@ -78,6 +78,8 @@ class Staging:
         """Where the device finds `buffer`, up to date. The strides may differ from its own."""
         if write and not buffer.writable:
             raise ValueError(f"{buffer.name} is read-only, but would be written")
+        if write and buffer.on_write is not None:
+            buffer.on_write()
         self._kept.append(buffer)
         if buffer.foreign is not None or (buffer.block is not None and buffer.block._home):
             self._check_shared_gpu_memory(buffer, write)

@@ -32,6 +32,12 @@ def jax_function(
     except ImportError as error:
         raise ImportError('this needs JAX: in a clone, pip install ".[jax]"') from error
 
+    def refuse(*_: Any) -> Any:
+        raise TypeError(
+            f"{kernel.name} has no second derivative. Write its gradient as a kernel and "
+            "differentiate that, or use jax.lax.stop_gradient to treat the first as a constant"
+        )
+
     def function(*args: Any) -> Any:
         # Numbers and tuples stay as they are, so that JAX does not narrow them.
         traced = [at for at, arg in enumerate(args) if hasattr(arg, "shape")]
@@ -65,7 +71,11 @@ def jax_function(
             def callback(*values: Any) -> list[Any]:
                 return Context().run(on_device, *values)
 
-            return jax.pure_callback(callback, outputs, *inputs, vmap_method="sequential")
+            def run_once(*values: Any) -> Any:
+                return jax.pure_callback(callback, outputs, *values, vmap_method="sequential")
+
+            (once := jax.custom_jvp(run_once)).defjvp(refuse)
+            return once(*inputs)
 
         def run(*values: Any) -> Any:
             return call(lambda given: pure(filled(given)), results, values)

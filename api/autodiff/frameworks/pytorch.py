@@ -30,6 +30,10 @@ def torch_function(
     except ImportError as error:
         raise ImportError('this needs PyTorch: in a clone, pip install ".[torch]"') from error
 
+    def function(name: str, *methods: Any) -> Any:
+        members = zip(("forward", "backward", "jvp"), map(staticmethod, methods), strict=True)
+        return type(name, (torch.autograd.Function,), dict(members))
+
     def plain(value: Any) -> Any:
         """A tensor of no axes is a number."""
         if not isinstance(value, torch.Tensor):
@@ -39,6 +43,18 @@ def torch_function(
     def tensor(value: Any, dtype: Any, device: Any) -> Any:
         found = np.asarray(value) if isinstance(value, float) else value
         return torch.utils.dlpack.from_dlpack(found).to(device, dtype)
+
+    def refuse(*_: Any) -> Any:
+        raise RuntimeError(
+            f"{kernel.name} has no second derivative. Write its gradient as a kernel and "
+            "differentiate that, or detach() the first derivative to treat it as a constant"
+        )
+
+    final = function("FirstDerivative", lambda _, x, *sources: x.detach(), refuse, refuse)
+
+    def guarded(ctx: Any, derivative: Any, seeds: Any) -> Any:
+        """`derivative`, tied to all that it depends on. PyTorch takes a missing tie for a zero."""
+        return final.apply(derivative, *ctx.inputs, *seeds)
 
     def forward(ctx: Any, *args: Any) -> Any:
         given = [plain(arg) for arg in args]
@@ -55,6 +71,7 @@ def torch_function(
             for at, arg in enumerate(args)
             if isinstance(arg, torch.Tensor) and arg.is_floating_point()
         }
+        ctx.inputs = [args[at] for at in ctx.floats]
         ctx.call = RecordedCall(pure, given, list(ctx.floats))
         # New tensor objects, since torch ties those that it is given to `ctx`, in a cycle.
         outputs = [given[at].detach() for at in pure.written]
@@ -73,18 +90,17 @@ def torch_function(
     def backward(ctx: Any, *cotangents: Any) -> Any:
         wanted = [at for at in ctx.floats if ctx.needs_input_grad[at]]
         found = ctx.call.vjp({n: plain(cotangents[n]) for n in ctx.outputs}, wanted)
-        gradients = {at: tensor(x, *ctx.floats[at]) for at, x in zip(wanted, found, strict=True)}
+        gradients = {
+            at: guarded(ctx, tensor(x, *ctx.floats[at]), cotangents)
+            for at, x in zip(wanted, found, strict=True)
+        }
         return tuple(map(gradients.get, range(ctx.counts[0])))
 
     def jvp(ctx: Any, *tangents: Any) -> Any:
         given = {at: plain(tangents[at]) for at in ctx.floats if tangents[at] is not None}
         found = zip(ctx.outputs, ctx.call.jvp(given, list(ctx.outputs)), strict=True)
-        results = {n: tensor(x, *ctx.outputs[n]) for n, x in found}
+        results = {n: guarded(ctx, tensor(x, *ctx.outputs[n]), tangents) for n, x in found}
         outputs = tuple(map(results.get, range(ctx.counts[1])))
         return outputs[0] if len(outputs) == 1 else outputs
 
-    once = torch.autograd.function.once_differentiable(backward)
-    methods = {"forward": forward, "backward": once, "jvp": jvp}
-    members = {name: staticmethod(method) for name, method in methods.items()}
-    name = kernel.name.title().replace("-", "")
-    return type(name, (torch.autograd.Function,), members)
+    return function(kernel.name.title().replace("-", ""), forward, backward, jvp)

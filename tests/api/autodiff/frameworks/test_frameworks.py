@@ -1,6 +1,6 @@
 """Kernels as functions of PyTorch and of JAX."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -15,6 +15,9 @@ SOURCE = """
 (defkernel energy (real ((x (array real 1)) (signs (array int 1))))
   (pfor ((i (length x))) (set (aref signs i) (if (> (aref x i) 1) 1 -1)))
   (return (preduce + ((i (length x))) (* (aref x i) (aref x i) (aref signs i)))))
+(defkernel cubes (real ((x (array real 1))))
+  (return (preduce + ((i (length x))) (* (aref x i) (aref x i) (aref x i)))))
+(defkernel bump (void ((x real*))) (incf (aref x 0) 1))
 """
 
 
@@ -65,3 +68,54 @@ def test_jax():
         np.testing.assert_allclose(a, b, rtol=2e-5)
     one = args[0][0], *args[1:]
     np.testing.assert_allclose(jax.grad(ours)(*one), jax.grad(theirs)(*one), rtol=2e-5)
+
+
+def test_torch_is_refused_a_second_derivative_in_each_order_of_modes():
+    torch = pytest.importorskip("torch")
+    dual, cubes = torch.autograd.forward_ad, cu.torch_function(kernels().cubes).apply
+    x = torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.grad(cubes(x), x, create_graph=True)[0].tolist() == [3, 12]
+    refused = partial(pytest.raises, RuntimeError, match="cubes has no second derivative")
+    with refused():
+        torch.autograd.functional.hessian(cubes, x)
+    with refused(), dual.dual_level():
+        torch.autograd.grad(cubes(dual.make_dual(x, torch.ones_like(x))), x)
+    with refused(), dual.dual_level():
+        tangent = dual.unpack_dual(cubes(dual.make_dual(x, torch.ones_like(x)))).tangent
+        (tangent + x.sum()).backward()
+
+
+def test_jax_is_refused_a_second_derivative():
+    jax = pytest.importorskip("jax")
+    gradient = jax.grad(cu.jax_function(kernels().cubes))
+    with pytest.raises((ValueError, TypeError), match="cubes has no second derivative"):
+        jax.jacrev(gradient)(jax.numpy.array([1.0, 2.0]))
+
+
+def replayed(b):
+    with cu.capture() as recording:
+        kernels().bump(b)
+    return recording.replay
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        lambda b: partial(kernels().bump, b),
+        lambda b: kernels().bump.bind(b[1:]),
+        lambda b: kernels().bump.bind(cu.asblock(b)),
+        lambda b: partial(cu.memcpy, b, np.ones(2, np.float32)),
+        replayed,
+    ],
+)
+def test_torch_learns_that_a_saved_tensor_was_written(device, writer):
+    torch = pytest.importorskip("torch")
+    a, b = torch.ones(2, requires_grad=True), torch.ones(2)
+    write = writer(b)
+    for _ in range(4):  # later launches take quicker paths
+        loss = (a * b).sum()
+        kernels().cubes(b)
+        loss.backward(retain_graph=True)
+        write()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
