@@ -32,6 +32,8 @@ class OpenClDevice(Device):
     def __init__(self, name: str, handle: Any) -> None:
         super().__init__(name)
         self._handle = handle
+        self.model: str = handle.name.strip()
+        self.driver: str = handle.platform.name.strip()
         self.default_stream = Queue(self, handle)
         self.features = features_of(handle)
         x, y, z = map(min, WIDEST.block, handle.max_work_item_sizes)
