@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 LAYERS = driver_api lang api cudax tools
 
-.PHONY: demo test test-gpu gpu-rehearsal test-newest-python test-arm test-windows
+.PHONY: demo test test-gpu test-opencl gpu-rehearsal test-newest-python test-arm test-windows
 .PHONY: lint docs bench wheel-test clean
 .PRECIOUS: $(VENV)/with-%
 
@@ -16,6 +16,10 @@ test: $(VENV)/with-test
 
 test-gpu: $(VENV)/with-test
 	$(BIN)/pytest -q -m gpu $(TESTS)
+
+# On opencl:0, which needs a driver such as PoCL. Only a thread can time out a kernel that hangs.
+test-opencl: $(VENV)/with-test $(VENV)/with-opencl
+	$(BIN)/pytest -q -m opencl -n auto --maxprocesses 8 --dist loadfile --timeout 900 --timeout-method thread $(TESTS)
 
 gpu-rehearsal:
 	.ci/gpu-rehearsal

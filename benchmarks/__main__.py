@@ -19,7 +19,7 @@ from benchmarks.sections.cpu import PEERS
 from benchmarks.workloads import LONG, WORKLOADS
 
 USUAL = ["cpu", "resources", "launches", "compiling", "cubins"]
-SECTIONS = [*USUAL, "gpu"]
+SECTIONS = [*USUAL, "gpu", "opencl"]
 SCRIPTS = ["graphs", "graph_reading", "derivatives", "checking", "parallelize", "dask_scaling"]
 PAGE = ROOT / "docs" / "performance.md"
 

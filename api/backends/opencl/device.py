@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 from typing import Any
 
 import pyopencl as cl
@@ -11,7 +13,7 @@ from clcuda.api.backends.opencl.executable import OpenClExecutable
 from clcuda.api.backends.opencl.queue import Buffer, Event, Queue
 from clcuda.api.devices.geometry import WIDEST
 from clcuda.api.devices.interface import Device, Executable, Feature, Options
-from clcuda.api.errors import Triple
+from clcuda.api.errors import KernelError, Triple
 from clcuda.lang.codegen.c.opencl import Abilities, OpenClSource, emit
 from clcuda.lang.ir import nodes as ir
 
@@ -35,6 +37,7 @@ class OpenClDevice(Device):
         self.model: str = handle.name.strip()
         self.driver: str = handle.platform.name.strip()
         self.default_stream = Queue(self, handle)
+        atexit.register(self._finish)
         self.features = features_of(handle)
         x, y, z = map(min, WIDEST.block, handle.max_work_item_sizes)
         self.limits = WIDEST._replace(
@@ -60,13 +63,17 @@ class OpenClDevice(Device):
     def event(self, stream: Queue, timing: bool = False) -> Event:
         return Event(stream)
 
-    def compile(self, program: ir.Program, options: Options) -> Executable:
+    def flags(self, fast_math: bool) -> list[str]:
+        """The options for the driver's compiler."""
         flags = ["-w"]
-        if options.fast_math:  # as in CUDA, infinities and NaNs keep their meaning
+        if fast_math:  # as in CUDA, infinities and NaNs keep their meaning
             flags += ["-cl-mad-enable", "-cl-denorms-are-zero"]
         elif self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             flags.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        source = self._emit(program, options)
+        return flags
+
+    def compile(self, program: ir.Program, options: Options) -> Executable:
+        source, flags = self._emit(program, options), self.flags(options.fast_math)
         return OpenClExecutable(self.default_stream, program.entry, source, flags)
 
     def source(self, program: ir.Program, options: Options, block: Triple) -> str:
@@ -74,6 +81,14 @@ class OpenClDevice(Device):
 
     def synchronize(self) -> None:
         self.default_stream.synchronize()
+
+    def _finish(self) -> None:
+        """At exit, queued kernels still print, and a failure that nothing waited for is shown."""
+        try:
+            if self.is_usable:
+                self.synchronize()
+        except KernelError as error:
+            print(f"clcuda: a kernel on {self.name} failed: {error}", file=sys.stderr)
 
     def _emit(self, program: ir.Program, options: Options) -> OpenClSource:
         lacks = frozenset(map(str, frozenset(Feature) - self.features))

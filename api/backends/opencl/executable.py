@@ -23,6 +23,8 @@ from clcuda.lang.source import NOWHERE
 
 _LONG = struct.Struct("q").pack
 _FAILURE_WORDS = 7
+# A driver for a CPU keeps all the variables of a block on one stack, and crashes past its end.
+_STACK_BYTES = 4 << 20
 
 
 class OpenClExecutable(Executable):
@@ -39,6 +41,8 @@ class OpenClExecutable(Executable):
         self._kernel = cl.Kernel(program, source.kernel)
         handle, info = queue.context.devices[0], cl.kernel_work_group_info
         self._most_threads: int = self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, handle)
+        if handle.type & cl.device_type.CPU:
+            self._most_threads = min(self._most_threads, _STACK_BYTES // (source.private_bytes + 1))
         fixed = self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, handle)
         self._free_shared_bytes = handle.local_mem_size - fixed
         self._lock = threading.Lock()  # a kernel object holds the arguments of its next launch
@@ -78,7 +82,8 @@ class OpenClExecutable(Executable):
         threads, where = prod(geometry.block), f"{self._name} on {self._queue.device.name}"
         if threads > self._most_threads:
             raise ValueError(
-                f"a block of {where} holds {self._most_threads} threads, not {threads}"
+                f"{where} needs so many registers or local arrays that a block holds at most "
+                f"{self._most_threads} of its threads, not {threads}"
             )
         sizes = {"dynamic_shared": max(geometry.shared_bytes, 16), "slots": 8 * (threads + 1)}
         extras = self._source.extras

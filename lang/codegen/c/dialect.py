@@ -33,7 +33,8 @@ class Dialect(Unit):
     builtins: Mapping[str, Spelling]  # all but C's operators and what is written with them
     shared_prefix: str
     zeros: str  # the initialiser that clears a struct or an array
-    parameter_bytes: int
+    parameter_bytes: int  # the most that a kernel's parameters may take
+    pointer_bytes = 8  # what each pointer takes of that
     function_suffix = ""  # keeps the program's functions apart from the dialect's own
     has_operators = False  # whether operators can be defined on structs
 

@@ -33,7 +33,7 @@ class Printer:
         self._program = program
         self._dialect = dialect
         self.survey = Survey(program)
-        self.survey.check_sizes(dialect.name, dialect.parameter_bytes)
+        self.survey.check_sizes(dialect)
         self._expressions = Expressions(dialect, self.survey)
         self._out = Statements(self._expressions)
         self.variables = self._expressions.variables

@@ -10,10 +10,11 @@ from clcuda.lang.analysis.callgraph import callees, closure
 from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.analysis.variables import variables_changed, variables_used
 from clcuda.lang.codegen.c.undefined import unsafe_operations
+from clcuda.lang.codegen.c.dialect import Dialect
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import Array, Scalar, Struct, round_up
+from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, round_up
 from clcuda.lang.ir.walk import variable_of, walk
 from clcuda.lang.source import Span
 
@@ -64,24 +65,30 @@ class Survey:
             return declared.intersection(program.entry.params) - accesses(program).written
         return declared
 
-    def check_sizes(self, user: str, parameter_bytes: int) -> None:
-        """Raises CompileError if the shared memory or the parameters pass `user`'s limits."""
+    def check_sizes(self, dialect: Dialect) -> None:
+        """Raises CompileError if the shared memory or the parameters pass the dialect's limits."""
         variables = {item.var: item.var.span for item in self._program.globals}
         variables |= {node.var: node.span for node in self._nodes if isinstance(node, ir.Let)}
         shared = {var: span for var, span in variables.items() if var.space == "shared"}
         what, hint = "shared memory of fixed size", "make the arrays smaller"
-        _check_total(shared, limits.SHARED_BYTES, what, user, hint)
+        _check_total(shared, limits.SHARED_BYTES, what, dialect, hint)
         params = {var: var.span for var in self._program.entry.params}
-        _check_total(params, parameter_bytes, "parameters", user, "pass a pointer instead")
+        _check_total(
+            params, dialect.parameter_bytes, "parameters", dialect, "pass a pointer instead"
+        )
 
 
-def _check_total(spans: dict[ir.Var, Span], limit: int, what: str, user: str, hint: str) -> None:
+def _check_total(
+    spans: dict[ir.Var, Span], limit: int, what: str, dialect: Dialect, hint: str
+) -> None:
     total = 0
     for var, span in spans.items():
-        if isinstance(var.type, Array):
-            total = round_up(total, 8) + 8 + 16 * var.type.rank
+        if isinstance(var.type, Array | Pointer):
+            total = round_up(total, 8) + dialect.pointer_bytes + 16 * getattr(var.type, "rank", 0)
         else:
             total = round_up(total, getattr(var.type, "align", 1)) + getattr(var.type, "size", 0)
         if total > limit:
-            message = f"{var.name} brings the {what} to {total} bytes; {user} allows {limit}"
+            message = (
+                f"{var.name} brings the {what} to {total} bytes; {dialect.name} allows {limit}"
+            )
             raise CompileError(message, span, hint)

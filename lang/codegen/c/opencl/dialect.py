@@ -50,6 +50,7 @@ class OpenCl(Dialect):
     builtins = spellings.BUILTINS
     shared_prefix = "__local "
     zeros = "{0}"
+    pointer_bytes = 16
     function_suffix = " function"
 
     def __init__(self, program: ir.Program, parameter_bytes: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import PointsTo
 from clcuda.lang.analysis.callgraph import callees, closure
+from clcuda.lang.analysis.variables import variables_declared
 from clcuda.lang.codegen.c.opencl.abilities import Abilities, check_needs, printed_values
 from clcuda.lang.codegen.c.opencl.barriers import with_common_barriers
 from clcuda.lang.codegen.c.opencl.dialect import OpenCl
@@ -32,6 +33,7 @@ class OpenClSource(NamedTuple):
     kernel: str
     extras: tuple[str, ...]
     assertions: list[ir.Assert]
+    private_bytes: int  # of each work-item's variables
 
 
 def emit(program: ir.Program, dense: frozenset[int], abilities: Abilities) -> OpenClSource:
@@ -44,7 +46,11 @@ def emit(program: ir.Program, dense: frozenset[int], abilities: Abilities) -> Op
         program = with_common_barriers(separate_spaces(_inlined(program)))
         printer = Printer(program, dialect := OpenCl(program, abilities.parameter_bytes))
         text = printer.text(dense)
-    return OpenClSource(text + "\n", printer.kernel, tuple(dialect.extras), dialect.assertions)
+    variables = variables_declared(program.functions.values())
+    private_bytes = sum(getattr(var.type, "size", 0) for var in variables if var.space == "local")
+    return OpenClSource(
+        text + "\n", printer.kernel, tuple(dialect.extras), dialect.assertions, private_bytes
+    )
 
 
 def _needs_kernel(node: ir.Node) -> bool:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ def run_python(code, **environment):
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 def test_a_failed_assertion_names_its_place_and_spares_the_device():
@@ -38,16 +39,22 @@ def test_a_failed_assertion_names_its_place_and_spares_the_device():
     with pytest.raises(cu.KernelError, match="assertion failed: unlucky") as caught:
         cu.synchronize()
     error = caught.value
-    assert (error.kernel, error.line, error.block, error.thread) == ("run", 2, (1, 0, 0), (5, 0, 0))
+    assert (error.kernel, error.block, error.thread) == ("run", (1, 0, 0), (5, 0, 0))
+    assert "unlucky" in Path(error.filename).read_text().splitlines()[error.line - 1]
     module.run(x, -1, grid_dim=2, block_dim=8)
     assert x[0] == 15 + 16
 
 
 def test_reading_a_result_raises_the_failure():
-    module = cu.module("(defkernel run (void ((x int*))) (assert (> (aref x 0) 0)))")
+    module = cu.module("(defkernel run (void ((x int*))) (assert (> (incf (aref x 0)) 1)))")
     with pytest.raises(cu.KernelError):
         module.run(np.zeros(1, "i"), **ONE)
     cu.synchronize()
+
+
+def test_a_failure_that_nothing_waits_for_is_shown_at_exit():
+    code = """cu.module('(defkernel run (void ()) (assert nil "unseen"))').run(grid_dim=1, block_dim=1)"""
+    assert "assertion failed: unseen" in run_python(code)
 
 
 def test_an_array_in_a_list_is_one_memory_with_the_same_argument():
