@@ -9,8 +9,8 @@ from clcuda.lang.analysis.alias import racing_places, root_of
 from clcuda.lang.analysis.callgraph import callees, closure
 from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.analysis.variables import variables_changed, variables_used
-from clcuda.lang.codegen.c.undefined import unsafe_operations
 from clcuda.lang.codegen.c.dialect import Dialect
+from clcuda.lang.codegen.c.undefined import unsafe_operations
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS

@@ -53,7 +53,9 @@ def test_reading_a_result_raises_the_failure():
 
 
 def test_a_failure_that_nothing_waits_for_is_shown_at_exit():
-    code = """cu.module('(defkernel run (void ()) (assert nil "unseen"))').run(grid_dim=1, block_dim=1)"""
+    code = """if True:
+        run = cu.module('(defkernel run (void ()) (assert nil "unseen"))').run
+        run(grid_dim=1, block_dim=1)"""
     assert "assertion failed: unseen" in run_python(code)
 
 
