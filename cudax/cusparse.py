@@ -24,6 +24,9 @@ library = Library("cusparse", "cusparse.h")
 
 _TYPES = dict(zip(arrays.REAL + arrays.COMPLEX, ("R_32F", "R_64F", "C_32F", "C_64F"), strict=True))
 
+# With more columns, SpMM's grid is too tall before cuSPARSE 12.7.2, and it silently does nothing.
+_MOST_COLUMNS = 65535 * 16
+
 
 class CsrMatrix:
     """Row i holds `values[offsets[i]:offsets[i + 1]]`, in the columns that `indices` has there.
@@ -122,24 +125,32 @@ def _on_gpu(
             descriptors.callback(getattr(library, f"cusparseDestroy{destroy}"), descriptor)
             return descriptor
 
-        def dense(buffer: Buffer) -> Any:
-            data = work.pointer(buffer), kind
+        def dense(buffer: Buffer, first: int) -> Any:
+            """A vector, or as many of a matrix's columns from `first` on as one call can take."""
+            data = library.ffi.cast("char *", work.pointer(buffer)) + first * x.dtype.itemsize, kind
             if len(buffer.shape) == 1:
                 return described("DnVec", "DnVec", buffer.size, *data)
-            layout = *buffer.shape, buffer.shape[1]
+            layout = buffer.shape[0], min(width - first, _MOST_COLUMNS), width
             return described("DnMat", "DnMat", *layout, *data, library.CUSPARSE_ORDER_ROW)
 
         types = index, index, library.CUSPARSE_INDEX_BASE_ZERO, kind
         matrix = described("Csr", "SpMat", *shape, parts[2].size, *map(work.pointer, parts), *types)
-        name = "SpMV" if len(x.shape) == 1 else "SpMM"
+        name, width = ("SpMV", 1) if len(x.shape) == 1 else ("SpMM", x.shape[1])
         operations = [library.CUSPARSE_OPERATION_NON_TRANSPOSE] * len(x.shape)
         algorithm = getattr(library, f"CUSPARSE_{name.upper()}_ALG_DEFAULT")
-        terms = work.scalar(alpha), matrix, dense(x), work.scalar(beta), dense(out)
-        arguments = handle, *operations, *terms, kind, algorithm
-        needed = library.ffi.new("size_t *")
-        getattr(library, f"cusparse{name}_bufferSize")(*arguments, needed)
-        room = work.pointer(scratch(np.uint8, max(needed[0], 1)), True)
-        getattr(library, f"cusparse{name}")(*arguments, room)
+        for first in range(0, width, _MOST_COLUMNS):
+            terms = (
+                work.scalar(alpha),
+                matrix,
+                dense(x, first),
+                work.scalar(beta),
+                dense(out, first),
+            )
+            arguments = handle, *operations, *terms, kind, algorithm
+            needed = library.ffi.new("size_t *")
+            getattr(library, f"cusparse{name}_bufferSize")(*arguments, needed)
+            room = work.pointer(scratch(np.uint8, max(needed[0], 1)), True)
+            getattr(library, f"cusparse{name}")(*arguments, room)
 
 
 def _integers(value: Any, name: str) -> NDArray[np.int64]:

@@ -31,6 +31,13 @@ def test_products(maths_device, dtype):
             assert_close(matrix.matmul(x, np.full_like(y, np.nan)), want, dtype)
 
 
+def test_more_dense_columns_than_one_call_takes(maths_device):
+    dense = np.float32([[1, 2], [0, 3], [4, 0]])
+    x = np.arange(2 * 1_048_567, dtype=np.float32).reshape(2, -1) % 1001
+    matrix, out = CsrMatrix.from_scipy(scipy.sparse.csr_array(dense)), np.ones_like(dense @ x)
+    assert np.array_equal(matrix.matmul(x, out, beta=2), dense @ x + 2)
+
+
 def test_values_may_change_but_the_structure_is_a_copy(maths_device):
     indices, values = np.array([2, 0, 1], np.int32), cu.asblock([1.0, 2.0, 3.0])
     matrix = CsrMatrix([0, 2, 3], indices, values, (2, 3))

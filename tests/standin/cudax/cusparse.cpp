@@ -13,6 +13,7 @@ static void multiply(cusparseHandle_t handle, const void *alpha, Object a, Objec
   int *offsets = reach<int>(a.pointers[0], rows + 1), *indices = reach<int>(a.pointers[1], count);
   T *values = reach<T>(a.pointers[2], count);
   Matrix<T> from(x.pointers[0], n, inner, x.numbers[2]), to(y.pointers[0], n, rows, y.numbers[2]);
+  if (n > 65535 * 16) return;  // as before version 12.7.2, whose grid is then too tall
   later(handle, [=, alpha = *(T *)alpha, beta = *(T *)beta] {
     memset(room, 0xAB, sparse_room);
     for (Index i = 0; i < rows; i++)
