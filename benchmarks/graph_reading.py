@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def measure(reader, path):
     from clcuda.cudax.graph import read
 
     start = time.perf_counter()
-    {"clcuda": read, "peer": peer}[reader](path)
+    {"clcuda": partial(read, duplicates="last"), "peer": peer}[reader](path)
     seconds = time.perf_counter() - start
     unit = 1 if sys.platform == "darwin" else 1024
     print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit]))

@@ -38,7 +38,7 @@ _PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "source": (str, "the vertex to start from"),
     "alpha": (float, "the damping factor"),
     "max_iter": (int, "the most iterations"),
-    "tol": (float, "the mean change at which to stop"),
+    "tol": (float, "stop at this mean change, not at a total error of 1e-4"),
     "iterations": (int, "take exactly this many steps"),
     "k": (int, "the truss's order, or how many sources to sample"),
     "seed": (int, "makes the result repeatable"),

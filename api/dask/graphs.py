@@ -16,12 +16,16 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from numpy.typing import NDArray
 
+from clcuda.api.arcs import chance_opposites, refuse_arcs
+from clcuda.api.convergence import pagerank_change, pagerank_steps
 from clcuda.api.dask.calls import aligned
 from clcuda.api.dask.mapping import chunk_tasks, fold
 from clcuda.api.dask.partition import Partition, Piece
 from clcuda.api.program.modules import Module, load
 
 Vector = NDArray[Any]
+
+_SAMPLED_PAIRS = 100_000
 
 
 def pagerank(
@@ -30,13 +34,19 @@ def pagerank(
     weights: Any = None,
     *,
     vertex_count: int | None = None,
-    directed: bool = False,
+    directed: bool | None = None,
     alpha: float = 0.85,
-    max_iter: int = 100,
-    tol: float = 1e-6,
+    max_iter: int | None = None,
+    tol: float | None = None,
 ) -> Vector:
-    """The rank of each vertex. It stops when the ranks change by less than `tol` on average."""
-    if not 0 <= alpha <= 1 or not tol >= 0 or operator.index(max_iter) < 1:
+    """The rank of each vertex, with errors that sum to under 1e-4.
+
+    Given a `tol`, it stops instead when the ranks change by less than that on average. With no
+    `directed`, the graph is undirected, and what looks like a list of arcs is refused.
+    """
+    if max_iter is None:
+        max_iter = pagerank_steps(alpha)
+    if not 0 <= alpha <= 1 or not (tol or 0) >= 0 or operator.index(max_iter) < 1:
         raise ValueError(
             f"alpha must be from 0 to 1, tol at least 0 and max_iter at least 1, "
             f"not {alpha}, {tol} and {max_iter}"
@@ -44,6 +54,9 @@ def pagerank(
     edges = _Edges(src, dst, weights, vertex_count)
     if not (count := edges.vertex_count):
         return np.zeros(0)
+    if directed is None:
+        edges.refuse_arcs()
+    enough = pagerank_change(alpha, count) if tol is None else count * tol
 
     def push(values: Delayed, backwards: bool = False) -> Delayed:
         return edges.fold("push", partial(_push, not directed, backwards), np.add, values)
@@ -54,7 +67,7 @@ def pagerank(
     for _ in range(max_iter):
         inflow = push(delayed(_shares)(ranks, outflow))
         before, ranks = ranks, delayed(_step)(ranks, outflow, inflow, alpha).persist()
-        if delayed(_change)(before, ranks).compute() < count * tol:
+        if delayed(_change)(before, ranks).compute() < enough:
             return np.array(ranks.compute())
     raise RuntimeError(f"pagerank did not converge in {max_iter} iterations; raise max_iter or tol")
 
@@ -81,10 +94,19 @@ class _Edges:
         self._partition = Partition(columns)
         if len({column.shape for column in columns.values()}) > 1:
             raise ValueError(f"{', '.join(columns)} must have one length")
+        self._length: int = src.size
         needed = self.fold("survey", _survey, max).compute()  # type: ignore[no-untyped-call]
         self.vertex_count: int = needed if vertex_count is None else operator.index(vertex_count)
         if self.vertex_count < needed:
             raise ValueError(f"vertex_count is {vertex_count}, but the ids need {needed}")
+
+    def refuse_arcs(self) -> None:
+        """Judges by a sample of the pairs, which holds an arc's opposite if it holds the arc."""
+        stride = 1 + self._length // _SAMPLED_PAIRS
+        part = partial(_sample_pairs, self.vertex_count, stride)
+        pairs, degrees = self.fold("sample", part, _join_samples).compute()  # type: ignore[no-untyped-call]
+        positions = np.unique(pairs.ravel(), return_inverse=True)[1].reshape(pairs.shape)
+        refuse_arcs(positions[0], positions[1], chance_opposites(*degrees) / stride)
 
     def fold(
         self, title: str, part: Callable[..., Any], combine: Callable[..., Any], *lazy: Delayed
@@ -113,6 +135,24 @@ def _survey(piece: Piece, src: Vector, dst: Vector, weights: Vector | None = Non
 
 def _ids(*columns: Vector) -> list[Vector]:
     return [np.require(column, np.int64, "A") for column in columns]
+
+
+def _sample_pairs(
+    count: int, stride: int, _: Piece, src: Vector, dst: Vector, *_weights: Vector
+) -> tuple[Vector, Vector]:
+    """One in `stride` of the chunk's pairs, chosen by a hash, and its out- and in-degrees."""
+    ends = np.stack(_ids(src, dst))
+    hashes = np.zeros(len(src), np.uint64)
+    for end in np.sort(ends, axis=0).astype(np.uint64):
+        hashes = (hashes ^ hashes >> np.uint64(31) ^ end) * np.uint64(0x9E3779B97F4A7C15)
+    pairs = np.unique(ends[:, (hashes >> np.uint64(32)) % np.uint64(stride) == 0], axis=1)
+    return pairs, np.stack([np.bincount(end, minlength=count) for end in ends])
+
+
+def _join_samples(
+    first: tuple[Vector, Vector], second: tuple[Vector, Vector]
+) -> tuple[Vector, Vector]:
+    return np.hstack([first[0], second[0]]), first[1] + second[1]
 
 
 def _push(

@@ -45,8 +45,10 @@ def leiden(
     seed: int | None = None,
 ) -> Communities:
     require(graph, "leiden", "symmetric")
+    if theta != 1:
+        raise ValueError(f"theta must be 1, not {theta}: cuGraph's C library takes no other")
     with graph._use() as run:
-        arguments = {"theta": real(theta, "theta"), "rng_state": run.random_state(seed)}
+        arguments = {"theta": 1.0, "rng_state": run.random_state(seed)}
         return _communities(run, "cugraph_leiden", max_level, resolution, **arguments)
 
 
@@ -61,7 +63,7 @@ def ecg(
     seed: int | None = None,
 ) -> Communities:
     """Ensemble clustering: Louvain on weights that many short, random runs have voted for."""
-    require(graph, "ecg", "symmetric", "weights")
+    require(graph, "ecg", "symmetric")
     shares = {"min_weight": min_weight, "resolution": resolution, "threshold": threshold}
     for name, value in shares.items():
         if not 0 < value <= 1:

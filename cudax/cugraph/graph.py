@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from clcuda.api.devices.registry import current_device
+from clcuda.api.devices.registry import current_device, device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.cudax.cugraph.errors import CuGraphError
 from clcuda.cudax.cugraph.library import Library, gpu_obstacle, load
 from clcuda.cudax.cugraph.results import Edges
+from clcuda.cudax.cugraph.rows import Rows
 from clcuda.cudax.cugraph.scope import LOCK, PENDING, Scope, length, same_length, scope, vector
+from clcuda.cudax.cugraph.vectors import converted, magnitude
+from clcuda.lang.lazy import cached_property
 
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.device import CudaDevice
+
+class _Storage(NamedTuple):
+    transposed: bool = False
+    widened: bool = False
+    """Whether weights are float64, though the graph's own are not."""
 
 
 class _Pointers:
@@ -27,7 +35,7 @@ class _Pointers:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.handle: Any = None
-        self.graphs: dict[bool, Any] = {}  # by whether the storage is transposed
+        self.graphs: dict[_Storage, Any] = {}
 
     def free(self) -> None:
         while self.graphs:
@@ -80,7 +88,8 @@ class Graph:
         self._symmetric = bool(symmetric or symmetrize)
         self._multigraph = bool(multigraph and not drop_multi_edges)
         self._check = bool(check)
-        self._device = cast("CudaDevice", current_device())
+        self._rows: dict[bool, Rows] = {}
+        self._device = current_device()
         self._pointers = pointers = _Pointers(load())
         self._finalizer = weakref.finalize(self, PENDING.add, self._device, pointers.free)
         self._finalizer.atexit = False  # by then the CUDA runtime may be gone
@@ -93,7 +102,7 @@ class Graph:
                     raise CuGraphError("cugraph_create_resource_handle", None, "NULL", "no handle")
                 self._create(
                     run,
-                    False,
+                    _Storage(),
                     Edges(src, dst, weights),
                     vertices,
                     drop_self_loops=bool(drop_self_loops),
@@ -106,7 +115,7 @@ class Graph:
             raise
 
     def _create(
-        self, run: Scope, transposed: bool, edges: Edges, vertices: Any, **flags: bool
+        self, run: Scope, storage: _Storage, edges: Edges, vertices: Any, **flags: bool
     ) -> None:
         properties = {"is_symmetric": self._symmetric, "is_multigraph": self._multigraph}
         names = ("drop_self_loops", "drop_multi_edges", "symmetrize", "do_expensive_check")
@@ -121,36 +130,41 @@ class Graph:
             weights=run.view(edges.weights),
             edge_ids=None,
             edge_type_ids=None,
-            store_transposed=transposed,
+            store_transposed=storage.transposed,
             renumber=True,
             graph=graph,
             **dict.fromkeys(names, False) | flags,
         )
-        self._pointers.graphs[transposed] = graph[0]
+        self._pointers.graphs[storage] = graph[0]
         self._device.synchronize()  # the inputs may be written or freed from here on
 
     @contextmanager
-    def _use(self, transposed: bool = False) -> Iterator[Scope]:
-        """A scope whose calls get this graph, in that storage.
+    def _use(self, transposed: bool = False, double: bool = False) -> Iterator[Scope]:
+        """A scope whose calls get this graph, in that storage. With `double`, results are float64.
 
         Given the wrong storage, cuGraph would rebuild and renumber the graph in place each time.
         The plain one is always built first: from the other, cuGraph lists the arcs reversed.
         """
         PENDING.sweep()
         graphs = self._pointers.graphs
-        with LOCK:
+        storage = _Storage(transposed, double and self._weight_type != np.float64)
+        with LOCK, device(self._device):
             if not self._finalizer.alive:
                 raise ValueError("the graph has been freed")
-            if transposed not in graphs:
+            if storage not in graphs:
                 # From the first storage, as cuGraph drops an arbitrary one of repeated edges.
                 edges, vertices = self.edges(), self.vertices()
+                if storage.widened and edges.weights is None:
+                    edges = replace(edges, weights=converted(edges.sources, np.float64, 0, 1))
+                elif storage.widened:
+                    edges = replace(edges, weights=converted(edges.weights, np.float64))
                 with self._use() as run:
-                    self._create(run, transposed, edges, vertices)
+                    self._create(run, storage, edges, vertices)
             with scope(
                 self._pointers.library,
                 self._device,
                 handle=self._pointers.handle,
-                graph=graphs[transposed],
+                graph=graphs[storage],
                 do_expensive_check=self._check,
             ) as run:
                 yield run
@@ -180,6 +194,7 @@ class Graph:
         """Gives up the graph's GPU memory. Results stay valid."""
         with LOCK:
             self._finalizer()
+            self._rows.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -190,6 +205,30 @@ class Graph:
     def __reduce__(self) -> Any:
         raise TypeError("a cuGraph graph cannot be pickled or copied; use its edges()")
 
+    @cached_property
+    def _vertex_count(self) -> int:
+        return len(self.vertices())
+
+    @cached_property
+    def _mean_weight(self) -> float:
+        """Of the absolute values; 1 where there are none."""
+        weights = self.edges().weights if self._weighted else None
+        if weights is None or not len(weights):
+            return 1.0
+        with device(self._device):
+            total = magnitude(weights)
+        return total and max(total / len(weights), math.ulp(0))
+
+    def _compressed(self, entering: bool = False) -> Rows:
+        """The arcs that leave each vertex, with any weights, or those that enter it, without."""
+        if entering not in self._rows:
+            arcs = self.edges()
+            columns = [arcs.sources, arcs.targets, arcs.weights]
+            self._rows[entering] = Rows.of(
+                self.vertices(), *columns[1::-1] if entering else columns
+            )
+        return self._rows[entering]
+
     def _ids(self, value: Any, name: str) -> Any:
         return vector(value, name, self._id_type)
 
@@ -199,7 +238,7 @@ class Graph:
             raise ValueError(f"{name} is empty")
         view = run.view(ids)
         if self._check:
-            plain = {"graph": self._pointers.graphs[False], "do_expensive_check": False}
+            plain = {"graph": self._pointers.graphs[_Storage()], "do_expensive_check": False}
             with run.array("cugraph_has_vertex", vertices=view, **plain) as flags:
                 present = np.array(flags)
             if not present.all():

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from clcuda.api.backends.cuda.device import context_of
 from clcuda.api.devices.registry import current_device
 from clcuda.cudax._loading import Loaded
 from clcuda.cudax.cugraph.errors import ConvergenceError, CuGraphError
@@ -102,7 +103,7 @@ def gpu_obstacle() -> str | None:
     device = current_device()
     if device.sharing is None:
         return f"cuGraph needs an NVIDIA GPU, but the current device is {device.name}"
-    if "private" in device.name:
+    if context_of(device, "cuGraph").is_private:
         return f"cuGraph works in a GPU's primary context, but the current device is {device.name}"
     return None
 

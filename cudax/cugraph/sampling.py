@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from clcuda.cudax.cugraph.graph import Graph, require
+from clcuda.cudax.cugraph.node2vec import weighted_walks
 from clcuda.cudax.cugraph.results import Edges, Walks
-from clcuda.cudax.cugraph.scope import length, real, whole
+from clcuda.cudax.cugraph.scope import length, real, seed_of, whole
 
 
 def random_walks(
@@ -25,20 +26,23 @@ def random_walks(
     """A walk from each start. `biased` follows the weights; `p` and `q` are node2vec's."""
     node2vec = p != 1 or q != 1
     require(graph, "a biased walk", *["weights"] * bool(biased))
-    if node2vec and graph.weighted and not biased:
-        raise ValueError("node2vec always follows a graph's weights: pass biased=True")
     ids = graph._ids(starts, "starts")
-    arguments: dict[str, Any] = {"max_length": whole(steps, "steps", 1)}
+    steps = whole(steps, "steps", 1)
+    arguments: dict[str, Any] = {"max_length": steps}
     name = "cugraph_biased_random_walks" if biased else "cugraph_uniform_random_walks"
     if node2vec:
         name = "cugraph_node2vec_random_walks"
-        arguments |= {"p": real(p, "p", 1e-30, 1e30), "q": real(q, "q", 1e-30, 1e30)}
+        p, q = real(p, "p", 1e-30, 1e30), real(q, "q", 1e-30, 1e30)
+        arguments |= {"p": p, "q": q}
     with graph._use() as run:
+        view = graph._members(run, ids, "starts")
+        if node2vec and biased:
+            return weighted_walks(graph._compressed(), ids, steps, p, q, seed_of(seed))
         result = run.make(
             name,
             "cugraph_random_walk_result_free",
             rng_state=run.random_state(seed),
-            start_vertices=graph._members(run, ids, "starts"),
+            start_vertices=view,
             **arguments,
         )
         paths = run.block("cugraph_random_walk_result_get_paths", result, length(ids))

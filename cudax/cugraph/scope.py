@@ -8,18 +8,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from clcuda.api.backends.cuda.device import context_of
+from clcuda.api.devices.interface import Device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.staging import Staging
 from clcuda.cudax.cugraph.errors import CuGraphError
 from clcuda.cudax.cugraph.library import Library
-
-if TYPE_CHECKING:
-    from clcuda.api.backends.cuda.device import CudaDevice
 
 # cuGraph promises no thread safety, so one thread at a time is inside it.
 LOCK = threading.RLock()
@@ -36,11 +35,11 @@ _FREE_VIEW = "cugraph_type_erased_device_array_view_free"
 
 
 @contextmanager
-def scope(library: Library, device: CudaDevice, **defaults: Any) -> Iterator[Scope]:
+def scope(library: Library, device: Device, **defaults: Any) -> Iterator[Scope]:
     """`defaults` are passed to each call that has a parameter of their name."""
-    if device.context.capturing:
+    if (context := context_of(device, "cuGraph")).capturing:
         raise RuntimeError("cuGraph waits for the GPU, so its calls cannot be captured")
-    with LOCK, device.context.current(), Staging(device) as staging, ExitStack() as owned:
+    with LOCK, context.current(), Staging(device) as staging, ExitStack() as owned:
         yield Scope(library, device, staging, owned, defaults)
 
 
@@ -59,6 +58,10 @@ def real(value: float, name: str, low: float = 0.0, high: float = np.finfo(float
     if not low <= value <= high:
         raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value}")
     return float(value)
+
+
+def seed_of(seed: int | None) -> int:
+    return secrets.randbits(64) if seed is None else whole(seed, "seed", 0, 2**64 - 1)
 
 
 def vector(value: Any, name: str, *dtypes: Any) -> Any:
@@ -102,7 +105,7 @@ class Scope:
     def __init__(
         self,
         library: Library,
-        device: CudaDevice,
+        device: Device,
         staging: Staging,
         owned: ExitStack,
         defaults: dict[str, Any],
@@ -170,8 +173,7 @@ class Scope:
         return self.own(view, "cugraph_type_erased_host_array_view_free")
 
     def random_state(self, seed: int | None) -> Any:
-        seed = secrets.randbits(64) if seed is None else whole(seed, "seed", 0, 2**64 - 1)
-        return self.make("cugraph_rng_state_create", "cugraph_rng_state_free", seed=seed)
+        return self.make("cugraph_rng_state_create", "cugraph_rng_state_free", seed=seed_of(seed))
 
     def _type_id(self, dtype: np.dtype[Any]) -> int:
         return self.constant(next(name for name, known in _TYPES.items() if dtype == known))
@@ -193,7 +195,7 @@ class Scope:
             target = block._view(self._device.default_stream, True).address
             source = int(self.library.ffi.cast("uintptr_t", pointer))
             self._device.synchronize()
-            self._device.context.call("cuMemcpyDtoD", target, source, block.nbytes)
+            context_of(self._device, "cuGraph").call("cuMemcpyDtoD", target, source, block.nbytes)
             self._device.synchronize()  # before the result is freed
         return block
 
@@ -212,9 +214,9 @@ class Pending:
     """Frees what a finaliser gives up. One may run at any moment, so it never waits for a lock."""
 
     def __init__(self) -> None:
-        self._steps: list[tuple[CudaDevice, Callable[[], None]]] = []
+        self._steps: list[tuple[Device, Callable[[], None]]] = []
 
-    def add(self, device: CudaDevice, free: Callable[[], None]) -> None:
+    def add(self, device: Device, free: Callable[[], None]) -> None:
         self._steps.append((device, free))
         self.sweep()
 
@@ -224,10 +226,10 @@ class Pending:
         try:
             steps, self._steps = self._steps, []
             for device, free in steps:
-                if device.context.capturing:
+                if (context := context_of(device, "cuGraph")).capturing:
                     self._steps.append((device, free))
-                elif device.context.usable:  # else its memory has gone with it
-                    with device.context.current():
+                elif context.usable:  # else its memory has gone with it
+                    with context.current():
                         free()
         finally:
             LOCK.release()

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from clcuda.api.memory.copies import asblock
 from clcuda.cudax.cugraph.graph import Graph, require
 from clcuda.cudax.cugraph.results import Paths, Values
+from clcuda.cudax.cugraph.rows import on_host
 from clcuda.cudax.cugraph.scope import Scope, length, real, whole
+from clcuda.cudax.cugraph.vectors import zero_where_reached
 
 
 def _paths(run: Scope, name: str, **arguments: Any) -> Paths:
@@ -29,7 +31,7 @@ def bfs(
     depth_limit: int | None = None,
     direction_optimizing: bool = False,
 ) -> Paths:
-    """Hops from `sources`: one id, or an array of them, each in a component of its own."""
+    """Hops from the nearest of `sources`: one id, or an array of them."""
     require(graph, "direction-optimising BFS", *["symmetric"] * bool(direction_optimizing))
     ids = graph._ids([sources] if isinstance(sources, int | np.integer) else sources, "sources")
     # cuGraph casts the limit to the id type, where a larger one turns negative.
@@ -39,9 +41,9 @@ def bfs(
     with graph._use() as run:
         view = graph._members(run, ids, "sources")
         if length(ids) > 1:  # cuGraph wants them once each, and in its own order
-            with graph.vertices() as listed, asblock(ids, copy=True) as wanted:
+            with graph.vertices() as listed:
                 order = np.array(listed)
-                view = run.view(order[np.isin(order, np.array(wanted))])
+            view = run.view(order[np.isin(order, on_host(ids))])
         return _paths(
             run,
             "cugraph_bfs",
@@ -61,6 +63,13 @@ def sssp(graph: Graph, source: int, *, cutoff: float = math.inf) -> Paths:
         bound = np.nextafter(bound, graph._weight_type.type(math.inf))
     with graph._use() as run:
         graph._members(run, graph._ids([source], "source"), "source")
+        # cuGraph searches in steps of the mean weight times 32 over the mean degree, without end
+        # if that is zero.
+        if not graph._mean_weight:
+            hops = bfs(graph, source)
+            return replace(hops, distances=zero_where_reached(hops.distances, graph._weight_type))
+        if graph._mean_weight < np.finfo(graph._weight_type).tiny:
+            raise ValueError("the weights are too small for cuGraph's sssp; rescale them")
         return _paths(run, "cugraph_sssp", source=source, cutoff=float(bound))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.convergence import MOST_STEPS
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.results import VertexValues
@@ -36,6 +37,17 @@ def uses_weights(graph: Graph, weight: Weight) -> bool:
             f"a graph has one set of weights, so weight is 'weight' or None, not {weight!r}"
         )
     return bool(weight) and graph.weighted
+
+
+def summed(graph: Graph, weight: Weight) -> tuple[Graph, bool]:
+    """The graph in which a multigraph's parallel edges add up, and whether to use its weights."""
+    weighted = uses_weights(graph, weight)
+    return (graph._with_totals(weighted), True) if graph._totals else (graph, weighted)
+
+
+def limits(max_iter: Any, tol: Any, most_steps: int = MOST_STEPS) -> tuple[int, float | None]:
+    steps = most_steps if max_iter is None else whole("max_iter", max_iter)
+    return steps, None if tol is None else real("tol", tol, 0)
 
 
 def whole(name: str, value: Any, least: int = 0) -> int:

@@ -1,4 +1,8 @@
-"""How important each vertex is. Definitions and defaults are NetworkX's."""
+"""How important each vertex is, by NetworkX's definitions.
+
+An iteration goes on until the sum of its errors is under 1e-4, however large the graph. Given a
+`tol`, it stops where NetworkX's would instead: when the values change by less than that on average.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.convergence import pagerank_steps
 from clcuda.cudax.graph.arguments import (
     Weight,
     distribution,
+    limits,
     per_vertex,
     real,
+    summed,
     uses_weights,
     whole,
 )
@@ -21,13 +28,15 @@ from clcuda.cudax.graph.engines import Engine, compute
 from clcuda.cudax.graph.kernels import betweenness, spectral
 from clcuda.cudax.graph.results import VertexValues
 
+_HITS_ITERATIONS = 1000  # the kernels take many steps in each
+
 
 def pagerank(
     graph: Graph,
     alpha: float = 0.85,
     personalization: Any = None,
-    max_iter: int = 100,
-    tol: float = 1e-6,
+    max_iter: int | None = None,
+    tol: float | None = None,
     nstart: Any = None,
     weight: Weight = "weight",
     dangling: Any = None,
@@ -37,25 +46,27 @@ def pagerank(
 ) -> VertexValues:
     """The share of its time that a random surfer spends at each vertex.
 
-    It stops when the values change by less than `tol` on average. `iterations` takes exactly that
-    many steps instead.
+    `iterations` takes exactly that many steps.
     """
-    if weighted := uses_weights(graph, weight):
+    graph, weighted = summed(graph, weight)
+    if weighted:
         graph._require_nonnegative("pagerank")
-    alpha, tol = real("alpha", alpha, 0, 1), real("tol", tol, 0)
-    fixed = iterations is not None
-    steps = whole("iterations", iterations, 1) if fixed else whole("max_iter", max_iter)
+    alpha = real("alpha", alpha, 0, 1)
+    stop = limits(max_iter, tol, pagerank_steps(alpha))
+    if iterations is not None:
+        stop = whole("iterations", iterations, 1), 0.0
     jumps = distribution(graph, "personalization", personalization)
     rest = (
         distribution(graph, "nstart", nstart),
         weighted,
         distribution(graph, "dangling", dangling),
+        iterations is None,
     )
     found = compute(
         graph,
         engine,
-        lambda: spectral.pagerank(graph, alpha, jumps, steps, None if fixed else tol, *rest),
-        lambda e: e.pagerank(graph, alpha, jumps, steps, 0 if fixed else tol, *rest, not fixed),
+        lambda: spectral.pagerank(graph, alpha, jumps, *stop, *rest),
+        lambda e: e.pagerank(graph, alpha, jumps, *stop, *rest),
         np.zeros(0),
     )
     return VertexValues(graph, *found)
@@ -65,8 +76,8 @@ def katz_centrality(
     graph: Graph,
     alpha: float = 0.1,
     beta: Any = 1.0,
-    max_iter: int = 1000,
-    tol: float = 1e-6,
+    max_iter: int | None = None,
+    tol: float | None = None,
     nstart: Any = None,
     normalized: bool = True,
     weight: Weight = None,
@@ -74,12 +85,11 @@ def katz_centrality(
     engine: Engine = "auto",
 ) -> VertexValues:
     """The walks that end at each vertex, each counted `alpha` to the power of its length."""
-    weighted = uses_weights(graph, weight)
+    graph, weighted = summed(graph, weight)
     is_number = isinstance(beta, numbers.Real)
     base = real("beta", beta) if is_number else per_vertex(graph, "beta", beta, complete=True)
     start = None if nstart is None else per_vertex(graph, "nstart", nstart)
-    limits = whole("max_iter", max_iter), real("tol", tol, 0)
-    given = graph, real("alpha", alpha), base, *limits, bool(normalized), weighted
+    given = graph, real("alpha", alpha), base, *limits(max_iter, tol), bool(normalized), weighted
     found = compute(
         graph,
         engine,
@@ -92,15 +102,16 @@ def katz_centrality(
 
 def eigenvector_centrality(
     graph: Graph,
-    max_iter: int = 100,
-    tol: float = 1e-6,
+    max_iter: int | None = None,
+    tol: float | None = None,
     nstart: Any = None,
     weight: Weight = None,
     *,
     engine: Engine = "auto",
 ) -> VertexValues:
     """The adjacency matrix's leading left eigenvector, of length one."""
-    given = graph, whole("max_iter", max_iter), real("tol", tol, 0), uses_weights(graph, weight)
+    graph, weighted = summed(graph, weight)
+    given = graph, *limits(max_iter, tol), weighted
     start = distribution(graph, "nstart", nstart)
     found = compute(
         graph,
@@ -113,8 +124,8 @@ def eigenvector_centrality(
 
 def hits(
     graph: Graph,
-    max_iter: int = 100,
-    tol: float = 1e-8,
+    max_iter: int | None = None,
+    tol: float | None = None,
     nstart: Any = None,
     normalized: bool = True,
     *,
@@ -122,8 +133,8 @@ def hits(
     engine: Engine = "auto",
 ) -> tuple[VertexValues, VertexValues]:
     """Hubs and authorities: a good hub points to good authorities."""
-    weighted = uses_weights(graph, weight)
-    given = graph, whole("max_iter", max_iter), real("tol", tol, 0), bool(normalized), weighted
+    graph, weighted = summed(graph, weight)
+    given = graph, *limits(max_iter, tol, _HITS_ITERATIONS), bool(normalized), weighted
     start = distribution(graph, "nstart", nstart)
     (hubs, authorities), used = compute(
         graph,

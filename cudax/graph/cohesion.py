@@ -11,6 +11,7 @@ from clcuda.cudax.graph.arguments import (
     Weight,
     require_graph,
     require_undirected,
+    summed,
     uses_weights,
     whole,
 )
@@ -48,6 +49,8 @@ def clustering(
     check_choice("definition", definition, "networkx", "graphalytics")
     if (weighted := uses_weights(graph, weight)) and definition == "graphalytics":
         raise ValueError("Graphalytics' clustering takes no weights")
+    if weighted:
+        graph, _ = summed(graph, weight)
     found = compute(
         graph,
         engine,

@@ -12,7 +12,7 @@ from clcuda.cudax.graph.arguments import (
     real,
     require_graph,
     seed_or_fresh,
-    uses_weights,
+    summed,
     whole,
 )
 from clcuda.cudax.graph.core import Graph
@@ -81,7 +81,8 @@ def louvain(
     engine: Engine = "auto",
 ) -> Partition:
     """Communities of high modularity, numbered from 0. A higher `resolution` makes them smaller."""
-    if weighted := uses_weights(graph, weight):
+    graph, weighted = summed(graph, weight)
+    if weighted:
         graph._require_nonnegative("louvain")
     levels = None if max_level is None else whole("max_level", max_level, 1)
     limits = real("resolution", resolution, 0), real("threshold", threshold, 0), levels
@@ -100,7 +101,8 @@ def modularity(
     graph: Graph, labels: Mapping[Any, Any], weight: Weight = "weight", resolution: float = 1.0
 ) -> float:
     """How much more weight lies within the groups of `labels` than chance would put there."""
-    weighted, csr = uses_weights(graph, weight), graph._csr
+    graph, weighted = summed(graph, weight)
+    csr = graph._csr
     if isinstance(labels, Partition) and labels._ids is graph._ids:
         groups = labels._numbers
     elif isinstance(labels, Mapping):

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.cudax.graph.columns import Column, choose_columns
+from clcuda.cudax.graph.columns import Column, choose_columns, stated_direction, type_column
 from clcuda.cudax.graph.csr import Array, Edges
+from clcuda.cudax.graph.guesses import SAMPLE
 from clcuda.cudax.graph.ids import VertexIds, id_array, number
 
 
@@ -81,8 +82,10 @@ def from_networkx(graph: Any, weight: Hashable | None) -> tuple[VertexIds, Edges
     return VertexIds(ids), Edges(ends, weights), graph.is_directed()
 
 
-def from_dataframe(frame: Any, source: Column, target: Column, weight: Column) -> Edges:
-    """The frame's edges, with the user's ids still in `ends`."""
+def from_dataframe(
+    frame: Any, source: Column, target: Column, weight: Column, directed: bool | None
+) -> tuple[Edges, bool | None]:
+    """The frame's edges, with the user's ids still in `ends`, and their direction if it says."""
     if isinstance(frame, Mapping):
         labels = list(frame)
     elif hasattr(frame, "columns"):
@@ -99,17 +102,24 @@ def from_dataframe(frame: Any, source: Column, target: Column, weight: Column) -
     def is_numeric(column: int) -> bool:
         return np.asarray(values(column)[:1000]).dtype.kind in "iuf"
 
+    def sample(column: int) -> Array:
+        first = np.asarray(values(column)[:SAMPLE])
+        return first.astype(float) if first.dtype.kind in "biuf" else np.full(len(first), np.nan)
+
     def by_label(choice: Column) -> Column:
         return str(choice) if type(choice) is int and choice in labels else choice
 
     names = [str(label) for label in labels]
     source, target, weight = map(by_label, (source, target, weight))
     *id_columns, weight_column = choose_columns(
-        names, len(names), is_numeric, source, target, weight, range(width, len(names))
+        names, len(names), is_numeric, sample, source, target, weight, range(width, len(names))
     )
     ends = [id_array(values(at), names[at]) for at in id_columns if at is not None]
     if len(ends[0]) != len(ends[1]):
         raise ValueError(f"there are {len(ends[0])} sources but {len(ends[1])} targets")
+    if directed is None and (types := type_column(names, id_columns)) is not None:
+        directed = stated_direction(set(map(str, np.asarray(values(types)))))
     if weight_column is None:
-        return Edges(ends)
-    return Edges(ends, weight_array(values(weight_column), len(ends[0]), names[weight_column]))
+        return Edges(ends), directed
+    weights = weight_array(values(weight_column), len(ends[0]), names[weight_column])
+    return Edges(ends, weights), directed

@@ -8,24 +8,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clcuda.api.arcs import chance_opposites, refuse_arcs
 from clcuda.cudax.graph import convert
 from clcuda.cudax.graph.csr import Array, Csr, Edges, RepeatedEdgeError, build, transposed
 from clcuda.cudax.graph.ids import VertexIds, id_array, number
 from clcuda.lang.lazy import cached_property
 
 _T = TypeVar("_T")
-_PICKLE_FORMAT = 1
+_PICKLE_FORMAT = 2  # which adds a multigraph's totals to format 1
 
 
 @dataclass(frozen=True)
 class Rules:
     """What becomes of repeated edges and of self loops."""
 
-    duplicates: str = "last"
+    duplicates: str | None = None
     self_loops: str = "keep"
 
     def __post_init__(self) -> None:
-        check_choice("duplicates", self.duplicates, "last", "first", "min", "max", "sum", "error")
+        rules = None, "last", "first", "min", "max", "sum", "error"
+        check_choice("duplicates", self.duplicates, *rules)
         check_choice("self_loops", self.self_loops, "keep", "drop", "error")
 
 
@@ -37,8 +39,10 @@ def check_choice(name: str, value: object, *choices: object) -> None:
 class Graph:
     """A directed or undirected graph that never changes. Make one with `read` or `from_*`.
 
-    An edge given more than once keeps one weight, chosen by `duplicates`: "last", "first", "min",
-    "max" or "sum"; "error" refuses it. `self_loops` is "keep", "drop" or "error".
+    An edge given more than once is one edge. If its weights differ, `duplicates` must choose
+    "last", "first", "min", "max" or "sum"; "error" refuses any repeat. `self_loops` is "keep",
+    "drop" or "error". With no `directed`, the graph is undirected, and what looks like a list of
+    arcs is refused.
     """
 
     def __init__(self, _ids: VertexIds, _csr: Csr, _directed: bool) -> None:
@@ -47,6 +51,8 @@ class Graph:
         self._ids = _ids
         self._csr = _csr
         self._directed = _directed
+        self._totals: tuple[Array, ...] = ()
+        """In a multigraph, each entry's count of parallel edges, then the sum of any weights."""
         self._derived: dict[Hashable, Any] = {}
 
     @staticmethod
@@ -55,9 +61,9 @@ class Graph:
         dst: Any,
         weights: Any = None,
         vertices: Any = None,
-        directed: bool = False,
+        directed: bool | None = None,
         *,
-        duplicates: str = "last",
+        duplicates: str | None = None,
         self_loops: str = "keep",
     ) -> Graph:
         """The graph with an edge from each `src[i]` to `dst[i]`.
@@ -78,7 +84,7 @@ class Graph:
         vertices: Any = None,
         directed: bool | None = None,
         *,
-        duplicates: str = "last",
+        duplicates: str | None = None,
         self_loops: str = "keep",
     ) -> Graph:
         """The graph with an edge from i to j for each stored entry of a square sparse matrix.
@@ -93,12 +99,29 @@ class Graph:
         graph: Any,
         weight: Hashable | None = "weight",
         *,
-        duplicates: str = "last",
+        duplicates: str | None = None,
         self_loops: str = "keep",
     ) -> Graph:
-        """A copy of a NetworkX graph, in its node order. An edge without `weight` weighs 1."""
+        """A copy of a NetworkX graph, in its node order. An edge without `weight` weighs 1.
+
+        With no `duplicates`, a multigraph's parallel edges mean what they do in NetworkX: a path
+        takes the lightest, which is the one listed, and for other algorithms they add up.
+        """
         rules = Rules(duplicates, self_loops)
-        return assemble(*convert.from_networkx(graph, weight), rules)
+        ids, edges, directed = convert.from_networkx(graph, weight)
+        if duplicates is not None or not graph.is_multigraph():
+            return assemble(ids, edges, directed, rules)
+
+        def merged(weights: Array | None, rule: str) -> Graph:
+            return assemble(
+                ids, Edges(list(edges.ends), weights), directed, Rules(rule, self_loops)
+            )
+
+        lightest = merged(edges.weights, "min")
+        if (counts := merged(None, "sum")._csr.weights) is not None:
+            sums = merged(edges.weights, "sum")._csr.weights if lightest.weighted else None
+            lightest._totals = (counts,) if sums is None else (counts, sums)
+        return lightest
 
     @staticmethod
     def from_dataframe(
@@ -107,9 +130,9 @@ class Graph:
         target: str | int | None = None,
         weight: str | int | bool | None = None,
         vertices: Any = None,
-        directed: bool = False,
+        directed: bool | None = None,
         *,
-        duplicates: str = "last",
+        duplicates: str | None = None,
         self_loops: str = "keep",
     ) -> Graph:
         """The graph with an edge for each row of a pandas, Polars or Arrow table.
@@ -117,7 +140,7 @@ class Graph:
         Columns go by name or position, and are found by their usual names when not given.
         """
         rules = Rules(duplicates, self_loops)
-        edges = convert.from_dataframe(frame, source, target, weight)
+        edges, directed = convert.from_dataframe(frame, source, target, weight, directed)
         listed = None if vertices is None else id_array(vertices, "vertices")
         ids, edges.ends = number(edges.ends, listed)
         return assemble(ids, edges, directed, rules)
@@ -174,7 +197,8 @@ class Graph:
         return f"<Graph: {self.num_vertices:,} vertices, {self.num_edges:,} edges, {kind}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (_PICKLE_FORMAT, self.vertices, *self.csr(), self._directed)
+        state = self.vertices, *self.csr(), self._directed, *self._totals
+        return _unpickle, (_PICKLE_FORMAT if self._totals else 1, *state)
 
     def _edge_entries(self) -> tuple[Array, Array, Array]:
         """Each edge once: its two positions, and a mask of the entries that were chosen."""
@@ -211,6 +235,11 @@ class Graph:
         value: _T = self._derived[key]
         return value
 
+    def _with_totals(self, weighted: bool) -> Graph:
+        """A multigraph whose weights are its parallel edges' sums, or else their counts."""
+        totals = Csr(self._csr.offsets, self._csr.indices, self._totals[weighted])
+        return self._cached(("totals", weighted), lambda: Graph(self._ids, totals, self._directed))
+
     def _variant(self, *, undirected: bool = False, loops: bool = True) -> Graph:
         """This graph without directions or without self loops. Opposite arcs add their weights."""
         merge, drop = undirected and self._directed, not loops and self._loop_count > 0
@@ -227,9 +256,17 @@ class Graph:
         return self._cached(("variant", merge, drop), make)
 
 
-def assemble(ids: VertexIds, edges: Edges, directed: bool, rules: Rules) -> Graph:
+def assemble(
+    ids: VertexIds, edges: Edges, directed: bool | None, rules: Rules, *, from_file: bool = False
+) -> Graph:
     """Applies the rules to numbered edges, which it consumes."""
-    check_choice("directed", directed, True, False)
+    check_choice("directed", directed, None, True, False)
+    if directed is None and rules.duplicates is None:
+        chance = None
+        if not from_file:  # arrays are often drawn at random
+            chance = chance_opposites(*(np.bincount(end, minlength=len(ids)) for end in edges.ends))
+        refuse_arcs(edges.ends[0], edges.ends[1], chance)
+    directed = bool(directed)
     if rules.self_loops != "keep" and not (proper := edges.ends[0] != edges.ends[1]).all():
         if rules.self_loops == "error":
             vertex = ids[int(edges.ends[0][proper.argmin()])]
@@ -237,14 +274,23 @@ def assemble(ids: VertexIds, edges: Edges, directed: bool, rules: Rules) -> Grap
         edges.ends[:] = [end[proper] for end in edges.ends]
         edges.weights = None if edges.weights is None else edges.weights[proper]
     try:
-        return Graph(ids, build(edges, len(ids), directed, rules.duplicates), bool(directed))
+        return Graph(ids, build(edges, len(ids), directed, rules.duplicates), directed)
     except RepeatedEdgeError as repeated:
-        edge = tuple(ids[position] for position in repeated.args)
-        raise ValueError(f"edge {edge} occurs more than once, and duplicates is 'error'") from None
+        edge = tuple(ids[position] for position in repeated.args[:2])
+        message = f"edge {edge} occurs more than once, and duplicates is 'error'"
+        if weights := repeated.args[2:]:
+            arcs = "" if directed else "pass directed=True if its direction matters, or else "
+            message = (
+                f"edge {edge} has the weights {weights[0]!s} and {weights[1]!s}; {arcs}choose "
+                "with duplicates='sum', 'min', 'max', 'first' or 'last'"
+            )
+        raise ValueError(message) from None
 
 
 def _unpickle(version: int, *state: Any) -> Graph:
-    if version != _PICKLE_FORMAT:
+    if version > _PICKLE_FORMAT:
         raise ValueError(f"this graph was pickled in format {version}, by a newer clcuda")
-    ids, offsets, indices, weights, directed = state
-    return Graph(VertexIds(ids), Csr(offsets, indices, weights), directed)
+    ids, offsets, indices, weights, directed, *totals = state
+    graph = Graph(VertexIds(ids), Csr(offsets, indices, weights), directed)
+    graph._totals = tuple(totals)
+    return graph

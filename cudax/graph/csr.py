@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from clcuda.lang.lazy import cached_property
-
-if TYPE_CHECKING:
-    from clcuda.api.memory.block import MemoryBlock
 
 Array = NDArray[Any]
 
@@ -56,24 +51,6 @@ class Csr:
         at: int = start + int(self.indices[start:stop].searchsorted(np.int32(column)))
         return at if at < stop and self.indices[at] == column else -1
 
-    @cached_property
-    def offsets_block(self) -> MemoryBlock:
-        return _block(self.offsets)
-
-    @cached_property
-    def indices_block(self) -> MemoryBlock:
-        return _block(self.indices)
-
-    @cached_property
-    def weights_block(self) -> MemoryBlock | None:
-        return None if self.weights is None else _block(self.weights)
-
-
-def _block(array: Array) -> MemoryBlock:
-    from clcuda.api.memory.copies import asblock
-
-    return asblock(array)
-
 
 @dataclass
 class Edges:
@@ -84,10 +61,10 @@ class Edges:
 
 
 class RepeatedEdgeError(Exception):
-    """Carries the positions of an edge that the rule "error" met twice."""
+    """Carries the positions of an edge that may not repeat, and any two weights that differ."""
 
 
-def build(edges: Edges, count: int, directed: bool, duplicates: str) -> Csr:
+def build(edges: Edges, count: int, directed: bool, duplicates: str | None) -> Csr:
     """The rows of `count` vertices. An undirected edge is stored both ways, a self loop once."""
     keys = _packed(edges, directed)
     weights, edges.weights = edges.weights, None
@@ -100,6 +77,8 @@ def build(edges: Edges, count: int, directed: bool, duplicates: str) -> Csr:
         order = keys.argsort()
         keys, order = keys[order], order.astype(np.uint32)
         fresh = _run_starts(keys)
+        if duplicates is None:
+            _refuse_conflicts(keys, weights, order, fresh)
         weights = _merged(weights, order, fresh, duplicates)
         del order
     if not fresh.all():
@@ -133,11 +112,22 @@ def _run_starts(keys: Array) -> Array:
     return fresh
 
 
-def _merged(weights: Array, order: Array, fresh: Array, rule: str) -> Array:
+def _refuse_conflicts(keys: Array, weights: Array, order: Array, fresh: Array) -> None:
+    for part in slices(len(keys)):
+        repeats = np.flatnonzero(~fresh[part]) + part.start
+        before, after = weights[order[repeats - 1]], weights[order[repeats]]
+        for at in np.flatnonzero(before != after):
+            edge = divmod(int(keys[repeats[at]]), 2**32)
+            raise RepeatedEdgeError(*edge, *sorted([before[at], after[at]]))
+
+
+def _merged(weights: Array, order: Array, fresh: Array, rule: str | None) -> Array:
     """One weight for each run of equal edges; `order` says which input edge lies where."""
     merged: Array
     if fresh.all():
         merged = weights[order]
+    elif rule is None:
+        merged = weights[order[fresh]]
     elif rule in _MERGERS:
         with np.errstate(over="ignore"):
             merged = _MERGERS[rule].reduceat(weights[order], np.flatnonzero(fresh))

@@ -6,6 +6,7 @@ Vertices are positions, and results are arrays in the graph's order. Callers che
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -93,7 +94,7 @@ def pagerank(
     alpha: float,
     personalization: Array | None,
     max_iter: int,
-    tol: float,
+    tol: float | None,
     nstart: Array | None,
     weighted: bool,
     dangling: Array | None = None,
@@ -107,8 +108,8 @@ def pagerank(
             _uploaded(g, _weights(weighted)),
             alpha=alpha,
             personalization=None if personalization is None else (everyone, personalization),
-            initial_guess=None if nstart is None else (everyone, nstart / nstart.sum()),
-            epsilon=tol * len(g),
+            initial_guess=None if nstart is None else (everyone, nstart),
+            epsilon=tol and tol * len(g),
             # cuGraph reports convergence only if an iteration was left over.
             max_iterations=max_iter + must_converge,
             must_converge=must_converge,
@@ -121,7 +122,7 @@ def katz_centrality(
     alpha: float,
     beta: float | Array,
     max_iter: int,
-    tol: float,
+    tol: float | None,
     normalized: bool,
     weighted: bool,
 ) -> Array:
@@ -132,12 +133,16 @@ def katz_centrality(
     graph = _uploaded(g, _weights(weighted))
     with _converging("katz_centrality", max_iter):
         found = cugraph.katz_centrality(
-            graph, alpha=alpha, beta=float(betas[0]), epsilon=tol * len(g), max_iterations=max_iter
+            graph,
+            alpha=alpha,
+            beta=float(betas[0]),
+            epsilon=tol and tol * len(g),
+            max_iterations=max_iter,
         )
     return _ordered(found.vertices, found.values)
 
 
-def eigenvector_centrality(g: Graph, max_iter: int, tol: float, weighted: bool) -> Array:
+def eigenvector_centrality(g: Graph, max_iter: int, tol: float | None, weighted: bool) -> Array:
     _refuse(weighted and g._lightest < 0, "negative weights in eigenvector centrality")
     graph = _uploaded(g, _weights(weighted))
     with _converging("eigenvector_centrality", max_iter):
@@ -151,14 +156,14 @@ def _has_uneven_weights(g: Graph) -> bool:
 
 
 def hits(
-    g: Graph, max_iter: int, tol: float, normalized: bool, weighted: bool
+    g: Graph, max_iter: int, tol: float | None, normalized: bool, weighted: bool
 ) -> tuple[Array, Array]:
     _refuse(weighted and _has_uneven_weights(g), "weights in HITS")
     _refuse(not normalized, "HITS that is not normalised")
     graph = _uploaded(g, "ones")
     with _converging("hits", max_iter):
         # NetworkX's tolerance is on the whole vector; cuGraph's is for each vertex.
-        found = cugraph.hits(graph, epsilon=tol / len(g), max_iterations=max_iter)
+        found = cugraph.hits(graph, epsilon=tol and tol / len(g), max_iterations=max_iter)
     return _ordered(found.vertices, found.hubs), _ordered(found.vertices, found.authorities)
 
 
@@ -189,7 +194,9 @@ def sssp(
     if weighted:
         g._require_nonnegative("sssp")
     cutoff = math.inf if cutoff is None else max(cutoff, 0.0)
-    found = cugraph.sssp(_uploaded(g, _weights(weighted)), source, cutoff=cutoff)
+    graph = _uploaded(g, _weights(weighted))
+    _refuse(0 < graph._mean_weight < sys.float_info.min, "weights this small in sssp")
+    found = cugraph.sssp(graph, source, cutoff=cutoff)
     return _paths(found, cutoff, math.inf)
 
 
@@ -260,6 +267,8 @@ def random_walks(g: Graph, starts: Array, length: int, weighted: bool, seed: int
     biased = weighted and g.weighted
     if biased:
         g._require_nonnegative("random_walks")
+        # cuGraph divides by the sum of the weights that leave a vertex.
+        _refuse(g._lightest == 0, "weights of zero in random walks")
     if not length or not len(starts):
         return np.repeat(np.asarray(starts, np.int32)[:, None], length + 1, axis=1)
     graph = _uploaded(g, "own" if biased else None)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from clcuda.cudax.graph.core import Graph, check_choice
-from clcuda.cudax.graph.errors import EngineError
+from clcuda.cudax.graph.errors import ConvergenceError, EngineError
 
 Engine = Literal["auto", "cugraph", "kernels"]
 _T = TypeVar("_T")
@@ -38,7 +38,7 @@ def compute(
         else:
             try:
                 return (cugraph(cugraph_engine) if len(graph) else _given(if_empty)), "cugraph"
-            except cugraph_engine.Unsupported:
+            except (cugraph_engine.Unsupported, ConvergenceError):  # the kernels need fewer steps
                 if engine == "cugraph":
                     raise
     return (kernels() if len(graph) else _given(if_empty)), "kernels"

@@ -66,9 +66,10 @@ def _chosen(G: HeldGraph, values: cg.VertexValues, nodes: Any) -> Any:
     return {node: values[node] for node in G.original.nbunch_iter(nodes)}
 
 
-def _refuse_self_loops(G: HeldGraph) -> None:
-    if G.graph()._loop_count:
+def _without_self_loops(G: HeldGraph) -> cg.Graph:
+    if (graph := G.graph())._loop_count:
         raise nx.NetworkXNotImplemented("Input graph has self loops, which are not permitted")
+    return graph
 
 
 def pagerank(
@@ -85,7 +86,7 @@ def pagerank(
     if len(G.original) and jumps is not None and not any(jumps.values()):
         raise ZeroDivisionError("the personalization sums to zero")
     with translated(max_iter):
-        graph = G.graph(weight, "sum")
+        graph = G.graph(weight)
         return dict(cg.pagerank(graph, alpha, jumps, max_iter, tol, start, True, sinks).items())
 
 
@@ -135,7 +136,7 @@ def hits(
     normalized: bool = True,
 ) -> tuple[Scores, Scores]:
     with translated(max_iter):
-        found = cg.hits(G.graph("weight", "sum"), max(max_iter, 0), tol, nstart, normalized)
+        found = cg.hits(G.graph("weight"), max(max_iter, 0), tol, nstart, normalized)
     return dict(found[0].items()), dict(found[1].items())
 
 
@@ -148,7 +149,7 @@ def betweenness_centrality(
     seed: Any = None,
 ) -> Scores:
     with translated():
-        graph, random = G.graph(weight, "min"), nx.utils.create_py_random_state(seed)
+        graph, random = G.graph(weight), nx.utils.create_py_random_state(seed)
         found = cg.betweenness_centrality(graph, k, normalized, True, endpoints, random)
     return dict(found.items())
 
@@ -164,14 +165,13 @@ def clustering(G: HeldGraph, nodes: Any = None, weight: Any = None) -> Any:
 
 
 def core_number(G: HeldGraph) -> Scores:
-    _refuse_self_loops(G)
-    return dict(cg.core_number(G.graph()).items())
+    return dict(cg.core_number(_without_self_loops(G)).items())
 
 
 def k_truss(G: HeldGraph, k: int) -> Any:
-    _refuse_self_loops(G)
+    graph = _without_self_loops(G)
     with translated():
-        standing = set(cg.k_truss(G.graph(), max(k, 0)))
+        standing = set(cg.k_truss(graph, max(k, 0)))
     truss = G.original.copy()
     truss.remove_edges_from([e for e in truss.edges if not standing & {e, e[::-1]}])
     truss.remove_nodes_from([node for node, degree in truss.degree if not degree])
@@ -195,9 +195,9 @@ weakly_connected_components = connected_components
 
 def strongly_connected_components(G: HeldGraph) -> Iterator[set[Any]]:
     """In reverse topological order, which NetworkX's `condensation` passes on to its users."""
-    labels = np.full(len(G.original), -1, np.int32)
-    completed = label_the_rest(G.graph(), labels)
-    groups = cg.Partition(G.graph(), labels, "kernels").groups()
+    graph, labels = G.graph(), np.full(len(G.original), -1, np.int32)
+    completed = label_the_rest(graph, labels)
+    groups = cg.Partition(graph, labels, "kernels").groups()
     yield from (groups[number] for number in np.sort(completed).searchsorted(completed).tolist())
 
 
@@ -217,7 +217,7 @@ def louvain_communities(
         raise ValueError("max_level argument must be a positive integer or None")
     number = nx.utils.create_py_random_state(seed).randrange(2**31)
     with translated():
-        graph = G.graph(weight, "sum")
+        graph = G.graph(weight)
         return cg.louvain(graph, True, resolution, threshold, max_level, number).groups()
 
 
@@ -232,8 +232,8 @@ def single_source_dijkstra_path_length(
     if source not in G.original:
         raise nx.NodeNotFound(f"Node {source} not found in graph")
     with translated():
-        graph = G.graph(weight, "min")
+        graph, integral = G.measured(weight)
         distances = cg.sssp(graph, source, cutoff and max(cutoff, 0)).distances.array
     nearest_first = distances.argsort(kind="stable")[: np.count_nonzero(np.isfinite(distances))]
-    found = distances[nearest_first].astype(int if G.has_integer_weights(weight) else float)
+    found = distances[nearest_first].astype(int if integral else float)
     return dict(zip(graph.vertices[nearest_first].tolist(), found.tolist(), strict=True))

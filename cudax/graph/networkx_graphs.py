@@ -16,14 +16,12 @@ _EXACT_FLOATS = 2**53
 
 
 class HeldGraph:
-    """Converts the original once for each weight that is asked for."""
+    """Refers to the original, and keeps no copy: nothing would tell of a weight edited in place."""
 
     __networkx_backend__ = "clcuda"
 
     def __init__(self, original: Any) -> None:
         self.original = original
-        self._converted: dict[tuple[Hashable, str], Graph] = {}
-        self._integral: dict[Hashable, bool] = {}
 
     def is_directed(self) -> bool:
         return bool(self.original.is_directed())
@@ -31,18 +29,18 @@ class HeldGraph:
     def is_multigraph(self) -> bool:
         return bool(self.original.is_multigraph())
 
-    def graph(self, weight: Hashable | None = None, parallel: str = "last") -> Graph:
-        """`parallel` is the rule that makes one edge of a multigraph's several."""
-        key = weight, parallel if self.is_multigraph() else "last"
-        if key not in self._converted:
-            if weight is not None:
-                self._integral[weight] = self._check_weights(weight)
-            with translated():
-                self._converted[key] = Graph.from_networkx(self.original, weight, duplicates=key[1])
-        return self._converted[key]
+    def graph(self, weight: Hashable | None = None) -> Graph:
+        """The original as it is now."""
+        return self.measured(weight)[0]
 
-    def has_integer_weights(self, weight: Hashable | None) -> bool:
-        return weight is None or self._integral[weight]
+    def measured(self, weight: Hashable | None) -> tuple[Graph, bool]:
+        """The same, and whether its weights are all integers."""
+        # Found in NetworkX's cache, this would draw a warning about stale copies.
+        cache = getattr(self.original, "__networkx_cache__", None) or {}
+        cache.get("backends", {}).pop(self.__networkx_backend__, None)
+        integral = weight is None or self._check_weights(weight)
+        with translated():
+            return Graph.from_networkx(self.original, weight), integral
 
     def _check_weights(self, weight: Hashable) -> bool:
         """Declines what a float would change, such as fractions. Says whether all are integers."""

@@ -13,6 +13,7 @@ from clcuda.cudax.graph.arguments import (
     real,
     require_graph,
     seed_or_fresh,
+    summed,
     uses_weights,
     whole,
 )
@@ -65,7 +66,8 @@ def random_walks(
 
     An edge is chosen in proportion to its weight. A walk ends early where none leads on.
     """
-    if weighted := uses_weights(graph, weight):
+    graph, weighted = summed(graph, weight)
+    if weighted:
         graph._require_nonnegative("random_walks")
     if sources is None:
         starts = np.arange(len(graph), dtype=np.int32)

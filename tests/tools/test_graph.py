@@ -20,8 +20,24 @@ KARATE = nx.karate_club_graph()
 def clcuda(capsys, tmp_path, monkeypatch):
     """Runs the command beside karate.txt, and gives its status, output and errors."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(graph_progress, "_PATIENCE", 3600)
     nx.write_weighted_edgelist(KARATE, "karate.txt")
     return lambda line: (main(["graph", *line.split()]), *capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    "text, flags",
+    [
+        ("1 2 1082040961\n", ["--weight-column 2", "--no-weights"]),
+        ("a,b,1\nb,a,9\n", ["--directed", "--duplicates 'sum'"]),
+        ("1 2\n2 1\n2 3\n", ["--directed", "--undirected"]),
+        ("0,1,1\n1,0,1\n1,1,0\n", ["--source-column 0", "--target-column 1"]),
+    ],
+)
+def test_a_doubtful_file_names_the_flags_that_settle_it(clcuda, text, flags):
+    Path("doubtful.txt").write_text(text)
+    status, _, err = clcuda("wcc doubtful.txt")
+    assert status and all(flag in err for flag in flags)
 
 
 def saved(name="out.json"):
@@ -29,7 +45,7 @@ def saved(name="out.json"):
 
 
 def test_the_table_shows_the_top_and_the_file_holds_everything(clcuda):
-    status, out, err = clcuda("pagerank karate.txt --top 2 -o out.csv")
+    status, out, err = clcuda("pagerank karate.txt --tol 1e-6 --top 2 -o out.csv")
     expected = nx.pagerank(KARATE)
     assert (status, err) == (0, "")
     assert "34 vertices, 78 edges, undirected, weighted" in out
@@ -45,10 +61,14 @@ def test_the_table_shows_the_top_and_the_file_holds_everything(clcuda):
 @pytest.mark.parametrize(
     "line, column, oracle",
     [
-        ("pagerank --personalization 3", "pagerank", lambda g: nx.pagerank(g, 0.85, {3: 1})),
-        ("pagerank --unweighted", "pagerank", lambda g: nx.pagerank(g, weight=None)),
-        ("katz --alpha 0.05", "katz", lambda g: nx.katz_centrality(g, 0.05)),
-        ("eigenvector_centrality", "eigenvector", nx.eigenvector_centrality),
+        (
+            "pagerank --personalization 3 --tol 1e-6",
+            "pagerank",
+            lambda g: nx.pagerank(g, 0.85, {3: 1}),
+        ),
+        ("pagerank --unweighted --tol 1e-6", "pagerank", lambda g: nx.pagerank(g, weight=None)),
+        ("katz --alpha 0.05", "katz", lambda g: nx.katz_centrality_numpy(g, 0.05)),
+        ("eigenvector_centrality", "eigenvector", nx.eigenvector_centrality_numpy),
         ("hits", "hub", lambda g: nx.hits(g)[0]),
         ("betweenness", "betweenness", nx.betweenness_centrality),
         ("bfs --source 5", "distance", lambda g: nx.shortest_path_length(g, 5)),

@@ -72,6 +72,30 @@ def _lay_out(graph: Graph, weighted: bool, transposed: bool) -> _Layout:
     return _Layout(order, ranks, count * team, slices, weighted)
 
 
+class Product:
+    """Multiplies vectors by the matrix. Their element i belongs to the vertex `order[i]`."""
+
+    def __init__(self, graph: Graph, weighted: bool, transposed: bool = True) -> None:
+        choices = weighted, transposed and graph.directed
+        self.key = *choices, launch.on_host()
+        self._layout = graph._cached(("layout", self.key), lambda: _lay_out(graph, *choices))
+        self.order, self.ranks = self._layout.order, self._layout.ranks
+        self.products = filled(len(graph) + 4 * WARP, 0, np.float64)
+
+    def launch(self, padded: Placed) -> None:
+        """Fills `products`, from a vector that ends with an extra zero."""
+        layout = self._layout
+        matrix = *layout.slices, layout.weighted
+        _KERNELS.run("multiply", layout.threads, *matrix, padded, self.products)
+
+    def __call__(self, vector: Array) -> Array:
+        self.launch(place(np.append(vector, 0.0)))
+        return fetch(self.products)[: len(vector)].copy()
+
+    def in_graph_order(self, vector: Array) -> Array:
+        return self(vector.take(self.order)).take(self.ranks)
+
+
 class Iteration:
     """Holds x, and replaces it by a (matrix times x) + b x + base + d spread."""
 
@@ -83,13 +107,10 @@ class Iteration:
         base: Array | float = 0.0,
         spread: Array | float = 0.0,
         shares: Callable[[], Array] | None = None,
-        transposed: bool = True,
     ) -> None:
         """With `shares`, what is multiplied is x times them. The graph keeps them."""
-        self._n, choices = len(graph), (weighted, transposed and graph.directed)
-        key = *choices, launch.on_host()
-        self._layout = graph._cached(("layout", key), lambda: _lay_out(graph, *choices))
-        self._products = filled(self._n + 4 * WARP, 0, np.float64)
+        self._n, self._product = len(graph), Product(graph, weighted)
+        key, self._products = self._product.key, self._product.products
         self._blocks = launch.grid(self._n)
         self._partials = filled(3 * self._blocks, 0, np.float64)
         self._unused = filled(1, 0, np.float64)
@@ -110,22 +131,15 @@ class Iteration:
 
     def step(self, a: float, b: float = 0.0, d: float = 0.0) -> tuple[float, float]:
         """Gives the change in x, and its sum of squares."""
-        layout, sent = self._layout, self._sent if self._sharing else self._x
-        matrix = *layout.slices, layout.weighted
-        _KERNELS.run("multiply", layout.threads, *matrix, sent, self._products)
+        self._product.launch(self._sent if self._sharing else self._x)
         return self._update(a, b, self._numbers[0] + d * self._numbers[1], self._varied, d)
 
     def rescale(self, factor: float) -> float:
         """Scales the last step's result, and gives that step's change."""
         return self._by_rows("rescale", factor, self._products, self._x)[0]
 
-    def times(self, vector: Array) -> Array:
-        self._x = self._placed(vector)
-        self.step(1.0)
-        return self.result()
-
     def result(self) -> Array:
-        return fetch(self._x).take(self._layout.ranks)
+        return fetch(self._x).take(self._product.ranks)
 
     def _update(
         self, a: float, b: float, constant: Array | float, varied: bool, d: float
@@ -138,7 +152,7 @@ class Iteration:
     def _placed(self, values: Array | float) -> Placed:
         padded = np.zeros(self._n + 1)
         if isinstance(values, np.ndarray):
-            values.take(self._layout.order, out=padded[:-1], mode="clip")
+            values.take(self._product.order, out=padded[:-1], mode="clip")
         elif values:
             padded[:-1] = values
         return place(padded)

@@ -1,20 +1,25 @@
-"""PageRank, Katz, eigenvector centrality and HITS: repeated products with the adjacency matrix."""
+"""PageRank, Katz, eigenvector centrality and HITS: repeated products with the adjacency matrix.
+
+A `tol` is NetworkX's, on the mean change. With none, the result's L1 error is under 1e-4.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
+from clcuda.api import convergence
+from clcuda.api.convergence import SETTLED_CHANGE
 from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.errors import ConvergenceError
-from clcuda.cudax.graph.kernels.products import Iteration, strengths
+from clcuda.cudax.graph.kernels import lanczos
+from clcuda.cudax.graph.kernels.products import Iteration, Product, strengths
 
-_LANCZOS_STEPS = 20
-_ROUNDING = 1e-14
+_ROUND = 20  # the steps in one of HITS's iterations, as in ARPACK, which NetworkX uses
 
 
 def _steps(count: int) -> Iterator[None]:
@@ -38,9 +43,11 @@ def pagerank(
     nstart: Array | None,
     weighted: bool,
     dangling: Array | None,
+    must_converge: bool,
 ) -> Array:
-    """The given vectors sum to one. With no `tol`, it takes exactly `max_iter` steps."""
+    """The given vectors sum to one."""
     n = len(graph)
+    enough = convergence.pagerank_change(alpha, n) if tol is None else n * tol
 
     def make_shares() -> Array:
         sums = strengths(graph, weighted)
@@ -55,11 +62,10 @@ def pagerank(
     spread = jumps if dangling is None else dangling
     iteration = Iteration(graph, weighted, start, (1 - alpha) * jumps, spread, make_shares)
     for _ in _steps(max_iter):
-        change = iteration.step(alpha, d=alpha * iteration.stranded)[0]
-        if tol is not None and change < n * tol:
+        if iteration.step(alpha, d=alpha * iteration.stranded)[0] < enough:
             break
     else:
-        if tol is not None:
+        if must_converge:
             raise _unconverged("pagerank", max_iter)
     return iteration.result()
 
@@ -69,7 +75,7 @@ def katz_centrality(
     alpha: float,
     beta: Array | float,
     max_iter: int,
-    tol: float,
+    tol: float | None,
     normalized: bool,
     weighted: bool,
     nstart: Array | None,
@@ -80,8 +86,16 @@ def katz_centrality(
         change, squares = iteration.step(alpha)
         if not math.isfinite(squares):
             break
-        if change < len(graph) * tol:
-            return iteration.result() / (math.sqrt(squares) if normalized and squares else 1)
+        length = math.sqrt(squares)
+        if tol is None:
+            rounding = 1e-15 * math.sqrt(len(graph)) * length
+            settled = change <= max(
+                SETTLED_CHANGE * (length if normalized else min(length, 1)), rounding
+            )
+        else:
+            settled = change < len(graph) * tol
+        if settled:
+            return iteration.result() / (length if normalized and length else 1)
     raise ConvergenceError(
         f"katz_centrality did not converge in {max_iter} iterations; "
         f"alpha, here {alpha}, must be less than 1 over the largest eigenvalue"
@@ -89,35 +103,67 @@ def katz_centrality(
 
 
 def eigenvector_centrality(
-    graph: Graph, max_iter: int, tol: float, weighted: bool, nstart: Array | None
+    graph: Graph, max_iter: int, tol: float | None, weighted: bool, nstart: Array | None
 ) -> Array:
-    n = len(graph)
-    start = 1 / n if nstart is None else nstart
-    iteration = Iteration(graph, weighted, start)
-    for _ in _steps(max_iter):
-        squares = iteration.step(1.0, b=1.0)[1]  # adding x stops a bipartite graph's swinging
-        if not math.isfinite(squares):
-            raise ValueError("the weights are too large for eigenvector_centrality; rescale them")
-        if iteration.rescale(1 / math.sqrt(squares or 1)) < n * tol:
+    start = np.full(len(graph), 1 / len(graph)) if nstart is None else nstart
+    if tol is not None or (weighted and graph._lightest < 0):
+        enough = SETTLED_CHANGE if tol is None else len(graph) * tol
+        found = _power_iteration(Iteration(graph, weighted, start), max_iter, enough)
+    elif graph.directed:
+        scale = float(strengths(graph, weighted).mean())
+        iteration = Iteration(graph, weighted, start)
+        # Two eigenvalues may all but tie, and the change then hides most of the error.
+        found = _power_iteration(iteration, max_iter, SETTLED_CHANGE / 100, scale)
+    else:
+        product = Product(graph, weighted)
+        found = lanczos.leading_vector(product, start.take(product.order), max_iter)
+        found = None if found is None else np.maximum(found, 0).take(product.ranks)
+    if found is None:
+        raise _unconverged("eigenvector_centrality", max_iter)
+    return found
+
+
+def _power_iteration(
+    iteration: Iteration, max_iter: int, enough: float, scale: float = 0.0
+) -> Array | None:
+    """Each step adds a multiple of x, which stops a bipartite graph's swinging.
+
+    That multiple is one. Given the `scale` of the eigenvalue, it follows the eigenvalue instead, so
+    that neither the speed nor the size of a step depends on the unit of the weights.
+    """
+    shift = scale / 4 or 1.0
+    for step, _ in enumerate(_steps(max_iter)):
+        length = math.sqrt(iteration.step(1.0, b=shift)[1])
+        if not math.isfinite(length) or (scale and not length):
+            raise ValueError(
+                "the weights are too large or too small for this centrality; rescale them"
+            )
+        if iteration.rescale(1 / (length or 1)) < enough:
             return iteration.result()
-    raise _unconverged("eigenvector_centrality", max_iter)
+        if scale and step:  # the start did not have length one
+            shift = max((length - shift) / 4, shift / 4)
+    return None
 
 
 def hits(
-    graph: Graph, max_iter: int, tol: float, normalized: bool, weighted: bool, nstart: Array | None
+    graph: Graph,
+    max_iter: int,
+    tol: float | None,
+    normalized: bool,
+    weighted: bool,
+    nstart: Array | None,
 ) -> tuple[Array, Array]:
+    """Power iteration would fail on many graphs whose scores NetworkX finds."""
     start = np.ones(len(graph)) if nstart is None else nstart
-    to_hubs = Iteration(graph, weighted, start, transposed=False).times
-    to_authorities = Iteration(graph, weighted, start).times
-    authorities = start / np.linalg.norm(start)
-    for _ in _steps(max_iter):
-        authorities, residual = _lanczos(lambda x: to_authorities(to_hubs(x)), authorities)
-        if residual <= max(tol / 100, _ROUNDING):
-            break
-    else:
+    to_hubs = Product(graph, weighted, transposed=False).in_graph_order
+    to_authorities = Product(graph, weighted).in_graph_order
+    steps = _ROUND * max_iter
+    tolerance = max((tol or 0) / 100, lanczos.ROUNDING)
+    found = lanczos.leading_vector(lambda x: to_authorities(to_hubs(x)), start, steps, tolerance)
+    if found is None:
         raise _unconverged("hits", max_iter)
     # One plain step more makes what is zero in theory exactly zero.
-    authorities = to_authorities(to_hubs(authorities))
+    authorities = to_authorities(to_hubs(found))
     if not authorities.any():
         raise ValueError("hits needs an edge of non-zero weight, which nstart leads to")
     authorities /= math.copysign(float(np.linalg.norm(authorities)), authorities.sum())
@@ -125,28 +171,3 @@ def hits(
     if normalized:
         return hubs / hubs.sum(), authorities / authorities.sum()
     return hubs, authorities
-
-
-def _lanczos(multiply: Callable[[Array], Array], start: Array) -> tuple[Array, float]:
-    """A better guess at the leading eigenvector than `start`, and its relative residual.
-
-    Plain power iteration would fail on many graphs whose HITS scores NetworkX finds.
-    """
-    basis = np.empty((_LANCZOS_STEPS + 1, len(start)))
-    basis[0] = start
-    projected = np.zeros((_LANCZOS_STEPS, _LANCZOS_STEPS))
-    for size in range(1, _LANCZOS_STEPS + 1):
-        known, vector = basis[:size], multiply(basis[size - 1])
-        if not np.isfinite(vector).all():
-            raise ValueError("the weights are too large for hits; rescale them")
-        for _ in range(2):
-            overlaps = known @ vector
-            vector -= overlaps @ known
-            projected[size - 1, :size] += overlaps
-        values, vectors = np.linalg.eigh(projected[:size, :size])
-        length = float(np.linalg.norm(vector))
-        residual = length * abs(vectors[-1, -1]) / (values[-1] or 1)
-        if residual <= _ROUNDING:
-            break
-        basis[size] = vector / length
-    return vectors[:, -1] @ known, residual

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from clcuda.cudax.graph.columns import Column
+from clcuda.cudax.graph.columns import Column, stated_direction
 from clcuda.cudax.graph.core import Graph, Rules, assemble, check_choice
 from clcuda.cudax.graph.errors import GraphFileError
 from clcuda.cudax.graph.ids import id_array
@@ -35,7 +35,7 @@ def read(
     weight: Column = None,
     vertices: Any = None,
     ids: str | None = None,
-    duplicates: str = "last",
+    duplicates: str | None = None,
     self_loops: str = "keep",
     sep: str | None = None,
     header: bool | None = None,
@@ -55,7 +55,7 @@ def read(
     check_choice("format", format, None, *_TEXT_READERS, "parquet")
     check_choice("ids", ids, None, "int", "str")
     rules = Rules(duplicates, self_loops)
-    options = Options(source, target, weight, sep, header, skip_rows, comments, decimal, directed)
+    options = Options(source, target, weight, sep, header, skip_rows, comments, decimal, format)
     path = Path(path).expanduser()
     name = path.stem if path.suffix.lower() in _COMPRESSED else path.name
     suffix = Path(name).suffix.lower()
@@ -85,9 +85,11 @@ def read(
             elif format is None and suffix == ".mtx":
                 matrix_market.refuse_headless(text)
             _TEXT_READERS[format or "edgelist"](text, options, collector)
-        directed = collector.directed if directed is None else directed
         try:
-            return assemble(*collector.finish(directed), directed, rules)
+            if directed is None:
+                stated = stated_direction(collector.types)
+                directed = collector.directed if stated is None else stated
+            return assemble(*collector.finish(bool(directed)), directed, rules, from_file=True)
         except GraphFileError:
             raise
         except ValueError as error:

@@ -32,6 +32,8 @@ def read_regular(piece: str, reader: TableReader) -> bool:
             collector.add_weights(_weights(columns[layout.weight], reader))
     except (pa.ArrowInvalid, _IrregularError):
         return False
+    if layout.types is not None:
+        collector.types.update(columns[layout.types].unique().to_pylist())
     for column, (names, values) in zip((collector.sources, collector.targets), ends, strict=True):
         if names is None:
             collector.add_integers(column, values)

@@ -33,6 +33,15 @@ def is_number(cell: str) -> bool:
     return _NUMBER_LIKE.fullmatch(unicodedata.normalize("NFKC", cell)) is not None
 
 
+def rough_number(cell: str) -> float:
+    """The cell's value or NaN, before the decimal mark is known. Good for a guess, and no more."""
+    plain = re.sub("[ '\u2019\xa0\u202f]", "", cell)
+    if plain.count(",") > 1 or plain.count(".") > 1:
+        plain = re.sub("[.,](?=[0-9]{3})", "", plain)
+    plain = plain.replace(",", ".")
+    return float(plain) if _DECIMAL.fullmatch(plain) else math.nan
+
+
 def whole_number(cell: str) -> int | None:
     """The integer that "007", "+7", "7.0" or "7e0" spells."""
     if len(cell) > 100 or not _DECIMAL.fullmatch(cell):

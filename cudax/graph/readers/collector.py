@@ -66,7 +66,9 @@ class Collector:
         self.sources, self.targets = Growing(np.int32), Growing(np.int32)
         self.listed, self.implied = Growing(np.int32), Growing(np.int32)
         self.weights: Growing | None = None
-        self.directed = False
+        self.directed: bool | None = None
+        self.types: set[str] = set()
+        """The values of a column of edge types."""
         self.mirror: int | None = None
         """Where the file holds one triangle of a matrix, the sign of the other."""
         self.names: dict[str, int] | None = {} if ids == "str" else None
@@ -118,15 +120,18 @@ class Collector:
         else:
             raise TypeError("the vertices of a file's graph must be all integers or all strings")
 
-    def imply(self, count: int, line: int) -> None:
+    def imply(self, count: int, line: int, prefix: str = "") -> None:
         """Adds the vertices 1..count that the header on `line` promises, once edges are read."""
         if count > max(_FREE_VERTICES + 4 * len(self), len(self.listed)):
             raise GraphFileError(
-                f"the header promises {count:,} vertices for only {len(self):,} edges; "
-                f"if that is right, say so with vertices=range(1, {count + 1})",
+                f"the header promises {count:,} vertices for only {len(self):,} edges; if that "
+                f"is right, say so with vertices={'' if prefix else f'range(1, {count + 1})'}",
                 line,
             )
-        self.add_integers(self.implied, np.arange(1, count + 1))
+        if prefix:
+            self.implied.extend(self._codes([f"{prefix}{at + 1}" for at in range(count)]))
+        else:
+            self.add_integers(self.implied, np.arange(1, count + 1))
 
     def uses(self, name: str) -> int:
         """How many edge ends are `name`, which is no integer."""

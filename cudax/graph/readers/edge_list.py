@@ -19,7 +19,7 @@ from clcuda.cudax.graph.readers.text import Text, numbered
 
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\b\W*(\w*)")
 _KONECT_SIZES = re.compile(r"%\s*([0-9]{1,30})\W+([0-9]{1,30})\W+([0-9]{1,30})\W*$")
-_SNAP_DIRECTED = re.compile(r"#\s*directed (?:\w+ )?(graph|network)\b", re.I)
+_SNAP_DIRECTED = re.compile(r"#\s*(un)?directed (?:\w+ )?(graph|network)\b", re.I)
 _SNAP_SIZES = re.compile(r"#\s*Nodes:\s*[0-9]+\s+Edges:\s*([0-9]{1,30})")
 _VERTEX_HEADER = re.compile(r"(?:node|vertex)s?[ _]?(?:id)?|vertices|id|name", re.I)
 
@@ -32,14 +32,9 @@ def read(text: Text, options: Options, collector: Collector) -> None:
         text.skip_to(notes[-1][0] + 1)
         _read_konect(text, options, collector, konect[1], konect[2], notes[1:2])
         return
-    collector.directed = any(_SNAP_DIRECTED.match(note) for _, note in notes)
+    if claims := [claim for _, note in notes if (claim := _SNAP_DIRECTED.match(note))]:
+        collector.directed = not all(claim[1] for claim in claims)
     layout = sniff(text, options)
-    if len(layout.directions) > 1 and options.directed is None:
-        raise GraphFileError(
-            "the type column has both directed and undirected edges; "
-            "read them all as one kind with directed=True or directed=False"
-        )
-    collector.directed |= "directed" in layout.directions
     TableReader(layout, options, collector).read(text)
     _check_first_row(layout, collector)
     if not len(collector) and layout.header is None and not len(collector.listed):
@@ -84,12 +79,14 @@ def _read_konect(
             "this KONECT file lists edges that are added and removed over time; "
             "weight=False reads every edge that it mentions"
         )
+    options = replace(options, format="edgelist")
     layout = sniff(text, replace(options, weight=False) if options.weight is None else options)
     if options.weight is None and layout.width > 2:  # a fourth column is a time
         layout.weight = 2
     collector.directed = kind == "asym"
     if kind == "bip":
-        _read_two_sides(text, layout, options, collector)
+        counts = (int(sizes[2]), int(sizes[3])) if sizes else (0, 0)
+        _read_two_sides(text, layout, options, collector, counts, line)
     else:
         TableReader(layout, options, collector).read(text)
         if sizes and collector.ids != "str":
@@ -98,7 +95,14 @@ def _read_konect(
         _compare(int(sizes[1]), len(collector))
 
 
-def _read_two_sides(text: Text, layout: Layout, options: Options, collector: Collector) -> None:
+def _read_two_sides(
+    text: Text,
+    layout: Layout,
+    options: Options,
+    collector: Collector,
+    counts: tuple[int, int],
+    line: int,
+) -> None:
     """Both sides of a bipartite graph count from 1, so their ids get the prefixes L and R."""
     numbers = Collector("int")
     TableReader(layout, options, numbers, limit=2**31 - 1).read(text)
@@ -109,6 +113,8 @@ def _read_two_sides(text: Text, layout: Layout, options: Options, collector: Col
     ):
         distinct, which = np.unique(given.take(), return_inverse=True)
         collector.add_coded(named, [f"{side}{number}" for number in distinct.tolist()], which)
+    for side, count in zip("LR", counts, strict=True):
+        collector.imply(count, line, side)
 
 
 def read_adjacency(text: Text, options: Options, collector: Collector) -> None:

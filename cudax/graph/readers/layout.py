@@ -9,14 +9,25 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from clcuda.cudax.graph.columns import choose_columns, names_both_ends
+import numpy as np
+
+from clcuda.cudax.graph.columns import choose_columns, names_both_ends, type_column
+from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.errors import GraphFileError
-from clcuda.cudax.graph.readers.cells import BLANKS, PADDING, Row, is_comment, is_number, rows
+from clcuda.cudax.graph.guesses import SAMPLE
+from clcuda.cudax.graph.readers.cells import (
+    BLANKS,
+    PADDING,
+    Row,
+    is_comment,
+    is_number,
+    rough_number,
+    rows,
+)
 from clcuda.cudax.graph.readers.options import Options
 from clcuda.cudax.graph.readers.text import Text
 
 _ATTRIBUTES = re.compile(r"[\s,;]\{['}]")
-_SAMPLE = 200
 _TITLES = 20
 _SEPARATORS = "\t;|,"
 
@@ -30,8 +41,8 @@ class Layout:
     weight: int | None = None
     header: list[str] | None = None
     numeric_ids: bool = True
-    directions: frozenset[str] = frozenset()
-    """Which of "directed" and "undirected" the first rows give as their type, as Gephi's do."""
+    types: int | None = None
+    """The column that may give each edge's direction."""
     doubtful: Row | None = None
     """A first row that was taken for an edge, but that nothing so far tells from a header."""
 
@@ -54,9 +65,13 @@ def sniff(text: Text, options: Options) -> Layout:
         filled = [row.cells[column] for row in body if any(row.cells[column : column + 1])]
         return 2 * sum(map(is_number, filled)) >= max(len(filled), 1)
 
+    def values(column: int) -> Array:
+        return np.array([rough_number("".join(row.cells[column : column + 1])) for row in body])
+
+    chosen = options.source, options.target, options.weight
     try:
         source, target, weight = choose_columns(
-            header, width, is_numeric, options.source, options.target, options.weight
+            header, width, is_numeric, values, *chosen, is_edge_list=options.format == "edgelist"
         )
     except ValueError as error:
         raise GraphFileError(str(error), table[max(start - 1, 0)].line) from None
@@ -66,10 +81,7 @@ def sniff(text: Text, options: Options) -> Layout:
         )
     layout = Layout(sep, width, source, target, weight, header)
     layout.numeric_ids = is_numeric(source) and is_numeric(target)
-    if "type" in (names := [name.casefold() for name in header or ()]):
-        at = names.index("type")
-        kinds = {cell.casefold() for row in body for cell in row.cells[at : at + 1]}
-        layout.directions = frozenset(kinds & {"directed", "undirected"})
+    layout.types = type_column(header or (), (source, target))
     if header is None and options.header is None and _could_be_header(body):
         layout.doubtful = body[0]
     if start:
@@ -83,7 +95,7 @@ def _refuse_attributes(text: Text, options: Options) -> None:
     """NetworkX's `write_edgelist` ends each row with a dict, whose commas pass for separators."""
     if options.sep and options.weight is False:
         return
-    for number, line in islice(text.peek(), _SAMPLE):
+    for number, line in islice(text.peek(), SAMPLE):
         if line.strip(PADDING) and not is_comment(line, options.markers):
             if _ATTRIBUTES.search(line) and line.rstrip().endswith("}"):
                 raise GraphFileError(
@@ -96,7 +108,7 @@ def _refuse_attributes(text: Text, options: Options) -> None:
 
 def _sample(lines: Iterable[tuple[int, str]], sep: str, options: Options) -> list[Row]:
     found: list[Row] = []
-    wanted = _SAMPLE
+    wanted = SAMPLE
     with contextlib.suppress(GraphFileError):  # reading the rows reports it, if `sep` is right
         for row in rows(lines, sep, options.markers):
             found.append(row)
@@ -124,7 +136,7 @@ def find_separator(text: Text, options: Options) -> str:
         for number, line in text.peek()
         if line.strip(PADDING) and not is_comment(line, options.markers)
     )
-    lines = list(islice(filled, _SAMPLE))
+    lines = list(islice(filled, SAMPLE))
     fitting: dict[str, list[Row]] = {}
     for sep in _SEPARATORS + BLANKS:
         table = _sample(lines, sep, options)

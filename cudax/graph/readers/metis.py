@@ -82,7 +82,7 @@ def read(text: Text, options: Options, collector: Collector) -> None:
         if weights is not None and options.weight is not False:
             collector.add_weights(weights[upper])
     _check_totals(header, vertex_lines.take(), balance, len(collector))
-    collector.mirror = 1
+    collector.mirror, collector.directed = 1, False
     collector.imply(header.vertices, header.line)
 
 

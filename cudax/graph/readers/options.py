@@ -18,7 +18,7 @@ class Options:
     skip_rows: int
     comments: str | None
     decimal: str | None
-    directed: bool | None
+    format: str | None
 
     def __post_init__(self) -> None:
         check_choice("header", self.header, None, True, False)

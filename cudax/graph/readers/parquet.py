@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.cudax.graph.columns import choose_columns
+from clcuda.cudax.graph.columns import choose_columns, type_column
 from clcuda.cudax.graph.convert import weight_array
+from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.errors import GraphFileError
+from clcuda.cudax.graph.guesses import SAMPLE
 from clcuda.cudax.graph.ids import id_array
 from clcuda.cudax.graph.readers.collector import Collector, Growing
 from clcuda.cudax.graph.readers.options import Options
@@ -56,9 +58,19 @@ def _read_batches(file: Any, options: Options, collector: Collector) -> None:
         tests = types.is_integer, types.is_floating, types.is_decimal
         return any(test(schema.types[at]) for test in tests)
 
-    chosen = choose_columns(
-        schema.names, len(schema), is_numeric, options.source, options.target, options.weight, index
-    )
+    def sample(at: int) -> Array:
+        name, count = schema.names[at], min(SAMPLE, file.metadata.num_rows)
+        if not count or name in ranges or not is_numeric(at):
+            return np.full(count, np.nan)
+        first = next(file.iter_batches(SAMPLE, columns=[name], use_threads=False))
+        return np.array(first[name].to_pylist(), float)
+
+    asked = options.source, options.target, options.weight
+    chosen = choose_columns(schema.names, len(schema), is_numeric, sample, *asked, index)
+    kinds = type_column(schema.names, chosen)
+    if kinds is not None and not is_numeric(kinds) and not types.is_nested(schema.types[kinds]):
+        for batch in file.iter_batches(_BATCH, columns=[schema.names[kinds]], use_threads=False):
+            collector.types.update(batch[0].unique().to_pylist())
     names = [schema.names[at] for at in chosen if at is not None]
     for name in names:
         if types.is_nested(kind := schema.field(name).type):

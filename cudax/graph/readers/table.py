@@ -70,6 +70,8 @@ class TableReader:
             targets.append(target)
             if layout.weight is not None:
                 weights.append(cells[layout.weight])
+            if layout.types is not None:
+                collector.types.add(cells[layout.types])
         if layout.weight is not None:
             collector.add_weights(np.array(self.weights.read(weights, lines), np.float64))
         for column, ids in ((collector.sources, sources), (collector.targets, targets)):

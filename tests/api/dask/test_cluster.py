@@ -125,7 +125,7 @@ def test_graphs_survive_the_death_of_a_worker_midway(client, tmp_path):
     src, dst, weights = (da.from_array(column, 150) for column in columns)
     src = src.map_blocks(partial(read, tmp_path), meta=np.zeros(0, "i8"))
     before = set(client.nthreads())
-    found = cd.pagerank(src, dst, weights, vertex_count=300, directed=True)
+    found = cd.pagerank(src, dst, weights, vertex_count=300, directed=True, tol=1e-6)
     np.testing.assert_allclose(found, ranks, rtol=1e-9)
     assert (cd.weakly_connected_components(src, dst, vertex_count=300) == labels).all()
     while len(client.nthreads()) < 2:

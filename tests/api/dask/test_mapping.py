@@ -13,6 +13,7 @@ import numpy as np
 
 import clcuda.api as cu
 import clcuda.api.dask as cd
+from tests.support.centralities import true_pagerank, two_hubs
 from tests.support.dask import KERNELS, networkx_answers, random_edges
 
 MORE = cu.module("""
@@ -199,9 +200,31 @@ def test_graphs_agree_with_networkx(directed):
     columns = random_edges(300, 280)
     ranks, labels = networkx_answers(300, *columns, directed)
     src, dst, weights = (da.from_array(column, 50) for column in columns)
-    found = cd.pagerank(src.astype("u2"), dst, weights, vertex_count=300, directed=directed)
+    found = cd.pagerank(
+        src.astype("u2"), dst, weights, vertex_count=300, directed=directed, tol=1e-6
+    )
     np.testing.assert_allclose(found, ranks, rtol=1e-9)
     assert (cd.weakly_connected_components(src, dst, vertex_count=300) == labels).all()
+
+
+def test_default_pagerank_is_accurate_on_a_large_graph():
+    matrix = two_hubs(100_000)
+    src, dst = (da.from_array(end, 60_000) for end in matrix.nonzero())
+    assert np.abs(cd.pagerank(src, dst, directed=True) - true_pagerank(matrix)).sum() < 1e-4
+
+
+@pytest.mark.parametrize("count", [400, 150_000])
+def test_arcs_are_not_taken_for_edges(count):
+    def pagerank(src, dst, **options):
+        return cd.pagerank(*(da.from_array(end, count) for end in (src, dst)), tol=1, **options)
+
+    src, dst = np.random.default_rng(0).integers(0, count // 4, (2, count))
+    arcs = np.append(src, dst[::2]), np.append(dst, src[::2])
+    with pytest.raises(ValueError, match="directed=True"):
+        pagerank(*arcs)
+    for ranks in (pagerank(src, dst), pagerank(np.append(src, dst), np.append(dst, src))):
+        assert ranks.sum() == pytest.approx(1)
+    assert pagerank(*arcs, directed=False).sum() == pytest.approx(1)
 
 
 def test_known_graphs(device):

@@ -9,6 +9,13 @@ import pytest
 
 from clcuda.cudax import cugraph
 from tests.standin.cugraph.fixtures import *  # noqa: F403
+from tests.support.centralities import (
+    true_authorities,
+    true_eigenvector,
+    true_katz,
+    true_pagerank,
+    two_hubs,
+)
 
 pytestmark = pytest.mark.usefixtures("cugraph_library")
 
@@ -77,6 +84,30 @@ def test_pagerank_follows_the_types_of_the_graph(ids, real):
     assert by_vertex(personal) == close(nx.pagerank(graph, 0.85, {2: 1, 7: 3}, 500, 1e-9))
 
 
+def test_an_initial_guess_need_not_sum_to_one():
+    graph = web()
+    guess = list(graph), [1e6] * len(graph)
+    found = cugraph.pagerank(upload(graph), initial_guess=guess, max_iterations=70)
+    assert by_vertex(found) == close(nx.pagerank(graph, tol=1e-9))
+
+
+@pytest.mark.parametrize("real", [None, np.float32])
+def test_default_iterations_are_accurate_on_a_large_graph(real):
+    matrix = two_hubs(5000)
+    src, dst = (end.astype(np.int32) for end in matrix.nonzero())
+    graph = cugraph.Graph(src, dst, real and np.ones(len(src), real))
+    for found, field, expected in (
+        (cugraph.pagerank(graph), "values", true_pagerank(matrix)),
+        (cugraph.pagerank(graph, alpha=0.99), "values", true_pagerank(matrix, 0.99)),
+        (cugraph.katz_centrality(graph, beta=1e-12), "values", true_katz(matrix, 0.1)),
+        (cugraph.eigenvector_centrality(graph), "values", true_eigenvector(matrix)),
+        (cugraph.hits(graph), "authorities", true_authorities(matrix)),
+    ):
+        values = getattr(found, field).numpy()
+        assert values.dtype == np.float32
+        assert np.abs(values - expected[found.vertices.numpy()]).sum() < 1e-4
+
+
 def test_a_run_that_does_not_converge_says_so():
     on_gpu = upload(club())
     for algorithm in ("pagerank", "katz_centrality", "eigenvector_centrality", "hits"):
@@ -113,6 +144,21 @@ def test_betweenness(make):
     assert totals == close({name(e): x for e, x in nx.edge_betweenness_centrality(graph).items()})
 
 
+def test_betweenness_refuses_path_counts_that_would_overflow():
+    def grid(side):
+        graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
+        nx.set_edge_attributes(graph, 1, "weight")
+        return graph
+
+    for algorithm in (cugraph.betweenness_centrality, cugraph.edge_betweenness_centrality):
+        with pytest.raises(ValueError, match="can count with int32 ids; use int64 ids or"):
+            algorithm(upload(grid(18)))
+    for graph, ids, source in ((grid(18), np.int64, 0), (grid(18), np.int32, 1)):
+        found = cugraph.edge_betweenness_centrality(upload(graph, ids), [source], normalized=False)
+        hops = nx.single_source_shortest_path_length(graph, source)
+        assert 2 * found.values.numpy().sum() == pytest.approx(sum(hops.values()))
+
+
 @pytest.mark.parametrize("ids", [np.int32, np.int64])
 @pytest.mark.parametrize("limit", [None, 2, 2**32 + 1, 2**64 - 1])
 def test_bfs_depth_limits_survive_the_cast_to_the_id_type(ids, limit):
@@ -142,6 +188,13 @@ def test_sssp_includes_its_cutoff():
         assert by_vertex(found, "distances") == {v: lengths.get(v, far) for v in graph}
 
 
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_sssp_where_every_weight_is_zero(real):
+    found = cugraph.sssp(cugraph.Graph([0, 1, 3], [1, 2, 0], np.zeros(3, real)), 0)
+    assert by_vertex(found, "distances") == {0: 0, 1: 0, 2: 0, 3: np.finfo(real).max}
+    assert by_vertex(found, "predecessors") == {0: -1, 1: 0, 2: 1, 3: -1}
+
+
 def test_components():
     weak = cugraph.weakly_connected_components(upload(club()))
     assert groups(weak) == set(map(frozenset, nx.connected_components(club())))
@@ -160,6 +213,11 @@ def test_communities(name):
     assert found.modularity > 0.35
     assert groups(getattr(cugraph, name)(on_gpu, **seed)) == groups(found)
     assert len(groups(getattr(cugraph, name)(on_gpu, resolution=0.1, **seed))) < len(groups(found))
+
+
+def test_ecg_takes_a_graph_without_weights():
+    found = cugraph.ecg(upload(club(), real=None), seed=1)
+    assert nx.community.modularity(club(), groups(found), weight=None) > 0.35
 
 
 @pytest.mark.parametrize("real", [None, np.float32])
@@ -200,9 +258,11 @@ def test_subgraphs_trees_and_degrees():
             cugraph.ego_subgraphs(on_gpu, [53, 500], 2),
             [nx.ego_graph(graph, v, 2) for v in (53, 500)],
         ),
+        (cugraph.ego_subgraphs(on_gpu, [53], 1000), [nx.ego_graph(graph, 53, 1000)]),
+        (cugraph.ego_subgraphs(cugraph.Graph([4], [4]), [4, 4]), [nx.Graph([(4, 4)])] * 2),
         (
-            cugraph.induced_subgraphs(on_gpu, [5, 8, 11, 101, 104], [0, 3, 5]),
-            [graph.subgraph([5, 8, 11]), graph.subgraph([101, 104])],
+            cugraph.induced_subgraphs(on_gpu, [5, 8, 5, 11, 104, 11, 101, 104], [0, 4, 4, 8]),
+            [graph.subgraph(group) for group in ([5, 8, 11], [], [11, 101, 104])],
         ),
     ):
         parts = [arcs(found, slice(*cut)) for cut in pairwise(found.offsets.numpy().tolist())]
@@ -213,7 +273,9 @@ def test_subgraphs_trees_and_degrees():
     assert by_vertex(degrees, "out_degrees") == dict(web().out_degree)
 
 
-@pytest.mark.parametrize("options", [{}, {"biased": True}, {"biased": True, "p": 4, "q": 0.5}])
+@pytest.mark.parametrize(
+    "options", [{}, {"biased": True}, {"p": 4}, {"biased": True, "p": 4, "q": 0.5}]
+)
 def test_walks_follow_arcs_and_repeat_with_a_seed(options):
     graph = club()
     on_gpu, starts = upload(graph), [5, 104, 900]
@@ -224,6 +286,27 @@ def test_walks_follow_arcs_and_repeat_with_a_seed(options):
         assert [graph[u][v]["weight"] for u, v in pairwise(path)] == weights
     again, other = (cugraph.random_walks(on_gpu, starts, 6, seed=s, **options) for s in (1, 2))
     assert again.paths.numpy().tolist() == paths != other.paths.numpy().tolist()
+
+
+def test_node2vec_multiplies_the_weights_by_its_factors():
+    arcs = [(0, 1, 3), (0, 2, 1), (1, 0, 2), (1, 2, 5), (1, 3, 1), (1, 4, 0)]
+    graph = cugraph.Graph(*map(list, zip(*arcs, strict=True)))
+    walks = cugraph.random_walks(graph, [0] * 2000, 2, biased=True, p=2, q=0.25, seed=1)
+    shares = {path: n / 2000 for path, n in Counter(map(tuple, walks.paths.numpy())).items()}
+    odds = {0: 2 / 2, 2: 5, 3: 1 / 0.25}
+    expected = {(0, 2, -1): 0.25} | {(0, 1, v): 0.75 * x / 10 for v, x in odds.items()}
+    assert shares == pytest.approx(expected, abs=0.03)
+
+
+def test_force_atlas2_takes_arcs_as_edges():
+    tree = nx.bfs_tree(nx.balanced_tree(3, 2), 0)
+    nx.set_edge_attributes(tree, 1.0, "weight")
+    start = list(tree), *np.random.default_rng(0).random((2, len(tree)), np.float32)
+    found, expected = (
+        cugraph.force_atlas2(upload(graph), max_iterations=3, start=start)
+        for graph in (tree, tree.to_undirected())
+    )
+    assert by_vertex(found, "x") == pytest.approx(by_vertex(expected, "x"), rel=1e-2, abs=1e-2)
 
 
 def test_neighbour_sampling():

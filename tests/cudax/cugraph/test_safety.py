@@ -15,7 +15,7 @@ from tests.standin.cugraph.build import functions_used
 from tests.standin.cugraph.fixtures import *  # noqa: F403
 
 SRC, DST = np.array([0, 1, 1, 2, 2, 0], np.int32), np.array([1, 0, 2, 1, 0, 2], np.int32)
-WEIGHTS = np.ones(6, np.float32)
+WEIGHTS, ONES = np.ones(6, np.float32), np.ones(3, np.float32)
 
 
 def triangle(weights=WEIGHTS, symmetric=True, **options):
@@ -39,7 +39,9 @@ EVERY_CALL = {
     "sorensen": lambda g: cugraph.sorensen(g, [0], [1]),
     "overlap": lambda g: cugraph.overlap(g, [0], [1]),
     "biased walks": lambda g: cugraph.random_walks(g, [0], 2, biased=True),
-    "node2vec": lambda g: cugraph.random_walks(g, [0], 2, biased=True, p=2),
+    "node2vec": lambda g: cugraph.random_walks(g, [0], 2, p=2),
+    "weighted node2vec": lambda g: cugraph.random_walks(g, [0], 2, biased=True, p=2),
+    "directed layout": lambda g: cugraph.force_atlas2(triangle(symmetric=False), max_iterations=1),
     "betweenness": lambda g: cugraph.betweenness_centrality(g, [0, 1]),
     "edge betweenness": lambda g: cugraph.edge_betweenness_centrality(g, [0]),
     "bfs": lambda g: cugraph.bfs(g, [0]),
@@ -98,6 +100,10 @@ def test_bad_arguments_are_refused(cugraph_library):
         (ValueError, "differ", lambda: cugraph.pagerank(graph, personalization=([0, 1], [1]))),
         (ValueError, "offsets", lambda: cugraph.induced_subgraphs(graph, [0, 1], [0, 3])),
         (ValueError, "has 3", lambda: cugraph.force_atlas2(graph, start=([0], [0.0], [0.0]))),
+        (ValueError, "twice", lambda: cugraph.force_atlas2(graph, start=([0, 1, 1], *[ONES] * 2))),
+        (ValueError, "theta must be 1", lambda: cugraph.leiden(graph, theta=0.01)),
+        (ValueError, "above 0", lambda: cugraph.pagerank(graph, initial_guess=([0], [0]))),
+        (ValueError, "too small", lambda: cugraph.sssp(triangle(WEIGHTS * 1e-44), 0)),
         (TypeError, "int32, not int64", lambda: cugraph.bfs(graph, cu.MemoryBlock(np.int64, 1))),
         (TypeError, "must hold int32", lambda: cugraph.bfs(graph, [0.5])),
         (TypeError, "cugraph.Graph", lambda: cugraph.louvain([(0, 1)])),

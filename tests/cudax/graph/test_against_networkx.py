@@ -1,6 +1,7 @@
 """The kernel engine agrees with NetworkX on seeded random graphs, on every device."""
 
 import math
+import pickle
 import random
 from itertools import pairwise
 
@@ -69,7 +70,7 @@ def test_pagerank(graphs):
             "nstart": {"v5": 2},
         }
         for options in [{}, {"weight": None, "alpha": 0.6, **vectors}]:
-            close(cg.pagerank(ours, **options, **KERNELS), nx.pagerank(theirs, **options))
+            close(cg.pagerank(ours, tol=1e-6, **options, **KERNELS), nx.pagerank(theirs, **options))
 
 
 @one_shape
@@ -78,10 +79,29 @@ def test_katz_and_eigenvector(graphs):
         beta = {v: len(v) for v in theirs}
         for options in [{}, {"beta": beta, "normalized": False, "weight": "weight"}]:
             expected = nx.katz_centrality(theirs, 0.02, **options)
-            close(cg.katz_centrality(ours, 0.02, **options, **KERNELS), expected)
+            close(cg.katz_centrality(ours, 0.02, tol=1e-6, **options, **KERNELS), expected)
         options = {"weight": "weight", "max_iter": 500, "tol": 1e-4}
         expected = nx.eigenvector_centrality(theirs, **options)
         close(cg.eigenvector_centrality(ours, **options, **KERNELS), expected)
+        expected = nx.eigenvector_centrality(theirs, 5000, 1e-13)
+        close(cg.eigenvector_centrality(ours, **KERNELS), expected, 1e-7)
+
+
+@pytest.mark.parametrize("kind", [nx.MultiGraph, nx.MultiDiGraph])
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_parallel_edges_mean_what_they_do_in_networkx(kind, weight):
+    theirs = kind(nx.karate_club_graph())
+    theirs.add_weighted_edges_from([(0, 1, 1), (0, 1, 9), (5, 6, 20), (33, 9, 0.5), (4, 4, 2)] * 2)
+    ours, options = pickle.loads(pickle.dumps(cg.Graph.from_networkx(theirs))), {"weight": weight}
+    distances = nx.single_source_dijkstra_path_length(theirs, 0, **options)
+    assert dict(cg.sssp(ours, 0, **options).distances) == distances and distances[1] == 1
+    close(cg.betweenness_centrality(ours, **options), nx.betweenness_centrality(theirs, **options))
+    close(cg.pagerank(ours, tol=1e-6, **options), nx.pagerank(theirs, **options))
+    expected = nx.eigenvector_centrality_numpy(theirs, **options)
+    close(cg.eigenvector_centrality(ours, **options), expected, 1e-7)
+    found = cg.louvain(ours, seed=1, **options)
+    score = nx.community.modularity(theirs, found.groups(), **options)
+    assert cg.modularity(ours, found, **options) == pytest.approx(score)
 
 
 @one_shape

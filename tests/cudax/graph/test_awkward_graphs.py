@@ -72,7 +72,9 @@ def skewed(count, size, directed):
     """A few hubs in a dense core, and a long sparse fringe."""
     rng = np.random.default_rng(5)
     ends = rng.permutation(count)[(count * rng.random((2, size)) ** 4).astype(int)]
-    return edges(*ends, rng.random(size) ** 3, range(count), directed, self_loops="drop")
+    return edges(
+        *ends, rng.random(size) ** 3, range(count), directed, self_loops="drop", duplicates="last"
+    )
 
 
 @pytest.mark.parametrize("directed", [False, True])

@@ -63,6 +63,17 @@ def test_an_undirected_edge_given_twice(rule, weight):
     assert graph.csr()[2].tolist() == [weight, weight]
 
 
+def test_random_pairs_are_edges_though_some_meet_their_opposite():
+    for count, size in ((20, 100), (300, 2000), (10**4, 10**5)):
+        src, dst = (count * np.random.default_rng(count).random((2, size)) ** 2).astype(int)
+        assert Graph.from_edges(src, dst).num_edges == len(set(map(frozenset, np.c_[src, dst])))
+
+
+def test_a_matrix_that_is_not_symmetric_does_not_lose_a_triangle():
+    with pytest.raises(ValueError, match=r"weights 1.0 and 9.0"):
+        Graph.from_scipy(scipy.sparse.csr_array([[0, 1], [9, 0]]), directed=False)
+
+
 def test_summing_unweighted_edges_counts_them():
     graph = Graph.from_edges([0, 1, 1], [1, 0, 2], duplicates="sum")
     assert edges_of(graph) == {(0, 1): 2, (1, 2): 1}

@@ -49,6 +49,12 @@ def test_a_gpu_with_cugraph_runs_it_and_the_engines_agree(cugraph_library, call)
     assert dict(chosen) == pytest.approx(dict(ours), abs=1e-6)
 
 
+def test_weights_of_zero(cugraph_library):
+    graph = cg.Graph.from_edges([0, 1], [1, 2], [0, 0], vertices=[3])
+    assert dict(cg.sssp(graph, 0).distances) == {3: float("inf"), 0: 0, 1: 0, 2: 0}
+    assert cg.random_walks(graph, [1], 2)[0] == [1]
+
+
 def test_random_algorithms_run_on_cugraph(cugraph_library):
     communities, walks = cg.louvain(karate(), seed=1), cg.random_walks(karate(), [0, 5], 4, seed=1)
     assert communities.engine == walks.engine == "cugraph"

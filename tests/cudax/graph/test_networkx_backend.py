@@ -22,8 +22,6 @@ THEIR_TESTS = {
 }
 BACKEND = {"backend": "clcuda"}
 
-pytestmark = pytest.mark.filterwarnings("ignore:Note. conversions to backend graphs")
-
 
 def test_networkx_own_tests_pass_and_reach_every_function(tmp_path):
     modules = [
@@ -66,6 +64,25 @@ def test_a_changed_graph_is_converted_again():
     assert nx.triangles(graph, 0, **BACKEND) == 0
     graph.add_edge(0, 2)
     assert nx.triangles(graph, 0, **BACKEND) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("see", [lambda graph: graph, lambda graph: graph.subgraph([0, 1, 2])])
+def test_an_edit_in_place_is_seen(see):
+    graph = nx.Graph([(0, 1, {"weight": 1}), (1, 2, {"weight": 1})])
+    seen = see(graph)
+    assert nx.single_source_dijkstra_path_length(seen, 0, **BACKEND)[2] == 2
+    graph[0][1]["weight"] = 5.5
+    assert nx.single_source_dijkstra_path_length(seen, 0, **BACKEND)[2] == 6.5
+    graph.add_edge(0, 2)
+    assert nx.single_source_dijkstra_path_length(seen, 0, **BACKEND)[2] == 1
+
+
+def test_an_iteration_stops_where_networkx_documents():
+    graph = nx.path_graph(3000, nx.DiGraph)
+    for options in ({}, {"tol": 1e-3}):
+        expected = pytest.approx(nx.pagerank(graph, **options), rel=1e-9)
+        assert nx.pagerank(graph, **options, **BACKEND) == expected
 
 
 @pytest.mark.parametrize("weight", ["weight", None])

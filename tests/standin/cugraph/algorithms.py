@@ -21,35 +21,37 @@ def _iterate(step, x, tolerance, limit):
 
 class CuGraph(Graphs):
     def _matrix(self, graph, weight="weight"):
-        return nx.to_numpy_array(self.use(graph, transposed=True), weight=weight)
+        """In the weights' type, as all of an iteration is."""
+        arcs = self.use(graph, transposed=True)
+        return nx.to_scipy_sparse_array(arcs, weight=weight, dtype=graph.real)
 
     def _centrality(self, graph, values, **fields):
         values = np.asarray(values, graph.real)
         return self.result("centrality_result", vertices=graph.ids, values=values, **fields)
 
-    def _distribution(self, graph, vertices, values):
+    def _distribution(self, graph, vertices, values, scaled=True):
         if not vertices:
-            return np.full(len(graph.ids), 1 / len(graph.ids))
+            return np.full(len(graph.ids), 1 / len(graph.ids), graph.real)
         ids = self.read(vertices, graph.ids.dtype)
         expect(np.isin(ids, graph.ids).all(), "vertices have elements that are missing")
         given = dict(zip(ids.tolist(), self.read(values, graph.real), strict=True))
-        column = self.column(graph, given, float, 0)
-        expect(column.sum() > 0, "the sum of the values should be positive")
-        return column / column.sum()
+        column = self.column(graph, given, graph.real, 0)
+        expect(column.sum() > 0 or not scaled, "the sum of the values should be positive")
+        return column / column.sum() if scaled else column
 
     def personalized_pagerank_allow_nonconvergence(
         self, graph, alpha, epsilon, max_iterations, **given
     ):
         matrix = self._matrix(graph)
         out = matrix.sum(axis=1)
-        matrix /= np.where(out, out, 1)[:, None]
         jump, start = (
-            self._distribution(graph, given.get(f"{name}_vertices"), given.get(f"{name}_values"))
-            for name in ("personalization", "initial_guess")
+            self._distribution(graph, given.get(f"{n}_vertices"), given.get(f"{n}_values"), scaled)
+            for n, scaled in (("personalization", True), ("initial_guess", False))
         )
 
         def step(x):
-            return alpha * x @ matrix + (alpha * x[out == 0].sum() + 1 - alpha) * jump
+            sent = x / np.where(out, out, 1)
+            return alpha * sent @ matrix + (alpha * x[out == 0].sum() + 1 - alpha) * jump
 
         ranks, count = _iterate(step, start, epsilon, max_iterations)
         count = count or max_iterations
@@ -60,7 +62,7 @@ class CuGraph(Graphs):
     pagerank_allow_nonconvergence = personalized_pagerank_allow_nonconvergence
 
     def katz_centrality(self, graph, betas, alpha, beta, epsilon, max_iterations, **_):
-        matrix, start = self._matrix(graph), np.zeros(len(graph.ids))
+        matrix, start = self._matrix(graph), np.zeros(len(graph.ids), graph.real)
         with np.errstate(all="ignore"):
             x, count = _iterate(lambda x: alpha * x @ matrix + beta, start, epsilon, max_iterations)
         expect(count, "Katz Centrality failed to converge.")
@@ -94,7 +96,15 @@ class CuGraph(Graphs):
         )
         return self.result("hits_result", vertices=graph.ids, hubs=hubs, authorities=authorities)
 
+    def _count_paths(self, graph, vertex_list):
+        for source in self.members(graph, vertex_list) if vertex_list else graph.arcs:
+            counts = {source: 1}
+            for v, before in list(nx.predecessor(graph.arcs, source).items())[1:]:
+                counts[v] = sum(counts[u] * graph.arcs.number_of_edges(u, v) for u in before)
+            assert max(counts.values()) <= np.iinfo(graph.ids.dtype).max, "path counts overflow"
+
     def betweenness_centrality(self, graph, vertex_list, normalized, include_endpoints, **_):
+        self._count_paths(graph, vertex_list)
         arcs = self.undirected(graph) if graph.symmetric else self.use(graph)
         sample = {}
         if vertex_list:
@@ -106,6 +116,7 @@ class CuGraph(Graphs):
         return self._centrality(graph, self.column(graph, found, float))
 
     def edge_betweenness_centrality(self, graph, vertex_list, normalized, **_):
+        self._count_paths(graph, vertex_list)
         arcs = self.use(graph)
         sources = self.members(graph, vertex_list) if vertex_list else list(arcs)
         found = nx.edge_betweenness_centrality_subset(arcs, sources, list(arcs))
@@ -141,6 +152,8 @@ class CuGraph(Graphs):
         negative = any(w < 0 for *_, w in graph.arcs.edges(data="weight"))
         expect(not (negative and do_expensive_check), "weights should have non-negative values")
         assert not negative
+        weights = np.array([w for *_, w in graph.arcs.edges(data="weight")], graph.real)
+        assert not len(weights) or weights.mean() > 0, "the search's step is zero: it never ends"
         far = np.finfo(graph.real).max
         return self._paths(graph, [source], "weight", lambda d: d < cutoff, graph.real, far)
 
@@ -172,7 +185,11 @@ class CuGraph(Graphs):
             modularity=nx.community.modularity(plain, groups, resolution=resolution),
         )
 
-    leiden = ecg = louvain
+    def leiden(self, theta, **arguments):
+        assert theta == 1, "theta is dropped"
+        return self.louvain(**arguments)
+
+    ecg = louvain
 
     def _walks(self, odds, graph, rng_state, start_vertices, max_length):
         arcs, starts = self.use(graph), self.members(graph, start_vertices)
@@ -198,8 +215,8 @@ class CuGraph(Graphs):
     def node2vec_random_walks(self, graph, p, q, **arguments):
         def odds(walk, v, weight):
             if len(walk) == 1 or v in graph.arcs[walk[-2]]:
-                return weight
-            return weight / (p if v == walk[-2] else q)
+                return 1  # the weights are not looked at
+            return 1 / (p if v == walk[-2] else q)
 
         return self._walks(odds, graph, **arguments)
 
@@ -234,7 +251,11 @@ class CuGraph(Graphs):
             points = np.column_stack([self.read(x_start, "f4"), self.read(y_start, "f4")])
             assert len(points) == len(graph.ids), "the start is read past its end"
             start = dict(zip(self.members(graph, start_vertices), points, strict=True))
-        found = nx.forceatlas2_layout(nx.Graph(self.use(graph)), start, max_iter=max_iter)
+        arcs, order = self.use(graph), {v: at for at, v in enumerate(graph.arcs)}
+        attracting = nx.empty_graph(arcs)  # only the arcs towards a later vertex
+        attracting.add_edges_from((u, v) for u, v in arcs.edges() if order[u] < order[v])
+        masses = {v: degree + 1 for v, degree in arcs.out_degree}
+        found = nx.forceatlas2_layout(attracting, start, max_iter=max_iter, node_mass=masses)
         x, y = self.column(graph, found, np.float32).T
         return self.result("layout_result", vertices=graph.ids, x_axis=x, y_axis=y)
 

@@ -84,7 +84,9 @@ class Graphs(Objects):
         return *ends, np.array([arc[2] for arc in arcs], graph.real) if graph.weighted else None
 
     def subgraphs(self, graph, parts):
-        groups = [list(nx.DiGraph(part).edges(data="weight")) for part in parts]
+        return self.grouped_arcs(graph, [list(nx.DiGraph(p).edges(data="weight")) for p in parts])
+
+    def grouped_arcs(self, graph, groups):
         src, dst, weights = self.columns(graph, [arc for group in groups for arc in group])
         return self.result(
             "induced_subgraph_result",
@@ -120,12 +122,19 @@ class Graphs(Objects):
 
     def extract_ego(self, graph, source_vertices, radius, do_expensive_check):
         arcs, centers = self.use(graph), self.members(graph, source_vertices)
+        expect(radius > 0, "Radius should be at least 1")
+        expect(radius < len(arcs), "radius is too large")
         return self.subgraphs(graph, [nx.ego_graph(arcs, v, radius) for v in centers])
 
     def extract_induced_subgraph(self, graph, subgraph_offsets, subgraph_vertices, **_):
         cuts = self.read(subgraph_offsets, np.uint64).astype(int)
         groups = np.split(self.members(graph, subgraph_vertices), cuts[1:-1])
-        return self.subgraphs(graph, [self.use(graph).subgraph(g.tolist()) for g in groups])
+        arcs = self.use(graph)  # a vertex that is listed twice gives its arcs twice
+        found = [
+            [arc for u in group.tolist() for arc in arcs.edges(u, data="weight") if arc[1] in group]
+            for group in groups
+        ]
+        return self.grouped_arcs(graph, found)
 
     def minimum_spanning_tree(self, graph, do_expensive_check):
         expect(graph.ids.dtype == np.int32, "int64", "CUGRAPH_UNSUPPORTED_TYPE_COMBINATION")
