@@ -235,6 +235,8 @@ class Preprocessor:
             self._once.add(header.identity)
         elif kind == "redefine_extname" and len(tokens) == 3:
             self.renamed[tokens[1].text] = tokens[2].text
+        elif spelled(tokens[:2]) == "GCC target":
+            self._unknown.add(predefined.EXTENSIONS)
         elif kind == "push_macro":
             self._pushed.setdefault(name, []).append(self.macros.get(name))
         elif kind == "pop_macro" and self._pushed.get(name):

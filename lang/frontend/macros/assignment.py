@@ -12,6 +12,7 @@ from clcuda.lang.frontend.macros.evaluator import (
     special_form,
 )
 from clcuda.lang.frontend.macros.lists import ORDINALS
+from clcuda.lang.frontend.macros.sharing import share
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
 from clcuda.lang.frontend.syntax.matching import arguments, name_of
 from clcuda.lang.frontend.syntax.printer import brief
@@ -35,9 +36,13 @@ def _place(ev: Evaluator, form: Form, env: Environment) -> tuple[Form, Callable[
     items = elements(whole)
     if not 0 <= position < len(items):
         raise ev.error(f"{brief(whole)} has no element {position}", form)
-    return items[position], lambda new: assign(
-        ev.lisp([*items[:position], new, *items[position + 1 :]])
-    )
+
+    def replace(new: Form) -> None:
+        assert isinstance(whole, List)
+        ev.changes.note(whole, position, new)
+        assign(share(ev.lisp([*items[:position], new, *items[position + 1 :]]), whole))
+
+    return items[position], replace
 
 
 def _update(ev: Evaluator, place: Form, env: Environment, change: Callable[[Form], Form]) -> Form:
@@ -87,7 +92,14 @@ def _pop(ev: Evaluator, form: List, env: Environment) -> Form:
 def _nconc(ev: Evaluator, form: List, env: Environment) -> Form:
     """A variable that holds one of the lists sees it grow, so `nconc` works for its effect."""
     lists = [ev.evaluate(operand, env) for operand in form.items[1:]]
-    for at, operand in enumerate(form.items[1:-1]):
-        if isinstance(operand, Symbol) and not is_nil(lists[at]):
-            _place(ev, operand, env)[1](ev.call(Symbol("append"), lists[at:], form))
-    return ev.call(Symbol("append"), lists, form)
+    result = lists[-1] if lists else ev.nil
+    for operand, old in zip(form.items[-2:0:-1], lists[-2::-1], strict=True):
+        if is_nil(result):
+            result = old
+        elif items := elements(old):
+            assert isinstance(old, List)
+            result = ev.call(Symbol("append"), [old, result], form)
+            ev.changes.note(old, len(items) - 1)
+            if isinstance(operand, Symbol):
+                ev.assign(operand, result, env)
+    return result

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.macros.sharing import SHARED_ARGUMENT, TREE_WALKERS, Changes, share
 from clcuda.lang.frontend.syntax.definitions import ASSIGNED, Definition, Definitions, Space
 from clcuda.lang.frontend.syntax.forms import (
     Form,
@@ -121,6 +122,7 @@ class Evaluator:
         self.globals = Environment()
         self.active = self.globals  # that of the innermost form being evaluated
         self._loading: Definition | None = None  # the variable whose value is being worked out
+        self.changes = Changes()
         self._file_values: dict[Definition, Form] = {}
         self.extra_values: tuple[Form, Sequence[Form]] = (self.nil, ())
 
@@ -183,7 +185,8 @@ class Evaluator:
         self.charge()
         if isinstance(form, Symbol):
             holder = self._holder(form.key, env)
-            return self._global_value(form) if holder is None else holder[form.key]
+            value = self._global_value(form) if holder is None else holder[form.key]
+            return self.current(value, form)
         if not isinstance(form, List) or not form.items:
             return self.quote(form)
         self._descend(form)
@@ -229,6 +232,26 @@ class Evaluator:
 
     def holds(self, form: Form, env: Environment) -> bool:
         return not is_nil(self.evaluate(form, env))
+
+    def current(self, value: Form, site: Form | None = None, deep: bool = False) -> Form:
+        """`value`, unless Lisp would have changed it or, if `deep`, a list within it."""
+        if not self.changes.families:
+            return value
+        pending, met = [value], set()
+        while pending:
+            item = pending.pop()
+            if isinstance(item, List) and id(item) not in met:
+                met.add(id(item))
+                self.charge(len(item) // (_CELLS_A_STEP if deep else 4 * _CELLS_A_STEP) + deep)
+                pending += item.items if deep else ()
+                if self.changes.is_stale(item):
+                    raise self.error(
+                        f"{brief(item)} was changed in place under another name",
+                        site,
+                        "only the variable that is assigned sees the change; use that variable, "
+                        "or change a copy-list",
+                    )
+        return value
 
     def assign(self, variable: Symbol, value: Form, env: Environment) -> None:
         holder = self._holder(variable.key, env)
@@ -310,7 +333,12 @@ class Evaluator:
         def run(values: Sequence[Form]) -> Form:
             if len(values) < least or (len(values) > named and not variadic):
                 raise ValueError(f"{name.key} cannot take {len(values)} arguments")
-            return self.lisp(function(self, *values))
+            for value in values if self.changes.families else ():
+                self.current(value, name, deep=name.key in TREE_WALKERS)
+            result = self.lisp(function(self, *values))
+            if values and name.key in SHARED_ARGUMENT:
+                share(result, values[SHARED_ARGUMENT[name.key]])
+            return self.current(result, name)
 
         return Procedure(run, self.here)
 

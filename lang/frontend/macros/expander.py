@@ -264,7 +264,7 @@ def _run(ev: Evaluator, body: Sequence[Form], pattern: Form, call: List) -> Form
         return ev.progn(body, env)
 
     try:
-        return ev.block(ev.expansion.macro, ev.globals, enter)
+        return ev.current(ev.block(ev.expansion.macro, ev.globals, enter), deep=True)
     except Exit:
         raise ev.error("a macro returns from a block that has ended") from None
     except (ValueError, ArithmeticError) as problem:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.evaluator import Environment, Evaluator
+from clcuda.lang.frontend.macros.sharing import share
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, dotted, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.matching import name_of, parts
 from clcuda.lang.frontend.syntax.printer import brief
@@ -46,7 +47,8 @@ class _Match:
 
     def rest(self) -> Form:
         self.ev.reserve(len(self.items) - self.position)
-        return dotted(self.items[self.position :], self.tail or List(), self.value.span)
+        rest = dotted(self.items[self.position :], self.tail or List(), self.value.span)
+        return share(rest, self.value)
 
     def run(self) -> None:
         section, open_ended, keys = "", False, []

@@ -112,9 +112,17 @@ def append(ev: Evaluator, *lists: Form) -> Form:
     return _list_star(ev, *[item for items in leading for item in items], *lists[-1:] or [ev.nil])
 
 
-@builtin("copy-list copy-tree copy-seq")
+@builtin("copy-list copy-seq")
 def _copy(ev: Evaluator, form: Form) -> Form:
-    return form
+    return List(form.items, form.span, form.tail) if isinstance(form, List) else form
+
+
+@builtin("copy-tree")
+def _copy_tree(ev: Evaluator, form: Form) -> Form:
+    ev.charge()
+    if not isinstance(form, List):
+        return form
+    return List([_copy_tree(ev, item) for item in form.items], form.span, form.tail)
 
 
 @builtin("last")

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from clcuda.lang.frontend.macros.evaluator import FUNCTIONS, Evaluator, builtin, elements, eql
 from clcuda.lang.frontend.macros.lists import append, car, cdr, keywords, natural
+from clcuda.lang.frontend.macros.sharing import share
 from clcuda.lang.frontend.syntax.forms import Form, List, String, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.printer import brief
 
@@ -191,7 +192,7 @@ def _mapcan(ev: Evaluator, function: Form, first: Form, *rest: Form) -> Form:
 @builtin("maplist")
 def _maplist(ev: Evaluator, function: Form, form: Form) -> object:
     items = elements(form)
-    return [ev.call(function, [ev.lisp(items[n:])]) for n in range(len(items))]
+    return [ev.call(function, [share(ev.lisp(items[n:]), form)]) for n in range(len(items))]
 
 
 @builtin("some")

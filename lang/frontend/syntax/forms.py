@@ -178,7 +178,8 @@ class String(Form):
 class List(Form):
     """A list, dotted if it has a `tail`. The empty list means the same as `nil`."""
 
-    __slots__ = ("items", "tail")
+    __slots__ = ("family", "items", "tail")
+    family: object  # set only while macros run, and equal in lists that would share their tails
 
     def __init__(
         self, items: Iterable[Form] = (), span: Span = NOWHERE, tail: Form | None = None

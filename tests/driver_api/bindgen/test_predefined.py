@@ -143,6 +143,8 @@ def test_a_layout_that_depends_on_an_unknown_answer_is_refused_by_name(bind_text
         bind_text(header)
     sizes = [bind_text(header, defines={RARE: n}).ffi.sizeof("struct s") for n in (0, 1)]
     assert sizes == [1, 8]
+    with pytest.raises(BindError, match="depend on __AVX__"):
+        bind_text('#pragma GCC target("avx2")\n' + header.replace(RARE, "__AVX__"))
 
 
 def test_unknown_answers_are_tried_together(bind_text):

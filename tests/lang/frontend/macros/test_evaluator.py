@@ -131,3 +131,38 @@ def test_any_body_gives_a_form_or_is_refused(source):
             assert show(evaluate(f"(let ((x '(1 2))) {source})"))
         except CompileError as error:
             assert error.filename == "test.lisp"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(let* ((a (list 1 2)) (b a)) (setf (car a) 5) b)",
+        "(let ((a (list 1 2))) (flet ((f (x) (incf (car x)))) (f a)) (reduce #'+ a))",
+        "(let ((a (list 1 2))) (loop for cell on a do (setf (car cell) 0)) a)",
+        "(let* ((a (list 1 2)) (b (cons 0 a))) (setf (second a) 5) b)",
+        "(let ((rows (list (list 1) (list 2)))) (dolist (r rows) (setf (car r) 0)) rows)",
+        "(let* ((a (list 1 2)) (b (last a))) (nconc b (list 3)) a)",
+        "(let ((a (list 1 2))) (list a (setf (car a) 5)))",
+    ],
+)
+def test_a_list_that_lisp_would_have_changed_under_another_name_is_refused(text):
+    with pytest.raises(CompileError, match="changed in place under another name"):
+        evaluate(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("(let* ((a (list 1 2)) (b (copy-list a))) (setf (car b) 5) (list a b))", "((1 2) (5 2))"),
+        ("(let* ((a '((1))) (b (copy-tree a))) (incf (car (car b))) (list a b))", "(((1)) ((2)))"),
+        ("(let ((a (iota 900))) (dotimes (i 900) (incf (nth i a))) (reduce '+ a))", "405450"),
+        ("(let* ((a (list 1 2)) (b (cdr a))) (setf (car a) 5) (list a b))", "((5 2) (2))"),
+        ("(let* ((a (list 2)) (b (cons 0 a)) (c (cons 1 a))) (incf (car b)) c)", "(1 2)"),
+        ("(let* ((a (list 1 2)) (x (car a))) (setf (car a) 5 (car a) x) a)", "(1 2)"),
+        ("(let ((a (make-list 3 :initial-element 0))) (incf (nth 1 a)) a)", "(0 1 0)"),
+        ("(let ((a (list (list 1) (list 2)))) (setf (car (second a)) 0) a)", "((1) (0))"),
+        ("(let (a) (dotimes (i 3) (setf a (nconc a (list i)))) (nconc a nil) a)", "(0 1 2)"),
+    ],
+)
+def test_a_change_that_no_other_name_sees_is_made(text, expected):
+    assert evaluate(text) == form(expected)
