@@ -328,9 +328,10 @@ def rewrite_with_facts(
     """
 
     def statements(body: ir.Body, facts: Facts) -> ir.Body:
-        result = []
+        result: list[ir.Stmt] = []
         for statement in body:
-            result.append(visit(statement, facts))
+            changed = visit(statement, facts)
+            result += changed if isinstance(changed, tuple) else [changed]
             facts = facts.after(statement)
         return tuple(result)
 

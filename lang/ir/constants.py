@@ -88,7 +88,8 @@ def fits(value: ir.Number, to: Scalar) -> bool:
     """Whether a literal may take the type `to`."""
     if to.is_integer:
         return not isinstance(value, float) and to.limits[0] <= value <= to.limits[1]
-    return to != BOOL and math.isfinite(cast(value, to)) == math.isfinite(value)
+    is_finite = isinstance(value, int) or math.isfinite(value)
+    return to != BOOL and math.isfinite(cast(value, to)) == is_finite
 
 
 def constant(value: ir.Number, type_: Type, span: Span) -> ir.Const:

@@ -167,7 +167,10 @@ class Expressions:
                 return value.form(span)
             case Typed(value=tuple()):
                 entries = [self.constant(entry, node) for entry in value.value]
-                return call(span, "%table", value.type, *entries)
+                written = self.static(node)
+                is_weak = isinstance(written, tuple) and {*map(type, written)} <= {int, float}
+                head = "%numbers" if is_weak and value.type == "double" else "%table"
+                return call(span, head, value.type, *entries)
             case Typed():
                 return call(span, value.type, self.constant(value.value, node))
         kind = "type" if isinstance(value, TypeName) else type(value).__name__

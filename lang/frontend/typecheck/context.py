@@ -97,6 +97,8 @@ class Unit(ABC):
 
 
 class Context(Sequencer):
+    is_python = False
+
     def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
         super().__init__()
         self.unit = unit
@@ -106,7 +108,9 @@ class Context(Sequencer):
         self.result: Type = VOID
         self.variables: Scope[ir.Var] = Scope()
         self.literals: dict[ir.Node, int | float] = {}  # each one's value as it was written
-        self.sizes: set[ir.Var] = set()  # the longs that come from array extents
+        # What adapts as a literal does but is no constant, with numbers that stand for its values.
+        self.weak: dict[ir.Node, list[int | float]] = {}
+        self.sizes: set[ir.Node] = set()  # the longs that may stand for an int, such as extents
         self.loops: list[str] = []  # "loop", "step", "pfor" or "preduce", the innermost last
         self.outside: set[ir.Var] = set()  # inside a parallel loop, what it must not assign
         self.shared_names: set[str] = set()

@@ -15,6 +15,7 @@ from clcuda.lang.ir.types import (
     INT,
     LONG,
     NUMBERS,
+    REALS,
     ULONG,
     Array,
     FixedArray,
@@ -26,18 +27,20 @@ from clcuda.lang.ir.types import (
     is_number,
     promoted,
 )
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
 
 def literal(cx: Context, value: int | float, span: Span) -> ir.Const:
     """A number whose type its surroundings may yet decide."""
     candidates = (cx.real, DOUBLE) if isinstance(value, float) else (INT, LONG, ULONG)
-    for type_ in candidates:
+    for type_ in (*candidates, DOUBLE) if cx.is_python else candidates:
         if fits(value, type_):
             result = constant(value, type_, span)
             cx.literals[result] = value
             return result
-    raise CompileError("this integer does not fit in 64 bits", span)
+    problem = "is too large for a double" if cx.is_python else "does not fit in 64 bits"
+    raise CompileError(f"this integer {problem}", span)
 
 
 def literal_values(cx: Context, value: ir.Expr) -> list[int | float]:
@@ -46,7 +49,9 @@ def literal_values(cx: Context, value: ir.Expr) -> list[int | float]:
         then = literal_values(cx, value.then)
         otherwise = then and literal_values(cx, value.otherwise)
         return otherwise and then + otherwise
-    return [cx.literals[value]] if value in cx.literals else []
+    if isinstance(value, ir.Index) and isinstance(value.base, ir.Table):
+        return cx.weak.get(value.base, [])
+    return [cx.literals[value]] if value in cx.literals else cx.weak.get(value, [])
 
 
 def promote(cx: Context, value: ir.Expr) -> ir.Expr:
@@ -75,7 +80,14 @@ def convert(cx: Context, value: ir.Expr, to: Type) -> ir.Expr:
     if isinstance(value, ir.Select) and literal_values(cx, value):
         then, otherwise = convert(cx, value.then, to), convert(cx, value.otherwise, to)
         return ir.Select(to, value.test, then, otherwise, value.span)
-    return value if value.type == to else ir.Cast(to, value, value.span)
+    if isinstance(value, ir.Index) and value.base in cx.weak and to in REALS:
+        assert isinstance(value.base, ir.Table) and isinstance(to, Scalar)
+        entries = tuple([to.round(entry) for entry in value.base.values])
+        table = ir.Table(FixedArray(to, (len(entries),)), entries, value.base.span)
+        return ir.Index(to, table, value.indices, value.span)
+    if value.type != to:
+        return ir.Cast(to, value, value.span)
+    return replace(value) if value in cx.weak else value
 
 
 def converts(cx: Context, value: ir.Expr, to: Type) -> bool:
@@ -99,15 +111,15 @@ def converts(cx: Context, value: ir.Expr, to: Type) -> bool:
 
 
 def is_size(cx: Context, value: ir.Expr) -> bool:
-    """Whether `value` is a long only because an array's extent is."""
+    """Whether `value` is a long only because an extent, a sum or a Python variable is."""
     if value.type != LONG:
         return False
     if isinstance(value, ir.Ref):
-        return value.var in cx.sizes
-    if not isinstance(value, ir.Op | ir.Select):
-        return isinstance(value, ir.Dimension)
+        return cx.is_python or value.var in cx.sizes
+    if value in cx.sizes or not isinstance(value, ir.Op | ir.Select):
+        return value in cx.sizes or isinstance(value, ir.Dimension)
     operands = value.args if isinstance(value, ir.Op) else (value.then, value.otherwise)
-    longs = [x for x in operands if x.type == LONG and not _is_widened_int(x)]
+    longs = [x for x in operands if x.type == LONG and (x in cx.sizes or not _is_widened_int(x))]
     return bool(longs) and all([is_size(cx, operand) for operand in longs])
 
 

@@ -16,8 +16,8 @@ from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size,
 from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import identity
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, Type, Vector
+from clcuda.lang.ir.builder import identity, reducer
+from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, Type, Vector
 from clcuda.lang.source import Span
 
 _OPERATORS = {
@@ -74,7 +74,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if len(forms) > 1 and is_symbol(forms[-2], ":initial"):
         forms, initial = forms[:-2], cx.value(forms[-1])
         extents = [cx.keep(extent, mark) for extent in extents[::-1]][::-1]
-    found = cx.home.resolve("function", name)
+    found, is_widened = cx.home.resolve("function", name), False
     with _inside(cx, "preduce", form[2], extents) as (indices, body):
         value = cx.body(forms, True)
         if value is None:
@@ -89,13 +89,15 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
             combine.require_value(name.span)
             value = coerce(cx, value, type_, f"a value for {name.name}")
         else:
-            if value.type == BOOL and name.key == "+":
-                value = convert(cx, value, LONG if any(x.type == LONG for x in extents) else INT)
             value = promote(cx, value)
+            if name.key == "+" and value.type in (BOOL, INT, UINT if cx.is_python else INT):
+                value, is_widened = convert(cx, value, LONG), True
             key, type_ = _operator(cx, name, value.type, span), value.type
             initial = initial or identity(_ROWS.get(name.key, name.key), type_, span)
     initial = initial and coerce(cx, initial, type_, "the initial value")
     var = ir.Var(_OPERATORS.get(name.key, "reduced"), type_, "local", span)
+    if is_widened:
+        cx.sizes.add(var)
     cx.emit(ir.Preduce(var, key, initial, indices, tuple(extents), tuple(body), value, span))
     return ir.Ref(type_, var, span)
 
@@ -117,7 +119,7 @@ def _operator(cx: Context, name: Symbol, type_: Type, span: Span) -> str:
         raise CompileError(f"{name.key} combines bools, not {a(type_)}", span)
     params = (ir.Var("a", type_, "local", span), ir.Var("b", type_, "local", span))
     operands = [ir.Ref(type_, param, span) for param in params]
-    result = apply(cx, _ROWS.get(name.key, name.key), operands, span, name.key)
+    result = apply(cx, reducer(_ROWS.get(name.key, name.key), type_), operands, span, name.key)
     body = (ir.Return(result, span),)
     return cx.unit.generated(
         ir.Function(f"{_OPERATORS[name.key]}-{type_}", params, type_, body, span)

@@ -7,40 +7,54 @@ body is checked again for as long as a variable's type changes.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from clcuda.lang.analysis.ranges import Facts, Interval
+from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
-from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, rule
+from clcuda.lang.frontend.typecheck.context import Context, Evaluated, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
-from clcuda.lang.frontend.typecheck.operations import select
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
+from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
+from clcuda.lang.frontend.typecheck.python.numbers import (
+    OPERATORS,
+    converted,
+    is_narrow,
+    operate,
+    widened,
+)
 from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_storable
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import FOLDABLE
 from clcuda.lang.ir.types import (
-    BOOL,
     DOUBLE,
     FLOAT,
     INT,
     LONG,
+    NAMED,
     SCALARS,
     UINT,
+    UINT8,
+    UINT16,
     ULONG,
     Array,
     FixedArray,
     Scalar,
     Type,
+    is_float,
     is_integer,
     is_number,
     promoted,
 )
-from clcuda.lang.ir.walk import variable_of, walk
+from clcuda.lang.ir.walk import replace, variable_of
 from clcuda.lang.source import Span
 
-_ARITHMETIC = ("+", "-", "*", "mod", "%floor-quotient", "logand", "logior", "logxor")
+_CHOICES = ("if", "%least", "%greatest", "%fold-min", "%fold-max")
 _PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
 
@@ -63,16 +77,20 @@ class Inferred:
 class PythonContext(Context):
     """One check of a body. Until it is `settled`, a weak variable reads as a number."""
 
+    is_python = True
+
     def __init__(self, outer: Context, real: Scalar, known: dict[int, Inferred], settled: bool):
         super().__init__(outer.unit, outer.home, real, outer.name)
         self.result, self.variables = outer.result, outer.variables
         self.addressed = outer.addressed
-        self.sizes = {var for var in outer.variables.visible.values() if var and var.type == LONG}
+        self.parameters = set(outer.variables.visible.values())
         self.known = known
         self.settled = settled
         self.inferred: dict[ir.Var, Inferred] = {}
         self.assigned: set[ir.Var] = set()
         self.numbers: dict[ir.Var, int | float] = {}  # of variables that only name one
+        self.numbers_of_loops: dict[ir.Var, list[int | float]] = {}  # over tuples of floats
+        self.numpy_types: dict[ir.Var, set[Type]] = {}  # `types_in` each variable's values
         self.reads: list[ir.Var] = []  # of inferred variables, in order
         self.has_guessed = False
         self.is_stale = False
@@ -80,23 +98,73 @@ class PythonContext(Context):
     def check(self, form: Form, wanted: bool) -> ir.Expr | None:
         if isinstance(form, Symbol) and (var := self.variables.find(form)) in self.inferred:
             assert var is not None
-            known = self.inferred[var]
-            self.reads.append(var)
-            if var in self.numbers:
-                return literal(self, self.numbers[var], form.span)
-            if known.weak and not (known.strong or known.is_pinned or self.settled):
-                self.has_guessed = True
-                return literal(self, 1.0 if known.weak == DOUBLE else 1, form.span)
-        elif isinstance(form, List) and len(form) == 3 and (head := head_of(form)) in _ARITHMETIC:
-            is_built_in = self.home.resolve("function", form[0]) is None
-            if is_built_in:
+            return self._read(var, form.span)
+        head, is_python = head_of(form), form.span.expansion is None
+        if head and isinstance(form, List) and self.home.resolve("function", form[0]) is None:
+            if head == "lognot" and len(form) == 2:
+                return self._inverted(self.value(form[1]), form.span)
+            if (head, len(form) - 1) in OPERATORS:
                 return self.shallow(operate(self, head, self.values(form[1:]), form.span))
-        value = super().check(form, wanted)
-        match value:
-            case ir.Op(name="%negate" | "lognot" | "abs" | "min" | "max") if value.type == INT:
-                if all(map(_is_choice, value.args)):
-                    return convert(self, value, LONG)
+            if is_python and len(form) == 2 and head in NAMED and is_integer(NAMED[head]):
+                value = self.value(form[1])
+                if isinstance(value.type, Scalar):
+                    return self.shallow(converted(self, value, NAMED[head], form.span))
+                form = List((form[0], Evaluated(value)), form.span)
+        match found := super().check(form, wanted):
+            case ir.Ref(_, var) if var in self.numbers_of_loops and isinstance(form, Symbol):
+                self.weak[found] = self.numbers_of_loops[var]
+            case ir.Coordinate() | ir.Op(name="lane-id") if not isinstance(form, Evaluated):
+                return widened(self, found) if is_python else found
+            case ir.Op() | ir.Select() if found.type == INT and not literal_values(self, found):
+                is_meant = isinstance(form, Evaluated) or not _is_small(found)
+                return found if is_meant or head not in _CHOICES else widened(self, found)
+        return found
+
+    def _read(self, var: ir.Var, span: Span) -> ir.Expr:
+        known = self.inferred[var]
+        self.reads.append(var)
+        if var in self.numbers:
+            return literal(self, self.numbers[var], span)
+        value = ir.Ref(var.type, var, span)
+        if known.weak and not (known.strong or known.is_pinned):
+            if not self.settled:
+                self.has_guessed = True
+                return literal(self, 1.0 if known.weak == DOUBLE else 1, span)
+            if known.weak == DOUBLE:
+                self.weak[value] = [1.0]
         return value
+
+    def declare(self, name: str, value: ir.Expr, span: Span) -> ir.Var:
+        var = super().declare(name, value, span)
+        self.numpy_types[var] = self.types_in(value)
+        if isinstance(value, ir.Index) and (numbers := literal_values(self, value)):
+            self.numbers_of_loops[var] = numbers
+        return var
+
+    def types_in(self, value: ir.Expr) -> set[Type]:
+        """The types of the NumPy scalars that an integer is worked out from; Python's have none."""
+        match value:
+            case ir.Op() if value.name in FOLDABLE:
+                return set().union(*map(self.types_in, value.args))
+            case ir.Select():
+                return self.types_in(value.then) | self.types_in(value.otherwise)
+            case ir.Cast() if value in self.sizes:
+                return self.types_in(value.value)
+            case ir.Ref(_, var) if var.type == LONG:
+                return self.numpy_types.get(var, set())
+            case ir.Coordinate() | ir.Op(name="lane-id") | ir.Index(base=ir.Table()):
+                return set()
+        is_int = value.type == LONG and isinstance(value, ir.Const | ir.Cast | ir.Dimension)
+        return set() if is_int or value in self.literals else {value.type}
+
+    def _inverted(self, value: ir.Expr, span: Span) -> ir.Expr:
+        """NumPy's `~` where the value is sure to be that of a narrow unsigned integer."""
+        result, types = operate(self, "lognot", [value], span), self.types_in(value)
+        if types and types <= {UINT8, UINT16}:
+            to = UINT16 if UINT16 in types else UINT8
+            if Facts(()).interval(value).is_within(Interval(*to.limits)):
+                return convert(self, result, to)
+        return self.shallow(result)
 
     def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
         """An assignment by Lisp code, which takes the variable's type as it finds it."""
@@ -111,8 +179,13 @@ class PythonContext(Context):
         before = (known.strong, known.weak, known.is_reassigned)
         known.is_reassigned |= var in self.assigned
         self.assigned.add(var)
-        is_float = any(isinstance(number, float) for number in numbers)
-        given = value.type if not numbers or value.type == ULONG else DOUBLE if is_float else LONG
+        self.numpy_types[var] = self.numpy_types.get(var, set()) | self.types_in(value)
+        given = value.type
+        if numbers and given != ULONG:
+            given = DOUBLE if is_float(given) else LONG
+        is_sum = isinstance(value, ir.Op) and value.name in ("+", "-") and var in self.outside
+        if is_sum and given == UINT and known.weak:  # a parallel sum is taken in 64 bits
+            given = LONG
         if given in (LONG, DOUBLE) and numbers and var not in self.reads[first_read:]:
             known.weak = DOUBLE if DOUBLE in (known.weak, given) else LONG
         else:
@@ -145,39 +218,16 @@ def changes_type(var: ir.Var, old: Type, new: Type, span: Span) -> CompileError:
     return CompileError(message, span, "use another variable, or convert one of the values")
 
 
-def operate(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir.Expr:
-    """A built-in form on checked operands. Signs mix by value, as in NumPy and unlike C."""
-    if name == "-" or (name in ("+", "*") and any(is_number(value.type) for value in values)):
-        values = [counted(cx, value) for value in values]
-    types = {promoted(value.type) for value in values if not literal_values(cx, value)}
-    if name in _ARITHMETIC and (types == {INT, UINT} or _are_chosen_integers(cx, values)):
-        values = [convert(cx, value, LONG) for value in values]
-    elif name in _ARITHMETIC and types in ({INT, ULONG}, {LONG, ULONG}):
-        message = f"{name} mixes a uint64 with a signed integer"
-        raise CompileError(message, span, "convert one with cu.uint64 or cu.int64")
-    result = RULES[name](cx, List((Symbol(name, span), *map(Evaluated, values)), span), True)
-    assert result is not None
-    return result
-
-
-def _is_choice(value: ir.Expr) -> bool:
-    """Whether `value` chooses among constants, which Python would not confine to 32 bits."""
-    if isinstance(value, ir.Select):
-        return _is_choice(value.then) and _is_choice(value.otherwise)
-    return isinstance(value, ir.Const)
-
-
-def counted(cx: Context, value: ir.Expr) -> ir.Expr:
-    """A bool beside a number is 1 or 0."""
-    if value.type != BOOL:
-        return value
-    return select(cx, value, literal(cx, 1, value.span), literal(cx, 0, value.span), value.span)
-
-
-def _are_chosen_integers(cx: Context, values: Sequence[ir.Expr]) -> bool:
-    """Whether these are Python integers, which 32 bits may not hold, that cannot be folded."""
-    are_weak = all(value.type == INT and literal_values(cx, value) for value in values)
-    return are_weak and not all(value in cx.literals for value in values)
+def _is_small(value: ir.Expr) -> bool:
+    """Whether an int is a choice among constants and narrower integers, so no int32 in Python."""
+    match value:
+        case ir.Select():
+            return _is_small(value.then) and _is_small(value.otherwise)
+        case ir.Op(name="min" | "max"):
+            return all(map(_is_small, value.args))
+    return isinstance(value, ir.Const) or (
+        isinstance(value, ir.Cast) and is_narrow(value.value.type)
+    )
 
 
 @rule("%python")
@@ -193,7 +243,7 @@ def _python(cx: Context, form: List, wanted: bool) -> None:
             if not (inner.is_stale or inner.has_guessed):
                 break
             settled |= not inner.is_stale
-        cx.out += wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out)))
+        cx.out += narrowed(wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out))))
     except CompileError as error:
         if error.span.source is not form.span.source or error.span.expansion:
             raise
@@ -244,19 +294,31 @@ def _locals(outer: Context, form: List, wanted: bool) -> None:
                 cx.inferred[var] = known
             variables.append(var)
             cx.bind(row[0], var)
-        cx.sizes.update(variables)  # so a long may stand for an int, and is checked to fit
         with cx.block(form.span) as statements:
             cx.body(body)
-    pending = {var for var in variables if not isinstance(var.type, Array | FixedArray)}
-    for statement in statements:
-        cx.out += _declaring(statement, pending)
+    scalars = [var for var in variables if not isinstance(var.type, Array | FixedArray)]
+    cx.out += _declaring(statements, set(scalars))
 
 
-def _declaring(statement: ir.Stmt, pending: set[ir.Var]) -> list[ir.Stmt]:
-    """`statement`, after the declarations of those `pending` variables that it is first to use."""
-    used = [x.var for x in walk(statement) if isinstance(x, ir.Ref) and x.var in pending]
-    pending.difference_update(used)
-    match statement:
-        case ir.Assign(place=ir.Ref(var=var)) if used == [var]:
-            return [ir.Let(var, statement.value, statement.span)]
-    return [*[ir.Let(var, None, statement.span) for var in dict.fromkeys(used)], statement]
+def _declaring(body: Sequence[ir.Stmt], variables: set[ir.Var]) -> ir.Body:
+    """`body`, with each of `variables` declared as late, and as deep in a branch, as it can be."""
+    uses = [[var for var in variables_used(statement) if var in variables] for statement in body]
+    counts = Counter(var for used in uses for var in used)
+    pending, result = set(variables), list[ir.Stmt]()
+    for statement, used in zip(body, uses, strict=True):
+        first = [var for var in used if var in pending]
+        pending.difference_update(first)
+        match statement:
+            case ir.Assign(ir.Ref(_, var), value) if first == [var] and var not in variables_used(
+                value
+            ):
+                statement, first = ir.Let(var, value, statement.span), []
+            case ir.If(test, then, otherwise) if own := {x for x in first if counts[x] == 1}:
+                own -= variables_used(test).keys()
+                in_then = own - variables_used(otherwise).keys()
+                in_other = own - variables_used(then).keys()
+                then, otherwise = _declaring(then, in_then), _declaring(otherwise, in_other)
+                statement = replace(statement, then=then, otherwise=otherwise)
+                first = [var for var in first if var not in in_then and var not in in_other]
+        result += [*[ir.Let(var, None, statement.span) for var in first], statement]
+    return tuple(result)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from functools import reduce
-from math import isnan
+from math import isfinite, isnan
+from typing import Any
 
 from clcuda.lang.analysis.alias import storage_of
+from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
@@ -28,9 +30,17 @@ from clcuda.lang.frontend.typecheck.places import assignable
 from clcuda.lang.frontend.typecheck.python.inference import (
     PythonContext,
     changes_type,
-    counted,
-    operate,
     python_context,
+)
+from clcuda.lang.frontend.typecheck.python.numbers import (
+    checked,
+    converted,
+    counted,
+    exactly,
+    is_huge,
+    is_narrow,
+    operate,
+    widened,
 )
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import builder
@@ -39,7 +49,9 @@ from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
+    INT,
     LONG,
+    UINT,
     VOID,
     Array,
     FixedArray,
@@ -77,7 +89,7 @@ def _stored(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
     """`value` as NumPy stores it in an element."""
     both_scalar = isinstance(to, Scalar) and isinstance(value.type, Scalar)
     if both_scalar and not (value in cx.literals and is_integer(value.type) and is_integer(to)):
-        return convert(cx, value, to)
+        return converted(cx, value, to, span)
     return coerce(cx, value, to, "the value", span)
 
 
@@ -120,9 +132,8 @@ def _held(cx: Context, value: ir.Expr) -> ir.Expr:
     """`value` as it is now, whatever is assigned next."""
     if isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray):
         return value
-    if numbers := literal_values(cx, value):
-        has_float = any(isinstance(number, float) for number in numbers)
-        value = convert(cx, value, cx.real if has_float else common_type(cx, [value]))
+    if literal_values(cx, value):
+        value = convert(cx, value, common_type(cx, [value]))
     return cx.temporary(value)
 
 
@@ -272,14 +283,16 @@ def _bound(cx: Context, form: List, wanted: bool) -> ir.Expr:
 @rule("%step")
 def _step(cx: Context, form: List, wanted: bool) -> ir.Expr:
     step = cx.value(arguments(form, "integer", 1, 1)[0])
-    _require(cx, "/=", step, "the step of a range must not be zero", form.span)
-    return step
+    return checked(cx, "/=", step, "the step of a range must not be zero", form.span)
 
 
-def _require(cx: Context, comparison: str, value: ir.Expr, message: str, span: Span) -> None:
-    test = apply(cx, comparison, (value, literal(cx, 0, span)), span)
-    if not (isinstance(test, ir.Const) and test.value):
-        cx.emit(ir.Assert(test, message, span))
+@rule("%numbers")
+def _numbers(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+    """A `%table` of Python's floats, which take the precision of what they meet."""
+    table = RULES["%table"](cx, form, wanted)
+    assert isinstance(table, ir.Table)
+    cx.weak[table] = [max(filter(isfinite, table.values), key=abs, default=1.0)]
+    return table
 
 
 def _operands(cx: Context, form: List, least: int, most: int | None) -> list[ir.Expr]:
@@ -294,39 +307,50 @@ def _operands(cx: Context, form: List, least: int, most: int | None) -> list[ir.
     return values
 
 
-def _widened(cx: Context, value: ir.Expr, other: ir.Expr) -> ir.Expr:
-    """A Python integer as the base of a power or a shift, where 32 bits would soon overflow."""
-    is_weak = literal_values(cx, value) and is_integer(value.type) and other not in cx.literals
-    return convert(cx, value, LONG) if is_weak and converts(cx, value, LONG) else value
+def _widened(cx: Context, value: ir.Expr) -> ir.Expr:
+    """The base of a power or a shift, as a long if it is a Python integer or a narrow one."""
+    is_weak = literal_values(cx, value) and value.type == INT
+    return widened(cx, value) if is_weak or is_narrow(value.type) else value
 
 
 @rule("%power")
 def _power(cx: Context, form: List, wanted: bool) -> ir.Expr:
     (base, power), span = _operands(cx, form, 2, 2), form.span
-    if is_integer(base.type) and is_integer(power.type):
+    if is_integer(base.type) and is_integer(power.type) and not {base, power} <= cx.literals.keys():
         if isinstance(power, ir.Const) and power.value < 0:
-            is_literal = base in cx.literals
-            base = literal(cx, float(cx.literals[base]), span) if is_literal else base
-            base = base if is_literal else convert(cx, base, DOUBLE)
+            base = convert(cx, base, DOUBLE)
         else:
-            base, power = _widened(cx, base, power), cx.share(power)
-            _require(cx, ">=", power, "an integer is raised to a negative power", span)
+            base = _widened(cx, base)
+            power = checked(cx, ">=", power, "an integer is raised to a negative power", span)
     return operate(cx, "expt", [base, power], span)
 
 
 @rule("%shift-left %shift-right")
-def _shift(cx: Context, form: List, wanted: bool) -> ir.Expr:
+def _shift(outer: Context, form: List, wanted: bool) -> ir.Expr:
+    """As in NumPy, a count widens the value to a type that holds both, unless it is a Python int."""
+    cx, span = python_context(outer, form), form.span
     value, count = _operands(cx, form, 2, 2)
     name = "shl" if head_of(form) == "%shift-left" else "shr"
-    return apply(cx, name, [_widened(cx, value, count), count], form.span, "a shift")
+    if (folded := exactly(cx, name, (value, count), span)) is not None:
+        return folded
+    if is_huge(cx, value):
+        raise CompileError("this integer does not fit in 64 bits", value.span)
+    value = _widened(cx, value)
+    if value.type in (INT, UINT) and is_integer(count.type):
+        types: set[Any] = cx.types_in(count)
+        if value.type == INT:  # an argument may be either; the exact result then suits both
+            types |= {var.type for var in variables_used(count) if var in cx.parameters} & {LONG}
+        if not all(value.type.holds(type_) for type_ in types if is_integer(type_)):
+            value = widened(cx, value)
+    return apply(cx, name, [value, count], span, "a shift")
 
 
 @rule("%whole")
 def _whole(cx: Context, form: List, wanted: bool) -> ir.Expr:
     (value,) = _operands(cx, form, 1, 1)
-    if is_integer(value.type):
+    if is_integer(value.type) or is_huge(cx, value):
         return value
-    return convert(cx, apply(cx, f"f{_word(form[1])}", [value], form.span), LONG)
+    return converted(cx, apply(cx, f"f{_word(form[1])}", [value], form.span), LONG, form.span)
 
 
 @rule("%least %greatest %fold-min %fold-max")
@@ -337,8 +361,12 @@ def _extreme(cx: Context, form: List, wanted: bool) -> ir.Expr:
     for value in rest:
         shared = common_type(cx, [result, value])
         both_literal = all(x in cx.literals and not isnan(cx.literals[x]) for x in (result, value))
-        if shared.is_integer or both_literal or head.startswith("%fold"):
-            result = apply(cx, name, [result, value], span)
+        if both_literal:
+            best = (min if name == "min" else max)(cx.literals[result], cx.literals[value])
+            is_whole = all(isinstance(cx.literals[x], int) for x in (result, value))
+            result = literal(cx, best if is_whole else float(best), span)
+        elif shared.is_integer or head.startswith("%fold"):
+            result = apply(cx, builder.reducer(name, shared), [result, value], span)
         else:
             result, value = [cx.share(convert(cx, x, shared)) for x in (result, value)]
             result = select(cx, apply(cx, beats, [value, result], span), value, result, span)
