@@ -17,7 +17,7 @@ from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, applied
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import OPPOSITE, negation, ref
+from clcuda.lang.ir.builder import OPPOSITE, negation, ref, zero
 from clcuda.lang.ir.constants import evaluate, integer
 from clcuda.lang.ir.types import BOOL, Scalar, is_integer
 from clcuda.lang.ir.walk import map_children, replace
@@ -52,6 +52,8 @@ def comparisons(
         yield from comparisons(definitions[test.var], holds, definitions)
     elif isinstance(test, ir.Op) and test.name in OPPOSITE and is_integer(test.args[0].type):
         yield test.name if holds else OPPOSITE[test.name], test.args[0], test.args[1]
+    elif isinstance(test, ir.Cast) and is_integer(test.value.type):
+        yield "/=" if holds else "=", test.value, zero(test.value.type)
     else:
         for part, outcome in conjuncts(test, holds) or ():
             yield from comparisons(part, outcome, definitions)

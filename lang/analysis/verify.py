@@ -160,7 +160,8 @@ class _Verifier:
             combine = self.program.functions[node.combine]
             types = [node.value.type, combine.result, *(param.type for param in combine.params)]
             self.require(types == [node.var.type] * 4, node, "a reduction has one type")
-            self.require(not self.traits[node.combine] & EFFECTS, node, "combining is pure")
+            effects = self.traits[node.combine] & EFFECTS
+            self.require(effects <= {"assert"}, node, "combining has no effect but to assert")
             self.declare(node.var)
         self.outside = set()
         self.visible -= set(node.indices)

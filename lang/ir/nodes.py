@@ -272,8 +272,8 @@ class Pfor(Node):
 class Preduce(Node):
     """Declares `var` as the reduction of `value`, which follows `body`, over a `Pfor`'s range.
 
-    `combine` names a pure function of two values. `initial` is the result of an empty range and
-    is combined once, first; with none, an empty range gives zero.
+    `combine` names a function of two values, whose only effect may be to assert. `initial` is the
+    result of an empty range and is combined once, first; with none, an empty range gives zero.
     """
 
     var: Var

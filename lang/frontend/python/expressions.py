@@ -219,6 +219,8 @@ class Expressions:
         operands = self.values(node.args)
         for keyword in node.keywords:
             operands += [Symbol(f":{keyword.arg}", span), self.value(keyword.value)]
+        if self.static(node.func, called=True) is int:
+            return call(span, "%int", *operands)
         if isinstance(NAMED.get(type_.name), Scalar) or type_.name == "real":
             return call(span, type_.name, *operands)
         return call(span, "%construct", f":{type_.name}", *operands)

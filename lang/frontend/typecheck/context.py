@@ -98,6 +98,7 @@ class Unit(ABC):
 
 class Context(Sequencer):
     is_python = False
+    has_guessed = False  # whether a literal has stood in for a variable whose type is unsettled
 
     def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
         super().__init__()

@@ -16,7 +16,7 @@ from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size,
 from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import identity, reducer
+from clcuda.lang.ir.builder import all_of, identity, op, reducer
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, Type, Vector
 from clcuda.lang.source import Span
 
@@ -74,6 +74,10 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if len(forms) > 1 and is_symbol(forms[-2], ":initial"):
         forms, initial = forms[:-2], cx.value(forms[-1])
         extents = [cx.keep(extent, mark) for extent in extents[::-1]][::-1]
+    if cx.is_python and initial is None and name.key in ("min", "max"):
+        extents = [cx.share(extent) for extent in extents]
+        has_passes = all_of(*[op(">", extent, 0) for extent in extents])
+        cx.emit(ir.Assert(has_passes, f"{name.key} is taken over a range that is empty", span))
     found, is_widened = cx.home.resolve("function", name), False
     with _inside(cx, "preduce", form[2], extents) as (indices, body):
         value = cx.body(forms, True)

@@ -68,7 +68,7 @@ def _check_parallel_loops(
         elif isinstance(loop, ir.Call) and "parallel" in found[loop.function]:
             for argument in loop.args:
                 _refuse_escaping_local(argument, function, loop)
-        if isinstance(loop, ir.Preduce) and found[loop.combine].keys() & EFFECTS:
+        if isinstance(loop, ir.Preduce) and found[loop.combine].keys() & EFFECTS - {"assert"}:
             message = f"{loop.combine} has effects, so preduce cannot combine with it"
             raise CompileError(
                 message, loop.span, "it must only compute a value from its arguments"

@@ -17,7 +17,7 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref, substitute, zero
+from clcuda.lang.ir.builder import all_of, ref, substitute, zero
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import children, replace
@@ -197,7 +197,12 @@ class _Planner:
         pending.clear()
         if kept:
             self._launches.append(serial := Serial(tuple(reversed(kept))))
-            steps.append(serial)
+            tests = [statement.test for statement in kept if isinstance(statement, ir.Assert)]
+            if len(tests) == len(kept) and all(self._is_free(test, False) for test in tests):
+                # It has nothing to do unless one of them fails.
+                steps.append(Branch(all_of(*tests), (), (serial,)))
+            else:
+                steps.append(serial)
 
     def _can_recompute(self, let: ir.Let) -> bool:
         var = let.var

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from clcuda.lang.analysis.effects import traits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
@@ -88,14 +89,15 @@ def outline_pass(plan: Plan, loop: ir.Preduce, layout: Layout, is_first: bool) -
         index = ir.Var("i", LONG)
         value = element(partials, ref(index))
         loop = ir.Preduce(loop.var, loop.combine, loop.initial, (index,), (), (), value, loop.span)
-    tree = _Tree(loop, layout)
+    tree = _Tree(loop, layout, "assert" in traits(plan.program)[loop.combine])
     body = tree.body(is_last, results)
     return outline(plan, body, (*tree.extents, *tree.counts, *own))
 
 
 class _Tree:
-    def __init__(self, loop: ir.Preduce, layout: Layout) -> None:
+    def __init__(self, loop: ir.Preduce, layout: Layout, may_fail: bool) -> None:
         assert isinstance(loop.var.type, Scalar | Struct)
+        self.may_fail = may_fail  # whether combining asserts, and so must be a statement
         self.loop = loop
         self.layout = layout
         self.extents = [ir.Var(f"{index.name}-extent", index.type) for index in loop.indices]
@@ -139,7 +141,7 @@ class _Tree:
                 takes_part = op("<", y, ref(half))
                 partner = self._has_elements(x, op("+", y, ref(half)))
             other = element(self.totals, op("+", slot, op("*", ref(half), stride)))
-            fold = ir.If(partner, (ir.Assign(mine, self._combine(mine, other)),))
+            fold = ir.If(partner, self._combine(mine, mine, other))
             step = ir.Assign(ref(half), op("shr", ref(half), 1))
             loop = ir.Loop(op(">", ref(half), 0), (ir.If(takes_part, (fold,)), _BARRIER), (step,))
             return ir.Let(half, ir.Const(INT, size // 2)), loop
@@ -149,8 +151,8 @@ class _Tree:
         body += halvings(width, 1)
         finish: list[ir.Stmt] = [ir.Assign(ref(self.total), mine)]
         if self.loop.initial is not None:
-            with_initial = self._combine(self.loop.initial, ref(self.total))
-            finish.append(ir.If(ref(is_last), (ir.Assign(ref(self.total), with_initial),)))
+            with_initial = self._combine(ref(self.total), self.loop.initial, ref(self.total))
+            finish.append(ir.If(ref(is_last), with_initial))
         finish.append(ir.Assign(element(results, coordinate("block-idx", 0)), ref(self.total)))
         return *body, ir.If(op("=", slot, 0), tuple(finish))
 
@@ -161,8 +163,12 @@ class _Tree:
         inner = list(replace_jumps(loop.body, ir.Continue, _refuse_continue))
         value = bind(inner, "value", loop.value)
         is_first = op("=", ref(k) if layout.row_axis is None else op("+", ref(k), ref(m)), 0)
-        folded = select(is_first, value, self._combine(ref(self.total), value))
-        inner.append(ir.Assign(ref(self.total), folded))
+        total = ref(self.total)
+        if self.may_fail:
+            first = (ir.Assign(total, value),)
+            inner.append(ir.If(is_first, first, self._combine(total, total, value)))
+        else:
+            inner.append(ir.Assign(total, select(is_first, value, self._call(total, value))))
         y = coordinate("thread-idx", 1)
         start = op("+", self._row_left(y), op("*", ref(k), layout.width))
         body = count_up(k, ref(self.counts[0]), self._at(-1, start, 0, tuple(inner)))
@@ -199,7 +205,12 @@ class _Tree:
             tests.append(op("<", top, cast(LONG, ref(self.extents[row]))))
         return all_of(*tests)
 
-    def _combine(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    def _combine(self, place: ir.Expr, left: ir.Expr, right: ir.Expr) -> ir.Body:
+        body: list[ir.Stmt] = []
+        combined = bind(body, "combined", self._call(left, right))
+        return *body, ir.Assign(place, combined)
+
+    def _call(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         return ir.Call(left.type, self.loop.combine, (left, right), self.loop.span)
 
 

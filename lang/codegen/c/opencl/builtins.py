@@ -1,6 +1,7 @@
 """OpenCL's spelling of each built-in, and the names that it keeps from a program."""
 
 from clcuda.lang.codegen.c.dialect import MATHS, Spelling
+from clcuda.lang.codegen.c.operations import HELPERS
 
 _INTEGERS = ("int", "uint", "long", "ulong")
 _REALS = ("float", "double")
@@ -106,4 +107,4 @@ _WORDS = r"""
     abs fabs f?min f?max isnan isinf isfinite popcount clz mul_hi thread_number lanes_in_warp
     meet receive group_size fail slots failure dynamic_shared
 """
-RESERVED = "|".join([*_WORDS.split(), *MATHS.values()])
+RESERVED = "|".join([*_WORDS.split(), *HELPERS.split(), *MATHS.values()])

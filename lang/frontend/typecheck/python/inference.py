@@ -16,7 +16,7 @@ from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
-from clcuda.lang.frontend.typecheck.context import Context, Evaluated, rule
+from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
@@ -36,7 +36,6 @@ from clcuda.lang.ir.types import (
     FLOAT,
     INT,
     LONG,
-    NAMED,
     SCALARS,
     UINT,
     UINT8,
@@ -54,6 +53,7 @@ from clcuda.lang.ir.types import (
 from clcuda.lang.ir.walk import replace, variable_of
 from clcuda.lang.source import Span
 
+_CONVERSIONS = {"%int": LONG} | {scalar.name: scalar for scalar in SCALARS if scalar.is_integer}
 _CHOICES = ("if", "%least", "%greatest", "%fold-min", "%fold-max")
 _PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
@@ -90,7 +90,7 @@ class PythonContext(Context):
         self.assigned: set[ir.Var] = set()
         self.numbers: dict[ir.Var, int | float] = {}  # of variables that only name one
         self.numbers_of_loops: dict[ir.Var, list[int | float]] = {}  # over tuples of floats
-        self.numpy_types: dict[ir.Var, set[Type]] = {}  # `types_in` each variable's values
+        self.numpy_types: dict[ir.Node, set[Type]] = {}  # `types_in` variables and conversions
         self.reads: list[ir.Var] = []  # of inferred variables, in order
         self.has_guessed = False
         self.is_stale = False
@@ -105,11 +105,8 @@ class PythonContext(Context):
                 return self._inverted(self.value(form[1]), form.span)
             if (head, len(form) - 1) in OPERATORS:
                 return self.shallow(operate(self, head, self.values(form[1:]), form.span))
-            if is_python and len(form) == 2 and head in NAMED and is_integer(NAMED[head]):
-                value = self.value(form[1])
-                if isinstance(value.type, Scalar):
-                    return self.shallow(converted(self, value, NAMED[head], form.span))
-                form = List((form[0], Evaluated(value)), form.span)
+            if is_python and head in _CONVERSIONS:
+                return self._conversion(form)
         match found := super().check(form, wanted):
             case ir.Ref(_, var) if var in self.numbers_of_loops and isinstance(form, Symbol):
                 self.weak[found] = self.numbers_of_loops[var]
@@ -119,6 +116,16 @@ class PythonContext(Context):
                 is_meant = isinstance(form, Evaluated) or not _is_small(found)
                 return found if is_meant or head not in _CHOICES else widened(self, found)
         return found
+
+    def _conversion(self, form: List) -> ir.Expr:
+        to, value = _CONVERSIONS[head_of(form)], self.value(arguments(form, "value", 1, 1)[0])
+        if not isinstance(value.type, Scalar):
+            raise CompileError(f"{a(value.type)} cannot be converted to {to}", form.span)
+        result = replace(self.shallow(converted(self, value, to, form.span)))
+        self.numpy_types[result] = set() if head_of(form) == "%int" else {to}
+        if value in self.sizes and to == LONG:
+            self.sizes.add(result)
+        return result
 
     def _read(self, var: ir.Var, span: Span) -> ir.Expr:
         known = self.inferred[var]
@@ -144,18 +151,19 @@ class PythonContext(Context):
     def types_in(self, value: ir.Expr) -> set[Type]:
         """The types of the NumPy scalars that an integer is worked out from; Python's have none."""
         match value:
+            case _ if value in self.numpy_types:
+                return self.numpy_types[value]
             case ir.Op() if value.name in FOLDABLE:
                 return set().union(*map(self.types_in, value.args))
             case ir.Select():
                 return self.types_in(value.then) | self.types_in(value.otherwise)
-            case ir.Cast() if value in self.sizes:
+            case ir.Cast():
                 return self.types_in(value.value)
             case ir.Ref(_, var) if var.type == LONG:
                 return self.numpy_types.get(var, set())
-            case ir.Coordinate() | ir.Op(name="lane-id") | ir.Index(base=ir.Table()):
+            case ir.Const() | ir.Dimension() | ir.Coordinate() | ir.Index(base=ir.Table()):
                 return set()
-        is_int = value.type == LONG and isinstance(value, ir.Const | ir.Cast | ir.Dimension)
-        return set() if is_int or value in self.literals else {value.type}
+        return set() if isinstance(value, ir.Op) else {value.type}
 
     def _inverted(self, value: ir.Expr, span: Span) -> ir.Expr:
         """NumPy's `~` where the value is sure to be that of a narrow unsigned integer."""

@@ -33,8 +33,8 @@ def narrowed(body: ir.Body) -> ir.Body:
                     return replace(new, var=ints[var], value=found[0])
             case ir.Ref(_, var) if var in ints:
                 return cast(LONG, ref(ints[var], new.span), new.span)
-            case ir.Cast(to, value) if _is_widened(value):
-                return cast(to, new.value.value, new.span)
+            case ir.Cast(to, ir.Cast(_, value) as wide) if _is_widened(wide):
+                return cast(to, value, new.span)
             case ir.Index(indices=indices):
                 return replace(new, indices=tuple([(_as_ints([i]) or [i])[0] for i in indices]))
             case ir.Select(_, test, then, otherwise) if found := _as_ints([then, otherwise]):

@@ -18,6 +18,7 @@ from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS, apply, select
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, op
+from clcuda.lang.ir.constants import fits
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -88,6 +89,8 @@ def exactly(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir
         return None
     if isinstance(result, bool):
         return ir.Const(BOOL, result, span)
+    if cx.has_guessed and type(first) is type(last) is int and name != "%true-divide":
+        result = result if fits(result, LONG) else 1  # no variable's type may rest on a guess
     return None if isinstance(result, complex) else literal(cx, result, span)
 
 
@@ -111,9 +114,9 @@ def _as_integers(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) 
         return [widened(cx, value) for value in values]
     elif types == {UINT} and is_negative and name != "logand":
         return [convert(cx, value, LONG) for value in values]
-    if ULONG in types and (types & {INT, LONG} or (is_negative and name in _DIVISIONS)):
-        if name != "expt":
-            raise _mixes_signs(name, span)
+    has_signed = types & {INT, LONG} or (is_negative and name in _DIVISIONS)
+    if ULONG in types and has_signed and name != "expt":
+        raise _mixes_signs(name, span)
     return list(values)
 
 

@@ -327,7 +327,7 @@ def _power(cx: Context, form: List, wanted: bool) -> ir.Expr:
 
 @rule("%shift-left %shift-right")
 def _shift(outer: Context, form: List, wanted: bool) -> ir.Expr:
-    """As in NumPy, a count widens the value to a type that holds both, unless it is a Python int."""
+    """As in NumPy, the result's type holds the count too, unless that is a Python int."""
     cx, span = python_context(outer, form), form.span
     value, count = _operands(cx, form, 2, 2)
     name = "shl" if head_of(form) == "%shift-left" else "shr"
