@@ -51,7 +51,16 @@ def launch(args, grid, block, shared, stream, bind=False):
         key = grid, block, shared, type(grid), type(block), type(shared)
         if (shape := shapes.get(key) or learn(key)) is None:
             return None
-        header, start = shape
+        header, start, known_grid, known_block = shape
+        # Inside a tuple too, 1.0 and True would pass for 1.
+        if grid is not known_grid and type(grid) is not int:
+            for extent in grid if isinstance(grid, tuple) else ():
+                if type(extent) not in integers:
+                    return None
+        if block is not known_block and type(block) is not int:
+            for extent in block if isinstance(block, tuple) else ():
+                if type(extent) not in integers:
+                    return None
         request = header + pack({fields})
     except (TypeError, ValueError, OverflowError, PackError):
         return None
@@ -100,7 +109,7 @@ class LaunchCache:
         self._routine = routine
         self._current, self._device = registry.current_device(), routine.device()
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
-        self._shapes: dict[Any, tuple[bytes, Any]] = {}
+        self._shapes: dict[Any, tuple[Any, ...]] = {}
         self._plans: dict[bytes, Steps | None] = {}
         self.launch = self._generate([buffers_in(operand)[0].block for operand in globals_])
 
@@ -127,6 +136,8 @@ class LaunchCache:
         stream, device, chosen = options[-1], self._device, registry.chosen.get
         # A host kernel runs while other threads do, one of which may free a block.
         kept = [permit.view for permit in permits if device.is_host]
+        pairs = zip(self._routine.program.entry.params, args, strict=True)
+        written = [a for var, a in pairs if type(a) is np.ndarray and var in self._routine.written]
 
         def repeat(_kept: object = kept) -> bool:
             if (chosen() or registry.default) is not current or observing() is not None or regions:
@@ -135,6 +146,9 @@ class LaunchCache:
                 return False
             for permit in permits:
                 if permit.stream is not queue:
+                    return False
+            for array in written:
+                if not array.flags.writeable:
                     return False
             for start, request in steps:
                 start(request, queue)
@@ -181,6 +195,7 @@ class LaunchCache:
             "MemoryBlock": MemoryBlock,
             "DeviceMemory": DeviceMemory,
             "prod": prod,
+            "integers": _INTEGERS,
             "data": _DATA_POINTERS,
             "pack": struct.Struct(f"={''.join(formats)}").pack,
             "PackError": struct.error,
@@ -200,8 +215,8 @@ class LaunchCache:
         launch: Callable[..., Any] = scope["launch"]
         return launch
 
-    def _learn(self, key: tuple[Any, ...]) -> tuple[bytes, Any] | None:
-        """How a shape's requests start, and what starts them; for a plan, the shape itself."""
+    def _learn(self, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """A shape's header, what starts its requests (for a plan, the shape), grid and block."""
         launcher, shape = self._routine.launcher, self._routine.geometry(*key[:3])
         found: tuple[bytes, Any] | None
         if launcher is None or shape is None:
@@ -209,9 +224,10 @@ class LaunchCache:
         else:
             launcher.check_limits(self._device, shape)
             found = None if 0 in shape.grid else launcher.executable(self._device).prepare(shape)
-        if found:
-            _remember(self._shapes, key, tuple(found))
-        return found
+        if not found:
+            return None
+        _remember(self._shapes, key, entry := (*found, *key[:2]))
+        return entry
 
     def _record_plan(
         self, key: bytes, args: Sequence[Any], shape: Geometry | None, stream: Any, at_once: bool

@@ -44,6 +44,10 @@ class Recording:
                 "a capture can be replayed only after its `with` block has succeeded"
             )
         for run in self._runs:
+            for buffer in run.written:
+                if buffer.has_become_read_only:
+                    raise ValueError(f"{buffer.name} is now read-only, but the replay writes it")
+        for run in self._runs:
             with Session(run.device, stream_on(stream, run.device)) as session:
                 run.replay(session)
 
@@ -91,6 +95,8 @@ class _Run:
                 if write or key not in distinct:
                     distinct[key] = buffer, write
         self._arrays = list(distinct.values())
+        written = {id(b.given): b for x in launches for b, write in x.arrays() if write}
+        self.written = [buffer for buffer in written.values() if buffer.given is not None]
         self._built: tuple[object, Callable[[DeviceStream], None]] | None = None
         self._lock = threading.Lock()
 

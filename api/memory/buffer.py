@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clcuda.api.arrays import address_of, extent, is_aligned, is_contiguous
 from clcuda.api.interop.foreign import Foreign
 from clcuda.api.memory.block import MemoryBlock
-from clcuda.api.memory.coherence import region_of
+from clcuda.api.memory.coherence import is_locked, region_of
 
 
 @dataclass(slots=True)
@@ -29,6 +29,12 @@ class Buffer:
     block: MemoryBlock | None = None
     foreign: Foreign | None = None
     on_write: Callable[[], object] | None = None  # tells the library that owns it
+    given: NDArray[Any] | None = None  # the caller's own array, of which `array` may be a view
+
+    @property
+    def has_become_read_only(self) -> bool:
+        given = self.given
+        return self.writable and not (given is None or given.flags.writeable or is_locked(given))
 
     @property
     def location(self) -> tuple[object, int]:

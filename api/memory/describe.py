@@ -54,6 +54,7 @@ def describe(value: Any, name: str) -> Buffer:
 
 
 def _of_ndarray(array: NDArray[Any], name: str) -> Buffer:
+    given = array
     if type(array) is not np.ndarray:
         if np.ma.is_masked(array):
             raise ValueError(
@@ -64,7 +65,7 @@ def _of_ndarray(array: NDArray[Any], name: str) -> Buffer:
     if array.dtype.hasobject:
         raise TypeError(f"{name} holds Python objects, which kernels cannot use")
     writable = array.flags.writeable or is_locked(array)
-    return Buffer(name, array.dtype, array.shape, array.strides, writable, array)
+    return Buffer(name, array.dtype, array.shape, array.strides, writable, array, given=given)
 
 
 def _of_dlpack(value: Any, name: str) -> Buffer:

@@ -18,6 +18,7 @@ from clcuda.api.launch.launcher import Operand
 from clcuda.api.launch.prepared import LaunchCache
 from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.program.linking import BaseModule
@@ -239,7 +240,9 @@ class BoundLaunch:
         is_current = checked.namespace is namespace and checked.version == namespace.version
         if is_current and (checked.repeat() or self._rebind(checked)):
             return None
-        if not (is_current and checked.is_stable):
+        if not (is_current and checked.is_stable) or any(
+            isinstance(x, Buffer) and x.has_become_read_only for x in checked.operands
+        ):
             checked = self._checked = self._check()
         result = checked.ready.routine.run(checked.operands, checked.shape, self._stream)
         if checked.is_stable:

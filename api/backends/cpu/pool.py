@@ -56,7 +56,11 @@ def _print(job: Any, site: int, values: Any) -> None:
     request = ffi.cast("int64_t *", job[Job.REQUEST])
     text = printers[request[Request.ENTRY]].printed(site, values)
     with suppress(OSError, ValueError, AttributeError):  # as in C, unwritable output is lost
-        sys.stdout.write(text)
+        try:
+            sys.stdout.write(text)
+        except UnicodeEncodeError:
+            encoding = getattr(sys.stdout, "encoding", None) or "ascii"
+            sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 class WorkerPool:

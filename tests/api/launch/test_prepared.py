@@ -80,3 +80,36 @@ def test_a_block_written_on_a_gpu_is_fetched(warm, standin):
             for _ in range(3):
                 bound()
                 assert (out == x * 2**step).all()
+
+
+@pytest.mark.parametrize("bad", [(2.0, 1), (2, True)])
+@pytest.mark.parametrize("name", ["grid_dim", "block_dim"])
+def test_extents_that_only_equal_integers_are_still_refused(warm, name, bad):
+    m, x, out = warm
+    shape = {"grid_dim": (2, 1), "block_dim": (2, 1)}
+    for _ in range(3):
+        m.grid(x, out, 1.0, 40, **shape)
+    with pytest.raises(TypeError, match=f"{name} takes integers"):
+        m.grid(x, out, 1.0, 40, **{**shape, name: bad})
+
+
+@pytest.mark.parametrize("kind", [np.ndarray, np.recarray])
+@pytest.mark.parametrize("how", ["grid", "loop", "capture"])
+def test_an_array_that_becomes_read_only_is_not_written(device, how, kind):
+    m = cu.module(SOURCE)
+    x, out = np.ones(40, np.float32), np.zeros(40, np.float32).view(kind)
+    again = m.grid.bind(x, out, 1.0, 40, **SHAPE) if how == "grid" else m.loop.bind(x, out, 2.0)
+    if how == "capture":
+        with cu.capture() as steps:
+            again()
+        again = steps.replay
+    for _ in range(3):
+        again()
+    x[:] = 5
+    x.flags.writeable = out.flags.writeable = False
+    with pytest.raises(ValueError, match=r"argument out .* read-only"):
+        again()
+    assert (out == 2).all()
+    out.flags.writeable = True
+    again()
+    assert (out == 10).all()
