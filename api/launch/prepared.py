@@ -31,6 +31,8 @@ from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar, Struct, Vector
 
 # Launches, each as the function that starts it and its request.
 Steps = Sequence[tuple[Callable[[bytes, DeviceStream], None], bytes]]
+# Says whether a Python value that is compiled into a routine has changed.
+Test = Callable[[], bool]
 
 _REMEMBERED = 256  # shapes or plans of one kernel, and launches of one plan
 _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # NumPy's flags
@@ -44,6 +46,7 @@ _LAUNCH = """
 def launch(args, grid, block, shared, stream, bind=False):
     if (chosen() or registry.default) is not current or observing() is not None or regions:
         return None
+    {captured}
     try:
         queue = default_stream if stream is None else stream_on(stream, device)
         [{names}] = args
@@ -105,7 +108,10 @@ class LaunchCache:
     `launch(args, grid_dim, block_dim, shared_bytes, stream)` gives a true value if it has launched.
     """
 
-    def __init__(self, routine: Routine, globals_: Sequence[Operand]) -> None:
+    def __init__(
+        self, routine: Routine, globals_: Sequence[Operand], has_changed: Test | None
+    ) -> None:
+        self._has_changed = has_changed
         self._routine = routine
         self._current, self._device = registry.current_device(), routine.device()
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
@@ -114,7 +120,9 @@ class LaunchCache:
         self.launch = self._generate([buffers_in(operand)[0].block for operand in globals_])
 
     @classmethod
-    def make(cls, routine: Routine, globals_: Sequence[Operand]) -> LaunchCache | None:
+    def make(
+        cls, routine: Routine, globals_: Sequence[Operand], has_changed: Test | None
+    ) -> LaunchCache | None:
         """None unless the routine makes the same launches whenever its arguments agree."""
         entry = routine.program.entry
         pointers = [var.type for var in entry.params if isinstance(var.type, Pointer)]
@@ -124,7 +132,7 @@ class LaunchCache:
             return None
         if routine.launcher is None and (globals_ or routine.runner.plan.cells):
             return None
-        return cls(routine, globals_)
+        return cls(routine, globals_, has_changed)
 
     def bind(self, args: Sequence[Any], *options: Any) -> Callable[[], bool] | None:
         """A function that repeats one launch, and says whether it still could."""
@@ -136,11 +144,14 @@ class LaunchCache:
         stream, device, chosen = options[-1], self._device, registry.chosen.get
         # A host kernel runs while other threads do, one of which may free a block.
         kept = [permit.view for permit in permits if device.is_host]
+        has_changed = self._has_changed
         pairs = zip(self._routine.program.entry.params, args, strict=True)
         written = [a for var, a in pairs if type(a) is np.ndarray and var in self._routine.written]
 
         def repeat(_kept: object = kept) -> bool:
             if (chosen() or registry.default) is not current or observing() is not None or regions:
+                return False
+            if has_changed is not None and has_changed():
                 return False
             if stream is not None and stream_on(stream, device) is not queue:
                 return False
@@ -186,6 +197,7 @@ class LaunchCache:
             "registry": registry,
             "chosen": registry.chosen.get,
             "current": self._current,
+            "has_changed": self._has_changed,
             "device": device,
             "default_stream": device.default_stream,
             "stream_on": stream_on,
@@ -205,6 +217,7 @@ class LaunchCache:
             "record_plan": self._record_plan,
         }
         source = _LAUNCH.format(
+            captured="if has_changed(): return None" if self._has_changed else "",
             names=", ".join(f"a{n}" for n in range(count)),
             tests="\n        ".join(tests),
             fields=", ".join(fields),

@@ -15,6 +15,7 @@ import numpy as np
 
 from clcuda.api.devices.geometry import block_shape
 from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.program.captures import Captures, Lowering
 from clcuda.api.program.definitions import Lowered
 from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.linking import Link
@@ -44,16 +45,24 @@ def kernel_from(
         raise TypeError(f"defkernel takes source text or a function made by def, not a {kind}")
     resolver = NameResolver(function, caller.f_locals)
     declarations = _declarations(options)
-    if derivative is not None:
-        if not isinstance(derivative, Kernel):
-            raise TypeError(f"derivative takes a kernel, not {derivative!r}")
-        declarations.append(call(NOWHERE, "derivative", resolver.link_to(derivative).name))
-    with deep_recursion():
-        form = lower(FunctionSource(function.__code__), resolver, declarations)
+    if derivative is not None and not isinstance(derivative, Kernel):
+        raise TypeError(f"derivative takes a kernel, not {derivative!r}")
+    source = FunctionSource(function.__code__)
+
+    def lowering() -> Lowering:
+        declared = list(declarations)
+        if derivative is not None:
+            declared.append(call(NOWHERE, "derivative", resolver.link_to(derivative).name))
+        try:
+            with deep_recursion():
+                form = lower(source, resolver, declared)
+        finally:
+            links, reads = resolver.take()
+        lowered = Lowered.of(*map(_struct_form, resolver.structs.values()), form)
+        return Lowering([*links, lowered], reads)
+
     module = Module(fast_math=fast_math, cuda_options=cuda_options)
-    for link in resolver.links.values():
-        module._add(link)
-    module._add(Lowered.of(*map(_struct_form, resolver.structs.values()), form))
+    Captures(module, lowering, source, caller)
     _publish(function, module, resolver)
     kernel = module[resolver.name]
     kernel.__doc__ = function.__doc__

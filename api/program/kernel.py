@@ -21,6 +21,7 @@ from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.raw import DeviceMemory
+from clcuda.api.program import captures
 from clcuda.api.program.linking import BaseModule
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
@@ -32,10 +33,15 @@ _NO_NAMESPACE: Any = None
 
 
 class Ready(NamedTuple):
-    """A routine, and the operands of the globals that it uses."""
+    """A routine, the operands of its globals, and a test of the Python values that it holds."""
 
     routine: Routine
     globals: list[Operand]
+    has_changed: Callable[[], bool] | None
+
+    @property
+    def is_stale(self) -> bool:
+        return self.has_changed is not None and self.has_changed()
 
 
 def _decline(*_: Any) -> None:
@@ -81,7 +87,7 @@ class Kernel:
             and state.repeat(args, grid_dim, block_dim, shared_bytes, stream)
         ):
             return None
-        routine, globals_ = ready = self._ready_for(args)
+        routine, globals_, _ = ready = self._ready_for(args)
         shape = routine.geometry(grid_dim, block_dim, shared_bytes)
         result = routine.run(routine.operands(args) + globals_, shape, stream)
         self._cache(ready)
@@ -118,6 +124,7 @@ class Kernel:
     @property
     def source(self) -> str:
         """The definition, as an s-expression."""
+        self._follow(FLOAT)
         return show(self.module._code.namespace.form(self.name))
 
     @property
@@ -137,8 +144,8 @@ class Kernel:
 
     def program(self, real: Scalar = FLOAT) -> ir.Program:
         """The typed form of the kernel and of all that it calls."""
-        namespace: Namespace = self.module._code.namespace
-        return namespace.program(self.name, real)
+        self._follow(real)
+        return self._program(real)
 
     def routine(self, real: Scalar = FLOAT) -> Routine:
         """What checks the arguments and makes the launches."""
@@ -154,6 +161,7 @@ class Kernel:
         return f"<Kernel {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self._follow(FLOAT)
         options = self.options
         state = self.module, self.name, options.fast_math, options.cuda_options
         return pickles.call, ("api", "kernel._unpickle", *state)
@@ -162,6 +170,13 @@ class Kernel:
         from clcuda.api.program import listing  # the planner is slow to import
 
         return listing.emit(self.program(), form, self.options, arch)
+
+    def _program(self, real: Scalar) -> ir.Program:
+        namespace: Namespace = self.module._code.namespace
+        return namespace.program(self.name, real)
+
+    def _follow(self, real: Scalar) -> list[captures.Captures]:
+        return captures.follow(self.module, lambda: self._program(real))
 
     def _globals(self, program: ir.Program) -> list[Operand]:
         return [
@@ -196,12 +211,12 @@ class Kernel:
         return self._ready(choose_real(args, positions, self.name) if positions else FLOAT)
 
     def _ready(self, real: Scalar) -> Ready:
-        ready = self._state().ready
-        found = ready.get(real)
-        if found is None:
-            program = self.program(real)
+        found = self._state().ready.get(real)
+        if found is None or found.is_stale:
+            has_changed = captures.change_test(self._follow(real))
+            ready, program = self._state().ready, self._program(real)
             routine = self.module._code.routine(program, real, self.options, self.name)
-            found = ready[real] = Ready(routine, self._globals(program))
+            found = ready[real] = Ready(routine, self._globals(program), has_changed)
         return found
 
 
@@ -217,6 +232,12 @@ class _Checked:
     is_stable: bool  # whether the operands stay good from one call to the next
     cache: LaunchCache | None = None
     repeat: Callable[[], Any] = _decline
+
+    def still_holds(self) -> bool:
+        for operand in self.operands:
+            if isinstance(operand, Buffer) and operand.has_become_read_only:
+                return False
+        return self.is_stable and not self.ready.is_stale
 
 
 class BoundLaunch:
@@ -240,9 +261,7 @@ class BoundLaunch:
         is_current = checked.namespace is namespace and checked.version == namespace.version
         if is_current and (checked.repeat() or self._rebind(checked)):
             return None
-        if not (is_current and checked.is_stable) or any(
-            isinstance(x, Buffer) and x.has_become_read_only for x in checked.operands
-        ):
+        if not (is_current and checked.still_holds()):
             checked = self._checked = self._check()
         result = checked.ready.routine.run(checked.operands, checked.shape, self._stream)
         if checked.is_stable:

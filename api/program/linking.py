@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clcuda.api.locks import ProcessLock
 from clcuda.api.program.code import ModuleCode
@@ -19,6 +19,7 @@ class BaseModule:
         self._code = ModuleCode()
         self._lock = ProcessLock()
         self.globals = Globals(self._code, self)
+        self._captures: Any = None  # those of the Python function that it was made from
 
     def _add(self, addition: Addition) -> list[Defined]:
         """Every change to a module passes through here."""

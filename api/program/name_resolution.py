@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import math
 import re
 import sys
 from collections.abc import Mapping
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from clcuda.api.program.captures import Read
 from clcuda.api.program.definitions import PythonMacro
 from clcuda.api.program.globals import Globals, spelled
 from clcuda.api.program.kernel import Kernel
@@ -23,6 +25,7 @@ from clcuda.lang.frontend.typecheck.names import is_built_in
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 
 _LARGEST_TABLE = 4096
+_FIXED_MODULES = ("math", "numpy", "clcuda", "clcuda.api")
 _OWN_FORMS = ("shared-array", "local-array")
 _AS_IN_MATH = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
@@ -43,15 +46,45 @@ class NameResolver:
         self.name = lisp_name(function.__name__)
         self.links: dict[str, Link] = {}
         self.structs: dict[str, Struct] = {}
+        self.reads: dict[str, Read] = {}
         self._function = function
         self._scope = scope
+        self._types: dict[str, TypeName] = {}  # by their text; they are evaluated once
         closure = function.__closure__ or ()
         self._cells = dict(zip(function.__code__.co_freevars, closure, strict=True))
 
+    def take(self) -> tuple[list[Link], dict[str, Read]]:
+        """The links and reads of a finished lowering. The next starts without them."""
+        taken = list(self.links.values()), self.reads
+        self.links, self.reads, self._scope = {}, {}, {}
+        return taken
+
+    def note(self, node: ast.expr) -> None:
+        parts = [node]
+        while isinstance(parts[0], ast.Attribute | ast.Subscript):
+            parts.insert(0, parts[0].value)
+        if not isinstance(parts[0], ast.Name) or self._is_itself(parts[0].id):
+            return
+        for part in parts:
+            read = Read.of(part, self._cells, self._function.__globals__)
+            if read is None or _is_fixed(read):
+                return
+            if isinstance(read.value, Module | Globals | Kernel):
+                break  # links follow what is in these
+        assert read is not None
+        self.reads[read.code] = read
+        if isinstance(table := read.value, np.ndarray) and table.size <= _LARGEST_TABLE:
+            # Though it is read-only, another view of its memory may not be.
+            code = f"{read.code}.tobytes()"
+            self.reads[code] = read._replace(code=code, value=table.tobytes())
+
+    def _is_itself(self, name: str) -> bool:
+        function = self._function
+        return name == function.__name__ and (function.__qualname__ == name or name in self._cells)
+
     def find(self, name: str, called: bool) -> object:
         function = self._function
-        is_itself = function.__qualname__ == name or name in self._cells
-        if name == function.__name__ and is_itself:
+        if self._is_itself(name):
             return Named(self.name)
         if name in self._cells:
             try:
@@ -70,7 +103,7 @@ class NameResolver:
             return getattr(builtins, name)
         if called:
             return self._link(self.default, lisp_name(name))  # a macro, or a kernel yet to come
-        raise LookupError(f"{name} is not defined\na kernel captures constants as it is defined")
+        raise LookupError(f"{name} is not defined\ndefine it before the kernel")
 
     def attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, Module):
@@ -123,7 +156,9 @@ class NameResolver:
 
     def _type(self, value: object) -> TypeName:
         if isinstance(value, str):
-            return self._type_from_text(value)
+            if value not in self._types:
+                self._types[value] = self._type_from_text(value)
+            return self._types[value]
         if isinstance(value, Array | Pointer):
             element = self._type(value._element)
             if element.rank:
@@ -157,7 +192,7 @@ class NameResolver:
                 self._declare(member)
 
     def _table(self, values: Any) -> Typed:
-        """Only what cannot change is captured, since the kernel would not see a change."""
+        """A table is compiled in, so one that is meant to change must be an argument."""
         is_frozen = isinstance(values, np.ndarray) and not values.flags.writeable
         if not (is_frozen or isinstance(values, tuple)):
             raise TypeError(
@@ -200,3 +235,13 @@ class NameResolver:
             name += "+"
         self.links[name] = Link(name, module, original)
         return Named(name)
+
+
+def _is_fixed(read: Read) -> bool:
+    """Whether it is a library, or a function or type under its own name: nobody changes those."""
+    value = read.value
+    if isinstance(value, ModuleType):
+        return value.__name__ in _FIXED_MODULES
+    name = getattr(read.node, "id", getattr(read.node, "attr", None))
+    is_code = isinstance(value, BuiltinFunctionType | FunctionType | np.ufunc)
+    return (is_code or (isinstance(value, type) and is_type(value))) and value.__name__ == name

@@ -48,7 +48,7 @@ class Lifted:
 
     def __call__(self, *args: Any, out: Any = None, stream: Stream | None = None) -> Any:
         """The results go to `out`, else to a NumPy array, or a block if inputs are on a device."""
-        routine, globals_ = self._kernel._ready_for(args)
+        routine, globals_, _ = self._kernel._ready_for(args)
         routine.check_count(args)
         function = routine.program.entry
         if not self._takes_arrays:

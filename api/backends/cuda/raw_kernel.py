@@ -63,7 +63,7 @@ class RawKernel:
             operands, shape = routine.operands(args), geometry(grid_dim, block_dim, shared_bytes)
             device = self._device()
             routine.run(operands, shape, stream)
-            self._caches[device] = cache or LaunchCache(routine, ())
+            self._caches[device] = cache or LaunchCache(routine, (), None)
 
     def best_block_size(self, shared_bytes: int = 0) -> int:
         """The number of threads a block that keeps the most warps running on the current GPU."""

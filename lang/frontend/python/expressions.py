@@ -54,7 +54,13 @@ class Expressions:
             raise self.source.error(message, node, hint) from None
 
     def static(self, node: ast.expr, called: bool = False) -> object:
-        """The Python object that `node` names, if it is known as the kernel is defined."""
+        """The Python object that `node` names, if it is known before the kernel runs."""
+        value = self._static(node, called)
+        if value is not DYNAMIC and isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            self.resolver.note(node)
+        return value
+
+    def _static(self, node: ast.expr, called: bool = False) -> object:
         with self.blaming(node):
             match node:
                 case ast.Constant():
@@ -64,10 +70,10 @@ class Expressions:
                 case ast.UnaryOp(op=ast.USub()):
                     number = self.static(node.operand)
                     return -number if type(number) is int else DYNAMIC
-                case ast.Attribute() if (owner := self.static(node.value)) is not DYNAMIC:
+                case ast.Attribute() if (owner := self._static(node.value)) is not DYNAMIC:
                     if not isinstance(owner, Named):
                         return self.resolver.attribute(owner, node.attr)
-                case ast.Subscript() if (owner := self.static(node.value)) is not DYNAMIC:
+                case ast.Subscript() if (owner := self._static(node.value)) is not DYNAMIC:
                     key = self.static(node.slice)
                     if key is not DYNAMIC and not isinstance(key, Named):
                         return self.resolver.item(owner, key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,6 +55,9 @@ class Resolver(Protocol):
     def attribute(self, owner: object, name: str) -> object: ...
 
     def item(self, owner: object, key: object) -> object: ...
+
+    def note(self, node: ast.expr) -> None:
+        """The kernel depends on the present value of `node`: a name, or a part of one."""
 
     def meaning(self, value: object) -> object:
         """A `Named`, `TypeName` or `Typed` for `value`, or a Python equivalent, or itself."""

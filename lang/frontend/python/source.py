@@ -38,9 +38,9 @@ class FunctionSource:
             raise CompileError("a lambda cannot be a kernel", NOWHERE, "write it with def")
         try:
             lines, first_line = inspect.getsourcelines(code)
-            self._text = Source(code.co_filename, "".join(lines), first_line)
+            self.text = Source(code.co_filename, "".join(lines), first_line)
             self._added = int(lines[0][0].isspace())
-            tree: ast.stmt = ast.parse("if 1:\n" * self._added + self._text.text).body[0]
+            tree: ast.stmt = ast.parse("if 1:\n" * self._added + self.text.text).body[0]
         except (OSError, SyntaxError, IndexError):
             raise _no_source(code) from None
         tree = tree.body[0] if isinstance(tree, ast.If) else tree
@@ -53,13 +53,13 @@ class FunctionSource:
     def span(self, node: ast.AST) -> Span:
         assert isinstance(node, ast.expr | ast.stmt | ast.arg | ast.keyword)
         start = self._offset(node.lineno, node.col_offset)
-        return Span(self._text, start, self._offset(node.end_lineno, node.end_col_offset))
+        return Span(self.text, start, self._offset(node.end_lineno, node.end_col_offset))
 
     def _offset(self, line: int | None, column: int | None) -> int:
         """`ast` counts columns in bytes."""
         assert line is not None and column is not None
-        start = self._text.line_starts[line - 1 - self._added]
-        return start + len(self._text.text[start : start + column].encode()[:column].decode())
+        start = self.text.line_starts[line - 1 - self._added]
+        return start + len(self.text.text[start : start + column].encode()[:column].decode())
 
     def error(self, message: str, node: ast.AST, hint: str = "") -> CompileError:
         return CompileError(message, self.span(node), hint)
