@@ -47,7 +47,7 @@ def kernel_from(
     declarations = _declarations(options)
     if derivative is not None and not isinstance(derivative, Kernel):
         raise TypeError(f"derivative takes a kernel, not {derivative!r}")
-    source = FunctionSource(function.__code__)
+    source = FunctionSource(function)
 
     def lowering() -> Lowering:
         declared = list(declarations)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import inspect
-from types import CodeType
+from types import CodeType, FunctionType
 
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.python import loaded
 from clcuda.lang.source import NOWHERE, Source, Span
 
 _NAMES = {
@@ -31,11 +32,13 @@ _REMEDIES = {
 
 
 class FunctionSource:
-    """The definition that made `code`."""
+    """The definition that made `function`."""
 
-    def __init__(self, code: CodeType) -> None:
-        if code.co_name == "<lambda>":
+    def __init__(self, function: FunctionType) -> None:
+        if function.__code__.co_name == "<lambda>":
             raise CompileError("a lambda cannot be a kernel", NOWHERE, "write it with def")
+        if (code := loaded.counterpart(function)) is None:
+            raise _edited(function.__code__)
         try:
             lines, first_line = inspect.getsourcelines(code)
             self.text = Source(code.co_filename, "".join(lines), first_line)
@@ -48,6 +51,9 @@ class FunctionSource:
             raise self.unsupported(tree)
         if not isinstance(tree, ast.FunctionDef) or tree.name != code.co_name:
             raise _no_source(code)
+        # Bytecode keeps no trace of a local variable's annotation, so a change would not show.
+        if loaded.was_edited(function) and any(type(x) is ast.AnnAssign for x in ast.walk(tree)):
+            raise _edited(code)
         self.tree = tree
 
     def span(self, node: ast.AST) -> Span:
@@ -75,3 +81,8 @@ def _no_source(code: CodeType) -> CompileError:
     message = f"the source of {code.co_name} is not available from {code.co_filename}"
     hint = "define it in a file, in IPython or in Jupyter; or give cu.defkernel an s-expression"
     return CompileError(message, NOWHERE, hint)
+
+
+def _edited(code: CodeType) -> CompileError:
+    message = f"{code.co_filename} has changed since Python loaded {code.co_name} from it"
+    return CompileError(message, NOWHERE, "reload the module, or start the program again")
