@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
@@ -150,20 +150,31 @@ class PointsTo:
         yield from children(node)
 
 
-def racing_places(program: ir.Program) -> set[ir.Node]:
-    """The variables and elements, loaded or assigned, that may be in an `allow-races` array."""
-    functions = program.functions.values()
-    declared = {item for f in functions for item in f.declarations.get("allow-races", ())}
-    if not declared:
-        return set()
-    points_to = PointsTo(program)
-    racing = points_to.targets_of(declared)
+def racing_memory(
+    program: ir.Program, points_to: PointsTo | None = None
+) -> Callable[[Memory], bool]:
+    """Tells whether some memory may be an `allow-races` array."""
+    declared = _declared_racing(program)
+    racing = (points_to or PointsTo(program)).targets_of(declared) if declared else set()
 
     def races(memory: Memory) -> bool:  # globals and shared arrays are declared by name
         by_name = not memory.is_argument and memory.var.space != "local"
         return memory in racing or (by_name and memory.var.name in declared)
 
+    return races
+
+
+def racing_places(program: ir.Program) -> set[ir.Node]:
+    """The variables and elements, loaded or assigned, that may be in an `allow-races` array."""
+    if not _declared_racing(program):
+        return set()
+    races = racing_memory(program, points_to := PointsTo(program))
     return {place for place, memories in points_to.places.items() if any(map(races, memories))}
+
+
+def _declared_racing(program: ir.Program) -> set[object]:
+    functions = program.functions.values()
+    return {item for f in functions for item in f.declarations.get("allow-races", ())}
 
 
 def _variable(var: ir.Var, context: Context) -> Memory:

@@ -1,40 +1,68 @@
-"""The elements that each parallel loop reads and writes, through any depth of calls.
-
-Indices are affine forms. What is not affine is a term that stands for its spelling, so equal forms
-mean equal elements, as long as the variables and the memory that they name have not changed.
-"""
+"""The elements that each parallel loop reads and writes, through any depth of calls."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal, NamedTuple
 
-from clcuda.lang.analysis.affine import Affine, Linearizer, is_word
+from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Context, Memory, PointsTo, root_of
 from clcuda.lang.analysis.effects import is_atomic
-from clcuda.lang.analysis.variables import variables_changed
+from clcuda.lang.analysis.jumps import jumps_out, leaves
+from clcuda.lang.analysis.ranges import comparisons
+from clcuda.lang.analysis.terms import Counter, Frame, Term, Terms, term_of
+from clcuda.lang.analysis.variables import contains, variables_assigned, variables_changed
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, long, ref
-from clcuda.lang.ir.types import Pointer
-from clcuda.lang.ir.walk import children, walk
+from clcuda.lang.ir.types import BOOL, LONG, Array, FixedArray, Pointer, is_integer
+from clcuda.lang.ir.walk import children, variable_of, walk
 
 Use = Literal["read", "write", "atomic"]
 Indices = tuple[Affine, ...]
+Guard = tuple[Affine, bool]  # a test, and whether it holds
+
+
+class Scope(NamedTuple):
+    """The tests and the loops that a reference stands under, the parallel one first."""
+
+    guards: tuple[Guard, ...] = ()
+    counters: tuple[Counter, ...] = ()
+
+    def given(self, test: Affine, holds: bool) -> Scope:
+        return self._replace(guards=(*self.guards, (test, holds)))
 
 
 class Reference(NamedTuple):
+    """A use of an element, or of a global, which has no indices."""
+
     use: Use
     memory: Memory
     indices: Indices
-    place: ir.Index
+    node: ir.Expr | ir.Assign  # the load, the assignment or the atomic
+    place: ir.Expr
+    array: Affine | None  # the array or pointer that the indices count from
+    shape: Indices  # empty where it is not known
+    old: Affine  # what the place holds
+    value: Affine | None  # what is stored, or an atomic's last operand
+    scope: Scope
+
+    @property
+    def fields(self) -> list[str]:
+        """The way from the element to the place."""
+        place, names = self.place, list[str]()
+        while isinstance(place, ir.Field):
+            names.insert(0, place.name)
+            place = place.value
+        return names
 
 
 class LoopReferences(NamedTuple):
-    """`indices` are the forms of the loop's own indices."""
+    """`indices` are the loop's own. `asserted` has the tests of the assertions before it."""
 
     loop: ir.Pfor | ir.Preduce
-    indices: Indices
+    indices: tuple[Counter, ...]
     references: list[Reference]
+    asserted: list[Affine]
 
 
 def parallel_references(program: ir.Program) -> list[LoopReferences]:
@@ -42,33 +70,17 @@ def parallel_references(program: ir.Program) -> list[LoopReferences]:
     return _Collector(program).loops
 
 
-class _Frame(Linearizer):
-    """The variables of one call."""
-
-    def __init__(self, function: ir.Function, context: Context, numbers: dict[Any, int]) -> None:
+class _Call(Frame):
+    def __init__(self, terms: Terms, function: ir.Function, context: Context, args: Any) -> None:
+        super().__init__(terms, function, [form for form, _ in args])
         self.context = context
         self.changing = variables_changed(function)
-        self.forms: dict[ir.Var, Affine] = {}
-        self.offsets: dict[ir.Var, Indices] = {}  # the element that each pointer points at
-        self._numbers = numbers  # of spellings, which keeps the terms shallow
-
-    def opaque(self, value: ir.Expr, operands: list[Affine]) -> Affine:
-        spelling: object
-        if isinstance(value, ir.Ref):
-            if value.var in self.forms:
-                return self.forms[value.var]
-            spelling = value.var if value.var.space == "global" else (value.var, self)
-        else:
-            parts: list[Any] = children(value)
-            labels = [getattr(value, name, None) for name in ("name", "function", "axis")]
-            labels.append(value.value if isinstance(value, ir.Const) else None)
-            spelling = type(value), value.type, *labels, *(operands or map(self.form, parts))
-        return Affine.of_term(self._numbers.setdefault(spelling, len(self._numbers)))
-
-    def is_exact(self, value: ir.Op | ir.Cast, form: Affine) -> bool:
-        # An index is taken to fit whichever of the index types it is cast to.
-        is_index = isinstance(value, ir.Cast) and is_word(value.type) and is_word(value.value.type)
-        return is_index or super().is_exact(value, form)
+        # The element that each pointer points at.
+        self.offsets: dict[ir.Var, Indices] = {
+            param: offset
+            for param, (_, offset) in zip(function.params, args, strict=False)
+            if param not in self.changing
+        }
 
 
 class _Collector:
@@ -76,9 +88,11 @@ class _Collector:
         self.loops: list[LoopReferences] = []
         self._program = program
         self._points_to = PointsTo(program)
-        self._numbers: dict[Any, int] = {}
+        self._terms = Terms(program)
         self._active: list[str] = []
         self._visited: set[Hashable] = set()
+        self._private: set[ir.Var] = set()  # the variables of which each pass has its own
+        self._asserted: list[Affine] = []
         nodes = list(walk(program.functions.values()))
         in_place = {node.args[0] for node in nodes if is_atomic(node)}
         self._has_inner_pointers = any(
@@ -86,49 +100,137 @@ class _Collector:
             for node in nodes
             if node not in in_place
         )
-        frame = _Frame(program.entry, (), self._numbers)
-        frame.offsets = {var: () for var in program.entry.params if var not in frame.changing}
-        self._visit(program.entry.body, frame, None)
+        args = [(self._terms.untraced(var.type), ()) for var in program.entry.params]
+        self._body(program.entry.body, _Call(self._terms, program.entry, (), args), Scope())
 
-    def _visit(self, nodes: Iterable[ir.Node], frame: _Frame, loop: LoopReferences | None) -> None:
+    def _body(self, body: ir.Body, frame: _Call, scope: Scope) -> None:
+        for node in body:
+            self._statement(node, frame, scope)
+            if isinstance(node, ir.If) and (leaves(node.then) or leaves(node.otherwise)):
+                scope = scope.given(frame.form(node.test), not leaves(node.then))
+            elif jumps_out([node]) or contains(node, ir.Return):
+                scope = scope.given(self._terms.untraced(BOOL), True)
+
+    def _statement(self, node: ir.Stmt, frame: _Call, scope: Scope) -> None:
+        match node:
+            case ir.Pfor() | ir.Preduce():
+                self._parallel(node, frame)
+            case ir.If():
+                self._branch(node, frame, scope)
+            case ir.Loop():
+                self._serial(node, frame, scope)
+            case ir.Let(var, value):
+                self._visit(children(node), frame, scope)
+                frame.forms[var] = frame.form(value) if value else self._terms.untraced(var.type)
+                if value and var not in frame.changing:
+                    frame.offsets[var] = self._offset(value, frame)
+                if self._terms.in_loop:
+                    self._private.add(var)
+            case ir.Assign(place, value):
+                self._visit([value], frame, scope)
+                self._note("write", node, place, frame, scope, value)
+                if isinstance(place, ir.Ref):
+                    frame.forms[place.var] = frame.form(value)
+                elif whole := variable_of(place):
+                    frame.forget([whole])
+            case _:
+                self._visit(children(node), frame, scope)
+                if isinstance(node, ir.Assert) and not self._terms.in_loop:
+                    self._asserted.append(frame.form(node.test))
+
+    def _parallel(self, node: ir.Pfor | ir.Preduce, frame: _Call) -> None:
+        indices = tuple([Counter([frame.form(extent)]) for extent in node.extents])
+        frame.forms.update(zip(node.indices, map(Affine.of_term, indices), strict=True))
+        self.loops.append(LoopReferences(node, indices, [], [*self._asserted]))
+        value = [ir.Eval(node.value)] if isinstance(node, ir.Preduce) else []
+        self._terms.in_loop = True
+        self._body((*node.body, *value), frame, Scope((), indices))
+        self._terms.in_loop = False
+        self._private.clear()
+        frame.forget([node.var] if isinstance(node, ir.Preduce) else [])
+
+    def _branch(self, node: ir.If, frame: _Call, scope: Scope) -> None:
+        self._visit([node.test], frame, scope)
+        test, before, after = frame.form(node.test), frame.forms, []
+        for arm, holds in ((node.then, True), (node.otherwise, False)):
+            frame.forms = dict(before)
+            self._body(arm, frame, scope.given(test, holds))
+            after.append(frame.forms)
+        frame.forms = before
+        for var in variables_assigned(node) & before.keys():
+            before[var] = self._terms.form("Select", var.type, test, *(x[var] for x in after))
+
+    def _serial(self, node: ir.Loop, frame: _Call, scope: Scope) -> None:
+        assigned, before = variables_assigned(node), dict(frame.forms)
+        frame.forget(assigned)
+        match node.step:
+            case (ir.Assign(ir.Ref(var=var), following),) if scope.counters and var in before:
+                step = (frame.form(following) - frame.form(ref(var))).value
+                if step and is_integer(var.type) and var not in variables_changed(node.body):
+                    counter = _counter(node, frame, var, before[var], step)
+                    frame.forms[var] = before[var] + Affine({counter: 1 if step > 0 else -1})
+                    scope = scope._replace(counters=(*scope.counters, counter))
+        self._visit([node.test], frame, scope)
+        scope = scope.given(frame.form(node.test), True)
+        self._body(node.body, frame, scope)
+        frame.forget(variables_assigned(node.body))
+        self._body(node.step, frame, scope)
+        frame.forget(assigned)
+
+    def _visit(self, nodes: Iterable[ir.Node], frame: _Call, scope: Scope) -> None:
         for node in nodes:
             match node:
-                case ir.Pfor() | ir.Preduce():
-                    indices = tuple([frame.form(ref(var)) for var in node.indices])
-                    self.loops.append(inner := LoopReferences(node, indices, []))
-                    value = [node.value] if isinstance(node, ir.Preduce) else []
-                    self._visit([*node.body, *value], frame, inner)
-                case ir.Assign():
-                    self._note("write", node.place, frame, loop)
-                    self._visit([node.value], frame, loop)
                 case ir.Address():
-                    self._visit(children(root_of(node.place)), frame, loop)
-                case ir.Index():
-                    self._note("read", node, frame, loop)
+                    self._visit(children(root_of(node.place)), frame, scope)
+                case ir.Index() | ir.Field() | ir.Ref() if _is_place(node):
+                    self._note("read", node, node, frame, scope)
+                case ir.Select():
+                    self._visit([node.test], frame, scope)
+                    for arm, holds in ((node.then, True), (node.otherwise, False)):
+                        self._visit([arm], frame, scope.given(frame.form(node.test), holds))
                 case ir.Op(_, _, (pointer, *operands)) if is_atomic(node):
-                    self._note("atomic", element(pointer, long(0), span=node.span), frame, loop)
-                    self._visit(operands, frame, loop)
+                    self._visit(operands, frame, scope)
+                    is_named = isinstance(pointer, ir.Address)
+                    place: Any = children(pointer)[0] if is_named else element(pointer, long(0))
+                    self._note("atomic", node, place, frame, scope, *operands[-1:])
                 case _:
-                    self._visit(children(node), frame, loop)
-                    if isinstance(node, ir.Let) and node.value and node.var not in frame.changing:
-                        frame.forms[node.var] = frame.form(node.value)
-                        frame.offsets[node.var] = self._offset(node.value, frame)
-                    elif isinstance(node, ir.Call):
-                        self._call(node, frame, loop)
+                    self._visit(children(node), frame, scope)
+                    if isinstance(node, ir.Call):
+                        self._call(node, frame, scope)
 
-    def _note(self, use: Use, place: ir.Node, frame: _Frame, loop: LoopReferences | None) -> None:
-        place = root_of(place)
-        self._visit(children(place), frame, loop)
-        if loop and isinstance(place, ir.Index) and not isinstance(place.type, Pointer):
-            indices = self._indices(place, frame)
-            for memory in self._points_to.storage(place, frame.context):
-                loop.references.append(Reference(use, memory, indices, place))
+    def _note(
+        self,
+        use: Use,
+        node: ir.Expr | ir.Assign,
+        place: ir.Expr,
+        frame: _Call,
+        scope: Scope,
+        value: ir.Expr | None = None,
+    ) -> None:
+        root = root_of(place)
+        self._visit(children(root), frame, scope)
+        if not (scope.counters and _is_place(root)) or isinstance(place.type, Pointer):
+            return
+        indices, array, shape = Indices(), None, Indices()
+        if isinstance(root, ir.Index):
+            indices, array = self._indices(root, frame), _array_under(frame.form(root.base))
+            if isinstance(kind := root.base.type, Array):
+                shape = tuple(
+                    frame.form(ir.Dimension(LONG, root.base, n)) for n in range(kind.rank)
+                )
+            elif isinstance(kind, FixedArray):
+                shape = tuple(Affine({}, extent) for extent in kind.shape)
+        stored = frame.form(value) if value else None
+        facts = place, array, shape, frame.form(place), stored, scope
+        for memory in self._points_to.storage(root, frame.context):
+            if memory.var not in self._private or memory.is_argument:
+                self.loops[-1].references.append(Reference(use, memory, indices, node, *facts))
 
-    def _indices(self, place: ir.Index, frame: _Frame) -> Indices:
+    def _indices(self, place: ir.Index, frame: _Call) -> Indices:
         own, offset = tuple(map(frame.form, place.indices)), self._offset(place.base, frame)
         return (*offset[:-1], offset[-1] + own[0]) if offset else own
 
-    def _offset(self, pointer: ir.Expr, frame: _Frame) -> Indices:
+    def _offset(self, pointer: ir.Expr, frame: _Call) -> Indices:
         """The element that a pointer points at; no indices at all for a whole array."""
         match pointer:
             case _ if not isinstance(pointer.type, Pointer):
@@ -143,21 +245,47 @@ class _Collector:
                     return offset
         return (frame.form(pointer),) if self._has_inner_pointers else ()
 
-    def _call(self, call: ir.Call, caller: _Frame, loop: LoopReferences | None) -> None:
-        if not any(self._points_to.pointees(arg, caller.context) for arg in call.args):
+    def _call(self, call: ir.Call, caller: _Call, scope: Scope) -> None:
+        pointees = (self._points_to.pointees(arg, caller.context) for arg in call.args)
+        if not (self._program.globals or any(pointees)):
             return
         context = self._points_to.enter(call.function, call.args, caller.context)
         given = tuple([(caller.form(arg), self._offset(arg, caller)) for arg in call.args])
         if call.function in self._active:  # one more visit stands for all deeper calls
             given = ()
-        if (key := (call.function, context, given, id(loop))) in self._visited:
+        if (key := (call.function, context, given, scope.counters[:1])) in self._visited:
             return
         self._visited.add(key)
         function = self._program.functions[call.function]
-        frame = _Frame(function, context, self._numbers)
-        for param, (form, offset) in zip(function.params, given, strict=False):
-            if param not in frame.changing:
-                frame.forms[param], frame.offsets[param] = form, offset
+        self._private.update(function.params if self._terms.in_loop else ())
         self._active.append(call.function)
-        self._visit(function.body, frame, loop)
+        self._body(function.body, _Call(self._terms, function, context, given), scope)
         self._active.pop()
+
+
+def _is_place(node: ir.Node) -> bool:
+    """Whether `node` is an element or a global, or a field of one."""
+    root = root_of(node)
+    return isinstance(root, ir.Index) or (isinstance(root, ir.Ref) and root.var.space != "local")
+
+
+def _array_under(pointer: Affine) -> Affine:
+    """The array into which a pointer was taken."""
+    match term_of(pointer):
+        case Term(name="Address", operands=(place,)):
+            match term_of(place):
+                case Term(name="Index", operands=(array, *_)):
+                    return _array_under(array)
+    return pointer
+
+
+def _counter(loop: ir.Loop, frame: Frame, var: ir.Var, start: Affine, step: int) -> Counter:
+    limits, sign = [], 1 if step > 0 else -1
+    for relation, left, right in comparisons(loop.test, True):
+        if relation[0] == ("<" if step > 0 else ">") and frame.form(left) == frame.form(ref(var)):
+            stop = frame.form(right)
+            least = term_of(stop)
+            for end in least.operands if least and least.name == "min" and step > 0 else [stop]:
+                limits.append((end - start) * sign + ("=" in relation))
+    stops_early = jumps_out(loop.body, ir.Break) or contains(loop, ir.Return)
+    return Counter(limits, 0 if stops_early else abs(step))

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Scalar
 
 N = TypeVar("N", bound=ir.Node)
 
+_LABELS = (ir.Var, str, int, float, Scalar)
 _CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
@@ -83,3 +85,13 @@ def variable_of(place: ir.Node) -> ir.Var | None:
     while isinstance(place, ir.Field):
         place = place.value
     return place.var if isinstance(place, ir.Ref) else None
+
+
+def labels(node: ir.Node) -> list[object]:
+    """What tells a node from others, besides its children."""
+    return [type(node), *[x for x in vars(node).values() if isinstance(x, _LABELS)]]
+
+
+def is_same(left: ir.Node, right: ir.Node) -> bool:
+    """Whether two expressions are spelt alike."""
+    return [*map(labels, walk(left))] == [*map(labels, walk(right))]

@@ -8,12 +8,13 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, UINT, ULONG
+from clcuda.lang.ir.types import BOOL, SCALARS
 from tests.support.batch import dtype
 
 UPDATES = {
     "atomic-add": operator.add, "atomic-sub": operator.sub, "atomic-min": min, "atomic-max": max,
     "atomic-and": operator.and_, "atomic-or": operator.or_, "atomic-xor": operator.xor,
+    "atomic-mul": operator.mul, "atomic-fmin": min, "atomic-fmax": max,
     "atomic-inc": lambda old, a: 0 if old >= a else old + 1,
     "atomic-dec": lambda old, a: a if old == 0 or old > a else old - 1,
     "atomic-exch": lambda old, a: a,
@@ -23,7 +24,7 @@ ORDER_MATTERS = ("atomic-inc", "atomic-dec", "atomic-exch", "atomic-cas")
 THREADS = 70
 
 
-@pytest.mark.parametrize("kind", [INT, UINT, LONG, ULONG, FLOAT, DOUBLE], ids=str)
+@pytest.mark.parametrize("kind", SCALARS, ids=str)
 def test_atomics_alone_and_contended(device, kind):
     names = [name for name in UPDATES if kind in BUILTINS[name].signatures.values()]
     statements = []
@@ -38,7 +39,7 @@ def test_atomics_alone_and_contended(device, kind):
           (let* ((i (+ thread-idx-x (* block-idx-x block-dim-x))) (a (aref given i)))
             (threadfence)
             {"".join(statements)}))""")
-    wrap = kind.wrap if kind.is_integer else float
+    wrap = kind.wrap if kind.is_integer else bool if kind == BOOL else kind.round
     scale = 1 << 33 if kind.size == 8 else 1
     rng = np.random.default_rng(0)
     given, before = ([wrap(int(n) * scale) for n in rng.integers(-3, 6, THREADS)] for _ in "ab")
@@ -48,8 +49,8 @@ def test_atomics_alone_and_contended(device, kind):
     for k, name in enumerate(names):
         assert found[k].tolist() == before, name
         assert own[k].tolist() == list(map(wrap, map(UPDATES[name], before, given))), name
-        if name not in ORDER_MATTERS:
-            assert common[k] == wrap(functools.reduce(UPDATES[name], given, 5)), name
+        if name not in ORDER_MATTERS and (name, kind.kind) != ("atomic-mul", "float"):
+            assert common[k] == wrap(functools.reduce(UPDATES[name], given, wrap(5))), name
 
 
 def test_contended_atomics_happen_one_at_a_time(device):

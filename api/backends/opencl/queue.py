@@ -11,6 +11,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from clcuda.api.devices.interface import Allocation, Device, DeviceEvent, DeviceStream
+from clcuda.lang.ir.types import round_up
 
 
 class Queue(DeviceStream):
@@ -72,7 +73,9 @@ class Buffer(Allocation):
         super().__init__(queue.device)
         self.nbytes = nbytes
         try:
-            self.memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+            # In whole words, within which atomics update narrow elements.
+            size = round_up(max(nbytes, 1), 4)
+            self.memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
         except cl.Error as error:
             most = queue.context.devices[0].max_mem_alloc_size
             limit = f"one array may take {most:,} there"

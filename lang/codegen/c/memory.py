@@ -1,4 +1,4 @@
-"""Accesses that other threads must see: loads and stores that pass every cache, and atomics."""
+"""Accesses that other threads must see: loads and stores that pass every cache."""
 
 from __future__ import annotations
 
@@ -7,21 +7,6 @@ from dataclasses import replace
 from clcuda.lang.codegen.c.code import Code, call
 from clcuda.lang.codegen.c.unit import Unit
 from clcuda.lang.ir.types import HALF, UINT16, VOID, Pointer, Storable, Struct, Type
-
-# What each atomic stores, given what it found and its operands.
-UPDATES = {
-    "atomic-add": "old + a",
-    "atomic-sub": "old - a",
-    "atomic-min": "min(old, a)",
-    "atomic-max": "max(old, a)",
-    "atomic-and": "old & a",
-    "atomic-or": "old | a",
-    "atomic-xor": "old ^ a",
-    "atomic-inc": "old >= a ? 0 : old + 1",
-    "atomic-dec": "old == 0 || old > a ? a : old - 1",
-    "atomic-exch": "a",
-    "atomic-cas": "old == a ? b : old",
-}
 
 
 def load_uncached(unit: Unit, kind: Type, pointer: Code) -> Code:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from clcuda.lang.frontend.python.collisions import Collisions
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
 from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names
 from clcuda.lang.frontend.python.loops import Loops
@@ -42,7 +41,7 @@ class _Function(Loops):
         self._live = Liveness(source.tree.body)
         self._annotations: dict[str, Form] = {}
         self._storage: set[str] = set()  # the names of shared and local arrays
-        self._parallel: Collisions | None = None  # of the parallel loop that is being lowered
+        self._parallel = False  # whether a parallel loop is being lowered
 
     def definition(self) -> List:
         tree, span = self.source.tree, self.source.span(self.source.tree)
@@ -165,10 +164,8 @@ class _Function(Loops):
             case ast.AnnAssign(value=ast.expr() as value):
                 return self._assignment(node, [node.target], value)
             case ast.AugAssign():
-                is_shared = self._parallel and self._parallel.may_collide(node.target)
-                head = "%update-atomically" if is_shared else "%update"
                 operands = self._place(node.target), self.value(node.value)
-                return call(span, head, f":{self.operator(node, node.op)}", *operands)
+                return call(span, "%update", f":{self.operator(node, node.op)}", *operands)
             case ast.If(orelse=[]):
                 return call(span, "when", self.test(node.test), *self._block(node.body))
             case ast.If():
@@ -222,9 +219,9 @@ class _Function(Loops):
             nest.append(inner)
             indices += self._indices(inner)
         span, made = self.source.span(node), self.ranges([(x.target, x.iter) for x in nest])
-        self._parallel = Collisions(self.source.tree, node, indices)
+        self._parallel = True
         body = made.body(self._body(nest[-1]))
-        self._parallel = None
+        self._parallel = False
         return within(made.before, call(span, "pfor", List(made.rows, span), *body))
 
     def _indices(self, node: ast.For) -> list[str]:

@@ -64,6 +64,8 @@ class Unit(ABC):
     def __init__(self, global_of: Callable[[Definition], ir.Global]) -> None:
         self.functions: dict[str, ir.Function] = {}
         self.globals: dict[ir.Var, ir.Global] = {}
+        # Python's += -= &= |= ^= in parallel loops, each with the type of its operand.
+        self.augmented: dict[Span, Type] = {}
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}
         self._generated: dict[str, str] = {}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.callgraph import callees, closure
-from clcuda.lang.analysis.effects import EFFECTS, own_traits
+from clcuda.lang.analysis.effects import EFFECTS, is_parallel, own_traits
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.errors import CompileError
@@ -73,7 +73,13 @@ class Checker(Unit):
         globals_ = tuple([found for var, found in self.globals.items() if var in used])
         program = ir.Program(functions[instance.key], functions, globals_)
         check_whole_program(program)
-        return program
+        if not is_parallel(program):
+            return program
+        from clcuda.lang.frontend.typecheck.shared_writes import (
+            settle_shared_writes,  # slow to import
+        )
+
+        return settle_shared_writes(program, self.augmented)
 
     def _reached(self, entry: str) -> dict[str, ir.Function]:
         """Folding drops branches, and with them calls."""

@@ -1,14 +1,33 @@
 """Atomics, barriers and warp operations."""
 
+from collections.abc import Iterable
+
 from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, STRUCTURAL, Builtin, Signatures
-from clcuda.lang.ir.types import BOOL, INT, INTEGERS, NUMBERS, UINT, VOID, Pointer, Scalar
+from clcuda.lang.ir.types import (
+    BOOL,
+    FLOAT,
+    HALF,
+    INT,
+    INTEGERS,
+    NUMBERS,
+    SCALARS,
+    UINT,
+    VOID,
+    Pointer,
+    Scalar,
+    is_float,
+    is_number,
+)
 
 
-def _atomic(
-    name: str, types: tuple[Scalar, ...], derivative: str = FLAT, operands: int = 1
-) -> Builtin:
-    """An atomic takes a pointer and its operands, and gives the value that it found."""
-    signatures: Signatures = {(Pointer(t), *(t,) * operands): t for t in types}
+def _atomic(name: str, types: Iterable[Scalar], derivative: str, operands: int = 1) -> Builtin:
+    """An atomic takes a pointer and its operands, and gives the value that it found.
+
+    A half's operand is a float, so that the result is rounded once.
+    """
+    signatures: Signatures = {
+        (Pointer(t), *(FLOAT if t == HALF else t,) * operands): t for t in types
+    }
     return Builtin(f"atomic-{name}", signatures, "native:atomic", derivative, "atomic")
 
 
@@ -17,21 +36,21 @@ def _shuffle(name: str) -> Builtin:
     return Builtin(name, signatures, "native:shuffle", STRUCTURAL, "warp")
 
 
+_NUMBERS = [t for t in SCALARS if is_number(t)]  # of every width
+_FLOATS = [t for t in SCALARS if is_float(t)]
+_BITS = [t for t in SCALARS if not is_float(t)]
 _STORES: Signatures = {(Pointer(t), t): VOID for t in NUMBERS}
 
 # A warp operation involves the lanes that reach it together.
 ROWS = (
-    _atomic("add", NUMBERS, STRUCTURAL),
-    _atomic("sub", NUMBERS, STRUCTURAL),
-    _atomic("min", INTEGERS),
-    _atomic("max", INTEGERS),
-    _atomic("and", INTEGERS),
-    _atomic("or", INTEGERS),
-    _atomic("xor", INTEGERS),
-    _atomic("inc", (UINT,)),
-    _atomic("dec", (UINT,)),
+    *(_atomic(name, _NUMBERS, STRUCTURAL) for name in ("add", "sub")),
+    # On floats a NaN wins in min and max, and loses in fmin and fmax.
+    *(_atomic(name, _NUMBERS, NO_RULE) for name in ("mul", "min", "max")),
+    *(_atomic(name, _FLOATS, NO_RULE) for name in ("div", "fmin", "fmax")),
+    *(_atomic(name, _BITS, FLAT) for name in ("and", "or", "xor")),
+    *(_atomic(name, (UINT,), FLAT) for name in ("inc", "dec")),
     _atomic("exch", NUMBERS, NO_RULE),
-    _atomic("cas", INTEGERS, operands=2),
+    _atomic("cas", INTEGERS, FLAT, operands=2),
     _atomic("load", NUMBERS, NO_RULE, operands=0),
     Builtin("atomic-store", _STORES, "native:atomic", NO_RULE, "atomic"),
     Builtin("threadfence", {(): VOID}, "native:fence", FLAT, "atomic"),

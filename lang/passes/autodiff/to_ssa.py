@@ -337,7 +337,8 @@ class _Lowering:
                 message = f"the result of {name} depends on the order of threads"
                 self.b.out.append(ssa.Forbid(var, f"{message}, and has no derivative", span))
                 if BUILTINS[name].derivative == NO_RULE:
-                    self.b.out.append(ssa.Forbid(place.root, f"{name} has no derivative", span))
+                    message = f"{name} has no derivative; of the atomic updates, only sums have"
+                    self.b.out.append(ssa.Forbid(place.root, message, span))
             return (var,) if node.type == kind else ()
 
         if isinstance(pointer, ir.Address):

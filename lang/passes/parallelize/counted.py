@@ -15,7 +15,7 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref, substituted
-from clcuda.lang.ir.types import INT, LONG, Scalar
+from clcuda.lang.ir.types import INT, LONG
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.passes.fold import folded
 from clcuda.lang.source import Span
@@ -23,7 +23,7 @@ from clcuda.lang.source import Span
 _LARGEST_INLINED = 40
 _TOTAL = ("+", "-", "*", "%negate", "min", "max", "abs", "<", ">", "<=", ">=", "=", "/=", "not")
 _DIVISIONS = ("/", "%floor-divide", "mod", "rem")
-_LABELS = (ir.Var, str, int, float, Scalar)  # what tells apart two nodes of one kind
+
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
@@ -35,17 +35,6 @@ class Counted(ir.Node):
     body: ir.Body
     span: Span
     unroll: int | None = None
-
-
-def is_same(left: ir.Node, right: ir.Node) -> bool:
-    """Whether two expressions are spelt alike."""
-
-    def shape(root: ir.Node) -> list[tuple[object, ...]]:
-        return [
-            (type(x), *[v for v in vars(x).values() if isinstance(v, _LABELS)]) for x in walk(root)
-        ]
-
-    return shape(left) == shape(right)
 
 
 class Counting:

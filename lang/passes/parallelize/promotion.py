@@ -13,9 +13,9 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, op, ref
-from clcuda.lang.ir.walk import children, map_children, walk
+from clcuda.lang.ir.walk import children, is_same, map_children, walk
 from clcuda.lang.passes.parallelize.accesses import Access, Accesses
-from clcuda.lang.passes.parallelize.counted import Counted, is_same
+from clcuda.lang.passes.parallelize.counted import Counted
 
 
 def with_element_in_variable(

@@ -13,9 +13,9 @@ from clcuda.lang.analysis.variables import variables_assigned, variables_declare
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, substituted
 from clcuda.lang.ir.types import Scalar, Vector
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.walk import is_same, replace
 from clcuda.lang.passes.parallelize.accesses import Accesses, Guard
-from clcuda.lang.passes.parallelize.counted import Counted, is_same
+from clcuda.lang.passes.parallelize.counted import Counted
 from clcuda.lang.passes.parallelize.dependences import Dependence, Dependences
 
 Around = tuple[Guard, ...]

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import product
 
+from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory
 from clcuda.lang.analysis.references import Indices, LoopReferences, Use, parallel_references
 from clcuda.lang.ir import nodes as ir
@@ -26,7 +27,7 @@ class Aliasing:
                 if ours == "read" or ours == theirs == "atomic":
                     continue
                 agreed = {a for a, b in zip(here, there, strict=False) if a == b}
-                if here != there and not agreed.issuperset(loop.indices):
+                if here != there and not agreed.issuperset(map(Affine.of_term, loop.indices)):
                     return True
         return False
 
@@ -34,7 +35,7 @@ class Aliasing:
 def _uses(loop: LoopReferences, param: ir.Var, shape: Sequence[int]) -> set[tuple[Use, Indices]]:
     """Axes of one element are left out, since all indices along them are equal."""
     found = set()
-    for use, memory, indices, _ in loop.references:
+    for use, memory, indices, *_ in loop.references:
         if memory == Memory(param, is_argument=True):
             if len(shape) == len(indices):
                 indices = tuple([x for x, size in zip(indices, shape, strict=True) if size > 1])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.references import parallel_references
 from tests.support.kernels import program
 
@@ -25,7 +26,7 @@ HELPERS = """
 def test_references(body, expected):
     (loop,) = parallel_references(program(f"(pfor ((j i)) {body})", HELPERS))
     found = {
-        (use, memory.var.name, (indices[0] - loop.indices[0]).value)
-        for use, memory, indices, _ in loop.references
+        (use, memory.var.name, (indices[0] - Affine.of_term(loop.indices[0])).value)
+        for use, memory, indices, *_ in loop.references
     }
     assert found == expected

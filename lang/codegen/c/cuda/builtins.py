@@ -60,7 +60,8 @@ MISSING_ATOMICS = {
 
 # What emitted code mentions, and so no variable may hide.
 _MENTIONED = r"""
-    array\d+ atomic_(add|sub|min|max|and|or|xor|inc|dec|exch|cas)(_anywhere)? clcuda dynamic_shared
+    atomic_(add|sub|mul|div|f?min|f?max|and|or|xor|inc|dec|exch|cas)(_anywhere)?
+    array\d+ clcuda dynamic_shared
     (erfinv|fabs|fmax|fmin)f? abs llabs min max isnan isinf isfinite mul_hi
     lane_id popc clz ffs brev (load|store)_uncached printf size_t std
     to_(u?int\d*|u?long|half|float) (make_)?(int|float|double)[234]

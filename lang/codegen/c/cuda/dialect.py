@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clcuda.lang.analysis.alias import PointsTo
+from clcuda.lang.codegen.c.atomics import UPDATES, plain_update, swapping_update, word_of
 from clcuda.lang.codegen.c.code import POSTFIX, Code, call, string
 from clcuda.lang.codegen.c.cuda.builtins import BUILTINS, MISSING_ATOMICS, RESERVED
 from clcuda.lang.codegen.c.dialect import Dialect
-from clcuda.lang.codegen.c.memory import UPDATES
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     FLOAT,
     HALF,
     INT,
+    INTEGERS,
     LONG,
+    REALS,
     UINT,
     ULONG,
     Array,
@@ -124,16 +126,18 @@ class Cuda(Dialect):
         return None
 
     def cooperate(self, node: ir.Op, args: Sequence[Code]) -> Code:
-        name, own_name = str(BUILTINS[node.name]), node.name.replace("-", "_")
+        name, own_name = str(BUILTINS.get(node.name)), node.name.replace("-", "_")
         params = {param: arg.type for param, arg in zip("pab", node.args, strict=False)}
         if missing := MISSING_ATOMICS.get((node.name, str(node.type))):
             name = self.helper(node.type, own_name, params, missing)
+        elif node.name in UPDATES and isinstance(node.type, Scalar) and not _is_native(node):
+            load = f"*(volatile {self.spell(word_of(node.type))} *)word"
+            loop = swapping_update(self, node, "", load, "atomicCAS")
+            name = self.helper(node.type, own_name, params, *loop)
         if node.name in UPDATES and self._may_be_local(node):
             body = (
                 "if (__isLocal(p)) {",
-                f"    {self.spell(node.type)} old = *p;",
-                f"    *p = {UPDATES[node.name]};",
-                "    return old;",
+                *(f"    {line}" for line in plain_update(self, node)),
                 "}",
                 'asm("mov.b64 %0, %0;" : "+l"(p));  // or the compiler warns of the case above',
                 f"return {name}({', '.join(params)});",
@@ -160,6 +164,12 @@ class Cuda(Dialect):
         bounds = ", ".join(str(int(n)) for n in entry.declarations.get("launch-bounds", ()))
         head = f'extern "C" __global__ void {f"__launch_bounds__({bounds}) " if bounds else ""}'
         return f"{head}{name}({', '.join(parameters)})"
+
+
+def _is_native(atomic: ir.Op) -> bool:
+    if atomic.type in REALS:
+        return atomic.name in ("atomic-add", "atomic-exch")
+    return atomic.type in INTEGERS and atomic.name in BUILTINS
 
 
 def _saturates(source: Type, target: Scalar) -> bool:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from clcuda.lang.codegen.c.atomics import UPDATES, plain_update, swapping_update
 from clcuda.lang.codegen.c.code import POSTFIX, UNARY, Code, binary, call
 from clcuda.lang.codegen.c.dialect import Dialect
-from clcuda.lang.codegen.c.memory import UPDATES
 from clcuda.lang.codegen.c.names import words
 from clcuda.lang.codegen.c.opencl import builtins as spellings
 from clcuda.lang.codegen.c.opencl.spaces import SpacedPointer, Spaces
@@ -14,6 +14,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     HALF,
     INT,
+    INTEGERS,
     VOID,
     Array,
     FixedArray,
@@ -139,25 +140,21 @@ class OpenCl(Dialect):
         return call(spellings.MEETINGS[node.name], Code("slots"), *args)
 
     def _atomic(self, node: ir.Op, args: Sequence[Code]) -> Code:
-        pointer, kind, update = self.type_of(node.args[0]), node.type, UPDATES[node.name]
+        pointer, kind = self.type_of(node.args[0]), node.type
         assert isinstance(pointer, SpacedPointer) and isinstance(kind, Scalar)
-        prefix, word = ("atom", "ulong") if kind.bits == 64 else ("atomic", "uint")
-        if pointer.space == "local":  # a thread's own variable needs no atomic, and can have none
-            body = [f"{kind} old = *p;", f"*p = {update};", "return old;"]
-        elif kind.is_integer and node.name not in ("atomic-inc", "atomic-dec"):
+        prefix = "atom" if kind.bits == 64 else "atomic"
+        if pointer.space == "local":
+            body = plain_update(self, node)
+        elif kind in INTEGERS and node.name not in ("atomic-inc", "atomic-dec", "atomic-mul"):
             return call(f"{prefix}_{_ATOMIC_NAMES.get(node.name, node.name[7:])}", *args)
         else:
-            # Guessing zero saves a plain load, which would race with the other updates.
-            swap = f"{prefix}_cmpxchg(({_QUALIFIERS[pointer.space]}{word} *)p"
-            body = [
-                f"for ({word} guess = 0;;) {{",
-                f"    {kind} old = as_{kind}(guess), updated = {update};",
-                f"    {word} found = {swap}, guess, as_{word}(updated));",
-                "    if (found == guess) return old;",
-                "    guess = found;",
-                "}",
-            ]
-        params: dict[str, Type] = {"p": pointer, **dict.fromkeys("ab"[: len(args) - 1], kind)}
+            # A plain load would race with the other updates.
+            swap, space = f"{prefix}_cmpxchg", _QUALIFIERS[pointer.space]
+            body = swapping_update(self, node, space, f"{swap}(word, 0, 0)", swap)
+        params = {
+            "p": pointer,
+            **{x: arg.type for x, arg in zip("ab", node.args[1:], strict=False)},
+        }
         return call(self.helper(kind, node.name, params, *body), *args)
 
     def dynamic_shared(self) -> Code:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, i32
 from clcuda.lang.codegen.llvm.emit.context import Context
+from clcuda.lang.codegen.llvm.emit.conversions import cast
 from clcuda.lang.codegen.llvm.emit.places import Indexed
 from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, Value, element_of, is_uniform
-from clcuda.lang.ir.types import Scalar
+from clcuda.lang.ir.types import BOOL, FLOAT, HALF, Scalar
 
 _STRIPE_BITS = 14
 _STRIPES = 256
 
 
 def _opcode(name: str, kind: Scalar) -> str:
-    if name in ("add", "sub") and kind.kind == "float":
+    if name in ("add", "sub", "mul", "div") and kind.kind == "float":
         return "f" + name
     if name in ("min", "max") and kind.kind == "unsigned":
         return "u" + name
@@ -31,16 +32,37 @@ def _updated(b: Builder, opcode: str, old: Reg, operands: list[Reg]) -> Reg:
         return b.select(b.compare("ult", old, value), b.op("add", old, 1), 0)
     if opcode == "udec_wrap":
         return b.intrinsic("umin", b.op("sub", old, 1), value)
+    if opcode.endswith(("min", "max")) and value.is_float:
+        beats = b.compare("olt" if opcode.endswith("min") else "ogt", value, old)
+        nan = old if opcode[0] == "f" else value  # the operand whose being a NaN also changes it
+        return b.select(b.op("or", beats, b.compare("uno", nan, 0)), value, old)
     if opcode.endswith(("min", "max")):
         return b.intrinsic(opcode if opcode[0] == "u" else "s" + opcode, old, value)
     return value if opcode == "xchg" else b.op(opcode, old, value)
 
 
+def _compare_and_swap(b: Builder, pointer: Reg, expected: Reg, value: Reg) -> Reg:
+    pair = b.value("pair", 0, f"cmpxchg {pointer}, {expected}, {value} acq_rel acquire")
+    return b.value(value.element, 0, f"extractvalue {{{value.type}, i1}} {pair.name}, 0")
+
+
+def _swapping_loop(b: Builder, pointer: Reg, like: Reg, update: Callable[[Reg], Reg]) -> Reg:
+    """An update that has no instruction. One that changes nothing need not own the cache line."""
+    bits = Reg(f"i{like.bits}", 0, "")
+    b.store(b.load_atomic(bits, pointer), slot := b.slot(bits))
+    b.begin(retry := b.label("swap"))
+    old = b.convert("bitcast", guess := b.load(bits, slot), like.element)
+    new = b.convert("bitcast", update(old), bits.element)
+    with b.when(b.compare("ne", new, guess)):
+        b.store(found := _compare_and_swap(b, pointer, guess, new), slot)
+        b.jump_unless(b.compare("eq", found, guess), retry, likely=True)
+    return old
+
+
 def _locked_instruction(b: Builder, opcode: str, pointer: Reg, operands: list[Reg]) -> Reg:
     value = operands[-1]
     if opcode == "cas":
-        pair = b.value("pair", 0, f"cmpxchg {pointer}, {operands[0]}, {value} acq_rel acquire")
-        return b.value(value.element, 0, f"extractvalue {{{value.type}, i1}} {pair.name}, 0")
+        return _compare_and_swap(b, pointer, *operands)
     if not opcode.endswith(("min", "max")):
         return b.atomic(opcode, pointer, value)
     # Most minima and maxima change nothing, and then need not own the cache line.
@@ -89,13 +111,20 @@ class Atomic:
         self._cx = cx
         self._b = cx.b
         self._opcode = _opcode(name, kind)
-        self._adds = name in ("add", "sub")
+        self._adds = name in ("add", "sub") and kind != HALF
+        is_extreme = name.endswith(("min", "max")) and kind.kind == "float"
+        self._has_instruction = not (name in ("mul", "div") or is_extreme or kind in (HALF, BOOL))
         self._kind = kind
+        self._element = Reg("i8" if kind == BOOL else element_of(kind), 0, "")
         self._striped = contended and cx.unit.striped
         self._contended = contended and not cx.unit.striped
         self._used = used
 
     def apply(self, pointer: Leaf, indexed: Indexed | None, operands: Value) -> Value:
+        if self._kind == BOOL:  # which is a byte in memory
+            wide = self._b.resize(self._cx.lanes.vector(operands[0]), "i8")
+            olds = self._lane_by_lane(pointer, indexed, [wide])
+            return [self._b.compare("ne", self._cx.lanes.vector(old), 0) for old in olds]
         combines = self._adds and (self._kind.is_integer or not self._used)
         if combines and isinstance(pointer, Reg) and is_uniform(pointer):
             return self._combined(pointer, operands[0])
@@ -107,17 +136,26 @@ class Atomic:
     def _update(self, pointer: Reg, operands: list[Reg]) -> Reg:
         b = self._b
         if self._opcode == "load":
-            return b.load_atomic(Reg(element_of(self._kind), 0, ""), pointer, "acquire")
-        if self._contended:
+            return b.load_atomic(self._element, pointer, "acquire")
+        if self._contended and self._has_instruction:
             return _locked_instruction(b, self._opcode, pointer, operands)
+        if self._contended:
+            return _swapping_loop(b, pointer, self._element, lambda old: self._new(old, operands))
         with _stripes_held(b, pointer) if self._striped else nullcontext():
-            old = b.load(operands[-1], pointer)
-            b.store(_updated(b, self._opcode, old, operands), pointer)
+            old = b.load(self._element, pointer)
+            b.store(self._new(old, operands), pointer)
         return old
+
+    def _new(self, old: Reg, operands: list[Reg]) -> Reg:
+        b, target = self._b, self._cx.unit.target
+        if self._kind != HALF:
+            return _updated(b, self._opcode, old, operands)
+        wide = _updated(b, self._opcode, cast(b, target, old, HALF, FLOAT), operands)
+        return cast(b, target, wide, FLOAT, HALF)
 
     def _lane_by_lane(self, pointer: Leaf, indexed: Indexed | None, operands: Value) -> Value:
         cx, b = self._cx, self._b
-        result = Reg(element_of(self._kind), cx.layout.lanes, "")
+        result = self._element._replace(lanes=cx.layout.lanes)
         results = cx.by_lane(result.like(0))[1] if self._used else None
         parts = (indexed.indices if indexed else pointer, *operands)
         stored = [part if is_uniform(part) else cx.by_lane(part) for part in parts]

@@ -7,7 +7,6 @@ from functools import reduce
 from math import isfinite, isnan
 from typing import Any
 
-from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
@@ -15,7 +14,6 @@ from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import names
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
-    address,
     coerce,
     common_type,
     convert,
@@ -35,7 +33,6 @@ from clcuda.lang.frontend.typecheck.python.inference import (
 from clcuda.lang.frontend.typecheck.python.numbers import (
     checked,
     converted,
-    counted,
     exactly,
     is_huge,
     is_narrow,
@@ -45,7 +42,6 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -55,9 +51,7 @@ from clcuda.lang.ir.types import (
     VOID,
     Array,
     FixedArray,
-    Pointer,
     Scalar,
-    Storable,
     Struct,
     Type,
     Vector,
@@ -66,8 +60,6 @@ from clcuda.lang.ir.types import (
     is_number,
 )
 from clcuda.lang.source import Span
-
-_ATOMICS = {"+": "add", "-": "sub", "logand": "and", "logior": "or", "logxor": "xor"}
 
 
 def _word(form: Form) -> str:
@@ -155,7 +147,7 @@ def _assign_all(outer: Context, form: List, wanted: bool) -> None:
         _store(cx, target, value, first_read, form.span)
 
 
-@rule("%update %update-atomically")
+@rule("%update %update-atomically")  # the second is in pickles of 0.1.0
 def _update(outer: Context, form: List, wanted: bool) -> None:
     cx, span = python_context(outer, form), form.span
     operator, target, operand = arguments(form, ":operator place value", 3, 3)
@@ -167,35 +159,9 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     amount = cx.value(operand)
     old = cx.keep(place, mark)
     place = cx.keep_place(place, mark)
-    storage = storage_of(place)
-    is_own = storage is not None and storage.space == "local"
-    if head_of(form) != "%update" and not is_own and _update_atomically(cx, name, place, amount):
-        return
+    if cx.in_parallel and name in ("+", "-", "logand", "logior", "logxor"):
+        cx.unit.augmented[span] = amount.type
     cx.assign(place, _stored(cx, operate(cx, name, [old, amount], span), place.type, span), span)
-
-
-def _update_atomically(cx: Context, name: str, place: ir.Expr, amount: ir.Expr) -> bool:
-    """Whether the language has such an atomic, which is then emitted."""
-    type_, span = place.type, place.span
-    if isinstance(type_, Vector) and amount.type == type_ and name in ("+", "-"):
-        amount = cx.temporary(amount)
-        for parts in zip(builder.fields(place, span), builder.fields(amount, span), strict=True):
-            _update_atomically(cx, name, *parts)
-        return True
-    row = BUILTINS.get(f"atomic-{_ATOMICS.get(name)}")
-    if row is None or not isinstance(type_, Storable):
-        return False
-    if (Pointer(type_), type_) not in row.signatures:
-        return False
-    amount = counted(cx, amount)
-    if not is_number(amount.type):
-        return False  # the plain operation then says what is wrong
-    if is_integer(type_) and not is_integer(amount.type):
-        message = f"passes may share this integer element, so cannot give it {a(amount.type)}"
-        raise CompileError(message, span, "convert the value to an integer first")
-    operands = address(cx, place, span), convert(cx, amount, type_)
-    cx.effect(ir.Op(type_, row.name, operands, span), False)
-    return True
 
 
 @rule("%return")

@@ -1,0 +1,209 @@
+"""Rewrites commutative updates as atomics.
+
+An atomic's operand is the value that was to be stored, with the operator's identity in place of
+the element's old value. So nothing else has to move.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from typing import Any
+
+from clcuda.lang.analysis.affine import is_word
+from clcuda.lang.analysis.alias import array_of, root_of
+from clcuda.lang.analysis.jumps import jumps_out
+from clcuda.lang.analysis.updates import (
+    KINDS,
+    NotAnUpdate,
+    Place,
+    Update,
+    as_choice,
+    overwritten,
+    uncast,
+)
+from clcuda.lang.analysis.variables import (
+    contains,
+    variables_assigned,
+    variables_declared,
+    variables_used,
+)
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import TRUE, address, bind, cast, fields, identity, op, substitute
+from clcuda.lang.ir.types import FLOAT, HALF, Struct, Type, Vector, is_float
+from clcuda.lang.ir.walk import replace, variable_of, walk
+
+Code = list[ir.Stmt]
+_INVERSES = {"-": "sub", "/": "div"}
+
+
+def kind_of(atomic: ir.Op) -> str:
+    """Atomics of one kind commute."""
+    name = atomic.name.removeprefix("atomic-")
+    return {"sub": "add", "div": "mul"}.get(name, name)
+
+
+class AtomicUpdates:
+    """`program` with atomics for the `wanted` stores, or else for all that are updates.
+
+    `stores` gives the store that each new atomic stands for.
+    """
+
+    def __init__(self, program: ir.Program, wanted: Container[ir.Node] | None = None) -> None:
+        self.stores: dict[ir.Node, ir.Assign] = {}
+        self._wanted = wanted
+        self._functions = program.functions
+        made = {}
+        for key, function in program.functions.items():
+            self._mentions = _mentions(function.body)
+            stored = (node.place for node in walk(function) if isinstance(node, ir.Assign))
+            self._read = self._mentions - Counter(array_of(root_of(place)) for place in stored)
+            made[key] = replace(function, body=self._body(function.body))
+        self.program = replace(program, entry=made[program.entry.name], functions=made)
+
+    def _body(self, body: Iterable[ir.Stmt]) -> ir.Body:
+        out: Code = []
+        for node in body:
+            match node:
+                case ir.Assign():
+                    out = self._updated(out, node, node) or [*out, node]
+                case ir.If():
+                    out = self._branch(out, node)
+                case ir.Loop() | ir.Pfor() | ir.Preduce():
+                    out.append(replace(node, body=self._body(node.body)))
+                case _:
+                    out.append(node)
+        for node in out if self._wanted else ():
+            if isinstance(node, ir.Eval) and node.value in self.stores and node in out:
+                out = _fetching(out, node)
+        return tuple(out)
+
+    def _is_candidate(self, store: ir.Assign) -> bool:
+        var, array = variable_of(store.place), array_of(root_of(store.place))
+        if (var and var.space == "local") or (array and array not in self._read):
+            return False
+        return self._wanted is None or store in self._wanted
+
+    def _branch(self, before: Code, node: ir.If) -> Code:
+        match node:
+            case ir.If(ir.Select(_, first, last, ir.Const(value=False)), _, ()):
+                count, inner = len(self.stores), self._branch([], replace(node, test=last))
+                split = replace(node, test=first, then=tuple(inner))
+                return [*before, split if len(self.stores) > count else node]
+            case ir.If(test, (ir.Assign() as store,), ()) if choice := as_choice(test, store):
+                if done := self._updated(before, choice, store):
+                    return done
+        then: Code = []
+        for statement in node.then:
+            then += self._improvement(before, node.test, then, statement) or [statement]
+        return [*before, replace(node, then=self._body(then), otherwise=self._body(node.otherwise))]
+
+    def _improvement(self, before: Code, test: ir.Expr, since: Code, store: Any) -> Code | None:
+        """The store of `if v > y: ...; y = v`, whose test stays for the other statements' sake."""
+        choice = as_choice(test, store)
+        if (
+            choice
+            and self._is_candidate(store)
+            and overwritten(since).isdisjoint(variables_used(choice))
+        ):
+            with suppress(NotAnUpdate):
+                update = Update(choice, before + since, self._functions)
+                if update.is_choice:
+                    return self._atomics(update.kind, store.place, store.value, store)
+        return None
+
+    def _updated(self, before: Code, spelt: ir.Assign, store: ir.Assign) -> Code | None:
+        """`before` and then atomics for `store`, if it is a wanted update when so `spelt`."""
+        with suppress(NotAnUpdate):
+            if self._is_candidate(store) and isinstance(spelt.value, ir.Make):
+                return self._by_field(before, spelt.value, store)
+            if self._is_candidate(store):
+                return self._rewritten(before, spelt, store)
+        return None
+
+    def _by_field(self, before: Code, value: ir.Make, store: ir.Assign) -> Code:
+        out: Code = []
+        whole = Place(store.place, before)
+        for member, part in zip(fields(store.place, store.place.span), value.fields, strict=True):
+            own = Place(member, before)
+            if whole.is_in(own.replaced(part, TRUE)):
+                raise NotAnUpdate  # another field may have been updated already
+            if not own.is_at(part):
+                out += self._rewritten([], ir.Assign(member, part), store)
+        return before + out
+
+    def _rewritten(self, before: Code, spelt: ir.Assign, store: ir.Assign) -> Code:
+        place, value, update = spelt.place, spelt.value, Update(spelt, before, self._functions)
+        if spelt is not store and spelt.place is store.place and not update.is_choice:
+            raise NotAnUpdate  # the branch that it stands under must stay
+        name, start = update.kind, _identity(update.kind, place.type)
+        match uncast(value):
+            case ir.Op(_, sign, (old, operand)) if update.is_old(old) and sign != "shl":
+                # An operand of another width may lie outside the element's range.
+                if operand.type == place.type or not name.endswith(("min", "max")):
+                    name, value = _INVERSES.get(sign, name), operand
+        held = variables_assigned(update.carriers) | variables_declared(update.carriers)
+        ours = _mentions([*update.carriers, spelt])
+        is_used_elsewhere = any(ours[var] < self._mentions[var] for var in held)
+        out: Code = []
+        copies: dict[ir.Var, ir.Expr] = {}
+        for node in before:
+            if node in update.carriers and not is_used_elsewhere:
+                node = update.replaced(node, start)
+            elif node in update.carriers:
+                if not (isinstance(node, ir.Let | ir.Assign) and node.value):
+                    raise NotAnUpdate
+                var = node.var if isinstance(node, ir.Let) else array_of(node.place)
+                copy = substitute(update.replaced(node.value, start), copies)
+                copies[var] = bind(out, var.name, copy)
+            out.append(node)
+        operand = substitute(update.replaced(value, start), copies)
+        return out + self._atomics(name, place, operand, store)
+
+    def _atomics(self, name: str, place: ir.Expr, operand: ir.Expr, store: ir.Assign) -> Code:
+        out: Code = []
+        if isinstance(place.type, Struct):
+            operand, members = bind(out, "operand", operand), fields(place, place.span)
+            is_scalar = not isinstance(operand.type, Struct)
+            parts: list[Any] = [operand] * len(members) if is_scalar else fields(operand)
+            for member, part in zip(members, parts, strict=True):
+                out += self._atomics(name, member, part, store)
+            return out
+        operand = cast(FLOAT, uncast(operand)) if place.type == HALF else cast(place.type, operand)
+        atomic = op(f"atomic-{name}", address(place, place.span), operand, span=store.span)
+        self.stores[atomic] = store
+        return [ir.Eval(atomic, store.span)]
+
+
+def _mentions(code: Iterable[ir.Node]) -> Counter[ir.Var]:
+    return Counter(node.var for node in walk(code) if isinstance(node, ir.Ref))
+
+
+def _identity(kind: str, type_: Type) -> ir.Expr:
+    if isinstance(type_, Vector):
+        return ir.Make(type_, (_identity(kind, type_.element),) * type_.count)
+    if is_float(type_) and kind in ("add", "fmin", "fmax"):
+        return ir.Const(type_, -0.0 if kind == "add" else math.nan)
+    return identity(next(name for name in KINDS if KINDS[name] == kind), type_)
+
+
+def _fetching(body: Code, update: ir.Eval) -> Code:
+    """Where a pass counts in an element and reads the count too, one atomic does both."""
+    atomic: Any = update.value
+    if kind_of(atomic) != "add" or not is_word(atomic.type):
+        return body
+    at, (pointer, amount) = body.index(update), atomic.args
+    place = Place(pointer.place, body[:at])
+    uses = [position for position, node in enumerate(body) if place.is_in(node)]
+    earlier, later = body[uses[0] : at], body[at + 1 : uses[-1] + 1]
+    changed = overwritten(earlier + later) | variables_declared(earlier)
+    may_skip = jumps_out(earlier) or contains(earlier, ir.Return)
+    if len(uses) == 1 or may_skip or not changed.isdisjoint(variables_used(atomic)):
+        return body
+    out = body[: uses[0]]
+    old = bind(out, "count", atomic)
+    new = op("+" if atomic.name == "atomic-add" else "-", old, amount)
+    out += [place.replaced(node, old) for node in earlier]
+    return [*out, *[place.replaced(node, new) for node in later], *body[uses[-1] + 1 :]]
