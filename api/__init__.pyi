@@ -5,6 +5,7 @@ from clcuda.api.algorithms.compaction import compact as compact
 from clcuda.api.algorithms.sorting import sort_by_key as sort_by_key
 from clcuda.api.algorithms.sums import scan as scan
 from clcuda.api.algorithms.sums import sum as sum
+from clcuda.api.autodiff.constants import constant as constant
 from clcuda.api.autodiff.frameworks.jax import jax_function as jax_function
 from clcuda.api.autodiff.frameworks.pytorch import torch_function as torch_function
 from clcuda.api.autodiff.functions import grad as grad

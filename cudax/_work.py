@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from clcuda.api.arrays import address_of
 from clcuda.api.devices.geometry import geometry
 from clcuda.api.devices.host import array_of
+from clcuda.api.devices.interface import View
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.launcher import Launcher, Operand, Session, observer
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
+from clcuda.api.memory.watchers import Unrecorded, report
 from clcuda.driver_api import ffi
 
 if TYPE_CHECKING:
@@ -41,6 +43,10 @@ class Work(Session):
         super().__init__(device, stream_on(stream, device))
         self._library = library
         self._scalars: list[NDArray[Any]] = []
+
+    def view(self, buffer: Buffer, write: bool) -> View:
+        report((buffer.array, buffer.block), Unrecorded(f"by {self._library} on another thread"))
+        return super().view(buffer, write)
 
     @property
     def context(self) -> Context:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
+import sys
 from collections.abc import Sequence
 from contextvars import Token
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,7 @@ import numpy as np
 from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
+from clcuda.api.autodiff.recording.watching import TapeWatcher
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.launch.launcher import observer
@@ -34,6 +36,7 @@ class Tape:
         if operator.index(limit) < 0:
             raise ValueError(f"limit is {limit}; it is a number of bytes")
         self._recorder = Recorder(limit, bool(checkpoint))
+        self._watcher = TapeWatcher(self._recorder)
         self._token: Token[Any] | None = None
 
     def __enter__(self) -> Self:
@@ -41,6 +44,7 @@ class Tape:
             raise RuntimeError("a tape records one `with` block; make another Tape()")
         if observer.get() is not None:
             raise RuntimeError("a tape cannot start inside another tape, or inside a capture")
+        self._watcher.start(sys._getframe(1))
         self._token = observer.set(self._recorder)
         return self
 
@@ -48,7 +52,7 @@ class Tape:
         assert self._token is not None
         recorder = self._recorder
         observer.reset(self._token)
-        recorder.is_open = False
+        self._watcher.stop()
         if recorder.failure is None:
             recorder.tracker.close(len(recorder.steps))
 
@@ -99,10 +103,9 @@ class Request:
         self.targets = self._ends(targets, "wrt" if reverse else "of")
 
     def require_used(self) -> Self:
-        tracked = [layout.byte_range for layout in self._recorder.tracker.arrays]
         for layout, label, _ in (*self.sources, *self.targets):
             is_array = layout.space != NUMBERS and layout.nbytes
-            if is_array and not any(map(layout.byte_range.overlaps, tracked)):
+            if is_array and not self._recorder.tracker.overlaps(layout):
                 raise ValueError(
                     f"no launch on the tape used {label}; name the very array that a kernel "
                     "read or wrote, or a view of it, not a copy"
@@ -124,7 +127,7 @@ class Request:
         if has_both_ends and not (evaluator.is_connected or allow_unconnected):
             raise ValueError(
                 "no recorded launch leads from these inputs to these outputs. A tape follows "
-                "kernels alone: what the host computes or copies from an array is a constant to it"
+                "kernels and cu.memcpy, and not what NumPy computes or copies from an array"
             )
         return evaluator
 

@@ -26,6 +26,7 @@ from clcuda.api.devices.packing import input_types, inputs_of
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.staging import Staging
+from clcuda.api.memory.watchers import WATCHERS, Unrecorded, report
 from clcuda.lang.analysis.effects import accesses, static_shared_bytes
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
@@ -84,8 +85,11 @@ def is_taping() -> bool:
 
 def read_back(buffer: Buffer, type_: Type, data: bytes) -> bytes:
     """`data`, the first element of `buffer`, on its way to Python: a tape makes it `Sourced`."""
-    current = observer.get()
-    return data if current is None else current.read_back(buffer, type_, data)
+    if (current := observer.get()) is not None:
+        return current.read_back(buffer, type_, data)
+    if WATCHERS:
+        report((buffer.array, buffer.block), Unrecorded("as a result on another thread"))
+    return data
 
 
 class Launcher:
@@ -121,7 +125,9 @@ class Launcher:
         self.check_limits(session.device, geometry)
         if 0 in geometry.grid:
             return
-        if (current := observer.get()) is None:
+        if (current := observer.get()) is None and WATCHERS:  # another thread has a tape
+            current = next(filter(None, (x.adopt(operands) for x in tuple(WATCHERS))), None)
+        if current is None:
             self.perform(session, operands, geometry)
         else:
             current.launch(self, session, operands, geometry)

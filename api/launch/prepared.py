@@ -27,6 +27,7 @@ from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.coherence import REGIONS, Permit
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.raw import DeviceMemory
+from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar, Struct, Vector
 
 # Launches, each as the function that starts it and its request.
@@ -44,7 +45,7 @@ _DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_
 # Argument N is `aN`. An array has its address in `pN` and dtype in `tN`; a block, a permit in `kN`.
 _LAUNCH = """
 def launch(args, grid, block, shared, stream, bind=False):
-    if (chosen() or registry.default) is not current or observing() is not None or regions:
+    if (chosen() or registry.default) is not current or observing() or regions or tapes:
         return None
     {captured}
     try:
@@ -149,7 +150,7 @@ class LaunchCache:
         written = [a for var, a in pairs if type(a) is np.ndarray and var in self._routine.written]
 
         def repeat(_kept: object = kept) -> bool:
-            if (chosen() or registry.default) is not current or observing() is not None or regions:
+            if (chosen() or registry.default) is not current or observing() or regions or WATCHERS:
                 return False
             if has_changed is not None and has_changed():
                 return False
@@ -203,6 +204,7 @@ class LaunchCache:
             "stream_on": stream_on,
             "observing": observer.get,
             "regions": self._regions,
+            "tapes": WATCHERS,
             "host_array": np.ndarray if device.is_host else None,
             "MemoryBlock": MemoryBlock,
             "DeviceMemory": DeviceMemory,

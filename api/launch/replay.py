@@ -14,6 +14,7 @@ from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.watchers import WATCHERS
 
 
 class _Launch(NamedTuple):
@@ -101,7 +102,7 @@ class _Run:
         self._lock = threading.Lock()
 
     def replay(self, session: Session) -> None:
-        if observer.get() is not None:
+        if observer.get() is not None or WATCHERS:
             for _, launcher, operands, geometry in self.launches:
                 launcher.launch(session, operands, geometry)
             return

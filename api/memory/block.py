@@ -17,6 +17,7 @@ from clcuda.api.devices.registry import cuda_device, current_device
 from clcuda.api.interop import cuda_array, dlpack
 from clcuda.api.memory.coherence import HOST, REGIONS, Coherent, region_of
 from clcuda.api.memory.dtypes import element_dtype, has_padding
+from clcuda.api.memory.watchers import exports, reads, writes
 from clcuda.lang.pickles import stored
 
 _PICKLE_FORMAT = 1
@@ -59,6 +60,7 @@ class MemoryBlock(Coherent):
     def nbytes(self) -> int:
         return self._nbytes
 
+    @reads
     def numpy(self, copy: bool = False) -> NDArray[Any]:
         """The contents, as an array that shares the block's memory and stays up to date.
 
@@ -106,6 +108,7 @@ class MemoryBlock(Coherent):
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
+    @reads
     def __getitem__(self, key: Any) -> Any:
         with self._lock:
             if self._home is not None and (element := self._fetch_element(key)) is not None:
@@ -119,6 +122,7 @@ class MemoryBlock(Coherent):
                 return self.numpy()[key]
             return item
 
+    @writes
     def __setitem__(self, key: Any, value: Any) -> None:
         with self._lock:
             self._refuse_in_capture()
@@ -227,6 +231,7 @@ class MemoryBlock(Coherent):
             self._current, self._written = {HOST}, True
         return view
 
+    @exports
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if not copy and (dtype is None or dtype == self._dtype):
             return self.numpy()
@@ -248,6 +253,7 @@ class MemoryBlock(Coherent):
         device = self._lender(current_device())
         return (dlpack.CUDA, device.sharing.ordinal) if device and device.sharing else _ON_HOST
 
+    @exports
     def __dlpack__(
         self,
         *,
@@ -282,6 +288,7 @@ class MemoryBlock(Coherent):
         return dlpack.move_to_gpu(outline.__dlpack__(**options), ordinal, address)
 
     @property
+    @exports
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if (device := self._lender(current_device())) is None:
             raise AttributeError("a memory block has a __cuda_array_interface__ only on a GPU")

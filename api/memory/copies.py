@@ -18,6 +18,7 @@ from clcuda.api.memory.describe import describe
 from clcuda.api.memory.foreign import adopted
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.memory.staging import Staging
+from clcuda.api.memory.watchers import WATCHERS, report
 
 
 def asblock(array: Any, copy: bool = False) -> MemoryBlock:
@@ -31,8 +32,13 @@ def asblock(array: Any, copy: bool = False) -> MemoryBlock:
     if isinstance(array, list | tuple):
         array = np.array(array)
     source = describe(array, "the argument of asblock")
+    if copy and WATCHERS and source.dtype.kind == "f":
+        block = MemoryBlock(source.dtype, source.shape)
+        if _copied_on_tape(block, array, source.size):
+            return block
     if copy:
-        return copy_of(source)
+        report((source.array, source.block), block := copy_of(source))
+        return block
     if not source.contiguous:
         raise ValueError(
             "a memory block cannot share an array that is strided or not in C order: "
@@ -83,8 +89,13 @@ def memcpy(target: Any, source: Any, count: int | None = None, stream: Any = Non
             raise ValueError(f"{buffer.name} is strided or not in C order")
     if not into.writable:
         raise ValueError("the target is read-only")
-    if count:
+    if count and not _copied_on_tape(target, source, count, stream):
         _copy(into, _place(target, into), out_of, _place(source, out_of), count, stream)
+        report((out_of.array, out_of.block), (into.array, into.block))
+
+
+def _copied_on_tape(target: Any, source: Any, count: int, stream: Any = None) -> bool:
+    return any(watcher.copy(target, source, count, stream) for watcher in tuple(WATCHERS))
 
 
 def _place(value: Any, buffer: Buffer) -> Device:

@@ -17,6 +17,7 @@ from clcuda.api.devices.interface import Device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.staging import Staging
+from clcuda.api.memory.watchers import Unrecorded, report
 from clcuda.cudax.cugraph.errors import CuGraphError
 from clcuda.cudax.cugraph.library import Library
 
@@ -69,6 +70,7 @@ def vector(value: Any, name: str, *dtypes: Any) -> Any:
     if isinstance(value, list | tuple | range):
         value = np.array(value) if len(value) else np.empty(0, dtypes[-1])
     buffer = describe(value, name)
+    report((buffer.array, buffer.block), Unrecorded("by cuGraph"))
     if len(buffer.shape) != 1:
         raise ValueError(f"{name} must have one dimension, not shape {buffer.shape}")
     wanted = " or ".join(np.dtype(dtype).name for dtype in dtypes)

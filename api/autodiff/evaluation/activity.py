@@ -36,15 +36,16 @@ class Activity:
         self._structure = steps
         self.storage = storages([*wrt, *of, *(x for step in steps for x in step.used)])
         # The number of the step that first varies each storage, and of the last that needs it.
-        self._varied = dict.fromkeys((self.storage[layout] for layout in wrt), -1)
+        self.varied = dict.fromkeys((self.storage[layout] for layout in wrt), -1)
         self._useful = dict.fromkeys((self.storage[layout] for layout in of), len(steps))
+        self.last_useful = -1  # the number of the last step that an output depends on
         self._types = DifferentiatedTypes()
         for layout in wrt:
             self._types.add(self.storage[layout], layout, type_of(layout.dtype))
         for position in range(len(steps)):
             self._vary(position)
         self.steps = [step for n in reversed(range(len(steps))) for step in self._use(n)][::-1]
-        self.is_connected = any(self.storage[layout] in self._varied for layout in of)
+        self.is_connected = any(self.storage[layout] in self.varied for layout in of)
 
     def is_useful(self, layout: Layout, position: int) -> bool:
         """Whether step number `position`, or a later one, needs the array."""
@@ -60,16 +61,16 @@ class Activity:
                     if root in varied and root in step.written:
                         self._types.add(storage[at], at, element_of(root))
                 reached = [step.layouts[root] for root in step.written if root in varied]
-        elif any(storage[layout] in self._varied for layout in step.used):
+        elif any(storage[layout] in self.varied for layout in step.used):
             reached = step.written
         for layout in reached:
-            self._varied.setdefault(storage[layout], position)
+            self.varied.setdefault(storage[layout], position)
 
     def _varied_roots(self, step: Configuration, position: int) -> frozenset[ir.Var]:
         return frozenset(r for r, at in step.layouts.items() if self._is_varied(at, position))
 
     def _is_varied(self, layout: Layout, before: int) -> bool:
-        return self._varied.get(self.storage[layout], before) < before
+        return self.varied.get(self.storage[layout], before) < before
 
     def _use(self, position: int) -> Iterator[ActiveStep]:
         step, storage = self._structure[position], self.storage
@@ -87,10 +88,12 @@ class Activity:
             takes_part = any(self._is_varied(layout, position) for layout in used)
             if takes_part and step.error:
                 raise copy(step.error)
+        if used:
+            self.last_useful = max(self.last_useful, position)
         for layout in used:
             self._useful.setdefault(storage[layout], position)
         if takes_part:
-            first = {storage[x] for x in used if self._varied.get(storage[x]) == position}
+            first = {storage[x] for x in used if self.varied.get(storage[x]) == position}
             yield ActiveStep(position, active, frozenset(first))
 
     def _refuse_other_types(self, step: Configuration, varied: frozenset[ir.Var]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff.evaluation.checkpoints import recompute
+from clcuda.api.autodiff.evaluation.lost_paths import refuse_lost_paths
 from clcuda.api.autodiff.evaluation.schedule import Layouts, schedule_for
 from clcuda.api.autodiff.recording.recorder import Recorder, Segment
 from clcuda.api.autodiff.recording.steps import Arithmetic, Launch, Values
@@ -32,6 +33,8 @@ class Evaluator:
         self._schedule = schedule = schedule_for(structure, wrt, of, reverse)
         self.is_connected = schedule.activity.is_connected
         self._refuse_host_changes()
+        if self.is_connected:
+            refuse_lost_paths(recorder, schedule.activity, wrt)
         self._refuse_moved_blocks()
         self._needed = [
             saved

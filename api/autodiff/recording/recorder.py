@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clcuda.api.autodiff.recording.host_reads import HostReads
 from clcuda.api.autodiff.recording.kernels import analysed
 from clcuda.api.autodiff.recording.steps import Dependency, Launch, Values
 from clcuda.api.autodiff.recording.traced_numbers import NumberRecorder, TracedNumber
@@ -17,7 +18,7 @@ from clcuda.api.autodiff.storage.layouts import Layout, layout_of
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in, observer
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of
@@ -57,6 +58,7 @@ class Recorder(NumberRecorder):
         super().__init__()
         self.budget = Budget(limit)
         self.tracker = VersionTracker(self.budget)
+        self.host = HostReads(self.steps)
         self.segments = [Segment(0)] if checkpoint else []
         self.failure: BaseException | None = None
         self.streamed: set[Device] = set()  # devices that were given work on a stream
@@ -65,11 +67,17 @@ class Recorder(NumberRecorder):
     def launch(
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
-        try:
-            self._record(launcher, session, operands, geometry)
-        except BaseException as error:
-            self.failure = error  # a launch may have been left half done
-            raise
+        if observer.get() is self:
+            self.host.launching()
+        with self.lock:
+            if not self.is_open:  # the tape's own thread has ended it
+                launcher.perform(session, [_plain(operand) for operand in operands], geometry)
+                return
+            try:
+                self._record(launcher, session, operands, geometry)
+            except BaseException as error:
+                self.failure = error  # a launch may have been left half done
+                raise
 
     def _record(
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
@@ -82,6 +90,8 @@ class Recorder(NumberRecorder):
             for at, (var, operand) in enumerate(zip(launcher.inputs, operands, strict=True))
             for buffer in buffers_in(operand)
         ]
+        for at, buffer, array, _ in uses:
+            self.host.use(buffer, array.layout, launcher.inputs[at] in launcher.accesses.read)
         staged = session.find([(use.buffer, use.writes) for use in uses])
         views = {use.array: view for use, view in zip(uses, staged, strict=True)}
         step = _step(launcher, device, operands, geometry, uses)
@@ -124,8 +134,8 @@ class Recorder(NumberRecorder):
 
     def element(self, buffer: Buffer, value: float) -> TracedNumber:
         """The number in an array of one element, which the host has read."""
-        array = self.tracker.track(buffer, get_device("cpu"))
-        with Session(array.device) as session:
+        with self.lock, Session(get_device("cpu")) as session:
+            array = self.tracker.track(buffer, session.device)
             views = {array: session.view(buffer, False)}
             self.tracker.before_use(len(self.steps), session, views, [array])
         return self.number(value, [(array.layout, 1.0)])

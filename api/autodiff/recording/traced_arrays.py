@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clcuda.api.autodiff.recording.copy_kernels import converter
 from clcuda.api.autodiff.recording.recorder import Recorder
+from clcuda.api.autodiff.recording.watched_arrays import READING_NO_CONTENTS
 from clcuda.api.memory.describe import describe
-from clcuda.api.memory.dtypes import type_of
-from clcuda.api.program.modules import module
-from clcuda.api.program.vectorize import Lifted, elementwise
-
-_READING_NO_CONTENTS = (np.empty_like, np.zeros_like, np.ones_like, np.full_like)
 
 
 def _refusing(name: str) -> Callable[..., Any]:
-    def method(self: TracedArray, *args: Any) -> Any:
+    def method(self: TracedArray, *args: Any, **options: Any) -> Any:
         self._refuse(name)
-        return getattr(np.ndarray, name)(self, *args)
+        return getattr(np.ndarray, name)(self, *args, **options)
 
     return method
 
@@ -55,7 +51,7 @@ class TracedArray(np.ndarray[Any, Any]):
         if function is np.copyto:
             self._refuse("NumPy's copyto")
         result = function(*_plain(args), **_plain(options))
-        if function in _READING_NO_CONTENTS and self is args[0]:
+        if function in READING_NO_CONTENTS and self is args[0]:
             return result
         return self._checked(result, function.__name__)
 
@@ -81,7 +77,7 @@ class TracedArray(np.ndarray[Any, Any]):
             return _plain(self).astype(dtype, *args, **options)
         if self.dtype.kind != "f" or dtype.kind != "f":
             self._refuse("this copy")
-        result = _converter(self.dtype, dtype)(_plain(self), out=np.empty(self.shape, dtype))
+        result = converter(self.dtype, dtype)(_plain(self), out=np.empty(self.shape, dtype))
         return traced_array(result, self._recorder)
 
     def __repr__(self) -> str:
@@ -93,6 +89,13 @@ class TracedArray(np.ndarray[Any, Any]):
     item, tolist, dot, fill, __float__ = map(
         _refusing, ("item", "tolist", "dot", "fill", "__float__")
     )
+
+    tobytes, __reduce_ex__ = map(_refusing, ("tobytes", "__reduce_ex__"))
+
+    @property
+    def flat(self) -> Any:
+        self._refuse(".flat")
+        return _plain(self).flat
 
     def _is_followed(self) -> bool:
         return self._recorder is not None and self._recorder.is_open
@@ -113,7 +116,7 @@ class TracedArray(np.ndarray[Any, Any]):
         if self._is_followed():
             raise TypeError(
                 f"derivatives follow kernels, and would be lost through {what} on an array that "
-                "is being differentiated. Use a kernel; or np.asarray(x) to treat it as a constant"
+                "is being differentiated. Use a kernel; or cu.constant(x) to treat it as a constant"
             )
 
 
@@ -129,11 +132,3 @@ def _plain(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     return np.asarray(value) if isinstance(value, TracedArray) else value
-
-
-@cache
-def _converter(source: np.dtype[Any], target: np.dtype[Any]) -> Lifted:
-    old, new = type_of(source), type_of(target)
-    return elementwise(
-        module(f"(defkernel copy ({new} ((from {old}))) (return ({new} from)))").copy
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,11 +41,13 @@ class NumberRecorder(Observer):
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.is_open = True  # until the tape's `with` block ends
+        self.lock = threading.RLock()  # other threads may add steps too
 
     def number(self, value: float, terms: Sequence[tuple[Layout, float]] = ()) -> TracedNumber:
         """A new traced number, with its partial derivatives."""
-        layout = Layout(NUMBERS, 8 * (len(self.steps) + 1), (), (), np.dtype(np.float64))
-        self.steps.append(Arithmetic(layout, tuple(terms)))
+        with self.lock:
+            layout = Layout(NUMBERS, 8 * (len(self.steps) + 1), (), (), np.dtype(np.float64))
+            self.steps.append(Arithmetic(layout, tuple(terms)))
         return TracedNumber(float(value), layout, self)
 
 
@@ -109,7 +112,7 @@ class TracedNumber:
 
     def _packed(self, pack: Callable[[float], bytes]) -> bytes:
         """The bytes of a kernel's argument."""
-        if observer.get() is self.recorder:
+        if self.recorder.is_open and observer.get() in (self.recorder, None):
             return Sourced(pack(self.value), {0: self})
         return pack(float(self))
 

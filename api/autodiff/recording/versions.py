@@ -86,6 +86,10 @@ class VersionTracker:
         array.buffer, array.device = buffer, device
         return array
 
+    def overlaps(self, layout: Layout) -> bool:
+        """Whether a launch has used any of this memory."""
+        return any(layout.byte_range.overlaps(other.byte_range) for other in self.arrays)
+
     def before_use(
         self, position: int, session: Session, views: Views, read: Collection[TrackedArray]
     ) -> None:

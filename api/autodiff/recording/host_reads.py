@@ -1,0 +1,248 @@
+"""Notes where values that the host has read from arrays may have entered a tape as constants.
+
+Which arrays are being differentiated is known only when a derivative is asked for. So nothing is
+refused here: `evaluation.lost_paths` judges the notes.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clcuda.api.arrays import bounds
+from clcuda.api.autodiff.recording.new_arrays import Period
+from clcuda.api.autodiff.recording.reachable import arrays_named_in
+from clcuda.api.autodiff.recording.watched_arrays import watch
+from clcuda.api.autodiff.storage.layouts import ByteRange, Layout, layout_of
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.describe import describe
+from clcuda.api.memory.watchers import Unrecorded
+
+# These pass a user's reads on. In any other module of the API, a read is part of a launch.
+_PASSING_ON = frozenset(
+    f"clcuda.api.{name}"
+    for name in (
+        *("autodiff.recording.host_reads", "autodiff.recording.watched_arrays"),
+        *("autodiff.recording.watching", "program.globals"),
+        *("memory.block", "memory.copies", "memory.raw", "memory.watchers"),
+    )
+)
+_WITHOUT_DERIVATIVE = (int, str, np.integer, np.bool_, np.dtype, type(None))
+Array = NDArray[Any] | MemoryBlock
+_ARRAYS = np.ndarray, MemoryBlock
+
+
+class Read(NamedTuple):
+    """The host read some `memory` before step number `position`, at a line of the user's code.
+
+    With no `memory` it may have read any NumPy array, in a way that could not be seen.
+    """
+
+    memory: ByteRange | None
+    owner: weakref.ref[Any] | None  # once this has died, another array may have the addresses
+    position: int
+    line: str
+
+
+class Entry(NamedTuple):
+    """What `reads` gave may enter at step number `position`: in an array, or else as a number."""
+
+    reads: tuple[Read, ...]
+    position: int
+    layout: Layout | None = None
+    name: str = ""
+
+
+Origins = dict[ByteRange | None, Read]  # the last read of each array that some contents came from
+
+
+class HostReads:
+    """Arrays are known by their *owner*, the array that their memory belongs to."""
+
+    def __init__(self, steps: Sequence[object]) -> None:
+        self.entries: dict[object, Entry] = {}
+        self._steps = steps
+        self._known: dict[int, tuple[weakref.ref[Any], Origins]] = {}
+        self._named: list[weakref.ref[Array]] = []  # by the code that the tape records
+        self._used: set[Layout] = set()
+        self._periods: list[Period] = []  # before the first launch, and from then on
+        self._last_number: tuple[object, object] = None, None  # and the key of its entry
+
+    def start(self, frame: FrameType) -> None:
+        for array in arrays_named_in(frame):
+            if array.dtype.kind in "fcV":
+                self._named.append(weakref.ref(self._watch(array)))
+        self._periods.append(Period())
+
+    def stop(self) -> None:
+        self._periods[0].end()
+        self._known.clear()
+        self._periods, self._last_number = [], (None, None)
+
+    def launching(self) -> None:
+        """The tape's own thread is about to launch."""
+        if len(self._periods) == 1:
+            self._periods.append(Period())
+
+    def concerns(self, buffer: Buffer) -> bool:
+        """Whether the tape's code can name the array, or has computed it from another."""
+        if (array := _array_of(buffer)) is None:
+            return False
+        owner = _owner(array)
+        return bool(self._noted(owner)) or any(_owner(x) is owner for x in _alive(self._named))
+
+    def use(self, buffer: Buffer, layout: Layout, is_read: bool) -> None:
+        """The next step uses the array. From now on it is watched."""
+        if (array := _array_of(buffer)) is None or buffer.dtype.kind not in "fV":
+            return
+        if layout not in self._used:
+            self._used.add(layout)
+            self._watch(array)
+        if origins := self._origins(array, is_read):
+            position = len(self._steps)
+            self.entries[layout, position] = Entry(
+                tuple(origins.values()), position, layout, buffer.name
+            )
+
+    def saw(self, sources: Sequence[Any], result: Any) -> None:
+        """The host made or changed `result` from the arrays among `sources`."""
+        arrays = [x for x in sources if isinstance(x, _ARRAYS) and _may_have_derivative(x)]
+        if isinstance(result, Unrecorded):
+            self._number(arrays, result, result.where)
+            return
+        results = [x for x in _parts(result) if _may_have_derivative(x)]
+        if not results or (line := _users_line()) is None:
+            return
+        for each in results:
+            if not isinstance(each, _ARRAYS):
+                self._number(arrays, each, line)
+                continue
+            owner = _owner(self._watch(each))
+            others = [array for array in arrays if _owner(array) is not owner]
+            # A new array came from `others` alone, but a view has whatever its owner had.
+            is_view = len(others) < len(arrays) and not any(each is array for array in arrays)
+            self._origins(each, is_view).update(self._reads(others, line))
+
+    def _number(self, arrays: Sequence[Array], value: object, line: str) -> None:
+        """The host has got `value` from `arrays`, and there is no telling where it goes."""
+        reads, position = self._reads(arrays, line), len(self._steps)
+        key = *reads, position
+        self._last_number = (None, None) if key in self.entries else (value, key)
+        self.entries[key] = Entry(tuple(reads.values()), position)
+
+    def declare_constant(self, value: Any) -> None:
+        """`value` is a new array, or a number."""
+        if isinstance(value, _ARRAYS):
+            self._origins(self._watch(value), False).clear()
+        elif value is self._last_number[0]:
+            self.entries.pop(self._last_number[1], None)
+
+    def _reads(self, arrays: Sequence[Array], line: str) -> Origins:
+        reads: Origins = {}
+        for array in arrays:
+            reads |= self._origins(array)
+        return reads | dict(self._read(array, line) for array in arrays)
+
+    def _read(self, array: Array, line: str) -> tuple[ByteRange, Read]:
+        if isinstance(array, MemoryBlock):
+            memory = layout_of(describe(array, "the block")).byte_range
+        else:
+            memory = ByteRange("host", *bounds(array))
+        return memory, Read(memory, weakref.ref(_owner(array)), len(self._steps), line)
+
+    def _noted(self, owner: Any) -> Origins | None:
+        alive, origins = self._known.get(id(owner), (None, None))
+        return origins if alive is not None and alive() is owner else None
+
+    def _origins(self, array: Array, is_read: bool = True) -> Origins:
+        """Where the contents came from. An array that is not read may hold anything."""
+        if (origins := self._noted(owner := _owner(array))) is None:
+            origins = self._unseen_origins(array, owner) if is_read else {}
+            self._known[id(owner)] = weakref.ref(owner), origins
+        return origins
+
+    def _unseen_origins(self, array: Array, owner: NDArray[Any]) -> Origins:
+        """For an array that is met for the first time. One from before the tape has none."""
+        made_in = [period.allocated(owner) for period in self._periods]
+        is_plain_block = isinstance(array, MemoryBlock) and owner.dtype.kind == "u"
+        if not any(made_in) or is_plain_block:
+            return {}
+        contents = np.asarray(owner if isinstance(array, MemoryBlock) else array)
+        if (value := _only_value(contents)) is None:
+            return {None: Read(None, None, 0 if made_in[0] else len(self._steps), "")}
+        # It comes from `np.zeros` or `np.full`, unless it is a copy of an array like it.
+        met = [*self._named, *(alive for alive, _ in tuple(self._known.values()))]
+        others = (x for x in _alive(met if any(value) else ()) if isinstance(x, np.ndarray))
+        twins = [x for x in others if _only_value(np.asarray(x)) == value]
+        return dict(self._read(twin, "") for twin in twins)
+
+    def _watch(self, array: Array) -> Array:
+        """Watch a NumPy array, and those that it is a view of."""
+        if type(array) is np.ndarray:
+            watch(owner := array)
+            while isinstance(owner.base, np.ndarray):
+                watch(owner := owner.base)
+            # NumPy ties a view to the owner only across arrays of one type, but a block counts
+            # the references to the owner to tell whether its memory is shared.
+            if owner is not array and owner is not array.base:
+                weakref.finalize(array, id, owner)
+        return array
+
+
+def _array_of(buffer: Buffer) -> Array | None:
+    return buffer.array if buffer.block is None else buffer.block
+
+
+def _alive(references: Sequence[weakref.ref[Any]]) -> list[Any]:
+    return [array for reference in references if (array := reference()) is not None]
+
+
+def _owner(array: Any) -> NDArray[Any]:
+    if isinstance(array, MemoryBlock):
+        with array._lock:
+            array = array._host_memory()
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array  # type: ignore[no-any-return]
+
+
+def _only_value(array: NDArray[Any]) -> bytes | None:
+    """The bytes of each element, if they are all the same."""
+    if not array.size:
+        return b""
+    first, value = array.flat[0], bytes(array.flat[0].tobytes())
+    if value != array.flat[-1].tobytes():
+        return None
+    return value if (array == first if first == first else array != array).all() else None
+
+
+def _parts(result: Any) -> Sequence[Any]:
+    is_group = isinstance(result, tuple) or (
+        isinstance(result, list) and all(isinstance(item, np.ndarray) for item in result)
+    )
+    return result if is_group else (result,)
+
+
+def _may_have_derivative(value: Any) -> bool:
+    if isinstance(value, _ARRAYS):
+        return value.dtype.kind in "fcV"
+    return not isinstance(value, _WITHOUT_DERIVATIVE)
+
+
+def _users_line() -> str | None:
+    """The line that is reading an array, or None if that is our own doing."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if module not in _PASSING_ON and not module.startswith(("numpy", "clcuda.cudax")):
+            is_ours = module.startswith("clcuda.")
+            return None if is_ours else f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+        frame = frame.f_back
+    return None

@@ -1,0 +1,230 @@
+"""Every path from an input to a loss is followed or refused. Here x = [1, 2], and y = 2x."""
+
+import copy
+import pickle
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import clcuda.api as cu
+from clcuda.cudax import cublas
+
+SOURCE = """
+(defkernel times (void ((a double) (x double*) (y double*)))
+  (dotimes (i 2) (set (aref y i) (* a (aref x i)))))
+(defkernel norm2 (double ((x double*)))
+  (return (+ (* (aref x 0) (aref x 0)) (* (aref x 1) (aref x 1)))))
+(defkernel misfit (double ((x double*) (target double*)))
+  (return (preduce + ((i 2)) (expt (- (aref x i) (aref target i)) 2))))
+(defglobal kept 0d0)
+(defkernel keep (void ((x double*))) (set kept (aref x 0)))
+"""
+
+
+@cache
+def kernels():
+    return cu.module(SOURCE)
+
+
+def norm2(x):
+    return kernels().norm2(x)
+
+
+def doubled(x, y=None):
+    y = np.zeros(2) if y is None else y
+    kernels().times(2.0, x, y)
+    return y
+
+
+def on_a_tape(loss, x):
+    with cu.Tape() as tape:
+        value = loss(x)
+    (gradient,) = tape.vjp([value], [1], wrt=[x])
+    assert tape.jvp([x], [[1, 0]], of=[value])[0] == gradient[0]
+    return gradient
+
+
+@pytest.fixture(params=[on_a_tape, lambda loss, x: cu.grad(loss)(x)], ids=["tape", "grad"])
+def gradient(request):
+    """Of `norm2(x) + rest(x)`, so that one path is always left."""
+
+    def find(rest, x=None):
+        x = np.array([1.0, 2.0]) if x is None else x
+        return np.array(request.param(lambda x: rest(x) + norm2(x), x)).tolist()
+
+    return find
+
+
+def refused():
+    return pytest.raises((RuntimeError, TypeError), match=r"cu\.constant")
+
+
+def assigned(u, value):
+    u[:] = value
+    return u
+
+
+def copied(target, source, *count):
+    cu.memcpy(target, source, *count)
+    return target
+
+
+def block():
+    return cu.MemoryBlock("double", 2)
+
+
+def in_a_thread(function, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *args).result()
+
+
+def through_a_global(x):
+    kernels().keep(x)
+    return kernels().globals["kept"]
+
+
+LOST = {
+    "arithmetic on the input": lambda x: norm2(2 * x),
+    "arithmetic on a result": lambda x: norm2(doubled(x) - 1),
+    "an element": lambda x: doubled(x)[0],
+    "an element of a like array": lambda x: doubled(x, np.zeros_like(x))[0],
+    "a float as an argument": lambda x: norm2(doubled(np.full(2, 3 * float(doubled(x)[0])))),
+    "a list": lambda x: doubled(x).tolist()[1],
+    "a sum": lambda x: (doubled(x) ** 2).sum(),
+    "a function": lambda x: np.linalg.norm(doubled(x)),
+    "a function of a container": lambda x: np.concatenate(deque([doubled(x)]))[0],
+    "iteration": lambda x: sum(doubled(x)),
+    "a transpose": lambda x: doubled(x).T.flat[0],
+    "the array behind a view": lambda x: doubled(x, np.zeros((2, 2))[1]).base[1, 0],
+    "an assignment": lambda x: norm2(assigned(np.zeros(2), x)),
+    "an unseen copy": lambda x: norm2(np.array(x)),
+    "arithmetic on an unseen copy": lambda x: norm2(np.array(x) + doubled(np.zeros(2))),
+    "a copy": lambda x: norm2(copy.deepcopy(doubled(x))),
+    "a pickle": lambda x: norm2(pickle.loads(pickle.dumps(doubled(x)))),
+    "an element of a block": lambda x: doubled(x, block())[0],
+    "a view of a block": lambda x: norm2(doubled(x, block()).numpy() - 1),
+    "a block as an array": lambda x: np.asarray(doubled(x, block()))[0],
+    "an assignment to a block": lambda x: norm2(assigned(block(), x)),
+    "a block over a copy": lambda x: norm2(cu.asblock(np.array(x))),
+    "host memory": lambda x: doubled(x, cu.HostMemory("double", 2))[0],
+    "device memory": lambda x: copied(np.zeros(2), doubled(x, cu.DeviceMemory("double", 2)))[0],
+    "a global": through_a_global,
+    "a result on another thread": lambda x: in_a_thread(norm2, doubled(x)),
+    "a read on another thread": lambda x: in_a_thread(np.sum, doubled(x)),
+}
+
+
+@pytest.mark.parametrize("path", LOST)
+def test_a_path_through_the_host_is_refused(device, gradient, path):
+    with refused():
+        gradient(LOST[path])
+
+
+@pytest.mark.parametrize("start", [[0.0, 0.0], [1.0, 1.0], [1.0, 2.0]])
+def test_an_assignment_to_an_older_array_is_refused(gradient, start):
+    model = SimpleNamespace(buffers=[np.zeros(2)])
+    with refused():
+        gradient(lambda x: norm2(assigned(model.buffers[0], x)), np.array(start))
+
+
+def test_an_unseen_copy_of_equal_elements_is_refused(gradient):
+    with refused():
+        gradient(lambda x: norm2(np.array(x)), np.ones(2))
+
+
+def test_a_library_call_on_another_thread_is_refused(gradient):
+    def dot(x):
+        with cu.device("cpu"):
+            return cublas.dot(x, x)
+
+    with refused():
+        gradient(lambda x: in_a_thread(dot, x))
+
+
+def test_the_refusal_names_the_line_or_the_argument(gradient):
+    with pytest.raises(RuntimeError, match=r"test_lost_paths.py, line \d+"):
+        gradient(LOST["an element"])
+    with pytest.raises(RuntimeError, match=r"\bx\b.* was computed by the host"):
+        gradient(LOST["arithmetic on a result"])
+
+
+def scaled_in_a_thread(x):
+    in_a_thread(kernels().times, cu.sum(x), np.ones(2), y := block())
+    return cu.sum(y)
+
+
+FOLLOWED = {
+    "memcpy": (lambda x: norm2(copied(np.zeros(2), x)), [4, 8]),
+    "part of a memcpy": (lambda x: norm2(copied(np.zeros(2), x, 1)), [4, 4]),
+    "memcpy to a device": (lambda x: norm2(copied(cu.DeviceMemory("double", 2), x)), [4, 8]),
+    "asblock": (lambda x: norm2(cu.asblock(x, copy=True)), [4, 8]),
+    "asblock of a view": (lambda x: norm2(cu.asblock(x[::-1], copy=True)), [4, 8]),
+    "another thread": (lambda x: norm2(in_a_thread(doubled, x)), [10, 20]),
+    "memcpy on another thread": (lambda x: norm2(in_a_thread(copied, block(), x)), [4, 8]),
+    "a number on another thread": (scaled_in_a_thread, [4, 6]),
+    "an element by cu.sum": (lambda x: cu.sum(doubled(x)[:1]), [4, 4]),
+    "a constant array": (lambda x: norm2(cu.constant(doubled(x) - 1)), [2, 4]),
+    "a constant input": (lambda x: norm2(cu.constant(x)), [2, 4]),
+    "a constant block": (lambda x: cu.constant(doubled(x, block()))[0], [2, 4]),
+    "a constant element": (lambda x: cu.constant(doubled(x)[0]), [2, 4]),
+    "a constant result": (lambda x: cu.constant(norm2(x)), [2, 4]),
+    "a constant list": (lambda x: kernels().misfit(x, cu.constant([0.0, 1.0])), [4, 6]),
+    "a filled array": (lambda x: kernels().misfit(x, np.full(2, 3.0)), [-2, 2]),
+    "an empty array": (lambda x: norm2(doubled(x, np.empty(2))), [10, 20]),
+    "a snapshot": (lambda x: len([doubled(x).copy(), repr(doubled(x))]), [2, 4]),
+    "a comparison": (lambda x: 1 if (doubled(x) > 0).all() else 0, [2, 4]),
+}
+
+
+@pytest.mark.parametrize("path", FOLLOWED)
+def test_a_path_is_followed_or_declared_constant(device, gradient, path):
+    rest, expected = FOLLOWED[path]
+    assert gradient(rest) == expected
+
+
+def test_a_repeated_launch_on_another_thread_is_followed():
+    x, y = cu.asblock([1.0, 2.0], copy=True), block()
+    bound = kernels().times.bind(2.0, x, y)
+    with cu.capture() as recording:
+        bound()
+    for launch in (bound, lambda: doubled(x, y), recording.replay):
+        for _ in range(3):
+            launch()
+        found = on_a_tape(lambda x, launch=launch: (in_a_thread(launch), norm2(x) + norm2(y))[1], x)
+        assert np.array(found).tolist() == [10, 20]
+
+
+def test_an_unrelated_thread_is_left_alone():
+    with cu.Tape() as tape:
+        found = in_a_thread(lambda: norm2(doubled(np.ones(2))))
+    assert type(found) is float
+    assert not tape._recorder.steps
+
+
+def test_the_host_may_use_arrays_that_are_not_differentiated(gradient):
+    target = np.array([1.0, 2.0])  # the same as x, as a first guess often is
+
+    def rest(x):
+        return kernels().misfit(doubled(x), target.copy() - target[0]) * float(target.max())
+
+    assert gradient(rest) == [18, 28]
+
+
+def test_a_simulation_of_a_number_may_make_its_own_arrays():
+    def loss(rate):
+        u, target = np.linspace(1, 2, 2), np.arange(2.0)
+        kernels().times(rate, u, u)
+        return kernels().misfit(u, target)
+
+    assert cu.grad(loss)(2.0) == 16
+
+
+def test_a_read_after_the_last_step_is_harmless():
+    with cu.Tape() as tape:
+        y = doubled(x := np.array([1.0, 2.0]))
+        assert y[0] == 2
+    assert tape.vjp([y], [1], wrt=[x])[0].tolist() == [2, 2]

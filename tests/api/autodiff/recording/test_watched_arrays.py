@@ -1,0 +1,65 @@
+"""A watched array behaves as a plain one, and is plain again afterwards."""
+
+import copy
+import gc
+import pickle
+import sys
+
+import numpy as np
+import pytest
+
+import clcuda.api as cu
+from clcuda.api.autodiff.recording.new_arrays import Period
+from clcuda.api.autodiff.recording.watched_arrays import WatchedArray
+
+
+def in_place(a):
+    b = a
+    b += 1
+    a.flat = [1, 2]
+    np.add.at(a, 0, 5)
+    a.shape = (6,)
+    a.sort()
+    return b is a, np.negative(a, out=a) is a, a
+
+
+USES = [
+    in_place,
+    lambda a: (a @ a.T, a.sum(axis=0), divmod(a, 2), a[a > 1], a[1, 2], a.T.copy(), -a),
+    lambda a: (np.linalg.svd(a).S, np.split(a, 2), np.block([[a], [a]]), np.ones(2, like=a)),
+    lambda a: (repr(a), str(a), f"{a}", a.tolist(), a.tobytes(), list(a), bytes(a.data)),
+    lambda a: (copy.deepcopy(a), pickle.loads(pickle.dumps(a)), np.from_dlpack(a)),
+    lambda a: (a.astype("f8", copy=False) is a, np.zeros_like(a), a.view(np.int64), 3 in a),
+]
+
+
+@pytest.mark.parametrize("use", USES)
+def test_results_are_numpys(use):
+    array = np.arange(6.0).reshape(2, 3)
+    expected = use(array.copy())
+    with cu.Tape():
+        assert type(array) is WatchedArray
+        found = use(array)
+    assert type(array) is np.ndarray
+    assert list(map(type, found)) == list(map(type, expected))
+    np.testing.assert_equal(found, expected)
+
+
+def test_arrays_may_die_while_they_are_watched():
+    array, before = np.ones((2, 2)), sys.getrefcount(WatchedArray)
+    with pytest.raises(ZeroDivisionError), cu.Tape():
+        for _ in range(100):
+            kept = (array + 1).T
+        gc.collect()
+        raise ZeroDivisionError
+    assert type(kept) is type(array) is np.ndarray
+    assert sys.getrefcount(WatchedArray) >= before
+
+
+def test_a_period_knows_its_own_arrays():
+    before, period = np.ones(3), Period()
+    during = np.ones(3)
+    period.end()
+    (later := Period()).end()
+    assert [period.allocated(x) for x in (before, during, np.ones(3))] == [False, True, False]
+    assert not later.allocated(during)
