@@ -25,8 +25,7 @@ def refuse_lost_paths(recorder: Recorder, activity: Activity, wrt: Sequence[Layo
             return False
         if read.memory is None:
             return first_unguarded is not None and first_unguarded < read.position
-        assert read.owner is not None
-        return read.owner() is not None and any(
+        return (read.owner is None or read.owner() is not None) and any(
             at < read.position and memory.overlaps(read.memory) for memory, at in varied
         )
 

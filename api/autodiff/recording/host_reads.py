@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.arrays import bounds
+from clcuda.api.autodiff.recording.borrowed_arrays import BorrowedArrays
 from clcuda.api.autodiff.recording.new_arrays import Period
 from clcuda.api.autodiff.recording.reachable import arrays_named_in
 from clcuda.api.autodiff.recording.watched_arrays import watch
@@ -42,7 +43,7 @@ _ARRAYS = np.ndarray, MemoryBlock
 class Read(NamedTuple):
     """The host read some `memory` before step number `position`, at a line of the user's code.
 
-    With no `memory` it may have read any NumPy array, in a way that could not be seen.
+    With no `line` the read was not seen, but may have happened: with no `memory`, of any array.
     """
 
     memory: ByteRange | None
@@ -71,19 +72,23 @@ class HostReads:
         self._steps = steps
         self._known: dict[int, tuple[weakref.ref[Any], Origins]] = {}
         self._named: list[weakref.ref[Array]] = []  # by the code that the tape records
+        self._borrowed = BorrowedArrays()
         self._used: set[Layout] = set()
         self._periods: list[Period] = []  # before the first launch, and from then on
         self._last_number: tuple[object, object] = None, None  # and the key of its entry
 
     def start(self, frame: FrameType) -> None:
         for array in arrays_named_in(frame):
-            if array.dtype.kind in "fcV":
+            if not isinstance(array, _ARRAYS):
+                self._borrowed.named.append(array)
+            elif array.dtype.kind in "fcV":
                 self._named.append(weakref.ref(self._watch(array)))
         self._periods.append(Period())
 
     def stop(self) -> None:
         self._periods[0].end()
         self._known.clear()
+        self._borrowed.named.clear()
         self._periods, self._last_number = [], (None, None)
 
     def launching(self) -> None:
@@ -93,6 +98,8 @@ class HostReads:
 
     def concerns(self, buffer: Buffer) -> bool:
         """Whether the tape's code can name the array, or has computed it from another."""
+        if self._borrowed.is_old(layout_of(buffer).byte_range):
+            return True
         if (array := _array_of(buffer)) is None:
             return False
         owner = _owner(array)
@@ -100,13 +107,18 @@ class HostReads:
 
     def use(self, buffer: Buffer, layout: Layout, is_read: bool) -> None:
         """The next step uses the array. From now on it is watched."""
-        if (array := _array_of(buffer)) is None or buffer.dtype.kind not in "fV":
+        if buffer.dtype.kind not in "fV":
             return
+        array, position = _array_of(buffer), len(self._steps)
+        origins = {} if array is None else self._origins(array, is_read)
         if layout not in self._used:
             self._used.add(layout)
-            self._watch(array)
-        if origins := self._origins(array, is_read):
-            position = len(self._steps)
+            if array is not None:
+                self._watch(array)
+            if array is None or (buffer.block is None and not _owner(array).flags.owndata):
+                sources = self._borrowed.sources(buffer, layout, is_read)
+                origins = origins | {memory: Read(memory, None, position, "") for memory in sources}
+        if origins:
             self.entries[layout, position] = Entry(
                 tuple(origins.values()), position, layout, buffer.name
             )

@@ -10,9 +10,6 @@ from itertools import islice
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-
-from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.raw import RawMemory
 
 _MOST_OBJECTS, _MOST_ITEMS = 512, 64  # in all, and of one container: the search must be quick
@@ -20,13 +17,13 @@ _LEAVES = frozenset({int, float, bool, str, bytes, type(None), type, ModuleType}
 
 
 def arrays_named_in(frame: FrameType) -> Iterator[Any]:
-    """The NumPy arrays and blocks, nearest first."""
+    """The arrays of any library, nearest first."""
     queue, seen = _variables(frame), set()
     for value in islice(queue, _MOST_OBJECTS):
         if (kind := type(value)) in _LEAVES or id(value) in seen:
             continue
         seen.add(id(value))
-        if issubclass(kind, (np.ndarray, MemoryBlock)):
+        if hasattr(kind, "__dlpack__"):
             yield value
         else:
             queue.extend(_parts(value))

@@ -119,3 +119,19 @@ def test_torch_learns_that_a_saved_tensor_was_written(device, writer):
         write()
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             loss.backward()
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_a_tape_refuses_what_another_library_may_have_computed(library):
+    xp, cubes = pytest.importorskip(library), kernels().cubes
+    x, target = xp.asarray([1.0, 2.0]), xp.asarray([3.0, 4.0])
+
+    def gradient(rest):
+        with cu.Tape() as tape:
+            loss = cubes(rest()) + cubes(x)
+        return tape.vjp([loss], [1], wrt=[x])[0].tolist()
+
+    with pytest.raises(RuntimeError, match=r"cu\.constant"):
+        gradient(lambda: 2 * x)
+    for rest in (lambda: cu.constant(2 * x), lambda: target, lambda: xp.zeros(2)):
+        assert gradient(rest) == [3, 12]
