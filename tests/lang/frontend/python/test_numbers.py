@@ -200,7 +200,32 @@ def test_what_fits_32_bits_is_worked_out_in_them():
             j = t // 7 * 33 + t % 7
             out[j + row] = max(a[t] * 3 - a[j], 0) >> 2
 
+    @cu.defkernel
+    def guarded(out: cu.Pointer[cu.int32], n: cu.int32):
+        i = cu.block_idx_x * cu.block_dim_x + cu.thread_idx_x
+        half = cu.block_dim_x // 2
+        while half > 0 and i < n:
+            half //= 2
+        if i < n:
+            out[i] = i // 100 + i % 100
+
     assert operations_on(LONG, tiles) == []
+    assert operations_on(LONG, guarded) == ["+", "*", "<", "<"]
+
+
+def test_a_variable_that_starts_small_may_grow(device):
+    @cu.defkernel(block_dim=4)
+    def grow(out: Longs):
+        a = cu.thread_idx_x
+        b = a + 1
+        for _ in range(5):
+            b = a
+            a *= 1000
+        out[cu.thread_idx_x] = b
+
+    out = np.zeros(4, np.int64)
+    grow(out, grid_dim=1)
+    assert out.tolist() == [t * 1000**4 for t in range(4)]
 
 
 def test_constants_are_exact(device):
