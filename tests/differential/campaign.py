@@ -23,7 +23,7 @@ from tests.differential.shrink import shrink
 from tests.standin import loader
 
 _PATIENCE_SECONDS = 120
-_DEVICES = {"standin": "cuda:0", "gpu": "cuda:0", "check": "check", "opencl": "opencl"}
+DEVICES = {"standin": "cuda:0", "gpu": "cuda:0", "check": "check", "opencl": "opencl"}
 
 
 def _serve(pipe):
@@ -32,7 +32,7 @@ def _serve(pipe):
         try:
             if leg == "standin":
                 loader.load()
-            with cu.device(_DEVICES.get(leg, "cpu")):
+            with cu.device(DEVICES.get(leg, "cpu")):
                 legs.check(case, leg, expected)
         except Exception as error:
             frames = "".join(traceback.format_tb(error.__traceback__, -3))
@@ -71,7 +71,7 @@ class Runner:
 def _run(options, failure):
     options.failures.mkdir(parents=True, exist_ok=True)
     periods = {leg: int(n or 1) for leg, _, n in (leg.partition(":") for leg in options.legs)}
-    if unknown := periods.keys() - {*legs.CPU_LEGS, *_DEVICES}:
+    if unknown := periods.keys() - {*legs.CPU_LEGS, *DEVICES}:
         raise SystemExit(f"no such leg: {', '.join(unknown)}")
     periods = {leg: period for leg, period in periods.items() if legs.can_run(leg)}
     counts, end = Counter(), time.monotonic() + 60 * options.minutes

@@ -59,15 +59,21 @@ def _variant(leg):
     assert emitted.called
 
 
-def check(case, leg, expected=None):
+@contextlib.contextmanager
+def running(leg):
     """A leg that is not among `CPU_LEGS` runs on the current device."""
-    expected, arguments = expected or case.expected(), case.arguments()
     with contextlib.ExitStack() as stack:
         if leg in CPU_LEGS:
             stack.enter_context(cu.device("cpu"))
             stack.enter_context(_variant(leg))
             for module, values in _FORCED.get(leg, ()):
                 stack.enter_context(mock.patch.multiple(module, **values))
+        yield
+
+
+def check(case, leg, expected=None):
+    expected, arguments = expected or case.expected(), case.arguments()
+    with running(leg):
         cu.module(case.text).run(*arguments.values(), grid_dim=case.grid, block_dim=case.block)
     for name, array in expected.items():
         for got, wanted in zip(scalars(arguments[name]), scalars(array), strict=True):
