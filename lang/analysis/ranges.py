@@ -17,7 +17,7 @@ from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, applied
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import OPPOSITE, negation, ref, zero
+from clcuda.lang.ir.builder import OPPOSITE, ref, zero
 from clcuda.lang.ir.constants import evaluate, integer
 from clcuda.lang.ir.types import BOOL, Scalar, is_integer
 from clcuda.lang.ir.walk import map_children, replace
@@ -150,16 +150,16 @@ class Facts(Linearizer):
             return self.is_exact(value, form)
         return self._exact_interval(value, operands).is_within(_limits(value))
 
-    def holds(self, test: ir.Expr) -> bool:
-        """Whether `test` is sure to be true."""
-        if parts := conjuncts(test, True):
-            return all(self.holds(x if outcome else negation(x)) for x, outcome in parts)
-        for relation, left, right in comparisons(test, True):
+    def holds(self, test: ir.Expr, outcome: bool = True) -> bool:
+        """Whether `test` is sure to have `outcome`."""
+        if parts := conjuncts(test, outcome):
+            return all(self.holds(*part) for part in parts)
+        for relation, left, right in comparisons(test, outcome):
             gap = self.form(left) - self.form(right)
             if relation == "/=":
                 return gap in self._nonzero or self._proves(gap - 1) or self._proves(gap * -1 - 1)
             return all(map(self._proves, _naturals(gap, relation)))
-        return integer(test) == 1
+        return integer(test) == outcome
 
     def given(self, test: ir.Expr, holds: bool) -> Facts:
         """The facts where `test` has been found to be `holds`."""

@@ -21,7 +21,8 @@ _INTEGERS = """0 1 2 3 5 (-1) (-7) 31 32 40 255 65535 46341 2147483647 SEVEN (1<
     (-2**31) LARGE"""
 _FLOATS = "0.5 (-1.25) 3.0 0.1 1e-3 TENTH (1/3) (2**-70*(1<<71))"
 _MATHS = """sqrt exp log log1p sin cos tanh atan asinh erf cbrt fabs expm1 log2"""
-_OF_INTEGERS = [f"({{}} {sign} {{}})" for sign in "+ - * * // % & | ^ << >>".split()]  # noqa: SIM905
+_SIGNS = "+ - * * // % & | ^ << >>"
+_OF_INTEGERS = [f"({{}} {sign} {{}})" for sign in _SIGNS.split()]
 _OF_INTEGERS += ["(-{})", "(~{})", "abs({})", "({} ** 2)", "({} ** 3)"]
 _OF_NUMBERS = [f"({{}} {sign} {{}})" for sign in "+-*/"] + ["(-{})", "abs({})", "({} ** 2)"]
 _CHOICES = ["min({}, {})", "max({}, {})"]
@@ -82,7 +83,7 @@ class Expressions:
         if text not in self._leaves:
             code = compile(text, "<leaf>", "eval")
             values = [eval(code, self.names, point) for point in self.points]
-            is_constant = not {*code.co_names} & {*self.points[0], "G"}
+            is_constant = not {*code.co_names} & {*self.points[0], "G", "len"}
             is_literal = type(values[0]) is int and is_constant
             is_firm = is_literal or not isinstance(values[0], _EXACT_TYPES)
             is_single = isinstance(values[0], np.float32)
@@ -181,6 +182,10 @@ class Expressions:
             return _with_errors(found, template, function, operands)
         if found.kind == "bool":
             return found
+        is_choice = template.startswith(("min", "max")) or " if " in template
+        has_unsigned_long = any(operand.is_unsigned_long for operand in operands)
+        if is_choice and has_unsigned_long and {type(x) for x in values} != {np.uint64}:
+            raise Unsettled  # in a kernel it is a uint64 whichever is chosen
         is_firm = _is_firm(template, operands, values)
         if "<<" in template and not is_firm and max(operands[1].values) > 64:
             raise Unsettled
@@ -193,7 +198,7 @@ class Expressions:
 
 
 def _refuse(template, operands):
-    """Raises for what a kernel is documented to refuse, and for what Python would take ages over."""
+    """Raises for what a kernel refuses, and for what Python would take ages over."""
     integers = [operand for operand in operands if operand.kind == "int"]
     if "<<" in template and int in map(type, operands[0].values) and max(operands[1].values) > 64:
         raise Unsettled

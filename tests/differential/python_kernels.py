@@ -153,7 +153,7 @@ class Kernel:
         params += [f"out_{name}: cu.Array[cu.{name}, 2]" for name in _OUTPUTS]
         return f"@cu.defkernel\ndef run({', '.join(params)}):\n{textwrap.indent(body, '    ')}\n"
 
-    def failures(self, folder):
+    def failures(self, folder, leg=None):
         """A description of each program that the current device gets wrong."""
         path = Path(tempfile.mkdtemp(dir=folder), "kernel.py")
         path.write_text(self.source(), encoding="utf-8")
@@ -161,7 +161,8 @@ class Kernel:
         try:
             kernel = runpy.run_path(str(path), self.names | {"cu": cu})["run"]
             shape = {"grid_dim": COUNT // _BLOCK, "block_dim": _BLOCK} if self.has_grid else {}
-            kernel(*self.inputs.values(), *found, **shape)
+            with legs.running(leg):
+                kernel(*self.inputs.values(), *found, **shape)
         except (cu.CompileError, cu.KernelError) as error:
             return [str(error)]
         self._run_plainly(kernel.__wrapped__, expected)
@@ -210,9 +211,9 @@ def main():
         os.environ |= {"CLCUDA_CACHE_DIR": folder, "CLCUDA_VERIFY_IR": "1"}
         gc.set_threshold(100_000)
         for seed in range(options.first, options.first - options.programs // -options.each):
-            with cu.device(DEVICES.get(options.leg, "cpu")), legs.running(options.leg):
+            with cu.device(DEVICES.get(options.leg, "cpu")):
                 kernel = Kernel(seed, options.each)
-                failures = kernel.failures(folder)
+                failures = kernel.failures(folder, options.leg)
             counts.update(kernel.kinds, programs=options.each, failures=len(failures))
             for failure in failures:
                 print(f"FAILED in seed {seed}: {failure}")

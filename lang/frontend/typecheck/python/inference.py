@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from clcuda.lang.analysis.affine import is_word
 from clcuda.lang.analysis.ranges import Facts, Interval
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
@@ -18,6 +19,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
+from clcuda.lang.frontend.typecheck.operations import COMPARISONS
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
 from clcuda.lang.frontend.typecheck.python.numbers import (
@@ -30,7 +32,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_storable
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.constants import FOLDABLE
+from clcuda.lang.ir.constants import FOLDABLE, fits
 from clcuda.lang.ir.types import (
     DOUBLE,
     FLOAT,
@@ -64,6 +66,7 @@ class Inferred:
 
     strong: Type | None = None
     weak: Scalar | None = None  # long or double, if it is given Python numbers
+    is_wide: bool = False  # it is a parallel sum, or is given a number that no uint32 holds
     is_reassigned: bool = False
     is_pinned: bool = False  # a macro or a pointer may change it
 
@@ -71,7 +74,8 @@ class Inferred:
     def type(self) -> Type:
         if self.strong is None or self.weak is None:
             return self.strong or self.weak or LONG
-        return LONG if promoted(self.strong) == INT else promoted(self.strong)
+        strong = promoted(self.strong)
+        return LONG if strong == INT or (strong == UINT and self.is_wide) else strong
 
 
 class PythonContext(Context):
@@ -104,7 +108,9 @@ class PythonContext(Context):
             if head == "lognot" and len(form) == 2:
                 return self._inverted(self.value(form[1]), form.span)
             if (head, len(form) - 1) in OPERATORS:
-                return self.shallow(operate(self, head, self.values(form[1:]), form.span))
+                values = self.values(form[1:])
+                values = self._comparable(values) if head in COMPARISONS else values
+                return self.shallow(operate(self, head, values, form.span))
             if is_python and head in _CONVERSIONS:
                 return self._conversion(form)
         match found := super().check(form, wanted):
@@ -116,6 +122,12 @@ class PythonContext(Context):
                 is_meant = isinstance(form, Evaluated) or not _is_small(found)
                 return found if is_meant or head not in _CHOICES else widened(self, found)
         return found
+
+    def _comparable(self, values: list[ir.Expr]) -> list[ir.Expr]:
+        """As in NumPy, a float32 is compared with a wide integer as a float64."""
+        is_wide = any(is_integer(x.type) and any(map(is_word, self.types_in(x))) for x in values)
+        singles = [x for x in values if promoted(x.type) == FLOAT and not literal_values(self, x)]
+        return [convert(self, x, DOUBLE) if is_wide and x in singles else x for x in values]
 
     def _conversion(self, form: List) -> ir.Expr:
         to, value = _CONVERSIONS[head_of(form)], self.value(arguments(form, "value", 1, 1)[0])
@@ -184,7 +196,7 @@ class PythonContext(Context):
     def infer(self, var: ir.Var, value: ir.Expr, first_read: int, span: Span) -> None:
         """Widens `var` to hold `value`. A variable that counts by itself is not weak."""
         known, numbers = self.inferred[var], literal_values(self, value)
-        before = (known.strong, known.weak, known.is_reassigned)
+        before = (known.strong, known.weak, known.is_reassigned, known.is_wide)
         known.is_reassigned |= var in self.assigned
         self.assigned.add(var)
         self.numpy_types[var] = self.numpy_types.get(var, set()) | self.types_in(value)
@@ -192,8 +204,7 @@ class PythonContext(Context):
         if numbers and given != ULONG:
             given = DOUBLE if is_float(given) else LONG
         is_sum = isinstance(value, ir.Op) and value.name in ("+", "-") and var in self.outside
-        if is_sum and given == UINT and known.weak:  # a parallel sum is taken in 64 bits
-            given = LONG
+        known.is_wide |= is_sum or not all(fits(number, UINT) for number in numbers)
         if given in (LONG, DOUBLE) and numbers and var not in self.reads[first_read:]:
             known.weak = DOUBLE if DOUBLE in (known.weak, given) else LONG
         else:
@@ -205,7 +216,8 @@ class PythonContext(Context):
             self.numbers[var] = self.literals[value]
         else:
             self.numbers.pop(var, None)
-        self.is_stale |= any(before) and before != (known.strong, known.weak, known.is_reassigned)
+        after = (known.strong, known.weak, known.is_reassigned, known.is_wide)
+        self.is_stale |= any(before) and before != after
         vars(var).update(type=known.type)  # a check that used the old type is stale, and dropped
 
 

@@ -10,6 +10,7 @@ from clcuda.lang.analysis.variables import contains
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import DOUBLE, LONG
 from clcuda.lang.ir.walk import walk
+from clcuda.lang.passes.parallelize import parallelized
 from clcuda.lang.passes.schedule.plan import Serial
 from clcuda.lang.passes.schedule.planner import make_plan
 
@@ -283,10 +284,32 @@ def test_arithmetic_that_numpy_would_wrap_early_or_refuse_is_exact(device):
         square = h[0] * h[0]
         out[0], out[1], out[2], out[3] = square, h[0] << 30, max(h[0], 1) * -h[0], h[0] ** 3
         out[4], out[5], out[6] = u[0] * -1, u[0] // -2, a << count
+        found = -1
+        if a == 0:
+            found = u[0]
+        out[7] = found
 
-    out, h = np.zeros(7, np.int64), 65535
+    out, h = np.zeros(8, np.int64), 65535
     exact(np.array([h], np.uint16), np.array([7], np.uint32), 1, 40, out)
-    assert out.tolist() == [h * h, h << 30, -h * h, h**3, -7, -4, 2**40]
+    assert out.tolist() == [h * h, h << 30, -h * h, h**3, -7, -4, 2**40, -1]
+
+
+def test_a_float32_does_not_round_the_integer_that_it_is_compared_with():
+    @cu.defkernel
+    def below(x: Floats, n: Ints, flag: bool) -> bool:
+        assert not flag and not x[0] < 0
+        return x[0] < n[0]
+
+    assert below(np.array([2**24], np.float32), np.array([2**24 + 1], np.int32), False)
+
+
+def test_a_loop_that_divides_is_still_parallelized():
+    @cu.defkernel(parallelize=True)
+    def shares(x: Doubles, n: Longs):
+        for i in range(len(x)):
+            n[i] = int(x[i]) // n[i]
+
+    assert contains(parallelized(shares.program()).entry, ir.Pfor)
 
 
 def test_a_tuple_of_floats_takes_the_precision_of_what_it_meets(device):
