@@ -17,8 +17,8 @@ CAPTURED = {
     "TAPS": (0.25, 0.1, -3.0), "STEPS": (3, -1, 70_000),
 }  # fmt: skip
 ARRAYS = "int8 uint8 int16 uint16 int32 uint32 int64 uint64 float32 float64".split()  # noqa: SIM905
-_INTEGERS = """0 1 2 3 5 (-1) (-7) 31 32 40 255 65535 46341 2147483647 SEVEN (1<<33) (10**20//10**12)
-    (-2**31) LARGE"""
+_INTEGERS = """0 1 2 3 5 (-1) (-7) 31 32 40 255 65535 46341 2147483647 SEVEN (1<<33)
+    (10**20//10**12) (-2**31) LARGE"""
 _FLOATS = "0.5 (-1.25) 3.0 0.1 1e-3 TENTH (1/3) (2**-70*(1<<71))"
 _MATHS = """sqrt exp log log1p sin cos tanh atan asinh erf cbrt fabs expm1 log2"""
 _SIGNS = "+ - * * // % & | ^ << >>"
@@ -231,6 +231,8 @@ def _is_firm(template, operands, values):
         return False
     if types == {np.int64}:
         return operands[0].is_firm or "<<" not in template
+    if ("<<" in template or ">>" in template) and type(operands[0].values[0]) is int:
+        return False  # a Python int is shifted as an int64
     return all(operand.is_firm for operand in operands)
 
 

@@ -100,7 +100,6 @@ class Unit(ABC):
 
 class Context(Sequencer):
     is_python = False
-    has_guessed = False  # whether a literal has stood in for a variable whose type is unsettled
 
     def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
         super().__init__()
@@ -113,6 +112,7 @@ class Context(Sequencer):
         self.literals: dict[ir.Node, int | float] = {}  # each one's value as it was written
         # What adapts as a literal does but is no constant, with numbers that stand for its values.
         self.weak: dict[ir.Node, list[int | float]] = {}
+        self.guesses: set[ir.Node] = set()  # literals in place of variables of unsettled type
         self.sizes: set[ir.Node] = set()  # the longs that may stand for an int, such as extents
         self.loops: list[str] = []  # "loop", "step", "pfor" or "preduce", the innermost last
         self.outside: set[ir.Var] = set()  # inside a parallel loop, what it must not assign

@@ -25,6 +25,7 @@ from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
 from clcuda.lang.frontend.typecheck.python.numbers import (
     OPERATORS,
     converted,
+    guess,
     is_narrow,
     operate,
     widened,
@@ -96,7 +97,6 @@ class PythonContext(Context):
         self.numbers_of_loops: dict[ir.Var, list[int | float]] = {}  # over tuples of floats
         self.numpy_types: dict[ir.Node, set[Type]] = {}  # `types_in` variables and conversions
         self.reads: list[ir.Var] = []  # of inferred variables, in order
-        self.has_guessed = False
         self.is_stale = False
 
     def check(self, form: Form, wanted: bool) -> ir.Expr | None:
@@ -147,8 +147,7 @@ class PythonContext(Context):
         value = ir.Ref(var.type, var, span)
         if known.weak and not (known.strong or known.is_pinned):
             if not self.settled:
-                self.has_guessed = True
-                return literal(self, 1.0 if known.weak == DOUBLE else 1, span)
+                return guess(self, known.weak != DOUBLE, span)
             if known.weak == DOUBLE:
                 self.weak[value] = [1.0]
         return value
@@ -212,7 +211,8 @@ class PythonContext(Context):
         if known.weak and known.strong and (known.weak == DOUBLE or not is_number(known.strong)):
             old, new = (known.strong, known.weak) if numbers else (known.weak, known.strong)
             _joined(var, old, new, span)
-        if value in self.literals and not (known.is_reassigned or known.is_pinned):
+        is_known = value in self.literals and value not in self.guesses
+        if is_known and not (known.is_reassigned or known.is_pinned):
             self.numbers[var] = self.literals[value]
         else:
             self.numbers.pop(var, None)
@@ -260,7 +260,7 @@ def _python(cx: Context, form: List, wanted: bool) -> None:
         while True:
             inner = PythonContext(cx, real, known, settled)
             inner.body(form.items[1:])
-            if not (inner.is_stale or inner.has_guessed):
+            if not (inner.is_stale or inner.guesses):
                 break
             settled |= not inner.is_stale
         cx.out += narrowed(wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out))))

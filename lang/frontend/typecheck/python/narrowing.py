@@ -88,7 +88,7 @@ def _narrowed_operation(old: ir.Op, new: ir.Op, facts: Facts) -> ir.Expr:
     return cast(LONG, narrow, span) if is_safe else new
 
 
-def _is_widened(value: ir.Expr) -> bool:
+def _is_widened(value: ir.Node) -> bool:
     return isinstance(value, ir.Cast) and value.type == LONG and promoted(value.value.type) == INT
 
 

@@ -18,7 +18,6 @@ from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS, apply, select
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, op
-from clcuda.lang.ir.constants import fits
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -83,15 +82,23 @@ def exactly(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir
     grows = (name == "shl" and first) or (name == "expt" and abs(first) > 1)
     if grows and all(type(x) is int for x in numbers) and last > limits.INTEGER_BITS:
         raise CompileError("this integer is too large for a double", span)
+    if not cx.guesses.isdisjoint(values):  # only its kind may count, not its made-up value
+        is_whole = type(first) is type(last) is int and name != "%true-divide"
+        return None if name in COMPARISONS else guess(cx, is_whole, span)
     try:
         result = function(*numbers[: len(values)])
     except (ArithmeticError, TypeError, ValueError):
         return None
     if isinstance(result, bool):
         return ir.Const(BOOL, result, span)
-    if cx.has_guessed and type(first) is type(last) is int and name != "%true-divide":
-        result = result if fits(result, LONG) else 1  # no variable's type may rest on a guess
     return None if isinstance(result, complex) else literal(cx, result, span)
+
+
+def guess(cx: Context, is_whole: bool, span: Span) -> ir.Expr:
+    """A Python number whose value is not known, for a check of the body that will be repeated."""
+    value = literal(cx, 1 if is_whole else 1.0, span)
+    cx.guesses.add(value)
+    return value
 
 
 def is_huge(cx: Context, value: ir.Expr) -> bool:

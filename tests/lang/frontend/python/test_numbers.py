@@ -244,6 +244,23 @@ def test_constants_are_exact(device):
     assert out.tolist() == expected.tolist()
 
 
+def test_a_variable_has_its_type_whatever_its_first_value():
+    @cu.defkernel
+    def powers(x: Ints, out: Longs) -> float:
+        k = 0
+        if x[0]:
+            k = 12
+        large, small = 10 ** (30 - k) + 1, 2 ** (k - 2)
+        out[0], out[1] = large, small & 1024
+        scaled = x[0] * 2**-70 * (1 << 71)
+        scaled += 0.5
+        return scaled
+
+    out = np.zeros(2, np.int64)
+    assert powers(np.array([3], np.int32), out) == 6.5
+    assert out.tolist() == [10**18 + 1, 1024]
+
+
 def test_what_64_bits_cannot_hold_is_refused():
     @cu.defkernel
     def product(n: int) -> int:
