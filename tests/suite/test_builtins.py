@@ -74,6 +74,7 @@ ON_FLOATS = SHARED | {
     "max": unless_both_zero(np.fmax), "ffloor": np.floor, "fceiling": np.ceil,
     "fround": np.rint, "sqrt": np.sqrt, "rsqrt": lambda a: 1 / np.sqrt(a), "copysign": np.copysign,
     "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite, "ftruncate": np.trunc,
+    "%minimum": unless_both_zero(np.minimum), "%maximum": unless_both_zero(np.maximum),
 }  # fmt: skip
 LIBRARY = {
     "exp10": special.exp10, "expt": np.power, "erf": special.erf, "erfc": special.erfc,

@@ -91,7 +91,7 @@ def test_a_missing_header_or_library_names_the_places_searched(tmp_path):
     (tmp_path / "api.h").write_text("int f(void);\n#define N 1")
     lib = bind(tmp_path / "api.h", "no_such_library").lib
     assert lib.N == 1
-    with pytest.raises(OSError, match=r"library search path.*libno_such_library\.so"):
+    with pytest.raises(OSError, match=r"library search path.*no_such_library\.(so|dll|dylib)"):
         lib.f()
 
 
