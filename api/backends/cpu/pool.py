@@ -20,6 +20,9 @@ from clcuda.lang.codegen.llvm.runtime.scheduler import Pool, Service, Worker, sc
 
 ffi = _cffi_backend.FFI()
 
+_PATIENCE_NS = 5 * 10**9  # how long a thread may spin while no other makes progress
+_RECENT_NS = 10**9
+
 
 class Reporter(Protocol):
     def printed(self, site: int, values: Any) -> str: ...
@@ -73,7 +76,9 @@ class WorkerPool:
         self._callbacks = (
             ffi.callback("int64_t(int64_t, int64_t *)", self._serve, 1, _hold),
             ffi.callback("void(int64_t *, int64_t, int64_t *)", _print, None, _hold),
+            ffi.callback("int64_t(int64_t *, int64_t *)", self._is_stuck, 1, _hold),
         )
+        self._idle: dict[int, tuple[Any, int]] = {}  # by thread: its job, and when it last said so
         self._size = Pool.WORKERS + Worker.SIZE * threads.MOST
         # Never freed: sleeping workers outlive the interpreter's objects.
         allocate = ffi.cast("int64_t *(*)(size_t)", _python_function("PyMem_RawMalloc"))
@@ -94,7 +99,9 @@ class WorkerPool:
         words = self.words
         ffi.memmove(words, bytes(8 * self._size), 8 * self._size)
         self._count_threads()
-        words[Pool.SERVE], words[Pool.PRINT] = map(address_of, self._callbacks)
+        words[Pool.SERVE], words[Pool.PRINT], words[Pool.IS_STUCK] = map(
+            address_of, self._callbacks
+        )
         words[Pool.ACQUIRE] = _python_function("PyThread_acquire_lock")
         words[Pool.RELEASE] = _python_function("PyThread_release_lock")
 
@@ -103,10 +110,22 @@ class WorkerPool:
         if service == Service.START_WORKERS:
             self._start_workers()
         elif service == Service.NAP:
+            self._idle[threading.get_ident()] = job, time.monotonic_ns()
             time.sleep(0.0002)
         elif service == Service.REPORT and job[Job.STOP] == Stop.FAULTED:
             outcome.fault = ffi.unpack(job + Job.FAULT, Fault.SIZE)
         return outcome.error is not None
+
+    def _is_stuck(self, job: Any, since: Any) -> bool:
+        """Whether every thread that runs the job has spun for long, or has no blocks left."""
+        now, request = time.monotonic_ns(), ffi.cast("int64_t *", job[Job.REQUEST])
+        since[0] = since[0] or now
+        is_alone = ffi.unpack(request + Request.GRID, 6) == [1] * 6  # so it waits for the host
+        if is_alone or now - since[0] < _PATIENCE_NS:
+            return False
+        self._idle[threading.get_ident()] = job, now
+        idle = sum(its == job and now - at < _RECENT_NS for its, at in list(self._idle.values()))
+        return bool(idle > (self.words[Pool.BUSY] if job[Job.OFFERED] else 0))
 
     def _start_workers(self) -> None:
         self.words[Pool.STARTED] = 1

@@ -30,6 +30,11 @@ def kernel_error(
     if site.kind == "assert":
         what = f"assertion failed: {site.text}"
         facts["_details"] = tuple(fault[Fault.DETAILS : Fault.DETAILS + MAX_DETAILS])
+    elif site.kind == "wait":
+        what = (
+            "deadlock: this loop waits for a write that has not come for seconds. On the CPU, "
+            "later threads of its block, and later blocks, may not run until it ends"
+        )
     elif site.kind == "depth":
         what = f"calls nest {index} deep, past the CPU device's limit of {length} calls or 1 MiB"
     elif not site.text and not fault[Fault.REGION]:

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
+from clcuda.lang.codegen.llvm.analysis.waiting import awaited
 from clcuda.lang.codegen.llvm.builder import Reg
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
+from clcuda.lang.codegen.llvm.emit.watchdog import Watchdog
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Scope
 
@@ -169,6 +171,9 @@ class Flow(ABC):
     def repeat(self, node: Repeat, burns: bool = True) -> None:
         b, entered = self.b, self.mask
         fuel = self.cx.usage.of(node).size * self.gangs
+        watched = filter(self.cx.usage.is_load, awaited(node, self.cx.usage))
+        load: Any = next(watched, None)
+        watchdog = load and Watchdog(self.cx, load.span)
         b.store(self.active, slot := b.slot(self.everyone))
         b.begin(top := b.label("repeat"))
         # While the loop's test is the only way to lose a thread, and loses none, nothing is masked.
@@ -183,6 +188,8 @@ class Flow(ABC):
             self.resume(slot if self.may_deactivate(*node.body) and not coherent else None, entered)
             if burns:
                 self.cx.burn(fuel)
+            if watchdog:
+                watchdog.count_pass()
             self.body(node.body[coherent:], None, (top, slot))
 
     def _labelled(self, node: Scope | Repeat) -> None:

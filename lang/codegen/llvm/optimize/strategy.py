@@ -9,6 +9,7 @@ from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.arrays import added_place
 from clcuda.lang.codegen.llvm.analysis.layout import Layout, choose_layout
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
+from clcuda.lang.codegen.llvm.analysis.waiting import waits_for_lane
 from clcuda.lang.codegen.llvm.optimize import block_fusion, interiors
 from clcuda.lang.codegen.llvm.optimize.interleaving import strided_loops, strip_mine
 from clcuda.lang.codegen.llvm.target import Target
@@ -77,7 +78,10 @@ def choose(
     if in_order:
         return Strategy(routines, usage, layout, variances, by_rows=False)
     independent = not (summary.barrier or usage.shares_memory)
-    if independent and not warps and _chases_pointers(kernel, usage, variances):
+    if not warps and (
+        waits_for_lane(kernel, usage, variances)
+        or (independent and _chases_pointers(kernel, usage, variances))
+    ):
         layout = choose_layout(block, 1, warps)
         return Strategy(routines, usage, layout, Variances(kernel, usage, layout), by_rows=False)
 

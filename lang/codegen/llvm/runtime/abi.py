@@ -45,6 +45,8 @@ class Job(IntEnum):
     PRINT = 3  # void print(job *, int64 site, int64 *values)
     STOP = 4
     BLOCKS = 5
+    IS_STUCK = 6  # int64 is_stuck(job *, int64 *since), which a loop that spins asks
+    OFFERED = 7  # whether the pool's workers have it
     CLAIMED = 8  # how many blocks are taken; on a cache line of its own
     FAULT = 16
     SHARES = 40  # the same for each share of the grid, a cache line apart
@@ -113,7 +115,7 @@ class Site(NamedTuple):
     An "index" site with no name reports a region. `axis` is None for an array with one axis.
     """
 
-    kind: Literal["index", "assert", "depth", "print"]
+    kind: Literal["index", "assert", "depth", "wait", "print"]
     span: Span
     text: str = ""
     axis: int | None = None

@@ -30,6 +30,7 @@ class Pool(IntEnum):
     PRINT = 3
     ACQUIRE = 4  # int acquire(lock *, int wait)
     RELEASE = 5
+    IS_STUCK = 6
     OWNER = 8
     JOB = 9
     GENERATION = 10
@@ -51,7 +52,7 @@ class Service(IntEnum):
     REPORT = 3
 
 
-_JOB_POOL, _JOB_OFFERED, _JOB_POLLS = 6, 7, Job.FAULT + Fault.SIZE
+_JOB_POOL, _JOB_POLLS = Job.FAULT + Fault.SIZE, Job.FAULT + Fault.SIZE + 1
 _POOL, _JOB, _REQUEST, _WORKER = (
     Reg("ptr", 0, f"%{n}") for n in ("pool", "job", "request", "worker")
 )
@@ -105,14 +106,15 @@ def _define_launch(b: _Writer, target: Target) -> None:
         Job.THREADS: b.word(_POOL, Pool.THREADS),
         Job.POLL: Reg("ptr", 0, "@poll_job"),
         Job.PRINT: b.word(_POOL, Pool.PRINT),
+        Job.IS_STUCK: b.word(_POOL, Pool.IS_STUCK),
         _JOB_POOL: _POOL,
-        **dict.fromkeys((Job.STOP, Job.CLAIMED, _JOB_OFFERED, _JOB_POLLS), i64(0)),
+        **dict.fromkeys((Job.STOP, Job.CLAIMED, Job.OFFERED, _JOB_POLLS), i64(0)),
         **dict.fromkeys(range(Job.SHARES, Job.SIZE, LINE_WORDS), i64(0)),
     }
     for position, value in fields.items():
         b.set_word(job, position, value)
     b.run(job, role=i64(0))
-    with b.when(b.is_set(b.word(job, _JOB_OFFERED))):
+    with b.when(b.is_set(b.word(job, Job.OFFERED))):
         b.change("xchg", _POOL, Pool.JOB, i64(0))
         finished = b.label("finished")
         for _ in b.spin(target, _SPINS_BEFORE_NAP):
@@ -144,16 +146,16 @@ def _define_poll(b: _Writer) -> None:
 
 def _offer(b: _Writer, pool: Reg, threads: Reg) -> None:
     with (
-        b.when(b.compare("eq", b.word(_JOB, _JOB_OFFERED), 0)),
+        b.when(b.compare("eq", b.word(_JOB, Job.OFFERED), 0)),
         b.when(b.compare("eq", b.change("xchg", pool, Pool.OWNER, i64(1)), 0)),
     ):
-        b.set_word(_JOB, _JOB_OFFERED, i64(1))
+        b.set_word(_JOB, Job.OFFERED, i64(1))
         b.change("xchg", pool, Pool.JOB, b.convert("ptrtoint", _JOB, "i64"))
         b.change("add", pool, Pool.GENERATION, i64(1))
         with b.when(b.compare("eq", b.word(pool, Pool.STARTED), 0)):
             b.serve(pool, Service.START_WORKERS, _JOB)
     # A worker that fell asleep just too late to be seen is woken at the next poll.
-    with b.when(b.is_set(b.word(_JOB, _JOB_OFFERED))), b.count(i64(1), threads) as number:
+    with b.when(b.is_set(b.word(_JOB, Job.OFFERED))), b.count(i64(1), threads) as number:
         worker = b.offset(pool, b.op("add", b.op("mul", number, Worker.SIZE), Pool.WORKERS), "i64")
         with b.when(b.is_set(b.change("xchg", worker, Worker.ASLEEP, i64(0)))):
             b.call(b.word(pool, Pool.RELEASE, "ptr"), None, b.word(worker, Worker.LOCK, "ptr"))
