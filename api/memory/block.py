@@ -228,6 +228,7 @@ class MemoryBlock(Coherent):
         if self._home is not None:
             view.flags.writeable = False
         elif self._writable:
+            self._check_snapshot()
             self._current, self._written = {HOST}, True
         return view
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, aligned_zeros, bounds, dense_strides
+from clcuda.api.arrays import address_of, aligned_zeros, bounds, bytes_at, dense_strides
 from clcuda.api.devices.host import host_view
 from clcuda.api.devices.interface import Allocation, Device, DeviceStream, View
 
@@ -25,6 +25,10 @@ def _references_to_base(array: NDArray[Any]) -> int:
 
 
 _UNSHARED = _references_to_base(np.zeros(1).view())
+
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return bytes_at(address_of(array), array.nbytes, array).data
 
 
 class Lease:
@@ -111,6 +115,9 @@ class Coherent:
         self._permanent_lease: Lease | None = None
         self._residencies = 0
         self._watchers: list[weakref.ref[Any]] = []  # host arrays handed out while it is resident
+        # While it is resident: the host's bytes at the last copy, and whether they changed unseen.
+        self._snapshot: bytes | None = None
+        self._was_bypassed = False
         # Whether all elements have been written, or none, or else a flag for each.
         self._written: bool | NDArray[np.bool_] = False
         self._to_read = self._to_write = _REVOKED
@@ -205,6 +212,7 @@ class Coherent:
         if HOST not in self._current:
             self._refresh_host()
         if write:
+            self._check_snapshot()
             self._current = {HOST}
         assert self._host is not None
         return self._host
@@ -248,9 +256,21 @@ class Coherent:
     def _refresh_host(self) -> None:
         self._revoke()
         host = self._host_memory()
+        self._check_snapshot()
         if source := next(iter(self._current), None):
             self._copies[source].allocation.download(address_of(host), self._nbytes)
         self._current.add(HOST)
+        self._take_snapshot()
+
+    def _take_snapshot(self) -> None:
+        if self._residencies and self._host is not None:
+            self._snapshot = bytes(_bytes_of(self._host))
+
+    def _check_snapshot(self) -> None:
+        """Note a write to host memory that came while a device's copy was trusted."""
+        snapshot, self._snapshot = self._snapshot, None
+        if snapshot is not None and self._host is not None and self._current != {HOST}:
+            self._was_bypassed |= not snapshot.startswith(_bytes_of(self._host))
 
     def _refresh(self, stream: DeviceStream) -> None:
         device = stream.device
@@ -263,6 +283,8 @@ class Coherent:
         if source := next(iter(peers), None):
             target.copy_from(self._copies[source].allocation, self._nbytes, stream)
         elif self._current:
+            self._check_snapshot()
+            self._take_snapshot()
             target.upload(address_of(self._host_memory()), self._nbytes, stream)
         else:
             target.zero(self._nbytes, stream)

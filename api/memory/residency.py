@@ -19,7 +19,7 @@ def resident(*arrays: Any) -> Iterator[None]:
     """Keep arrays on the GPU for the `with` block: at most one upload and one download each.
 
     Inside, kernels see one another's results, and the host sees none until the end. The NumPy
-    arrays named are read-only meanwhile, so that a write to one is not lost.
+    arrays named are read-only meanwhile, and a change through another view is an error at the end.
     """
     buffers = [describe(array, f"array {i + 1} of resident") for i, array in enumerate(arrays)]
     for buffer in buffers:
@@ -49,7 +49,7 @@ def _enter(buffer: Buffer, stack: ExitStack) -> None:
     region = Region(start, end, block)
     block._residencies += 1
     REGIONS.append(region)
-    stack.callback(_leave, region)
+    stack.callback(_leave, region, buffer.name)
     if buffer.array is not None and array.flags.writeable:
         # Over some libraries' memory NumPy would refuse to set the flag again: find out first.
         with suppress(ValueError):
@@ -59,12 +59,20 @@ def _enter(buffer: Buffer, stack: ExitStack) -> None:
             stack.callback(array.setflags, write=True)
 
 
-def _leave(region: Region) -> None:
+def _leave(region: Region, name: str) -> None:
     block = region.block
     with block._lock:
         REGIONS.remove(region)
         block._residencies -= 1
         block._revoke()
         block._settle()
+        block._check_snapshot()
         if HOST in block._current and block._home is None:
             block._current = {HOST}
+        was_bypassed, block._was_bypassed = block._was_bypassed, False
+    if was_bypassed:
+        raise RuntimeError(
+            f"{name} was written on the host while its contents were on the device, so kernels "
+            "missed the write or their results replaced it; write through cu.asblock(array), "
+            "or after the `with` block"
+        )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from tests.support.runtime import add
+from tests.support.runtime import add, assign
 
 
 @pytest.mark.parametrize("named", ["array", "block"])
@@ -42,3 +42,28 @@ def test_a_passing_view_does_not_slow_later_launches(standin):
             add(block)
         assert not any(standin.copies.values())
     assert array.tolist() == [12] * 4
+
+
+@pytest.mark.parametrize("named", ["array", "block"])
+@pytest.mark.parametrize("then", ["nothing", "launch", "read", "write", "view"])
+@pytest.mark.parametrize("kernel_writes", [True, False])
+def test_a_change_through_an_older_view_is_an_error(standin, kernel_writes, then, named):
+    array, out = np.zeros(4, np.float32), np.zeros(4, np.float32)
+    older, block = array[:2], cu.asblock(array)
+    launch = (lambda: add(block)) if kernel_writes else (lambda: assign(out, block))
+    steps = {"launch": launch, "read": lambda: block[0], "write": lambda: block.__setitem__(3, 1)}
+    steps |= {"view": block.numpy, "nothing": lambda: None}
+
+    def run():
+        with cu.resident(array if named == "array" else block):
+            launch()
+            older[0] = 7
+            steps[then]()
+
+    with pytest.raises(RuntimeError, match="array 1 of resident was written on the host"):
+        run()
+    assert array.flags.writeable
+    with cu.resident(block):
+        older[0] = 20  # nothing has gone to the device yet
+        add(block)
+    assert array[0] == 21
