@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -78,6 +79,23 @@ def launch(args, grid, block, shared, stream, bind=False):
         start(request, queue)
     return True
 """
+# A bound launch. Its lists are unrolled, since a loop costs more than the test in it.
+_REPEAT = """
+def make(current, regions, has_changed, stream, device, queue, kept, permits, written, steps):
+    [{permits}], [{written}], [{steps}] = permits, written, steps
+
+    def repeat(_kept=kept):
+        if (chosen() or registry.default) is not current or observing() or regions or tapes:
+            return False
+        if stream is not None and stream_on(stream, device) is not queue:
+            return False
+        if (has_changed is not None and has_changed()){doubts}:
+            return False
+        {starts}
+        return True
+
+    return repeat
+"""
 # A block's `aN` ends as its view, which keeps the memory even if another thread frees the block.
 _ARRAY = """
         if type(a{n}) is host_array and a{n}.flags.num & {flags} == {flags}:
@@ -141,32 +159,13 @@ class LaunchCache:
             return None
         steps, queue, given = found
         permits: list[Permit] = [permit for permit in given if permit]
-        current, regions, observing = self._current, self._regions, observer.get
-        stream, device, chosen = options[-1], self._device, registry.chosen.get
-        # A host kernel runs while other threads do, one of which may free a block.
-        kept = [permit.view for permit in permits if device.is_host]
-        has_changed = self._has_changed
         pairs = zip(self._routine.program.entry.params, args, strict=True)
         written = [a for var, a in pairs if type(a) is np.ndarray and var in self._routine.written]
-
-        def repeat(_kept: object = kept) -> bool:
-            if (chosen() or registry.default) is not current or observing() or regions or WATCHERS:
-                return False
-            if has_changed is not None and has_changed():
-                return False
-            if stream is not None and stream_on(stream, device) is not queue:
-                return False
-            for permit in permits:
-                if permit.stream is not queue:
-                    return False
-            for array in written:
-                if not array.flags.writeable:
-                    return False
-            for start, request in steps:
-                start(request, queue)
-            return True
-
-        return repeat
+        # A host kernel runs while other threads do, one of which may free a block.
+        kept = [permit.view for permit in permits if self._device.is_host]
+        make = _repeater(len(permits), len(written), len(steps))
+        context = self._current, self._regions, self._has_changed, options[-1], self._device
+        return make(*context, queue, kept, permits, written, steps)
 
     def _generate(self, globals_: Sequence[MemoryBlock | None]) -> Callable[..., Any]:
         routine, device = self._routine, self._device
@@ -195,16 +194,11 @@ class LaunchCache:
                 fields += f"p{n}", *_layout_names(n, kind)
                 permits.append(f"k{n}")
         scope |= {
-            "registry": registry,
-            "chosen": registry.chosen.get,
             "current": self._current,
             "has_changed": self._has_changed,
             "device": device,
             "default_stream": device.default_stream,
-            "stream_on": stream_on,
-            "observing": observer.get,
             "regions": self._regions,
-            "tapes": WATCHERS,
             "host_array": np.ndarray if device.is_host else None,
             "MemoryBlock": MemoryBlock,
             "DeviceMemory": DeviceMemory,
@@ -226,9 +220,7 @@ class LaunchCache:
             is_plan=routine.launcher is None,
             permits=", ".join(permits),
         )
-        exec(compile(source, "<prepared launch>", "exec"), scope)
-        launch: Callable[..., Any] = scope["launch"]
-        return launch
+        return _defined("launch", source, scope)
 
     def _learn(self, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """A shape's header, what starts its requests (for a plan, the shape), grid and block."""
@@ -277,6 +269,34 @@ class _PlanRecorder(Observer):
             raise LookupError("this plan is not worth keeping")
         words = Packing(input_types(launcher.program)).pack(arguments)
         self.steps.append((prepared.start, prepared.header + words))
+
+
+@lru_cache(_REMEMBERED)
+def _repeater(permits: int, written: int, steps: int) -> Callable[..., Callable[[], bool]]:
+    """What makes a bound launch with so many permits, written NumPy arrays and steps."""
+    doubts = [f" or k{n}.stream is not queue" for n in range(permits)]
+    doubts += [f" or not a{n}.flags.writeable" for n in range(written)]
+    source = _REPEAT.format(
+        permits=", ".join(f"k{n}" for n in range(permits)),
+        written=", ".join(f"a{n}" for n in range(written)),
+        steps=", ".join(f"(start{n}, request{n})" for n in range(steps)),
+        doubts="".join(doubts),
+        starts="; ".join(f"start{n}(request{n}, queue)" for n in range(steps)),
+    )
+    return _defined("make", source, {})
+
+
+def _defined(name: str, source: str, scope: dict[str, Any]) -> Callable[..., Any]:
+    scope |= {
+        "registry": registry,
+        "chosen": registry.chosen.get,
+        "stream_on": stream_on,
+        "observing": observer.get,
+        "tapes": WATCHERS,
+    }
+    exec(compile(source, "<prepared launch>", "exec"), scope)
+    function: Callable[..., Any] = scope[name]
+    return function
 
 
 def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
