@@ -18,7 +18,7 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
-from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
+from clcuda.lang.frontend.typecheck.conversions import coerce, convert, literal, literal_values
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
@@ -58,6 +58,7 @@ from clcuda.lang.source import Span
 
 _CONVERSIONS = {"%int": LONG} | {scalar.name: scalar for scalar in SCALARS if scalar.is_integer}
 _CHOICES = ("if", "%least", "%greatest", "%fold-min", "%fold-max")
+_COUNT_BITS = ("clz", "popc", "brev", "mul-hi")  # their results depend on the width
 _PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
 
@@ -96,6 +97,7 @@ class PythonContext(Context):
         self.numbers: dict[ir.Var, int | float] = {}  # of variables that only name one
         self.numbers_of_loops: dict[ir.Var, list[int | float]] = {}  # over tuples of floats
         self.numpy_types: dict[ir.Node, set[Type]] = {}  # `types_in` variables and conversions
+        self.words: set[ir.Var] = set()  # the variables for whose values `_is_word` holds
         self.reads: list[ir.Var] = []  # of inferred variables, in order
         self.is_stale = False
 
@@ -113,6 +115,8 @@ class PythonContext(Context):
                 return self.shallow(operate(self, head, values, form.span))
             if is_python and head in _CONVERSIONS:
                 return self._conversion(form)
+            if head in _COUNT_BITS:
+                form = List((form[0], *map(self._as_word, self.values(form[1:]))), form.span)
         match found := super().check(form, wanted):
             case ir.Ref(_, var) if var in self.numbers_of_loops and isinstance(form, Symbol):
                 self.weak[found] = self.numbers_of_loops[var]
@@ -128,6 +132,26 @@ class PythonContext(Context):
         is_wide = any(is_integer(x.type) and any(map(is_word, self.types_in(x))) for x in values)
         singles = [x for x in values if promoted(x.type) == FLOAT and not literal_values(self, x)]
         return [convert(self, x, DOUBLE) if is_wide and x in singles else x for x in values]
+
+    def _as_word(self, value: ir.Expr) -> Form:
+        """As in CUDA, bits are counted in 32 for a thread's coordinates and for narrow integers."""
+        if self._is_word(value):
+            self.sizes.add(value)
+            value = coerce(self, value, INT, "the operand")
+        return Evaluated(value)
+
+    def _is_word(self, value: ir.Expr) -> bool:
+        """Whether `value` is a long only because ints were widened to make it."""
+        if value.type != LONG or value in self.numpy_types:
+            return False
+        if isinstance(value, ir.Op | ir.Select):
+            parts = value.args if isinstance(value, ir.Op) else (value.then, value.otherwise)
+            longs = [x for x in parts if x.type == LONG]
+            longs = [x for x in longs if not (isinstance(x, ir.Const) and fits(x.value, INT))]
+            return bool(longs) and all(map(self._is_word, longs))
+        if isinstance(value, ir.Ref):
+            return value.var in self.words
+        return isinstance(value, ir.Cast) and promoted(value.value.type) == INT
 
     def _conversion(self, form: List) -> ir.Expr:
         to, value = _CONVERSIONS[head_of(form)], self.value(arguments(form, "value", 1, 1)[0])
@@ -198,6 +222,10 @@ class PythonContext(Context):
         before = (known.strong, known.weak, known.is_reassigned, known.is_wide)
         known.is_reassigned |= var in self.assigned
         self.assigned.add(var)
+        if not self._is_word(value):
+            self.words.discard(var)
+        elif var not in self.numpy_types:  # this is its first value
+            self.words.add(var)
         self.numpy_types[var] = self.numpy_types.get(var, set()) | self.types_in(value)
         given = value.type
         if numbers and given != ULONG:

@@ -193,6 +193,18 @@ def test_thread_indices_are_int64(device):
     np.testing.assert_array_equal(out, [i * i, t * 2**30, t**4 + (t % 32 << 40), 2 * i])
 
 
+def test_the_bits_of_a_thread_index_are_counted_in_32():
+    @cu.defkernel(block_dim=8)
+    def bits(b: Bytes, out: cu.Array[cu.int64, 2]):
+        t = cu.thread_idx_x
+        out[0, t], out[1, t], out[2, t] = cu.clz(t), cu.clz(b[0] + t), cu.clz(int(t))
+        out[3, t], out[4, t] = cu.brev(t * 2) >> 28, cu.popc(-1 - t)
+
+    out = np.zeros((5, 8), np.int64)
+    bits(np.array([255], np.uint8), out, grid_dim=1)
+    assert out[:, 3].tolist() == [30, 23, 62, 6, 30]
+
+
 def test_what_fits_32_bits_is_worked_out_in_them():
     @cu.defkernel
     def tiles(a: Bytes, out: cu.Pointer[cu.int32]):
