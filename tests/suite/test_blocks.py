@@ -43,7 +43,8 @@ def test_a_halving_sum_in_shared_memory_sized_at_launch(device):
                 (syncthreads)
                 (set half (/ half 2)))
               (when (= me 0) (set (aref out block-idx-x) (aref part 0))))))""")
-    for size, shared_bytes in ((8, 32), (128, 64 * 1024)):
+    large = min(64 * 1024, cu.current_device().limits.shared_bytes // 2)
+    for size, shared_bytes in ((8, 32), (128, large)):
         x, out = np.arange(1, 3 * size + 1, dtype=np.int32), np.zeros(3, np.int32)
         module.sum(x, out, grid_dim=3, block_dim=size, shared_bytes=shared_bytes)
         assert out.tolist() == x.reshape(3, -1).sum(axis=1).tolist()

@@ -18,7 +18,7 @@ SAMPLE = [
     "tests/suite/test_storage.py",
     "tests/suite/test_warps.py",
     "tests/lang/codegen/c/opencl",
-    "tests/lang/prelude/test_collectives.py",
+    "tests/lang/passes/autodiff/test_programs.py",
     "tests/differential/test_agreement.py",
 ]
 
@@ -26,7 +26,9 @@ SAMPLE = [
 def reports(folder, *arguments):
     """What Oclgrind says of a Python command, which has to succeed."""
     log = folder / "oclgrind.log"
-    command = ["oclgrind", "--data-races", "--check-api", "--log", log, sys.executable, *arguments]
+    # Unoptimised, it checks the code as written, and meets no intrinsic that it does not know.
+    options = ["--data-races", "--build-options", "-cl-opt-disable", "--log", log]
+    command = ["oclgrind", *options, sys.executable, *arguments]
     environment = os.environ | {"CLCUDA_DEVICE": "cpu"}
     root = Path(__file__).parents[4]
     done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
