@@ -23,6 +23,7 @@ class Queue(DeviceStream):
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self._commands = cl.CommandQueue(self.context, properties=profiling)
         self.process = os.getpid()
+        self._end: Event | None = None  # follows all that has been queued, if it is not None
         # For each kernel with assertions since the last wait, a function that raises any failure.
         self.unchecked: dict[Callable[[], None], None] = {}
 
@@ -30,19 +31,23 @@ class Queue(DeviceStream):
     def commands(self) -> Any:
         if self.process != os.getpid():
             raise RuntimeError(f"{self.device.name} was opened before this process was forked")
+        self._end = None
         return self._commands
 
     @property
     def done(self) -> bool:
-        return Event(self).done
+        # A new marker takes a moment even on an idle queue, so the last one is asked again.
+        self._end = end = self._end or Event(self)
+        return end.done
 
     def wait(self, event: DeviceEvent) -> None:
         if not (isinstance(event, Event) and event.queue is self):
             event.synchronize()
 
     def synchronize(self) -> None:
-        self.commands.finish()
-        self.check()
+        end = Event(self)
+        end.synchronize()
+        self._end = end  # looking for failures has used the queue, but left no work in it
 
     def check(self) -> None:
         for check in list(self.unchecked):

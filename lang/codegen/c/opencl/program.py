@@ -75,7 +75,8 @@ def _inlined(program: ir.Program) -> ir.Program:
     body = *shared, *initial_shared_values(program), *inline_calls(program, chosen)
     declarations = {"allow-races": _racing_arrays(program)}
     kernel = replace(entry, body=rewrite(body, _reported), declarations=declarations)
-    kept = {key: f for key, f in functions.items() if key not in chosen and f is not entry}
+    left = (key for key, f in functions.items() if key not in chosen and f is not entry)
+    kept = {key: replace(functions[key], declarations={}) for key in left}
     in_memory = [
         replace(g, qualifiers=frozenset()) for g in program.globals if g.var.space == "global"
     ]

@@ -96,6 +96,19 @@ def test_loops_and_library_kernels_of_32_bits_need_no_feature(opencl, monkeypatc
     assert cu.sum(x) == x.sum()
 
 
+def test_a_stream_is_done_after_a_wait_and_when_polled():
+    run = cu.module("(defkernel run (void ((x int*))) (assert (> (incf (aref x 0)) 0)))").run
+    x = cu.MemoryBlock("int", 1)
+    with cu.Stream() as stream:
+        run(x, **ONE, stream=stream)
+        stream.synchronize()
+        assert stream.done
+        run(x, **ONE, stream=stream)
+        while not stream.done:
+            pass
+    assert x[0] == 2
+
+
 def test_too_much_memory_is_a_memory_error(opencl):
     with pytest.raises(MemoryError, match="opencl:0"):
         opencl.allocate(1 << 50)

@@ -42,6 +42,15 @@ def test_a_local_table_of_pointers(device):
     assert (x.tolist(), y.tolist()) == ([1, 0, 1, 0], [0, 1, 0, 1])
 
 
+def test_a_function_may_declare_its_shaped_arrays_restricted_or_racing(device):
+    module = cu.module("""
+        (defkernel first (int ((x (array int 1)))) (declare (restrict x)) (return (aref x 0)))
+        (defkernel last (int ((x (array int 1)))) (declare (allow-races x)) (return (aref x 1)))
+        (defkernel plain (int ((x (array int 1)))) (return (first x)))
+        (defkernel racing (int ((x (array int 1)))) (return (last x)))""")
+    assert (module.plain(x := np.array([3, 4], "i")), module.racing(x)) == (3, 4)
+
+
 def test_variables_start_afresh_in_each_pass_around_a_warp_operation(device):
     module = cu.module("""
         (defkernel run (void ((out int*)))
