@@ -65,6 +65,13 @@ def test_shrunk_cases(path):
     legs.check(Case.load(path), "cpu")
 
 
+@pytest.mark.opencl
+@pytest.mark.parametrize("path", _SHRUNK, ids=lambda path: path.stem)
+def test_shrunk_cases_as_opencl(path):
+    with cu.device("opencl"):
+        legs.check(Case.load(path), "opencl")
+
+
 def test_a_wrong_result_is_noticed():
     expected = kernel("(set (aref out gid) (uint gx))").expected()
     with pytest.raises(AssertionError, match=r"out at \[63\] is \[62\], not \[63\]"):

@@ -36,6 +36,9 @@ class OpenClDevice(Device):
         self._handle = handle
         self.model: str = handle.name.strip()
         self.driver: str = handle.platform.name.strip()
+        if "PoCL 7." in handle.platform.version:
+            # Its usual way with barriers can move a load from shared memory past one.
+            os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
         self.default_stream = Queue(self, handle)
         atexit.register(self._finish)
         self.features = features_of(handle)
