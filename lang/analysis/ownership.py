@@ -9,11 +9,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial, reduce
 from itertools import product
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.references import LoopReferences, Reference
 from clcuda.lang.analysis.terms import Counter, Term, before_wrapping, sources_of, term_of
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import all_of, cast, long, op, ref
+from clcuda.lang.ir.types import LONG
 
 Monomial = tuple[Term, ...]
 Digits = dict[Monomial, Affine]  # each varying factor's weight; the empty one's is the remainder
@@ -47,6 +51,34 @@ class Ownership:
             self._proved[key] = _Proof(self._loop, counters, trusting).holds(axes)
         return not self._proved[key]
 
+    def condition(self, update: Reference) -> ir.Expr | None:
+        """A test of the entry's arguments, such as that rows are no longer than their stride,
+        under which `update` never meets itself."""
+        proof = _Proof(self._loop, update.scope.counters, True)
+        proof.hopes = []
+        if not proof.holds([(x, x) for x in map(_unwrapped, update.indices)]):
+            return None
+        tests = []
+        for hope in dict.fromkeys(proof.hopes):
+            total: ir.Expr = long(hope.constant)
+            for monomial, n in hope.terms.items():
+                factors = [x for x in map(_argument, monomial) if x]
+                if len(factors) < len(monomial):
+                    return None
+                total = op("+", total, reduce(partial(op, "*"), factors, long(n)))
+            tests.append(op(">=", total, 0))
+        return all_of(*tests) if tests else None
+
+
+def _argument(term: Term) -> ir.Expr | None:
+    """A term as a long, if it is an argument of the entry or an extent of one."""
+    match term.name, *map(term_of, term.operands):
+        case ("Argument",):
+            return cast(LONG, ref(term.label))
+        case "Dimension", Term(name="Argument", label=array):
+            return ir.Dimension(LONG, ref(array), term.label[1])
+    return None
+
 
 def _positions_in_list(first: Reference, second: Reference) -> list[tuple[Affine, Affine]]:
     """In a list of arrays, which array it is counts as one more axis."""
@@ -63,6 +95,15 @@ def _unwrapped(index: Affine) -> Affine:
     is_negative = max(start) < 0 if start else written.constant < 0
     climbs = any(n > 0 for term, n in written.terms.items() if term.sources)
     return index if is_negative and climbs else written
+
+
+def may_start_negative(index: Affine) -> bool:
+    """Whether an index was taken not to wrap, though it climbs from what may be below zero."""
+    written = _unwrapped(index)
+    start = [term for term in written.terms if not term.sources and term.name != "Dimension"]
+    steps = [(term, n) for term, n in written.terms.items() if term.sources]
+    climbs = len(steps) == 1 and isinstance(steps[0][0], Counter) and steps[0][1] > 0
+    return written != index and bool(start) and climbs
 
 
 def _segment(index: Affine) -> Affine | None:
@@ -99,6 +140,7 @@ class _Proof:
     def __init__(self, loop: LoopReferences, counters: tuple[Counter, ...], trusting: bool) -> None:
         self._loop = loop
         self._trusting = trusting
+        self.hopes: list[Affine] | None = None  # if a list, what it may take not to be negative
         self._equal: set[Term] = set()  # in the two passes, if the elements are
         limits = [limit for counter in counters for limit in counter.limits if limit.constant <= 0]
         self._positive = {term_of(Affine(limit.terms)) for limit in limits}
@@ -148,10 +190,12 @@ class _Proof:
     def _outweighs(self, weight: Affine, low: Affine, high: Affine) -> bool:
         if low == high == _ZERO and self._is_nonzero(weight):
             return True
-        return any(
-            self._is_natural(size - high - 1) and self._is_natural(size + low - 1)
-            for size in (weight, weight * -1)
-        )
+        for size in (weight, weight * -1):
+            if self._is_natural(size - high - 1) and self._is_natural(size + low - 1):
+                return True
+        if self.hopes is not None and weight.terms:
+            self.hopes += weight - high - 1, weight + low - 1
+        return self.hopes is not None and bool(weight.terms)
 
     def _gap(self, left: Digits, right: Digits) -> tuple[Affine, Affine] | None:
         """The least and the most that `left` may exceed `right` by."""

@@ -10,7 +10,7 @@ from clcuda.lang.analysis.alias import Context, Memory, PointsTo, root_of
 from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.jumps import jumps_out, leaves
 from clcuda.lang.analysis.ranges import comparisons
-from clcuda.lang.analysis.terms import Counter, Frame, Term, Terms, term_of
+from clcuda.lang.analysis.terms import Counter, Frame, Term, Terms, sources_of, term_of
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_changed
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, long, ref
@@ -100,7 +100,7 @@ class _Collector:
             for node in nodes
             if node not in in_place
         )
-        args = [(self._terms.untraced(var.type), ()) for var in program.entry.params]
+        args = [(self._terms.form("Argument", x.type, label=x), ()) for x in program.entry.params]
         self._body(program.entry.body, _Call(self._terms, program.entry, (), args), Scope())
 
     def _body(self, body: ir.Body, frame: _Call, scope: Scope) -> None:
@@ -163,12 +163,18 @@ class _Collector:
     def _serial(self, node: ir.Loop, frame: _Call, scope: Scope) -> None:
         assigned, before = variables_assigned(node), dict(frame.forms)
         frame.forget(assigned)
-        match node.step:
+        # A `while` loop may step its counter in its last statement.
+        body, last = (node.body, node.step) if node.step else (node.body[:-1], node.body[-1:])
+        match last:
             case (ir.Assign(ir.Ref(var=var), following),) if scope.counters and var in before:
-                step = (frame.form(following) - frame.form(ref(var))).value
-                if step and is_integer(var.type) and var not in variables_changed(node.body):
-                    counter = _counter(node, frame, var, before[var], step)
-                    frame.forms[var] = before[var] + Affine({counter: 1 if step > 0 else -1})
+                step = frame.form(following) - frame.form(ref(var))
+                is_steady = not sources_of([step]) and var not in variables_changed(body)
+                if is_steady and is_integer(var.type) and step.value != 0:
+                    counter = _counter(node, frame, var, before[var], step.value or 0)
+                    moved = Affine({counter: -1 if (step.value or 0) < 0 else 1})
+                    if step.value is None:
+                        moved = self._terms.form("*", var.type, step, moved)
+                    frame.forms[var] = before[var] + moved
                     scope = scope._replace(counters=(*scope.counters, counter))
         self._visit([node.test], frame, scope)
         scope = scope.given(frame.form(node.test), True)
@@ -280,8 +286,9 @@ def _array_under(pointer: Affine) -> Affine:
 
 
 def _counter(loop: ir.Loop, frame: Frame, var: ir.Var, start: Affine, step: int) -> Counter:
+    """A `step` of zero is one that is not a constant, which leaves the limits unknown."""
     limits, sign = [], 1 if step > 0 else -1
-    for relation, left, right in comparisons(loop.test, True):
+    for relation, left, right in comparisons(loop.test, True) if step else ():
         if relation[0] == ("<" if step > 0 else ">") and frame.form(left) == frame.form(ref(var)):
             stop = frame.form(right)
             least = term_of(stop)

@@ -88,13 +88,28 @@ class Place:
         return any(map(self.is_at, walk(code)))
 
     def is_changed_by(self, code: ir.Node | Iterable[ir.Node]) -> bool:
-        return not self._named.isdisjoint(overwritten(code))
+        places = (node.place for node in walk(code) if isinstance(node, ir.Assign | ir.Address))
+        named = (place for place in places if array_of(root_of(place)) in self._named)
+        return not all(_are_apart(place, self.place) for place in named)
 
     def replaced(self, node: Any, value: ir.Expr) -> Any:
         """`node` with `value` wherever it loads the element."""
         if self.is_at(node):
             return value
         return map_children(node, lambda child: self.replaced(child, value))
+
+
+def _are_apart(left: ir.Expr, right: ir.Expr) -> bool:
+    """Whether two places in one array differ in a field, or in an index that is a constant."""
+    if not array_of(root_of(left)) or array_of(root_of(left)) is not array_of(root_of(right)):
+        return False
+    match left, right:
+        case ir.Field(Scalar(), _, one), ir.Field(Scalar(), _, other):
+            return one != other
+        case ir.Index(_, _, ours), ir.Index(_, _, theirs):
+            pairs = zip(map(integer, ours), map(integer, theirs), strict=True)
+            return any(i != j and None not in (i, j) for i, j in pairs)
+    return False
 
 
 def _is_formula(value: ir.Expr) -> bool:
@@ -183,6 +198,9 @@ class Update(Place):
             case ir.Op(_, name) if name in KINDS and sum(reached) == 1:
                 loses_nan = name in ("min", "max") and is_float(own)
                 self._kinds.add("f" * loses_nan + KINDS[name])
+                return True
+            case ir.Op(name="fma") if reached == [False, False, True]:
+                self._kinds.add("add")
                 return True
             case ir.Call() if value.function in self._functions and self._returns(value):
                 return True

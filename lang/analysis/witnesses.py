@@ -46,7 +46,7 @@ def _terms_under(*forms: Affine) -> set[Term]:
 
 
 def _is_parameter(term: Term) -> bool:
-    is_given = term.name in ("Untraced", "Global", "Dimension", "Index", "Field")
+    is_given = term.name in ("Argument", "Untraced", "Global", "Dimension", "Index", "Field")
     return is_given and is_integer(term.type) and not term.sources
 
 

@@ -166,6 +166,12 @@ def rewrite(body: ir.Body, change: Callable[[Any], Any]) -> ir.Body:
     return map_body(body, visit)
 
 
+def with_bodies(program: ir.Program, change: Callable[[ir.Body], ir.Body]) -> ir.Program:
+    """`change` applied to the body of each function."""
+    made = {key: replace(f, body=change(f.body)) for key, f in program.functions.items()}
+    return replace(program, entry=made[program.entry.name], functions=made)
+
+
 def substitute(value: ir.Expr, values: Mapping[ir.Var, ir.Expr]) -> ir.Expr:
     if isinstance(value, ir.Ref):
         return replace(values[value.var], span=value.span) if value.var in values else value

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -31,7 +31,18 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import TRUE, address, bind, cast, fields, identity, op, substitute
+from clcuda.lang.ir.builder import (
+    TRUE,
+    address,
+    bind,
+    cast,
+    fields,
+    identity,
+    op,
+    substitute,
+    substituted,
+    with_bodies,
+)
 from clcuda.lang.ir.types import FLOAT, HALF, Struct, Type, Vector, is_float
 from clcuda.lang.ir.walk import replace, variable_of, walk
 
@@ -48,20 +59,23 @@ def kind_of(atomic: ir.Op) -> str:
 class AtomicUpdates:
     """`program` with atomics for the `wanted` stores, or else for all that are updates.
 
+    A store that is wanted with a test stays plain where that holds.
     `stores` gives the store that each new atomic stands for.
     """
 
-    def __init__(self, program: ir.Program, wanted: Container[ir.Node] | None = None) -> None:
+    def __init__(
+        self, program: ir.Program, wanted: Mapping[ir.Node, ir.Expr | None] | None = None
+    ) -> None:
         self.stores: dict[ir.Node, ir.Assign] = {}
         self._wanted = wanted
         self._functions = program.functions
-        made = {}
-        for key, function in program.functions.items():
-            self._mentions = _mentions(function.body)
-            stored = (node.place for node in walk(function) if isinstance(node, ir.Assign))
-            self._read = self._mentions - Counter(array_of(root_of(place)) for place in stored)
-            made[key] = replace(function, body=self._body(function.body))
-        self.program = replace(program, entry=made[program.entry.name], functions=made)
+        self.program = with_bodies(program, self._function)
+
+    def _function(self, body: ir.Body) -> ir.Body:
+        self._mentions = _mentions(body)
+        stored = (node.place for node in walk(body) if isinstance(node, ir.Assign))
+        self._read = self._mentions - Counter(array_of(root_of(place)) for place in stored)
+        return self._body(body)
 
     def _body(self, body: Iterable[ir.Stmt]) -> ir.Body:
         out: Code = []
@@ -160,7 +174,10 @@ class AtomicUpdates:
                 copies[var] = bind(out, var.name, copy)
             out.append(node)
         operand = substitute(update.replaced(value, start), copies)
-        return out + self._atomics(name, place, operand, store)
+        atomics = self._atomics(name, place, operand, store)
+        if (test := self._wanted and self._wanted[store]) and not update.carriers:
+            return [*out, ir.If(test, (spelt,), tuple(atomics), store.span)]
+        return out + atomics
 
     def _atomics(self, name: str, place: ir.Expr, operand: ir.Expr, store: ir.Assign) -> Code:
         out: Code = []
@@ -175,6 +192,39 @@ class AtomicUpdates:
         atomic = op(f"atomic-{name}", address(place, place.span), operand, span=store.span)
         self.stores[atomic] = store
         return [ir.Eval(atomic, store.span)]
+
+
+def with_fields_in_place(program: ir.Program) -> ir.Program:
+    """`s = y[k]; s.a += v; y[k] = s` as `y[k].a += v`, which shows what kind of write it is."""
+
+    def body(statements: ir.Body, mentions: Counter[ir.Var]) -> ir.Body:
+        out: Code = []
+        for node in statements:
+            for name in {"then", "otherwise", "body"} & vars(node).keys():
+                node = replace(node, **{name: body(getattr(node, name), mentions)})
+            out = _in_place(out, node, mentions) or [*out, node]
+        return tuple(out)
+
+    return with_bodies(program, lambda whole: body(whole, _mentions(whole)))
+
+
+def _in_place(before: Code, store: ir.Stmt, mentions: Counter[ir.Var]) -> Code | None:
+    if not (isinstance(store, ir.Assign) and isinstance(store.place, ir.Index)):
+        return None
+    if not (isinstance(store.value, ir.Ref) and isinstance(store.value.type, Struct)):
+        return None
+    copy, place = store.value.var, Place(store.place, before)
+    for position, load in enumerate(before):
+        if isinstance(load, ir.Let) and load.var is copy and load.value and place.is_at(load.value):
+            between = before[position + 1 :]
+            is_seen = _mentions(between)[copy] + 1 < mentions[copy] or any(
+                isinstance(node, ir.Address | ir.Call | ir.Return | ir.Break | ir.Continue)
+                or (isinstance(node, ir.Index) and node.type == copy.type)
+                for node in walk(between)
+            )
+            if not is_seen and not place.is_changed_by(between):
+                return [*before[:position], *substituted(between, {copy: load.value})]
+    return None
 
 
 def _mentions(code: Iterable[ir.Node]) -> Counter[ir.Var]:

@@ -11,14 +11,21 @@ from collections.abc import Container, Iterator, Mapping
 from itertools import product
 
 from clcuda.lang.analysis.alias import Memory, racing_memory
-from clcuda.lang.analysis.ownership import Ownership
+from clcuda.lang.analysis.ownership import Ownership, may_start_negative
 from clcuda.lang.analysis.references import Reference, parallel_references
+from clcuda.lang.analysis.variables import variables_changed, variables_used
 from clcuda.lang.analysis.witnesses import depends
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.typecheck.atomic_updates import AtomicUpdates, kind_of
+from clcuda.lang.frontend.typecheck.atomic_updates import (
+    AtomicUpdates,
+    kind_of,
+    with_fields_in_place,
+)
 from clcuda.lang.frontend.typecheck.context import a
+from clcuda.lang.frontend.typecheck.wrapping_ranges import with_ranges_checked
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Type, is_float, is_integer
+from clcuda.lang.ir.walk import walk
 from clcuda.lang.source import Span
 
 
@@ -27,35 +34,59 @@ def settle_shared_writes(program: ir.Program, augmented: Mapping[Span, Type]) ->
 
     Those are atomic even on an `allow-races` array, and nothing is taken on trust for them.
     """
-    trial = AtomicUpdates(program)  # in which the loads that belong to updates are gone
-    may_race, wanted = racing_memory(program), set[ir.Node]()
+    direct = with_fields_in_place(program)
+    trial = AtomicUpdates(direct)  # in which the loads that belong to updates are gone
+    may_race, wrapping = racing_memory(program), set[Span]()
+    wanted: dict[ir.Node, ir.Expr | None] = {}  # each with a test that makes it the pass's own
     for loop in parallel_references(trial.program):
-        by_memory = defaultdict[Memory, list[Reference]](list)
-        ownership = Ownership(loop)
+        ownership, by_memory = Ownership(loop), defaultdict[Memory, list[Reference]](list)
         for reference in loop.references:
             by_memory[reference.memory].append(reference)
         for memory, references in by_memory.items():
             for each in references:
-                is_augmented = each.use != "read" and each.node.span in augmented
-                matters = is_augmented or (each.node in trial.stores and not may_race(memory))
-                if matters and _is_shared(ownership, each, references, not is_augmented):
-                    _refuse_rounding(each, augmented.get(each.node.span, each.place.type))
-                    wanted.add(trial.stores.get(each.node, each.node))
+                store, span = trial.stores.get(each.node, each.node), each.node.span
+                is_augmented = each.use != "read" and span in augmented
+                if not (is_augmented or (store is not each.node and not may_race(memory))):
+                    continue
+                if rivals := _rivals(ownership, each, references, not is_augmented):
+                    _refuse_rounding(each, augmented.get(span, each.place.type))
+                    is_alone = all(
+                        x.indices == each.indices and x.scope.counters == each.scope.counters
+                        for x in rivals
+                    )
+                    is_simple = is_alone and not is_augmented and store not in wanted
+                    wanted[store] = (
+                        _test_of(ownership, each, store, direct.entry) if is_simple else None
+                    )
+                elif any(map(may_start_negative, each.indices)):
+                    wrapping.add(span)
             for pair in () if may_race(memory) else _suspects(references, trial.stores):
                 if ownership.may_meet(*pair) and depends(loop, *pair):
                     raise _refusal(*pair)
-    return AtomicUpdates(program, wanted).program if wanted else program
+    return with_ranges_checked(
+        AtomicUpdates(direct, wanted).program if wanted else program, wrapping
+    )
 
 
-def _is_shared(
+def _test_of(
+    ownership: Ownership, update: Reference, store: ir.Node, entry: ir.Function
+) -> ir.Expr | None:
+    """A test that can stand beside `store`, and holds if its element is the pass's own."""
+    test = ownership.condition(update)
+    is_current = test and variables_changed(entry).isdisjoint(variables_used(test))
+    return test if is_current and store in walk(entry) else None
+
+
+def _rivals(
     ownership: Ownership, update: Reference, others: list[Reference], trusting: bool
-) -> bool:
+) -> list[Reference]:
+    """The updates that other passes may make to the same element."""
     # If the pass also stores to the element, then either it is its own or no atomic helps.
     stores = (x for x in others if x.use == "write" and x.old == update.old and x is not update)
     if any({*store.scope.guards} <= {*update.scope.guards} for store in stores):
-        return False
+        return []
     updates = [other for other in others if other.use == "atomic" or other is update]
-    return any(ownership.may_meet(update, other, trusting) for other in updates)
+    return [other for other in updates if ownership.may_meet(update, other, trusting)]
 
 
 def _refuse_rounding(update: Reference, operand: Type) -> None:

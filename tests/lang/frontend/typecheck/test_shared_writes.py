@@ -9,6 +9,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.lang.analysis.effects import is_atomic
+from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import SCALARS, is_number
 from clcuda.lang.ir.walk import walk
 
@@ -107,6 +108,7 @@ SHARED = [
     "for i in prange(m): |  for j in range(m + 1): y[i * m + j] += 1",
     "for i in prange(m): |  for j in prange(m): |   a[i, j] += 1 |   a[j, i] += 2",
     "y[i // 2] += x[i]",
+    "a[b[i], 0], a[b[i], 1] = a[b[i], 0] + 1, a[b[i], 1] + 2",
     "y[i * (k - 3)] += 1",
 ]
 
@@ -149,16 +151,54 @@ def test_bools_fields_vectors_and_globals(device):
             (set (aref flags 2) (not (aref flags 2)))
             (incf (aref p 0) (float3 1.0 2.0 3.0))
             (when (< i 3) (set (aref p 1) (* (aref p 1) 2.0)))
+            (set (float3-x (aref p 2)) (fma 2.0 3.0 (float3-x (aref p 2))))
             (incf total 2))
           (return total))""")
     cells = np.array(
         [(0, np.nan), (1, 500)], np.dtype([("hits", "i2"), ("most", "f4")], align=True)
     )
-    flags, p = np.array([False, True, False]), np.ones((2, 3), np.float32)
+    flags, p = np.array([False, True, False]), np.ones((3, 3), np.float32)
     assert module.run(cells, flags, p, 101) == 202
     assert cells.tolist() == [(51, 100), (51, 500)]
     assert flags.tolist() == [True, False, True]
-    assert p.tolist() == [[102, 203, 304], [8, 8, 8]]
+    assert p.tolist() == [[102, 203, 304], [8, 8, 8], [607, 1, 1]]
+
+
+def test_a_struct_that_is_changed_and_stored_back():
+    module = cu.module("""
+        (defstruct cell (hits int) (most int))
+        (defkernel run (void ((cells cell*) (n int)))
+          (pfor ((i n))
+            (let ((c (aref cells (mod i 2))))
+              (incf (cell-hits c))
+              (when (> i (cell-most c)) (set (cell-most c) i))
+              (set (aref cells (mod i 2)) c))))""")
+    cells = np.zeros(2, [("hits", "i4"), ("most", "i4")])
+    with cu.device("check"):
+        module.run(cells, 101)
+    assert cells.tolist() == [(51, 100), (50, 99)]
+
+
+@pytest.mark.parametrize("body", ["for i in prange(k, n): y[i] *= 2", "y[i + k] += 1"])
+def test_a_range_may_not_reach_an_element_from_both_ends(compiled, body):
+    kernel, plain = compiled(body)
+    agrees(kernel, plain, [*arguments()[:5], PASSES - 5, 0, -5])
+    with pytest.raises(cu.KernelError, match="a negative and a positive index"):
+        kernel(*arguments()[:5], PASSES + 1, 0, -5)
+
+
+@pytest.mark.parametrize("stride", [-1, 0, 2, 3, 9])
+def test_the_arguments_decide_whether_rows_overlap(stride):
+    kernel = cu.defkernel("""
+        (defkernel run (void ((y int*) (stride int) (columns int)))
+          (pfor ((i 5) (j columns)) (incf (aref y (+ 5 (* i stride) j)))))""")
+    y = np.zeros(50, np.int32)
+    with cu.device("check"):
+        kernel(y, stride, 3)
+    hits = [5 + i * stride + j for i in range(5) for j in range(3)]
+    assert y.tolist() == np.bincount(hits, minlength=50).tolist()
+    (branch,) = [node for node in walk(kernel.program().entry) if isinstance(node, ir.If)]
+    assert not any(map(is_atomic, walk(branch.then)))
 
 
 def test_a_nan_is_treated_as_the_spelling_says(device, compiled):
@@ -217,6 +257,8 @@ PLAIN = [
     "for i in prange(m): |  for j in range(i, m): y[i * m + j] += 1",
     "for i in prange(m): |  for j in prange(k): |   for h in range(k): y[(i * k + j) * k + h] -= 1",
     "for i in prange(0, n, 16): |  for j in range(i, min(i + 16, n)): y[j] += 1",
+    "for i in prange(m): |  for j in range(i, n, m): y[j] *= 2",
+    "for i in prange(m): |  j = 0 |  while j < m: |   y[i * m + j] *= 2 |   j += 1",
     "for i in prange(m * m): a[i // m, i % m] += 1",
     "for i in prange(m): |  j = i * m |  j += 2 |  y[j] += 1",
     "for i in prange(m): |  for j in range(m): a[i, b[j]] += 1",
