@@ -52,8 +52,10 @@ class Ownership:
         return not self._proved[key]
 
     def condition(self, update: Reference) -> ir.Expr | None:
-        """A test of the entry's arguments, such as that rows are no longer than their stride,
-        under which `update` never meets itself."""
+        """A test of the entry's arguments under which `update` never meets itself.
+
+        It says, for instance, that rows are no longer than their stride.
+        """
         proof = _Proof(self._loop, update.scope.counters, True)
         proof.hopes = []
         if not proof.holds([(x, x) for x in map(_unwrapped, update.indices)]):
@@ -65,7 +67,7 @@ class Ownership:
                 factors = [x for x in map(_argument, monomial) if x]
                 if len(factors) < len(monomial):
                     return None
-                total = op("+", total, reduce(partial(op, "*"), factors, long(n)))
+                total = op("+", total, reduce(partial(op, "*"), [long(n), *factors]))
             tests.append(op(">=", total, 0))
         return all_of(*tests) if tests else None
 
