@@ -33,6 +33,7 @@ from clcuda.lang.frontend.typecheck.python.inference import (
 from clcuda.lang.frontend.typecheck.python.numbers import (
     checked,
     converted,
+    counted,
     exactly,
     is_huge,
     is_narrow,
@@ -161,6 +162,10 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     place = cx.keep_place(place, mark)
     if cx.in_parallel and name in ("+", "-", "logand", "logior", "logxor"):
         cx.unit.augmented[span] = amount.type
+        if is_integer(place.type):  # the result wraps, so any integer will do, as in an atomic
+            amount = counted(cx, amount)
+            if is_integer(amount.type) and not literal_values(cx, amount):
+                amount = convert(cx, amount, place.type)
     cx.assign(place, _stored(cx, operate(cx, name, [old, amount], span), place.type, span), span)
 
 

@@ -201,6 +201,14 @@ def test_the_arguments_decide_whether_rows_overlap(stride):
     assert not any(map(is_atomic, walk(branch.then)))
 
 
+def test_an_augmented_statement_takes_any_integer(compiled):
+    kernel, _ = compiled("y[0] |= 1 << b[i] | y[1] -= b[i] | y[2] ^= i == 5", "uint64")
+    y, _, _, bins, *_ = args = arguments("uint64")
+    y[:3] = 0
+    kernel(*args)
+    assert y[:3].tolist() == [127, 2**64 - int(bins.sum()), 1]
+
+
 def test_a_nan_is_treated_as_the_spelling_says(device, compiled):
     kernel, _ = compiled("if x[i] > y[0]: y[0] = x[i] | if x[i] > y[1]: y[1] = x[i]")
     args = arguments()
