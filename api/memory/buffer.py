@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import address_of, extent, is_aligned, is_contiguous
+from clcuda.api.arrays import address_of, array_at, extent, is_aligned, is_contiguous
 from clcuda.api.interop.foreign import Foreign
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.coherence import is_locked, region_of
@@ -35,6 +35,15 @@ class Buffer:
     def has_become_read_only(self) -> bool:
         given = self.given
         return self.writable and not (given is None or given.flags.writeable or is_locked(given))
+
+    def array_as_described(self) -> NDArray[Any] | None:
+        """`array` with this layout, even if its owner has since assigned its shape or dtype."""
+        array = self.array
+        if array is None or (array.shape == self.shape and array.dtype is self.dtype):
+            return array
+        if array.nbytes != self.nbytes:
+            raise ValueError(f"{self.name} has been resized since it was given to the kernel")
+        return array_at(self.address, self.shape, self.strides, self.dtype, array, self.writable)
 
     @property
     def location(self) -> tuple[object, int]:

@@ -127,7 +127,7 @@ class Staging:
         """The host array to stage: a block whose memory others hold travels as their arrays do."""
         block = buffer.block
         if block is None:
-            return buffer.array
+            return buffer.array_as_described()
         if block._freed:
             raise ValueError(f"{buffer.name} is a memory block that has been freed")
         if self.device.is_host and not REGIONS:

@@ -169,3 +169,20 @@ def test_any_history_gives_what_numpy_gives(standin, seed):
                 case _:
                     assert list(views.get(i, blocks[i])) == list(models[i]), step
     assert [list(block) for block in blocks] == [list(model) for model in models]
+
+
+@pytest.mark.parametrize("change", [("shape", (2, 4)), ("dtype", np.uint8)])
+@pytest.mark.filterwarnings("ignore:Setting the:DeprecationWarning")
+def test_a_kept_launch_keeps_the_layout_that_was_checked(device, change):
+    counting = cu.module("""
+      (defkernel bump (void ((x (array float 1)))) (pfor ((i (length x))) (incf (aref x i))))
+      (defkernel total (float ((x (array float 1))))
+        (return (preduce + ((i (length x))) (aref x i))))""")
+    flat = (x := floats())[:]
+    bump, total = counting.bump.bind(x), counting.total.bind(x)
+    with cu.capture() as recording:
+        counting.bump(x)
+    setattr(x, *change)
+    bump()
+    recording.replay()
+    assert (flat.tolist(), total()) == (list(range(2, 10)), 44)
