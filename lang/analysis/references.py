@@ -289,6 +289,8 @@ def _counter(loop: ir.Loop, frame: Frame, var: ir.Var, start: Affine, step: int)
     """A `step` of zero is one that is not a constant, which leaves the limits unknown."""
     limits, sign = [], 1 if step > 0 else -1
     for relation, left, right in comparisons(loop.test, True) if step else ():
+        if relation == "/=" and abs(step) == 1:  # as a Lisp `do` usually ends
+            relation = "<" if step > 0 else ">"
         if relation[0] == ("<" if step > 0 else ">") and frame.form(left) == frame.form(ref(var)):
             stop = frame.form(right)
             least = term_of(stop)

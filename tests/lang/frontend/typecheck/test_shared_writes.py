@@ -267,6 +267,7 @@ PLAIN = [
     "for i in prange(0, n, 16): |  for j in range(i, min(i + 16, n)): y[j] += 1",
     "for i in prange(m): |  for j in range(i, n, m): y[j] *= 2",
     "for i in prange(m): |  j = 0 |  while j < m: |   y[i * m + j] *= 2 |   j += 1",
+    "for i in prange(m): |  j = 0 |  while j != m: |   y[i * m + j] += 2 |   j += 1",
     "for i in prange(m * m): a[i // m, i % m] += 1",
     "for i in prange(m): |  j = i * m |  j += 2 |  y[j] += 1",
     "for i in prange(m): |  for j in range(m): a[i, b[j]] += 1",
