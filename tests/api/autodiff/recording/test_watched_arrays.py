@@ -18,7 +18,6 @@ def in_place(a):
     b += 1
     a.flat = [1, 2]
     np.add.at(a, 0, 5)
-    a.shape = (6,)
     a.sort()
     return b is a, np.negative(a, out=a) is a, a
 
