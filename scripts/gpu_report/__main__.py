@@ -4,6 +4,7 @@ import argparse
 import os
 import shlex
 import shutil
+import signal
 import sys
 import time
 from pathlib import Path
@@ -12,7 +13,9 @@ from scripts.gpu_report import environment, packing, steps
 from scripts.gpu_report.environment import PYTHON
 
 PARTS = ["demo", "tests", "benchmark"]  # the most valuable first
+_PROGRAM = "python -m scripts.gpu_report"
 _SECONDS_A_TEST = 120
+_SECONDS_TO_INSTALL = 3600  # with a network, it may fetch gigabytes
 _MOST_WORKERS = 16  # each holds a context on the GPU
 _CLCUDA = [PYTHON, "-m", "clcuda.tools.cli"]
 _ON_THE_GPU = {"CLCUDA_DEVICE": "cuda:0"}
@@ -24,27 +27,34 @@ _FOR_TESTS = {
 }
 
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m scripts.gpu_report", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    pack = commands.add_parser("pack", help="gather what a machine with no network lacks")
-    pack.add_argument("--python", default="3.12", help="that machine's Python (default 3.12)")
-    pack.add_argument("--machine", default="x86_64", choices=["x86_64", "aarch64"])
-    run = commands.add_parser("run", help="install what is missing, and run the parts")
-    run.add_argument("folder", type=Path, help="where the report goes")
-    run.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
-    run.add_argument("--minutes", type=float, default=8, help="the limit for a part (default 8)")
+def pack_options(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(f"{_PROGRAM} pack")
+    parser.add_argument("--python", default="3.12", help="the GPU machine's (default 3.12)")
+    parser.add_argument("--machine", default="x86_64", choices=["x86_64", "aarch64"])
+    return parser.parse_args(arguments)
+
+
+def run_options(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(f"{_PROGRAM} run")
+    add = parser.add_argument
+    add("folder", type=Path, help="where the report goes")
+    add("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
+    add("--minutes", type=float, default=8, help="the limit for a part (default 8)")
     for part in PARTS[1:]:
         help = f"more options for the {part}, as in --{part}-options='...'"
-        run.add_argument(f"--{part}-options", type=shlex.split, default=[], help=help)
-    options = parser.parse_args()
-    if options.command == "run":
-        if unknown := [part for part in options.parts if part not in PARTS]:
-            parser.error(f"no part is called {unknown[0]}; choose from {', '.join(PARTS)}")
-        if options.minutes <= 0:
-            parser.error("--minutes must be more than 0")
-        if os.name != "posix":
-            parser.error("the report needs Linux; on Windows, run it under WSL")
+        add(f"--{part}-options", type=shlex.split, default=[], help=help)
+    options = parser.parse_intermixed_args(arguments)
+    if unknown := [part for part in options.parts if part not in PARTS]:
+        parser.error(f"no part is called {unknown[0]}; choose from {', '.join(PARTS)}")
+    if options.minutes <= 0:
+        parser.error("--minutes must be more than 0")
+    if os.name != "posix":
+        parser.error("the report needs Linux; on Windows, run it under WSL")
+    options.folder = options.folder.resolve()
+    try:
+        options.folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot make the folder {options.folder}: {error.strerror}")
     return options
 
 
@@ -62,9 +72,7 @@ def command_of(part: str, options: argparse.Namespace) -> tuple[list[str], dict[
 
 
 def report(options: argparse.Namespace) -> bool:
-    folder = options.folder = options.folder.resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    seconds, verdicts = 60 * options.minutes, {}
+    folder, seconds, verdicts = options.folder, 60 * options.minutes, {}
 
     def fresh_log(name: str) -> Path:
         print(f"\n===== {name} =====", flush=True)
@@ -73,7 +81,7 @@ def report(options: argparse.Namespace) -> bool:
 
     log = fresh_log("machine")
     environment.create()
-    if not steps.run(environment.install_command(), log, max(seconds, 480), {}):
+    if not steps.run(environment.install_command(), log, _SECONDS_TO_INSTALL, {}):
         print(f"The installation failed: see {log}.")
         return False
     steps.run([*_CLCUDA, "info"], log, 60, {})
@@ -93,11 +101,15 @@ def report(options: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    options = parse()
-    if options.command == "pack":
+    parser = argparse.ArgumentParser(_PROGRAM, description=__doc__)
+    help = "pack gathers what a machine with no network lacks; run installs it and runs the parts"
+    parser.add_argument("command", choices=["pack", "run"], help=help)
+    if parser.parse_args(sys.argv[1:2]).command == "pack":
+        options = pack_options(sys.argv[2:])
         packing.pack(options.python, options.machine)
         return 0
-    return 0 if report(options) else 1
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a part's workers end too
+    return 0 if report(run_options(sys.argv[2:])) else 1
 
 
 if __name__ == "__main__":
