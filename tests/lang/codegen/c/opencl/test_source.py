@@ -3,7 +3,7 @@
 import pytest
 
 from clcuda.lang.codegen.c import cuda, opencl
-from clcuda.lang.codegen.c.memory import UPDATES
+from clcuda.lang.codegen.c.atomics import UPDATES
 from clcuda.lang.codegen.c.operations import COMPOSED, OPERATORS
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir.builtins import BUILTINS
@@ -18,10 +18,10 @@ def source(body, definitions="", params="(x float*) (n long*)"):
 
 
 def test_each_dialect_spells_every_built_in():
-    shared = {*OPERATORS, *COMPOSED, "atomic-load", "atomic-store"}
+    shared = {*OPERATORS, *COMPOSED, *UPDATES, "atomic-load", "atomic-store"}
     warps = {name for name, row in BUILTINS.items() if row.effect == "warp"}
     assert BUILTINS.keys() - shared <= cuda.builtins.BUILTINS.keys()
-    assert BUILTINS.keys() - shared - warps - UPDATES.keys() <= opencl.builtins.BUILTINS.keys()
+    assert BUILTINS.keys() - shared - warps <= opencl.builtins.BUILTINS.keys()
 
 
 @pytest.mark.parametrize(
