@@ -246,6 +246,8 @@ class Prepared(NamedTuple):
 class Executable(ABC):
     """A void, explicit-grid kernel compiled for one device."""
 
+    most_threads = WIDEST.threads  # of a block, on a device that `limits_each_kernel`
+
     @abstractmethod
     def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: Any) -> None:
         """Queue the kernel on one of the device's streams. A host device finishes it too.
@@ -308,6 +310,7 @@ class Device(ABC):
     is_host = False  # whether kernels use the process's own memory, and finish before returning
     checks = False  # whether arithmetic that CUDA leaves unspecified is a fault
     prepares_launches = False  # whether `Executable.prepare` is worth asking; needs raw addresses
+    limits_each_kernel = False  # whether a kernel may allow less than even a usual block
     sharing: Sharing | None = None
 
     def __init__(self, name: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
-from clcuda.api.devices.interface import Options
+from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.packing import inputs_of
 from clcuda.api.errors import KernelError, Triple
 from clcuda.api.launch.launcher import (
@@ -34,6 +34,7 @@ from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host, pfor, preduce
+from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
     Branch,
@@ -48,6 +49,7 @@ from clcuda.lang.passes.schedule.plan import (
 from clcuda.lang.passes.schedule.planner import make_plan
 
 _SHAPES_REMEMBERED = 64
+_BLOCK_SIZES = [THREADS >> halvings for halvings in range(THREADS.bit_length())]
 
 
 class _Launch:
@@ -63,6 +65,14 @@ class _Launch:
             for position, var in enumerate(params)
             if isinstance(var.type, Scalar) and host.is_exact(var.type)
         ]
+
+    def fits(self, device: Device, threads: int) -> bool:
+        """Whether the device runs blocks of so many threads of this program."""
+        if threads > device.limits.threads:
+            return False
+        if device.limits_each_kernel:
+            return threads <= self.launcher.executable(device).most_threads
+        return True
 
 
 # Launches, each with the integers among its own arguments.
@@ -139,23 +149,31 @@ class PlanRunner:
                     self._launches[key] = _Launch(make(self.plan, *details), self._options)
         return self._launches[key]
 
-    def _grids(self, loop: ir.Pfor, extents: tuple[int, ...], block: Triple | None) -> _Schedule:
+    def _grids(
+        self, device: Device, loop: ir.Pfor, extents: tuple[int, ...], block: Triple | None
+    ) -> _Schedule:
         if min(extents) <= 0:
             return []
-        layout = pfor.choose_layout(extents, block)
-        launch = self.launch_for(pfor.outline_pfor, loop, layout)
+        for threads in _BLOCK_SIZES:
+            layout = pfor.choose_layout(extents, block, threads)
+            launch = self.launch_for(pfor.outline_pfor, loop, layout)
+            if block or launch.fits(device, threads):
+                break
         return [
             (launch, own, Geometry(grid, (layout.width, layout.height, 1)))
             for grid, own in pfor.grids(extents, layout)
         ]
 
-    def _passes(self, loop: ir.Preduce, extents: tuple[int, ...]) -> _Schedule:
+    def _passes(self, device: Device, loop: ir.Preduce, extents: tuple[int, ...]) -> _Schedule:
         passes: _Schedule = []
         while not passes or extents != (1,):
-            layout, blocks, arguments = preduce.choose_tiling(loop, extents)
+            for threads in _BLOCK_SIZES:
+                layout, blocks, arguments = preduce.choose_tiling(loop, extents, threads)
+                launch = self.launch_for(preduce.outline_pass, loop, layout, not passes)
+                if launch.fits(device, layout.width * layout.height):
+                    break
             if blocks > MAX_BLOCKS:
                 raise ValueError(f"a preduce of {self.name} is too large: {extents}")
-            launch = self.launch_for(preduce.outline_pass, loop, layout, not passes)
             geometry = Geometry((blocks, 1, 1), (layout.width, layout.height, 1))
             passes.append((launch, (*arguments, blocks == 1), geometry))
             extents = (blocks,)
@@ -183,7 +201,8 @@ class _Run:
                     if isinstance(loop, ir.Preduce):
                         self._reduce(loop, extents)
                     else:
-                        for launch in self.runner.grids(loop, extents, self.block):
+                        device = self.session.device
+                        for launch in self.runner.grids(device, loop, extents, self.block):
                             self._launch(*launch)
                 case Set(var=var, value=None):
                     self.values[var] = _nothing(var)
@@ -217,7 +236,7 @@ class _Run:
             self._launch(self.runner.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
             return
         previous: list[Buffer] = []
-        for launch, own, geometry in self.runner.passes(loop, extents):
+        for launch, own, geometry in self.runner.passes(self.session.device, loop, extents):
             blocks = geometry.grid[0]
             if blocks == 1:
                 results = self.values[loop.var]

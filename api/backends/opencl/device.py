@@ -29,6 +29,8 @@ def features_of(handle: Any) -> frozenset[Feature]:
 
 
 class OpenClDevice(Device):
+    limits_each_kernel = True
+
     default_stream: Queue
 
     def __init__(self, name: str, handle: Any) -> None:

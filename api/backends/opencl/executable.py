@@ -40,9 +40,9 @@ class OpenClExecutable(Executable):
             raise CompileError(message, entry.span, str(error)) from None
         self._kernel = cl.Kernel(program, source.kernel)
         handle, info = queue.context.devices[0], cl.kernel_work_group_info
-        self._most_threads: int = self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, handle)
+        self.most_threads = self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, handle)
         if handle.type & cl.device_type.CPU:
-            self._most_threads = min(self._most_threads, _STACK_BYTES // (source.private_bytes + 1))
+            self.most_threads = min(self.most_threads, _STACK_BYTES // (source.private_bytes + 1))
         fixed = self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, handle)
         self._free_shared_bytes = handle.local_mem_size - fixed
         self._lock = threading.Lock()  # a kernel object holds the arguments of its next launch
@@ -51,7 +51,7 @@ class OpenClExecutable(Executable):
             self._failure.zero(self._failure.nbytes, queue)
 
     def best_block_size(self, shared_bytes: int) -> int:
-        return min(USUAL_BLOCK_SIZE, self._most_threads)
+        return min(USUAL_BLOCK_SIZE, self.most_threads)
 
     def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: Queue) -> None:
         grid, block, _ = geometry
@@ -80,10 +80,10 @@ class OpenClExecutable(Executable):
     def _extras(self, geometry: Geometry) -> list[object]:
         """The kernel's last arguments. Raises ValueError if this kernel cannot have such blocks."""
         threads, where = prod(geometry.block), f"{self._name} on {self._queue.device.name}"
-        if threads > self._most_threads:
+        if threads > self.most_threads:
             raise ValueError(
                 f"{where} needs so many registers or local arrays that a block holds at most "
-                f"{self._most_threads} of its threads, not {threads}"
+                f"{self.most_threads} of its threads, not {threads}"
             )
         sizes = {"dynamic_shared": max(geometry.shared_bytes, 16), "slots": 8 * (threads + 1)}
         extras = self._source.extras

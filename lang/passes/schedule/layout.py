@@ -9,6 +9,8 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, op, ref
 from clcuda.lang.ir.types import LONG
 
+THREADS = 256  # of a block, unless the device or the user says otherwise
+
 
 class Layout(NamedTuple):
     """Blocks of `width` by `height` threads: x runs along the last axis, y along `row_axis`.

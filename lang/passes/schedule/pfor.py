@@ -8,28 +8,28 @@ from math import prod
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, replace_jumps
 from clcuda.lang.ir.types import LONG
-from clcuda.lang.passes.schedule.layout import Layout, ceiling, choose_row_axis, unravel
+from clcuda.lang.passes.schedule.layout import THREADS, Layout, ceiling, choose_row_axis, unravel
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
 
 Triple = tuple[int, int, int]
 
 _GRID_LIMITS = (2**31 - 1, 65535, 65535)
-_THREADS = 256
 # The longest last extent that each width serves. They are few: each is a compile on the CPU.
 _WIDTHS = ((4, 4), (16, 16), (96, 32))
 _WIDEST = 128
 
 
-def choose_layout(extents: Sequence[int], block: Triple | None) -> Layout:
+def choose_layout(extents: Sequence[int], block: Triple | None, threads: int = THREADS) -> Layout:
     """`block` is the user's choice, if there is one."""
     if len(extents) == 1:
-        return Layout(prod(block) if block else _THREADS)
+        return Layout(prod(block) if block else threads)
     if block:
         width, height = block[0], block[1] * block[2]
     else:
         width = next((width for most, width in _WIDTHS if extents[-1] <= most), _WIDEST)
-        height = _THREADS // width
+        width = min(width, threads)
+        height = threads // width
     return Layout(width, height, choose_row_axis(extents, height))
 
 

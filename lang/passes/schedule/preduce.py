@@ -30,11 +30,10 @@ from clcuda.lang.ir.builder import (
 )
 from clcuda.lang.ir.types import BOOL, INT, LONG, FixedArray, Scalar, Struct
 from clcuda.lang.limits import WARP
-from clcuda.lang.passes.schedule.layout import Layout, ceiling, choose_row_axis, unravel
+from clcuda.lang.passes.schedule.layout import THREADS, Layout, ceiling, choose_row_axis, unravel
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
 
-_THREADS = 256
 _SHARED_BYTES = 32 * 1024
 LONGEST_RUN = 64  # the rounding error of a sum grows with this
 SHORTEST_RUN = 8
@@ -50,9 +49,8 @@ class Tiling(NamedTuple):
     arguments: tuple[int, ...]
 
 
-def choose_tiling(loop: ir.Preduce, extents: Sequence[int]) -> Tiling:
+def choose_tiling(loop: ir.Preduce, extents: Sequence[int], threads: int = THREADS) -> Tiling:
     assert isinstance(loop.var.type, Scalar | Struct)
-    threads = _THREADS
     while threads > 1 and threads * loop.var.type.size > _SHARED_BYTES:
         threads //= 2
     run = ceiling(prod(extents), threads * ENOUGH_BLOCKS)

@@ -166,3 +166,28 @@ def test_a_forked_child_gets_an_error_and_not_a_hang():
             os._exit(0)
         os.wait()"""
     assert "forked" in run_python(code)
+
+
+def test_parallel_loops_shrink_their_blocks_for_a_kernel_with_large_local_arrays():
+    kernel = cu.defkernel("""
+      (defkernel roomy (int ((x (array int 2))))
+        (pfor ((i (length x)) (j 300))
+          (with-local-memory ((a int 9000))
+            (set (aref a j) (+ i j))
+            (set (aref x i j) (aref a j))))
+        (return (preduce + ((j 300))
+                  (with-local-memory ((a int 9000))
+                    (set (aref a j) (aref x 1 j))
+                    (aref a j)))))""")
+    x, expected = np.zeros((3, 300), np.int32), np.add.outer(range(3), range(300))
+    assert kernel(x) == expected[1].sum()
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_parallel_loops_keep_to_a_small_device():
+    code = """
+k = cu.defkernel('''(defkernel k (int ((x (array int 1))))
+  (pfor ((i (length x))) (set (aref x i) i))
+  (return (preduce + ((i (length x))) (aref x i))))''')
+print(cu.current_device().limits.threads, k(np.zeros(5000, np.int32)))"""
+    assert run_python(code, POCL_MAX_WORK_GROUP_SIZE="48").split() == ["48", "12497500"]
