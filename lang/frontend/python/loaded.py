@@ -48,7 +48,7 @@ def _is_plain(function: FunctionType) -> bool:
 
 def _differs(function: FunctionType, if_unknown: bool) -> bool:
     """Whether the file has another time or size than its module's `.pyc` recorded."""
-    path = function.__globals__.get("__cached__") or ""
+    path = getattr(function.__globals__.get("__spec__"), "cached", None) or ""
     with suppress(OSError, struct.error), open(path, "rb") as cached:
         _, is_hashed, *stamp = struct.unpack("<4I", cached.read(16))
         if not is_hashed:

@@ -139,9 +139,9 @@ def test_a_float_that_no_integer_holds_is_an_error(reporting_device):
 
 def test_a_test_that_is_sure_to_hold_costs_nothing():
     @cu.defkernel
-    def safe(x: Longs, b: Bytes, k: int):
+    def safe(x: Longs, y: Longs, b: Bytes, k: int):
         for i in cu.prange(len(x)):
-            x[i] = x[(i + 1) % len(x)] // 3 + 9 // (i + 1) + i % (b[i] + 1) + int(2.5) + i ** b[i]
+            x[i] = y[(i + 1) % len(x)] // 3 + 9 // (i + 1) + i % (b[i] + 1) + int(2.5) + i ** b[i]
             if k:
                 x[i] //= k
             d = b[i] - 4
@@ -333,6 +333,8 @@ def test_a_float32_does_not_round_the_integer_that_it_is_compared_with():
 
 
 def test_a_loop_that_divides_is_still_parallelized():
+    pytest.importorskip("islpy")
+
     @cu.defkernel(parallelize=True)
     def shares(x: Doubles, n: Longs):
         for i in range(len(x)):
