@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from clcuda.lang.errors import describe
+from clcuda.lang.source import NOWHERE, Span
+
+Facts = dict[str, object]
 Triple = tuple[int, int, int]
 
 
@@ -26,3 +32,23 @@ class KernelError(Exception):
     def __init__(self, message: str, **facts: object) -> None:
         super().__init__(message)
         vars(self).update(facts)
+
+
+def out_of_bounds(array: str, axis: int | None, index: int, length: int) -> tuple[str, Facts]:
+    """What went wrong with an index, and the error's attributes. No `array` means a bad pointer."""
+    if not array:
+        return "the pointer is null, or points to nothing that this launch was given", {}
+    part = "" if axis is None else f"axis {axis} of "
+    what = f"index {index} is out of bounds for {part}{array}, of length {length}"
+    return what, {"array": array, "index": index, "length": length}
+
+
+def kernel_fault(
+    what: str, kernel: str, span: Span, block: Sequence[int], thread: Sequence[int], facts: Facts
+) -> KernelError:
+    """The error for what one thread did, in the same words on every device."""
+    facts = facts | {"kernel": kernel, "block": block, "thread": thread}
+    if span is not NOWHERE:
+        facts |= {"filename": span.source.name, "line": span.line}
+    where = f"in kernel {kernel}, block {block}, thread {thread}"
+    return KernelError(describe(what, span, where), **facts)

@@ -1,6 +1,7 @@
 ;;;; The kernels behind sum, scan, sort_by_key and compact.
 ;;;; A block is one warp, and works through its own segment of the data 32 elements at a time.
 ;;;; Words that start with a dollar sign are types, filled in before the file is read.
+;;;; The callers size every array, and no index comes from the user, so a GPU need not check any.
 
 (defkernel-symbol-macro lane thread-idx-x)
 (defkernel-symbol-macro earlier-lanes (- (shl (uint 1) lane) (uint 1)))
@@ -17,6 +18,7 @@
 ;;; Sum and scan
 
 (defkernel segment-sums (void ((n long) (segment long) (x $item*) (sums $total*)))
+  (declare (unchecked))
   (let ((sum ($total 0)))
     (do-segment (i)
       (when inside
@@ -28,6 +30,7 @@
 ;;; `through` holds the sum up to the end of each segment. A shift of 1 makes the scan exclusive.
 (defkernel segment-scans (void ((n long) (segment long) (x $item*) (through $total*)
                                 (shift long) (out $total*)))
+  (declare (unchecked))
   (let ((before ($total 0))
         (carry ($total 0)))
     (if (> block-idx-x 0)
@@ -47,6 +50,7 @@
 
 (defkernel keep-rows (void ((n long) (segment long) (keep bool*) (through ulong*)
                             (width long) (rows $item*) (out $item*)))
+  (declare (unchecked))
   (let ((next (long 0)))
     (when (> block-idx-x 0)
       (set next (long (aref through (- block-idx-x 1)))))
@@ -65,6 +69,7 @@
 
 (defkernel gather-rows (void ((n long) (segment long) (order uint*)
                               (width long) (rows $item*) (out $item*)))
+  (declare (unchecked))
   (do-segment (i)
     (when inside
       (let ((source (long (aref order i))))
@@ -72,6 +77,7 @@
           (set (aref out (+ (* i width) k)) (aref rows (+ (* source width) k))))))))
 
 (defkernel count-up (void ((n long) (segment long) (out uint*)))
+  (declare (unchecked))
   (do-segment (i)
     (when inside
       (set (aref out i) (uint i)))))
@@ -98,6 +104,7 @@
 
 (defkernel count-digits (void ((n long) (segment long) (keys $item*)
                                (sign $item) (infinity $item) (shift int) (counts uint*)))
+  (declare (unchecked))
   (with-shared-memory ((seen uint 256))
     (do-digits (digit slot)
       (set (aref seen digit) (uint 0)))
@@ -119,6 +126,7 @@
 (defkernel place-by-digit (void ((n long) (segment long) (keys $item*)
                                  (sign $item) (infinity $item) (shift int) (starts uint*)
                                  (values uint*) (keys-out $item*) (values-out uint*)))
+  (declare (unchecked))
   (with-shared-memory ((next uint 256))
     (do-digits (digit slot)
       (set (aref next digit) (aref starts slot)))

@@ -25,6 +25,7 @@ class _Options(TypedDict, total=False):
     device: str | None
     block_dim: Dimensions | None
     parallelize: bool
+    unchecked: bool
     launch_bounds: int | tuple[int, int] | None
     restrict: Sequence[str]
     allow_races: Sequence[str]

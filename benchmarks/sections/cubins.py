@@ -1,8 +1,11 @@
-"""Our machine code for sm_90 beside that of hand-written CUDA C. It needs NVRTC, and no GPU."""
+"""Our machine code for sm_90 beside that of hand-written CUDA C. It needs NVRTC, and no GPU.
+
+Ours is declared unchecked. The last column is for a launch whose sizes prove no check needless.
+"""
 
 from importlib.util import find_spec
 
-from benchmarks.contenders.grids import load
+from benchmarks.contenders.grids import load, load_unchecked
 from benchmarks.places import KERNELS
 from benchmarks.report import Report, Table, Target
 from benchmarks.workloads import WORKLOADS
@@ -20,17 +23,32 @@ def measure(options):
     return compare([WORKLOADS[name] for name in options.workloads], report)
 
 
+def _facts(loader, workload):
+    (facts,) = Cubin(loader(workload.file)[workload.name].cubin(ARCH)).kernels.values()
+    return facts
+
+
 def compare(workloads, report):
     by_hand = Cubin(compiler.cubin(BY_HAND.read_text(), ARCH)).kernels
     table = Table(
-        [ARCH, "Registers", "by hand", "Local bytes", "by hand", "Instructions", "by hand"]
+        [
+            ARCH,
+            "Registers",
+            "by hand",
+            "Local bytes",
+            "by hand",
+            "Instructions",
+            "by hand",
+            "with every check",
+        ]
     )
     registers, local_bytes, instructions = [], [], []
     for workload in workloads:
-        (ours,) = Cubin(load(workload.file)[workload.name].cubin(ARCH)).kernels.values()
+        ours, checked = (_facts(loader, workload) for loader in (load_unchecked, load))
         theirs = by_hand[workload.symbol]
         facts = ("registers", "local_bytes", "instructions")
         table.rows.append([workload.name, *(getattr(k, f) for f in facts for k in (ours, theirs))])
+        table.rows[-1].append(checked.instructions)
         registers.append(ours.registers - theirs.registers)
         local_bytes.append(ours.local_bytes - theirs.local_bytes)
         instructions.append(ours.instructions / theirs.instructions)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 import clcuda.api as cu
-from benchmarks.contenders.grids import load
+from benchmarks.contenders.grids import load_unchecked
 from benchmarks.report import Report, Table, Target, ratio
 from benchmarks.sections import gpu_loops
 from benchmarks.sections.cubins import BY_HAND
@@ -94,7 +94,7 @@ def _kernels(workloads, rounds, report):
         shape = {"grid_dim": workload.grid, "block_dim": workload.block}
         by_hand = cu.RawKernel(BY_HAND.read_text(), workload.symbol, types)
         recordings = []
-        for kernel in load(workload.file)[workload.name], by_hand:
+        for kernel in load_unchecked(workload.file)[workload.name], by_hand:
             cu.memcpy(output(on_device), output(arguments))
             kernel(*on_device, **shape)
             try:

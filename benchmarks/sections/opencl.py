@@ -9,7 +9,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import clcuda.api as cu
-from benchmarks.contenders.grids import load
+from benchmarks.contenders.grids import load_unchecked
 from benchmarks.places import KERNELS
 from benchmarks.report import Report, Table, Target
 from benchmarks.workloads import WORKLOADS, output
@@ -76,7 +76,7 @@ class _ByHand:
 
 def _ours(workload, arguments):
     blocks = [x if isinstance(x, int) else cu.asblock(x, copy=True) for x in arguments]
-    kernel = load(workload.file)[workload.name]
+    kernel = load_unchecked(workload.file)[workload.name]
     bound = kernel.bind(*blocks, grid_dim=workload.grid, block_dim=workload.block)
 
     def launch():

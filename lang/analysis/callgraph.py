@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.walk import walk
+from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.types import VOID
+from clcuda.lang.ir.walk import replace, walk
 
 T = TypeVar("T", bound=Hashable)
 
@@ -26,6 +28,18 @@ def recursive(program: ir.Program) -> set[str]:
     """The keys of the functions that may call themselves, directly or not."""
     calls = {key: callees(function) for key, function in program.functions.items()}
     return {key for key in calls if key in closure(calls[key], calls.__getitem__)}
+
+
+def with_uncalled_entry(program: ir.Program) -> ir.Program:
+    """`program`, with a wrapper for its entry if that is recursive."""
+    entry = program.entry
+    key = next(name for name, function in program.functions.items() if function is entry)
+    if not any(key in callees(function) for function in program.functions.values()):
+        return program
+    params = tuple(replace(param) for param in entry.params)
+    call = ir.Call(VOID, key, tuple(map(ref, params)))
+    kernel = replace(entry, params=params, body=(ir.Eval(call),))
+    return ir.Program(kernel, {**program.functions, f"{key} (kernel)": kernel}, program.globals)
 
 
 def closure(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> set[T]:

@@ -119,15 +119,18 @@ class Facts(Linearizer):
     """What is known at one point of `body`; to begin with, at its start.
 
     `trusting` facts suppose that signed arithmetic never wraps and that no divisor is zero, so
-    the safety of an access may not rest on them.
+    the safety of an access may not rest on them. `given` has intervals for parameters, for
+    `(array, axis)` and for `(register, axis)`.
     """
 
-    def __init__(self, body: ir.Body, trusting: bool = False) -> None:
+    def __init__(
+        self, body: ir.Body, trusting: bool = False, given: Intervals | None = None
+    ) -> None:
         self._trusting = trusting
         # The next three are shared by the facts of all points.
         self._writes = count_writes(body)
         self._initial: dict[ir.Var, Affine] = {}
-        self._intervals: dict[Hashable, Interval] = {}  # of every term
+        self._intervals: dict[Hashable, Interval] = dict(given or {})  # of every term
         self._counters: frozenset[ir.Var] = frozenset()  # of the loops around, so unchanging here
         self._known: tuple[Affine, ...] = ()  # forms that are not negative here
         self._nonzero: frozenset[Affine] = frozenset()
@@ -194,9 +197,16 @@ class Facts(Linearizer):
                     inside = self._with([])
                     inside._counters |= {var}
                     inside, counter = inside.given(loop.test, True), inside.form(place)
+                    if _shrinks(following, var) and inside._proves(self._initial[var]):
+                        return inside._with([counter, self._initial[var] - counter])
                     step = inside.form(following) - counter
                     signs = [sign for sign in (1, -1) if inside._proves(step * sign)]
-                    return inside._with([(counter - self._initial[var]) * sign for sign in signs])
+                    gone = counter - self._initial[var]
+                    inside = inside._with([gone * sign for sign in signs])
+                    if (size := step.value or 0) > 1:  # it goes a whole number of steps
+                        most = int(inside._interval(gone).high)
+                        inside = inside._with([gone * -1 + (most - most % size)])
+                    return inside
         return self
 
     def is_exact(self, value: ir.Op | ir.Cast, form: Affine) -> bool:
@@ -236,8 +246,8 @@ class Facts(Linearizer):
         is_trusted = self._trusting and isinstance(value, ir.Op) and value.name in ("*", "abs")
         if not (found.is_within(whole) or (is_trusted and whole.low < 0)):
             found = whole
-        self._intervals.setdefault(term, found & whole)
-        return Affine.of_term(term)
+        found = self._intervals.setdefault(term, found & whole)
+        return Affine({}, int(found.low)) if found.size == 1 else Affine.of_term(term)
 
     def _exact_interval(self, value: ir.Op, operands: list[Affine]) -> Interval:
         """Where an operation's result would lie if it did not wrap."""
@@ -281,6 +291,14 @@ class Facts(Linearizer):
         return best
 
 
+def _shrinks(value: ir.Expr, var: ir.Var) -> bool:
+    """Whether `value` lies between 0 and `var`, where that is not negative."""
+    match value:
+        case ir.Op(_, "shr" | "/" | "%floor-divide", (ir.Ref(_, source), ir.Const(_, amount))):
+            return source is var and amount > 0
+    return False
+
+
 def _limits(value: ir.Expr) -> Interval:
     assert isinstance(value.type, Scalar)
     return Interval(0, 1) if value.type == BOOL else Interval(*value.type.limits)
@@ -322,7 +340,10 @@ def _result(name: str, a: Interval, b: Interval) -> Interval:
 
 
 def rewrite_with_facts(
-    body: ir.Body, change: Callable[[Any, Any, Facts], Any], trusting: bool = False
+    body: ir.Body,
+    change: Callable[[Any, Any, Facts], Any],
+    trusting: bool = False,
+    given: Intervals | None = None,
 ) -> ir.Body:
     """`body`, with `change(old, new, facts)` in place of each node, children first.
 
@@ -367,4 +388,4 @@ def rewrite_with_facts(
                 return change(node, map_children(node, lambda child: visit(child, facts)), facts)
         return change(node, replace(node, **parts), facts)
 
-    return statements(body, Facts(body, trusting))
+    return statements(body, Facts(body, trusting, given))

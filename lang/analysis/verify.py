@@ -227,7 +227,7 @@ class _Verifier:
                 return None
             fit = len(node.indices) == (1 if isinstance(base, Pointer) else base.rank)
             return base.element if fit and set(_types(node.indices)) <= set(INTEGERS) else None
-        if isinstance(node, ir.Dimension):
+        if isinstance(node, ir.Dimension | ir.Stride):
             array = node.array.type
             rank = array.rank if isinstance(array, Array | FixedArray) else 1
             fit = isinstance(array, Array | FixedArray | Pointer) and node.axis in range(rank)

@@ -135,8 +135,17 @@ class Dimension(Node):
     """The extent of an `Array` along an axis: a long.
 
     As a `Check`'s length, it may also measure a kernel's pointer argument, or shared memory that
-    is sized at launch.
+    is sized at launch. In guarded code, that of an entry in a list's table is the number it holds.
     """
+
+    type: Type
+    array: Expr
+    axis: int
+    span: Span = NOWHERE
+
+
+class Stride(Node):
+    """The bytes between neighbours along an axis of an `Array`: a long. Only guards use it."""
 
     type: Type
     array: Expr
@@ -178,7 +187,7 @@ class Call(Node):
 
 Expr = (
     Const | Table | Ref | Coordinate | Op | Cast | Select | Make | Field | Index | Dimension
-    | Check | Address | Call
+    | Stride | Check | Address | Call
 )  # fmt: skip
 
 
@@ -293,6 +302,9 @@ Body = tuple[Stmt, ...]
 
 # Declared by a generated kernel whose atomics touch arrays that no other launch uses meanwhile.
 SOLE_ATOMICS = "%sole-atomics"
+# Declared by the functions that write down a failure, whose atomics order nothing else.
+REPORTS = "%reports"
+UNCHECKED = "unchecked"  # declared by a function whose indices a GPU is to trust
 
 
 class Function(Node):

@@ -33,6 +33,6 @@ def test_text_stays_text(device, tmp_path, capfd):
     kernel(out, 15, grid_dim=1, block_dim=1)
     assert out[0] == 15
     assert capfd.readouterr().out == f"<{AWKWARD}|{AWKWARD}>"
-    with pytest.raises((cu.KernelError, cu.CudaError)) as failure:
+    with pytest.raises(cu.KernelError) as failure:
         kernel(out, 16, grid_dim=1, block_dim=1)
-    assert AWKWARD in str(failure.value) + capfd.readouterr().err
+    assert AWKWARD in str(failure.value)

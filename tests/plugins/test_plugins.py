@@ -25,7 +25,7 @@ def test_cugraph(): pytest.skip("libcugraph is not installed")
 FAULTS = """
 import time
 import pytest
-from tests.support.runtime import add, floats, kernels
+from tests.support.runtime import add, floats, lose_context
 
 pytestmark = pytest.mark.gpu
 
@@ -33,7 +33,7 @@ def works():
     add(x := floats(2))
     assert x.tolist() == [1, 2]
 
-def test_sticky(): kernels.insist(0)
+def test_sticky(): lose_context()
 def test_after_a_fault(): works()
 @pytest.mark.timeout(0.5, method="thread")
 def test_endless(): time.sleep(60)

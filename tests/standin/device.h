@@ -108,6 +108,7 @@ _FROM(float) _FROM(double)
 
 // Inline PTX is rewritten to calls of these.
 
+inline void _ptx_exit() { _machine->exit(); }
 inline void _ptx_mov_b64(const void *) {}
 inline void _ptx_mov_u32_laneid(int &lane) { lane = _machine->lane; }
 inline void _ptx_cvt_f32_f16(float &wide, unsigned short h) {

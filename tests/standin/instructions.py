@@ -198,6 +198,9 @@ class Instruction:
     def _ret(self):
         return "return"
 
+    def _exit(self):
+        return "_ptx_exit()"
+
     def _trap(self):
         return "__trap()"
 

@@ -13,6 +13,7 @@ struct Machine {
     void (*barrier)(const void *site);
     unsigned long long (*warp)(WarpOp, unsigned mask, unsigned long long value, int operand, int width);
     void (*yield)();
+    void (*exit)();
     void (*fault)(int status, const char *why);
     bool (*is_local)(const void *);
 };

@@ -18,7 +18,7 @@ def test_printf(device, capfd):
     assert sorted(capfd.readouterr().out.splitlines()) == [f"1| 0.50{rest}", f"3| 1.50{rest}"]
 
 
-def test_a_failed_assertion_is_an_error(device, capfd):
+def test_a_failed_assertion_is_an_error(device):
     module = cu.module("""
         (defkernel positive (void ((x int*)))
           (assert (> (aref x thread-idx-x) 0) "x is \\"bad\\" %s")
@@ -26,9 +26,7 @@ def test_a_failed_assertion_is_an_error(device, capfd):
     x = np.array([1, 2, 3], np.int32)
     module.positive(x, grid_dim=1, block_dim=3)
     assert x.tolist() == [2, 3, 4]
-    if device == "gpu":
-        return  # a failure would end CUDA for the rest of this process
-    with pytest.raises((cu.KernelError, cu.CudaError)) as caught:
+    with pytest.raises(cu.KernelError) as caught:
         module.positive(x - 2, grid_dim=1, block_dim=3)
         cu.synchronize()
-    assert 'x is "bad" %s' in str(caught.value) + capfd.readouterr().err
+    assert 'x is "bad" %s' in str(caught.value)

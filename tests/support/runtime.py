@@ -116,3 +116,9 @@ class DlpackArray(ForeignMemory):
         capsule = self.values.__dlpack__()
         capsule_words(capsule)[:] = self.address, 2 | self.device.ordinal << 32
         return capsule
+
+
+def lose_context(**options):
+    """Queue a failed assertion of CUDA's own, which ends the context."""
+    source = 'extern "C" __global__ void insist(int n) { assert(n > 0); }'
+    cu.RawKernel(source, "insist", ["int"])(0, grid_dim=1, block_dim=1, **options)

@@ -56,13 +56,18 @@ class Standin:
         return self._counts("injected").total()
 
     def leaks(self):
-        """What outlives a collection and an emptying of the pools, bar contexts and modules."""
+        """What outlives a collection and an emptying of the pools, bar contexts and modules, and
+        the two allocations in which a context's kernels record a failure."""
         from clcuda.api.devices import registry
 
         gc.collect()
+        lasting = Counter()
         for device in list(registry._devices.values()):
             device.trim()
-        return Counter({k: n for k, n in self.live.items() if k not in ("contexts", "modules")})
+            if hasattr(device, "_failures") and device._failures._addresses:
+                lasting.update(("device_memory", "pinned_memory"))
+        live = Counter({k: n for k, n in self.live.items() if k not in ("contexts", "modules")})
+        return live - lasting
 
     def reset_counts(self):
         self._library.standin_reset_counts()

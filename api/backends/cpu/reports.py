@@ -6,11 +6,9 @@ import re
 import struct
 from collections.abc import Sequence
 
-from clcuda.api.errors import KernelError, Triple
+from clcuda.api.errors import Facts, KernelError, Triple, kernel_fault, out_of_bounds
 from clcuda.lang.codegen.llvm.runtime.abi import MAX_DETAILS, Fault, Site
-from clcuda.lang.errors import describe
 from clcuda.lang.ir.types import Scalar
-from clcuda.lang.source import NOWHERE
 
 _DIRECTIVE = re.compile(r"%([-+ #0]*)(\d*)(\.\d*)?(.)", re.DOTALL)
 
@@ -24,9 +22,7 @@ def kernel_error(
     regions: Sequence[str],
 ) -> KernelError:
     index, length = fault[Fault.INDEX], fault[Fault.LENGTH]
-    facts: dict[str, object] = {"kernel": kernel, "block": block, "thread": thread}
-    if site.span is not NOWHERE:
-        facts |= {"filename": site.span.source.name, "line": site.span.line}
+    facts: Facts = {}
     if site.kind == "assert":
         what = f"assertion failed: {site.text}"
         facts["_details"] = tuple(fault[Fault.DETAILS : Fault.DETAILS + MAX_DETAILS])
@@ -37,15 +33,10 @@ def kernel_error(
         )
     elif site.kind == "depth":
         what = f"calls nest {index} deep, past the CPU device's limit of {length} calls or 1 MiB"
-    elif not site.text and not fault[Fault.REGION]:
-        what = "the pointer is null, or points to nothing that this launch was given"
     else:
-        array = site.text or regions[fault[Fault.REGION]]
-        axis = "" if site.axis is None else f"axis {site.axis} of "
-        what = f"index {index} is out of bounds for {axis}{array}, of length {length}"
-        facts |= {"array": array, "index": index, "length": length}
-    where = f"in kernel {kernel}, block {block}, thread {thread}"
-    return KernelError(describe(what, site.span, where), **facts)
+        array = site.text or (regions[fault[Fault.REGION]] if fault[Fault.REGION] else "")
+        what, facts = out_of_bounds(array, site.axis, index, length)
+    return kernel_fault(what, kernel, site.span, block, thread, facts)
 
 
 def printed(site: Site, words: Sequence[int]) -> str:

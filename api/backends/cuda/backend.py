@@ -70,9 +70,9 @@ class CudaBackend(Backend):
     def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
         """One translation unit. A kernel of several launches has a namespace for each."""
         from clcuda.api.backends.cuda import compiler
-        from clcuda.lang.codegen.c.cuda import emit
+        from clcuda.api.backends.cuda.executable import source_for_any_launch
 
-        parts = [emit(program, options.dense).text for program, options, _ in units]
+        parts = [source_for_any_launch(program, options) for program, options, _ in units]
         if len(parts) > 1:
             parts = [f"namespace launch_{n} {{\n{text}}}\n" for n, text in enumerate(parts, 1)]
         text = "\n".join(parts)

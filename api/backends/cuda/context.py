@@ -89,6 +89,7 @@ class Context:
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
         self.launched: set[str] = set()  # since the last synchronisation
         self.free_memory: Callable[[], object] = lambda: None  # before a second try
+        self.check_record: Callable[[], None] = lambda: None  # raises what a kernel wrote down
         # Waiting for the whole context would spoil a capture on any of its streams.
         self.capture_lock = threading.RLock()
         self.capturing = False
@@ -169,7 +170,7 @@ class Context:
     def _lose(self, error: CudaError) -> Exception:
         advice = (
             f"The context of {self.name} is lost, with all the data that only it held: restart "
-            "the process. The CPU device names the line, thread and index of such a fault."
+            "the process. A RawKernel, an unchecked kernel or another library can cause this."
         )
         self.refusal = lambda call: CudaError(
             call, error.code, error.name, f"an earlier fault: {error.text}. {advice}"
@@ -186,6 +187,12 @@ class Context:
             self.call("cuCtxSynchronize")
         self.launched.clear()
         self.sweep()
+
+    def check(self) -> None:
+        """After a wait: raise the failure of a kernel here, or on a GPU that data has come from."""
+        self.check_record()
+        for peer in list(self._peers) if self._peers else ():
+            peer.check_record()
 
     def finished(self, query: str, handle: Any) -> bool:
         """Whether the work behind a stream or an event is done."""
@@ -289,9 +296,11 @@ def _at_exit() -> None:
     """Flush what kernels print, and report a fault that nothing else has. Objects that are dropped
     later leave the driver alone, since it may be gone by then."""
     for context in list(_contexts):
-        if not context._gone and (context._unreported or (context.usable and context.launched)):
+        if not context._gone and (context._unreported or context.usable):
             try:
-                context.synchronize()
+                if context._unreported or context.launched:
+                    context.synchronize()
+                context.check()
             except (CudaError, KernelError) as error:
                 print(f"clcuda: at exit: {error}", file=sys.stderr)
         context._gone = True

@@ -21,7 +21,8 @@ from clcuda.api.backends.cuda.context import (
     attribute,
     start_driver,
 )
-from clcuda.api.backends.cuda.executable import build
+from clcuda.api.backends.cuda.executable import build, source_for_any_launch
+from clcuda.api.backends.cuda.failures import Failures
 from clcuda.api.backends.cuda.graph import CudaGraph
 from clcuda.api.backends.cuda.pool import Chunk, Pool
 from clcuda.api.backends.cuda.streams import CudaEvent, CudaStream
@@ -31,7 +32,6 @@ from clcuda.api.devices.registry import cuda_device
 from clcuda.api.errors import Triple
 from clcuda.api.interop.foreign import LEGACY_DEFAULT
 from clcuda.driver_api import CudaError, driver, ffi
-from clcuda.lang.codegen.c.cuda import emit
 from clcuda.lang.ir import nodes as ir
 
 _INVALID_VALUE, _PORTABLE = 1, 1
@@ -62,6 +62,7 @@ class CudaDevice(Device):
         self.limits = Limits(shared_bytes=min(shared_bytes, WIDEST.shared_bytes))
         self.context = Context(handle, self.name, private)
         self.context.free_memory = self._free_memory
+        self._failures = Failures(self.context)
         self.pool = Pool(self.context, self.total_memory)
         self.default_stream = CudaStream(self, self.context, 0)
         self.sharing = CudaSharing(self)
@@ -86,10 +87,10 @@ class CudaDevice(Device):
         return stream.record(timing)
 
     def compile(self, program: ir.Program, options: Options) -> Executable:
-        return build(self.context, self.arch, program, options)
+        return build(self.context, self.arch, self._failures, program, options)
 
     def source(self, program: ir.Program, options: Options, block: Triple) -> str:
-        return emit(program, options.dense).text
+        return source_for_any_launch(program, options)
 
     def graph(self, launches: Sequence[Launch]) -> Callable[[Any], None]:
         return CudaGraph(self.default_stream, launches).launch
@@ -102,6 +103,10 @@ class CudaDevice(Device):
         return bytes_at(as_int(pointer), nbytes, owner)
 
     def synchronize(self) -> None:
+        self._wait()
+        self.context.check()
+
+    def _wait(self) -> None:
         with self.context.capture_lock:
             held = len(self.sharing.held)
             self.context.synchronize()
@@ -110,7 +115,7 @@ class CudaDevice(Device):
     def trim(self) -> None:
         """Return to the driver the memory that is kept for reuse."""
         if self.context.usable:
-            self.synchronize()
+            self._wait()
         self.pool.trim()
 
     def close(self) -> None:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clcuda.api.arrays import address_of
 from clcuda.api.backends.cuda import compiler
 from clcuda.api.backends.cuda.context import Context, Resource, as_int
+from clcuda.api.backends.cuda.failures import Failures
 from clcuda.api.backends.cuda.streams import CudaStream
+from clcuda.api.devices.checks import compile_checked, for_any_launch
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
 from clcuda.api.devices.packing import WORD, Packing, input_types
@@ -20,20 +22,41 @@ from clcuda.api.errors import Triple
 from clcuda.driver_api import CudaError, driver, ffi
 from clcuda.lang.codegen.c.cuda import emit
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Type
+from clcuda.lang.ir.types import Pointer, Type
+from clcuda.lang.passes.guards.lowering import can_fail
 
 _INVALID_VALUE, _OUT_OF_RESOURCES = 1, 701
 _BAD_IMAGE = frozenset({200, 209, 218, 222})
 
 
-def build(context: Context, arch: str, program: ir.Program, options: Options) -> CudaExecutable:
-    source = emit(program, options.dense)
-    module = load(context, arch, compiler.image(source.text, arch, compiler.flags(options)))
-    count = len(program.entry.params)
-    constants = {count + at: symbol for at, symbol in source.constants.items()}
-    return CudaExecutable(
-        module, source.kernel, program.entry.name, input_types(program), constants
-    )
+def build(
+    context: Context, arch: str, failures: Failures, program: ir.Program, options: Options
+) -> Executable:
+    count, types = len(program.entry.params), input_types(program)
+
+    def version(lowered: ir.Program, number: int) -> CudaExecutable:
+        source = emit(lowered, options.dense, is_guarded=bool(number))
+        module = load(context, arch, compiler.image(source.text, arch, compiler.flags(options)))
+        constants = {count + at: symbol for at, symbol in source.constants.items()}
+        claim, record = failures.addresses() if can_fail(lowered) else (0, 0)
+        guards = Guards(count, claim, record, number) if number else None
+        return CudaExecutable(module, source.kernel, program.entry.name, types, constants, guards)
+
+    return compile_checked(program, failures, version)
+
+
+def source_for_any_launch(program: ir.Program, options: Options) -> str:
+    lowered, is_guarded = for_any_launch(program)
+    return emit(lowered, options.dense, is_guarded).text
+
+
+class Guards(NamedTuple):
+    """What a guarded kernel is given after its own parameters, beside the sizes."""
+
+    count_before: int
+    claim: int
+    record: int
+    kernel: int
 
 
 def load(context: Context, arch: str, image: bytes) -> Resource:
@@ -59,6 +82,7 @@ class CudaExecutable(Executable):
         name: str,
         types: Sequence[Type],
         constants: Mapping[int, str],
+        guards: Guards | None = None,
     ) -> None:
         self.name = name
         self._context = context = module.context
@@ -76,6 +100,13 @@ class CudaExecutable(Executable):
         self._memory = ffi.new("char[]", size + 1)
         self._buffer = memoryview(ffi.buffer(self._memory, size))
         passed = [self._memory + at for n, at in enumerate(offsets) if n not in constants]
+        # The shared bytes of the launch, and the rest of a guarded kernel's context.
+        self._words = words = ffi.new("uint64_t[4]", [0, *(guards or ())[1:]])
+        if guards:
+            own = zip(offsets, types[: guards.count_before], strict=False)
+            lengths = [self._memory + at + WORD for at, kind in own if isinstance(kind, Pointer)]
+            added = *lengths, *(words + at for at in range(len(words)))
+            passed[guards.count_before : guards.count_before] = added
         self._pointers = ffi.new("void *[]", passed or [ffi.NULL])
         self._lock = threading.RLock()
 
@@ -97,14 +128,14 @@ class CudaExecutable(Executable):
             context.launched,
         )
         get_current, launch = driver.unchecked.cuCtxGetCurrent, driver.unchecked.cuLaunchKernel
-        cell = ffi.new("CUcontext *")
+        cell, words = ffi.new("CUcontext *"), memoryview(ffi.buffer(self._words)).cast("Q")
         current, ours = memoryview(ffi.buffer(cell)).cast("P"), as_int(context.handle)
 
         def start(request: bytes, stream: CudaStream) -> None:
             """`_start`, with no layer between it and the driver for as long as all is well."""
             with lock:
                 if context.refusal is None and not get_current(cell) and current[0] == ours:
-                    buffer[:] = request
+                    buffer[:], words[0] = request, shared
                     launched.add(name)
                     if not launch(
                         function,
@@ -147,7 +178,7 @@ class CudaExecutable(Executable):
             for offset, target, size in self._constants:
                 (source,) = struct.unpack_from("=Q", request, offset)
                 context.call("cuMemcpyDtoDAsync", target, source, size, stream.raw)
-            self._buffer[:] = request
+            self._buffer[:], self._words[0] = request, shared_bytes
             context.launched.add(self.name)
             try:
                 context.call(
@@ -210,11 +241,12 @@ class CudaExecutable(Executable):
 
 
 def _flatten(argument: Argument, stream: CudaStream, tables: list[View]) -> Any:
-    """`argument`, or for a list, the view of its items' addresses in the GPU's memory."""
+    """`argument`, or for a list, the view of its items' addresses, which their lengths follow."""
     if not isinstance(argument, list):
         return argument
-    addresses = np.array([_flatten(item, stream, tables).address for item in argument], np.uint64)
-    table = stream.device.allocate(addresses.nbytes)
-    table.upload(address_of(addresses), addresses.nbytes, stream)
-    tables.append(View(table, 0, addresses.shape, (WORD,)))
+    items = [_flatten(item, stream, tables) for item in argument]
+    words = np.array([[x.address for x in items], [x.shape[0] for x in items]], np.uint64)
+    table = stream.device.allocate(words.nbytes)
+    table.upload(address_of(words), words.nbytes, stream)
+    tables.append(View(table, 0, (len(items),), (WORD,)))
     return tables[-1]

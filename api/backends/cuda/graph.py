@@ -9,6 +9,7 @@ from typing import Any
 from clcuda.api.backends.cuda.context import Resource
 from clcuda.api.backends.cuda.executable import CudaExecutable
 from clcuda.api.backends.cuda.streams import CudaStream
+from clcuda.api.devices.checks import Versions
 from clcuda.api.devices.interface import Launch, View
 from clcuda.driver_api import CudaError, driver
 
@@ -21,6 +22,8 @@ class CudaGraph:
         self._tables: list[View] = []
         steps: list[tuple[CudaExecutable, bytes, Any]] = []
         for kernel, arguments, geometry in launches:
+            if isinstance(kernel, Versions):
+                kernel = kernel.version_for(arguments, geometry)
             assert isinstance(kernel, CudaExecutable)
             kernel.allow_shared(geometry.shared_bytes)
             steps.append((kernel, kernel.pack(arguments, default, self._tables), geometry))

@@ -23,6 +23,7 @@ class CudaEvent(DeviceEvent):
     def synchronize(self) -> None:
         if not self.context.closed:
             self.context.call("cuEventSynchronize", self.handle)
+            self.context.check()
 
     def seconds_since(self, start: CudaEvent) -> float:
         return float(self.context.call("cuEventElapsedTime", start.handle, self.handle)) / 1000
@@ -52,6 +53,7 @@ class CudaStream(DeviceStream):
     def synchronize(self) -> None:
         if not self.context.closed:
             self.context.call("cuStreamSynchronize", self.raw)
+            self.context.check()
 
     def release(self) -> None:
         # The default stream waits for this one's work, so it can stand in from now on.

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from clcuda.api.devices.checks import for_any_launch
 from clcuda.api.devices.interface import Backend, Device, Feature, Unit
 from clcuda.lang.codegen.c.opencl import Abilities, emit
+from clcuda.lang.codegen.c.opencl.barriers import has_barriers
 
 _NO_PACKAGE = 'OpenCL needs pyopencl: run pip install ".[opencl]" in a clone'
 _NO_DRIVER = "no OpenCL driver is installed, or none offers a device"
@@ -45,7 +47,10 @@ class OpenClBackend(Backend):
 
     def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
         """Each launch of a kernel is a program of its own, chosen with `-DLAUNCH=N`."""
-        parts = [emit(program, options.dense, Abilities()).text for program, options, _ in units]
+        parts = []
+        for program, options, _ in units:
+            lowered, _ = for_any_launch(program, has_barriers(program))
+            parts.append(emit(lowered, options.dense, Abilities()).text)
         if len(parts) > 1:
             parts = [f"#if LAUNCH == {n}\n{text}#endif\n" for n, text in enumerate(parts, 1)]
         return "\n".join(parts).encode()

@@ -11,11 +11,15 @@ import pyopencl as cl
 
 from clcuda.api.backends.opencl.executable import OpenClExecutable
 from clcuda.api.backends.opencl.queue import Buffer, Event, Queue
+from clcuda.api.devices.checks import compile_checked, for_any_launch
 from clcuda.api.devices.geometry import WIDEST
 from clcuda.api.devices.interface import Device, Executable, Feature, Options
 from clcuda.api.errors import KernelError, Triple
 from clcuda.lang.codegen.c.opencl import Abilities, OpenClSource, emit
+from clcuda.lang.codegen.c.opencl.abilities import check_needs
+from clcuda.lang.codegen.c.opencl.barriers import has_barriers
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.guards.lowering import can_fail
 
 _EXTENSIONS = {
     Feature.FLOAT64: {"cl_khr_fp64"},
@@ -44,6 +48,8 @@ class OpenClDevice(Device):
         self.default_stream = Queue(self, handle)
         atexit.register(self._finish)
         self.features = features_of(handle)
+        lacks = frozenset(map(str, frozenset(Feature) - self.features))
+        self._abilities = Abilities(name, lacks, handle.max_parameter_size)
         x, y, z = map(min, WIDEST.block, handle.max_work_item_sizes)
         self.limits = WIDEST._replace(
             threads=min(WIDEST.threads, handle.max_work_group_size),
@@ -78,11 +84,17 @@ class OpenClDevice(Device):
         return flags
 
     def compile(self, program: ir.Program, options: Options) -> Executable:
-        source, flags = self._emit(program, options), self.flags(options.fast_math)
-        return OpenClExecutable(self.default_stream, program.entry, source, flags)
+        queue, flags = self.default_stream, self.flags(options.fast_math)
+
+        def version(lowered: ir.Program, number: int) -> Executable:
+            source = self._emit(lowered, options)
+            return OpenClExecutable(queue, program.entry, source, flags, number, can_fail(lowered))
+
+        check_needs(program, self._abilities)  # now, since the rest may wait for a launch
+        return compile_checked(program, queue.reports, version, has_barriers(program))
 
     def source(self, program: ir.Program, options: Options, block: Triple) -> str:
-        return self._emit(program, options).text
+        return self._emit(for_any_launch(program, has_barriers(program))[0], options).text
 
     def synchronize(self) -> None:
         self.default_stream.synchronize()
@@ -96,6 +108,4 @@ class OpenClDevice(Device):
             print(f"clcuda: a kernel on {self.name} failed: {error}", file=sys.stderr)
 
     def _emit(self, program: ir.Program, options: Options) -> OpenClSource:
-        lacks = frozenset(map(str, frozenset(Feature) - self.features))
-        abilities = Abilities(self.name, lacks, self._handle.max_parameter_size)
-        return emit(program, options.dense, abilities)
+        return emit(program, options.dense, self._abilities)

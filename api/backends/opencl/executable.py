@@ -6,31 +6,37 @@ import struct
 import threading
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from clcuda.api.backends.opencl.lists import Gathered
 from clcuda.api.backends.opencl.queue import Buffer, Queue
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Argument, Executable, View
-from clcuda.api.errors import KernelError
 from clcuda.lang.codegen.c.opencl import OpenClSource
-from clcuda.lang.errors import CompileError, describe
+from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array
-from clcuda.lang.source import NOWHERE
+from clcuda.lang.ir.types import Array, Pointer
 
 _LONG = struct.Struct("q").pack
-_FAILURE_WORDS = 7
 # A driver for a CPU keeps all the variables of a block on one stack, and crashes past its end.
 _STACK_BYTES = 4 << 20
 
 
 class OpenClExecutable(Executable):
+    """`entry` is as the user wrote it. A guarded kernel has a `number`, and may be `fallible`."""
+
     def __init__(
-        self, queue: Queue, entry: ir.Function, source: OpenClSource, flags: list[str]
+        self,
+        queue: Queue,
+        entry: ir.Function,
+        source: OpenClSource,
+        flags: list[str],
+        number: int,
+        fallible: bool,
     ) -> None:
+        self._params, self._number, self._fallible = entry.params, number, fallible
         self._queue, self._name, self._source = queue, entry.name, source
         self._shaped = {at for at, var in enumerate(entry.params) if isinstance(var.type, Array)}
         try:
@@ -46,9 +52,6 @@ class OpenClExecutable(Executable):
         fixed = self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, handle)
         self._free_shared_bytes = handle.local_mem_size - fixed
         self._lock = threading.Lock()  # a kernel object holds the arguments of its next launch
-        if "failure" in source.extras:
-            self._failure = Buffer(queue, 4 * _FAILURE_WORDS)
-            self._failure.zero(self._failure.nbytes, queue)
 
     def best_block_size(self, shared_bytes: int) -> int:
         return min(USUAL_BLOCK_SIZE, self.most_threads)
@@ -58,7 +61,8 @@ class OpenClExecutable(Executable):
         extras = self._extras(geometry)
         gathered = Gathered(arguments, stream) if list in map(type, arguments) else None
         values: list[object] = []
-        for position, argument in enumerate(gathered.arguments if gathered else arguments):
+        given = self._with_guards(gathered.arguments if gathered else arguments, geometry)
+        for position, argument in enumerate(given):
             if isinstance(argument, View):
                 assert isinstance(argument.allocation, Buffer)
                 values += argument.allocation.memory, _LONG(argument.offset)
@@ -73,9 +77,18 @@ class OpenClExecutable(Executable):
             cl.enqueue_nd_range_kernel(stream.commands, self._kernel, work_items, block)
         if gathered:
             gathered.scatter()
-        if self._source.assertions:
-            stream.unchecked[self._check] = None
+        if self._fallible:
+            stream.may_have_failed = True
         stream.commands.flush()
+
+    def _with_guards(self, arguments: Sequence[Any], geometry: Geometry) -> Sequence[Argument]:
+        if not self._number:
+            return arguments
+        count, pairs = len(self._params), zip(self._params, arguments, strict=False)
+        lengths = [view.shape[0] for var, view in pairs if isinstance(var.type, Pointer)]
+        cells = (View(buffer, 0, (), ()) for buffer in (self._queue.claim, self._queue.record))
+        sizes = map(_LONG, (*lengths, geometry.shared_bytes))
+        return [*arguments[:count], *sizes, *cells, _LONG(self._number), *arguments[count:]]
 
     def _extras(self, geometry: Geometry) -> list[object]:
         """The kernel's last arguments. Raises ValueError if this kernel cannot have such blocks."""
@@ -92,21 +105,4 @@ class OpenClExecutable(Executable):
                 f"{where} needs {needed} bytes of shared memory for shared_bytes and for its warp "
                 f"operations and barriers, and its fixed arrays leave {self._free_shared_bytes}"
             )
-        return [cl.LocalMemory(sizes[x]) if x in sizes else self._failure.memory for x in extras]
-
-    def _check(self) -> None:
-        """Wait for the launches, and raise the error of the first assertion that failed."""
-        words = np.empty(_FAILURE_WORDS, np.int32)
-        cl.enqueue_copy(self._queue.commands, words, self._failure.memory)
-        number, *place = words.tolist()
-        if not number:
-            return
-        self._failure.zero(self._failure.nbytes, self._queue)
-        failed, block, thread = self._source.assertions[number - 1], (*place[:3],), (*place[3:],)
-        facts: dict[str, object] = {"kernel": self._name, "block": block, "thread": thread}
-        if failed.span is not NOWHERE:
-            facts |= {"filename": failed.span.source.name, "line": failed.span.line}
-        where = f"in kernel {self._name}, block {block}, thread {thread}"
-        raise KernelError(
-            describe(f"assertion failed: {failed.message}", failed.span, where), **facts
-        )
+        return [cl.LocalMemory(sizes[name]) for name in extras]

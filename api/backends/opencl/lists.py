@@ -2,6 +2,7 @@
 
 A buffer has no address that another may hold. So for one launch the listed buffers are copied into
 a single one, together with tables in which each entry is the distance from itself to its array.
+The arrays' lengths follow the entries.
 """
 
 from __future__ import annotations
@@ -37,8 +38,8 @@ class Gathered:
                 self._copy(whole, buffer, buffer.nbytes, dst_offset=start)
         self.arguments = list(arguments)
         for at, argument in enumerate(arguments):
-            if at in tables:
-                self.arguments[at] = View(whole, tables[at], (), ())
+            if isinstance(argument, list):
+                self.arguments[at] = View(whole, tables[at], (len(argument),), (8,))
             elif isinstance(argument, View) and argument.allocation in self._starts:
                 self.arguments[at] = argument._replace(
                     allocation=whole, offset=self._place(argument)
@@ -62,9 +63,10 @@ class Gathered:
     def _place(self, item: Any) -> int:
         """Where an array, or the table of a list, starts in the one buffer."""
         if isinstance(item, list):
-            start = self._reserve(8 * len(item))
+            start = self._reserve(16 * len(item))
             if item:
                 self._tables[start] = [self._place(x) - start - 8 * n for n, x in enumerate(item)]
+                self._tables[start] += [len(x) if isinstance(x, list) else x.shape[0] for x in item]
             return start
         if item.allocation not in self._starts:
             self._starts[item.allocation] = self._reserve(item.allocation.nbytes)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import threading
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from clcuda.api.devices.checks import RECORD_BYTES, Reports
 from clcuda.api.devices.interface import Allocation, Device, DeviceEvent, DeviceStream
 from clcuda.lang.ir.types import round_up
+from clcuda.lang.passes.guards.lowering import Word
+
+_CLAIM_BYTES = 4
 
 
 class Queue(DeviceStream):
@@ -24,8 +28,11 @@ class Queue(DeviceStream):
         self._commands = cl.CommandQueue(self.context, properties=profiling)
         self.process = os.getpid()
         self._end: Event | None = None  # follows all that has been queued, if it is not None
-        # For each kernel with assertions since the last wait, a function that raises any failure.
-        self.unchecked: dict[Callable[[], None], None] = {}
+        self.reports = Reports()
+        self.claim, self.record = Buffer(self, _CLAIM_BYTES), Buffer(self, RECORD_BYTES)
+        self.may_have_failed = False  # whether a kernel that can has been queued since `check`
+        self._checking = threading.Lock()
+        self._clear_failure()
 
     @property
     def commands(self) -> Any:
@@ -50,9 +57,19 @@ class Queue(DeviceStream):
         self._end = end  # looking for failures has used the queue, but left no work in it
 
     def check(self) -> None:
-        for check in list(self.unchecked):
-            self.unchecked.pop(check, None)
-            check()
+        """Wait for the kernels that can fail, and raise the error of the first that did."""
+        with self._checking:
+            if not self.may_have_failed:
+                return
+            self.may_have_failed, words = False, np.empty(Word.COUNT, np.int64)
+            cl.enqueue_copy(self.commands, words, self.record.memory)
+            if words[Word.FAILED]:
+                self._clear_failure()
+                raise self.reports.error(words.tolist())
+
+    def _clear_failure(self) -> None:
+        for buffer in self.record, self.claim:
+            buffer.zero(buffer.nbytes, self)
 
 
 class Event(DeviceEvent):

@@ -65,6 +65,10 @@ class Dialect(Unit):
         """The function, if any, that does both a built-in such as `ffloor` and a cast after it."""
         return None
 
+    def fail(self, node: ir.Assert, function: str) -> Code:
+        """The call for a failed assertion, in a dialect that leaves any in its programs."""
+        raise NotImplementedError
+
     @abstractmethod
     def coordinate(self, node: ir.Coordinate) -> Code: ...
 
@@ -83,10 +87,6 @@ class Dialect(Unit):
     @abstractmethod
     def dynamic_shared(self) -> Code:
         """The start of the shared memory that a launch sizes."""
-
-    @abstractmethod
-    def fail(self, node: ir.Assert, function: str) -> Code:
-        """The call that reports a failed assertion."""
 
     @abstractmethod
     def kernel_head(self, name: str, entry: ir.Function, parameters: Sequence[str]) -> str: ...

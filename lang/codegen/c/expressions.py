@@ -11,7 +11,7 @@ from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, negation
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import BOOL, Array, Scalar, Struct
+from clcuda.lang.ir.types import BOOL, Array, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import replace
 
 
@@ -71,6 +71,10 @@ class Expressions:
                 assert isinstance(node.value.type, Struct)
                 field = dialect.field(node.value.type, node.name)
                 return Code(f"{self._plain(node.value).within(POSTFIX)}.{field}")
+            case ir.Dimension() if isinstance(node.array.type, Pointer):
+                return dialect.cast(node.type, self._plain(node.array))
+            case ir.Stride():
+                return Code(f"{self.code(node.array).within(POSTFIX)}.strides[{node.axis}]")
             case ir.Dimension():
                 return Code(f"{self.code(node.array).within(POSTFIX)}.shape[{node.axis}]")
             case ir.Address():

@@ -58,7 +58,8 @@ class Survey:
         program = self._program
         functions = program.functions.values()
         declared = {var for f in functions for var in f.declarations.get("restrict", ())}
-        effects = {n.name for n in self._nodes if isinstance(n, ir.Op) and BUILTINS[n.name].effect}
+        nodes = walk(f for f in functions if ir.REPORTS not in f.declarations)
+        effects = {n.name for n in nodes if isinstance(n, ir.Op) and BUILTINS[n.name].effect}
         if self._racing or effects & {"threadfence", "atomic-load"}:
             return set()
         if declared and effects:

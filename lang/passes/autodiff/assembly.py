@@ -137,7 +137,8 @@ def _declarations(
     shadows: Mapping[ir.Var, ir.Var],
     params: tuple[ir.Var, ...],
 ) -> dict[str, tuple[Any, ...]]:
-    kept = {k: v for k, v in entry.declarations.items() if k in ("fast-math", "launch-bounds")}
+    heads = "fast-math", "launch-bounds", ir.UNCHECKED
+    kept = {k: v for k, v in entry.declarations.items() if k in heads}
     if shadows:  # which no other launch uses meanwhile
         kept[ir.SOLE_ATOMICS] = ()
     allowed = entry.declarations.get("allow-races", ())

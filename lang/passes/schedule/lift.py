@@ -18,7 +18,7 @@ from clcuda.lang.passes.schedule.outline import program_of
 Access = Literal["whole", "flat"] | tuple[int | None, ...]
 
 
-_INHERITED = ("device", "block-dim", "fast-math")
+_INHERITED = ("device", "block-dim", "fast-math", ir.UNCHECKED)
 
 
 class Pattern(NamedTuple):

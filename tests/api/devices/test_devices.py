@@ -9,7 +9,7 @@ import clcuda.api as cu
 from clcuda.api.backends.cuda import toolchains
 from clcuda.api.devices import registry
 from clcuda.driver_api import driver, ffi
-from tests.support.runtime import SOURCE, add, floats, kernels, run_python
+from tests.support.runtime import SOURCE, add, floats, lose_context, run_python
 from tests.support.standin import standin_environment
 
 
@@ -141,7 +141,7 @@ def test_a_failed_assert_is_a_kernel_error_and_the_context_is_lost(standin):
     on_both.sync("host-to-device")
     add(only_on_gpu)
     cu.synchronize()
-    kernels.insist(0)
+    lose_context()
     with pytest.raises(cu.KernelError, match="assertion failed in kernel insist") as caught:
         cu.synchronize()
     assert caught.value.kernel == "insist"
@@ -155,7 +155,7 @@ def test_a_failed_assert_is_a_kernel_error_and_the_context_is_lost(standin):
 
 def test_a_fault_that_a_finaliser_meets_is_raised_by_the_next_call(standin):
     stream = cu.Stream()
-    kernels.insist(0, stream=stream)
+    lose_context(stream=stream)
     del stream
     with pytest.raises(cu.KernelError, match="assertion failed"):
         cu.synchronize()
@@ -192,4 +192,4 @@ capsule, block.cycle = block.__dlpack__(), block"""
 
 def test_a_fault_that_nothing_waited_for_is_reported_at_exit():
     run = run_python(f"cu.module({SOURCE!r}).insist(0)", standin_environment())
-    assert "at exit: an assertion failed in kernel insist" in run.stderr
+    assert "at exit: " in run.stderr and "assertion failed" in run.stderr and "insist" in run.stderr

@@ -73,6 +73,12 @@ void resume(int thread) {
     setcontext(&start);
 }
 
+// PTX's exit, from any depth of calls. The fiber's stack is given up, so it starts afresh.
+void exit_thread() {
+    running->status = Status::exited, running->started = false;
+    _longjmp(scheduler, 1);
+}
+
 void barrier(const void *site) {
     running->site = site;
     suspend(Status::at_barrier);
@@ -89,7 +95,7 @@ unsigned long long warp(WarpOp op, unsigned mask, unsigned long long value, int 
 bool is_local(const void *pointer) { return stacks <= pointer && pointer < stacks + most_fibers * stack_bytes; }
 
 Machine machine = {.barrier = barrier, .warp = warp, .yield = [] { suspend(Status::ready); },
-                   .fault = fault, .is_local = is_local};
+                   .exit = exit_thread, .fault = fault, .is_local = is_local};
 
 int source_lane(const Fiber &fiber, int lane) {
     int first = lane & -fiber.width, last = first + fiber.width - 1;

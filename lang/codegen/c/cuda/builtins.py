@@ -63,7 +63,7 @@ _MENTIONED = r"""
     atomic_(add|sub|mul|div|f?min|f?max|and|or|xor|inc|dec|exch|cas)(_anywhere)?
     array\d+ clcuda dynamic_shared
     (erfinv|fabs|fmax|fmin)f? abs llabs min max isnan isinf isfinite mul_hi
-    lane_id popc clz ffs brev (load|store)_uncached printf size_t std
+    lane_id popc clz ffs brev (load|store)_uncached printf size_t std end_thread
     to_(u?int\d*|u?long|half|float) (make_)?(int|float|double)[234]
 """
 RESERVED = "|".join(

@@ -19,6 +19,7 @@ from clcuda.lang.ir.types import (
     REALS,
     UINT,
     ULONG,
+    VOID,
     Array,
     Scalar,
     Struct,
@@ -68,9 +69,9 @@ class Cuda(Dialect):
     parameter_bytes = 32764
     has_operators = True
 
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program, is_guarded: bool) -> None:
         super().__init__()
-        self._program = program
+        self._program, self._is_guarded = program, is_guarded
 
     @cached_property
     def _points_to(self) -> PointsTo:
@@ -155,6 +156,9 @@ class Cuda(Dialect):
         return Code("dynamic_shared")
 
     def fail(self, node: ir.Assert, function: str) -> Code:
+        if self._is_guarded:  # barriers and warp operations excuse a thread that has exited
+            body = 'asm volatile("exit;" ::: "memory");', "__builtin_unreachable();"
+            return call(self.helper(VOID, "end_thread", {}, *body))
         self.require(_ASSERT_FAIL)
         where = string(node.span.source.name), Code(str(max(node.span.line, 0)))
         facts = string(node.message), *where, string(function)

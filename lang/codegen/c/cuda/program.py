@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clcuda.lang.analysis.callgraph import callees
+from clcuda.lang.analysis.callgraph import with_uncalled_entry
 from clcuda.lang.codegen.c.code import Code
 from clcuda.lang.codegen.c.cuda.dialect import Cuda
 from clcuda.lang.codegen.c.cuda.lockstep import with_masks
 from clcuda.lang.codegen.c.names import words
 from clcuda.lang.codegen.c.printer import Printer
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref
-from clcuda.lang.ir.types import VOID
-from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import deep_recursion
 
 # Unused names, unreachable code, constant tests, and constant arithmetic that overflows.
@@ -35,31 +32,22 @@ class CudaSource(NamedTuple):
     constants: dict[int, str]
 
 
-def emit(program: ir.Program, dense: frozenset[int] = frozenset()) -> CudaSource:
+def emit(
+    program: ir.Program, dense: frozenset[int] = frozenset(), is_guarded: bool = False
+) -> CudaSource:
     """The CUDA C for a void entry that holds no parallel loop.
 
-    `dense` holds the positions of the shaped arrays whose last axis has no gaps.
+    `dense` holds the positions of the shaped arrays whose last axis has no gaps. In a program
+    that `is_guarded`, an assertion only ends its thread; in any other it ends the context.
     """
     with deep_recursion():
-        program = with_masks(_with_uncalled_entry(program))
-        printer = Printer(program, dialect := Cuda(program))
+        program = with_masks(with_uncalled_entry(program))
+        printer = Printer(program, dialect := Cuda(program, is_guarded))
         constants = _declare_globals(program, printer, dialect)
         text = printer.text(dense)
     if dialect.declarations or len(program.functions) > 1:
         text = f"namespace clcuda {{\n\n{text}\n\n}}  // namespace clcuda"
     return CudaSource(f"{_QUIET}\n\n{text}\n", printer.kernel, constants)
-
-
-def _with_uncalled_entry(program: ir.Program) -> ir.Program:
-    """Nothing can call a `__global__` function, so a recursive entry gets a wrapper."""
-    entry = program.entry
-    key = next(name for name, function in program.functions.items() if function is entry)
-    if not any(key in callees(function) for function in program.functions.values()):
-        return program
-    params = tuple(replace(param) for param in entry.params)
-    call = ir.Call(VOID, key, tuple(map(ref, params)))
-    kernel = replace(entry, params=params, body=(ir.Eval(call),))
-    return ir.Program(kernel, {**program.functions, f"{key} (kernel)": kernel}, program.globals)
 
 
 def _declare_globals(program: ir.Program, printer: Printer, dialect: Cuda) -> dict[int, str]:

@@ -65,6 +65,11 @@ def with_common_barriers(program: ir.Program) -> ir.Program:
     return ir.Program(entry, {**program.functions, "": entry}, program.globals)
 
 
+def has_barriers(program: ir.Program) -> bool:
+    """Whether a thread that ends early would cost the kernel its plain form."""
+    return any(map(_stops, program.functions.values()))
+
+
 def _stops(root: ir.Node) -> bool:
     """Whether there is a barrier or a warp operation at or under `root`."""
     operations = (node for node in walk(root) if isinstance(node, ir.Op))

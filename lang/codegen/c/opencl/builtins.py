@@ -90,21 +90,12 @@ static ulong receive(__local ulong *slots, ulong own, int lane) {
 }"""
 
 # The first work-item to fail leaves the assertion's number, its group and its place in it.
-FAIL = """\
-static void fail(__global int *failure, int assertion) {
-    if (atomic_cmpxchg(failure, 0, assertion) == 0)
-        for (int axis = 0; axis < 3; ++axis) {
-            failure[1 + axis] = get_group_id(axis);
-            failure[4 + axis] = get_local_id(axis);
-        }
-}"""
-
 # Keywords and types, then what emitted code mentions.
 _WORDS = r"""
     global local constant generic kernel uniform pipe (read|write)_only read_write complex imaginary
     (bool|u?char|u?short|u?int|u?long|ulonglong|half|float|double|quad)(\d+(x\d+)?)? \w+_t vec_step
     (as|convert|get|atom|atomic|native|cl|cles|vload|vstore)_\w+ kernel_exec array\d+ printf
     abs fabs f?min f?max isnan isinf isfinite popcount clz mul_hi thread_number lanes_in_warp
-    meet receive group_size fail slots failure dynamic_shared
+    meet receive group_size slots dynamic_shared
 """
 RESERVED = "|".join([*_WORDS.split(), *HELPERS.split(), *MATHS.values()])

@@ -58,11 +58,10 @@ class OpenCl(Dialect):
         super().__init__()
         self.require(spellings.EXTENSIONS)
         self.parameter_bytes = parameter_bytes
-        self.assertions: list[ir.Assert] = []
         self._spaces = Spaces(program)
         self._helpers: dict[tuple[object, ...], str] = {}
         # The kernel's last parameters, by name: local memory of the size that the launch asks for,
-        # local memory for warp operations, and seven ints, zeros at first, for a failed assertion.
+        # and local memory for warp operations.
         self.extras: dict[str, str] = {}
         for node in walk(program.entry):
             match node:
@@ -70,8 +69,6 @@ class OpenCl(Dialect):
                     self.extras["dynamic_shared"] = "__local ulong2 *"
                 case ir.Op(_, "syncthreads", (_, *_)):
                     self.extras["slots"] = "__local ulong *"
-                case ir.Assert():
-                    self.extras["failure"] = "__global int *"
 
     def helper(self, result: Type, name: str, params: Mapping[str, Type], *body: str) -> str:
         """C has no overloads, so each gets a name of its own."""
@@ -159,11 +156,6 @@ class OpenCl(Dialect):
 
     def dynamic_shared(self) -> Code:
         return Code("dynamic_shared")
-
-    def fail(self, node: ir.Assert, function: str) -> Code:
-        self.require(spellings.FAIL)
-        self.assertions.append(node)
-        return Code(f"fail(failure, {len(self.assertions)})")
 
     def kernel_head(self, name: str, entry: ir.Function, parameters: Sequence[str]) -> str:
         extras = (kind + extra for extra, kind in self.extras.items())

@@ -13,7 +13,7 @@ from clcuda.lang.codegen.c.opencl.dialect import OpenCl
 from clcuda.lang.codegen.c.opencl.spaces import separate_spaces
 from clcuda.lang.codegen.c.printer import Printer, initial_shared_values
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, negation, rewrite
+from clcuda.lang.ir.builder import rewrite
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import Pointer
 from clcuda.lang.ir.walk import replace, walk
@@ -25,19 +25,17 @@ class OpenClSource(NamedTuple):
     """The kernel takes the entry's parameters, the globals of the "global" space, and `extras`.
 
     An array, a pointer or a global is a buffer and an offset in bytes, and a shaped array's shape
-    and strides follow. `OpenCl.extras` describes the rest. A failed assertion records its position
-    in `assertions`, counted from 1.
+    and strides follow. `OpenCl.extras` describes the rest.
     """
 
     text: str
     kernel: str
     extras: tuple[str, ...]
-    assertions: list[ir.Assert]
     private_bytes: int  # of each work-item's variables
 
 
 def emit(program: ir.Program, dense: frozenset[int], abilities: Abilities) -> OpenClSource:
-    """The OpenCL C for a void entry that holds no parallel loop.
+    """The OpenCL C for a void entry that holds no parallel loop, and whose guards are lowered.
 
     `dense` holds the positions of the shaped arrays whose last axis has no gaps.
     """
@@ -48,9 +46,7 @@ def emit(program: ir.Program, dense: frozenset[int], abilities: Abilities) -> Op
         text = printer.text(dense)
     variables = variables_declared(program.functions.values())
     private_bytes = sum(getattr(var.type, "size", 0) for var in variables if var.space == "local")
-    return OpenClSource(
-        text + "\n", printer.kernel, tuple(dialect.extras), dialect.assertions, private_bytes
-    )
+    return OpenClSource(text + "\n", printer.kernel, tuple(dialect.extras), private_bytes)
 
 
 def _needs_kernel(node: ir.Node) -> bool:
@@ -69,6 +65,7 @@ def _inlined(program: ir.Program) -> ir.Program:
     functions, entry = program.functions, program.entry
     calls = {key: callees(function) for key, function in functions.items()}
     special = {key for key, f in functions.items() if any(map(_needs_kernel, walk([*f.params, f])))}
+    special -= {key for key, f in functions.items() if ir.REPORTS in f.declarations}
     chosen = {key for key in functions if special & closure([key], calls.__getitem__)}
 
     shared = [ir.Let(item.var, None) for item in program.globals if item.var.space == "shared"]
@@ -84,9 +81,9 @@ def _inlined(program: ir.Program) -> ir.Program:
 
 
 def _reported(node: Any) -> Any:
-    """A failed assertion ends its thread, and printf takes a float as it is."""
+    """An assertion only ends its thread, and printf takes a float as it is."""
     if isinstance(node, ir.Assert):
-        return ir.If(negation(node.test), (replace(node, test=FALSE), ir.Return()), (), node.span)
+        return ir.Return()
     return replace(node, args=printed_values(node)) if isinstance(node, ir.Print) else node
 
 

@@ -19,7 +19,7 @@ def compiled(kernel):
 
 
 def one(params, body):
-    return compiled(cu.module(f"(defkernel k (void ({params})) {body})").k)
+    return compiled(cu.module(f"(defkernel k (void ({params})) (declare (unchecked)) {body})").k)
 
 
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)

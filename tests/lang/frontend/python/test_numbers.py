@@ -31,12 +31,6 @@ def fails(kernel, *args, match):
     assert caught.value.filename == __file__
 
 
-@pytest.fixture
-def reporting_device(device):
-    if device in ("standin", "gpu"):
-        pytest.skip("a failed assertion ends the context")
-
-
 def test_a_count_passes_two_billion():
     @cu.defkernel
     def count() -> int:
@@ -88,7 +82,7 @@ def test_a_nan_wins_a_reduction(device):
         np.testing.assert_array_equal(out, [x.min(), x.max(), abs(x).max(), x.min()])
 
 
-def test_the_extreme_of_nothing_is_an_error(reporting_device):
+def test_the_extreme_of_nothing_is_an_error(device):
     @cu.defkernel
     def greatest(x: Ints) -> int:
         return max(x[i] for i in cu.prange(len(x)))
@@ -97,7 +91,7 @@ def test_the_extreme_of_nothing_is_an_error(reporting_device):
     fails(greatest, np.zeros(0, np.int32), match="empty")
 
 
-def test_integer_division_by_zero_is_an_error(reporting_device):
+def test_integer_division_by_zero_is_an_error(device):
     @cu.defkernel
     def divide(b: Ints, way: int) -> int:
         for i in cu.prange(len(b)):
@@ -116,7 +110,7 @@ def test_integer_division_by_zero_is_an_error(reporting_device):
     assert divide(np.array([-2, 0], np.int32), 3) == -401
 
 
-def test_a_float_that_no_integer_holds_is_an_error(reporting_device):
+def test_a_float_that_no_integer_holds_is_an_error(device):
     @cu.defkernel
     def convert(x: Doubles, small: Bytes, way: int) -> int:
         if way == 0:
