@@ -41,6 +41,7 @@ class Value(NamedTuple):
     is_firm: bool  # whether it has the same integer type in a kernel, and so wraps alike
     is_single: bool  # whether a kernel may hold it as a float32
     is_constant: bool = False
+    is_confined: bool = False  # whether a choice has left it 32 bits in a kernel, and more here
 
     @property
     def kind(self):
@@ -194,7 +195,12 @@ class Expressions:
             raise Unsettled
         if not all(-limit <= int(value) < limit for value in values):
             raise Unsettled
-        return found._replace(is_firm=is_firm)
+        is_confined = any(operand.is_confined for operand in operands)
+        if is_confined and not all(0 <= int(value) < 2**31 for value in values):
+            raise Unsettled
+        words = [x for x in operands if isinstance(x.values[0], np.int32 | np.uint32)]
+        is_confined |= is_choice and bool(words) and not is_firm
+        return found._replace(is_firm=is_firm, is_confined=is_confined)
 
 
 def _refuse(template, operands):
@@ -218,7 +224,7 @@ def _is_firm(template, operands, values):
     """Whether an integer result has NumPy's type in a kernel, and that is of 32 or 64 bits."""
     types = {type(value) for value in values}
     if types == {int}:  # a literal adapts in a kernel as any Python int does in NumPy
-        is_literal = all(x.is_constant and x.is_firm for x in operands)
+        is_literal = all(x.is_firm and type(x.values[0]) is int for x in operands)
         is_folded = "int(" not in template and "if" not in template
         return is_literal and is_folded and max(map(abs, values)) < 2**62
     if len(types) > 1 or isinstance(values[0], _EXACT_TYPES):
