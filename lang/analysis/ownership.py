@@ -23,6 +23,7 @@ Monomial = tuple[Term, ...]
 Digits = dict[Monomial, Affine]  # each varying factor's weight; the empty one's is the remainder
 _ZERO = Affine({})
 _MOST_DEGREE = 5
+_QUOTIENTS = ("/", "%floor-divide")
 
 
 class Ownership:
@@ -109,15 +110,50 @@ def may_start_negative(index: Affine) -> bool:
 
 
 def _segment(index: Affine) -> Affine | None:
-    """The `i` of an index that runs from `offsets[i]` up to `offsets[i + 1]`."""
+    """The `i` of an index that runs from `offsets[i]` up to `offsets[i + 1]`.
+
+    Or over another kind of chunk: from `i * n // parts` up to `(i + 1) * n // parts`, or from
+    `i * size` up to the next chunk's start, where the last takes all that is left.
+    """
     for counter in (term for term in index.terms if isinstance(term, Counter)):
         start = index - Affine.of_term(counter)
         for limit in counter.limits:
-            match term_of(start), term_of(start + limit):
+            stop = start + limit
+            if (usual := _before_last(stop, start)) and (row := _stepped(start, usual)):
+                return row
+            if stop.constant > start.constant:
+                continue
+            match term_of(start - start.constant), term_of(stop - stop.constant):
                 case Term(name="Index", operands=(a, i)), Term(name="Index", operands=(b, j)):
                     if a == b and before_wrapping(j) == before_wrapping(i) + 1:
                         return None if sources_of([a]) else _unwrapped(i)
+                case Term(operands=(low, d)) as first, Term(operands=(high, e)) as last:
+                    divides = first.name == last.name and first.name in _QUOTIENTS
+                    if divides and d == e and not sources_of([d]):
+                        return _stepped(low, high)
     return None
+
+
+def _before_last(stop: Affine, start: Affine) -> Affine | None:
+    """What `stop` is in all but the last pass of the loop that `start` varies with."""
+    match term_of(stop), *sources_of([start]):
+        case Term(name="Select", operands=(test, then, otherwise)), Counter() as counter:
+            match term_of(test):
+                case Term(name="=" | "/=" | "<" as name, operands=(left, right)):
+                    if Affine.of_term(counter) + right - left + 1 in counter.limits:
+                        return otherwise if name == "=" else then
+    return None
+
+
+def _stepped(low: Affine, high: Affine) -> Affine | None:
+    """The counter of which `low` is a linear function, if `high` is its next value."""
+    if len(sources := sources_of([low])) != 1:
+        return None
+    (counter,) = sources
+    step = _polynomial(high) - _polynomial(low)
+    start = _polynomial(low) - _times(step, Affine({(counter,): 1}))
+    is_linear = not any(x.sources for monomial in (*step.terms, *start.terms) for x in monomial)
+    return Affine.of_term(counter) if is_linear else None
 
 
 def _times(left: Affine, right: Affine) -> Affine:
@@ -159,7 +195,7 @@ class _Proof:
         """The values whose quotient and remainder are both equal."""
         quotients, remainders = (
             {term.operands for term in self._equal if term.name in names}
-            for names in (("/", "%floor-divide"), ("mod", "rem"))
+            for names in (_QUOTIENTS, ("mod", "rem"))
         )
         return [x for x, divisor in quotients & remainders if not sources_of([divisor])]
 

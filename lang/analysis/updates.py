@@ -5,7 +5,7 @@ A store is such an update if one kind of operator stands between the old value a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from clcuda.lang.analysis.alias import array_of, root_of
@@ -24,7 +24,7 @@ KINDS = {
     "logand": "and", "logior": "or", "xor": "xor", "not": "xor", "lognot": "xor",
     "min": "min", "max": "max", "%minimum": "min", "%maximum": "max",
 }  # fmt: skip
-_ORDERINGS = ("<", ">", "<=", ">=")
+_ORDERINGS = {"<": ">=", ">": "<=", "<=": ">", ">=": "<"}  # each with its opposite
 _FURTHEST = 32  # how many statements before a store its old value is looked for
 
 
@@ -55,6 +55,20 @@ def as_choice(test: ir.Expr, store: ir.Node) -> ir.Assign | None:
     if isinstance(test, ir.Op) and test.name in _ORDERINGS and isinstance(store, ir.Assign):
         return replace(store, value=select(test, store.value, store.place))
     return None
+
+
+def orderings(test: ir.Expr, holds: bool) -> Iterator[tuple[ir.Op, bool]]:
+    """The orderings that an outcome of `test` implies, and whether a NaN rules each out."""
+    match test:
+        case ir.Op(_, "not", (operand,)):
+            yield from orderings(operand, not holds)
+        case ir.Op(_, name) if name in _ORDERINGS:
+            yield (test if holds else replace(test, name=_ORDERINGS[name])), holds
+        case ir.Select(_, first, then, otherwise):
+            last, decided = (then, otherwise) if holds else (otherwise, then)
+            if integer(decided) == (not holds):
+                yield from orderings(first, holds)
+                yield from orderings(last, holds)
 
 
 class Place:

@@ -22,6 +22,7 @@ from clcuda.lang.ir.types import Scalar, Struct, is_integer
 
 _SIZES = (32, 10, 5, 3)  # of each axis, by how many there are
 _MOST_VISITS = 4096
+_LONGEST_PERIOD = 1024
 _ARITHMETIC = ("+", "-", "*", "/", "Index", "Const")
 _IDEMPOTENT = ("min", "max", "and", "or")  # the endings of atomics' names
 
@@ -61,18 +62,32 @@ def depends(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
     axes = max(len(writer.scope.counters), len(other.scope.counters))
     size = _SIZES[min(axes, len(_SIZES)) - 1]
     if writer.use == other.use == "write":  # a clamped index is sound until the loop outgrows it
-        size = _SIZES[-1]
+        size = max(_SIZES[-1], 2 * _period(writer))
+    usual = dict.fromkeys(parameters, size)
     # Where those leave no two passes within bounds, one parameter is small, as a start may be.
     for odd in (8 * size, 2):
-        is_shown = False
-        for changed in ({}, *({term: odd} for term in parameters)):
-            found = _Trial(loop, dict.fromkeys(parameters, size) | changed, size).run(writer, other)
+        shown = []
+        for given in (usual, *(usual | {term: odd} for term in parameters)):
+            found = _Trial(loop, given, size).run(writer, other)
             if found is False:
                 return False
-            is_shown |= bool(found)
-        if is_shown:
-            return True
+            shown += [given] if found else []
+        if shown:
+            # The passes may have met only because two parameters were equal, or far apart.
+            nearby = (x | {term: size * 3 // 4} for x in (usual, *shown) for term in parameters)
+            return all(_Trial(loop, x, size).run(writer, other) is not False for x in nearby)
     return False
+
+
+def _period(writer: Reference) -> int:
+    """The 8 of `i % 8` or `i & 7`, which nobody writes unless the loop outgrows it; or else 0."""
+    periods = [0]
+    for term in _terms_under(*writer.indices):
+        if term.name in ("mod", "rem", "logand"):
+            dividend, divisor = term.operands
+            if isinstance(term_of(dividend), Counter) and divisor.value:
+                periods.append(divisor.value + (term.name == "logand"))
+    return max(period for period in periods if period <= _LONGEST_PERIOD)
 
 
 def _is_comparable(writer: Reference, other: Reference) -> bool:

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from clcuda.lang.analysis.affine import is_word
 from clcuda.lang.analysis.alias import array_of, root_of
-from clcuda.lang.analysis.jumps import jumps_out
+from clcuda.lang.analysis.jumps import jumps_out, leaves
 from clcuda.lang.analysis.updates import (
     KINDS,
     NotAnUpdate,
     Place,
     Update,
     as_choice,
+    orderings,
     overwritten,
     uncast,
 )
@@ -75,18 +76,27 @@ class AtomicUpdates:
         self._mentions = _mentions(body)
         stored = (node.place for node in walk(body) if isinstance(node, ir.Assign))
         self._read = self._mentions - Counter(array_of(root_of(place)) for place in stored)
-        return self._body(body)
+        return self._body(body, ir.Return)
 
-    def _body(self, body: Iterable[ir.Stmt]) -> ir.Body:
-        out: Code = []
-        for node in body:
-            match node:
+    def _body(self, body: Iterable[ir.Stmt], end: type | tuple[()] = ()) -> ir.Body:
+        """`end` is the jump that does the same as reaching the end of `body`."""
+        out, rest = list[ir.Stmt](), list(body)
+        while rest:
+            match node := rest.pop(0):
                 case ir.Assign():
                     out = self._updated(out, node, node) or [*out, node]
+                case ir.If(test, (jump,), ()) if isinstance(jump, end) and (
+                    done := self._alone(out, test, False, rest)
+                ):
+                    out, rest = done, []
                 case ir.If():
+                    if leaves(node.then) or leaves(node.otherwise):
+                        holds = not leaves(node.then)
+                        arm = node.then if holds else node.otherwise
+                        rest = self._guarded(out, node.test, holds, rest, arm)
                     out = self._branch(out, node)
                 case ir.Loop() | ir.Pfor() | ir.Preduce():
-                    out.append(replace(node, body=self._body(node.body)))
+                    out.append(replace(node, body=self._body(node.body, ir.Continue)))
                 case _:
                     out.append(node)
         for node in out if self._wanted else ():
@@ -104,29 +114,78 @@ class AtomicUpdates:
         match node:
             case ir.If(ir.Select(_, first, last, ir.Const(value=False)), _, ()):
                 count, inner = len(self.stores), self._branch([], replace(node, test=last))
+                inner = self._guarded(before, node.test, True, inner)
                 split = replace(node, test=first, then=tuple(inner))
                 return [*before, split if len(self.stores) > count else node]
             case ir.If(test, (ir.Assign() as store,), ()) if choice := as_choice(test, store):
                 if done := self._updated(before, choice, store):
                     return done
-        then: Code = []
-        for statement in node.then:
-            then += self._improvement(before, node.test, then, statement) or [statement]
-        return [*before, replace(node, then=self._body(then), otherwise=self._body(node.otherwise))]
+        if done := self._alone(before, node.test, bool(node.then), node.then + node.otherwise):
+            return done
+        then = self._body(self._guarded(before, node.test, True, node.then))
+        otherwise = self._body(self._guarded(before, node.test, False, node.otherwise))
+        return [*before, replace(node, then=then, otherwise=otherwise)]
 
-    def _improvement(self, before: Code, test: ir.Expr, since: Code, store: Any) -> Code | None:
+    def _alone(
+        self, before: Code, test: ir.Expr, holds: bool, body: Sequence[ir.Stmt]
+    ) -> Code | None:
+        """`before` and then atomics, if all that `test` does is to guard one improvement."""
+        if isinstance(test, ir.Op) and test.name == "not":
+            return self._alone(before, test.args[0], not holds, body)
+        if isinstance(test, ir.Op) and len(body) == 1:
+            for ordering in orderings(test, holds):
+                if atomics := self._improvement(before, [], body[0], *ordering):
+                    return before + atomics
+        return None
+
+    def _guarded(
+        self,
+        before: Code,
+        test: ir.Expr,
+        holds: bool,
+        body: Iterable[ir.Stmt],
+        since: Iterable[ir.Stmt] = (),
+    ) -> Code:
+        """`body`, with atomics for the stores that this outcome of `test` makes improvements.
+
+        `before` leads up to the test, and `since` from there to `body`.
+        """
+        if not (known := list(orderings(test, holds))):
+            return list(body)
+        out: Code = []
+        for node in body:
+            passed = [*since, *out]
+            if isinstance(node, ir.If):
+                then, otherwise = (
+                    tuple(self._guarded(before, test, holds, arm, passed))
+                    for arm in (node.then, node.otherwise)
+                )
+                node = replace(node, then=then, otherwise=otherwise)
+            tries = (self._improvement(before, passed, node, *ordering) for ordering in known)
+            out += next(filter(None, tries), [node])
+        return out
+
+    def _improvement(
+        self, before: Code, since: Code, store: Any, test: ir.Expr, excludes_nan: bool
+    ) -> Code | None:
         """The store of `if v > y: ...; y = v`, whose test stays for the other statements' sake."""
         choice = as_choice(test, store)
-        if (
-            choice
-            and self._is_candidate(store)
-            and overwritten(since).isdisjoint(variables_used(choice))
-        ):
-            with suppress(NotAnUpdate):
-                update = Update(choice, before + since, self._functions)
-                if update.is_choice:
-                    return self._atomics(update.kind, store.place, store.value, store)
-        return None
+        if not (choice and self._is_candidate(store)):
+            return None
+        try:
+            update = Update(choice, before + since, self._functions)
+        except NotAnUpdate:
+            return None
+        if not (update.is_choice and overwritten(since).isdisjoint(variables_used(choice))):
+            return None
+        if excludes_nan or not is_float(store.place.type):
+            return self._atomics(update.kind, store.place, store.value, store)
+        # After `if v <= y: continue`, any number replaces a NaN, and a NaN replaces any number.
+        out: Code = []
+        value = bind(out, "value", store.value)
+        atomics = self._atomics(f"f{update.kind}", store.place, value, store)
+        nan = (replace(store, value=value),) if self._wanted else ()
+        return [*out, ir.If(op("=", value, value), tuple(atomics), nan, store.span)]
 
     def _updated(self, before: Code, spelt: ir.Assign, store: ir.Assign) -> Code | None:
         """`before` and then atomics for `store`, if it is a wanted update when so `spelt`."""

@@ -97,6 +97,13 @@ SHARED = [
     "if x[i] > y[b[i]]: y[b[i]] = x[i]",
     "if b[i] < 3 and y[0] >= x[i]: y[0] = x[i]",
     "old = y[0] | if x[i] > old: y[0] = x[i]",
+    "if x[i] <= y[b[i]]: continue | y[b[i]] = x[i]",
+    "if x[i] >= y[0]: continue | y[0] = x[i]",
+    "if x[i] > y[b[i]]: pass | else: y[b[i]] = x[i]",
+    "if not x[i] <= y[b[i]]: y[b[i]] = x[i]",
+    "for i in prange(m - 1): |  for j in range(i * n // m, (i + 2) * n // m): y[j] *= 2",
+    "for i in prange(m - 1): |  for j in range(i * n // m, (i + 1) * n // m + 1): y[j] *= 2",
+    "for i in prange(m): |  for j in range(i * k, n if i == m - 2 else i * k + k): y[j] *= 2",
     "y[0] = x[i] if x[i] < y[0] else y[0]",
     "y[0] = y[0] + 1 if x[i] > 9 else y[0]",
     "c[b[i]] |= 1 << i % 9 | c[b[i]] = c[b[i]]|2",
@@ -217,6 +224,13 @@ def test_a_nan_is_treated_as_the_spelling_says(device, compiled):
     np.testing.assert_array_equal(args[0][:2], [49, np.nan])
 
 
+def test_a_test_that_fails_lets_a_nan_in_and_out(device, compiled):
+    kernel, plain = compiled("if x[i] <= y[b[i]]: continue | y[b[i]] = x[i]")
+    args = arguments()
+    args[0][:3], args[1][0], args[3][0] = np.nan, np.nan, 9
+    agrees(kernel, plain, args)
+
+
 def test_many_workers_lose_no_update(compiled):
     kernel, _ = compiled("y[i % 3] += 1 | x[0] = x[0] * 3 | a[0, 0] ^= 1", "uint16")
     args = arguments("uint16")
@@ -245,8 +259,18 @@ def test_a_cursor_gives_each_pass_a_place(compiled, body):
         assert sorted(part) == sorted(x[bins == number])
 
 
-def test_a_test_that_guards_more_than_the_update(compiled):
-    kernel, plain = compiled("if x[i] < y[b[i]]: |   c[0] = 1 |   y[b[i]] = x[i]")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if x[i] < y[b[i]]: |   c[0] = 1 |   y[b[i]] = x[i]",
+        "j = b[i] | old = c[j] | if i < 5 or old < -i: continue | c[j] = -i",
+        "if x[i] < y[b[i]] and x[i] > 9: y[b[i]] = x[i]",
+        "old = y[b[i]] | if x[i] > 9 and x[i] < old: y[b[i]] = x[i]",
+        "if x[i] < y[b[i]]: |   if x[i] > 9: y[b[i]] = x[i]",
+    ],
+)
+def test_a_test_that_guards_more_than_the_update(compiled, body):
+    kernel, plain = compiled(body)
     assert atomics(kernel) == ["atomic-min"]
     agrees(kernel, plain, arguments())
 
@@ -284,6 +308,14 @@ PLAIN = [
     "for i in prange(m): |  for j in range(i): a[j, i] = a[i, j]",
     "for i in prange(m): |  for j in range(m): |   if j == i: break |   a[j, i] = a[i, j] + 1",
     "if i == 0: y[0] = 2 * y[0] + 1",
+    "for i in prange(m): |  for j in range(i * n // m, (i + 1) * n // m): y[j] *= 2",
+    "for i in prange(m): |  for j in range(i * n // m + 1, (i + 1) * n // m):"
+    " |   y[j] = y[j] + y[j - 1]",
+    "for i in prange(m): |  for j in range(i * k, n if i == m - 1 else i * k + k): y[j] *= 2",
+    "for i in prange(8): y[i % 8] = x[i]",
+    # The arguments may keep the passes apart.
+    "for i in prange(m): y[(i + 3) % 8] = x[i]",
+    "for i in prange(m): y[min(i, 7)] = x[i]",
     # The data may keep the passes apart.
     "for i in prange(m): y[b[i] + 7 * i] = x[i]",
     "if x[i] == -1: y[0] = i",
@@ -308,6 +340,18 @@ def test_what_is_right_as_written_stays_plain(compiled, body):
     agrees(kernel, plain, arguments())
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in prange(len(c) - m): c[i] += c[i + m]",
+        "for i in prange(1, a.shape[1] - 1): a[k, i] = a[m, i - 1] + a[m, i + 1]",
+    ],
+)
+def test_a_loop_that_is_right_for_some_arguments_is_compiled(compiled, body):
+    y, x, a, b, _, n, _, k = arguments()
+    agrees(*compiled(body), [y, x, a, b, np.arange(7), n, 4, k])
+
+
 REFUSED = [
     "y[i] = y[i - 1] + 1",
     "y[c[0]] = x[i] | c[0] += 1",
@@ -322,6 +366,10 @@ REFUSED = [
     "y[0] = 2 * y[0] + x[i]",
     "y[0] = x[i]",
     "y[i // 2] = x[i]",
+    "y[i // 16] = x[i]",
+    "y[i % 8] = x[i]",
+    "y[i & 255] = x[i]",
+    "for i in prange(len(x)): y[i // 16] = x[i]",
     "y[0] += x[i] | y[0] *= 2",
     "y[0] = 0 | y[0] += x[i]",
     "y[0] = x[i] | x[i] = 2 * y[0]",
