@@ -155,6 +155,10 @@ class Versions(Executable):
 
         return Prepared(b"", start)
 
+    @property
+    def most_threads(self) -> int:  # type: ignore[override]
+        return self._version(self._always_safe).most_threads
+
     def best_block_size(self, shared_bytes: int) -> int:
         return self._version(self._always_safe).best_block_size(shared_bytes)
 

@@ -45,7 +45,7 @@ WAITS = {
 }
 
 
-def wait(way):
+def wait(way, declaration=""):
     """The thread `writer` publishes 42, and the other warp waits for it."""
     declared, is_down, raise_flag = WAITS[way]
     return cu.module(f"""
@@ -55,7 +55,7 @@ def wait(way):
           (declare (allow-races p))
           (return (= (aref p 0) 0)))
         (defkernel run (void ((flag int*) (data int*) (out int*) (writer int)))
-          (declare {declared})
+          (declare {declared} {declaration})
           (with-shared-memory ((lamp int 1))
             (when (= thread-idx-x 0) (set (aref lamp 0) 0))
             (syncthreads)

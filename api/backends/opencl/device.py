@@ -48,8 +48,6 @@ class OpenClDevice(Device):
         self.default_stream = Queue(self, handle)
         atexit.register(self._finish)
         self.features = features_of(handle)
-        lacks = frozenset(map(str, frozenset(Feature) - self.features))
-        self._abilities = Abilities(name, lacks, handle.max_parameter_size)
         x, y, z = map(min, WIDEST.block, handle.max_work_item_sizes)
         self.limits = WIDEST._replace(
             threads=min(WIDEST.threads, handle.max_work_group_size),
@@ -64,6 +62,11 @@ class OpenClDevice(Device):
     @property
     def compute_units(self) -> int:
         return int(self._handle.max_compute_units)
+
+    @property
+    def _abilities(self) -> Abilities:
+        lacks = frozenset(map(str, frozenset(Feature) - self.features))
+        return Abilities(self.name, lacks, self._handle.max_parameter_size)
 
     def allocate(self, nbytes: int) -> Buffer:
         return Buffer(self.default_stream, nbytes)

@@ -33,9 +33,12 @@ def test_an_array_that_is_only_read_stays_restricted_beside_a_barrier():
 
 @pytest.mark.parametrize("way", WAITS)
 def test_a_waiting_loop_loads_from_memory_in_each_pass(way):
-    ptx = ptx_of(wait(way))
+    ptx = ptx_of(wait(way, "(unchecked)"))
     assert re.search(r"(\$L\w+):[^:]*\bld\.volatile[^:]*bra\s+\1;", ptx)
     assert "st.volatile" in ptx and ".nc" not in ptx
+    checked = ptx_of(wait(way))  # its loop also loads the claim of a thread that has failed
+    loops = re.finditer(r"(?=(\$L\w+):(.*)bra(?:\.uni)?\s+\1;)", checked, re.DOTALL)
+    assert any(loop[2].count("ld.volatile") >= 2 for loop in loops) and ".nc" not in checked
 
 
 def test_the_ptx_gives_the_new_values(standin, monkeypatch):
