@@ -26,6 +26,9 @@ ACCESSES = {
     "shared": "(with-shared-memory ((s int 2 3)) (set (aref s 1 i) 1) (syncthreads))",
     "variable": "(let ((v 1)) (store (pointer v) i) (set (aref a 0) v))",
     "field": "(with-local-memory ((v pair 2)) (store (pointer (pair-second (aref v 0))) i))",
+    "table": """(with-local-memory ((ps int* 2))
+                  (set (aref ps 0) b) (set (aref ps 1) (pointer (aref a 1)))
+                  (set (aref (aref ps (if (= i 0) 0 1)) i) 7))""",
     "test": "(while (= (aref a i) 99) (set (aref a 0) 0))",
 }
 

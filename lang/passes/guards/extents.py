@@ -6,11 +6,12 @@ length, both in the pointer's own elements, and the number of the array's name.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
-from clcuda.lang.analysis.alias import storage_of
+from clcuda.lang.analysis.alias import array_of, storage_of
 from clcuda.lang.analysis.callgraph import callees, closure, with_uncalled_entry
 from clcuda.lang.analysis.variables import contains, variables_addressed, variables_assigned
 from clcuda.lang.ir import nodes as ir
@@ -104,13 +105,22 @@ def _has_pointers(function: ir.Function) -> bool:
     return any(isinstance(kind, Pointer) for kind in kinds)
 
 
-def _keeps_pointer(node: Any) -> bool:
-    """Whether `node` stores a pointer in memory, or lets it be stored there."""
+def _local_tables(functions: Iterable[ir.Function]) -> set[ir.Var]:
+    """The local arrays of pointers that are only used by name, so that extents can lie beside."""
+    nodes = list(walk(functions))
+    arrays = {x.var for x in nodes if isinstance(x, ir.Let) and isinstance(x.var.type, FixedArray)}
+    arrays -= {array_of(x.place) for x in nodes if isinstance(x, ir.Address)}
+    return {x for x in arrays if x.space == "local" and isinstance(x.type.element, Pointer)}  # type: ignore[union-attr]
+
+
+def _keeps_pointer(node: Any, tables: set[ir.Var]) -> bool:
+    """Whether `node` stores a pointer in memory without its extent, or lets it be so stored."""
     if not (isinstance(node, ir.Assign | ir.Address) and isinstance(node.place.type, Pointer)):
         return False
     if isinstance(node, ir.Address):
         return storage_of(node.place) is not None
-    return not (isinstance(node.place, ir.Ref) and node.place.var.space == "local")
+    is_variable = isinstance(node.place, ir.Ref) and node.place.var.space == "local"
+    return not is_variable and array_of(node.place) not in tables
 
 
 def _sum(a: ir.Expr, b: ir.Expr) -> ir.Expr:
@@ -126,6 +136,7 @@ class _Extents(Rewriter):
         self.sites: list[Site] = []
         self.names = [""]
         self._program, self._changed = program, changed
+        self._tables = _local_tables(program.functions.values())
 
     def function(self, function: ir.Function) -> ir.Function:
         self._extents: dict[ir.Var, Extent] = {}
@@ -166,6 +177,15 @@ class _Extents(Rewriter):
                 node = self.operands(node, out)
                 self._declare(var, self._extent(node.value) if value else (long(0),) * 3, out)
                 out.append(node)
+            case ir.Let(ir.Var(type=FixedArray(_, shape)) as var) if var in self._tables:
+                out += (
+                    node,
+                    *(ir.Let(x, None) for x in self._variables(var, FixedArray(LONG, shape))),
+                )
+            case ir.Assign(ir.Index() as place, value) if array_of(place) in self._tables:
+                value, place = self.expression(value, out), self._place(place, out)
+                out.append(replace(node, place=place, value=value))
+                out += map(ir.Assign, self._beside(place), self._extent(value))
             case ir.Assign(ir.Ref(Pointer(), var)) if var in self._extents:
                 value = self.expression(node.value, out)
                 self._assign(var, value, out)
@@ -245,19 +265,25 @@ class _Extents(Rewriter):
         return op("/", ref(self._context[0]), array.type.element.size)
 
     def _loaded(self, old: ir.Index, place: Any, out: Code) -> ir.Ref:
-        """A pointer that is read from memory. Only a list that the launch gave has lengths."""
+        """A pointer that is read from memory. Only a local table and a list have extents."""
         pointer = bind(out, "item", place)
-        if old in self._list_entries:
+        if array_of(old) in self._tables:
+            self._declare(pointer.var, self._beside(place), out)
+        elif old in self._list_entries:
             (index,), (_, count, name) = place.indices, self._extent(place.base)
             length = element(place.base, op("+", _plain(index), count))
             self._declare(pointer.var, (long(0), ir.Dimension(LONG, length, 0), name), out)
         return pointer
 
+    def _beside(self, entry: Any) -> Any:
+        """Where the extent of an entry in a local table is kept."""
+        return [element(x, *map(_plain, entry.indices)) for x in self._extents[entry.base.var]]
+
     @cached_property
     def _list_entries(self) -> set[ir.Node]:
         """The loads of pointers from a list; none if the kernel puts pointers in memory itself."""
         nodes = list(walk(self._program.functions.values()))
-        if any(map(_keeps_pointer, nodes)):
+        if any(_keeps_pointer(node, self._tables) for node in nodes):
             return set()
         return {x for x in nodes if isinstance(x, ir.Index) and not storage_of(x)}
 
@@ -290,8 +316,8 @@ class _Extents(Rewriter):
         steps = (op("*", index, prod(shape[axis:])) for axis, index in enumerate(indices, 1))
         return reduce(_sum, steps), long(prod(shape)) if shape else self._length(base, 0), name
 
-    def _variables(self, pointer: ir.Var) -> list[ir.Var]:
-        variables = [ir.Var(f"{pointer.name}-{part}", LONG) for part in _PARTS]
+    def _variables(self, pointer: ir.Var, kind: Type = LONG) -> list[ir.Var]:
+        variables = [ir.Var(f"{pointer.name}-{part}", kind) for part in _PARTS]
         self._extents[pointer] = tuple(map(ref, variables))  # type: ignore[assignment]
         return variables
 
