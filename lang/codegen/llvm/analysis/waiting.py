@@ -25,7 +25,7 @@ _REPEATABLE = {f"atomic-{name}" for name in ("cas", "exch", "or", "and", "min", 
 
 def awaited(loop: Repeat, usage: Usage) -> list[ir.Node]:
     """The nodes that decide when `loop` ends, if they read memory and no pass advances them."""
-    if not usage.of(loop).touches_memory or contains(loop, ir.Call):
+    if not usage.of(loop).touches_memory or (usage.callees_use_memory and contains(loop, ir.Call)):
         return []
     values: dict[ir.Var, list[ir.Node]] = {}
     for node in walk(loop):

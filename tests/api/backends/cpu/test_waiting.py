@@ -102,6 +102,19 @@ def test_waiting_for_the_last_thread_is_an_error(impatient, read, grid, block):
         module.run(np.zeros(1, "i"), grid_dim=grid, block_dim=block)
 
 
+def test_a_spin_that_calls_a_recursive_function_is_an_error(impatient):
+    module = cu.module("""
+        (defkernel fib (int ((n int)))
+          (if (< n 2) (return n) (return (+ (fib (- n 1)) (fib (- n 2))))))
+        (defkernel run (void ((flag int*) (n int)))
+          (declare (device cpu))
+          (if (= thread-idx-x 255)
+              (atomic-store flag 1)
+              (while (< (atomic-load flag) (fib n)))))""")
+    with pytest.raises(cu.KernelError, match="deadlock"):
+        module.run(np.zeros(1, "i"), 2, grid_dim=1, block_dim=256)
+
+
 @pytest.mark.parametrize(
     "loop",
     [
