@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -46,6 +46,7 @@ from clcuda.lang.ir.builder import (
 )
 from clcuda.lang.ir.types import FLOAT, HALF, Struct, Type, Vector, is_float
 from clcuda.lang.ir.walk import replace, variable_of, walk
+from clcuda.lang.source import Span
 
 Code = list[ir.Stmt]
 _INVERSES = {"-": "sub", "/": "div"}
@@ -61,14 +62,18 @@ class AtomicUpdates:
     """`program` with atomics for the `wanted` stores, or else for all that are updates.
 
     A store that is wanted with a test stays plain where that holds.
+    A store at an `augmented` span is an update even if its operand reads the element.
     `stores` gives the store that each new atomic stands for.
     """
 
     def __init__(
-        self, program: ir.Program, wanted: Mapping[ir.Node, ir.Expr | None] | None = None
+        self,
+        program: ir.Program,
+        augmented: Container[Span],
+        wanted: Mapping[ir.Node, ir.Expr | None] | None = None,
     ) -> None:
         self.stores: dict[ir.Node, ir.Assign] = {}
-        self._wanted = wanted
+        self._augmented, self._wanted = augmented, wanted
         self._functions = program.functions
         self.program = with_bodies(program, self._function)
 
@@ -194,6 +199,11 @@ class AtomicUpdates:
                 return self._by_field(before, spelt.value, store)
             if self._is_candidate(store):
                 return self._rewritten(before, spelt, store)
+        match uncast(spelt.value):
+            case ir.Op(_, sign, (old, operand)) if sign in KINDS and store.span in self._augmented:
+                if self._is_candidate(store) and Place(store.place, before).is_at(uncast(old)):
+                    name = _INVERSES.get(sign, KINDS[sign])
+                    return before + self._atomics(name, store.place, operand, store)
         return None
 
     def _by_field(self, before: Code, value: ir.Make, store: ir.Assign) -> Code:

@@ -35,7 +35,7 @@ def settle_shared_writes(program: ir.Program, augmented: Mapping[Span, Type]) ->
     Those are atomic even on an `allow-races` array, and nothing is taken on trust for them.
     """
     direct = with_fields_in_place(program)
-    trial = AtomicUpdates(direct)  # in which the loads that belong to updates are gone
+    trial = AtomicUpdates(direct, augmented)  # in which the loads of updates are gone
     may_race, wrapping = racing_memory(program), set[Span]()
     wanted: dict[ir.Node, ir.Expr | None] = {}  # each with a test that makes it the pass's own
     for loop in parallel_references(trial.program):
@@ -64,7 +64,7 @@ def settle_shared_writes(program: ir.Program, augmented: Mapping[Span, Type]) ->
                 if ownership.may_meet(*pair) and depends(loop, *pair):
                     raise _refusal(*pair)
     return with_ranges_checked(
-        AtomicUpdates(direct, wanted).program if wanted else program, wrapping
+        AtomicUpdates(direct, augmented, wanted).program if wanted else program, wrapping
     )
 
 

@@ -216,6 +216,13 @@ def test_an_augmented_statement_takes_any_integer(compiled):
     assert y[:3].tolist() == [127, 2**64 - int(bins.sum()), 1]
 
 
+@pytest.mark.parametrize("options", ["", 'allow_races=["y"]'])
+def test_an_augmented_statement_stays_atomic_if_its_operand_reads_the_element(compiled, options):
+    kernel, plain = compiled("y[b[i]] -= x[i] + (y[b[i]] > 99)", options=options)
+    assert atomics(kernel) == ["atomic-sub"]
+    agrees(kernel, plain, arguments())
+
+
 def test_a_nan_is_treated_as_the_spelling_says(device, compiled):
     kernel, _ = compiled("if x[i] > y[0]: y[0] = x[i] | if x[i] > y[1]: y[1] = x[i]")
     args = arguments()
@@ -279,6 +286,7 @@ PLAIN = [
     # Each pass has its own elements.
     "y[i] += x[i] | y[i] *= 2 | y[i] = max(y[i], 3.0)",
     "bump(y, i)",
+    "y[i] -= 0.5 * y[i]",
     "y[n - 1 - i] += 1",
     "for i in prange(k, n): y[i] += 1",
     "for i in prange(0, n, k): y[i] += 1",
@@ -365,6 +373,7 @@ REFUSED = [
     "for i in prange(len(y)): y[i] -= y[k]",
     "y[0] = 2 * y[0] + x[i]",
     "y[0] = x[i]",
+    "y[0] += x[i] * y[0]",
     "y[i // 2] = x[i]",
     "y[i // 16] = x[i]",
     "y[i % 8] = x[i]",
