@@ -15,6 +15,7 @@ pytestmark = [
 SAMPLE = [
     "tests/suite/test_atomics.py",
     "tests/suite/test_blocks.py",
+    "tests/suite/test_faults.py",
     "tests/suite/test_storage.py",
     "tests/suite/test_warps.py",
     "tests/lang/codegen/c/opencl",
