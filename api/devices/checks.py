@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import struct
 import threading
-from collections import Counter
+import weakref
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 from clcuda.api.devices.geometry import Geometry
@@ -28,6 +30,7 @@ _VERSIONS = 3  # of one kernel, beside the one that suits every launch
 # A proof takes as long as a thousand launches, so after the first few, sizes have to earn theirs.
 _FREE_PROOFS, _LAUNCHES_FOR_A_PROOF = 16, 200
 _REMEMBERED = 256
+_DROPPED_KEPT = 8  # a kernel may be gone before the wait that finds its failure
 
 Sizes = tuple[int, ...]
 
@@ -37,18 +40,25 @@ class Reports:
 
     def __init__(self) -> None:
         self._kernels: dict[int, tuple[str, list[Site], list[str]]] = {}
-        self._lock = threading.Lock()
+        self._numbers = count(1)
+        self._dropped: deque[int] = deque()
 
-    def number(self, guarded: Guarded) -> int:
-        with self._lock:
-            number = len(self._kernels) + 1
-            self._kernels[number] = guarded.program.entry.name, guarded.sites, guarded.names
-        return number
+    def numbered(self, guarded: Guarded, build: Callable[[int], Executable]) -> Executable:
+        """What `build` makes of a new number, whose sites are kept a little longer than it is."""
+        executable = build(number := next(self._numbers))
+        self._kernels[number] = guarded.program.entry.name, guarded.sites, guarded.names
+        weakref.finalize(executable, self._drop, number).atexit = False
+        return executable
+
+    def _drop(self, number: int) -> None:
+        self._dropped.append(number)
+        if len(self._dropped) > _DROPPED_KEPT:
+            del self._kernels[self._dropped.popleft()]
 
     def error(self, words: Sequence[int]) -> KernelError:
-        if words[Word.KERNEL] not in self._kernels:
-            return KernelError("a kernel failed while the failure of another was being reported")
-        kernel, sites, names = self._kernels[words[Word.KERNEL]]
+        if (found := self._kernels.get(words[Word.KERNEL])) is None:
+            return KernelError("a kernel failed; synchronize after each launch to find out which")
+        kernel, sites, names = found
         site, array = sites[words[Word.SITE]], names[words[Word.NAME]]
         what, facts = out_of_bounds(array, site.axis, words[Word.INDEX], words[Word.LENGTH])
         if site.message is not None:
@@ -79,10 +89,11 @@ def compile_checked(
     with deep_recursion():
         if (guarded := with_guards(program)) is None:
             return build(program, 0)
-        number, safe = reports.number(guarded), proved(guarded.program.functions.values(), {})
+        safe = proved(guarded.program.functions.values(), {})
 
         def version(safe: frozenset[int]) -> Executable:
-            return build(lower(guarded.program, safe, goes_on), number)
+            lowered = lower(guarded.program, safe, goes_on)
+            return reports.numbered(guarded, lambda number: build(lowered, number))
 
         if deciding_sizes(guarded.program.entry, safe) is None:
             return version(safe)

@@ -1,5 +1,7 @@
 """Which checks a launch leaves in its kernel, and what checking costs in driver calls."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -120,3 +122,11 @@ def test_a_private_context_does_not_close_on_a_failure_unseen(standin):
     kernel = cu.module("(defkernel k (void ((n int))) (assert (> n 0)))").k
     with pytest.raises(cu.KernelError), cu.with_cuda(0, private=True):
         kernel(0)
+
+
+def test_a_kernel_that_is_dropped_before_the_wait_is_still_named(standin):
+    cu.module('(defkernel brief (void ()) (assert nil "gone"))').brief()
+    gc.collect()
+    with pytest.raises(cu.KernelError, match="assertion failed: gone") as caught:
+        cu.synchronize()
+    assert caught.value.kernel == "brief"
