@@ -11,7 +11,7 @@ _ALWAYS = [r"\.\./shared/"]  # outside data
 _WITHOUT_A_GPU = [r"\bno (usable |real )?(NVIDIA )?(GPU|driver)\b"]
 _ON_A_GPU = [
     "libcugraph is not installed",  # 1.8 GiB
-    "could not import '(pandas|pyarrow)",  # only for tests that need no GPU
+    "could not import '(pandas|pyarrow|matplotlib)",  # too large to pack
 ]
 
 
