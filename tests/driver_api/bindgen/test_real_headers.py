@@ -52,7 +52,10 @@ def test_sqlite(debian):
     )
     assert lib.sqlite3_exec(database[0], query, collect, ffi.NULL, ffi.NULL) == lib.SQLITE_OK
     assert rows == [[b"42", b"it's"]]
-    assert ffi.string(lib.sqlite3_version) == lib.SQLITE_VERSION
+    # A Python from conda loads its own SQLite, which need not be the header's version.
+    assert ffi.string(lib.sqlite3_version) == ffi.string(lib.sqlite3_libversion())
+    header = Path("/usr/include/sqlite3.h").read_bytes()
+    assert re.search(rb'#define SQLITE_VERSION +"(.*)"', header)[1] == lib.SQLITE_VERSION
     lib.sqlite3_free(query)
     assert lib.sqlite3_close(database[0]) == lib.SQLITE_OK
 
