@@ -29,6 +29,10 @@ def convert_to_nx(result: Any, **_options: Any) -> Any:
     return result.original if isinstance(result, HeldGraph) else result
 
 
+# NetworkX 3.7 added this parameter, with a new default.
+_HITS_METHOD = getattr(inspect.signature(nx.hits).parameters.get("method"), "default", "svd")
+
+
 def can_run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | str:
     """True, or the reason why not. Unfit weights are found later, when the graph is converted."""
     if name not in FUNCTIONS:
@@ -134,10 +138,24 @@ def hits(
     tol: float = 1e-8,
     nstart: Scores | None = None,
     normalized: bool = True,
+    *,
+    method: str = _HITS_METHOD,
 ) -> tuple[Scores, Scores]:
+    if method not in ("power_iteration", "svd"):
+        raise ValueError(f"method not supported: {method}")
+    if method == "power_iteration" and nstart is not None:
+        raise NotImplementedError("clcuda's HITS cannot start from the hubs' scores")
     with translated(max_iter):
         found = cg.hits(G.graph("weight"), max(max_iter, 0), tol, nstart, normalized)
-    return dict(found[0].items()), dict(found[1].items())
+    hubs, authorities = (dict(scores.items()) for scores in found)
+    if method == "power_iteration" and not normalized:
+        return _with_largest_one(hubs), _with_largest_one(authorities)
+    return hubs, authorities
+
+
+def _with_largest_one(scores: Scores) -> Scores:
+    largest = max(scores.values(), default=0) or 1
+    return {node: score / largest for node, score in scores.items()}
 
 
 def betweenness_centrality(

@@ -126,3 +126,12 @@ def test_importing_networkx_does_not_load_the_backend():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "clcuda.cudax.graph", "clcuda.api"} & set(loaded)
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+def test_hits_scales_its_scores_as_this_networkx_does(normalized):
+    G = nx.gnp_random_graph(40, 0.2, seed=1, directed=True)
+    ours = nx.hits(G, normalized=normalized, backend="clcuda")
+    for found, expected in zip(ours, nx.hits(G, normalized=normalized), strict=True):
+        # A singular vector may have either sign.
+        assert found == pytest.approx({node: abs(x) for node, x in expected.items()}, abs=1e-5)
