@@ -81,3 +81,17 @@ def test_nvcc_is_the_fallback(monkeypatch, tmp_path):
     if real := shutil.which("nvcc"):
         cubin = toolchains.Nvcc(real).compile(SOURCE, "cubin", "sm_90", ["-DVALUE=1"])
         assert cubin.startswith(b"\x7fELF")
+
+
+def test_the_crt_headers_are_found_in_a_toolkit_when_no_wheel_has_them(tmp_path, monkeypatch):
+    pathfinder = pytest.importorskip("cuda.pathfinder")
+    wheel, toolkit = tmp_path / "wheel", tmp_path.resolve() / "toolkit"
+    for file in ("bin/nvcc", "include/crt/host_defines.h"):
+        (toolkit / file).parent.mkdir(parents=True)
+        (toolkit / file).touch(0o755)
+    monkeypatch.setattr(pathfinder, "find_nvidia_header_directory", lambda part: str(wheel))
+    monkeypatch.setenv("CUDA_HOME", str(toolkit))
+    with monkeypatch.context() as without_wheels:
+        without_wheels.setattr("sys.path", [])
+        found = toolchains.header_folders.__wrapped__("cublas")
+    assert found == [str(wheel), str(toolkit / "include")]
