@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 LAYERS = driver_api lang api cudax tools
+IN_PARALLEL = -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-gpu test-opencl gpu-rehearsal test-newest-python test-arm test-windows
+.PHONY: demo test test-slow test-gpu test-opencl gpu-rehearsal test-newest-python test-arm test-windows
 .PHONY: lint docs bench wheel-test clean
 .PRECIOUS: $(VENV)/with-%
 
@@ -12,14 +13,17 @@ demo: $(VENV)/installed
 	$(BIN)/clcuda demo
 
 test: $(VENV)/with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile $(TESTS)
+	$(BIN)/pytest -q -m "not (slow or gpu or opencl)" $(IN_PARALLEL) $(TESTS)
+
+test-slow: $(VENV)/with-test
+	$(BIN)/pytest -q -m "slow and not (gpu or opencl)" $(IN_PARALLEL) $(TESTS)
 
 test-gpu: $(VENV)/with-test
 	$(BIN)/pytest -q -m gpu $(TESTS)
 
 # On opencl:0, which needs a driver such as PoCL. Only a thread can time out a kernel that hangs.
 test-opencl: $(VENV)/with-test $(VENV)/with-opencl
-	$(BIN)/pytest -q -m opencl -n auto --maxprocesses 8 --dist loadfile --timeout 900 --timeout-method thread $(TESTS)
+	$(BIN)/pytest -q -m opencl $(IN_PARALLEL) --timeout 900 --timeout-method thread $(TESTS)
 
 gpu-rehearsal:
 	.ci/gpu-rehearsal
