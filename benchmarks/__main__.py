@@ -16,9 +16,10 @@ from benchmarks import chart
 from benchmarks.places import RESULTS, ROOT
 from benchmarks.report import hardware, with_figures
 from benchmarks.sections.cpu import PEERS
+from benchmarks.sections.ordinary import CASES
 from benchmarks.workloads import LONG, WORKLOADS
 
-USUAL = ["cpu", "resources", "launches", "compiling", "cubins"]
+USUAL = ["ordinary", "cpu", "resources", "launches", "compiling", "cubins"]
 SECTIONS = [*USUAL, "gpu", "opencl"]
 SCRIPTS = ["graphs", "graph_reading", "derivatives", "checking", "parallelize", "dask_scaling"]
 PAGE = ROOT / "docs" / "performance.md"
@@ -31,6 +32,8 @@ def parse():
     add = parser.add_argument
     add("sections", nargs="*", help=f"of {', '.join(names)}; by default the first {len(USUAL)}")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
+    add("--kernels", nargs="+", choices=CASES, metavar="NAME", help="only these ordinary kernels")
+    add("--cached", action="store_true", help="keep the ordinary kernels' code from run to run")
     add("--peers", nargs="*", choices=peers, default=peers)
     add("--rounds", type=int, default=15, help="how many turns each tool gets (default 15)")
     add("--length", type=int, default=LONG, help="the size of the GPU's library calls and loops")

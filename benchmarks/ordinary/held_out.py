@@ -1,0 +1,1 @@
+"""The half of the ordinary kernels that is only for reporting. Do not tune against it."""
