@@ -179,8 +179,13 @@ class Array:
         return f"(array {self.element} {self.rank})"
 
 
+@dataclass(frozen=True)
+class Opaque:
+    """The type of a value that exists only in the front end, such as a tuple. No IR holds one."""
+
+
 Storable = Scalar | Struct | Pointer
-Type = Void | Scalar | Struct | Pointer | FixedArray | Array
+Type = Void | Scalar | Struct | Pointer | FixedArray | Array | Opaque
 
 
 def is_number(type_: Type) -> bool:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.typecheck.compounds import is_compound, is_fixed, map_parts, parts_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind
 from clcuda.lang.ir.types import VOID, Array, FixedArray
@@ -31,6 +32,7 @@ class Sequencer:
     def __init__(self) -> None:
         self.out: list[ir.Stmt] = []
         self.addressed: set[str] = set()  # names of the variables that may have a pointer to them
+        self.bound: dict[ir.Var, ir.Expr] = {}  # variables that only name a compound or a place
         self._clock = 0
         self._memory_changed = 0
         self._assigned: dict[ir.Var, int] = {}
@@ -58,6 +60,9 @@ class Sequencer:
     def declare(self, name: str, value: ir.Expr, span: Span) -> ir.Var:
         """A new variable that holds `value`."""
         var = ir.Var(name, value.type, "local", span)
+        if is_compound(value):
+            self.bound[var] = self.held(value, name)
+            return var
         last = self.out[-1] if self.out else None
         is_temporary = isinstance(value, ir.Ref) and value.var in self._temporaries
         if is_temporary and isinstance(last, ir.Let) and last.var is variable_of(value):
@@ -67,10 +72,21 @@ class Sequencer:
         return var
 
     def temporary(self, value: ir.Expr, name: str = "value") -> ir.Ref:
-        return bind(self.out, name, value)
+        made: Any = self.held(value, name) if is_compound(value) else bind(self.out, name, value)
+        return made  # type: ignore[no-any-return]
+
+    def held(self, value: ir.Expr, name: str = "value") -> ir.Expr:
+        """`value` as it is now, whatever is assigned later."""
+        if is_fixed(value):
+            return value
+        if is_compound(value):
+            return map_parts(value, lambda part: self.held(part, name))
+        return self.temporary(value, name)
 
     def share(self, value: ir.Expr) -> ir.Expr:
         """`value` in a form that is cheap to use twice."""
+        if is_compound(value):
+            return value if is_fixed(value) else map_parts(value, self.share)
         return self.temporary(value) if children(value) else value
 
     def share_place(self, place: ir.Expr) -> ir.Expr:
@@ -120,6 +136,9 @@ class Sequencer:
         """What `value` was at `mark`. Keep several values from the last to the first."""
         if mark.clock == self._clock or not self._changed(value, mark.clock):
             return value
+        if is_compound(value):
+            kept = [self.keep(part, mark) for part in parts_of(value)[::-1] if not is_fixed(value)]
+            return replace(value, fields=tuple(kept[::-1])) if kept else value
         if isinstance(value, ir.Select) and type(value.then) is type(value.otherwise) is ir.Const:
             return replace(value, test=self.keep(value.test, mark))  # literals stay adaptable
         name = f"old-{value.var.name}" if isinstance(value, ir.Ref) else "operand"

@@ -1,0 +1,94 @@
+"""Values whose structure is known at compile time: tuples, constants, objects and closures.
+
+Each is an `ir.Make` whose type is a `Compound`, and whose fields are its parts. The checker takes
+them all apart, so the IR has only the parts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Array, FixedArray, Opaque, Type
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.source import Span
+
+# Each takes (cx, value, count, span), and gives the items of a value that it can unpack, or None.
+UNPACKERS: list[Callable[..., Sequence[ir.Expr] | None]] = []
+# Each takes (cx, name, values, keywords, span), the receiver first, and gives the result of a
+# built-in method, or None if it has no such method.
+METHODS: list[Callable[..., ir.Expr | None]] = []
+
+
+@dataclass(frozen=True)
+class Compound(Opaque):
+    """The structure of a value. The types of its parts are not in it."""
+
+    is_mutable = False  # whether its parts are variables, which every holder of it shares
+
+
+@dataclass(frozen=True)
+class Tuple(Compound):
+    count: int
+
+    def __str__(self) -> str:
+        return f"tuple of {self.count}"
+
+
+@dataclass(frozen=True)
+class Static(Compound):
+    """A string, None or a type. It has no parts."""
+
+    value: str | Type | None
+
+    def __str__(self) -> str:
+        return "None" if self.value is None else "str" if isinstance(self.value, str) else "type"
+
+
+def is_compound(value: ir.Expr) -> bool:
+    return isinstance(value.type, Compound)
+
+
+def parts_of(value: ir.Expr) -> tuple[ir.Expr, ...]:
+    assert isinstance(value, ir.Make)
+    return value.fields
+
+
+def map_parts(value: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
+    return replace(value, fields=tuple(map(change, parts_of(value))))
+
+
+def leaves_of(value: ir.Expr) -> Iterator[ir.Expr]:
+    """The ordinary values that `value` is made of."""
+    if not is_compound(value):
+        yield value
+        return
+    for part in parts_of(value):
+        yield from leaves_of(part)
+
+
+def is_fixed(value: ir.Expr) -> bool:
+    """Whether no assignment can make `value` another: a constant, an array or an object."""
+    if isinstance(value.type, Compound):
+        return value.type.is_mutable
+    return isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray)
+
+
+def tuple_of(values: Sequence[ir.Expr], span: Span) -> ir.Expr:
+    return ir.Make(Tuple(len(values)), tuple(values), span)
+
+
+def items(value: ir.Expr) -> list[ir.Expr] | None:
+    """The items of a tuple, or None for any other value."""
+    return list(parts_of(value)) if isinstance(value.type, Tuple) else None
+
+
+def static(value: str | Type | None, span: Span) -> ir.Expr:
+    return ir.Make(Static(value), (), span)
+
+
+def static_value(value: ir.Expr, otherwise: Any = NotImplemented) -> Any:
+    """The string, None or type that `value` is."""
+    return value.type.value if isinstance(value.type, Static) else otherwise
