@@ -55,7 +55,9 @@ def test_seeded_programs_as_ptx(standin, monkeypatch):
 
 @pytest.mark.opencl
 @pytest.mark.parametrize("seed", range(24))
-def test_seeded_programs_as_opencl(seed):
+def test_seeded_programs_as_opencl(seed, monkeypatch):
+    if seed % 2:  # the code that large launches get
+        monkeypatch.setattr("clcuda.api.backends.opencl.tuned.LARGE", 0)
     with cu.device("opencl"):
         legs.check(generate(random.Random(seed), most=3, without=["recursion"]), "opencl")
 

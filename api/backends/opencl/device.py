@@ -5,12 +5,14 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import pyopencl as cl
 
 from clcuda.api.backends.opencl.executable import OpenClExecutable
 from clcuda.api.backends.opencl.queue import Buffer, Event, Queue
+from clcuda.api.backends.opencl.tuned import Tuned
 from clcuda.api.devices.checks import compile_checked, for_any_launch
 from clcuda.api.devices.geometry import WIDEST
 from clcuda.api.devices.interface import Device, Executable, Feature, Options
@@ -87,17 +89,22 @@ class OpenClDevice(Device):
         return flags
 
     def compile(self, program: ir.Program, options: Options) -> Executable:
-        queue, flags = self.default_stream, self.flags(options.fast_math)
+        queue, entry, flags = self.default_stream, program.entry, self.flags(options.fast_math)
 
         def version(lowered: ir.Program, number: int) -> Executable:
-            source = self._emit(lowered, options)
-            return OpenClExecutable(queue, program.entry, source, flags, number, can_fail(lowered))
+            def build(source: OpenClSource) -> Executable:
+                return OpenClExecutable(queue, entry, source, flags, number, can_fail(lowered))
+
+            source = partial(emit, lowered, options.dense, self._abilities)
+            is_cpu = self._handle.type & cl.device_type.CPU
+            return Tuned(entry, source, build) if is_cpu else build(source())
 
         check_needs(program, self._abilities)  # now, since the rest may wait for a launch
         return compile_checked(program, queue.reports, version, has_barriers(program))
 
     def source(self, program: ir.Program, options: Options, block: Triple) -> str:
-        return self._emit(for_any_launch(program, has_barriers(program))[0], options).text
+        lowered, _ = for_any_launch(program, has_barriers(program))
+        return emit(lowered, options.dense, self._abilities).text
 
     def synchronize(self) -> None:
         self.default_stream.synchronize()
@@ -109,6 +116,3 @@ class OpenClDevice(Device):
                 self.synchronize()
         except KernelError as error:
             print(f"clcuda: a kernel on {self.name} failed: {error}", file=sys.stderr)
-
-    def _emit(self, program: ir.Program, options: Options) -> OpenClSource:
-        return emit(program, options.dense, self._abilities)

@@ -13,7 +13,6 @@ from clcuda.lang.codegen.c.opencl.spaces import SpacedPointer, Spaces
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     HALF,
-    INT,
     INTEGERS,
     VOID,
     Array,
@@ -105,7 +104,7 @@ class OpenCl(Dialect):
         return self.cast(self.type_of(node), target)
 
     def coordinate(self, node: ir.Coordinate) -> Code:
-        return self.cast(INT, Code(f"{_REGISTERS[node.register]}({node.axis})"))
+        return self.cast(node.type, Code(f"{_REGISTERS[node.register]}({node.axis})"))
 
     def array_element(self, array: Code, kind: Type, indices: Sequence[Code]) -> Code:
         name = array.within(POSTFIX)

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import PointsTo
 from clcuda.lang.analysis.callgraph import callees, closure
+from clcuda.lang.analysis.ranges import Intervals
 from clcuda.lang.analysis.variables import variables_declared
 from clcuda.lang.codegen.c.opencl.abilities import Abilities, check_needs, printed_values
 from clcuda.lang.codegen.c.opencl.barriers import with_common_barriers
 from clcuda.lang.codegen.c.opencl.dialect import OpenCl
 from clcuda.lang.codegen.c.opencl.spaces import separate_spaces
+from clcuda.lang.codegen.c.opencl.tuning import tuned
 from clcuda.lang.codegen.c.printer import Printer, initial_shared_values
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import rewrite
@@ -34,14 +36,17 @@ class OpenClSource(NamedTuple):
     private_bytes: int  # of each work-item's variables
 
 
-def emit(program: ir.Program, dense: frozenset[int], abilities: Abilities) -> OpenClSource:
+def emit(
+    program: ir.Program, dense: frozenset[int], abilities: Abilities, given: Intervals | None = None
+) -> OpenClSource:
     """The OpenCL C for a void entry that holds no parallel loop, and whose guards are lowered.
 
-    `dense` holds the positions of the shaped arrays whose last axis has no gaps.
+    `dense` holds the positions of the shaped arrays whose last axis has no gaps. With `given`,
+    the code is tuned for a CPU, and holds only for launches whose terms lie in those intervals.
     """
     with deep_recursion():
         check_needs(program, abilities)
-        program = with_common_barriers(separate_spaces(_inlined(program)))
+        program = with_common_barriers(separate_spaces(_inlined(program, given)))
         printer = Printer(program, dialect := OpenCl(program, abilities.parameter_bytes))
         text = printer.text(dense)
     variables = variables_declared(program.functions.values())
@@ -60,7 +65,7 @@ def _needs_kernel(node: ir.Node) -> bool:
     )
 
 
-def _inlined(program: ir.Program) -> ir.Program:
+def _inlined(program: ir.Program, given: Intervals | None) -> ir.Program:
     """Leaves only functions of plain values, and declares all shared memory at the start."""
     functions, entry = program.functions, program.entry
     calls = {key: callees(function) for key, function in functions.items()}
@@ -71,7 +76,8 @@ def _inlined(program: ir.Program) -> ir.Program:
     shared = [ir.Let(item.var, None) for item in program.globals if item.var.space == "shared"]
     body = *shared, *initial_shared_values(program), *inline_calls(program, chosen)
     declarations = {"allow-races": _racing_arrays(program)}
-    kernel = replace(entry, body=rewrite(body, _reported), declarations=declarations)
+    body = rewrite(body if given is None else tuned(body, given), _reported)
+    kernel = replace(entry, body=body, declarations=declarations)
     left = (key for key, f in functions.items() if key not in chosen and f is not entry)
     kept = {key: replace(functions[key], declarations={}) for key in left}
     in_memory = [
