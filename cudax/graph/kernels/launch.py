@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import clcuda.api as cu
+from clcuda.api.devices.interface import Feature
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.program.definitions import file_text
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Csr
+from clcuda.cudax.graph.errors import EngineError
 from clcuda.lang.limits import WARP as WARP
 
 # A NumPy array on a host device, and a memory block on a GPU.
@@ -186,6 +188,25 @@ def _module(name: str, host: bool) -> cu.Module:
     return module
 
 
+def _lacking(what: str) -> EngineError:
+    return EngineError(
+        f"this graph algorithm needs {what}, which {current_device().name} lacks; "
+        'run it inside `with cu.device("cpu")`'
+    )
+
+
+@contextmanager
+def _naming_lacks() -> Iterator[None]:
+    """A compiler's advice on how to rewrite these kernels is of no use to their caller."""
+    try:
+        yield
+    except cu.CompileError as error:
+        for feature in set(Feature) - current_device().features:
+            if feature in error.message:
+                raise _lacking(feature) from None
+        raise
+
+
 class Kernels:
     """The kernels of one .lisp file of this folder."""
 
@@ -193,17 +214,27 @@ class Kernels:
         self._name = name
 
     def blocks(self, kernel: str, count: int, *args: Any, host_block: int = 1) -> None:
-        host = on_host()
-        _module(self._name, host)[kernel](
-            *args, grid_dim=count, block_dim=host_block if host else _GPU_BLOCK
-        )
+        with _naming_lacks():
+            block = host_block if on_host() else self._block(kernel)
+            _module(self._name, on_host())[kernel](*args, grid_dim=count, block_dim=block)
+
+    def _block(self, kernel: str) -> int:
+        """The threads of a GPU's block: whole warps, since a warp is a team."""
+        device = current_device()
+        most = min(_GPU_BLOCK, device.limits.threads, device.limits.block[0])
+        if device.limits_each_kernel:
+            with _naming_lacks():
+                most = min(most, _module(self._name, False)[kernel].best_block_size())
+        if most < WARP:
+            raise _lacking(f"blocks of {WARP} threads")
+        return most - most % WARP
 
     def run(self, kernel: str, threads: int, *args: Any) -> None:
         self.blocks(kernel, grid(threads), *args)
 
     def workers(self, kernel: str, count: int, *args: Any) -> None:
         """Launch at least `count` threads."""
-        self.blocks(kernel, count if on_host() else -(-count // _GPU_BLOCK), *args)
+        self.blocks(kernel, count if on_host() else -(-count // self._block(kernel)), *args)
 
     def rounds(
         self, kernel: str, blocks: int, *args: Any, queued: int = 0, own: tuple[int, ...] = ()
