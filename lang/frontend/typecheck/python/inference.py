@@ -25,6 +25,7 @@ from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
 from clcuda.lang.frontend.typecheck.python.numbers import (
     OPERATORS,
     converted,
+    counted,
     guess,
     is_narrow,
     operate,
@@ -112,6 +113,8 @@ class PythonContext(Context):
             if (head, len(form) - 1) in OPERATORS:
                 values = self.values(form[1:])
                 values = self._comparable(values) if head in COMPARISONS else values
+                if head in ("+", "*") and all(map(self._is_python_bool, values)):
+                    values = [counted(self, value) for value in values]
                 return self.shallow(operate(self, head, values, form.span))
             if is_python and head in _CONVERSIONS:
                 return self._conversion(form)
@@ -126,6 +129,11 @@ class PythonContext(Context):
                 is_meant = isinstance(form, Evaluated) or not _is_small(found)
                 return found if is_meant or head not in _CHOICES else widened(self, found)
         return found
+
+    def _is_python_bool(self, value: ir.Expr) -> bool:
+        """Whether `value` compares Python's integers. NumPy's bools would add as `or` does."""
+        operands = value.args if isinstance(value, ir.Op) and value.name in COMPARISONS else ()
+        return bool(operands) and all(is_integer(x.type) and not self.types_in(x) for x in operands)
 
     def _comparable(self, values: list[ir.Expr]) -> list[ir.Expr]:
         """As in NumPy, a float32 is compared with a wide integer as a float64."""

@@ -36,6 +36,8 @@ from clcuda.lang.source import Span
 
 _DIVISIONS = ("mod", "%floor-quotient")
 _ARITHMETIC = ("+", "-", "*", *_DIVISIONS, "logand", "logior", "logxor")
+# These take a bool for 0 or 1 even with no number beside it.
+_COUNTING = ("-", "%true-divide", *_DIVISIONS)
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "mod": operator.mod,
     "%floor-quotient": operator.floordiv, "%true-divide": operator.truediv,
@@ -55,8 +57,8 @@ def operate(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir
     """A built-in form on checked operands."""
     if (folded := exactly(cx, name, values, span)) is not None:
         return folded
-    if name == "-" or (name in ("+", "*") and any(is_number(value.type) for value in values)):
-        values = [counted(cx, value) for value in values] if len(values) > 1 else values
+    if name in _COUNTING or any(is_number(value.type) for value in values):
+        values = [counted(cx, value) for value in values]
     is_whole = all(is_integer(value.type) or is_huge(cx, value) for value in values)
     if is_whole and name in COMPARISONS and any(is_huge(cx, value) for value in values):
         sample = [cx.literals.get(value, 0) for value in values]

@@ -271,7 +271,7 @@ def _operands(cx: Context, form: List, least: int, most: int | None) -> list[ir.
     if len(operands) < least or len(operands) > (most or len(operands)):
         count = f"{least}{'' if most else ' or more'} number{'s' * (least > 1)}"
         raise CompileError(f"in a kernel this takes {count}", form.span)
-    values = cx.values(operands)
+    values = [counted(cx, value) for value in cx.values(operands)]
     for value in values:
         if not is_number(value.type):
             raise CompileError(f"expected a number, not {a(value.type)}", value.span)
