@@ -6,6 +6,7 @@ import inspect
 import linecache
 import os
 import struct
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -31,6 +32,32 @@ def counterpart(function: FunctionType) -> CodeType | None:
     # Another loader, such as pytest's, may have rewritten the code of a file that nobody edited.
     is_suspect = _is_recent(code.co_filename) or (_is_plain(function) and _differs(function, True))
     return None if is_suspect else code
+
+
+def source_lines(function: FunctionType, code: CodeType) -> tuple[list[str], int]:
+    """The lines of the function's `counterpart`, and the number of the first. Raises OSError."""
+    # The REPL of Python 3.13 gives its lines only for a function, not for its code.
+    bare = FunctionType(code, function.__globals__, closure=function.__closure__)
+    with suppress(OSError):
+        return inspect.getsourcelines(bare)
+    for text in _magic_cells():
+        for found in _compiled(text, code.co_filename):
+            if found.co_qualname == code.co_qualname and _meaning(found) == _meaning(code):
+                lines = text.splitlines(keepends=True)[found.co_firstlineno - 1 :]
+                return inspect.getblock(lines), found.co_firstlineno
+    raise OSError
+
+
+def _magic_cells() -> Iterator[str]:
+    """The Python of each cell of IPython that opens with a magic such as `%%time`, newest first."""
+    ipython = sys.modules.get("IPython")
+    if shell := ipython and ipython.get_ipython():
+        for cell in reversed(shell.history_manager.input_hist_raw):
+            body = cell
+            while body.lstrip().startswith("%%"):
+                body = body.lstrip().partition("\n")[2]
+            if body is not cell:
+                yield shell.transform_cell(body)
 
 
 def was_edited(function: FunctionType) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 from types import CodeType, FunctionType
 
 from clcuda.lang.errors import CompileError
@@ -40,7 +39,7 @@ class FunctionSource:
         if (code := loaded.counterpart(function)) is None:
             raise _edited(function.__code__)
         try:
-            lines, first_line = inspect.getsourcelines(code)
+            lines, first_line = loaded.source_lines(function, code)
             self.text = Source(code.co_filename, "".join(lines), first_line)
             self._added = int(lines[0][0].isspace())
             tree: ast.stmt = ast.parse("if 1:\n" * self._added + self.text.text).body[0]
@@ -79,7 +78,7 @@ class FunctionSource:
 
 def _no_source(code: CodeType) -> CompileError:
     message = f"the source of {code.co_name} is not available from {code.co_filename}"
-    hint = "define it in a file, in IPython or in Jupyter; or give cu.defkernel an s-expression"
+    hint = "define it in a file, in IPython or Jupyter, or in the REPL of Python 3.13 or later"
     return CompileError(message, NOWHERE, hint)
 
 
