@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -92,6 +93,16 @@ class Kernel:
         result = routine.run(routine.operands(args) + globals_, shape, stream)
         self._cache(ready)
         return result
+
+    def __getitem__(self, launch: tuple[Any, ...]) -> Callable[..., Any]:
+        """Numba's spelling of a launch: `kernel[grid, block, stream, shared_bytes](...)`."""
+        if not isinstance(launch, tuple) or not 2 <= len(launch) <= 4:
+            raise TypeError(
+                f"write {self.name}[grid, block], or [grid, block, stream, shared_bytes]"
+            )
+        grid, block, stream, shared = *launch, *(0, 0)[len(launch) - 2 :]
+        stream = None if stream == 0 else stream
+        return partial(self, grid_dim=grid, block_dim=block, shared_bytes=shared, stream=stream)
 
     def bind(
         self,

@@ -20,6 +20,7 @@ from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
 from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_type
+from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.resolution import Named, Typed, TypeName, lisp_name
 from clcuda.lang.frontend.typecheck.names import is_built_in
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
@@ -206,11 +207,13 @@ class NameResolver:
         table = np.asarray(values)
         return Typed(self._type(table.dtype).name, tuple(table.tolist()))
 
-    def _in_language(self, name: str) -> Named:
+    def _in_language(self, name: str) -> object:
         """A built-in, or a definition of this Python module, which may be yet to come."""
         symbol = lisp_name(name)
         if symbol in _OWN_FORMS or is_built_in(symbol):
             return Named(symbol, True)
+        if name in numba_names.NAMES and symbol not in self.default._code.namespace.names():
+            return numba_names.NAMES[name]
         return self._link(self.default, symbol)
 
     def _definition(self, module: Module, name: str) -> object:

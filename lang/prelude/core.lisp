@@ -3,6 +3,8 @@
 (defkernelmacro double-to-int-rn (x)
   `(round (double ,x)))
 
+(defkernel-symbol-macro %lane-id (lane-id))
+
 ;;; The cross product.
 
 (defkernelmacro %cross-product (type a b)

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
 from clcuda.lang.frontend.python.resolution import Named, call, prange
@@ -125,6 +126,8 @@ class Loops(Expressions):
 
     def call(self, node: ast.Call) -> Form:
         span = self.source.span(node)
+        if isinstance(callee := self.meaning(node.func, called=True), numba_names.Function):
+            return callee.lower(self, node)
         match node.args:
             case [ast.GeneratorExp() as generator] if not node.keywords:
                 for function, name in _REDUCERS:

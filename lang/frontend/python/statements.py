@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
 from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names
 from clcuda.lang.frontend.python.loops import Loops
+from clcuda.lang.frontend.python.numba_names import by_position
 from clcuda.lang.frontend.python.resolution import Named, Resolver, call, lisp_name, prange
 from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
@@ -142,15 +143,14 @@ class _Function(Loops):
     def _memory(self, name: str, node: ast.Assign, rest: Sequence[ast.stmt]) -> Form:
         span, made = self.source.span(node), node.value
         assert isinstance(made, ast.Call)
-        if len(made.args) != 2 or made.keywords:
-            raise self.source.error("expected a shape and a type, by position", made)
-        shape, known = made.args[0], self.static(made.args[0])
+        shape, element = by_position(self, made, "shape dtype")
+        known = self.static(shape)
         sizes: list[Form] = [Symbol("*", span)]
         if isinstance(known, tuple):
             sizes = [self.constant(size, shape) for size in known]
-        elif known is not None:
+        elif known is not None and known != 0:
             sizes = self.values(shape.elts if isinstance(shape, ast.Tuple) else [shape])
-        row = List((self.variable(name, span), self.type(made.args[1]), *sizes), span)
+        row = List((self.variable(name, span), self.type(element), *sizes), span)
         head = next(head for callee, head in _MEMORY.items() if self.calls(made, callee))
         return call(span, head, List((row,), span), *self._block(rest))
 

@@ -101,7 +101,7 @@ class Checker(Unit):
             return calls.call(cx, found, cx.values(form.items[1:]), wanted, form.span, head.name)
         if head.key.startswith("%") and head.key not in RULES:
             # Slow to import, and a program in Lisp alone has no need of them.
-            from clcuda.lang.frontend.typecheck.python import rules  # noqa: F401
+            from clcuda.lang.frontend.typecheck.python import atomics, rules  # noqa: F401
         if head.key in RULES:
             return RULES[head.key](cx, form, wanted)
         return names.call(cx, head, form, wanted)
