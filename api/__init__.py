@@ -19,6 +19,7 @@ _HOMES |= dict.fromkeys(_SCALARS.split(), "numpy")
 _HOMES |= dict.fromkeys(_OTHER_TYPES.split(), "clcuda.api.program.type_annotations")
 
 __all__ = sorted(_HOMES)
+_HOMES["bfloat16"] = _HOMES["real"]  # `import *` leaves it out, as it needs an extra
 
 
 def __getattr__(name: str) -> object:

@@ -140,6 +140,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memory, -address_of(memory) % 64)
 
 
+def bfloat16_dtype() -> np.dtype[Any]:
+    """NumPy has no bfloat16 of its own."""
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        message = 'bfloat16 needs ml_dtypes: in a clone, pip install ".[bfloat16]"'
+        raise ImportError(message) from error
+    return np.dtype(ml_dtypes.bfloat16)
+
+
 def checked_shape(shape: Any) -> tuple[int, ...]:
     """An integer or a sequence of them as a shape."""
     try:

@@ -38,6 +38,7 @@ if MYPY:
     Array: Any
     Pointer: Any
     real: Any
+    bfloat16: Any
 else:
     int8: TypeAlias = np.int8
     uint8: TypeAlias = np.uint8
@@ -62,6 +63,7 @@ else:
     Array: TypeAlias = _Anything
     Pointer: TypeAlias = _Anything
     real: TypeAlias = _python.float
+    bfloat16: TypeAlias = _Anything
 
 thread_idx_x: _python.int
 thread_idx_y: _python.int
@@ -112,7 +114,7 @@ def atan2(x: SupportsFloat, y: SupportsFloat, /) -> _python.float:
 def atanh(x: SupportsFloat, /) -> _python.float:
     """For float32, float64."""
 def atomic_add(place: Any, value: SupportsFloat, /) -> Any:
-    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, float32, float64."""
+    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, bfloat16, float32, float64."""
 def atomic_and(place: Any, value: Any, /) -> Any:
     """For bool, int8, uint8, int16, uint16, int32, uint32, int64, uint64."""
 def atomic_cas(place: Any, expected: SupportsIndex, new: SupportsIndex, /) -> _python.int:
@@ -120,29 +122,29 @@ def atomic_cas(place: Any, expected: SupportsIndex, new: SupportsIndex, /) -> _p
 def atomic_dec(place: Any, value: SupportsIndex, /) -> _python.int:
     """For uint32."""
 def atomic_div(place: Any, value: SupportsFloat, /) -> _python.float:
-    """For float16, float32, float64."""
+    """For float16, bfloat16, float32, float64."""
 def atomic_exch(place: Any, value: SupportsFloat, /) -> Any:
     """For int32, uint32, int64, uint64, float32, float64."""
 def atomic_fmax(place: Any, value: SupportsFloat, /) -> _python.float:
-    """For float16, float32, float64."""
+    """For float16, bfloat16, float32, float64."""
 def atomic_fmin(place: Any, value: SupportsFloat, /) -> _python.float:
-    """For float16, float32, float64."""
+    """For float16, bfloat16, float32, float64."""
 def atomic_inc(place: Any, value: SupportsIndex, /) -> _python.int:
     """For uint32."""
 def atomic_load(place: Any, /) -> Any:
     """For int32, uint32, int64, uint64, float32, float64."""
 def atomic_max(place: Any, value: SupportsFloat, /) -> Any:
-    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, float32, float64."""
+    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, bfloat16, float32, float64."""
 def atomic_min(place: Any, value: SupportsFloat, /) -> Any:
-    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, float32, float64."""
+    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, bfloat16, float32, float64."""
 def atomic_mul(place: Any, value: SupportsFloat, /) -> Any:
-    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, float32, float64."""
+    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, bfloat16, float32, float64."""
 def atomic_or(place: Any, value: Any, /) -> Any:
     """For bool, int8, uint8, int16, uint16, int32, uint32, int64, uint64."""
 def atomic_store(place: Any, value: SupportsFloat, /) -> None:
     """For int32, uint32, int64, uint64, float32, float64."""
 def atomic_sub(place: Any, value: SupportsFloat, /) -> Any:
-    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, float32, float64."""
+    """For int8, uint8, int16, uint16, int32, uint32, int64, uint64, float16, bfloat16, float32, float64."""
 def atomic_xor(place: Any, value: Any, /) -> Any:
     """For bool, int8, uint8, int16, uint16, int32, uint32, int64, uint64."""
 def ballot(test: Any, /) -> _python.int:

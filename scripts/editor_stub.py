@@ -144,7 +144,8 @@ def _types() -> dict[str, str]:
     found = {scalar.dtype: f"np.{scalar.dtype}" for scalar in SCALARS}
     found |= dict.fromkeys([*map(str, VECTORS), "Array", "Pointer"], "_Anything")
     found["real"] = "_python.float"
-    return {name: meaning for name, meaning in found.items() if name in cu.__all__}
+    public = {name: meaning for name, meaning in found.items() if name in cu.__all__}
+    return public | {"bfloat16": "_Anything"}
 
 
 def text() -> str:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.arrays import array_at, dense_strides
+from clcuda.api.arrays import array_at, bfloat16_dtype, dense_strides
 from clcuda.api.interop.foreign import LEGACY_DEFAULT, Foreign
 
 CPU, CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
 _NO_SYNCHRONISATION = -1
+_BFLOAT = 4
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 # Their arrays are immutable, and their capsules do not always say so.
 _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
@@ -120,6 +121,15 @@ def consumer_stream(stream: int | None) -> int:
     return 0 if stream is None or stream == _NO_SYNCHRONISATION else stream
 
 
+def export(array: NDArray[Any], **options: Any) -> object:
+    """NumPy's capsule for an array, or for one of bfloat16, which NumPy would refuse."""
+    if array.dtype.name != "bfloat16":
+        return array.__dlpack__(**options)
+    capsule = array.view(np.uint16).__dlpack__(**options)
+    _open(capsule)[0].code = _BFLOAT
+    return capsule
+
+
 def move_to_gpu(capsule: object, ordinal: int, address: int) -> object:
     """NumPy's capsule, marked as GPU memory: its deleter is safe on any thread and at exit."""
     tensor, _ = _open(capsule)
@@ -135,7 +145,9 @@ def _capsule(value: Any, stream: int | None) -> object:
 
 
 def _dtype(tensor: _Tensor, name: str) -> np.dtype[Any]:
+    if (tensor.code, tensor.bits, tensor.lanes) == (_BFLOAT, 16, 1):
+        return bfloat16_dtype()
     if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
-        what = "bfloat16" if tensor.code == 4 else f"DLPack type {tensor.code}, {tensor.bits} bits"
+        what = f"DLPack type {tensor.code}, {tensor.bits} bits"
         raise TypeError(f"{name} holds elements that kernels have no type for ({what})")
     return np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")

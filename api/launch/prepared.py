@@ -29,7 +29,7 @@ from clcuda.api.memory.coherence import REGIONS, Permit
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.memory.watchers import WATCHERS
-from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar, Struct, Vector
+from clcuda.lang.ir.types import BFLOAT16, VOID, Array, Pointer, Scalar, Struct, Vector
 
 # Launches, each as the function that starts it and its request.
 Steps = Sequence[tuple[Callable[[bytes, DeviceStream], None], bytes]]
@@ -175,12 +175,12 @@ class LaunchCache:
         inputs = zip(inputs_of(routine.program), input_types(routine.program), strict=True)
         for n, (var, kind) in enumerate(inputs):
             formats.append(struct_format(kind))
-            if isinstance(kind, Scalar):
+            if isinstance(kind, Scalar) and kind != BFLOAT16:  # for which `struct` has no letter
                 scope[f"d{n}"] = _ACCEPTED.get(kind.kind, _INTEGERS)
                 tests.append(f"if type(a{n}) not in d{n}: return None")
                 fields.append(f"a{n}")
                 formats[-1] = f"{format_code(kind)}{WORD - kind.size}x"
-            elif isinstance(kind, Struct):
+            elif isinstance(kind, Scalar | Struct):
                 scope[f"d{n}"] = packer(kind, "")
                 fields.append(f"d{n}(a{n})")
             elif isinstance(kind, Pointer | Array):

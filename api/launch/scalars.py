@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
-from clcuda.api.memory.dtypes import dtype_of
-from clcuda.lang.ir.types import Scalar, Struct
+from clcuda.api.memory.dtypes import dtype_of, kind_of
+from clcuda.lang.ir.types import BFLOAT16, Scalar, Struct, narrow_float_bits
 
 Packer = Callable[[Any], bytes]
 
@@ -51,7 +52,14 @@ def format_code(type_: Scalar) -> str:
 
 def raw_packer(type_: Scalar) -> Packer:
     """A packer for values that are known to fit."""
-    return struct.Struct("=" + format_code(type_)).pack
+    return _pack_bfloat16 if type_ == BFLOAT16 else struct.Struct("=" + format_code(type_)).pack
+
+
+def _pack_bfloat16(value: Any) -> bytes:
+    rounded = BFLOAT16.round(value.item() if isinstance(value, np.generic) else value)
+    if math.isinf(rounded) and not math.isinf(value):
+        raise OverflowError
+    return struct.pack("=H", narrow_float_bits(BFLOAT16, rounded))
 
 
 def packer(type_: Scalar | Struct, label: str) -> Packer:
@@ -74,6 +82,8 @@ def packer(type_: Scalar | Struct, label: str) -> Packer:
                 return value._packed(pack_scalar)  # type: ignore[no-any-return]
             if isinstance(value, np.ndarray) and value.ndim == 0:
                 value = value[()]
+            if isinstance(value, np.generic) and kind_of(value.dtype) != value.dtype.kind:
+                value = np.float32(value.item())  # NumPy does not count a bfloat16 as a number
             if not isinstance(value, accepted) or (type(value) is bool and usual is not bool):
                 raise TypeError(f"{label} takes {wanted} ({type_}), not {_shown(value)}")
         try:

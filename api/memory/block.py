@@ -278,15 +278,15 @@ class MemoryBlock(Coherent):
         if kind == dlpack.CPU:
             if stream is not None:
                 raise BufferError("host memory has no stream: stream must be None")
-            return block.numpy().__dlpack__(**options)
+            return dlpack.export(block.numpy(), **options)
         handle = dlpack.consumer_stream(stream)
-        np.empty(0, self._dtype).__dlpack__()  # refuses a struct before anything has moved
+        dlpack.export(np.empty(0, self._dtype))  # refuses a struct before anything has moved
         device = (wanted == own and block._lender(current_device())) or cuda_device(ordinal)
         assert device.sharing is not None
         lease = block._lend(device.sharing.stream(handle))
         address = lease.view.address
         outline = array_at(address, self._shape, self._strides, self._dtype, lease, block._writable)
-        return dlpack.move_to_gpu(outline.__dlpack__(**options), ordinal, address)
+        return dlpack.move_to_gpu(dlpack.export(outline, **options), ordinal, address)
 
     @property
     @exports

@@ -38,7 +38,10 @@ def describe(value: Any, name: str) -> Buffer:
     interface = cuda_array.interface_of(value, name)
     has_dlpack = hasattr(value, "__dlpack__")
     # Before version 3 the interface cannot name a stream, and DLPack can.
-    if interface is not None and (interface.get("stream") is not None or not has_dlpack):
+    # It has no name for bfloat16 either, which libraries give as two raw bytes.
+    if interface is not None and not (
+        has_dlpack and (interface.get("stream") is None or interface.get("typestr") == "<V2")
+    ):
         return _of_foreign(cuda_array.read(interface, value, name), name)
     if has_dlpack:
         return _of_dlpack(value, name)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.lang.ir.types import NAMED, SCALARS, Scalar, Struct, Type
+from clcuda.api.arrays import bfloat16_dtype
+from clcuda.lang.ir.types import BFLOAT16, NAMED, SCALARS, Scalar, Struct, Type
 
 _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dtypes may differ here
 
@@ -15,6 +16,8 @@ _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dty
 @cache
 def dtype_of(type: Type) -> np.dtype[Any]:
     """The dtype with the same layout as `type`."""
+    if type == BFLOAT16:
+        return bfloat16_dtype()
     if isinstance(type, Scalar):
         return np.dtype(type.dtype)
     if isinstance(type, Struct):
@@ -79,6 +82,11 @@ def element_dtype(type: Any) -> np.dtype[Any]:
     if dtype.shape:
         raise TypeError(f"the dtype {dtype} has a shape of its own: add it to the array's shape")
     return dtype
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.kind`, but "f" for bfloat16, which NumPy classes with the structs."""
+    return "f" if dtype.kind == "V" and dtype.type.__name__ == "bfloat16" else dtype.kind
 
 
 def has_padding(dtype: np.dtype[Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.memory.dtypes import dtype_of, struct_of
+from clcuda.api.memory.dtypes import dtype_of, kind_of, struct_of
 from clcuda.lang.frontend.python.resolution import TypeName
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 from clcuda.lang.pickles import stored
@@ -18,6 +18,13 @@ int2, int3, int4, float2, float3, float4, double2, double3, double4 = (
     for element in ("int", "float", "double")
     for count in (2, 3, 4)
 )
+
+
+def __getattr__(name: str) -> object:
+    """`bfloat16` comes from an optional package, which is imported when it is first named."""
+    if name != "bfloat16":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return dtype_of(NAMED[name]).type
 
 
 @stored
@@ -47,7 +54,9 @@ class Pointer:
 
 def is_type(value: object) -> bool:
     if isinstance(value, type):
-        return value in (int, float, bool) or issubclass(value, np.number | np.bool_)
+        if value in (int, float, bool) or issubclass(value, np.number | np.bool_):
+            return True
+        return value.__name__ == "bfloat16" and kind_of(np.dtype(value)) == "f"
     return isinstance(value, np.dtype | TypeName | Array | Pointer)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
@@ -205,6 +206,11 @@ def promoted(type_: Type) -> Type:
     return (type_.widens_to or type_) if isinstance(type_, Scalar) else type_
 
 
+def narrow_float_bits(type_: Scalar, value: float) -> int:
+    """The 16 bits of a value that one of `NARROW_FLOATS` holds exactly."""
+    return int.from_bytes(struct.pack(">e" if type_ == HALF else ">f", value)[:2])
+
+
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
@@ -226,8 +232,10 @@ UINT8 = Scalar("uint8", "unsigned", 1, "uint8", widens_to=INT)
 INT16 = Scalar("int16", "signed", 2, "int16", widens_to=INT)
 UINT16 = Scalar("uint16", "unsigned", 2, "uint16", widens_to=INT)
 HALF = Scalar("half", "float", 2, "float16", digits=11, widens_to=FLOAT)
+BFLOAT16 = Scalar("bfloat16", "float", 2, "bfloat16", digits=8, widens_to=FLOAT)
 
-SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, LONG, ULONG, HALF, FLOAT, DOUBLE)
+NARROW_FLOATS = (HALF, BFLOAT16)  # the back ends hold these as their bits
+SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, LONG, ULONG, *NARROW_FLOATS, FLOAT, DOUBLE)
 # The types that operations work in. Operands of two of these are brought to the later one.
 INTEGERS = (INT, UINT, LONG, ULONG)
 REALS = (FLOAT, DOUBLE)

@@ -6,16 +6,15 @@ import math
 import re
 from collections.abc import Iterable
 
-import numpy as np
-
 from clcuda.lang.codegen.c.cuda.builtins import RESERVED
 from clcuda.lang.codegen.c.names import Names, words
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import HALF, Array, Scalar, Struct, Type
+from clcuda.lang.ir.types import NARROW_FLOATS, Array, Scalar, Struct, Type, narrow_float_bits
 
 _PLAIN = re.compile(rb"[ !#-9:->@-\[\]-~]")  # no quote, backslash or trigraph
 
-_C_NAMES = {"bool": "bool", "half": "clcuda_half", "float": "float", "double": "double"}
+_C_NAMES = {"bool": "bool", "float": "float", "double": "double"}
+_C_NAMES |= {narrow.name: f"clcuda_{narrow}" for narrow in NARROW_FLOATS}
 
 
 class Unexportable(ValueError):
@@ -86,8 +85,8 @@ class Spelling:
             return braces(map(self.constant, value.fields))
         assert isinstance(value, ir.Const) and isinstance(value.type, Scalar)
         number, cast = value.value, f"({self.type(value.type)})"
-        if value.type == HALF:
-            return f"{cast}{np.float16(number).view(np.uint16)}"
+        if value.type in NARROW_FLOATS:
+            return f"{cast}{narrow_float_bits(value.type, number)}"
         if value.type.kind != "float":
             return f"{cast}{'-' * (number < 0)}{abs(int(number))}ull"
         if math.isfinite(number):

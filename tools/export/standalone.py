@@ -5,6 +5,7 @@ and `use_device("cpu")` or `use_device("cuda:0")` chooses where they run.
 """
 
 # Every lower-case name is left free for a kernel.
+import importlib as _importlib
 import numbers as _numbers
 import operator as _operator
 import os as _os
@@ -66,6 +67,8 @@ def device() -> str:
 
 
 def _dtype(spec: Any) -> Any:
+    if spec == "bfloat16":
+        return _np.dtype(_importlib.import_module("ml_dtypes").bfloat16)
     if isinstance(spec, str):
         return _np.dtype(spec)
     return _np.dtype(spec | {"formats": [_dtype(member) for member in spec["formats"]]})
@@ -81,7 +84,8 @@ def _fitted(value: Any, dtype: Any, label: str) -> Any:
         if not isinstance(value, tuple | list) or len(value) != len(names):
             raise TypeError(f"{label} takes the fields {', '.join(names)}, not {value!r}")
         return tuple(_fitted(v, dtype[n], label) for v, n in zip(value, names, strict=True))
-    wanted: Any = {"b": bool | _np.bool_, "f": _numbers.Real}.get(dtype.kind, _numbers.Integral)
+    kinds = {"b": bool | _np.bool_, "f": _numbers.Real, "V": _numbers.Real | dtype.type}
+    wanted: Any = (kinds | {"c": _numbers.Complex}).get(dtype.kind, _numbers.Integral)
     if not isinstance(value, wanted) or (isinstance(value, bool) and dtype.kind != "b"):
         raise TypeError(f"{label} takes a {dtype}, not the {type(value).__name__} {value!r}")
     try:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from clcuda.lang.codegen.c.code import Code
 from clcuda.lang.codegen.c.dialect import Dialect
+from clcuda.lang.codegen.c.operations import convert
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import FLOAT, HALF, UINT, ULONG, Scalar, is_float
+from clcuda.lang.ir.types import FLOAT, NARROW_FLOATS, UINT, ULONG, Scalar, is_float
 
 # What each atomic stores, given what it found and its operands.
 UPDATES = {
@@ -36,11 +37,11 @@ def _updated(dialect: Dialect, node: ir.Op) -> str:
     kind, old = node.type, Code("old")
     assert isinstance(kind, Scalar)
     text = UPDATES[node.name].format(
-        old=(dialect.convert(old, HALF, FLOAT) if kind == HALF else old).text,
+        old=(convert(dialect, old, kind, FLOAT) if kind in NARROW_FLOATS else old).text,
         wrapping="" if is_float(kind) else f"({dialect.spell(word_of(kind))})",
         or_nan=" || isnan(a)" * is_float(kind),
     )
-    return dialect.convert(Code(text), FLOAT, HALF).text if kind == HALF else text
+    return convert(dialect, Code(text), FLOAT, kind).text if kind in NARROW_FLOATS else text
 
 
 def plain_update(dialect: Dialect, node: ir.Op) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from clcuda.lang.codegen.c.code import Code, call
 from clcuda.lang.codegen.c.unit import Unit
-from clcuda.lang.ir.types import HALF, UINT16, VOID, Pointer, Storable, Struct, Type
+from clcuda.lang.ir.types import NARROW_FLOATS, UINT16, VOID, Pointer, Storable, Struct, Type
 
 
 def load_uncached(unit: Unit, kind: Type, pointer: Code) -> Code:
@@ -35,7 +35,7 @@ def _volatile(unit: Unit, kind: Pointer) -> str:
 
 def _fields(unit: Unit, kind: Pointer) -> list[tuple[str, Pointer]]:
     """The C name of each field behind a pointer, and the type of a pointer to it."""
-    fields: list[tuple[str, Storable]] = [("bits", UINT16)] if kind.element == HALF else []
+    fields: list[tuple[str, Storable]] = [("bits", UINT16)] if kind.element in NARROW_FLOATS else []
     if isinstance(kind.element, Struct):
         fields = [(unit.field(kind.element, name), part) for name, part in kind.element.fields]
     return [(name, replace(kind, element=part)) for name, part in fields]

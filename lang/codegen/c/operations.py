@@ -5,11 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from clcuda.lang.codegen.c import bfloat16
 from clcuda.lang.codegen.c.code import Code, binary, call, unary
 from clcuda.lang.codegen.c.dialect import Dialect
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import SHIFTS, integer
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, HALF, INT, UINT, ULONG, Scalar, Type, Vector
+from clcuda.lang.ir.types import (
+    BFLOAT16,
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    HALF,
+    INT,
+    UINT,
+    ULONG,
+    Scalar,
+    Type,
+    Vector,
+)
 
 OPERATORS = {sign: sign for sign in ("+", "-", "*", "/", "<", ">", "<=", ">=")} | {
     "%negate": "-", "=": "==", "/=": "!=", "not": "!", "lognot": "~", "logand": "&", "logior": "|",
@@ -85,8 +98,12 @@ def _quotient(dialect: Dialect, kind: Scalar, is_safe: bool, a: Code, b: Code) -
 def convert(dialect: Dialect, value: Code, source: Scalar, target: Scalar) -> Code:
     if source == target:
         return value
+    if source == BFLOAT16:
+        return convert(dialect, bfloat16.widened(dialect, value), FLOAT, target)
     if source == HALF:
         return convert(dialect, dialect.convert(value, HALF, FLOAT), FLOAT, target)
+    if target == BFLOAT16:
+        return bfloat16.rounded(dialect, value, source)
     if target == HALF:
         # An integer that a float would round is past the largest half anyway.
         wide = DOUBLE if source == DOUBLE else FLOAT

@@ -15,7 +15,7 @@ from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, ref
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import BOOL, HALF, LONG, ULONG, FixedArray, Pointer, Scalar
+from clcuda.lang.ir.types import BOOL, LONG, NARROW_FLOATS, ULONG, FixedArray, Pointer, Scalar
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.source import NOWHERE, Span
 
@@ -122,7 +122,7 @@ class Statements:
         kind = node.var.type
         if node.value:
             value = self._expressions.assigned(node.value).text
-        elif isinstance(kind, Scalar) and kind != HALF:
+        elif isinstance(kind, Scalar) and kind not in NARROW_FLOATS:
             value = self._dialect.literal(kind, 0).text
         else:
             value = "0" if isinstance(kind, Pointer) else self._dialect.zeros

@@ -14,9 +14,9 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     BOOL,
     FLOAT,
-    HALF,
     INT,
     LONG,
+    NARROW_FLOATS,
     REALS,
     UINT,
     ULONG,
@@ -26,6 +26,7 @@ from clcuda.lang.ir.types import (
     Scalar,
     Struct,
     Type,
+    narrow_float_bits,
 )
 
 
@@ -46,7 +47,8 @@ class Unit(ABC):
 
     def __init__(self) -> None:
         self.names = Names(self.reserved)
-        self.names.lasting("Half")
+        for narrow in NARROW_FLOATS:
+            self.names.lasting(narrow.name.capitalize())
         self.declarations: dict[str, None] = {}
         self._structs: dict[Struct, str] = {}
         self._fields: dict[Struct, dict[str, str]] = {}
@@ -54,7 +56,7 @@ class Unit(ABC):
 
     @abstractmethod
     def construct(self, kind: Scalar | Struct, fields: Sequence[Code]) -> Code:
-        """A struct, a vector or a half from its fields."""
+        """A struct, a vector or a narrow float from its fields."""
 
     def require(self, declaration: str) -> None:
         self.declarations[declaration] = None
@@ -69,8 +71,8 @@ class Unit(ABC):
     def spell(self, kind: Type) -> str:
         match kind:
             case Scalar():
-                if kind == HALF:
-                    self.require("struct Half { unsigned short bits; };")
+                if kind in NARROW_FLOATS:
+                    self.require(f"struct {kind.name.capitalize()} {{ unsigned short bits; }};")
                 return kind.spelling(self.scalars, self.name)
             case Struct():
                 return self._structs.get(kind) or self._define(kind)
@@ -96,8 +98,8 @@ class Unit(ABC):
         suffixes = {INT: "", UINT: "u", LONG: self.long_suffix, ULONG: f"U{self.long_suffix}"}
         if kind == BOOL:
             return Code("true" if value else "false")
-        if kind == HALF:
-            return self.construct(HALF, [Code(f"0x{struct.pack('>e', value).hex()}")])
+        if kind in NARROW_FLOATS:
+            return self.construct(kind, [Code(f"{narrow_float_bits(kind, value):#06x}")])
         if kind in REALS and not math.isfinite(value):
             bits = struct.pack(">f" if kind == FLOAT else ">d", value).hex()
             return call(kind.spelling(self.bit_casts, self.name), Code(f"0x{bits}"))

@@ -44,7 +44,7 @@ from clcuda.lang.ir.builder import (
     substituted,
     with_bodies,
 )
-from clcuda.lang.ir.types import FLOAT, HALF, Struct, Type, Vector, is_float
+from clcuda.lang.ir.types import FLOAT, NARROW_FLOATS, Struct, Type, Vector, is_float
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.source import Span
 
@@ -257,7 +257,8 @@ class AtomicUpdates:
             for member, part in zip(members, parts, strict=True):
                 out += self._atomics(name, member, part, store)
             return out
-        operand = cast(FLOAT, uncast(operand)) if place.type == HALF else cast(place.type, operand)
+        is_narrow = place.type in NARROW_FLOATS
+        operand = cast(FLOAT, uncast(operand)) if is_narrow else cast(place.type, operand)
         atomic = op(f"atomic-{name}", address(place, place.span), operand, span=store.span)
         self.stores[atomic] = store
         return [ir.Eval(atomic, store.span)]

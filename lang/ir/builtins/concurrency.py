@@ -6,9 +6,9 @@ from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, STRUCTURAL, Builtin, Sign
 from clcuda.lang.ir.types import (
     BOOL,
     FLOAT,
-    HALF,
     INT,
     INTEGERS,
+    NARROW_FLOATS,
     NUMBERS,
     SCALARS,
     UINT,
@@ -23,10 +23,10 @@ from clcuda.lang.ir.types import (
 def _atomic(name: str, types: Iterable[Scalar], derivative: str, operands: int = 1) -> Builtin:
     """An atomic takes a pointer and its operands, and gives the value that it found.
 
-    A half's operand is a float, so that the result is rounded once.
+    A narrow float's operand is a float, so that the result is rounded once.
     """
     signatures: Signatures = {
-        (Pointer(t), *(FLOAT if t == HALF else t,) * operands): t for t in types
+        (Pointer(t), *(FLOAT if t in NARROW_FLOATS else t,) * operands): t for t in types
     }
     return Builtin(f"atomic-{name}", signatures, "native:atomic", derivative, "atomic")
 

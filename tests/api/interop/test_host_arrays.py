@@ -96,7 +96,7 @@ def test_pytorch_tensors(device):
     assert shared[7] == 15
     for value, words in [
         (torch.ones(2, requires_grad=True), "detach"),
-        (torch.ones(2, dtype=torch.bfloat16), "bfloat16"),
+        (torch.ones(2).to(torch.float8_e5m2), "no type for"),
         (torch.ones(1, dtype=torch.complex64).conj().imag, "resolve_neg"),
         (torch.ones(2, device="meta"), "cannot be shared"),
     ]:

@@ -20,6 +20,7 @@ typedef enum {
 
 /* The bits of an IEEE binary16. */
 typedef uint16_t clcuda_half;
+typedef uint16_t clcuda_bfloat16;
 
 typedef struct {
     int64_t grid[3], block[3], shared_bytes;

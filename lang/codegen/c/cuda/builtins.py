@@ -64,7 +64,7 @@ _MENTIONED = r"""
     array\d+ clcuda dynamic_shared
     (erfinv|fabs|fmax|fmin)f? abs llabs min max isnan isinf isfinite mul_hi
     lane_id popc clz ffs brev (load|store)_uncached printf size_t std end_thread
-    to_(u?int\d*|u?long|half|float) (make_)?(int|float|double)[234]
+    to_(u?int\d*|u?long|half|float|bfloat16) (make_)?(int|float|double)[234]
 """
 RESERVED = "|".join(
     [*_MENTIONED.split(), *HELPERS.split(), *(f"{name}f?" for name in MATHS.values())]

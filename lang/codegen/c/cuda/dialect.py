@@ -32,6 +32,7 @@ _SCALARS = {
     "bool": "bool", "int8": "signed char", "uint8": "unsigned char", "int16": "short",
     "uint16": "unsigned short", "int": "int", "uint": "unsigned", "long": "long long",
     "ulong": "unsigned long long", "half": "Half", "float": "float", "double": "double",
+    "bfloat16": "Bfloat16",
 }  # fmt: skip
 _BIT_CASTS = {"float": "__uint_as_float", "double": "__longlong_as_double"}
 _REGISTERS = {

@@ -27,7 +27,7 @@ from clcuda.lang.ir.walk import walk
 # OpenCL's own bool has no fixed size, and its half needs an extension.
 _SCALARS = {name: name for name in ("int", "uint", "long", "ulong", "float", "double")} | {
     "bool": "uchar", "int8": "char", "uint8": "uchar", "int16": "short", "uint16": "ushort",
-    "half": "struct Half",
+    "half": "struct Half", "bfloat16": "struct Bfloat16",
 }  # fmt: skip
 _BIT_CASTS = {"float": "as_float", "double": "as_double"}
 _QUALIFIERS = {"global": "__global ", "shared": "__local ", "local": "__private "}

@@ -11,7 +11,7 @@ from clcuda.lang.analysis.variables import Code
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Routine
-from clcuda.lang.ir.types import HALF
+from clcuda.lang.ir.types import NARROW_FLOATS
 from clcuda.lang.ir.walk import walk
 
 _STENCIL_ACCESSES = 5
@@ -26,7 +26,7 @@ def added_place(node: ir.Node) -> Any:
     """The place that `node` adds to or subtracts from atomically; else None."""
     match node:
         case ir.Op(_, "atomic-add" | "atomic-sub", (ir.Address(_, place), _)):
-            return None if place.type == HALF else place  # which the emitter holds as its bits
+            return None if place.type in NARROW_FLOATS else place  # which are held as bits
     return None
 
 

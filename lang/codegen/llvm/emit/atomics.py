@@ -10,7 +10,7 @@ from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.conversions import cast
 from clcuda.lang.codegen.llvm.emit.places import Indexed
 from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, Value, element_of, is_uniform
-from clcuda.lang.ir.types import BOOL, FLOAT, HALF, Scalar
+from clcuda.lang.ir.types import BOOL, FLOAT, NARROW_FLOATS, Scalar
 
 _STRIPE_BITS = 14
 _STRIPES = 256
@@ -111,9 +111,11 @@ class Atomic:
         self._cx = cx
         self._b = cx.b
         self._opcode = _opcode(name, kind)
-        self._adds = name in ("add", "sub") and kind != HALF
+        self._adds = name in ("add", "sub") and kind not in NARROW_FLOATS
         is_extreme = name.endswith(("min", "max")) and kind.kind == "float"
-        self._has_instruction = not (name in ("mul", "div") or is_extreme or kind in (HALF, BOOL))
+        self._has_instruction = not (
+            name in ("mul", "div") or is_extreme or kind in (*NARROW_FLOATS, BOOL)
+        )
         self._kind = kind
         self._element = Reg("i8" if kind == BOOL else element_of(kind), 0, "")
         self._striped = contended and cx.unit.striped
@@ -148,10 +150,10 @@ class Atomic:
 
     def _new(self, old: Reg, operands: list[Reg]) -> Reg:
         b, target = self._b, self._cx.unit.target
-        if self._kind != HALF:
+        if self._kind not in NARROW_FLOATS:
             return _updated(b, self._opcode, old, operands)
-        wide = _updated(b, self._opcode, cast(b, target, old, HALF, FLOAT), operands)
-        return cast(b, target, wide, FLOAT, HALF)
+        wide = _updated(b, self._opcode, cast(b, target, old, self._kind, FLOAT), operands)
+        return cast(b, target, wide, FLOAT, self._kind)
 
     def _lane_by_lane(self, pointer: Leaf, indexed: Indexed | None, operands: Value) -> Value:
         cx, b = self._cx, self._b

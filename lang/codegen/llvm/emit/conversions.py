@@ -6,7 +6,7 @@ from clcuda.lang.codegen.llvm.builder import Builder, Reg
 from clcuda.lang.codegen.llvm.emit.values import element_of
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.errors import CompilerBug
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, HALF, Scalar
+from clcuda.lang.ir.types import BFLOAT16, BOOL, DOUBLE, FLOAT, HALF, Scalar
 
 
 def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> Reg:
@@ -14,6 +14,9 @@ def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> 
     element = element_of(result)
     if source == result:
         return x
+    if source == BFLOAT16:
+        wide = b.convert("bitcast", b.op("shl", b.resize(x, "i32"), 16), "float")
+        return cast(b, target, wide, FLOAT, result)
     if source == HALF:
         if native_half:
             x = b.convert("fpext", b.convert("bitcast", x, "half"), "float")
@@ -24,6 +27,8 @@ def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> 
         if native_half:
             return b.convert("bitcast", b.convert("fptrunc", x, "half"), "i16")
         return _narrow_to_half(b, x)
+    if result == BFLOAT16:
+        return _narrow_to_bfloat16(b, target, x, source)
     for kind in (source, result):
         if kind.widens_to == FLOAT:  # its bits would be taken for an integer below
             raise CompilerBug(f"the CPU has no conversion for the type {kind}")
@@ -58,6 +63,20 @@ def _round_to_odd(b: Builder, x: Reg) -> Reg:
     bits = b.op("sub", b.convert("bitcast", near, "i32"), b.resize(overshot, "i32"))
     odd = b.op("or", bits, b.resize(b.compare("one", back, x), "i32"))
     return b.convert("bitcast", odd, "float")
+
+
+def _narrow_to_bfloat16(b: Builder, target: Target, x: Reg, source: Scalar) -> Reg:
+    near = _round_to_odd(b, x) if source == DOUBLE else cast(b, target, x, source, FLOAT)
+    bits = b.convert("bitcast", near, "i32")
+    if source.is_integer and source.size >= 4:  # round to odd here too, so as to make no tie
+        back = cast(b, target, near, FLOAT, source)
+        is_below = b.compare("slt" if source.kind == "signed" else "ult", x, back)
+        overshot = b.op("xor", is_below, b.compare("olt", near, 0))
+        odd = b.op("or", b.op("sub", bits, b.resize(overshot, "i32")), 1)
+        bits = b.select(b.compare("ne", x, back), odd, bits)
+    tie = b.op("and", b.op("lshr", bits, 16), 1)
+    upper = b.op("lshr", b.op("add", b.op("add", bits, 0x7FFF), tie), 16)
+    return b.resize(b.select(b.compare("ord", near, 0), upper, 0x7FC0), "i16")
 
 
 def _widen_half(b: Builder, x: Reg) -> Reg:

@@ -22,11 +22,11 @@ class Strided(NamedTuple):
 Leaf = Reg | Strided
 Value = list[Leaf]
 
-# A half is held as its bits. A float that is held so needs its casts in conversions.py.
+# A narrow float is held as its bits, and needs its casts in conversions.py.
 _ELEMENTS = {
     "bool": "i1", "int8": "i8", "uint8": "i8", "int16": "i16", "uint16": "i16", "int": "i32",
     "uint": "i32", "long": "i64", "ulong": "i64", "half": "i16", "float": "float",
-    "double": "double",
+    "double": "double", "bfloat16": "i16",
 }  # fmt: skip
 
 
