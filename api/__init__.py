@@ -17,6 +17,7 @@ _SCALARS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 fl
 _OTHER_TYPES = "Array Pointer real int2 int3 int4 float2 float3 float4 double2 double3 double4"
 _HOMES |= dict.fromkeys(_SCALARS.split(), "numpy")
 _HOMES |= dict.fromkeys(_OTHER_TYPES.split(), "clcuda.api.program.type_annotations")
+_HOMES |= dict.fromkeys(["Vector", "Matrix"], "clcuda.api.program.vector_types")
 
 __all__ = sorted(_HOMES)
 _HOMES["bfloat16"] = _HOMES["real"]  # `import *` leaves it out, as it needs an extra

@@ -37,6 +37,8 @@ if MYPY:
     double4: Any
     Array: Any
     Pointer: Any
+    Vector: Any
+    Matrix: Any
     real: Any
     bfloat16: Any
 else:
@@ -62,6 +64,8 @@ else:
     double4: TypeAlias = _Anything
     Array: TypeAlias = _Anything
     Pointer: TypeAlias = _Anything
+    Vector: TypeAlias = _Anything
+    Matrix: TypeAlias = _Anything
     real: TypeAlias = _python.float
     bfloat16: TypeAlias = _Anything
 

@@ -14,6 +14,7 @@ HOMES = {
     "Lowered": "clcuda.api.program.definitions:Lowered",
     "PythonMacro": "clcuda.api.program.definitions:PythonMacro",
     "Text": "clcuda.api.program.definitions:Text",
+    "VectorType": "clcuda.api.program.vector_types:VectorType",
 }
 # The modules of release 0.1.0, and what its pickles took from each.
 _RELEASED = {

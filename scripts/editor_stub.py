@@ -142,7 +142,9 @@ def _functions() -> dict[str, tuple[str, str, str]]:
 def _types() -> dict[str, str]:
     """The public names of types, and what Pyright takes each for."""
     found = {scalar.dtype: f"np.{scalar.dtype}" for scalar in SCALARS}
-    found |= dict.fromkeys([*map(str, VECTORS), "Array", "Pointer"], "_Anything")
+    found |= dict.fromkeys(
+        [*map(str, VECTORS), "Array", "Pointer", "Vector", "Matrix"], "_Anything"
+    )
     found["real"] = "_python.float"
     public = {name: meaning for name, meaning in found.items() if name in cu.__all__}
     return public | {"bfloat16": "_Anything"}

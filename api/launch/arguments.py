@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import is_contiguous
 from clcuda.api.launch.launcher import Operand
 from clcuda.api.launch.scalars import packer
 from clcuda.api.memory.buffer import Buffer
@@ -15,6 +16,7 @@ from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir.types import (
     DOUBLE,
     FLOAT,
+    VECTORS,
     Array,
     Pointer,
     Scalar,
@@ -60,21 +62,24 @@ def converter(type_: Type, label: str, written: bool) -> Converter:
 
 
 def element_axes(buffer: Buffer, element: Scalar | Struct, label: str) -> int:
-    """How many axes index whole elements: a vector's components may be one more, the last."""
+    """How many axes index whole elements: a vector's components may have the last ones."""
     dtype = dtype_of(element)
     if buffer.dtype == dtype:
         return len(buffer.shape)
     wanted = str(dtype)
     if isinstance(element, Vector):
         component = dtype_of(element.element)
-        wanted = f"{component} of shape (..., {element.count}), or {dtype}"
-        if buffer.dtype == component and buffer.shape[-1:] == (element.count,):
-            if buffer.strides[-1] != component.itemsize and 0 not in buffer.shape:
+        wanted = f"{component} of shape (..., {', '.join(map(str, element.shape))})"
+        wanted += f", or {dtype}" * (element in VECTORS)
+        inner = slice(-len(element.shape), None)
+        if buffer.dtype == component and buffer.shape[inner] == element.shape:
+            is_dense = is_contiguous(element.shape, buffer.strides[inner], component.itemsize)
+            if not is_dense and 0 not in buffer.shape:
                 raise ValueError(
                     f"{label} needs the components of each {element} side by side in memory; "
                     "pass np.ascontiguousarray(...)"
                 )
-            return len(buffer.shape) - 1
+            return len(buffer.shape) - len(element.shape)
     remedy = f"; convert it with .astype('{dtype}')" if isinstance(element, Scalar) else ""
     raise TypeError(
         f"{label} takes an array of {wanted} ({element}), "

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from clcuda.api.memory.dtypes import dtype_of, kind_of
-from clcuda.lang.ir.types import BFLOAT16, Scalar, Struct, narrow_float_bits
+from clcuda.api.memory.dtypes import VectorValue, dtype_of, kind_of, struct_of
+from clcuda.lang.ir.types import BFLOAT16, Scalar, Struct, Vector, narrow_float_bits
 
 Packer = Callable[[Any], bytes]
 
@@ -105,6 +105,8 @@ def _struct_packer(type_: Struct, label: str) -> Packer:
             isinstance(value, Mapping) and set(value) == set(names)
         ):
             value = [value[name] for name in names]
+        elif isinstance(type_, Vector) and len(type_.shape) == 2:
+            value = _elements(value, type_, label)
         is_row = isinstance(value, np.ndarray) and value.ndim == 1
         if not (is_row or isinstance(value, tuple | list)) or len(value) != len(names):
             raise TypeError(
@@ -122,8 +124,23 @@ def _struct_packer(type_: Struct, label: str) -> Packer:
     return pack_struct
 
 
+def _elements(rows: Any, matrix: Vector, label: str) -> list[Any]:
+    def has_length(value: Any, length: int) -> bool:
+        is_array = isinstance(value, np.ndarray) and value.ndim > 0
+        return (is_array or isinstance(value, tuple | list)) and len(value) == length
+
+    if not (
+        has_length(rows, matrix.shape[0]) and all(has_length(x, matrix.shape[1]) for x in rows)
+    ):
+        raise TypeError(f"{label} takes a matrix of shape {matrix.shape}, not {_shown(rows)}")
+    return [item for row in rows for item in row]
+
+
 def python_value(element: np.generic) -> Any:
-    """A scalar as a Python number; a struct as a NumPy record that shares no memory."""
+    """A scalar as a Python number, a vector as an array and a struct as a record, each a copy."""
+    if isinstance(element, np.void) and isinstance(type_ := struct_of(element.dtype), Vector):
+        components = np.array(element.item(), dtype_of(type_.element))
+        return components.reshape(type_.shape).view(VectorValue)
     return element.copy() if isinstance(element, np.void) else element.item()
 
 

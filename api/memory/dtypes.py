@@ -13,6 +13,28 @@ from clcuda.lang.ir.types import BFLOAT16, NAMED, SCALARS, Scalar, Struct, Type
 _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dtypes may differ here
 
 
+def _component(position: int) -> property:
+    def store(vector: Any, value: Any) -> None:
+        vector[position] = value
+
+    return property(lambda vector: vector[position], store)
+
+
+class VectorValue(np.ndarray[Any, Any]):
+    """A vector or a matrix on the host: an array that also has a kernel's x, y, z and w."""
+
+    x, y, z, w = map(_component, range(4))
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key) if isinstance(key, str) else super().__getitem__(key)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array.view(VectorValue) if array.ndim else array[()]
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 @cache
 def dtype_of(type: Type) -> np.dtype[Any]:
     """The dtype with the same layout as `type`."""

@@ -26,7 +26,7 @@ from clcuda.lang.frontend.python.resolution import call, lisp_name
 from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.python.statements import lower
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
-from clcuda.lang.ir.types import NAMED, Scalar, Struct
+from clcuda.lang.ir.types import Scalar, Struct, is_built_in_type
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.source import NOWHERE
 
@@ -120,7 +120,7 @@ def struct_from(definition: type, caller: FrameType) -> np.dtype[Any]:
     for type_ in pending:
         pending += [member for _, member in type_.fields] if isinstance(type_, Struct) else []
     structs = [
-        x for x in dict.fromkeys(pending) if isinstance(x, Struct) and x != NAMED.get(x.name)
+        x for x in dict.fromkeys(pending) if isinstance(x, Struct) and not is_built_in_type(x)
     ]
     module = default_module(caller.f_globals)
     module._add(Lowered.of(*map(_struct_form, structs)))

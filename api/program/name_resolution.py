@@ -23,7 +23,7 @@ from clcuda.api.program.type_annotations import Array, Pointer, element_type, is
 from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.resolution import Named, Typed, TypeName, lisp_name
 from clcuda.lang.frontend.typecheck.names import is_built_in
-from clcuda.lang.ir.types import NAMED, Scalar, Struct
+from clcuda.lang.ir.types import NAMED, Scalar, Struct, is_built_in_type
 
 _LARGEST_TABLE = 4096
 _FIXED_MODULES = ("math", "numpy", "clcuda", "clcuda.api")
@@ -186,7 +186,7 @@ class NameResolver:
             return TypeName(text)
 
     def _declare(self, type_: Scalar | Struct) -> None:
-        if isinstance(type_, Struct) and NAMED.get(type_.name) != type_:
+        if isinstance(type_, Struct) and not is_built_in_type(type_):
             if self.structs.setdefault(type_.name, type_) != type_:
                 raise TypeError(f"two different structs are named {type_.name}")
             for _, member in type_.fields:

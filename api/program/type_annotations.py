@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.memory.dtypes import dtype_of, kind_of, struct_of
+from clcuda.api.program.vector_types import Vector, VectorType
 from clcuda.lang.frontend.python.resolution import TypeName
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 from clcuda.lang.pickles import stored
 
 real = TypeName("real")
 int2, int3, int4, float2, float3, float4, double2, double3, double4 = (
-    dtype_of(NAMED[f"{element}{count}"])
-    for element in ("int", "float", "double")
+    Vector.__class_getitem__((element, count))
+    for element in (np.int32, np.float32, np.float64)
     for count in (2, 3, 4)
 )
 
@@ -57,12 +58,12 @@ def is_type(value: object) -> bool:
         if value in (int, float, bool) or issubclass(value, np.number | np.bool_):
             return True
         return value.__name__ == "bfloat16" and kind_of(np.dtype(value)) == "f"
-    return isinstance(value, np.dtype | TypeName | Array | Pointer)
+    return isinstance(value, np.dtype | VectorType | TypeName | Array | Pointer)
 
 
 def element_type(value: Any) -> Scalar | Struct:
     """The type of a dtype, or of a NumPy or Python scalar type."""
-    if not is_type(value) or not isinstance(value, type | np.dtype):
+    if not is_type(value) or not isinstance(value, type | np.dtype | VectorType):
         raise TypeError(
             f"{getattr(value, '__name__', None) or repr(value)} is not a type of the kernel "
             "language\nuse one such as cu.float32, cu.Array[cu.float32, 2] or cu.Pointer[cu.int32]"

@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal, TypeVar
 
 from clcuda.lang.errors import CompileError
@@ -123,9 +124,13 @@ class Struct:
 
 @dataclass(frozen=True)
 class Vector(Struct):
-    """CUDA's `float3` and its kin: a struct of x, y, z and w that has arithmetic."""
+    """A vector, or a matrix row after row: a struct of one scalar type that has arithmetic.
+
+    Those in `VECTORS` are CUDA's `float3` and its kin, and have its alignment.
+    """
 
     element: Scalar
+    shape: tuple[int, ...] = field(repr=False)
 
     @property
     def count(self) -> int:
@@ -133,7 +138,13 @@ class Vector(Struct):
 
     @cached_property
     def align(self) -> int:
-        return self.element.size if self.count == 3 else min(16, self.count * self.element.size)
+        is_padded = self in VECTORS and self.count != 3
+        return min(16, self.count * self.element.size) if is_padded else self.element.size
+
+    @property
+    def python_name(self) -> str:
+        kind = "Vector" if len(self.shape) == 1 else "Matrix"
+        return f"{kind}[{', '.join(map(str, (self.element.dtype, *self.shape)))}]"
 
 
 @dataclass(frozen=True)
@@ -215,8 +226,21 @@ def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def vector(element: Scalar, count: int) -> Vector:
-    return Vector(f"{element}{count}", tuple((axis, element) for axis in "xyzw"[:count]), element)
+def vector_name(element: str, shape: tuple[int, ...]) -> str:
+    if element in ("int", "float", "double", "real") and shape in ((2,), (3,), (4,)):
+        return f"{element}{shape[0]}"
+    return "-".join(map(str, ("vector" if len(shape) == 1 else "matrix", element, *shape)))
+
+
+@cache
+def vector(element: Scalar, *shape: int) -> Vector:
+    """A vector of one size, or a matrix of two."""
+    if len(shape) == 2:
+        names = [f"m{row}_{column}" for row in range(shape[0]) for column in range(shape[1])]
+    else:
+        names = [*"xyzw"[: shape[0]]] if shape[0] <= 4 else [f"v{n}" for n in range(shape[0])]
+    fields = tuple((name, element) for name in names)
+    return Vector(vector_name(element.name, shape), fields, element, shape)
 
 
 VOID = Void()
@@ -256,3 +280,8 @@ XORWOW_STATE = Struct(
 
 _BUILT_IN: tuple[Scalar | Struct, ...] = (*SCALARS, *VECTORS, XORWOW_STATE)
 NAMED = {t.name: t for t in _BUILT_IN}
+
+
+def is_built_in_type(type_: Scalar | Struct) -> bool:
+    """Whether its name needs no definition."""
+    return isinstance(type_, Vector) or NAMED.get(type_.name) == type_

@@ -12,7 +12,7 @@ import numpy as np
 from clcuda.api.arrays import may_share, placeholder
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout
 from clcuda.lang.ir.layout import leaves
-from clcuda.lang.ir.types import Scalar, Struct, is_float
+from clcuda.lang.ir.types import Scalar, Struct, Vector, is_float
 
 Element = Scalar | Struct
 
@@ -43,8 +43,8 @@ def _fields(layout: Layout, element: Element) -> Iterator[tuple[Scalar, Any]]:
     shape, strides = layout.shape, layout.strides
     if layout.is_dense:
         shape, strides = (layout.nbytes // element.size,), (element.size,)
-    elif layout.dtype.itemsize != element.size:  # the last axis holds a vector's components
-        shape, strides = shape[:-1], strides[:-1]
+    elif isinstance(element, Vector) and not layout.dtype.names:  # the last axes are its own
+        shape, strides = shape[: -len(element.shape)], strides[: -len(element.shape)]
     for leaf in leaves(element) if layout.nbytes else ():
         dtype = np.dtype((np.void, leaf.type.size))
         yield leaf.type, placeholder(layout.address + leaf.offset, shape, strides, dtype)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import re
+
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
@@ -19,10 +22,13 @@ from clcuda.lang.ir.types import (
     Storable,
     Struct,
     Type,
+    Vector,
     vector,
 )
 
 REAL_NAMES = ("real", "real2", "real3", "real4")
+# One symbol for `(vector long 3)` or `(matrix real 3 3)`, which can then be called or starred.
+_SHAPED_NAME = re.compile(r"(?:vector|(matrix))-(\w+)((?(1)-[1-9][0-9]{0,2})-[1-9][0-9]{0,2})")
 _FOREIGN_NAMES = {
     **{scalar.dtype: scalar.name for scalar in SCALARS},
     "char": "int8", "short": "int16", "unsigned": "uint",
@@ -39,8 +45,13 @@ def named_type(
         return NAMED[name]
     if name in REAL_NAMES:
         return real if name == "real" else vector(real, int(name[-1]))
-    definition = home.find("type", name)
-    return None if definition is None else struct_type(definition, reached)
+    if definition := home.find("type", name):
+        return struct_type(definition, reached)
+    if match := _SHAPED_NAME.fullmatch(name):
+        element, shape = named_type(match[2], home, real), [*map(int, match[3].split("-")[1:])]
+        if isinstance(element, Scalar) and math.prod(shape) <= limits.VECTOR_ELEMENTS:
+            return vector(element, *shape)
+    return None
 
 
 def parse_type(
@@ -48,6 +59,8 @@ def parse_type(
 ) -> Type:
     if isinstance(form, List) and head_of(form) == "array":
         return _array(form, home, real, reached)
+    if isinstance(form, List) and head_of(form) in ("vector", "matrix"):
+        return _vector(form, home, real)
     if not isinstance(form, Symbol):
         hint = "a type looks like float, float* or (array float 2)"
         raise CompileError(f"{brief(form)} is not a type", form.span, hint)
@@ -87,11 +100,28 @@ def _array(form: List, home: Definitions, real: Scalar, reached: _Reached | None
     return Array(element, axes)
 
 
+def _vector(form: List, home: Definitions, real: Scalar) -> Vector:
+    usage, count = ("type n", 2) if head_of(form) == "vector" else ("type rows columns", 3)
+    element_form, *sizes = arguments(form, usage, count, count)
+    element = parse_type(element_form, home, real)
+    if not isinstance(element, Scalar):
+        raise CompileError(f"a {form[0]} cannot hold {element}", element_form.span)
+    shape = [n.value if isinstance(n, Number) and isinstance(n.value, int) else 0 for n in sizes]
+    if min(shape) < 1 or math.prod(shape) > limits.VECTOR_ELEMENTS:
+        message = f"a {form[0]} has sizes that are integers, and 1 to {limits.VECTOR_ELEMENTS}"
+        raise CompileError(f"{message} elements", form.span)
+    return vector(element, *shape)
+
+
+def is_real_name(name: str) -> bool:
+    return name in REAL_NAMES or name.startswith(("vector-real-", "matrix-real-"))
+
+
 def mentions_real(form: Form) -> bool:
     """Whether a type, or the head of a call, is built on `real`."""
-    if isinstance(form, List) and head_of(form) == "array" and len(form) > 1:
-        form = form[1]
-    return isinstance(form, Symbol) and form.key.rstrip("*") in REAL_NAMES
+    if isinstance(form, List) and head_of(form) in ("array", "vector", "matrix") and len(form) > 1:
+        return mentions_real(form[1])
+    return isinstance(form, Symbol) and is_real_name(form.key.rstrip("*"))
 
 
 def struct_type(definition: Definition, reached: _Reached | None = None) -> Struct:

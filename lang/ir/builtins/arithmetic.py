@@ -1,5 +1,7 @@
 """Arithmetic, comparison and bit operations."""
 
+from typing import Any
+
 from clcuda.lang.ir.builtins.row import FLAT, NO_RULE, STRUCTURAL, Builtin, Signatures, alike
 from clcuda.lang.ir.types import (
     BOOL,
@@ -12,12 +14,41 @@ from clcuda.lang.ir.types import (
     REALS,
     UINT,
     VECTORS,
+    Type,
+    Vector,
 )
 
-_ELEMENTWISE = alike((*NUMBERS, *VECTORS), 2)
-_VECTOR_BY_SCALAR: Signatures = {(v, v.element): v for v in VECTORS}
-_SCALAR_BY_VECTOR: Signatures = {(v.element, v): v for v in VECTORS}
-_PRODUCTS = _ELEMENTWISE | _VECTOR_BY_SCALAR | _SCALAR_BY_VECTOR
+
+class _Fieldwise(dict[tuple[Type, ...], Type]):
+    """Signatures on numbers, and on vectors of any shape, of which only CUDA's are listed.
+
+    Each pattern has a letter for each operand: v for the vector, and e for its element.
+    """
+
+    def __init__(self, *patterns: str) -> None:
+        super().__init__(alike(NUMBERS, len(patterns[0])))
+        self._patterns = patterns
+        self.update({types: kind for kind in VECTORS for types in self._on(kind)})
+
+    def _on(self, kind: Vector) -> list[tuple[Type, ...]]:
+        return [tuple(kind if x == "v" else kind.element for x in p) for p in self._patterns]
+
+    def __missing__(self, types: tuple[Type, ...]) -> Type:
+        for kind in types:
+            if isinstance(kind, Vector) and kind.element in NUMBERS and types in self._on(kind):
+                return kind
+        raise KeyError(types)
+
+    def get(self, types: Any, default: Any = None) -> Any:
+        try:
+            return self[types]
+        except KeyError:
+            return default
+
+    def __contains__(self, types: object) -> bool:
+        return self.get(types) is not None
+
+
 _SHIFTS: Signatures = {(value, count): value for value in INTEGERS for count in INTEGERS}
 _EQUALITIES = alike((*NUMBERS, BOOL), 2, BOOL)
 _ORDERINGS = alike(NUMBERS, 2, BOOL)
@@ -25,11 +56,11 @@ _DOTS: Signatures = {(v, v): v.element for v in VECTORS}
 _CHOICE_PARTIALS = ("(if (= r a) 1 0)", "(if (= r a) 0 1)")
 
 ROWS = (
-    Builtin("+", _ELEMENTWISE, "native:add", STRUCTURAL),
-    Builtin("-", _ELEMENTWISE, "native:subtract", STRUCTURAL),
-    Builtin("*", _PRODUCTS, "native:multiply", STRUCTURAL),
-    Builtin("/", _ELEMENTWISE | _VECTOR_BY_SCALAR, "native:divide", STRUCTURAL),
-    Builtin("%negate", alike((*NUMBERS, *VECTORS), 1), "native:negate", STRUCTURAL),
+    Builtin("+", _Fieldwise("vv"), "native:add", STRUCTURAL),
+    Builtin("-", _Fieldwise("vv"), "native:subtract", STRUCTURAL),
+    Builtin("*", _Fieldwise("vv", "ve", "ev"), "native:multiply", STRUCTURAL),
+    Builtin("/", _Fieldwise("vv", "ve"), "native:divide", STRUCTURAL),
+    Builtin("%negate", _Fieldwise("v"), "native:negate", STRUCTURAL),
     Builtin("dot", _DOTS, "native:dot", STRUCTURAL),
     Builtin("%floor-divide", alike(INTEGERS, 2), "native:floor_divide", FLAT),
     # On floats, mod and rem are the library's %mod-float, %rem-double and so on.

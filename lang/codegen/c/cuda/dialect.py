@@ -19,6 +19,7 @@ from clcuda.lang.ir.types import (
     REALS,
     UINT,
     ULONG,
+    VECTORS,
     VOID,
     Array,
     Scalar,
@@ -79,7 +80,7 @@ class Cuda(Dialect):
         return PointsTo(self._program)
 
     def spell(self, kind: Type) -> str:
-        if isinstance(kind, Vector):
+        if isinstance(kind, Vector) and kind in VECTORS:
             if kind.name == "double4":
                 self.require(_DOUBLE4)
             return kind.name
@@ -91,7 +92,7 @@ class Cuda(Dialect):
         return super().spell(kind)
 
     def construct(self, kind: Scalar | Struct, fields: Sequence[Code]) -> Code:
-        if isinstance(kind, Vector) and kind.name != "double4":
+        if kind in VECTORS and kind.name != "double4":
             return call(f"make_{kind}", *fields)
         return Code(f"{self.spell(kind)}{{{', '.join(field.text for field in fields)}}}")
 
