@@ -6,6 +6,7 @@ import sys
 from _thread import allocate_lock
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 NESTING = 2_000  # lists within lists; a macro call counts as one more level
 FORMS = 250_000  # in one definition, counted as it expands
@@ -34,6 +35,13 @@ OFFSET_BITS = 44
 _FRAMES = 40_000
 _lock = allocate_lock()
 _users: list[int] = []  # the recursion limit that each user found
+
+
+class VectorUnit(NamedTuple):
+    """A core's vector registers: how many there are, and the bytes of each."""
+
+    registers: int
+    size: int
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from clcuda.api.devices import transfers
 from clcuda.api.devices.geometry import WIDEST, Geometry
 from clcuda.api.errors import Triple
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.limits import VectorUnit
 
 USUAL_BLOCK_SIZE = 256
 _MOST_READERS = 64
@@ -326,6 +327,11 @@ class Device(ABC):
     def compute_units(self) -> int:
         """How many cores or multiprocessors run blocks side by side."""
         return 1
+
+    @property
+    def vector_unit(self) -> VectorUnit | None:
+        """Its vector registers, if it runs programs that declare `ONE_GANG`."""
+        return None
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Allocation:

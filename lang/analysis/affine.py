@@ -7,6 +7,7 @@ number of a loop's pass, or a value that nothing is known about.
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
@@ -63,6 +64,14 @@ class Affine:
 
     def __repr__(self) -> str:
         return f"Affine({self.terms}, {self.constant})"
+
+
+def multiplied(left: Affine, right: Affine) -> Affine:
+    """The product of two polynomials: forms in which each term is a sorted tuple of factors."""
+    result = left * right.constant + Affine(right.terms) * left.constant
+    for (ours, m), (theirs, n) in product(left.terms.items(), right.terms.items()):
+        result += Affine({tuple(sorted(ours + theirs, key=id)): m * n})
+    return result
 
 
 def weights(node: ir.Op, constants: Sequence[int | None]) -> tuple[int, ...] | None:

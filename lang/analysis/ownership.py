@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from functools import partial, reduce
 from itertools import product
 
-from clcuda.lang.analysis.affine import Affine
+from clcuda.lang.analysis.affine import Affine, multiplied
 from clcuda.lang.analysis.references import LoopReferences, Reference
 from clcuda.lang.analysis.terms import Counter, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.ir import nodes as ir
@@ -151,16 +151,9 @@ def _stepped(low: Affine, high: Affine) -> Affine | None:
         return None
     (counter,) = sources
     step = _polynomial(high) - _polynomial(low)
-    start = _polynomial(low) - _times(step, Affine({(counter,): 1}))
+    start = _polynomial(low) - multiplied(step, Affine({(counter,): 1}))
     is_linear = not any(x.sources for monomial in (*step.terms, *start.terms) for x in monomial)
     return Affine.of_term(counter) if is_linear else None
-
-
-def _times(left: Affine, right: Affine) -> Affine:
-    result = left * right.constant + Affine(right.terms) * left.constant
-    for (ours, m), (theirs, n) in product(left.terms.items(), right.terms.items()):
-        result += Affine({tuple(sorted(ours + theirs, key=id)): m * n})
-    return result
 
 
 def _polynomial(form: Affine, degree: int = _MOST_DEGREE) -> Affine:
@@ -168,7 +161,7 @@ def _polynomial(form: Affine, degree: int = _MOST_DEGREE) -> Affine:
     result = Affine({}, form.constant)
     for term, n in form.terms.items():
         if term.name == "*" and degree:
-            result += _times(*(_polynomial(x, degree - 1) for x in term.operands)) * n
+            result += multiplied(*(_polynomial(x, degree - 1) for x in term.operands)) * n
         else:
             result += Affine({(term,): n})
     return result
@@ -245,9 +238,9 @@ class _Proof:
                 elif len(digit) > 1 or (most := self._most(digit[0])) is None:
                     return None
                 elif self._is_natural(weight * sign):
-                    high += _times(weight * sign, most)
+                    high += multiplied(weight * sign, most)
                 elif self._is_natural(weight * -sign):
-                    low += _times(weight * sign, most)
+                    low += multiplied(weight * sign, most)
                 else:
                     return None
         return low, high

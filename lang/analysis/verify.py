@@ -232,6 +232,8 @@ class _Verifier:
             rank = array.rank if isinstance(array, Array | FixedArray) else 1
             fit = isinstance(array, Array | FixedArray | Pointer) and node.axis in range(rank)
             return LONG if fit else None
+        if isinstance(node, ir.AcrossLanes):
+            return node.value.type if ir.ONE_GANG in self.function.declarations else None
         if isinstance(node, ir.Check):
             return node.index.type if not node.length or node.length.type == LONG else None
         if isinstance(node, ir.Address):

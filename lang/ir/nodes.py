@@ -123,12 +123,16 @@ class Field(Node):
 
 
 class Index(Node):
-    """An element, and a place. A pointer takes one index; an array takes one an axis."""
+    """An element, and a place. A pointer takes one index; an array takes one an axis.
+
+    With `in_bounds`, a pass has proved that the element exists, so it gets no `Check`.
+    """
 
     type: Type
     base: Expr
     indices: tuple[Expr, ...]
     span: Span = NOWHERE
+    in_bounds: bool = False
 
 
 class Dimension(Node):
@@ -185,9 +189,18 @@ class Call(Node):
     span: Span = NOWHERE
 
 
+class AcrossLanes(Node):
+    """A scalar's values in all threads of a `ONE_GANG` block, combined by the built-in `name`."""
+
+    type: Type
+    name: str
+    value: Expr
+    span: Span = NOWHERE
+
+
 Expr = (
     Const | Table | Ref | Coordinate | Op | Cast | Select | Make | Field | Index | Dimension
-    | Stride | Check | Address | Call
+    | Stride | Check | Address | Call | AcrossLanes
 )  # fmt: skip
 
 
@@ -304,6 +317,8 @@ Body = tuple[Stmt, ...]
 SOLE_ATOMICS = "%sole-atomics"
 # Declared by the functions that write down a failure, whose atomics order nothing else.
 REPORTS = "%reports"
+# Declared by a generated kernel whose block is one vector: its threads run each statement together.
+ONE_GANG = "%one-gang"
 UNCHECKED = "unchecked"  # declared by a function whose indices a GPU is to trust
 
 

@@ -48,7 +48,7 @@ def with_checks(code: N, arguments: Container[ir.Var]) -> N:
                 place = target.place if isinstance(target, ir.Address) else first
                 return replace(node, args=(address(visit(place)), *map(visit, operands)))
         node = map_children(node, visit)
-        if not (is_accessed and isinstance(node, ir.Index)):
+        if not (is_accessed and isinstance(node, ir.Index)) or node.in_bounds:
             return node
         axes = range(len(node.indices))
         return replace(node, indices=tuple(_checked(node, axis, arguments) for axis in axes))

@@ -11,6 +11,7 @@ from clcuda.api.devices.interface import Backend, Device, Executable, Options, U
 from clcuda.api.errors import Triple
 from clcuda.lang import errors
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.limits import VectorUnit
 from clcuda.lang.source import Span
 
 
@@ -20,6 +21,12 @@ class CpuDevice(HostDevice):
     @property
     def compute_units(self) -> int:
         return threads.thread_count()
+
+    @property
+    def vector_unit(self) -> VectorUnit:
+        from clcuda.api.backends.cpu import jit
+
+        return jit.host().vector_unit
 
     def compile(self, program: ir.Program, options: Options) -> Executable:
         from clcuda.api.backends.cpu.executable import CpuExecutable

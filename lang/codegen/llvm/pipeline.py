@@ -51,7 +51,10 @@ def emit_inlined(
     with deep_recursion():
         arguments = code.routines[0].params
         checked = [with_checks(routine, arguments) for routine in code.routines]
-        plan = strategy.choose(checked, code.block, target, code.uses_warps, in_order)
+        if code.block and ir.ONE_GANG in code.program.entry.declarations:
+            plan = strategy.as_one_gang(checked, code.block)
+        else:
+            plan = strategy.choose(checked, code.block, target, code.uses_warps, in_order)
         kernel, *others = plan.routines
         unit = Unit(
             code.program, kernel, plan.usage, plan.layout, target, dense=dense, fast_math=fast_math

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clcuda.lang.limits import VectorUnit
+
 CACHE_LINE = 64  # bytes
 
 
@@ -28,3 +30,7 @@ class Target(NamedTuple):
     @property
     def float_lanes(self) -> int:
         return 16 if self.has("avx512f") else 8 if self.has("avx2") else 4
+
+    @property
+    def vector_unit(self) -> VectorUnit:
+        return VectorUnit(32 if self.has("avx512f") or self.is_arm else 16, 4 * self.float_lanes)

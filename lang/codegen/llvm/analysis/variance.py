@@ -45,6 +45,8 @@ class Variances(Uniformity):
                 return self._counting()
             case ir.Op(_, "shfl", (_, lane)) if not self.varies(lane):
                 return Variance(Level.GANG)
+            case ir.AcrossLanes():
+                return Variance(Level.GANG)
             case ir.Select(_, test, then, otherwise) if self.of(test).level == Level.ROW:
                 if usage.of_body((then, otherwise)).touches_memory:
                     return self.of(then).join(self.of(otherwise)).at_least(Level.LANE)

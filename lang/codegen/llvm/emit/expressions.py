@@ -98,6 +98,8 @@ class Expressions:
                 return self._select(node, variance)
             case ir.Address(_, place):
                 return [self.places.address(place, lambda leaf: cx.lanes.parts(leaf, variance)[0])]
+            case ir.AcrossLanes(Scalar() as kind, name, value):
+                return [warps.across_lanes(cx, name, kind, self.vector(value))]
             case ir.Call():
                 return calls.call(cx, node, [self.evaluate(arg) for arg in node.args])
         return self._operation(node, variance, used)

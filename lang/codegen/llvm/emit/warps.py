@@ -1,11 +1,23 @@
-"""Shuffles and votes. A kernel that has any runs each warp as one gang."""
+"""Shuffles and votes, for which a kernel runs each warp as one gang; and reductions of a gang."""
 
 from __future__ import annotations
 
-from clcuda.lang.codegen.llvm.builder import Reg, constants
+from clcuda.lang.codegen.llvm.builder import Reg, constants, i32
 from clcuda.lang.codegen.llvm.emit.context import Context
+from clcuda.lang.codegen.llvm.emit.operations import RULES, Use
 from clcuda.lang.codegen.llvm.emit.values import Leaf, is_uniform
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import Scalar
 from clcuda.lang.limits import WARP
+
+
+def across_lanes(cx: Context, name: str, kind: Scalar, vector: Reg) -> Reg:
+    """Combines a vector's halves with the built-in `name`, until one lane is left."""
+    b, rule = cx.b, RULES[BUILTINS[name].cpu.removeprefix("native:")]
+    use = Use(b, cx.unit.target, name, kind, cx.unit.fast_math)
+    while half := vector.lanes // 2:
+        vector = rule(use, b.shuffle(vector, range(half)), b.shuffle(vector, range(half, 2 * half)))
+    return b.extract(vector, i32(0))
 
 
 def vote(cx: Context, name: str, test: Leaf) -> Reg:

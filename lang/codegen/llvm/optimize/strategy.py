@@ -57,6 +57,12 @@ def _usual_lanes(target: Target, size: int) -> int:
     return max(target.float_lanes * (1 if size > _LARGE_NODES else 2), 8)
 
 
+def as_one_gang(routines: list[Routine], block: Shape) -> Strategy:
+    """For a kernel that has laid its own loops on the lanes."""
+    usage, layout = Usage(routines), Layout(block, block[0], 1)
+    return Strategy(routines, usage, layout, Variances(routines[0], usage, layout), by_rows=False)
+
+
 def choose(
     routines: list[Routine],
     block: Shape | None,
