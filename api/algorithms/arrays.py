@@ -27,7 +27,7 @@ def packed(value: Any, buffer: Buffer) -> Buffer:
     """`buffer`, which describes `value`, or a copy of it if it is strided or misaligned."""
     if buffer.contiguous and buffer.address % buffer.dtype.alignment == 0:
         return buffer
-    if is_taping() and buffer.dtype.kind in "fV":
+    if is_taping() and buffer.dtype.kind in "fcV":
         raise ValueError(f"{buffer.name} must be contiguous: a tape could not follow a copy of it")
     if buffer.array is not None and region_of(buffer.array, buffer.name) is None:
         return describe(buffer.array.copy(), buffer.name)

@@ -13,13 +13,13 @@ from clcuda.api.launch.launcher import Session, read_back
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
-from clcuda.api.memory.dtypes import element_dtype, type_of
+from clcuda.api.memory.dtypes import element_dtype, kind_of, type_of
 
 
 def sum(array: Any, *, dtype: Any = None) -> Any:
     """The sum of all elements, as a NumPy scalar.
 
-    Unless `dtype` says otherwise, integers and bools are added in 64 bits, and halves as floats.
+    Without a `dtype`, integers and bools are added in 64 bits, and 16-bit floats as float32.
     """
     x = describe(array, "the array given to sum")
     result = _result_dtype(x, dtype)
@@ -74,7 +74,7 @@ def scan_into(session: Session, x: Buffer, out: Buffer, total: Any, exclusive: b
 
 
 def _result_dtype(x: Buffer, wanted: Any) -> np.dtype[Any]:
-    kind = x.dtype.kind
+    kind = kind_of(x.dtype)
     if kind not in "biuf" or x.dtype.itemsize > 8 or not x.dtype.isnative:
         raise TypeError(f"{x.name} must hold bools, integers or floats, not {x.dtype}")
     if wanted is None:

@@ -14,6 +14,7 @@ from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
 from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Request, Tape
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
+from clcuda.api.memory.dtypes import kind_of
 
 Function = Callable[..., Any]
 
@@ -72,7 +73,7 @@ def value_and_grad(
         tape = Tape(limit=limit, checkpoint=checkpoint)
         inputs, result = record(tape, lambda *given: function(*given, **options), args, positions)
         value = as_array(result)
-        if value.size != 1 or value.dtype.kind != "f":
+        if value.size != 1 or kind_of(value.dtype) != "f":
             raise ValueError(
                 f"a gradient is of one float, but the function returned {value.dtype} of shape "
                 f"{value.shape}; sum it with cu.sum or a preduce, or use Tape.vjp"

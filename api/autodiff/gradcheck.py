@@ -12,6 +12,7 @@ from clcuda.api.autodiff.functions import Function, as_array, record
 from clcuda.api.autodiff.tape import Request, Tape
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.copies import asblock
+from clcuda.api.memory.dtypes import kind_of
 
 _EVERY_ELEMENT_UP_TO = 32
 _RANDOM_DIRECTIONS = 4
@@ -34,20 +35,28 @@ def gradcheck(
     inputs, result = record(tape := Tape(), function, args, positions)
     value, random = as_array(result), np.random.default_rng(0)
     weights = random.standard_normal(value.shape).astype(value.dtype)
+    if value.dtype.kind == "c":
+        weights = weights + 1j * random.standard_normal(value.shape).astype(value.dtype)
     gradients = Request(tape, [result], inputs, reverse=True).run([weights])
     for position, given, gradient in zip(positions, inputs, gradients, strict=True):
         point, gradient = as_array(args[position]), as_array(gradient)
-        if gradient.dtype.kind != "f" or value.dtype.kind != "f":
+        dtypes = gradient.dtype, value.dtype
+        if any(kind_of(dtype) == "f" and dtype.itemsize == 2 for dtype in dtypes):
+            raise TypeError("finite differences need floats of 32 or 64 bits")
+        if not all(dtype.kind in "fc" for dtype in dtypes):
             raise TypeError("gradcheck takes arrays of plain floats; view structs as such")
-        usual = _DEFAULTS[max(4, min(gradient.itemsize, value.itemsize))]
+        usual = _DEFAULTS[min(gradient.real.itemsize, value.real.itemsize)]
         h, allowed = step or usual[0], tolerance or usual[1]
 
         def at(x: NDArray[Any], position: int = position) -> NDArray[Any]:
             moved = list(args)
             moved[position] = asblock(x) if isinstance(args[position], MemoryBlock) else x[()]
-            return as_array(function(*moved)).astype(np.float64)
+            return as_array(function(*moved)) * np.float64(1)
 
-        for name, direction in _directions(point.shape, random):
+        directions = list(_directions(point.shape, random))
+        if gradient.dtype.kind == "c":
+            directions += [(f"the imaginary part of {name}", 1j * x) for name, x in directions]
+        for name, direction in directions:
             ahead, behind = (np.array(point + s * direction, gradient.dtype) for s in (h, -h))
             expected = (at(ahead) - at(behind)) / (2 * h)
             forward = as_array(Request(tape, [given], [result], reverse=False).run([direction])[0])
@@ -55,10 +64,15 @@ def gradcheck(
             slack = allowed * (np.abs(expected) + np.abs(expected).max(initial=0)) + noise
             trials = (
                 ("forward", forward, expected, slack),
-                ("reverse", np.sum(gradient * direction), np.sum(weights * expected), None),
+                (
+                    "reverse",
+                    np.vdot(gradient, direction).real,
+                    np.vdot(weights, expected).real,
+                    None,
+                ),
             )
             for mode, found, wanted, room in trials:
-                room = np.sqrt(np.sum((weights * slack) ** 2)) if room is None else room
+                room = np.sqrt(np.sum(np.abs(weights * slack) ** 2)) if room is None else room
                 if (wrong := np.flatnonzero(~(np.abs(found - wanted) <= room))).size:
                     raise AssertionError(
                         f"{mode} mode gives {np.ravel(found)[wrong[0]]:.9g} along {name} of "

@@ -36,8 +36,10 @@ def jacobian(function: Function, x: Any, pattern: Any) -> Any:
     inputs, result = record(tape := Tape(), function, [x], [0])
     request = Request(tape, inputs, [result], reverse=False)
     (_, _, shape, _, dtype), output = request.sources[0].layout, request.targets[0].layout
-    if dtype.kind != "f" or output.dtype.kind != "f":
-        raise TypeError("a Jacobian is between arrays of plain floats; view structs as such")
+    if not all(x in (np.float32, np.float64) for x in (dtype, output.dtype)):
+        raise TypeError(
+            "a Jacobian is between arrays of plain floats, of 32 or 64 bits; view structs as such"
+        )
     if by_rows.shape != (sizes := (int(np.prod(output.shape)), int(np.prod(shape)))):
         raise ValueError(f"the pattern has shape {by_rows.shape}, and the Jacobian {sizes}")
     evaluator = request.evaluator()

@@ -15,11 +15,13 @@ from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
 from clcuda.api.autodiff.recording.watching import TapeWatcher
+from clcuda.api.autodiff.storage.derivatives import derivative_dtype
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.launch.launcher import observer
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
+from clcuda.api.memory.dtypes import kind_of
 
 DEFAULT_LIMIT = 4 << 30
 Items = Sequence[Any]
@@ -174,12 +176,16 @@ def _listed(values: Any, name: str) -> Items:
 
 def _seed(value: Any, end: End, label: str) -> Buffer:
     shape, dtype = end.layout.shape, end.layout.dtype
+    held = derivative_dtype(dtype)
     if isinstance(value, numbers.Real):
-        value = np.full(shape, float(value), dtype)
+        value = np.full(shape, float(value), held)
+    elif isinstance(value, complex | np.generic):
+        value = np.full(shape, value)
     seed = describe(np.array(value) if isinstance(value, list | tuple) else value, label)
-    if seed.array is not None and seed.dtype.kind in "biuf" and dtype.kind == "f":
-        seed = describe(seed.array.astype(dtype, copy=False), label)
-    if (seed.shape, seed.dtype) != (shape, dtype):
+    convertible = {"f": "biuf", "c": "biufc"}.get(held.kind, "")
+    if seed.array is not None and kind_of(seed.dtype) in convertible:
+        seed = describe(seed.array.astype(held, copy=False), label)
+    if seed.shape != shape or seed.dtype not in (dtype, held):
         raise ValueError(
             f"{label} has shape {seed.shape} and dtype {seed.dtype}, but {end.label} has "
             f"shape {shape} and dtype {dtype}"

@@ -15,6 +15,7 @@ from clcuda.api.devices.streams import stream_on
 from clcuda.api.memory.block import MemoryBlock, block_over
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
+from clcuda.api.memory.dtypes import kind_of
 from clcuda.api.memory.foreign import adopted
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.memory.staging import Staging
@@ -32,7 +33,7 @@ def asblock(array: Any, copy: bool = False) -> MemoryBlock:
     if isinstance(array, list | tuple):
         array = np.array(array)
     source = describe(array, "the argument of asblock")
-    if copy and WATCHERS and source.dtype.kind == "f":
+    if copy and WATCHERS and kind_of(source.dtype) in "fc":
         block = MemoryBlock(source.dtype, source.shape)
         if _copied_on_tape(block, array, source.size):
             return block

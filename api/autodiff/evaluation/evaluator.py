@@ -15,6 +15,7 @@ from clcuda.api.autodiff.recording.recorder import Recorder, Segment
 from clcuda.api.autodiff.recording.steps import Arithmetic, Launch, Values
 from clcuda.api.autodiff.recording.versions import SavedArray
 from clcuda.api.autodiff.storage import pool
+from clcuda.api.autodiff.storage.derivatives import Derivatives, rounded
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.autodiff.storage.shadows import Shadows
 from clcuda.api.memory.block import MemoryBlock, written_zeros
@@ -58,7 +59,7 @@ class Evaluator:
     def run(self, seeds: Sequence[Buffer], on_host: Sequence[bool]) -> list[Any]:
         """For each target an array, or else a block, that shares no memory with another."""
         recorder, schedule = self._recorder, self._schedule
-        shadows = Shadows(storage := schedule.activity.storage, self._allocate)
+        shadows = Derivatives(storage := schedule.activity.storage, self._allocate)
         for layout, seed in zip(schedule.sources, seeds, strict=True):
             shadows.seed(layout, seed)
         recomputed: dict[int, Values] = {}
@@ -85,6 +86,8 @@ class Evaluator:
 
     def _as_array(self, layout: Layout, shadows: Shadows) -> Any:
         array, storage = shadows.on_host(layout), self._schedule.activity.storage
+        if array.dtype != layout.dtype:
+            return rounded(array, layout.dtype)
         is_alone = sum(storage[other] == storage[layout] for other in self._schedule.targets) == 1
         return array if is_alone and shadows.fills_storage(layout) else array.copy()
 
@@ -102,7 +105,7 @@ class Evaluator:
     def _refuse_host_changes(self) -> None:
         recorder, activity = self._recorder, self._schedule.activity
         for position, layout, name, expected, found in recorder.tracker.comparisons:
-            matters = activity.is_useful(layout, position) and layout.dtype.kind in "fV"
+            matters = activity.is_useful(layout, position) and layout.dtype.kind in "fcV"
             repeated = bool(recorder.segments) and position < len(recorder.steps)
             if (matters or repeated) and int(expected) != int(found):
                 raise RuntimeError(

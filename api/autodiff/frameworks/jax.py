@@ -11,7 +11,14 @@ import numpy as np
 from clcuda.api.autodiff.frameworks.pure_calls import PureKernel, RecordedCall
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.memory.dtypes import kind_of
 from clcuda.api.program.kernel import Kernel, require_kernel
+
+
+def _conjugate(value: Any) -> Any:
+    """JAX's cotangents are the conjugates of a tape's."""
+    array = np.asarray(value)
+    return np.asarray(array.conj()) if array.dtype.kind == "c" else array
 
 
 def jax_function(
@@ -87,17 +94,18 @@ def jax_function(
             return run(*values), (values, varying)
 
         def backward(saved: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
-            values, varying = saved[0], [at for at in saved[1] if types[at].dtype.kind == "f"]
+            values, varying = saved[0], [at for at in saved[1] if kind_of(types[at].dtype) in "fc"]
             seeds = {
                 number: seed
                 for number, seed in enumerate(cotangents)
                 if not isinstance(seed, jax.custom_derivatives.SymbolicZero)
-                and results[number].dtype.kind == "f"
+                and kind_of(results[number].dtype) in "fc"
             }
 
             def pull(values: Sequence[Any], seeds: dict[int, Any]) -> Any:
                 recorded = RecordedCall(pure, filled(values), varying)
-                return recorded.vjp({n: np.asarray(x) for n, x in seeds.items()}, varying)
+                found = recorded.vjp({n: _conjugate(x) for n, x in seeds.items()}, varying)
+                return [_conjugate(x) for x in found]
 
             found = call(pull, [types[at] for at in varying], values, seeds)
             return tuple(map(dict(zip(varying, found, strict=True)).get, traced))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from clcuda.api.autodiff.tape import Request, Tape
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
@@ -41,7 +43,8 @@ class RecordedCall:
     def __init__(self, kernel: PureKernel, args: Sequence[Any], varying: Sequence[int]) -> None:
         self._tape, self._args = Tape(), list(args)
         for at in set(varying).difference(kernel.arrays):
-            self._args[at] = self._tape.scalar(args[at])
+            is_narrow = isinstance(args[at], np.generic) and args[at].itemsize == 2
+            self._args[at] = self._tape.scalar(np.float32(args[at]) if is_narrow else args[at])
         with self._tape:
             self.outputs = kernel(self._args)
 

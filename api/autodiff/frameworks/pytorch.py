@@ -8,6 +8,7 @@ import numpy as np
 
 from clcuda.api.autodiff.frameworks.pure_calls import PureKernel, RecordedCall
 from clcuda.api.devices.geometry import Dimensions
+from clcuda.api.interop import dlpack
 from clcuda.api.program.kernel import Kernel, require_kernel
 
 
@@ -38,10 +39,18 @@ def torch_function(
         """A tensor of no axes is a number."""
         if not isinstance(value, torch.Tensor):
             return value
-        return value.detach().cpu().numpy()[()] if value.ndim == 0 else value.detach()
+        value = value.detach().resolve_conj().resolve_neg()
+        if value.ndim:
+            return value
+        return (value.float() if value.dtype == torch.bfloat16 else value).cpu().numpy()[()]
+
+    def is_inexact(value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
 
     def tensor(value: Any, dtype: Any, device: Any) -> Any:
-        found = np.asarray(value) if isinstance(value, float) else value
+        found = np.asarray(value) if isinstance(value, float | complex) else value
+        if isinstance(found, np.ndarray):
+            found = dlpack.export(found)
         return torch.utils.dlpack.from_dlpack(found).to(device, dtype)
 
     def refuse(*_: Any) -> Any:
@@ -61,30 +70,22 @@ def torch_function(
         pure, memories = PureKernel(kernel, given, launch), set()
         for at in pure.arrays:
             if not isinstance(args[at], torch.Tensor):
-                given[at] = torch.as_tensor(np.array(args[at]))
+                given[at] = tensor(np.array(args[at]), None, None)
             array = given[at] = torch.as_tensor(given[at]).contiguous()
             if at in pure.written or array.untyped_storage().data_ptr() in memories:
                 given[at] = array.clone()
             memories.add(array.untyped_storage().data_ptr())
-        ctx.floats = {
-            at: (arg.dtype, arg.device)
-            for at, arg in enumerate(args)
-            if isinstance(arg, torch.Tensor) and arg.is_floating_point()
-        }
+        ctx.floats = {at: (arg.dtype, arg.device) for at, arg in enumerate(args) if is_inexact(arg)}
         ctx.inputs = [args[at] for at in ctx.floats]
         ctx.call = RecordedCall(pure, given, list(ctx.floats))
         # New tensor objects, since torch ties those that it is given to `ctx`, in a cycle.
         outputs = [given[at].detach() for at in pure.written]
         if pure.result is not None:
             device = next((given[at].device for at in pure.arrays), None)
-            outputs.append(
-                torch.as_tensor(np.array(ctx.call.outputs[-1], pure.result), device=device)
-            )
-        ctx.outputs = {
-            n: (x.dtype, x.device) for n, x in enumerate(outputs) if x.is_floating_point()
-        }
+            outputs.append(tensor(np.array(ctx.call.outputs[-1], pure.result), None, device))
+        ctx.outputs = {n: (x.dtype, x.device) for n, x in enumerate(outputs) if is_inexact(x)}
         ctx.counts = len(args), len(outputs)
-        ctx.mark_non_differentiable(*[x for x in outputs if not x.is_floating_point()])
+        ctx.mark_non_differentiable(*[x for x in outputs if not is_inexact(x)])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def backward(ctx: Any, *cotangents: Any) -> Any:

@@ -107,7 +107,7 @@ class HostReads:
 
     def use(self, buffer: Buffer, layout: Layout, is_read: bool) -> None:
         """The next step uses the array. From now on it is watched."""
-        if buffer.dtype.kind not in "fV":
+        if buffer.dtype.kind not in "fcV":
             return
         array, position = _array_of(buffer), len(self._steps)
         origins = {} if array is None else self._origins(array, is_read)

@@ -18,6 +18,7 @@ from clcuda.api.autodiff.recording.kernels import AnalysedKernel
 from clcuda.api.autodiff.recording.versions import SavedArray
 from clcuda.api.autodiff.storage import words
 from clcuda.api.autodiff.storage.budget import Budget
+from clcuda.api.autodiff.storage.derivatives import derivative_dtype
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.interface import Argument, View
 from clcuda.api.errors import Triple
@@ -133,7 +134,8 @@ class Launch:
         else:
             root = config.arrays[slot.key] if slot.role == "input" else slot.key
             view = value.view(session) if isinstance(value, SavedArray) else value
-            itemsize = config.layouts[root].dtype.itemsize
+            dtype = config.layouts[root].dtype
+            itemsize = (derivative_dtype(dtype) if slot.role == "shadow" else dtype).itemsize
         is_global = not isinstance(type_ := var.type, Pointer | Array)
         return as_parameter(view, itemsize, Pointer(type_) if is_global else type_)  # type: ignore[arg-type]
 

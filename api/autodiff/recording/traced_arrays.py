@@ -13,6 +13,7 @@ from clcuda.api.autodiff.recording.copy_kernels import converter
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.watched_arrays import READING_NO_CONTENTS
 from clcuda.api.memory.describe import describe
+from clcuda.api.memory.dtypes import kind_of
 
 
 def _refusing(name: str) -> Callable[..., Any]:
@@ -59,8 +60,8 @@ class TracedArray(np.ndarray[Any, Any]):
         if not self._is_followed() or isinstance(_plain(self)[key], np.ndarray):
             return super().__getitem__(key)
         assert self._recorder is not None
-        if self.dtype.names:
-            self._refuse("a whole record")
+        if self.dtype.names or self.dtype.kind == "c":
+            self._refuse("a whole record" if self.dtype.names else "a whole complex number")
         element = _plain(self)[(*key, ...) if isinstance(key, tuple) else (key, ...)]
         return self._recorder.element(describe(element, "the argument"), float(element))
 
@@ -75,7 +76,7 @@ class TracedArray(np.ndarray[Any, Any]):
         dtype = np.dtype(dtype)
         if not self._is_followed() or dtype.kind in "biu":
             return _plain(self).astype(dtype, *args, **options)
-        if self.dtype.kind != "f" or dtype.kind != "f":
+        if kind_of(self.dtype) + kind_of(dtype) not in ("ff", "fc", "cc"):
             self._refuse("this copy")
         result = converter(self.dtype, dtype)(_plain(self), out=np.empty(self.shape, dtype))
         return traced_array(result, self._recorder)

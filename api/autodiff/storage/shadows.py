@@ -19,6 +19,7 @@ from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock, written_zeros
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.copies import copy_of
+from clcuda.api.memory.dtypes import kind_of
 
 
 class Shadows:
@@ -99,5 +100,7 @@ def floats_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Views of the floating-point fields of an array, or the array itself."""
     for name in array.dtype.names or ():
         yield from floats_of(array[name])
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "c":
+        yield from (array.real, array.imag)
+    elif kind_of(array.dtype) == "f":
         yield array

@@ -6,7 +6,7 @@ from functools import reduce
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, select
-from clcuda.lang.ir.types import is_float
+from clcuda.lang.ir.types import is_float, promoted
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.from_ssa import write
 from clcuda.lang.passes.autodiff.rules import product
@@ -38,19 +38,21 @@ class _Forward:
         return tuple(out)
 
     def _var(self, var: ir.Var) -> ir.Var:
-        return self._tangents.setdefault(var, ir.Var(f"d-{var.name}", var.type, span=var.span))
+        tangent = ir.Var(f"d-{var.name}", promoted(var.type), span=var.span)
+        return self._tangents.setdefault(var, tangent)
 
     def _of(self, atom: Atom) -> Atom:
         if isinstance(atom, ir.Var) and atom in self._active:
             return self._var(atom)
-        return ir.Const(atom.type, 0.0)
+        return ir.Const(promoted(atom.type), 0.0)
 
     def _simple(self, step: Step) -> Step | None:
         shadows = self._shadows
         match step:
             case ssa.Chain(var, _, terms, extreme):
+                wide = promoted(var.type)
                 parts = [
-                    _term(cast(var.type, expression(self._of(operand))), factor, operand in extreme)
+                    _term(cast(wide, expression(self._of(operand))), factor, operand in extreme)
                     for operand, factor in terms
                     if operand in self._active
                 ]
@@ -87,7 +89,7 @@ class _Forward:
 def _term(tangent: ir.Expr, factor: Atom, may_overflow: bool) -> ir.Expr:
     """A value that does not move contributes nothing, even where its slope is infinite. Nor does
     one that has overflowed, where its slope is zero."""
-    nothing, slope = ir.Const(tangent.type, 0.0), expression(factor)
+    nothing, slope = ir.Const(tangent.type, 0.0), cast(promoted(factor.type), expression(factor))
     term = product(tangent, slope)
     if may_overflow and is_float(slope.type):
         term = select(op("=", slope, ir.Const(slope.type, 0.0)), nothing, term)

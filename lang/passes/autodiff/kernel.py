@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 from clcuda.lang.errors import CompileError, CompilerBug
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import INT, Pointer, Type, promoted
+from clcuda.lang.ir.types import INT, NARROW_FLOATS, Pointer, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.autodiff import dataflow, logs, ownership, ssa, stencils, zeroing
 from clcuda.lang.passes.autodiff.assembly import Derived, assemble
 from clcuda.lang.passes.autodiff.convergence import converged, varying
 from clcuda.lang.passes.autodiff.forward import forward
-from clcuda.lang.passes.autodiff.from_ssa import write
+from clcuda.lang.passes.autodiff.from_ssa import place_of, write
 from clcuda.lang.passes.autodiff.gathering import Sink, gathered
 from clcuda.lang.passes.autodiff.indexing import Indexing
 from clcuda.lang.passes.autodiff.ownership import Ownership
 from clcuda.lang.passes.autodiff.reverse import Reverse
-from clcuda.lang.passes.autodiff.shadows import Shadows
+from clcuda.lang.passes.autodiff.shadows import Shadows, is_widened
 from clcuda.lang.passes.autodiff.signature import Signature, Slot
 from clcuda.lang.passes.autodiff.ssa import Block, Place, Step
 from clcuda.lang.passes.autodiff.stencils import Extent, Stencil
@@ -52,6 +52,17 @@ class LaunchFacts(NamedTuple):
     owned: Ownership
     stencils: Mapping[Stencil, Extent]
     covers: Sequence[zeroing.Cover]
+
+
+def _require_wide_shadow(access: ssa.Load | ssa.Store | ssa.Atomic) -> None:
+    root, type_ = access.place.root, place_of(access.place).type
+    is_dynamic = root.space == "shared" and getattr(root.type, "shape", None) == ()
+    if type_ in NARROW_FLOATS and is_dynamic:  # whose shadow has as many bytes as it has
+        message = f"a {type_} in shared memory that is sized at launch has no derivative"
+        raise CompileError(message, access.place.span, "give the array a constant size")
+    if type_ in NARROW_FLOATS and ssa.is_argument(root) and not is_widened(ssa.element_of(root)):
+        message = f"a {type_} beside fields of other sizes has no derivative"
+        raise CompileError(message, access.place.span, "keep it in an array of its own")
 
 
 class SsaKernel:
@@ -153,9 +164,10 @@ class Replay:
                 reached if step.always else active
             ):
                 raise CompileError(step.message, step.span)
-            for var in ssa.defined(step):
-                if promoted(var.type) != var.type and var in active:
-                    raise CompileError(f"a {var.type} has no derivative; use float here", var.span)
+            if isinstance(step, ssa.Load | ssa.Store | ssa.Atomic) and dataflow.is_active(
+                step, active
+            ):
+                _require_wide_shadow(step)
         return active
 
     def check_order(self, active: Roots, owned: Ownership) -> None:

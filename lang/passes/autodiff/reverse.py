@@ -19,7 +19,7 @@ from clcuda.lang.ir.builder import (
     ref,
     select,
 )
-from clcuda.lang.ir.types import LONG, Array, Scalar, Type
+from clcuda.lang.ir.types import LONG, Array, Scalar, Type, promoted
 from clcuda.lang.passes.autodiff import dataflow, ssa, warps
 from clcuda.lang.passes.autodiff.from_ssa import atomic, cleared, sync, write
 from clcuda.lang.passes.autodiff.gathering import Sink
@@ -85,25 +85,27 @@ class Reverse:
     def _declared(self, variables: Iterable[ir.Var]) -> list[ir.Stmt]:
         # Adding to minus zero changes nothing, so each first addition can be dropped.
         active = filter(self._active.__contains__, variables)
-        return [ir.Let(self._of(var), ir.Const(var.type, -0.0)) for var in active]
+        return [ir.Let(self._of(var), ir.Const(promoted(var.type), -0.0)) for var in active]
 
     def _of(self, var: ir.Var) -> ir.Var:
-        return self._adjoints.setdefault(var, ir.Var(f"d-{var.name}", var.type, span=var.span))
+        adjoint = ir.Var(f"d-{var.name}", promoted(var.type), span=var.span)
+        return self._adjoints.setdefault(var, adjoint)
 
     def _add(self, out: list[ir.Stmt], atom: Atom, amount: ir.Expr) -> None:
         if isinstance(atom, ir.Var) and atom in self._active:
             total = ref(self._of(atom))
-            out.append(ir.Assign(total, op("+", total, cast(atom.type, amount))))
+            out.append(ir.Assign(total, op("+", total, cast(total.type, amount))))
 
     def _chain(self, out: list[ir.Stmt], step: ssa.Chain, zero_tests: ZeroTests) -> None:
         for (operand, factor), times in Counter(step.terms).items():  # a square has one term twice
             if operand in self._active:
                 amount = product(ref(self._of(step.var)), expression(factor))
-                amount = product(amount, ir.Const(step.var.type, float(times)))
+                amount = product(amount, ir.Const(amount.type, float(times)))
                 total = ref(self._of(operand))
-                value = op("+", total, cast(operand.type, amount))
+                value = op("+", total, cast(total.type, amount))
                 for tested in zero_tests.of(step, operand, factor):
-                    is_unused = op("=", ref(self._of(tested)), ir.Const(tested.type, 0.0))
+                    adjoint = ref(self._of(tested))
+                    is_unused = op("=", adjoint, ir.Const(adjoint.type, 0.0))
                     value = select(is_unused, total, value)
                 out.append(ir.Assign(total, value))
 
@@ -124,7 +126,8 @@ class Reverse:
                 else:
                     out.append(ir.Eval(atomic("atomic-add", shadow, amount_), place.span))
             case ssa.Store(place, value):
-                shadow, nothing = self._shadows.expression(place), ir.Const(value.type, 0.0)
+                shadow = self._shadows.expression(place)
+                nothing = ir.Const(shadow.type, 0.0)
                 if not self._is_own(place.root, self._owned.stored_privately):
                     # Where several threads stored the same value, one alone takes its adjoint.
                     self._add(out, value, bind(out, "d", atomic("atomic-exch", shadow, nothing)))
@@ -153,7 +156,7 @@ class Reverse:
 
     def _repeat(self, out: list[ir.Stmt], loop: Repeat, records: dict[Repeat, ir.Body]) -> None:
         carried = [c for c in loop.carried if c.var in self._active]
-        running = {c: ir.Var(f"d-{c.var.name}", c.var.type) for c in carried}
+        running = {c: ir.Var(f"d-{c.var.name}", promoted(c.var.type)) for c in carried}
         body = self.sweep(loop.body, [(c.next, seed) for c, seed in running.items()])
         if not body and not carried:
             return

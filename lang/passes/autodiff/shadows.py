@@ -1,16 +1,47 @@
-"""The memory that holds derivatives: each active root has a shadow, laid out as it is."""
+"""The memory that holds derivatives: each active root has a shadow, laid out as it is.
+
+The derivatives of narrow floats are floats, so that a sum of many small terms loses none.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, element, op
-from clcuda.lang.ir.types import LONG, Pointer, Vector
+from clcuda.lang.ir.layout import leaves
+from clcuda.lang.ir.types import (
+    FLOAT,
+    LONG,
+    NARROW_FLOATS,
+    Array,
+    FixedArray,
+    Pointer,
+    Struct,
+    Vector,
+)
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.from_ssa import place_of
 from clcuda.lang.passes.autodiff.signature import Signature
 from clcuda.lang.passes.autodiff.ssa import Place, expression
+
+
+def is_widened(element: Any) -> bool:
+    """Whether the shadow of an element is twice its size: it is narrow floats and nothing else."""
+    parts = [leaf.type for leaf in leaves(element)]
+    return all(x in NARROW_FLOATS for x in parts) and element.size == 2 * len(parts)
+
+
+def _shadow_type(type_: Any, is_argument: bool) -> Any:
+    """The host makes an argument's shadow, and cannot widen only some of a struct's fields."""
+    if isinstance(type_, Array | FixedArray | Pointer):
+        return replace(type_, element=_shadow_type(type_.element, is_argument))
+    if isinstance(type_, Struct) and (is_widened(type_) or not is_argument):
+        members = tuple([(name, _shadow_type(member, False)) for name, member in type_.fields])
+        return type_ if members == type_.fields else Struct(f"d-{type_.name}", members)
+    return FLOAT if type_ in NARROW_FLOATS else type_
 
 
 class Shadows:
@@ -23,7 +54,8 @@ class Shadows:
 
     def root(self, root: ir.Var) -> ir.Var:
         if root not in self.of_root:
-            name, type_, held = f"d-{root.name}", root.type, ssa.element_of(root)
+            name, held = f"d-{root.name}", ssa.element_of(root)
+            type_ = _shadow_type(root.type, ssa.is_argument(root))
             if not ssa.is_argument(root):
                 self.of_root[root] = ir.Var(name, type_, root.space, root.span)
                 return self.of_root[root]
@@ -37,7 +69,7 @@ class Shadows:
 
     def expression(self, place: Place) -> ir.Expr:
         shadow = self.root(place.root)
-        if shadow.type == place.root.type:
+        if not place.path or isinstance(ssa.element_of(shadow), Struct):
             return place_of(self.place(place))
         vector = ssa.element_of(place.root)
         start = op("*", cast(LONG, expression(place.indices[0])), vector.count)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import is_float
+from clcuda.lang.ir.types import is_float, promoted
 from clcuda.lang.passes.autodiff import ssa
 from clcuda.lang.passes.autodiff.gathering import is_among, is_unwritten, located
 from clcuda.lang.passes.autodiff.indexing import Indexing
@@ -51,6 +51,7 @@ def stores(loads: Iterable[ssa.Load], block: Block, shadows: Shadows, names: Sig
     body: list[ir.Stmt] = []
     for load in loads:
         start, place = located(load.place, block)
-        store = ir.Assign(shadows.expression(place), ir.Const(load.var.type, 0.0), place.span)
+        nothing = ir.Const(promoted(load.var.type), 0.0)
+        store = ir.Assign(shadows.expression(place), nothing, place.span)
         body.append(ir.If(is_unwritten(place.root, names), (*start, store)))
     return (ir.If(is_among("zeroing-threads", names), tuple(body)),) if body else ()

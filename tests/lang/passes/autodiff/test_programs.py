@@ -204,7 +204,6 @@ HELPERS = """\
         ("(set (aref y 1) (atomic-add (pointer (aref y 0)) (aref x 0)))", "order of threads", 7),
         ("(set (aref y 0) (lgamma (aref x 0)))", "lgamma has no derivative", 7),
         ("(set (aref y 0) (+ (aref x 0) (int-as-float (float-as-int (aref x 1)))))", "as-int", 7),
-        ("(set (aref y 0) (half (aref x 0)))", "half has no derivative", 7),
         ("(set (aref y 0) (power (aref x 0) 3))", "recursive function power", 7),
         ("(set (aref y 0) (peek (aref x 0) x))", "does not cover", 7),
         ("(set (aref y 0) (misdeclared (aref x 0) 1))", "cannot be the derivative", 2),
