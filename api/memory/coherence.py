@@ -144,13 +144,16 @@ class Coherent:
             if self._is_private(device):
                 self._revoke()
                 self._to_read = Permit(stream, view, view.allocation.address)
-                self._to_write = self._to_read if write and not self._on_write else _REVOKED
+                is_unwatched = not (self._on_write or self._residencies)
+                self._to_write = self._to_read if write and is_unwatched else _REVOKED
             return view
 
     def _permit(self, stream: DeviceStream, write: bool) -> Permit:
         """A permit, if the copy is current and nothing has to be copied after the work."""
         with self._lock:
             device = stream.device
+            if write and self._residencies:
+                return _REVOKED
             if (HOST if device.is_host else device) in self._current and self._is_private(device):
                 self._view(stream, write)
             return self._to_write if write else self._to_read
@@ -169,9 +172,10 @@ class Coherent:
                 if self._home not in self._current:
                     self._refresh(self._home.default_stream)
                 self._copies[self._home].allocation.publish()
-            if HOST not in self._current and self._is_exposed():
+            if HOST not in self._current and (self._residencies or self._is_exposed()):
                 self._refresh_host()
-                if self._residencies:  # a watcher may write, and be gone by the next launch
+                # A watcher may write, and be gone by the next launch.
+                if self._residencies and self._is_exposed():
                     self._current = {HOST}
 
     def _location(self) -> tuple[object, int]:
@@ -186,7 +190,7 @@ class Coherent:
         return self._home is None and (device.is_host or not self._is_exposed())
 
     def _is_exposed(self) -> bool:
-        """Whether the host copy must be current between launches."""
+        """Whether other code may write the host copy between launches."""
         if self._residencies:
             self._watchers = [watcher for watcher in self._watchers if watcher() is not None]
             return bool(self._watchers)

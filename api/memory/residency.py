@@ -16,10 +16,10 @@ from clcuda.api.memory.describe import describe
 
 @contextmanager
 def resident(*arrays: Any) -> Iterator[None]:
-    """Keep arrays on the GPU for the `with` block: at most one upload and one download each.
+    """Keep arrays on the GPU for the `with` block: each is uploaded once.
 
-    Inside, kernels see one another's results, and the host sees none until the end. The NumPy
-    arrays named are read-only meanwhile, and a change through another view is an error at the end.
+    What a launch writes is copied back, so the host can read it at once. The NumPy arrays named are
+    read-only meanwhile, and a change through another view is an error at the end.
     """
     buffers = [describe(array, f"array {i + 1} of resident") for i, array in enumerate(arrays)]
     for buffer in buffers:

@@ -1,4 +1,4 @@
-"""Inside `resident`, whatever goes through a block is current."""
+"""Inside `resident`, the host reads current values."""
 
 import random
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from tests.support.runtime import add, assign
+from tests.support.runtime import add, assign, kernels
 
 
 @pytest.mark.parametrize("named", ["array", "block"])
@@ -21,7 +21,7 @@ def test_any_order_of_launches_and_accesses(device, named):
                     add(rng.choice([array, block]))
                     model += 1
                 case "read":
-                    assert list(through) == model.tolist()
+                    assert array.tolist() == list(through) == model.tolist()
                 case "write":
                     through[number % 4] = model[number % 4] = number
                 case "view":
@@ -40,7 +40,7 @@ def test_a_passing_view_does_not_slow_later_launches(standin):
         standin.reset_counts()
         for _ in range(10):
             add(block)
-        assert not any(standin.copies.values())
+        assert [count for count in standin.copies.values() if count] == [10]  # the results
     assert array.tolist() == [12] * 4
 
 
@@ -67,3 +67,19 @@ def test_a_change_through_an_older_view_is_an_error(standin, kernel_writes, then
         older[0] = 20  # nothing has gone to the device yet
         add(block)
     assert array[0] == 21
+
+
+@pytest.mark.parametrize("named", ["array", "block"])
+def test_the_host_sees_each_result(device, named):
+    array = np.zeros(4, np.float32)
+    older, block = array[:2], cu.asblock(array)
+    with cu.resident(array if named == "array" else block):
+        bound = kernels.add.bind(block, 1.0, 4, grid_dim=1, block_dim=4)
+        with cu.capture() as steps:
+            add(block)
+        writes = [lambda: add(array), lambda: add(block), bound, steps.replay]
+        for count, write in enumerate([write for write in writes for _ in range(4)], 1):
+            write()
+            assert array[3] == older[0] == count
+        cu.memcpy(block, cu.MemoryBlock("float", 4))
+        assert not array.any()
