@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from clcuda.api.convergence import MOST_STEPS
 from clcuda.cudax import graph as cg
 from clcuda.cudax._networkx_info import FUNCTIONS
 from clcuda.cudax.graph.kernels.components import label_the_rest
@@ -76,6 +77,14 @@ def _without_self_loops(G: HeldGraph) -> cg.Graph:
     return graph
 
 
+def _stop(name: str, max_iter: int, tol: float) -> tuple[int | None, float | None]:
+    """NetworkX fills in its defaults, which are too loose for a large graph. Ours replace them."""
+    defaults = inspect.signature(getattr(nx, name)).parameters
+    if tol != defaults["tol"].default:
+        return max_iter, tol
+    return None if defaults["max_iter"].default <= max_iter <= MOST_STEPS else max_iter, None
+
+
 def pagerank(
     G: HeldGraph,
     alpha: float = 0.85,
@@ -90,8 +99,8 @@ def pagerank(
     if len(G.original) and jumps is not None and not any(jumps.values()):
         raise ZeroDivisionError("the personalization sums to zero")
     with translated(max_iter):
-        graph = G.graph(weight)
-        return dict(cg.pagerank(graph, alpha, jumps, max_iter, tol, start, True, sinks).items())
+        graph, stop = G.graph(weight), _stop("pagerank", max_iter, tol)
+        return dict(cg.pagerank(graph, alpha, jumps, *stop, start, True, sinks).items())
 
 
 def katz_centrality(
@@ -112,7 +121,7 @@ def katz_centrality(
         if set(beta) != set(G.original):
             raise nx.NetworkXError("beta must have a value for every node") from None
     with translated(max_iter):
-        options = alpha, beta, max_iter, tol, nstart, normalized
+        options = alpha, beta, *_stop("katz_centrality", max_iter, tol), nstart, normalized
         return dict(cg.katz_centrality(G.graph(weight), *options, weight=True).items())
 
 
@@ -128,8 +137,8 @@ def eigenvector_centrality(
     if nstart is not None and not any(nstart.values()):
         raise nx.NetworkXError("initial vector cannot have all zero values")
     with translated(max_iter):
-        graph = G.graph(weight or None)
-        return dict(cg.eigenvector_centrality(graph, max_iter, tol, nstart, True).items())
+        graph, stop = G.graph(weight or None), _stop("eigenvector_centrality", max_iter, tol)
+        return dict(cg.eigenvector_centrality(graph, *stop, nstart, True).items())
 
 
 def hits(
@@ -146,7 +155,9 @@ def hits(
     if method == "power_iteration" and nstart is not None:
         raise NotImplementedError("clcuda's HITS cannot start from the hubs' scores")
     with translated(max_iter):
-        found = cg.hits(G.graph("weight"), max(max_iter, 0), tol, nstart, normalized)
+        found = cg.hits(
+            G.graph("weight"), *_stop("hits", max(max_iter, 0), tol), nstart, normalized
+        )
     hubs, authorities = (dict(scores.items()) for scores in found)
     if method == "power_iteration" and not normalized:
         return _with_largest_one(hubs), _with_largest_one(authorities)

@@ -51,7 +51,7 @@ def test_a_call_by_name_gives_plain_values():
     graph = nx.les_miserables_graph()
     ranks = nx.pagerank(graph, **BACKEND)
     assert type(ranks) is dict
-    assert ranks == pytest.approx(nx.pagerank(graph))
+    assert ranks == pytest.approx(nx.pagerank(graph, tol=1e-12), abs=1e-5)
     lengths = nx.single_source_dijkstra_path_length(graph, "Valjean", **BACKEND)
     assert lengths == nx.single_source_dijkstra_path_length(graph, "Valjean")
     assert {type(length) for length in lengths.values()} == {int}
@@ -78,11 +78,23 @@ def test_an_edit_in_place_is_seen(see):
     assert nx.single_source_dijkstra_path_length(seen, 0, **BACKEND)[2] == 1
 
 
-def test_an_iteration_stops_where_networkx_documents():
+def test_a_given_tolerance_stops_where_networkx_documents():
     graph = nx.path_graph(3000, nx.DiGraph)
-    for options in ({}, {"tol": 1e-3}):
-        expected = pytest.approx(nx.pagerank(graph, **options), rel=1e-9)
-        assert nx.pagerank(graph, **options, **BACKEND) == expected
+    expected = pytest.approx(nx.pagerank(graph, tol=1e-5), rel=1e-9)
+    assert nx.pagerank(graph, tol=1e-5, **BACKEND) == expected
+
+
+@pytest.mark.parametrize("name", ["pagerank", "eigenvector_centrality"])
+def test_the_defaults_are_accurate_where_those_of_networkx_are_not(name):
+    graph, function = nx.cycle_graph(3000, nx.DiGraph), getattr(nx, name)
+    graph.add_edges_from((v, 0) for v in range(1, 3000, 3 if name != "pagerank" else 500))
+    graph.add_edges_from((0, v) for v in range(1, 3000, 50) if name != "pagerank")
+    exact = function(graph, tol=1e-14, max_iter=10_000)
+
+    def error(found):
+        return sum(abs(found[v] - exact[v]) for v in graph)
+
+    assert error(function(graph, **BACKEND)) < 1e-4 < error(function(graph))
 
 
 @pytest.mark.parametrize("weight", ["weight", None])
