@@ -6,7 +6,6 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from clcuda.lang.analysis.alias import storage_of
-from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.variables import Code, variables_assigned, variables_declared
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -60,7 +59,7 @@ class Usage:
                 if var and var.space == "local":
                     self.private.add(var)
                     self.private_escapes |= node not in in_place
-        self.callees_use_memory = any(self.is_load(x) or is_atomic(x) for x in walk(routines[1:]))
+        self.callees = {routine.name: routine for routine in routines[1:]}
 
     def in_memory(self, var: ir.Var) -> bool:
         return var in self.private or (var.space != "local" and var not in self.parameters)

@@ -139,3 +139,34 @@ def test_a_lock_that_one_thread_of_a_block_takes_leaves_it_vectorised():
             cu.atomic_exch(lock[0], 0)
 
     assert emit_for_host(first_only.program(), first_only.options, (64, 1, 1)).layout.lanes > 1
+
+
+RECURSIVE = """
+    (defkernel total (int ((a int*) (n int)))
+      (if (= n 0) (return 0) (return (+ (aref a (- n 1)) (total a (- n 1))))))
+    (defkernel bump (void ((a int*) (n int)))
+      (when (> n 0) (incf (aref a (- n 1))) (bump a (- n 1))))
+    (defkernel run (void ((flag int*) (other int*) (n int)))
+      (declare (device cpu) (allow-races flag other))
+      (if (= thread-idx-x 255) (atomic-store flag 1) (when (= thread-idx-x 0) {})))"""
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "(while (= (total flag n) 0))",
+        "(while (= (atomic-load flag) (total other n)))",
+        "(while (= (atomic-load flag) 0) (bump other n))",
+    ],
+)
+def test_a_spin_whose_recursive_function_uses_arrays_is_an_error(impatient, loop):
+    run = cu.module(RECURSIVE.format(loop)).run
+    with pytest.raises(cu.KernelError, match="deadlock"):
+        run(np.zeros(2, "i"), np.zeros(2, "i"), 2, grid_dim=1, block_dim=256)
+
+
+def test_a_loop_that_a_recursive_function_advances_is_never_stopped(monkeypatch):
+    monkeypatch.setattr(pool, "_PATIENCE_NS", 0)
+    run = cu.module(RECURSIVE.format("(while (< (total other n) 400000) (bump other n))")).run
+    run(np.zeros(2, "i"), other := np.zeros(2, "i"), 2, grid_dim=1, block_dim=256)
+    assert other.tolist() == [200000] * 2
