@@ -12,6 +12,7 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import DeviceStream
 from clcuda.api.devices.packing import WORD, Packing, input_types, inputs_of, struct_format
 from clcuda.api.devices.streams import stream_on
+from clcuda.api.launch.changes import ChangeTest
 from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
 from clcuda.api.launch.routine import Routine
 from clcuda.api.launch.scalars import format_code, packer
@@ -33,8 +35,6 @@ from clcuda.lang.ir.types import BFLOAT16, VOID, Array, Pointer, Scalar, Struct,
 
 # Launches, each as the function that starts it and its request.
 Steps = Sequence[tuple[Callable[[bytes, DeviceStream], None], bytes]]
-# Says whether a Python value that is compiled into a routine has changed.
-Test = Callable[[], bool]
 
 _REMEMBERED = 256  # shapes or plans of one kernel, and launches of one plan
 _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # NumPy's flags
@@ -81,7 +81,7 @@ def launch(args, grid, block, shared, stream, bind=False):
 """
 # A bound launch. Its lists are unrolled, since a loop costs more than the test in it.
 _REPEAT = """
-def make(current, regions, has_changed, stream, device, queue, kept, permits, written, steps):
+def make(current, regions, stream, device, queue, kept, permits, written, steps):
     [{permits}], [{written}], [{steps}] = permits, written, steps
 
     def repeat(_kept=kept):
@@ -89,7 +89,10 @@ def make(current, regions, has_changed, stream, device, queue, kept, permits, wr
             return False
         if stream is not None and stream_on(stream, device) is not queue:
             return False
-        if (has_changed is not None and has_changed()){doubts}:
+        try:
+            if {doubts}:
+                return False
+        except Exception:
             return False
         {starts}
         return True
@@ -128,9 +131,9 @@ class LaunchCache:
     """
 
     def __init__(
-        self, routine: Routine, globals_: Sequence[Operand], has_changed: Test | None
+        self, routine: Routine, globals_: Sequence[Operand], changes: ChangeTest | None
     ) -> None:
-        self._has_changed = has_changed
+        self._changes = changes
         self._routine = routine
         self._current, self._device = registry.current_device(), routine.device()
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
@@ -140,7 +143,7 @@ class LaunchCache:
 
     @classmethod
     def make(
-        cls, routine: Routine, globals_: Sequence[Operand], has_changed: Test | None
+        cls, routine: Routine, globals_: Sequence[Operand], changes: ChangeTest | None
     ) -> LaunchCache | None:
         """None unless the routine makes the same launches whenever its arguments agree."""
         entry = routine.program.entry
@@ -151,7 +154,7 @@ class LaunchCache:
             return None
         if routine.launcher is None and (globals_ or routine.runner.plan.cells):
             return None
-        return cls(routine, globals_, has_changed)
+        return cls(routine, globals_, changes)
 
     def bind(self, args: Sequence[Any], *options: Any) -> Callable[[], bool] | None:
         """A function that repeats one launch, and says whether it still could."""
@@ -163,9 +166,11 @@ class LaunchCache:
         written = [a for var, a in pairs if type(a) is np.ndarray and var in self._routine.written]
         # A host kernel runs while other threads do, one of which may free a block.
         kept = [permit.view for permit in permits if self._device.is_host]
-        make = _repeater(len(permits), len(written), len(steps))
-        context = self._current, self._regions, self._has_changed, options[-1], self._device
-        return make(*context, queue, kept, permits, written, steps)
+        test, scope = (self._changes.expression, self._changes.scope) if self._changes else ("", {})
+        make = _defined("make", _repeater(len(permits), len(written), len(steps), test), scope)
+        context = self._current, self._regions, options[-1], self._device
+        repeat: Callable[[], bool] = make(*context, queue, kept, permits, written, steps)
+        return repeat
 
     def _generate(self, globals_: Sequence[MemoryBlock | None]) -> Callable[..., Any]:
         routine, device = self._routine, self._device
@@ -195,7 +200,7 @@ class LaunchCache:
                 permits.append(f"k{n}")
         scope |= {
             "current": self._current,
-            "has_changed": self._has_changed,
+            "has_changed": self._changes and self._changes.has_changed,
             "device": device,
             "default_stream": device.default_stream,
             "regions": self._regions,
@@ -213,14 +218,14 @@ class LaunchCache:
             "record_plan": self._record_plan,
         }
         source = _LAUNCH.format(
-            captured="if has_changed(): return None" if self._has_changed else "",
+            captured="if has_changed(): return None" if self._changes else "",
             names=", ".join(f"a{n}" for n in range(count)),
             tests="\n        ".join(tests),
             fields=", ".join(fields),
             is_plan=routine.launcher is None,
             permits=", ".join(permits),
         )
-        return _defined("launch", source, scope)
+        return _defined("launch", _compiled(source), scope)
 
     def _learn(self, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """A shape's header, what starts its requests (for a plan, the shape), grid and block."""
@@ -272,21 +277,25 @@ class _PlanRecorder(Observer):
 
 
 @lru_cache(_REMEMBERED)
-def _repeater(permits: int, written: int, steps: int) -> Callable[..., Callable[[], bool]]:
+def _repeater(permits: int, written: int, steps: int, changes: str) -> CodeType:
     """What makes a bound launch with so many permits, written NumPy arrays and steps."""
-    doubts = [f" or k{n}.stream is not queue" for n in range(permits)]
-    doubts += [f" or not a{n}.flags.writeable" for n in range(written)]
+    doubts = [f"k{n}.stream is not queue" for n in range(permits)]
+    doubts += [f"not a{n}.flags.writeable" for n in range(written)]
     source = _REPEAT.format(
         permits=", ".join(f"k{n}" for n in range(permits)),
         written=", ".join(f"a{n}" for n in range(written)),
         steps=", ".join(f"(start{n}, request{n})" for n in range(steps)),
-        doubts="".join(doubts),
+        doubts=" or ".join([*doubts, changes or "False"]),
         starts="; ".join(f"start{n}(request{n}, queue)" for n in range(steps)),
     )
-    return _defined("make", source, {})
+    return _compiled(source)
 
 
-def _defined(name: str, source: str, scope: dict[str, Any]) -> Callable[..., Any]:
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<prepared launch>", "exec")
+
+
+def _defined(name: str, code: CodeType, scope: dict[str, Any]) -> Callable[..., Any]:
     scope |= {
         "registry": registry,
         "chosen": registry.chosen.get,
@@ -294,9 +303,9 @@ def _defined(name: str, source: str, scope: dict[str, Any]) -> Callable[..., Any
         "observing": observer.get,
         "tapes": WATCHERS,
     }
-    exec(compile(source, "<prepared launch>", "exec"), scope)
-    function: Callable[..., Any] = scope[name]
-    return function
+    made: dict[str, Callable[..., Any]] = {}
+    exec(code, scope, made)
+    return made[name]
 
 
 def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:

@@ -7,92 +7,25 @@ whose values have changed is lowered again.
 from __future__ import annotations
 
 import ast
-import copy
 import dis
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import CellType, CodeType, FrameType
-from typing import Any, NamedTuple
-from weakref import WeakSet, WeakValueDictionary
+from types import CodeType, FrameType
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
-import numpy as np
-
+from clcuda.api.launch.changes import ChangeTest
 from clcuda.api.locks import ProcessLock
+from clcuda.api.program.code import macros_read
 from clcuda.api.program.definitions import Addition
 from clcuda.api.program.linking import BaseModule
+from clcuda.api.program.reads import Read, same
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.source import Source
 
-_COMPARED_BY_VALUE = (int, float, str, bytes, np.generic, np.dtype)
 _JUMPS = frozenset(dis.hasjrel)
-
-_TEST = """
-        if (now := {code}) is not v{n}:
-            if not same(now, v{n}):
-                return True
-            v{n} = now"""
-_HAS_CHANGED = """
-def has_changed():
-    global {names}
-    try:{tests}
-    except Exception:
-        return True
-    return False
-"""
-
-
-class Read(NamedTuple):
-    """An expression such as `config.step`, and the value that it had.
-
-    `code` evaluates it anywhere, given `homes`: the cells and the dicts that hold its variables.
-    """
-
-    node: ast.expr
-    code: str
-    homes: dict[str, object]
-    value: Any
-
-    @classmethod
-    def of(
-        cls, node: ast.expr, cells: Mapping[str, CellType], globals_: Mapping[str, Any]
-    ) -> Read | None:
-        """None if `node` names what is neither a global nor a variable of an outer function."""
-        homes: dict[str, object] = {}
-
-        class Qualifier(ast.NodeTransformer):
-            def visit_Name(self, name: ast.Name) -> ast.Name:
-                home = cells.get(name.id, globals_)
-                homes[holder := f"home{id(home)}"] = home
-                return ast.Name(
-                    holder + (f"[{name.id!r}]" if home is globals_ else ".cell_contents")
-                )
-
-        code = ast.unparse(Qualifier().visit(copy.deepcopy(node)))
-        try:
-            return cls(node, code, homes, eval(code, {}, homes))
-        except (LookupError, ValueError):
-            return None
-
-    def has_changed(self) -> bool:
-        try:
-            return not _same(eval(self.code, {}, self.homes), self.value)
-        except Exception:  # lowering again explains it
-            return True
-
-
-def _same(new: Any, old: Any) -> bool:
-    """Whether the two give a kernel the same constant."""
-    if new is old or type(new) is not type(old):
-        return new is old
-    if isinstance(old, tuple):
-        return len(new) == len(old) and all(map(_same, new, old))
-    if isinstance(old, float | np.floating) and (old == 0 or old != old):
-        return float(new).hex() == float(old).hex()
-    if isinstance(old, np.ndarray):  # its bytes have a `Read` of their own
-        return bool(new.dtype == old.dtype and new.shape == old.shape)
-    return isinstance(old, _COMPARED_BY_VALUE) and bool(new == old)
 
 
 class Lowering(NamedTuple):
@@ -127,7 +60,7 @@ class Captures:
         text = self._source.text
         peers = _PEERS.setdefault((text.name, text.first_line, code), WeakSet())
         for earlier in list(peers):
-            if not _same(self._first[code].value, earlier._first[code].value):
+            if not same(self._first[code].value, earlier._first[code].value):
                 earlier._told_apart.add(code)
                 peers.discard(earlier)
         peers.add(self)
@@ -169,6 +102,8 @@ class Captures:
 
 # A typed function is traced to its `Captures` through the source of its span.
 _LIVE: WeakValueDictionary[Source, Captures] = WeakValueDictionary()
+# What the Python macros read while a program was made.
+_READ_BY_MACROS: WeakKeyDictionary[ir.Program, dict[str, Read]] = WeakKeyDictionary()
 # The kernels of one `def` that have found the same value in one place.
 _PEERS: WeakValueDictionary[tuple[str, int, str], WeakSet[Captures]] = WeakValueDictionary()
 
@@ -185,19 +120,20 @@ def _assigned_in_loops(code: CodeType, offset: int) -> set[str]:
     }
 
 
-def follow(module: BaseModule, program: Callable[[], ir.Program]) -> list[Captures]:
-    """Bring a kernel of `module`, and all that it calls, up to date, and give their captures."""
+def follow(module: BaseModule, program: Callable[[], ir.Program]) -> dict[str, Read]:
+    """Bring a kernel of `module`, and all that it calls, up to date, and give what they read."""
     followed: list[Captures] = []
+    by_macros: dict[str, Read] = {}
     pending = [module._captures] if module._captures else []
     has_retried = False
-    while _LIVE:
+    while True:
         for captures in pending:
             captures.follow()
         followed += pending
         try:
-            functions = program().functions.values()
+            made, by_macros = _expanded(module, program)
         except CompileError:
-            if has_retried:
+            if has_retried or not _LIVE:
                 break  # the caller meets the error when it asks for the program
             # The fault may lie in an old value, and with no program there is no telling whose.
             for captures in list(_LIVE.values()):
@@ -205,24 +141,28 @@ def follow(module: BaseModule, program: Callable[[], ir.Program]) -> list[Captur
                     captures.follow()
             has_retried, pending = True, []
             continue
-        reached = dict.fromkeys(_LIVE.get(function.span.source) for function in functions)
+        reached = dict.fromkeys(_LIVE.get(each.span.source) for each in made.functions.values())
         if not (pending := [each for each in reached if each and each not in followed]):
             break
-    return followed
+    return by_macros | {code: x for each in followed for code, x in each.lowering.reads.items()}
 
 
-def change_test(followed: Iterable[Captures]) -> Callable[[], bool] | None:
-    """A quick function that says whether any value has changed; None if there are no values."""
-    reads = {code: read for each in followed for code, read in each.lowering.reads.items()}
-    if not reads:
-        return None
-    scope: dict[str, Any] = {"same": _same}
-    for n, read in enumerate(reads.values()):
-        scope |= {f"v{n}": read.value, **read.homes}
-    source = _HAS_CHANGED.format(
-        names=", ".join(f"v{n}" for n in range(len(reads))),
-        tests="".join(_TEST.format(code=code, n=n) for n, code in enumerate(reads)),
-    )
-    exec(compile(source, "<captured values>", "exec"), scope)
-    has_changed: Callable[[], bool] = scope["has_changed"]
-    return has_changed
+def _expanded(
+    module: BaseModule, program: Callable[[], ir.Program]
+) -> tuple[ir.Program, dict[str, Read]]:
+    """The program, made again if what its Python macros read has changed."""
+    with macros_read() as reads:
+        made = program()
+        if any(read.has_changed() for read in _READ_BY_MACROS.get(made, {}).values()):
+            module._code.namespace.changed()
+            made = program()
+    if reads:
+        _READ_BY_MACROS[made] = reads
+    return made, _READ_BY_MACROS.get(made, {})
+
+
+def change_test(reads: dict[str, Read]) -> ChangeTest | None:
+    """None if there are no values."""
+    homes = {name: home for read in reads.values() for name, home in read.homes.items()}
+    values = {code: read.value for code, read in reads.items()}
+    return ChangeTest(values, homes, same) if reads else None

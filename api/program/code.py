@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
@@ -10,10 +12,31 @@ from clcuda.api.devices.interface import Options
 from clcuda.api.launch.routine import Routine
 from clcuda.api.locks import ProcessLock
 from clcuda.api.program.definitions import Addition, Defined, PythonMacro
+from clcuda.api.program.macro_reads import reads_of
+from clcuda.api.program.reads import Read
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.types import Scalar
+
+# For each Python macro that has run, what it would read as it started.
+_before: ContextVar[dict[Any, dict[str, Read]] | None] = ContextVar("macros", default=None)
+
+
+@contextmanager
+def macros_read() -> Iterator[dict[str, Read]]:
+    """Gives a dict that, at the end, has what the Python macros that ran meanwhile have read."""
+    reads: dict[str, Read] = {}
+    before: dict[Any, dict[str, Read]] = {}
+    token = _before.set(before)
+    try:
+        yield reads
+    finally:
+        _before.reset(token)
+    # What a macro changes itself, such as a count of its calls, is no input to it.
+    reads |= {
+        code: x for each in before.values() for code, x in each.items() if not x.has_changed()
+    }
 
 
 class ModuleCode:
@@ -51,6 +74,8 @@ class ModuleCode:
         @wraps(addition.function)
         def expand(*forms: Any, **named: Any) -> Any:
             called.add(addition)
+            if (before := _before.get()) is not None and addition not in before:
+                before[addition] = reads_of(addition.function)
             return addition.function(*forms, **named)
 
         return addition._replace(function=expand)

@@ -15,6 +15,7 @@ from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Device, Options
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
 from clcuda.api.launch.arguments import choose_real
+from clcuda.api.launch.changes import ChangeTest
 from clcuda.api.launch.launcher import Operand
 from clcuda.api.launch.prepared import LaunchCache
 from clcuda.api.launch.routine import Routine
@@ -24,6 +25,7 @@ from clcuda.api.memory.describe import describe
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.program import captures
 from clcuda.api.program.linking import BaseModule
+from clcuda.api.program.reads import Read
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.frontend.syntax.printer import show
@@ -38,11 +40,11 @@ class Ready(NamedTuple):
 
     routine: Routine
     globals: list[Operand]
-    has_changed: Callable[[], bool] | None
+    changes: ChangeTest | None
 
     @property
     def is_stale(self) -> bool:
-        return self.has_changed is not None and self.has_changed()
+        return self.changes is not None and self.changes.has_changed()
 
 
 def _decline(*_: Any) -> None:
@@ -186,7 +188,7 @@ class Kernel:
         namespace: Namespace = self.module._code.namespace
         return namespace.program(self.name, real)
 
-    def _follow(self, real: Scalar) -> list[captures.Captures]:
+    def _follow(self, real: Scalar) -> dict[str, Read]:
         return captures.follow(self.module, lambda: self._program(real))
 
     def _globals(self, program: ir.Program) -> list[Operand]:
@@ -224,10 +226,10 @@ class Kernel:
     def _ready(self, real: Scalar) -> Ready:
         found = self._state().ready.get(real)
         if found is None or found.is_stale:
-            has_changed = captures.change_test(self._follow(real))
+            changes = captures.change_test(self._follow(real))
             ready, program = self._state().ready, self._program(real)
             routine = self.module._code.routine(program, real, self.options, self.name)
-            found = ready[real] = Ready(routine, self._globals(program), has_changed)
+            found = ready[real] = Ready(routine, self._globals(program), changes)
         return found
 
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from clcuda.api.program.captures import Read
 from clcuda.api.program.definitions import PythonMacro
 from clcuda.api.program.globals import Globals, spelled
 from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
+from clcuda.api.program.reads import Read
 from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_type
 from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.resolution import Named, Typed, TypeName, lisp_name

@@ -92,18 +92,20 @@ class Namespace:
             if any(replaced) or self._table.links.get(name) != target:
                 self._table.links[name] = target
                 other._dependents.add(self)
-                self._changed()
+                self.changed()
 
     def _record(self, found: list[Definition]) -> None:
         with _lock:
             for item in found:
                 self._table.add(item)
-            self._changed()
+            self.changed()
 
-    def _changed(self) -> None:
-        for namespace in closure([self], lambda each: each._dependents):
-            namespace._programs.clear()
-            namespace.version += 1
+    def changed(self) -> None:
+        """Drops the programs that were made from it, since they may now come out otherwise."""
+        with _lock:
+            for namespace in closure([self], lambda each: each._dependents):
+                namespace._programs.clear()
+                namespace.version += 1
 
     def _names(self, kind: str) -> list[str]:
         with _lock:

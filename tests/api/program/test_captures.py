@@ -95,7 +95,7 @@ def test_an_equal_value_keeps_the_routine_and_libraries_are_not_tested():
     routine = size.routine()
     array = np.ones(1000)
     assert size.routine() is routine
-    assert plain._ready_for([array]).has_changed is None
+    assert plain._ready_for([array]).changes is None
 
 
 def test_a_bad_value_is_an_error_until_it_is_mended():
@@ -169,3 +169,44 @@ def test_a_kernel_holds_nothing_else_of_its_definer_and_can_be_freed():
     module = weakref.ref(kernels.pop(0).module)
     gc.collect()
     assert module() is None
+
+
+POWER, WEIGHTS, SETTINGS, EXPANSIONS = 2, [1.0], SimpleNamespace(shift=0.0), []
+
+
+def total_weight():
+    return sum(weight for weight in WEIGHTS)
+
+
+@cu.defkernelmacro
+def weighted_power(x):
+    EXPANSIONS.append(str(x))
+    return math.prod([x] * POWER, start=total_weight()) + SETTINGS.shift
+
+
+@pytest.mark.parametrize("spelling", ["python", "lisp"])
+def test_what_a_macro_reads_is_followed(spelling, monkeypatch):
+    @cu.defkernel
+    def python(out: Doubles, x: float):
+        out[0] = weighted_power(x)
+
+    lisp = cu.defkernel(
+        "(defkernel with-macro (void ((out double*) (x double)))"
+        "  (set (aref out 0) (weighted-power x)))"
+    )
+    kernel, out = python if spelling == "python" else lisp, np.zeros(1)
+    monkeypatch.setitem(globals(), "WEIGHTS", [1.0])
+    bound = kernel.bind(out, 3.0)
+    for change in (
+        lambda: monkeypatch.setitem(globals(), "POWER", 3),
+        lambda: WEIGHTS.append(0.5),
+        lambda: monkeypatch.setattr(SETTINGS, "shift", 7.0),
+    ):
+        change()
+        expected = weighted_power(3.0)
+        for count, launch in enumerate([bound, lambda: kernel(out, 3.0)] * 3):
+            out[0] = 0
+            launch()
+            assert out[0] == expected
+            assert not (count and EXPANSIONS), "the macro runs only when something has changed"
+            EXPANSIONS.clear()
