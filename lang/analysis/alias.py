@@ -154,7 +154,7 @@ def racing_memory(
     program: ir.Program, points_to: PointsTo | None = None
 ) -> Callable[[Memory], bool]:
     """Tells whether some memory may be an `allow-races` array."""
-    declared = _declared_racing(program)
+    declared = declared_racing(program)
     racing = (points_to or PointsTo(program)).targets_of(declared) if declared else set()
 
     def races(memory: Memory) -> bool:  # globals and shared arrays are declared by name
@@ -166,13 +166,14 @@ def racing_memory(
 
 def racing_places(program: ir.Program) -> set[ir.Node]:
     """The variables and elements, loaded or assigned, that may be in an `allow-races` array."""
-    if not _declared_racing(program):
+    if not declared_racing(program):
         return set()
     races = racing_memory(program, points_to := PointsTo(program))
     return {place for place, memories in points_to.places.items() if any(map(races, memories))}
 
 
-def _declared_racing(program: ir.Program) -> set[object]:
+def declared_racing(program: ir.Program) -> set[object]:
+    """The parameters, and the names of globals and shared arrays, under any `allow-races`."""
     functions = program.functions.values()
     return {item for f in functions for item in f.declarations.get("allow-races", ())}
 

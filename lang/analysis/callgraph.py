@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.builder import entry_key, ref
 from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace, walk
 
@@ -24,6 +24,12 @@ def reachable(program: ir.Program, function: ir.Function) -> set[str]:
     return closure(callees(function), lambda key: callees(program.functions[key]))
 
 
+def reaching(program: ir.Program, keys: set[str]) -> set[str]:
+    """`keys`, and those of all the functions that call any of them, directly or not."""
+    calls = {key: callees(function) for key, function in program.functions.items()}
+    return closure(keys, lambda called: [key for key in calls if called in calls[key]])
+
+
 def recursive(program: ir.Program) -> set[str]:
     """The keys of the functions that may call themselves, directly or not."""
     calls = {key: callees(function) for key, function in program.functions.items()}
@@ -32,8 +38,7 @@ def recursive(program: ir.Program) -> set[str]:
 
 def with_uncalled_entry(program: ir.Program) -> ir.Program:
     """`program`, with a wrapper for its entry if that is recursive."""
-    entry = program.entry
-    key = next(name for name, function in program.functions.items() if function is entry)
+    entry, key = program.entry, entry_key(program)
     if not any(key in callees(function) for function in program.functions.values()):
         return program
     params = tuple(replace(param) for param in entry.params)

@@ -49,6 +49,11 @@ def traits(program: ir.Program) -> dict[str, Traits]:
     return found
 
 
+def effect_of(node: ir.Node) -> str | None:
+    """The effect of a built-in: "atomic", "warp" or "barrier". Any other node has none."""
+    return BUILTINS[node.name].effect if isinstance(node, ir.Op) else None
+
+
 def is_atomic(node: ir.Node) -> TypeGuard[ir.Op]:
     """Whether `node` updates the place that its first operand points to. A fence does not."""
     return isinstance(node, ir.Op) and bool(node.args) and BUILTINS[node.name].effect == "atomic"

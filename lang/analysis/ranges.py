@@ -139,9 +139,6 @@ class Facts(Linearizer):
         """Whether `value` is sure not to be negative."""
         return self._proves(self.form(value))
 
-    def is_less(self, left: ir.Expr, right: ir.Expr) -> bool:
-        return self._proves(self.form(right) - self.form(left) - 1)
-
     def interval(self, value: ir.Expr) -> Interval:
         """Where an integer lies."""
         return self._interval(self.form(value)) & _limits(value)

@@ -14,6 +14,7 @@ from clcuda.lang.analysis.terms import Counter, Frame, Term, Terms, sources_of, 
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_changed
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, long, ref
+from clcuda.lang.ir.layout import field_path
 from clcuda.lang.ir.types import BOOL, LONG, Array, FixedArray, Pointer, is_integer
 from clcuda.lang.ir.walk import children, variable_of, walk
 
@@ -47,13 +48,8 @@ class Reference(NamedTuple):
     scope: Scope
 
     @property
-    def fields(self) -> list[str]:
-        """The way from the element to the place."""
-        place, names = self.place, list[str]()
-        while isinstance(place, ir.Field):
-            names.insert(0, place.name)
-            place = place.value
-        return names
+    def fields(self) -> tuple[str, ...]:
+        return field_path(self.place)
 
 
 class LoopReferences(NamedTuple):

@@ -31,6 +31,8 @@ from clcuda.lang.source import NOWHERE, Span
 TRUE = ir.Const(BOOL, True)
 FALSE = ir.Const(BOOL, False)
 OPPOSITE = {"=": "/=", "/=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+# How a shuffle finds the lane that it reads, from its own lane and its last operand.
+SOURCE_LANES = {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}
 EXTREMES = ("min", "max", "%minimum", "%maximum")
 
 
@@ -166,10 +168,24 @@ def rewrite(body: ir.Body, change: Callable[[Any], Any]) -> ir.Body:
     return map_body(body, visit)
 
 
+def entry_key(program: ir.Program) -> str:
+    return next(key for key, function in program.functions.items() if function is program.entry)
+
+
+def with_functions(program: ir.Program, made: Mapping[str, ir.Function]) -> ir.Program:
+    """`program` with some functions added, or replaced: the entry may be among those."""
+    functions = {**program.functions, **made}
+    return replace(program, entry=functions[entry_key(program)], functions=functions)
+
+
+def with_entry(program: ir.Program, **changes: Any) -> ir.Program:
+    return with_functions(program, {entry_key(program): replace(program.entry, **changes)})
+
+
 def with_bodies(program: ir.Program, change: Callable[[ir.Body], ir.Body]) -> ir.Program:
     """`change` applied to the body of each function."""
     made = {key: replace(f, body=change(f.body)) for key, f in program.functions.items()}
-    return replace(program, entry=made[program.entry.name], functions=made)
+    return with_functions(program, made)
 
 
 def substitute(value: ir.Expr, values: Mapping[ir.Var, ir.Expr]) -> ir.Expr:

@@ -38,6 +38,11 @@ def field_leaves(struct: Type, name: str) -> slice:
     return slice(start, start + len(leaves(struct.fields[position][1])))
 
 
+def field_path(place: ir.Expr) -> tuple[str, ...]:
+    """The names that lead to `place` from the element or variable that holds it."""
+    return (*field_path(place.value), place.name) if isinstance(place, ir.Field) else ()
+
+
 def split_fields(place: Any) -> tuple[Any, int]:
     """The element or variable that holds `place`, and how many bytes into it that lies."""
     offset = 0

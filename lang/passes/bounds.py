@@ -9,26 +9,14 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any, TypeVar
 
-from clcuda.lang.analysis.callgraph import recursive
-from clcuda.lang.analysis.variables import variables_changed
-from clcuda.lang.analysis.verify import checked
+from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, element, long
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import LONG, FixedArray, Pointer
 from clcuda.lang.ir.walk import map_children, replace
 
 N = TypeVar("N", bound=ir.Node)
-
-
-def check_bounds(program: ir.Program) -> ir.Program:
-    """`program`, with every access checked."""
-    entry = program.entry
-    is_called = entry.name in recursive(program)
-    arguments = set() if is_called else set(entry.params) - variables_changed(entry)
-    functions = {key: with_checks(f, arguments) for key, f in program.functions.items()}
-    return checked(ir.Program(functions[entry.name], functions, program.globals), "bounds")
 
 
 def with_checks(code: N, arguments: Container[ir.Var]) -> N:
@@ -43,7 +31,7 @@ def with_checks(code: N, arguments: Container[ir.Var]) -> N:
                 return replace(node, place=visit(place, is_accessed=False))
             case ir.Field(_, value):
                 return replace(node, value=visit(value, is_accessed))
-            case ir.Op(_, name, (target, *operands)) if BUILTINS[name].effect == "atomic":
+            case ir.Op(_, _, (target, *operands)) if is_atomic(node):
                 first = element(target, long(0), span=node.span)
                 place = target.place if isinstance(target, ir.Address) else first
                 return replace(node, args=(address(visit(place)), *map(visit, operands)))

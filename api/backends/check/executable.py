@@ -24,10 +24,10 @@ from clcuda.lang.ir.walk import replace
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.sanitize.attribution import attribute
+from clcuda.lang.passes.sanitize.formulas import Finding
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.shadow import Coverage
 from clcuda.lang.passes.sanitize.summary import Summary
-from clcuda.lang.passes.sanitize.terms import Finding
 from clcuda.lang.passes.sanitize.values import with_value_checks
 
 _MANY_ITEMS = 1 << 18  # threads, or elements of an array

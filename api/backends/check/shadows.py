@@ -13,6 +13,7 @@ from clcuda.api.backends.check.memories import Memories
 from clcuda.api.devices.host import host_view
 from clcuda.api.devices.interface import Argument
 from clcuda.api.errors import Triple
+from clcuda.lang.ir.types import round_up
 from clcuda.lang.passes.sanitize.instrument import Instrumented
 from clcuda.lang.passes.sanitize.lane_history import MOST_ROWS, ROW_WORDS
 from clcuda.lang.passes.sanitize.shadow import (
@@ -26,10 +27,6 @@ from clcuda.lang.passes.sanitize.shadow import (
 from clcuda.lang.passes.sanitize.summary import Summary, is_sized_at_launch
 
 _LINE_CELLS = 16
-
-
-def _aligned(cells: int) -> int:
-    return -(-cells // _LINE_CELLS) * _LINE_CELLS
 
 
 def _zeros(count: int, dtype: type) -> Any:
@@ -65,9 +62,9 @@ class Shadows:
             code.coverage[var].cell_size for var in code.shared if is_sized_at_launch(var)
         ]
         self.shared_cells = code.fixed_cells + (shared_bytes // cell_sizes[0] if cell_sizes else 0)
-        cells = _aligned(self.shared_cells)
+        cells = round_up(self.shared_cells, _LINE_CELLS)
         for memory in memories.all:
-            memory.first_cell, cells = cells, cells + _aligned(memory.cells)
+            memory.first_cell, cells = cells, cells + round_up(memory.cells, _LINE_CELLS)
         self.state = _zeros(State.SIZE if summary.syncs_warps else State.CLOCK, np.int64)
         self._written = _zeros(cells, np.int32)
         self._load_written()

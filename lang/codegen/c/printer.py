@@ -10,7 +10,7 @@ from clcuda.lang.codegen.c.names import words
 from clcuda.lang.codegen.c.statements import Statements
 from clcuda.lang.codegen.c.survey import Survey
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import address, all_of, coordinate, op, ref
+from clcuda.lang.ir.builder import address, all_of, coordinate, entry_key, op, ref
 from clcuda.lang.ir.types import VOID, Array, Pointer, Type
 
 
@@ -42,8 +42,7 @@ class Printer:
 
     def text(self, dense: frozenset[int]) -> str:
         """`dense` holds the positions of the shaped arrays whose last axis has no gaps."""
-        functions, dialect = self._program.functions, self._dialect
-        entry = next(key for key, function in functions.items() if function is self._program.entry)
+        entry, dialect = entry_key(self._program), self._dialect
         (*helpers, _), cycle_heads = postorder(entry, self.survey.calls.__getitem__)
         for key in helpers:
             name = dialect.names.identifier(key + dialect.function_suffix)

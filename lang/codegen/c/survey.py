@@ -6,14 +6,13 @@ from collections import Counter
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.alias import racing_places, root_of
-from clcuda.lang.analysis.callgraph import callees, closure
-from clcuda.lang.analysis.effects import accesses
+from clcuda.lang.analysis.callgraph import callees, reaching
+from clcuda.lang.analysis.effects import accesses, effect_of
 from clcuda.lang.analysis.variables import variables_changed, variables_used
 from clcuda.lang.codegen.c.dialect import Dialect
 from clcuda.lang.codegen.c.undefined import unsafe_operations
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, round_up
 from clcuda.lang.ir.walk import variable_of, walk
 from clcuda.lang.source import Span
@@ -39,10 +38,8 @@ class Survey:
         self.restricted = unchanged | self._restricted_parameters()
         used = {key: variables_used(function) for key, function in functions.items()}
         # The globals that each function takes a pointer to, after its own parameters.
-        self.passed: dict[str, list[ir.Var]] = {}
-        for key in functions:
-            reached = closure([key], self.calls.__getitem__)
-            self.passed[key] = [v for v in self.pointed if any(v in used[k] for k in reached)]
+        users = {v: reaching(program, {k for k in used if v in used[k]}) for v in self.pointed}
+        self.passed = {key: [var for var in users if key in users[var]] for key in functions}
 
     def races(self, place: ir.Expr) -> bool:
         """Whether `place` holds a value that other threads may use meanwhile."""
@@ -59,7 +56,7 @@ class Survey:
         functions = program.functions.values()
         declared = {var for f in functions for var in f.declarations.get("restrict", ())}
         nodes = walk(f for f in functions if ir.REPORTS not in f.declarations)
-        effects = {n.name for n in nodes if isinstance(n, ir.Op) and BUILTINS[n.name].effect}
+        effects = {n.name for n in nodes if isinstance(n, ir.Op) and effect_of(n)}
         if self._racing or effects & {"threadfence", "atomic-load"}:
             return set()
         if declared and effects:

@@ -20,7 +20,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, element, fields, ref
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import NO_RULE
-from clcuda.lang.ir.layout import field_leaves, leaves
+from clcuda.lang.ir.layout import field_leaves, field_path, leaves
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -350,14 +350,12 @@ class _Lowering:
 
     def _at(self, node: ir.Expr, act: Callable[[Place], Value]) -> Value:
         """`act` on the place in memory that `node` names."""
-        path: tuple[str, ...] = ()
-        while isinstance(node, ir.Field):
-            path, node = (node.name, *path), node.value
-        if isinstance(node, ir.Ref):
-            return act(whole(self.roots[node.var], node.span)._replace(path=path))
-        assert isinstance(node, ir.Index)
-        (number, offset), indices = self._value(node.base), [*map(self._atom, node.indices)]
-        base, span = node.base.type, node.span
+        path, root = field_path(node), root_of(node)
+        if isinstance(root, ir.Ref):
+            return act(whole(self.roots[root.var], root.span)._replace(path=path))
+        assert isinstance(root, ir.Index)
+        (number, offset), indices = self._value(root.base), [*map(self._atom, root.indices)]
+        base, span = root.base.type, root.span
 
         def within(target: Target) -> Value:
             place = self.memory.element(target, base, offset, indices, span)

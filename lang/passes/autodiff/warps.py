@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
+    SOURCE_LANES,
     TRUE,
     all_of,
     bind,
@@ -16,7 +17,6 @@ from clcuda.lang.ir.types import BOOL
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.autodiff.ssa import ZERO
 
-_SOURCES = {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}
 _READERS = {"shfl-up": "+", "shfl-down": "-", "shfl-xor": "xor"}
 
 
@@ -29,7 +29,7 @@ def shuffle_adjoint(
     lanes = bind(out, "lanes", op("ballot", TRUE))
     source: ir.Expr = (amount := bind(out, "amount", op("logand", amount, WARP - 1)))
     if name != "shfl":
-        source = bind(out, "source", op(_SOURCES[name], lane, amount))
+        source = bind(out, "source", op(SOURCE_LANES[name], lane, amount))
         source = bind(out, "source", select(_is_lane(source), source, lane))
     if is_uniform and name != "shfl":
         reader = bind(out, "reader", op(_READERS[name], lane, amount))

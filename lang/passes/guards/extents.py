@@ -12,10 +12,20 @@ from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import array_of, storage_of
-from clcuda.lang.analysis.callgraph import callees, closure, with_uncalled_entry
+from clcuda.lang.analysis.callgraph import reaching, with_uncalled_entry
 from clcuda.lang.analysis.variables import contains, variables_addressed, variables_assigned
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import address, bind, cast, element, long, op, ref
+from clcuda.lang.ir.builder import (
+    address,
+    bind,
+    cast,
+    element,
+    entry_key,
+    long,
+    op,
+    ref,
+    with_functions,
+)
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.rewriter import Code, Rewriter
@@ -86,18 +96,16 @@ def with_guards(program: ir.Program) -> Guarded | None:
     if not contains(program.functions.values(), kinds):
         return None
     program = with_uncalled_entry(program)
-    functions = {
-        key: f if is_unchecked or ir.UNCHECKED in f.declarations else with_checks(f, ())
+    checked = {
+        key: with_checks(f, ())
         for key, f in program.functions.items()
+        if not (is_unchecked or ir.UNCHECKED in f.declarations)
     }
-    entry = next(key for key, f in program.functions.items() if f is program.entry)
-    calls = {key: callees(function) for key, function in functions.items()}
-    own = {key for key, f in functions.items() if contains(f, kinds) or _has_pointers(f)}
-    changed = {entry} | {key for key in functions if own & closure([key], calls.__getitem__)}
-    extents = _Extents(ir.Program(functions[entry], functions, program.globals), changed)
-    rewritten = {k: extents.function(f) if k in changed else f for k, f in functions.items()}
-    result = ir.Program(rewritten[entry], rewritten, program.globals)
-    return Guarded(result, extents.sites, extents.names)
+    program = with_functions(program, checked)
+    own = {key for key, f in program.functions.items() if contains(f, kinds) or _has_pointers(f)}
+    extents = _Extents(program, changed := reaching(program, own) | {entry_key(program)})
+    made = {key: extents.function(f) for key, f in program.functions.items() if key in changed}
+    return Guarded(with_functions(program, made), extents.sites, extents.names)
 
 
 def _has_pointers(function: ir.Function) -> bool:

@@ -23,6 +23,7 @@ from clcuda.lang.ir.builder import (
     cast,
     coordinate,
     element,
+    entry_key,
     long,
     negation,
     op,
@@ -60,8 +61,7 @@ def lower(program: ir.Program, safe: Container[int], goes_on: bool = False) -> i
     functions = {_REPORT: _report(), _HAS_FAILED: _has_failed()}
     for key, function in program.functions.items():
         functions[key] = replace(function, body=_Tests(function, safe, goes_on).body(function.body))
-    key = next(key for key, function in program.functions.items() if function is program.entry)
-    entry = functions[key]
+    entry = functions[key := entry_key(program)]
     used = {key} | reachable(ir.Program(entry, functions), entry)
     return ir.Program(entry, {k: f for k, f in functions.items() if k in used}, program.globals)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.builder import with_entry
 from clcuda.lang.source import Span
 
 
@@ -30,8 +30,7 @@ def sequential(program: ir.Program) -> ir.Program:
 
 def _without(program: ir.Program, *heads: str) -> ir.Program:
     kept = {head: items for head, items in program.entry.declarations.items() if head not in heads}
-    entry = replace(program.entry, declarations=kept)
-    return replace(program, entry=entry, functions={**program.functions, entry.name: entry})
+    return with_entry(program, declarations=kept)
 
 
 def explain(program: ir.Program) -> list[tuple[Span, str]]:

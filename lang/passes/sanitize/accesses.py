@@ -15,7 +15,7 @@ from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import Array, FixedArray, Pointer
 from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.passes.inline.flatten import frozen
-from clcuda.lang.passes.sanitize.terms import Term
+from clcuda.lang.passes.sanitize.formulas import Term
 from clcuda.lang.passes.sanitize.values import ALLOWS_RACES
 from clcuda.lang.source import Span
 

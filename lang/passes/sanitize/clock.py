@@ -10,9 +10,9 @@ from clcuda.lang.ir.inlined import Exit, Label, Repeat
 from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import INT, LONG, Pointer
 from clcuda.lang.limits import BLOCK_THREADS, WARP
+from clcuda.lang.passes.sanitize.formulas import Term, active_lanes, long, require, when
 from clcuda.lang.passes.sanitize.shadow import THREAD, TICK, Shadow, State
 from clcuda.lang.passes.sanitize.summary import Summary
-from clcuda.lang.passes.sanitize.terms import Term, active_lanes, long, require, when
 
 _THREAD_SHIFT = THREAD.bit_length() - 1
 

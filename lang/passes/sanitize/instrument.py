@@ -17,6 +17,7 @@ from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.sanitize import pointers, races, unwritten
 from clcuda.lang.passes.sanitize.accesses import Access
 from clcuda.lang.passes.sanitize.clock import Clock
+from clcuda.lang.passes.sanitize.formulas import FALSE, Term, any_of, long, when
 from clcuda.lang.passes.sanitize.shadow import MAX_SITES, Coverage, Region, Shadow, Site
 from clcuda.lang.passes.sanitize.summary import (
     Summary,
@@ -25,7 +26,6 @@ from clcuda.lang.passes.sanitize.summary import (
     is_operation,
     is_sized_at_launch,
 )
-from clcuda.lang.passes.sanitize.terms import FALSE, Term, any_of, long, when
 from clcuda.lang.passes.sanitize.values import ALLOWS_RACES, KERNEL_END
 
 

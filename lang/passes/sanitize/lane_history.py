@@ -10,8 +10,8 @@ from __future__ import annotations
 from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize.accesses import Kind
+from clcuda.lang.passes.sanitize.formulas import Term
 from clcuda.lang.passes.sanitize.shadow import Shadow
-from clcuda.lang.passes.sanitize.terms import Term
 
 _ROW_BITS = 16
 _SKEW = 40_503  # keeps apart the same index of arrays whose lengths are powers of two

@@ -10,9 +10,9 @@ from clcuda.lang.limits import OFFSET_BITS
 from clcuda.lang.passes.sanitize import races, unwritten
 from clcuda.lang.passes.sanitize.accesses import Access, Kind
 from clcuda.lang.passes.sanitize.clock import Clock, count
+from clcuda.lang.passes.sanitize.formulas import FALSE, TRUE, Term, long, when
 from clcuda.lang.passes.sanitize.shadow import Region, Shadow
 from clcuda.lang.passes.sanitize.summary import Summary
-from clcuda.lang.passes.sanitize.terms import FALSE, TRUE, Term, long, when
 
 FOLLOW = "follow"
 

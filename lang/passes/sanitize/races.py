@@ -21,6 +21,7 @@ from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize import lane_history
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.clock import Clock, count
+from clcuda.lang.passes.sanitize.formulas import FALSE, Term, all_of, long, require, when
 from clcuda.lang.passes.sanitize.shadow import (
     HAS_SECOND,
     THREAD,
@@ -31,7 +32,6 @@ from clcuda.lang.passes.sanitize.shadow import (
     Shadow,
 )
 from clcuda.lang.passes.sanitize.summary import Summary
-from clcuda.lang.passes.sanitize.terms import FALSE, Term, all_of, long, require, when
 
 SLOW_PATH = "slow_path"
 

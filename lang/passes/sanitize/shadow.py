@@ -14,7 +14,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import INT, LONG, Pointer, Type
 from clcuda.lang.limits import BLOCK_THREADS, WARP
 from clcuda.lang.passes.sanitize.accesses import Kind
-from clcuda.lang.passes.sanitize.terms import Term
+from clcuda.lang.passes.sanitize.formulas import Term
 from clcuda.lang.source import Span
 
 # A stamp, from its low bits up: the site, four flags, the thread, then the time. The time counts

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from math import gcd
 from typing import Any
 
+from clcuda.lang.analysis.alias import declared_racing
 from clcuda.lang.analysis.callgraph import recursive
 from clcuda.lang.analysis.effects import accesses
 from clcuda.lang.ir import nodes as ir
@@ -76,8 +77,7 @@ class Summary:
                 )
         if self.indirect:
             self._follow_pointers(list(marker.escaped))
-        declared = [f.declarations.get("allow-races", ()) for f in program.functions.values()]
-        names = {item for items in declared for item in items if isinstance(item, str)}
+        names = declared_racing(program)
         for var, use in self.uses.items():
             by_name = var.name in names and var not in self.routines[0].params
             use.may_race = by_name or var in marker.allowed

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.passes.sanitize.clock import Clock
+from clcuda.lang.passes.sanitize.formulas import Term, when
 from clcuda.lang.passes.sanitize.shadow import WRITTEN_NOW, Shadow, State
-from clcuda.lang.passes.sanitize.terms import Term, when
 
 
 def mark(shadow: Shadow, clock: Clock, cell: Term, shared: bool) -> Code:

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import EXTREMES
+from clcuda.lang.ir.builder import EXTREMES, SOURCE_LANES, with_functions
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import DIVISIONS, integer
 from clcuda.lang.ir.rewriter import Code, Rewriter
@@ -14,7 +14,7 @@ from clcuda.lang.ir.types import INT, LONG, Struct, Vector, is_float, is_integer
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize.attribution import Attributed
-from clcuda.lang.passes.sanitize.terms import (
+from clcuda.lang.passes.sanitize.formulas import (
     LANE,
     TRUE,
     Finding,
@@ -45,9 +45,8 @@ def with_value_checks(attributed: Attributed, nan: bool) -> ir.Program:
             body = [*notes, *checks.body(function.body)]
             if function is program.entry:  # keeps a last `return` apart from running off the end
                 body.append(ir.Assert(TRUE.node, KERNEL_END))
-            function = replace(function, body=tuple(body))
-        functions[key] = function
-    return ir.Program(functions[""], functions, program.globals)
+            functions[key] = replace(function, body=tuple(body))
+    return with_functions(program, functions)
 
 
 def _floats(value: Term) -> list[Term]:
@@ -125,9 +124,7 @@ def _shuffle(node: ir.Op, out: Code) -> ir.Expr:
     operand = Term(node.args[1]).named("operand", out)
     source = operand & WARP - 1
     if node.name != "shfl":
-        source = LANE.apply(
-            {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}[node.name], source
-        )
+        source = LANE.apply(SOURCE_LANES[node.name], source)
     present = ~source.within(WARP) | active_lanes(out).has_bit(source)
     out.append(require(present, "shuffle", LANE, source, span=node.span))
     return replace(node, args=(node.args[0], operand.node))

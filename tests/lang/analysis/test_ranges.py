@@ -16,7 +16,7 @@ from clcuda.lang.analysis.ranges import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, op, ref, substitute
-from clcuda.lang.ir.types import INT, LONG, Array
+from clcuda.lang.ir.types import BOOL, INT, LONG, Array
 from clcuda.lang.passes.fold import folded
 from tests.support.kernels import program
 
@@ -102,7 +102,8 @@ def test_what_is_proved_of_an_index(body, above_zero, below_length):
     def note(old, new, facts):
         if isinstance(old, ir.Index) and isinstance(old.base.type, Array):
             index, length = old.indices[0], ir.Dimension(LONG, old.base, 0)
-            found.append((facts.is_natural(index), facts.is_less(index, length)))
+            is_less = facts.holds(ir.Op(BOOL, "<", (index, length)))
+            found.append((facts.is_natural(index), is_less))
         return new
 
     rewrite_with_facts(program(body).entry.body, note)

@@ -1,14 +1,19 @@
 """The bounds pass needs no particular back end: its checks mean the same however lowered."""
 
 import clcuda.api as cu
+from clcuda.lang.analysis.variables import variables_changed
 from clcuda.lang.analysis.verify import verify
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import with_functions
 from clcuda.lang.ir.walk import walk
-from clcuda.lang.passes.bounds import check_bounds
+from clcuda.lang.passes.bounds import with_checks
 
 
 def checks(text):
-    program = check_bounds(cu.module(text).k.program())
+    program = cu.module(text).k.program()
+    arguments = set(program.entry.params) - variables_changed(program.entry)
+    made = {key: with_checks(function, arguments) for key, function in program.functions.items()}
+    program = with_functions(program, made)
     verify(program, "bounds")
     found = [node for node in walk(program.functions.values()) if isinstance(node, ir.Check)]
     return sorted((node.array, node.axis or 0, node.length is not None) for node in found)

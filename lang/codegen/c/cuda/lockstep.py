@@ -11,11 +11,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from clcuda.lang.analysis.effects import traits
+from clcuda.lang.analysis.effects import effect_of, traits
 from clcuda.lang.analysis.uniformity import Uniformity
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import TRUE, any_of, negation, op, ref
-from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.builder import TRUE, any_of, negation, op, ref, with_functions
 from clcuda.lang.ir.types import BOOL, UINT, VOID
 from clcuda.lang.ir.walk import children, map_children, replace
 
@@ -28,18 +27,9 @@ def with_masks(program: ir.Program) -> ir.Program:
     if not masked:
         return program
     lowering = _Lowering(masked, Uniformity(program.entry, program.functions))
-    functions = dict(program.functions)
-    entry = program.entry
-    for name, function in program.functions.items():
-        if function is program.entry:
-            entry = functions[name] = lowering.function(function, is_entry=True)
-        elif name in masked:
-            functions[name] = lowering.function(function, is_entry=False)
-    return ir.Program(entry, functions, program.globals)
-
-
-def _is_warp_operation(node: ir.Node) -> bool:
-    return isinstance(node, ir.Op) and BUILTINS[node.name].effect == "warp"
+    chosen = {key: f for key, f in program.functions.items() if key in masked}
+    made = {key: lowering.function(f, f is program.entry) for key, f in chosen.items()}
+    return with_functions(program, made)
 
 
 def _ballot(mask: ir.Expr, test: ir.Expr) -> ir.Expr:
@@ -79,7 +69,7 @@ class _Lowering:
     def _needs_mask(self, node: ir.Node) -> bool:
         if node not in self._needs:
             self._needs[node] = (
-                _is_warp_operation(node)
+                effect_of(node) == "warp"
                 or (isinstance(node, ir.Call) and node.function in self._masked)
                 or any(self._needs_mask(child) for child in children(node))
             )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import DOUBLE, FLOAT, Struct
 from clcuda.lang.ir.walk import children
 
@@ -56,8 +56,7 @@ def printed_values(node: ir.Print) -> tuple[ir.Expr, ...]:
 def _needs(node: Any) -> Iterator[str]:
     if _holds_double(node.var.type if isinstance(node, ir.Let) else getattr(node, "type", None)):
         yield "float64"
-    is_atomic = isinstance(node, ir.Op) and node.args and BUILTINS[node.name].effect == "atomic"
-    if is_atomic and node.args[0].type.element.size == 8:
+    if is_atomic(node) and node.args[0].type.element.size == 8:  # type: ignore[union-attr]
         yield "64-bit atomics"
 
 

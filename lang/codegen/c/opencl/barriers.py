@@ -13,6 +13,7 @@ from __future__ import annotations
 from typing import Any
 
 from clcuda.lang.analysis.alias import PointsTo
+from clcuda.lang.analysis.effects import effect_of
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.uniformity import Uniformity
 from clcuda.lang.analysis.variables import contains
@@ -20,16 +21,17 @@ from clcuda.lang.analysis.variance import Level, Variance, of_any
 from clcuda.lang.codegen.c.statements import Goto, Mark
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
+    SOURCE_LANES,
     TRUE,
     cast,
     negation,
     op,
     ref,
     rewrite,
+    with_entry,
     zero,
     zero_fill,
 )
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
     DOUBLE,
     FLOAT,
@@ -47,7 +49,6 @@ from clcuda.lang.ir.walk import children, replace, walk
 FINISHED = 2**31 - 1  # the stop of a work-item that has returned
 VOTES = -64  # no shuffle names this lane
 
-_SOURCE_LANES = {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}
 # For each float type: the integer of its size, and the built-ins that lead to it and back.
 _BITS = {
     FLOAT: (UINT, "float-as-uint", "uint-as-float"),
@@ -61,8 +62,7 @@ def with_common_barriers(program: ir.Program) -> ir.Program:
     end = max((at for at, node in enumerate(body, 1) if _stops(node)), default=0)
     if not end or _is_plain(body[:end], _GroupUniformity(program)):
         return program
-    entry = replace(program.entry, body=_Rounds().kernel(body))
-    return ir.Program(entry, {**program.functions, "": entry}, program.globals)
+    return with_entry(program, body=_Rounds().kernel(body))
 
 
 def has_barriers(program: ir.Program) -> bool:
@@ -72,8 +72,7 @@ def has_barriers(program: ir.Program) -> bool:
 
 def _stops(root: ir.Node) -> bool:
     """Whether there is a barrier or a warp operation at or under `root`."""
-    operations = (node for node in walk(root) if isinstance(node, ir.Op))
-    return any(BUILTINS[node.name].effect in ("warp", "barrier") for node in operations)
+    return any(effect_of(node) in ("warp", "barrier") for node in walk(root))
 
 
 class _GroupUniformity(Uniformity):
@@ -196,7 +195,7 @@ class _Rounds:
             votes = cast(UINT, self._offer)
             return votes if name == "ballot" else op("=" if name == "warp-all" else "/=", votes, 0)
         lane = op("logand", amounts[0], 31)
-        lane = op(_SOURCE_LANES[name], op("lane-id"), lane) if name in _SOURCE_LANES else lane
+        lane = op(SOURCE_LANES[name], op("lane-id"), lane) if name in SOURCE_LANES else lane
         out += ir.Assign(self._lane, lane, node.span), *self._new_stop()
         got = cast(word, self._offer)
         return op(from_bits, got) if from_bits else got

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from clcuda.lang.analysis.alias import PointsTo
-from clcuda.lang.analysis.callgraph import callees, closure
+from clcuda.lang.analysis.alias import PointsTo, declared_racing
+from clcuda.lang.analysis.callgraph import reaching
+from clcuda.lang.analysis.effects import effect_of
 from clcuda.lang.analysis.ranges import Intervals
 from clcuda.lang.analysis.variables import variables_declared
 from clcuda.lang.codegen.c.opencl.abilities import Abilities, check_needs, printed_values
@@ -16,7 +17,6 @@ from clcuda.lang.codegen.c.opencl.tuning import tuned
 from clcuda.lang.codegen.c.printer import Printer, initial_shared_values
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import rewrite
-from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import Pointer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
@@ -58,20 +58,16 @@ def _needs_kernel(node: ir.Node) -> bool:
     """Whether `node` involves an address space, the whole work-group or the host."""
     if isinstance(node, ir.Ref | ir.Let) and node.var.space != "local":
         return True
-    if isinstance(node, ir.Op) and BUILTINS[node.name].effect:
-        return True
-    return isinstance(node, ir.Assert | ir.Print) or isinstance(
-        getattr(node, "type", None), Pointer
-    )
+    is_pointer = isinstance(getattr(node, "type", None), Pointer)
+    return is_pointer or bool(effect_of(node)) or isinstance(node, ir.Assert | ir.Print)
 
 
 def _inlined(program: ir.Program, given: Intervals | None) -> ir.Program:
     """Leaves only functions of plain values, and declares all shared memory at the start."""
     functions, entry = program.functions, program.entry
-    calls = {key: callees(function) for key, function in functions.items()}
     special = {key for key, f in functions.items() if any(map(_needs_kernel, walk([*f.params, f])))}
     special -= {key for key, f in functions.items() if ir.REPORTS in f.declarations}
-    chosen = {key for key in functions if special & closure([key], calls.__getitem__)}
+    chosen = reaching(program, special)
 
     shared = [ir.Let(item.var, None) for item in program.globals if item.var.space == "shared"]
     body = *shared, *initial_shared_values(program), *inline_calls(program, chosen)
@@ -93,9 +89,8 @@ def _reported(node: Any) -> Any:
     return replace(node, args=printed_values(node)) if isinstance(node, ir.Print) else node
 
 
-def _racing_arrays(program: ir.Program) -> tuple[ir.Var | str, ...]:
+def _racing_arrays(program: ir.Program) -> tuple[object, ...]:
     """What any function declares under `allow-races`, in the entry's terms."""
-    functions = program.functions.values()
-    declared = [item for f in functions for item in f.declarations.get("allow-races", ())]
+    declared = declared_racing(program)
     targets = PointsTo(program).targets_of(declared) if declared else ()
     return *declared, *(x.var if x.is_argument else x.var.name for x in targets)

@@ -14,7 +14,7 @@ from typing import Any
 from clcuda.lang.analysis.alias import PointsTo
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, address, element, long, op, ref, select
+from clcuda.lang.ir.builder import FALSE, TRUE, address, element, long, op, ref, select, with_entry
 from clcuda.lang.ir.types import LONG, FixedArray, Pointer, Type
 from clcuda.lang.ir.walk import map_body, map_children, replace, walk
 
@@ -53,9 +53,9 @@ class Spaces:
 
 def separate_spaces(program: ir.Program) -> ir.Program:
     """`program` with no pointer that may lead into more than one address space."""
-    entry, splitter = program.entry, _Splitter(program)
-    entry = replace(entry, body=(*splitter.declarations, *map_body(entry.body, splitter.visit)))
-    return ir.Program(entry, {**program.functions, "": entry}, program.globals)
+    splitter = _Splitter(program)
+    body = *splitter.declarations, *map_body(program.entry.body, splitter.visit)
+    return with_entry(program, body=body)
 
 
 # An expression, in one address space, and when it applies unless an earlier choice does.

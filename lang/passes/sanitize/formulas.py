@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import BOOL, INT, LONG, UINT, ULONG, Scalar, Type
@@ -74,13 +75,13 @@ class Term:
         return ((self >> position) & 1).differs(0)
 
     def to(self, type_: Scalar) -> Term:
-        return self if type_ == self.type else Term(ir.Cast(type_, self.node))
+        return Term(builder.cast(type_, self.node))
 
     def pick(self, then: Term, otherwise: Term | int) -> Term:
         return Term(ir.Select(then.type, self.node, then.node, then._like(otherwise)))
 
     def field(self, name: str) -> Term:
-        return Term(ir.Field(dict(self.type.fields)[name], self.node, name))
+        return Term(builder.field(self.node, name))
 
     def __getitem__(self, index: Term | int) -> Term:
         position = index.node if isinstance(index, Term) else ir.Const(LONG, int(index))
@@ -91,10 +92,7 @@ class Term:
 
     def named(self, name: str, out: Code) -> Term:
         """The value as it is now, in a new variable."""
-        if isinstance(self.node, ir.Const):
-            return self
-        out.append(ir.Let(var := ir.Var(name, self.type), self.node))
-        return Term(var)
+        return self if isinstance(self.node, ir.Const) else Term(builder.bind(out, name, self.node))
 
 
 TRUE, FALSE = Term(ir.Const(BOOL, True)), Term(ir.Const(BOOL, False))
