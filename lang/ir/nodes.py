@@ -319,6 +319,10 @@ SOLE_ATOMICS = "%sole-atomics"
 REPORTS = "%reports"
 # Declared by a generated kernel whose block is one vector: its threads run each statement together.
 ONE_GANG = "%one-gang"
+# Declared by a generated kernel that is launched only where the host has found them true.
+DISTINCT = "%distinct"  # no array that it writes overlaps another
+COMPACT = "%compact"  # each array spans less than 2 GiB, and has no negative stride
+STRIDES = "%strides"  # an array, an axis and the stride in bytes; and so on
 UNCHECKED = "unchecked"  # declared by a function whose indices a GPU is to trust
 
 

@@ -12,7 +12,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from clcuda.driver_api import disk_cache
-from clcuda.lang.codegen.llvm.target import Target
+from clcuda.lang.codegen.llvm.target import VECTORISING, Target
 
 # A fork must not catch another thread inside LLVM.
 lock = threading.RLock()
@@ -48,7 +48,7 @@ def _machine(target: Target, effort: int, linkable: bool = False) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
         features=target.features,
-        opt=effort,
+        opt=min(effort, 2),
         reloc=reloc,
         codemodel=model,
         jit=not linkable,
@@ -77,10 +77,10 @@ def compile_object(
 
 
 def _optimise(module: Any, machine: Any, effort: int) -> None:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=effort)
-    # The code is vectorised and unrolled already.
-    tuning.loop_vectorization = tuning.slp_vectorization = False
-    tuning.loop_interleaving = tuning.loop_unrolling = False
+    tuning = llvm.create_pipeline_tuning_options(speed_level=min(effort, 2))
+    # Code for gangs is vectorised and unrolled already.
+    tuning.loop_vectorization = tuning.loop_interleaving = effort == VECTORISING
+    tuning.loop_unrolling, tuning.slp_vectorization = effort == VECTORISING, False
     builder = llvm.create_pass_builder(machine, tuning)
     if effort > 1:
         passes = builder.getModulePassManager()

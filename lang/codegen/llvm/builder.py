@@ -100,6 +100,7 @@ class Builder:
         self._lines: list[str] = []
         self._count = 0
         self._open = True
+        self._tag = ""
 
     def finish(self, symbol: str, header: str) -> None:
         if self._open:
@@ -114,6 +115,13 @@ class Builder:
         self._lines, self._open = self._entry, True
         yield
         self._lines, self._open = saved
+
+    @contextmanager
+    def tagging(self, tag: str) -> Iterator[None]:
+        """Puts metadata on the loads and stores that are written inside, but for the stack's."""
+        saved, self._tag = self._tag, tag
+        yield
+        self._tag = saved
 
     def do(self, instruction: str) -> None:
         if not self._open:
@@ -217,6 +225,7 @@ class Builder:
             self.module.parts[callee] = f"declare {returns} @{callee}({types})"
         name = f"@{callee}" if isinstance(callee, str) else callee.name
         text = f"call {returns} {name}({', '.join(map(str, args))})"
+        text += self._tag if name.startswith("@llvm.masked") else ""
         if result:
             return self.value(result.element, result.lanes, text)
         self.do(text)
@@ -289,11 +298,11 @@ class Builder:
         return self.value("ptr", lanes, f"getelementptr {unit}, {pointer}, {index}")
 
     def load(self, like: Reg, pointer: Reg, align: int = 0) -> Reg:
-        suffix = f", align {align}" if align else ""
+        suffix = f", align {align}{self._tag}" if align else ""
         return self.value(like.element, like.lanes, f"load {like.type}, {pointer}{suffix}")
 
     def store(self, value: Reg, pointer: Reg, align: int = 0) -> None:
-        self.do(f"store {value}, {pointer}" + (f", align {align}" if align else ""))
+        self.do(f"store {value}, {pointer}" + (f", align {align}{self._tag}" if align else ""))
 
     def load_lanes(self, like: Reg, pointer: Reg, mask: Reg | None) -> Reg:
         """A vector that is aligned only as its scalars are. Lanes outside `mask` are zero."""

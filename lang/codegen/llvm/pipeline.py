@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clcuda.lang.analysis.variables import contains
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
+from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled
 from clcuda.lang.codegen.llvm.emit import functions, grid
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.optimize import strategy
+from clcuda.lang.codegen.llvm.optimize.loop_splitting import split_loops
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
-from clcuda.lang.codegen.llvm.target import Target
+from clcuda.lang.codegen.llvm.target import VECTORISING, Target
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Inlined, Shape
 from clcuda.lang.limits import deep_recursion
@@ -41,13 +44,21 @@ def emit(
 ) -> Emitted:
     """LLVM IR for a void kernel, specialised to one shape of block or, with None, good for any."""
     with deep_recursion():
-        return emit_inlined(flatten(program, block), target, dense, fast_math)
+        return emit_inlined(flatten(program, block), target, dense, fast_math, tunes=True)
 
 
 def emit_inlined(
-    code: Inlined, target: Target, dense: frozenset[int], fast_math: bool, in_order: bool = False
+    code: Inlined,
+    target: Target,
+    dense: frozenset[int],
+    fast_math: bool,
+    in_order: bool = False,
+    tunes: bool = False,
 ) -> Emitted:
-    """`emit`, for flattened code. With `in_order`, no gang gives way but at a barrier."""
+    """`emit`, for flattened code. With `in_order`, no gang gives way but at a barrier.
+
+    `tunes` asks for the passes that make more code to gain speed.
+    """
     with deep_recursion():
         arguments = code.routines[0].params
         checked = [with_checks(routine, arguments) for routine in code.routines]
@@ -55,9 +66,14 @@ def emit_inlined(
             plan = strategy.as_one_gang(checked, code.block)
         else:
             plan = strategy.choose(checked, code.block, target, code.uses_warps, in_order)
+        size = plan.usage.of(plan.routines[0]).size
+        plan = split_loops(plan) if tunes else plan
         kernel, *others = plan.routines
         unit = Unit(
-            code.program, kernel, plan.usage, plan.layout, target, dense=dense, fast_math=fast_math
+            *(code.program, kernel, plan.usage, plan.layout, target),
+            dense=dense,
+            fast_math=fast_math,
+            copied_nodes=plan.usage.of(kernel).size - size,
         )
         unit.striped = ir.SOLE_ATOMICS in code.program.entry.declarations and plan.adds_in_rows
         functions.define_kernel(unit, plan)
@@ -71,6 +87,8 @@ def emit_inlined(
     text = unit.module.text(target.triple)
     longest = max(part.count("\n") for part in unit.module.parts.values())
     effort = 2 if longest <= _FUNCTION_LINES and text.count("\n") <= _MODULE_LINES else 0
+    if effort and plan.layout.lanes == 1 and contains(kernel, Unpolled):
+        effort = VECTORISING
     return Emitted(
         text,
         plan.layout,

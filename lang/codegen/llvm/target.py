@@ -7,6 +7,7 @@ from typing import NamedTuple
 from clcuda.lang.limits import VectorUnit
 
 CACHE_LINE = 64  # bytes
+VECTORISING = 3  # the effort at which LLVM also vectorises and unrolls loops
 
 
 class Target(NamedTuple):

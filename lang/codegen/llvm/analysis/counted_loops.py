@@ -1,50 +1,51 @@
-"""Finds loops that count a uniform index up through arrays, whose bounds checks can be hoisted."""
+"""Finds loops that step a counter towards an end."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from clcuda.lang.analysis.ranges import comparisons
-from clcuda.lang.analysis.usage import Usage, written
-from clcuda.lang.analysis.variables import count_writes, variables_used
-from clcuda.lang.codegen.llvm.analysis.variance import Variances
+from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import op
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Exit, Repeat
 from clcuda.lang.ir.types import INT, LONG
-from clcuda.lang.ir.walk import variable_of, walk
+from clcuda.lang.passes.fold import fold
 
 
 class CountedLoop(NamedTuple):
-    """`counter` goes up by one while it is below `end`. `lengths` has the checks of it alone."""
+    """A pass runs while `counter` stands in `relation` to `end`, and then adds `step` to it.
 
-    counter: ir.Expr
+    That is so if `premise` holds. It, the end and the step may yet change within the loop.
+    """
+
+    counter: ir.Ref
+    relation: str
     end: ir.Expr
-    lengths: dict[ir.Check, ir.Expr]
+    step: ir.Expr
+    premise: ir.Expr | None
 
 
-def recognise(loop: Repeat, usage: Usage, variances: Variances) -> CountedLoop | None:
+def recognise(loop: Repeat) -> CountedLoop | None:
     match (*loop.body[:1], *loop.body[-1:]):
         case (
             ir.If(test, (Exit(label),), ()),
-            ir.Assign(ir.Ref(_, var), ir.Op(_, "+", (ir.Ref(_, old), ir.Const(_, 1)))),
+            ir.Assign(ir.Ref(_, var), ir.Op(_, "+" | "-" as sign, (ir.Ref(_, old), step))),
         ) if label is loop.label and old is var and var.type in (INT, LONG):
-            pass
+            step = step if sign == "+" else fold(op("-", ir.Const(step.type, 0), step))
         case _:
             return None
+    premise, holds = None, False
+    while isinstance(test, ir.Op) and test.name == "not":
+        test, holds = test.args[0], not holds
+    if isinstance(test, ir.Select) and integer(step) is None:  # on the direction of a `range`
+        premise, test = test.test, test.then
     # A pass starts only if the test fails, and then all these comparisons hold.
-    match list(comparisons(test, False)):
-        case [("<", ir.Ref() as counter, end)] if counter.var is var:
-            pass
-        case _:
-            return None
-    if usage.of(test).touches_memory or usage.of_body(loop.body).loops or variances.varies(test):
+    if not isinstance(test, ir.Op) or test.name not in ("<", "<=", ">", ">="):
         return None
-    if count_writes(loop.body)[var] != 1 or written(loop) & variables_used(end).keys():
-        return None
-    lengths = {
-        node: node.length
-        for node in walk(loop)
-        if isinstance(node, ir.Check) and node.length and node.axis is None
-        if variable_of(node.index) is var
-    }
-    return CountedLoop(counter, end, lengths) if lengths else None
+    match list(comparisons(test, holds)):
+        case [(relation, ir.Ref() as counter, end)] if counter.var is var:
+            is_counter = count_writes(loop.body)[var] == 1
+            return CountedLoop(counter, relation, end, step, premise) if is_counter else None
+    return None

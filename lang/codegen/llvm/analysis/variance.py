@@ -7,6 +7,7 @@ from clcuda.lang.analysis.uniformity import Uniformity
 from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variance import LOADED, UNIFORM, VARYING, Level, Variance, of_any
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
+from clcuda.lang.codegen.llvm.analysis.nodes import LaneExtreme
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.walk import children
@@ -30,6 +31,8 @@ class Variances(Uniformity):
 
     def derive(self, node: ir.Node) -> Variance:
         found = self._special(node) or super().derive(node)
+        if found.level == Level.LANE and self._layout.lanes == 1:
+            return Variance(Level.GANG)
         if found.level == Level.ROW and not found.stride and self._layout.segments == 1:
             return found._replace(level=Level.GANG)
         return found
@@ -41,6 +44,8 @@ class Variances(Uniformity):
                 return LOADED if var in usage.private else self.variables.get(var, UNIFORM)
             case ir.Coordinate(_, "thread-idx", axis) if not self._layout.linear:
                 return self._counting() if axis == 0 else Variance(Level.ROW, most=_LAST_THREAD)
+            case LaneExtreme():
+                return Variance(Level.GANG)
             case ir.Op(_, "lane-id"):
                 return self._counting()
             case ir.Op(_, "shfl", (_, lane)) if not self.varies(lane):

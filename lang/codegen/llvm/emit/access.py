@@ -55,11 +55,13 @@ class Access:
         if location.prefetched and isinstance(pointer, Strided) and pointer.stride == element_size:
             prefetch.before_load(self._cx, pointer, location.prefetched)
         if not location.may_count:
-            with self._cx.under(None if location.readable else self._cx.mask):
+            mask = None if location.readable else self._cx.mask
+            with self._cx.under(mask), self._b.tagging(location.tag):
                 return self._load(location, kind, element_size)
         result = Cell(self._b, self._cx.lanes, kind, LOADED)
         for case in self._cases(location, element_size):
-            result.write(self._load(case, kind, element_size))
+            with self._b.tagging(location.tag):
+                result.write(self._load(case, kind, element_size))
         return result.read()
 
     def _load(self, location: Location, kind: Type, element_size: int) -> Value:
@@ -133,6 +135,10 @@ class Access:
         return b.gather(cx.lanes.vector(pointer), cx.active, like.like(0))
 
     def store(self, location: Location, kind: Type, value: Value, element_size: int) -> None:
+        with self._b.tagging(location.tag):
+            self._store_value(location, kind, value, element_size)
+
+    def _store_value(self, location: Location, kind: Type, value: Value, element_size: int) -> None:
         scalars = [scalar for _, scalar in leaves(kind)]
         stored: Value = []
         for leaf, scalar in zip(value, scalars, strict=True):

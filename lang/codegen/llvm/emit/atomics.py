@@ -127,6 +127,9 @@ class Atomic:
             wide = self._b.resize(self._cx.lanes.vector(operands[0]), "i8")
             olds = self._lane_by_lane(pointer, indexed, [wide])
             return [self._b.compare("ne", self._cx.lanes.vector(old), 0) for old in olds]
+        if self._cx.layout.lanes == 1 and all(map(is_uniform, (pointer, *operands))):
+            scalar = self._cx.lanes.scalar
+            return [self._update(scalar(pointer), [*map(scalar, operands)])]
         combines = self._adds and (self._kind.is_integer or not self._used)
         if combines and isinstance(pointer, Reg) and is_uniform(pointer):
             return self._combined(pointer, operands[0])

@@ -21,15 +21,35 @@ def lower(
     if isinstance(index, Strided):
         _lower_strided(cx, index, length, limit, site, region)
         return
-    limit = b.resize(limit, index.element)
-    bad = b.compare("uge", index, cx.lanes.vector(limit) if index.lanes else limit)
-    bad = cx.narrowed(bad) if bad.lanes else bad
+    bad = _outside(cx, index, limit)
     with b.when(b.any(bad) if bad.lanes else bad, likely=False):
         lane = b.first_lane(b.to_bits(bad)) if bad.lanes else cx.first_active()
         facts = [b.extract(fact, lane) if fact.lanes else fact for fact in (index, length)]
         if region:
             b.set_word(FRAME, Fault.REGION, b.extract(region, lane) if region.lanes else region)
         cx.fault(site, lane, facts)
+
+
+def lower_wrapping(cx: Context, check: ir.Check, index: Reg, length: Reg) -> Reg:
+    """Checks an index that counts from the end if it is negative, and gives it as counted.
+
+    Few are negative, so the one comparison that a check needs anyway sees to both.
+    """
+    b = cx.b
+    b.store(index, result := b.slot(index))
+    bad = _outside(cx, index, b.intrinsic("umin", length, 1 << 31) if index.bits == 32 else length)
+    with b.when(b.any(bad) if bad.lanes else bad, likely=False):
+        extent = b.resize(length, index.element)
+        from_end = b.op("add", index, cx.lanes.vector(extent) if index.lanes else extent)
+        b.store(counted := b.select(b.compare("slt", index, 0), from_end, index), result)
+        lower(cx, check, counted, length)
+    return b.load(index, result)
+
+
+def _outside(cx: Context, index: Reg, limit: Reg) -> Reg:
+    limit = cx.b.resize(limit, index.element)
+    bad = cx.b.compare("uge", index, cx.lanes.vector(limit) if index.lanes else limit)
+    return cx.narrowed(bad) if bad.lanes else bad
 
 
 def _lower_strided(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -42,7 +42,6 @@ class Context:
         self.mask: Reg | None = None  # None when every lane is on
         self._fallback = False
         self.bailout: str | None = None  # where speculative code goes if a lane is out of bounds
-        self.hoisted: Container[ir.Check] = ()  # checks that were made ahead of this loop
         self.nontemporal: dict[ir.Var, Reg] = {}  # outputs, and whether each is large this launch
         self.prefetched: dict[ir.Var, Prefetch] = {}
         self.gang = i32(0)
@@ -79,6 +78,7 @@ class Context:
         first = self.unit.words[array] + 1 + rank
         strides: list[int | Reg] = [self.request_word(first + axis) for axis in range(rank)]
         strides[-1] = size if array in self.unit.dense else strides[-1]
+        strides = [self.unit.strides.get((array, axis), x) for axis, x in enumerate(strides)]
         return list(zip(lengths, strides, strict=True))
 
     def reaches(self, array: ir.Var) -> Iterator[Reg]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial, reduce
 from typing import Any
 
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.variance import Level, Variance
+from clcuda.lang.codegen.llvm.analysis.nodes import LaneExtreme
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
 from clcuda.lang.codegen.llvm.emit.access import Access
@@ -15,7 +17,7 @@ from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.conversions import cast
 from clcuda.lang.codegen.llvm.emit.operations import RULES, Use, negate
 from clcuda.lang.codegen.llvm.emit.places import Places
-from clcuda.lang.codegen.llvm.emit.values import Cell, Strided, Value, element_of, zero
+from clcuda.lang.codegen.llvm.emit.values import Cell, Leaf, Strided, Value, element_of, zero
 from clcuda.lang.codegen.llvm.runtime.abi import WORD, Request
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
@@ -89,6 +91,8 @@ class Expressions:
             case ir.Cast(kind, value) | IndexCast(kind, value):
                 types: Any = value.type, kind
                 return self._map(variance, [value], lambda x: cast(b, cx.unit.target, x, *types))
+            case LaneExtreme(_, name, value):
+                return [self._extreme(name, self.evaluate(value)[0])]
             case ir.Make(_, fields):
                 return [leaf for field in fields for leaf in self.evaluate(field)]
             case ir.Field(_, value, name):
@@ -103,6 +107,13 @@ class Expressions:
             case ir.Call():
                 return calls.call(cx, node, [self.evaluate(arg) for arg in node.args])
         return self._operation(node, variance, used)
+
+    def _extreme(self, name: str, leaf: Leaf) -> Reg:
+        b = self.b
+        bases, stride = leaf if isinstance(leaf, Strided) else ((self.cx.lanes.scalar(leaf),), 0)
+        wide = [b.resize(base, "i64", signed=True) for base in bases]
+        reach = {"min": min, "max": max}[name](0, stride * (self.cx.layout.length - 1))
+        return b.intrinsic("sadd.sat", reduce(partial(b.intrinsic, "s" + name), wide), reach)
 
     def variable(self, var: ir.Var) -> Value:
         cx, b = self.cx, self.b
@@ -137,7 +148,8 @@ class Expressions:
         rule = BUILTINS[node.name].cpu.removeprefix("native:")
         if rule not in RULES and rule != "dot":
             return self._cooperate(node, rule, used)
-        use = Use(b, cx.unit.target, node.name, leaves(node.args[0].type)[0][1], cx.unit.fast_math)
+        kind, fast_math = leaves(node.args[0].type)[0][1], cx.unit.fast_math
+        use = Use(b, cx.unit.target, node.name, kind, fast_math, fast_math and node.span.is_users)
 
         def fused(x: Reg, y: Reg, z: Reg) -> Reg:
             return b.intrinsic("fmuladd", x, y, z)
@@ -156,7 +168,7 @@ class Expressions:
                     else lambda x, y, z: b.op("add", b.op("mul", x, y), z),
                 )
             return total
-        if node.name in ("+", "-") and any(map(_is_product, node.args)):
+        if node.name in ("+", "-") and not use.reorders and any(map(_is_product, node.args)):
             # Only a product written inside a sum fuses, so a value never depends on its uses.
             left, right = node.args
             if _is_product(left) and isinstance(left, ir.Op):

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
+from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled
 from clcuda.lang.codegen.llvm.analysis.waiting import awaited
 from clcuda.lang.codegen.llvm.builder import Reg
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
@@ -168,7 +169,7 @@ class Flow(ABC):
                 for _ in self.guarded(mask, arm):
                     self.body(arm, end)
 
-    def repeat(self, node: Repeat, burns: bool = True) -> None:
+    def repeat(self, node: Repeat) -> None:
         b, entered = self.b, self.mask
         fuel = self.cx.usage.of(node).size * self.gangs
         watched = filter(self.cx.usage.is_load, awaited(node, self.cx.usage))
@@ -186,7 +187,7 @@ class Flow(ABC):
             if not coherent:
                 b.begin(top := b.label("repeat"))
             self.resume(slot if self.may_deactivate(*node.body) and not coherent else None, entered)
-            if burns:
+            if not isinstance(node, Unpolled):
                 self.cx.burn(fuel)
             if watchdog:
                 watchdog.count_pass()

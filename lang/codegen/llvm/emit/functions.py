@@ -62,6 +62,7 @@ def define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
     scratch = str(SCRATCH) if unit.uses_regions else f"ptr noalias {SCRATCH.name}"
     # Aligned, so that no spilled vector straddles two cache lines.
     attributes = f"noinline nounwind alignstack({4 * unit.target.float_lanes})"
+    attributes += f' "prefer-vector-width"="{32 * unit.target.float_lanes}"'
     cx.b.finish("run", f"internal void @run({FRAME}, {scratch}, {LAUNCH_SHARED}) {attributes}")
 
 

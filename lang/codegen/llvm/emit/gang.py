@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis import counted_loops
+from clcuda.lang.codegen.llvm.analysis.nodes import Work
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i64
 from clcuda.lang.codegen.llvm.emit import outlined, speculation
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
@@ -16,13 +16,10 @@ from clcuda.lang.codegen.llvm.optimize.outlining import Outlined, outline
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Job, Site
 from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Repeat
 from clcuda.lang.ir.layout import field_leaves, size_of, split_fields
 from clcuda.lang.ir.types import Struct
 
 _SPECULATED_NODES = 24  # cheaper to run with no lane on than to branch round
-_COUNTED_NODES = 150  # in a larger loop the checks cost too little to matter
-_UNPOLLED_PASSES = 1 << 20
 
 
 class GangFlow(Flow):
@@ -64,27 +61,6 @@ class GangFlow(Flow):
         else:
             yield False
 
-    def repeat(self, node: Repeat, burns: bool = True) -> None:
-        """A counted loop gets a copy that does not check its counter, if one test can cover all."""
-        cx, b, ex = self.cx, self.b, self.expressions
-        found, size = counted_loops.recognise(node, cx.usage, cx.variances), cx.usage.of(node).size
-        if not found or size > _COUNTED_NODES or not cx.may_duplicate(size):
-            super().repeat(node)
-            return
-        start, end = (b.resize(ex.scalar(x), "i64", True) for x in (found.counter, found.end))
-        passes = b.op("sub", end, start)
-        short = b.compare("ule", passes, _UNPOLLED_PASSES)
-        inside = b.op("and", short, b.compare("ule", start, end))
-        for length in found.lengths.values():
-            inside = b.op("and", inside, b.compare("ule", end, ex.scalar(length)))
-        entered = self.mask
-        for safe in b.either(inside, likely=True):
-            self.mask, cx.hoisted = entered, found.lengths if safe else ()
-            if safe:
-                cx.burn(b.op("mul", passes, size))
-            with cx.as_fallback(not safe):
-                super().repeat(node, burns=not safe)
-
     def arranged(self, body: ir.Body) -> ir.Body:
         return outline(body, self.cx.usage, self._crossing)
 
@@ -101,6 +77,8 @@ class GangFlow(Flow):
                 self._assign(node)
             case ir.Eval(value):
                 self.expressions.evaluate(value, used=False)
+            case Work(amount):
+                self.cx.burn(self.expressions.scalar(amount))
             case ir.Print():
                 self._print(node)
             case ir.Assert():

@@ -26,6 +26,7 @@ class Use(NamedTuple):
     name: str
     kind: Scalar
     fast_math: bool = False
+    reorders: bool = False  # not in the maths library, which relies on exact sums and products
 
     @property
     def sign(self) -> str:
@@ -33,12 +34,16 @@ class Use(NamedTuple):
 
     @property
     def division(self) -> str:
-        """Fast-math loosens division alone: the maths library relies on exact sums and products."""
-        return "fdiv arcp afn" if self.fast_math else "fdiv"
+        return f"fdiv{self.flags} arcp afn" if self.fast_math else "fdiv"
+
+    @property
+    def flags(self) -> str:
+        """Infinities and NaNs keep their meaning, since a check may rest on a test for them."""
+        return " reassoc nsz contract" if self.reorders else ""
 
 
 def _arithmetic(opcode: str) -> Callable[..., Reg]:
-    return lambda u, x, y: u.b.op("f" + opcode if x.is_float else opcode, x, y)
+    return lambda u, x, y: u.b.op(f"f{opcode}{u.flags}" if x.is_float else opcode, x, y)
 
 
 def negate(u: Use, x: Reg) -> Reg:

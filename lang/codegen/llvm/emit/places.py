@@ -6,6 +6,8 @@ from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
+from clcuda.lang.analysis.variance import Level
+from clcuda.lang.codegen.llvm.analysis.indices import wrapped_index
 from clcuda.lang.codegen.llvm.builder import Reg, constant, constants, i64
 from clcuda.lang.codegen.llvm.emit import bounds
 from clcuda.lang.codegen.llvm.emit.context import DEPTH, LAUNCH_SHARED, SCRATCH, Context, Prefetch
@@ -43,6 +45,7 @@ class Location(NamedTuple):
     nontemporal: Reg | None = None  # whether stores should pass the cache by
     prefetched: Prefetch | None = None
     readable: bool = False  # whether the lanes that are off are in bounds as well
+    tag: str = ""  # for LLVM's alias analysis
 
 
 class Places:
@@ -96,15 +99,12 @@ class Places:
         private = owner.space == "local"
         strides = self._strides(node.base)
         strides = [s * cx.layout.lanes if private and isinstance(s, int) else s for s in strides]
-        indices = [self._evaluate(unchecked(index))[0] for index in node.indices]
-        for check, index in zip(node.indices, indices, strict=True):
-            if isinstance(check, ir.Check) and check not in cx.hoisted:
-                assert check.length
-                (length,) = self._evaluate(check.length)
-                bounds.lower(cx, check, index, cx.lanes.scalar(length))
+        written = [self._evaluate(self._unwrapped(index))[0] for index in node.indices]
+        indices = [self._checked(*pair) for pair in zip(node.indices, written, strict=True)]
         pointer, indexed = self._advance(start, list(zip(indices, strides, strict=True)))
         self._note(node, owner.name, pointer, private)
         location = Location(pointer, offset, private, owner.space == "global")._replace(
+            tag=cx.unit.alias_tag(owner),
             nontemporal=cx.nontemporal.get(owner),
             prefetched=cx.prefetched.get(owner),
             readable=bool(cx.bailout) and isinstance(pointer, Strided),
@@ -117,6 +117,25 @@ class Places:
         )
         may_count &= indexed.scale in (1, strides[-1])  # an index of whole rows skips elements
         return location._replace(indexed=indexed, may_count=may_count)
+
+    def _unwrapped(self, index: ir.Expr) -> ir.Expr:
+        """An index as it is before a negative one is counted from the end, if that can wait."""
+        plain = unchecked(index)
+        if not isinstance(index, ir.Check) or not (written := wrapped_index(plain, index.length)):
+            return plain
+        is_even = self._cx.variances.of(written).level == Level.ROW
+        return plain if is_even else written
+
+    def _checked(self, check: ir.Expr, index: Leaf) -> Leaf:
+        cx = self._cx
+        if not isinstance(check, ir.Check):
+            return index
+        assert check.length
+        length = cx.lanes.scalar(self._evaluate(check.length)[0])
+        if isinstance(index, Reg) and self._unwrapped(check) is not check.index:
+            return bounds.lower_wrapping(cx, check, index, length)
+        bounds.lower(cx, check, index, length)
+        return index
 
     def _note(self, node: ir.Index, array: str, pointer: Leaf, private: bool = False) -> None:
         size = size_of(node.type)
@@ -140,6 +159,16 @@ class Places:
             stride = self._cx.lanes.vector(stride)
         return self._b.op("mul", self._b.resize(index, "i64", signed=True), stride)
 
+    def _moved(self, base: Reg, index: Reg, stride: int | Reg) -> Reg:
+        """With one lane every index is in bounds by now, which LLVM's vectoriser needs to know."""
+        b = self._b
+        if self._cx.layout.lanes > 1:
+            return b.offset(base, self._scaled(index, stride))
+        index = b.resize(index, "i64", signed=True)
+        if isinstance(stride, int) and stride > 0:
+            return b.offset(base, index, f"inbounds [{stride} x i8]")
+        return b.offset(base, b.op("mul nsw", index, stride), "inbounds i8")
+
     def _advance(
         self, base: Reg, terms: list[tuple[Leaf, int | Reg]]
     ) -> tuple[Leaf, Indexed | None]:
@@ -147,7 +176,7 @@ class Places:
         b, lanes = self._b, self._cx.lanes
         for index, stride in terms:
             if isinstance(index, Reg) and not index.lanes:
-                base = b.offset(base, self._scaled(index, stride))
+                base = self._moved(base, index, stride)
         terms = [term for term in terms if not is_uniform(term[0])]
         if not terms:
             return base, None
@@ -231,7 +260,7 @@ class Places:
         """Where each lane finds the scalar of `size` bytes at `offset` in the located value."""
         cx, b, pointer = self._cx, self._b, location.pointer
         offset += location.offset
-        if location.private is False:
+        if location.private is False or cx.layout.lanes == 1:
             if isinstance(pointer, Strided):
                 return Strided(
                     tuple(b.offset(base, offset) for base in pointer.bases), pointer.stride

@@ -31,6 +31,7 @@ class Unit:
         *,
         dense: frozenset[int],
         fast_math: bool,
+        copied_nodes: int = 0,
     ) -> None:
         self.module = Module()
         self.usage = usage
@@ -38,6 +39,16 @@ class Unit:
         self.target = target
         self.fast_math = fast_math
         self.dense = {kernel.params[position] for position in dense}
+        declared, own = (
+            program.entry.declarations,
+            dict(zip(program.entry.params, kernel.params, strict=False)),
+        )
+        facts = declared.get(ir.STRIDES, ())
+        self.strides: dict[tuple[ir.Var, int], int] = {
+            (own[facts[at]], facts[at + 1]): facts[at + 2] for at in range(0, len(facts), 3)
+        }
+        self.is_compact = ir.COMPACT in declared
+        self._are_distinct = ir.DISTINCT in declared
         self.sites: list[Site] = []
         self.notes: dict[tuple[Span, str], None] = {}  # what is slow, for the user
         self.scratch_bytes = 0
@@ -49,7 +60,7 @@ class Unit:
         self.striped = False  # whether atomics take spin locks in place of locked instructions
         self._offsets: dict[ir.Var, int] = {}
         self._tables: dict[tuple[ir.Number, ...], str] = {}
-        self._spare_nodes = _DUPLICATED_NODES
+        self._spare_nodes = _DUPLICATED_NODES + copied_nodes
 
         # The host's regions are numbered from 1 in the order of the arguments; ours follow.
         hosted = [*kernel.params, *(g.var for g in program.globals if g.var.space == "global")]
@@ -60,6 +71,13 @@ class Unit:
         for var in hosted:
             self.words[var] = word
             word += abi.words(var.type) if var in usage.parameters else 2
+
+    def alias_tag(self, array: ir.Var) -> str:
+        """What tells LLVM that an argument's accesses touch no other argument that has a tag."""
+        if not self._are_distinct or array not in self.usage.parameters:
+            return ""
+        kind = f'!{{!"argument {self.words[array]}", !{{!"arguments"}}, i64 0}}'
+        return f", !tbaa !{{{kind}, {kind}, i64 0}}"
 
     def site(self, site: Site) -> int:
         self.sites.append(site)

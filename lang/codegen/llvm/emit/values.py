@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.analysis.layout import Layout
-from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant, constants, lane_bits
+from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant, constants, i32, lane_bits
 from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import Scalar, Type
 
@@ -82,6 +82,8 @@ class Lanes:
         """The registers that hold `leaf` as a value of this variance."""
         if variance.level == Level.LANE:
             return [self.vector(leaf)]
+        if isinstance(leaf, Reg) and leaf.lanes == 1:
+            return [self._b.extract(leaf, i32(0))]
         count = self._layout.segments if variance.level == Level.ROW else 1
         return leaf.bases if isinstance(leaf, Strided) else [leaf] * count
 

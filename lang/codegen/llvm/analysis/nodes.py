@@ -1,0 +1,31 @@
+"""The nodes that the back end's own passes add to inlined code."""
+
+from __future__ import annotations
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.inlined import Label, Repeat
+from clcuda.lang.ir.nodes import Body, Expr
+from clcuda.lang.ir.types import Type
+from clcuda.lang.source import NOWHERE, Span
+
+
+class Unpolled(Repeat):
+    """A loop whose work a `Work` has counted beforehand, so that it never calls the scheduler."""
+
+    label: Label
+    body: Body
+
+
+class Work(ir.Node):
+    """Counts `amount`, a uniform long, towards the next call of the scheduler."""
+
+    amount: Expr
+
+
+class LaneExtreme(ir.Node):
+    """As a long, the "min" or "max" over all lanes of a lane-affine integer, if it did not wrap."""
+
+    type: Type
+    name: str
+    value: Expr
+    span: Span = NOWHERE
