@@ -14,6 +14,7 @@ from clcuda.lang.frontend.macros.expander import parameters
 from clcuda.lang.frontend.python.resolution import lisp_name
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck.context import RULES
+from clcuda.lang.frontend.typecheck.matrices.rules import OWN_FUNCTIONS
 from clcuda.lang.frontend.typecheck.names import COORDINATES, LITERALS
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
@@ -73,7 +74,7 @@ _FORMS = {
 }
 # Statements, for which Python has its own syntax.
 _LISP_ONLY = "progn let cond case declare do dotimes pfor set setf setq incf decf"
-_LISP_ONLY += " with-shared-memory with-local-memory"
+_LISP_ONLY += " with-shared-memory with-local-memory vector"
 # The prelude's functions that have a definition for each type, and one of those definitions.
 _OVERLOADED = {
     "cross": "%cross-float3",
@@ -134,7 +135,11 @@ def _functions() -> dict[str, tuple[str, str, str]]:
     found |= {name: (*form, "") for names, form in _FORMS.items() for name in names.split()}
     public = {name: name for name in PRELUDE.names("function") if _python_name(name)}
     found |= {name: _prelude_function(one) for name, one in (public | _OVERLOADED).items()}
-    if unknown := set(filter(_python_name, RULES)) - found.keys() - set(_LISP_ONLY.split()):
+    if (
+        unknown := set(filter(_python_name, RULES))
+        - found.keys()
+        - {*_LISP_ONLY.split(), *OWN_FUNCTIONS}
+    ):
         raise ValueError(f"add to _FORMS or _LISP_ONLY: {', '.join(sorted(unknown))}")
     return found
 

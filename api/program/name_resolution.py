@@ -21,9 +21,12 @@ from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
 from clcuda.api.program.reads import Read
 from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_type
 from clcuda.lang.frontend.python import numba_names
+from clcuda.lang.frontend.python.expressions import DYNAMIC
+from clcuda.lang.frontend.python.numpy_calls import ArrayFunction
 from clcuda.lang.frontend.python.resolution import Named, Typed, TypeName, lisp_name
 from clcuda.lang.frontend.typecheck.names import is_built_in
-from clcuda.lang.ir.types import NAMED, Scalar, Struct, is_built_in_type
+from clcuda.lang.ir.types import NAMED, Scalar, Struct, is_built_in_type, vector
+from clcuda.lang.limits import VECTOR_ELEMENTS
 
 _LARGEST_TABLE = 4096
 _FIXED_MODULES = ("math", "numpy", "clcuda", "clcuda.api")
@@ -119,6 +122,8 @@ class NameResolver:
     def item(self, owner: Any, key: Any) -> object:
         if isinstance(owner, Globals | Module) and isinstance(key, str):
             return self._definition(owner._module if isinstance(owner, Globals) else owner, key)
+        if _is_vector(owner):
+            return DYNAMIC  # the kernel indexes it
         if not isinstance(owner, tuple | Mapping):
             owner = self._table(owner).value
         try:
@@ -133,10 +138,17 @@ class NameResolver:
             return self._type(value)
         if isinstance(value, np.generic):
             return Typed(self._type(value.dtype).name, value.item())
+        if _is_vector(value):
+            assert isinstance(value, np.ndarray)
+            element = element_type(value.dtype)
+            assert isinstance(element, Scalar)
+            return Typed(vector(element, *value.shape).name, value.ravel().tolist())
         if isinstance(value, tuple | list | np.ndarray):
             return self._table(value)
-        if isinstance(value, np.ufunc):
-            return _UFUNCS.get(value, value)
+        if isinstance(value, np.ufunc) and value in _UFUNCS:
+            return _UFUNCS[value]
+        if name := _numpy_name(value):
+            return ArrayFunction(name)
         if isinstance(value, FunctionType):
             home = value.__globals__.get(DEFAULT_MODULE) or self.default
             for addition in home._code.additions:
@@ -240,11 +252,27 @@ class NameResolver:
         return Named(name)
 
 
+def _is_vector(value: object) -> bool:
+    """Whether a captured array is a vector or a matrix. A read-only one of one axis is a table."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+        return False
+    is_table = value.ndim == 1 and not value.flags.writeable
+    return value.ndim in (1, 2) and 0 < value.size <= VECTOR_ELEMENTS and not is_table
+
+
+def _numpy_name(value: object) -> str:
+    name = getattr(value, "__name__", "") if callable(value) and not isinstance(value, type) else ""
+    for prefix, module in (("np", np), ("np.linalg", np.linalg)):
+        if vars(module).get(name) is value is not None:
+            return f"{prefix}.{name}"
+    return ""
+
+
 def _is_fixed(read: Read) -> bool:
     """Whether it is a library, or a function or type under its own name: nobody changes those."""
     value = read.value
     if isinstance(value, ModuleType):
         return value.__name__ in _FIXED_MODULES
     name = getattr(read.node, "id", getattr(read.node, "attr", None))
-    is_code = isinstance(value, BuiltinFunctionType | FunctionType | np.ufunc)
-    return (is_code or (isinstance(value, type) and is_type(value))) and value.__name__ == name
+    is_code = isinstance(value, BuiltinFunctionType | FunctionType | np.ufunc) or _numpy_name(value)
+    return bool(is_code or (isinstance(value, type) and is_type(value))) and value.__name__ == name

@@ -20,7 +20,7 @@ OPERATORS: dict[type, str] = {
     ast.FloorDiv: "%floor-quotient", ast.Pow: "%power", ast.LShift: "%shift-left",
     ast.RShift: "%shift-right", ast.BitAnd: "logand", ast.BitOr: "logior", ast.BitXor: "logxor",
     ast.Eq: "=", ast.NotEq: "/=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
-    ast.USub: "-", ast.UAdd: "+", ast.Invert: "lognot",
+    ast.USub: "-", ast.UAdd: "+", ast.Invert: "lognot", ast.MatMult: "np.matmul",
 }  # fmt: skip
 DYNAMIC = object()  # what `static` gives for a value that only the running kernel knows
 
@@ -123,10 +123,24 @@ class Expressions:
                 return call(span, "%shape", self.value(array), self.value(node.slice))
             case ast.Subscript():
                 indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-                return call(span, "aref", *self.values([node.value, *indices]))
+                return call(span, "aref", self.value(node.value), *map(self.index, indices))
             case ast.Call():
                 return self.call(node)
+            case ast.Tuple():
+                return call(span, "%sequence", *self.values(node.elts))
         raise self.source.unsupported(node)
+
+    def index(self, node: ast.expr) -> Form:
+        span = self.source.span(node)
+        if isinstance(node, ast.Slice):
+            given = (node.lower, node.upper, node.step)
+            bounds = [self.value(x) if x and self.static(x) is not None else ":none" for x in given]
+            return call(span, "%slice", *bounds)
+        if isinstance(node, ast.Starred):
+            return call(span, "%as-tuple", self.value(node.value))
+        if (known := self.static(node)) is None or known is ...:
+            return Symbol(":ellipsis" if known else ":newaxis", span)
+        return self.value(node)
 
     def test(self, node: ast.expr) -> Form:
         span = self.source.span(node)
@@ -177,6 +191,9 @@ class Expressions:
                 is_weak = isinstance(written, tuple) and {*map(type, written)} <= {int, float}
                 head = "%numbers" if is_weak and value.type == "double" else "%table"
                 return call(span, head, value.type, *entries)
+            case Typed(value=list()):
+                entries = [self.constant(entry, node) for entry in value.value]
+                return call(span, "%make-vector", f":{value.type}", *entries)
             case Typed():
                 return call(span, value.type, self.constant(value.value, node))
         kind = "type" if isinstance(value, TypeName) else type(value).__name__

@@ -20,7 +20,7 @@ def names(node: ast.AST, context: type[ast.expr_context]) -> Live:
     found: Live = {}
     for child in ast.iter_child_nodes(node):
         found = names(child, context) | found
-    if isinstance(node, ast.GeneratorExp):
+    if isinstance(node, ast.GeneratorExp | ast.ListComp):
         for clause in node.generators:
             found = _without(found, names(clause.target, ast.Store))
         found |= names(node.generators[0].iter, context)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from clcuda.lang.frontend.python import numba_names
+from clcuda.lang.frontend.python import numba_names, numpy_calls
 from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
 from clcuda.lang.frontend.python.resolution import Named, call, prange
@@ -138,7 +138,7 @@ class Loops(Expressions):
                 if self.calls(node, Named("preduce", True)) and not node.keywords:
                     first = self.values(initial)
                     return self._reduction(self.value(combine), generator, self.value, first)
-        return super().call(node)
+        return numpy_calls.lower_call(self, node) or super().call(node)
 
     def _reduction(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,6 +14,8 @@ from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.pickles import stored
 from clcuda.lang.source import Span
 
+_VECTOR_NAME = r"(int|float|double|real)[234]|(vector|matrix)-\w+(-[0-9]+)+"
+
 
 @stored
 @dataclass(frozen=True)
@@ -21,6 +24,10 @@ class TypeName:
 
     name: str
     rank: int = 0
+
+    @property
+    def is_vector(self) -> bool:
+        return not self.rank and bool(re.fullmatch(_VECTOR_NAME, self.name))
 
     def form(self, span: Span) -> Form:
         name = Symbol(self.name, span)
@@ -40,7 +47,7 @@ class Named:
 
 @dataclass(frozen=True)
 class Typed:
-    """A number, or a table of numbers, of a known type."""
+    """A number, a tuple for a table, or a list for a vector or a matrix, of a known type."""
 
     type: str
     value: Any

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import Scope
@@ -58,6 +59,15 @@ class Instance:
         self.value_used = self.value_used or span
 
 
+class Part(Protocol):
+    """Some elements of a vector or a matrix, which can be assigned as if they were one place."""
+
+    @property
+    def whole(self) -> ir.Expr: ...
+
+    def store(self, cx: Context, place: ir.Expr, value: ir.Expr, span: Span) -> None: ...
+
+
 class Unit(ABC):
     """The functions and globals of one program, as the rules see them. `Checker` completes it."""
 
@@ -66,6 +76,14 @@ class Unit(ABC):
         self.globals: dict[ir.Var, ir.Global] = {}
         # Python's += -= &= |= ^= in parallel loops, each with the type of its operand.
         self.augmented: dict[Span, Type] = {}
+        # The expressions that stand for part of a vector, and those that NumPy would not copy.
+        self.parts: dict[ir.Node, Part] = {}
+        self.views: dict[ir.Node, ir.Expr] = {}
+        # The assignments that NumPy would make in place, with those to CUDA's vectors apart.
+        self.in_place: set[ir.Node] = set()
+        self.in_place_of_cuda: set[ir.Node] = set()
+        self.returning_arguments: set[str] = set()  # the functions that may give one back
+        self.uses_numpy = False
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}
         self._generated: dict[str, str] = {}
@@ -152,6 +170,12 @@ class Context(Sequencer):
         for form in forms[:-1] if wanted else forms:
             self.statement(form)
         return self.check(forms[-1], True) if wanted and forms else None
+
+    def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
+        if part := self.unit.parts.get(place):
+            part.store(self, place, value, span)
+        else:
+            super().assign(place, value, span)
 
     def bind(self, name: Symbol, var: ir.Var) -> None:
         self.variables.bind(name, var)

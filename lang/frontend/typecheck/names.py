@@ -173,7 +173,7 @@ def construct(cx: Context, struct: Struct, form: List) -> ir.Expr:
 def _spread(cx: Context, vector: Vector, value: ir.Expr, span: Span) -> list[ir.Expr]:
     """One number fills a vector, and a vector of the same length converts to it."""
     source = value.type
-    if isinstance(source, Vector) and source.count == vector.count:
+    if isinstance(source, Vector) and source.shape == vector.shape:
         return [convert(cx, field, vector.element) for field in builder.fields(value, span)]
     return [value] * (vector.count if is_number(source) else 1)
 

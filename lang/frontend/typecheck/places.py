@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clcuda.lang import limits
+from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments, distinct
@@ -21,10 +22,21 @@ from clcuda.lang.frontend.typecheck.conversions import (
     require_writable,
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
+from clcuda.lang.frontend.typecheck.matrices.table import scalar
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import parse_storable
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import INT, LONG, Array, FixedArray, Pointer, Scalar, is_integer, promoted
+from clcuda.lang.ir.types import (
+    INT,
+    LONG,
+    Array,
+    FixedArray,
+    Pointer,
+    Scalar,
+    Vector,
+    is_integer,
+    promoted,
+)
 from clcuda.lang.source import Span
 
 
@@ -35,7 +47,7 @@ def _index(cx: Context, value: ir.Expr) -> ir.Expr:
     return promote(cx, value)
 
 
-def _flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
+def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
     """`(aref (aref a i) j)` is `(aref a i j)` when `a` has several axes."""
     merged = operands
     while isinstance(inner := merged[0], List) and head_of(inner) == "aref" and len(inner) > 2:
@@ -47,8 +59,10 @@ def _flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
 
 @rule("aref")
 def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    operands, span = _flattened(cx, arguments(form, "array index...", 2)), form.span
+    operands, span = flattened(cx, arguments(form, "array index...", 2)), form.span
     base, *indices = cx.values(operands)
+    if any(isinstance(index.type, Vector) for index in indices):
+        return indexed_by_vector(cx, base, indices, span)
     indices = [_index(cx, index) for index in indices]
     whole, given = base.type, len(indices)
     while indices:
@@ -65,6 +79,14 @@ def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr:
             raise CompileError(f"{a(array)} takes {rank} indices, not {len(indices)}", span)
         base, indices = ir.Index(array.element, base, tuple(indices[:rank]), span), indices[rank:]
     return base
+
+
+def indexed_by_vector(
+    cx: Context, base: ir.Expr, indices: Sequence[ir.Expr], span: Span
+) -> ir.Expr:
+    from clcuda.lang.frontend.typecheck.matrices.indexing import gathered  # slow to import
+
+    return gathered(cx, base, indices, span)
 
 
 @rule("length array-dimension")
@@ -91,6 +113,8 @@ def may_be_field(form: List) -> bool:
 def _place(cx: Context, form: Form) -> ir.Expr:
     # Unlike `cx.value`, this never moves a deep expression into a temporary.
     place = inner = cx.unit.check(cx, form, True)
+    if place is not None and place in cx.unit.parts:
+        return place
     named = form
     while isinstance(inner, ir.Field) and isinstance(named, List) and may_be_field(named):
         inner, named = inner.value, named[-1]
@@ -119,6 +143,8 @@ def _pointer(cx: Context, form: List, wanted: bool) -> ir.Expr:
     place = _place(cx, arguments(form, "place", 1, 1)[0])
     if isinstance(place.type, FixedArray):
         return decay(cx, place)
+    if place in cx.unit.parts and not isinstance(root_of(place), ir.Index):
+        raise CompileError("pointer takes an element in memory, by constant indices", form.span)
     if isinstance(place.type, Array):
         raise CompileError("pointer takes an element, not a whole array", form.span)
     return address(cx, place, form.span)
@@ -159,9 +185,9 @@ def _increment(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     target, *given = arguments(form, "place [amount]", 1, 2)
     place, mark = cx.share_place(assignable(cx, target)), cx.mark()
     amount = cx.value(given[0]) if given else literal(cx, 1, form.span)
-    old = cx.keep(place, mark)
+    old, sign = cx.keep(place, mark), "+" if head_of(form) == "incf" else "-"
     place = cx.keep_place(place, mark)
-    value = apply(cx, "+" if head_of(form) == "incf" else "-", (old, amount), form.span)
+    value = (scalar if isinstance(old.type, Vector) else apply)(cx, sign, (old, amount), form.span)
     if value.type != place.type and value.type == promoted(place.type):
         value = convert(cx, value, place.type)
     return _store(cx, target, place, value, wanted, form.span)

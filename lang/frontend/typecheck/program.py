@@ -18,7 +18,8 @@ from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck import arithmetic, calls, loops, names, output, parallel, places  # noqa: F401
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Instance, Unit, a
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
-from clcuda.lang.frontend.typecheck.type_syntax import REAL_NAMES, mentions_real, parse_type
+from clcuda.lang.frontend.typecheck.matrices.rules import function_form
+from clcuda.lang.frontend.typecheck.type_syntax import is_real_name, mentions_real, parse_type
 from clcuda.lang.frontend.typecheck.whole_program import check_whole_program
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import zero
@@ -42,7 +43,7 @@ class _Expanded:
         for form in expander.built_ins:
             if head_of(form) in ("with-shared-memory", "with-local-memory"):
                 types += [row[1] for row in form[1]]
-            elif head_of(form) in REAL_NAMES:
+            elif is_real_name(head_of(form)):
                 types.append(form[0])
             elif head_of(form) == "pointer":
                 place: Form = form
@@ -104,6 +105,8 @@ class Checker(Unit):
             from clcuda.lang.frontend.typecheck.python import atomics, rules  # noqa: F401
         if head.key in RULES:
             return RULES[head.key](cx, form, wanted)
+        if head.key.startswith("np."):
+            return function_form(cx, form, wanted)
         return names.call(cx, head, form, wanted)
 
     def instance(self, definition: Definition, real: Scalar, span: Span) -> Instance:

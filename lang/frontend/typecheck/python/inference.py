@@ -19,6 +19,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, literal, literal_values
+from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
@@ -49,10 +50,12 @@ from clcuda.lang.ir.types import (
     FixedArray,
     Scalar,
     Type,
+    Vector,
     is_float,
     is_integer,
     is_number,
     promoted,
+    vector,
 )
 from clcuda.lang.ir.walk import replace, variable_of
 from clcuda.lang.source import Span
@@ -90,7 +93,7 @@ class PythonContext(Context):
         super().__init__(outer.unit, outer.home, real, outer.name)
         self.result, self.variables = outer.result, outer.variables
         self.addressed = outer.addressed
-        self.parameters = set(outer.variables.visible.values())
+        self.parameters = set(filter(None, outer.variables.visible.values()))
         self.known = known
         self.settled = settled
         self.inferred: dict[ir.Var, Inferred] = {}
@@ -266,6 +269,12 @@ def _joined(var: ir.Var, old: Type, new: Type, span: Span) -> Type:
             return next(x for x in (old, new, FLOAT, DOUBLE) if x.holds(old) and x.holds(new))
         if ULONG not in (old, new):
             return LONG
+    if isinstance(old, Vector) and isinstance(new, Vector):
+        is_alike = old.shape == new.shape and is_float(old.element) == is_float(new.element)
+        if is_alike:
+            element = _joined(var, old.element, new.element, span)
+            assert isinstance(element, Scalar)
+            return vector(element, *old.shape)
     raise changes_type(var, old, new, span)
 
 
@@ -299,6 +308,7 @@ def _python(cx: Context, form: List, wanted: bool) -> None:
             if not (inner.is_stale or inner.guesses):
                 break
             settled |= not inner.is_stale
+        check_aliases(cx.unit, cx.name, inner.parameters, tuple(inner.out))
         cx.out += narrowed(wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out))))
     except CompileError as error:
         if error.span.source is not form.span.source or error.span.expansion:
@@ -314,7 +324,11 @@ def _uses_real(form: Form) -> bool:
 
 
 def _in_python_terms(error: CompileError) -> CompileError:
+    def shaped(match: re.Match[str]) -> str:
+        return f"{match[1].title()}[{match[2].replace('-', ', ')}]"
+
     def rename(text: str) -> str:
+        text = re.sub(r"\b(vector|matrix)-(\w+(-[0-9]+)+)", shaped, text)
         pattern = rf"(?<![\w.-])({'|'.join(_PYTHON_NAMES)})\b(?!-)"
         return re.sub(pattern, lambda match: _PYTHON_NAMES[match[1]], text)
 

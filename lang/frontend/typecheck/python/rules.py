@@ -23,6 +23,9 @@ from clcuda.lang.frontend.typecheck.conversions import (
     literal_values,
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
+from clcuda.lang.frontend.typecheck.matrices import assignment
+from clcuda.lang.frontend.typecheck.matrices.elements import as_type, unpack
+from clcuda.lang.frontend.typecheck.matrices.rules import attribute, lift
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.frontend.typecheck.places import assignable
 from clcuda.lang.frontend.typecheck.python.inference import (
@@ -71,6 +74,8 @@ def _word(form: Form) -> str:
 
 def _as_declared(cx: Context, value: ir.Expr, to: Type, what: str, span: Span) -> ir.Expr:
     """`value` in a type that the user chose, which may be narrower if it is of the same kind."""
+    if isinstance(to, Vector):
+        return assignment.declared(cx, value, to, what, span)
     if is_float(to) and is_number(value.type):
         return convert(cx, value, to)
     if is_integer(to) and is_integer(value.type) and not converts(cx, value, to):
@@ -80,6 +85,8 @@ def _as_declared(cx: Context, value: ir.Expr, to: Type, what: str, span: Span) -
 
 def _stored(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
     """`value` as NumPy stores it in an element."""
+    if isinstance(to, Vector):
+        return as_type(cx, value, to, span)
     both_scalar = isinstance(to, Scalar) and isinstance(value.type, Scalar)
     if both_scalar and not (value in cx.literals and is_integer(value.type) and is_integer(to)):
         return converted(cx, value, to, span)
@@ -153,10 +160,15 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     cx, span = python_context(outer, form), form.span
     operator, target, operand = arguments(form, ":operator place value", 3, 3)
     name, first_read = _word(operator), len(cx.reads)
-    if _variable(cx, target):
+    var = _variable(cx, target)
+    if var and not isinstance(var.type, Vector):
         _store(cx, target, operate(cx, name, cx.values([target, operand]), span), first_read, span)
         return
-    place, mark = cx.share_place(assignable(cx, target)), cx.mark()
+    place = cx.value(target) if var else assignable(cx, target)
+    if isinstance(place.type, Vector) or place in cx.unit.parts:
+        assignment.update(cx, name, place, operand, span)
+        return
+    place, mark = cx.share_place(place), cx.mark()
     amount = cx.value(operand)
     old = cx.keep(place, mark)
     place = cx.keep_place(place, mark)
@@ -195,6 +207,8 @@ def _field(cx: Context, form: List, wanted: bool) -> ir.Expr:
         if name == "size":
             extents = [_extent(cx, value, axis, span) for axis in range(type_.rank)]
             return reduce(lambda x, y: apply(cx, "*", (x, y), span), extents)
+    if value is not None and (found := attribute(cx, name, value, span)):
+        return found
     hint = "index it, as in .shape[0]" if name == "shape" else ""
     if isinstance(type_, Struct):
         hint = f"it has {', '.join(field for field, _ in type_.fields)}"
@@ -236,7 +250,8 @@ def _shape(outer: Context, form: List, wanted: bool) -> ir.Expr:
     cx = python_context(outer, form)
     operand, axis, *expected = arguments(form, "array axis [rank]", 2, 3)
     array = cx.value(operand)
-    rank = getattr(array.type, "rank", 1)
+    type_ = array.type
+    rank = len(type_.shape) if isinstance(type_, Vector) else getattr(type_, "rank", 1)
     if expected and (count := constant_integer(cx, expected[0], "the rank", 0)) != rank:
         raise CompileError(f"this shape has {rank} values, not {count}", form.span)
     position = constant_integer(cx, axis, "the axis", -rank, rank - 1)
@@ -316,6 +331,9 @@ def _shift(outer: Context, form: List, wanted: bool) -> ir.Expr:
     return apply(cx, name, [value, count], span, "a shift")
 
 
+lift("%power %shift-left %shift-right")
+
+
 @rule("%whole")
 def _whole(cx: Context, form: List, wanted: bool) -> ir.Expr:
     (value,) = _operands(cx, form, 1, 1)
@@ -359,10 +377,15 @@ def _print(cx: Context, form: List, wanted: bool) -> None:
                 )
         else:
             value = _held(cx, cx.value(item))
-            is_whole = is_integer(value.type) or value.type == BOOL
+            shape = value.type.shape if isinstance(value.type, Vector) else ()
+            parts = unpack(cx, value).items if shape else [value]
+            is_whole = is_integer(parts[0].type) or parts[0].type == BOOL
             if is_whole and specification[-1:].lower() in ("e", "f", "g"):
-                value = convert(cx, value, DOUBLE)
-            text += "%" + (specification or ("d" if is_whole else "g"))
-            operands.append(Evaluated(value))
+                parts = [convert(cx, part, DOUBLE) for part in parts]
+            shown = "%" + (specification or ("d" if is_whole else "g"))
+            for size, gap in zip(shape[::-1], (" ", "\n "), strict=False):
+                shown = f"[{gap.join([shown] * size)}]"
+            text += shown
+            operands += map(Evaluated, parts)
             specification = ""
     RULES["printf"](cx, List((form[0], String(text + "\n"), *operands), form.span), False)

@@ -46,19 +46,19 @@ def test_an_expansion_with_gensyms_compiles_from_its_printed_text():
 
 def test_an_error_shows_the_template_and_the_chain_of_calls():
     source = """(defkernelmacro bump (place)
-  `(set ,place (+ ,place 1)))
+  `(set ,place 1))
 (defkernelmacro bump-all (v) `(bump (aref ,v 0)))
 (defkernel k (void ((v float3*)))
   (bump-all v))"""
     with pytest.raises(CompileError) as caught:
         namespace(source).program("k")
     assert str(caught.value).splitlines() == [
-        "test.lisp:2:16: + has no form for (float3 int)",
-        "    `(set ,place (+ ,place 1)))",
-        "                 ^^^^^^^^^^^^",
+        "test.lisp:2:4: a value for (aref v 0) must be a float3, not 1",
+        "    `(set ,place 1))",
+        "     ^^^^^^^^^^^^^^",
         "  in the expansion of bump at test.lisp:3:31",
         "  in the expansion of bump-all at test.lisp:5:3",
-        "  it takes (float3 float3); write (float3 1.0 1.0 1.0)",
+        "  write (float3 x x x)",
     ]
 
 

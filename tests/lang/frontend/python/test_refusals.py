@@ -8,7 +8,7 @@ import clcuda.api as cu
 
 HEADER = """\
 import math, numpy as np, clcuda.api as cu
-TABLE, ARRAY = (1, 2), np.ones(3)
+TABLE, ARRAY = (1, 2), np.ones(300)
 def plain(x): return x
 @cu.defkernel
 def k(x: cu.Array[cu.float32, 1], n: int, p: cu.Pointer[cu.float4], u: cu.uint64):
@@ -19,14 +19,12 @@ BODIES = {
     "try is not": "try: #\n  pass\nfinally:\n  pass",
     "lambda is not": "f = lambda: 1 #",
     "a list comprehension": "y = [i for i in range(3)] #",
-    "a slice": "x[1:] = 0 #",
     "raise is not": "raise ValueError #",
     "yield is not": "yield 1 #",
     "import is not": "import os #",
     "global is not": "global g #",
     "a nested def": "def f(): pass #",
     "`in` is not": "y = n in TABLE #",
-    "operator @": "y = x @ x #",
     "else after a loop": "while n: #\n  pass\nelse:\n  pass",
     "with is supported only": "with open('f'): #\n  pass",
     "cannot call plain": "plain(n) #",

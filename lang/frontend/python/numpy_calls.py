@@ -1,0 +1,80 @@
+"""Lowers calls of NumPy's functions and of methods, whose arguments may be sequences and types."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from clcuda.lang.frontend.python.expressions import DYNAMIC, Expressions
+from clcuda.lang.frontend.python.resolution import TypeName, call
+from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol
+from clcuda.lang.frontend.syntax.prelude import PRELUDE
+from clcuda.lang.limits import VECTOR_ELEMENTS
+
+
+@dataclass(frozen=True)
+class ArrayFunction:
+    """A function of the type checker's table, such as `np.sum`."""
+
+    name: str
+
+
+def lower_call(lowerer: Expressions, node: ast.Call) -> Form | None:
+    span, callee = lowerer.source.span(node), lowerer.meaning(node.func, called=True)
+    if isinstance(callee, ArrayFunction):
+        return call(span, callee.name, *_operands(lowerer, node))
+    if callee is tuple and len(node.args) == 1 and not node.keywords:
+        return call(span, "%as-tuple", *_operands(lowerer, node))
+    if isinstance(callee, TypeName) and callee.is_vector and not node.keywords:
+        return call(span, "%make-vector", f":{callee.name}", *_operands(lowerer, node))
+    if callee is DYNAMIC and isinstance(node.func, ast.Attribute):
+        receiver = lowerer.value(node.func.value)
+        return call(span, "%method", f":{node.func.attr}", receiver, *_operands(lowerer, node))
+    return None
+
+
+def _operands(lowerer: Expressions, node: ast.Call) -> list[Form]:
+    forms = [_operand(lowerer, operand) for operand in node.args]
+    for keyword in node.keywords:
+        if keyword.arg is None:
+            raise lowerer.source.error("unpacking with ** is not supported in a kernel", keyword)
+        forms += (
+            Symbol(f":{keyword.arg}", lowerer.source.span(keyword)),
+            _operand(lowerer, keyword.value),
+        )
+    return forms
+
+
+def _operand(lowerer: Expressions, node: ast.expr) -> Form:
+    span = lowerer.source.span(node)
+    if isinstance(node, ast.List | ast.Tuple):
+        return call(span, "%sequence", *[_operand(lowerer, item) for item in node.elts])
+    if isinstance(node, ast.ListComp):
+        return call(span, "%sequence", *_unrolled(lowerer, node))
+    known = lowerer.meaning(node)
+    if known is None:
+        return Symbol(":none", span)
+    if isinstance(known, TypeName) and not known.rank:
+        return call(span, "%type", Symbol(known.name, span, home=PRELUDE))
+    return String(known, span) if isinstance(known, str) else lowerer.value(node)
+
+
+def _unrolled(lowerer: Expressions, node: ast.ListComp) -> list[Form]:
+    """The items of `[item for i in range(constants)]`."""
+    clause, *others = node.generators
+    header, span = clause.iter, lowerer.source.span(node)
+    is_range = isinstance(header, ast.Call) and lowerer.static(header.func, True) is range
+    bounds = [lowerer.static(bound) for bound in getattr(header, "args", ())]
+    integers = [bound for bound in bounds if type(bound) is int]
+    if not (is_range and integers == bounds and 1 <= len(bounds) <= 3 and 0 not in bounds[2:]):
+        raise lowerer.source.error("a list comprehension runs over a constant range", header)
+    if others or clause.ifs or not isinstance(clause.target, ast.Name):
+        raise lowerer.source.error("a list comprehension has one variable, and no if", node)
+    if len(numbers := range(*integers)) > VECTOR_ELEMENTS:
+        raise lowerer.source.error(f"a list has at most {VECTOR_ELEMENTS} items", node)
+    name, outer = clause.target.id, lowerer.variables
+    lowerer.variables = outer | {name}
+    item, index = _operand(lowerer, node.elt), lowerer.variable(name, span)
+    lowerer.variables = outer
+    rows = [List((List((index, Number(n, span)), span),), span) for n in numbers]
+    return [call(span, "symbol-macrolet", row, item) for row in rows]

@@ -1,0 +1,1 @@
+"""Small vectors and matrices, and the functions of NumPy, as scalar code."""

@@ -1,0 +1,123 @@
+"""Refuses a change in place that NumPy would also show under another name.
+
+After `b = a`, NumPy has one array with two names, and a kernel has two values. They agree until one
+is changed in place and the other is then read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.typecheck.context import Unit
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import Vector
+from clcuda.lang.ir.walk import children, variable_of, walk
+
+
+class _State(NamedTuple):
+    """`same` has the pairs that may name one array; `stale`, the change that each has missed."""
+
+    same: frozenset[tuple[ir.Var, ir.Var]]
+    stale: frozenset[tuple[ir.Var, ir.Assign]]
+
+    def __or__(self, other: _State) -> _State:
+        return _State(self.same | other.same, self.stale | other.stale)
+
+
+_NOTHING = _State(frozenset(), frozenset())
+
+
+def check_aliases(unit: Unit, name: str, parameters: Iterable[ir.Var], body: ir.Body) -> None:
+    changes = unit.in_place | (unit.in_place_of_cuda if unit.uses_numpy else set())
+    vectors = [var for var in parameters if isinstance(var.type, Vector)]
+    outside = {ir.Var(var.name, var.type): var for var in vectors}
+    if changes or outside:
+        pairs = {*outside.items(), *[pair[::-1] for pair in outside.items()]}
+        flow = _Flow(unit, changes, set(outside))
+        flow.run(body, _State(frozenset(pairs), frozenset()))
+        if flow.returns_argument:
+            unit.returning_arguments.add(name)
+
+
+class _Flow:
+    """`arguments` stand for the caller's names of the parameters."""
+
+    def __init__(self, unit: Unit, changes: set[ir.Node], arguments: set[ir.Var]) -> None:
+        self._unit, self._changes, self._arguments = unit, changes, arguments
+        self._jumps: dict[type, _State] = {}
+        self.returns_argument = False
+
+    def run(self, body: ir.Body, state: _State) -> _State:
+        for node in body:
+            state = self._statement(node, state)
+        return state
+
+    def _statement(self, node: ir.Stmt, state: _State) -> _State:
+        if isinstance(node, ir.Loop | ir.Pfor | ir.Preduce):
+            return self._loop(node, state)
+        is_whole = isinstance(node, ir.Assign) and isinstance(node.place, ir.Ref)
+        self._read([x for x in children(node)[is_whole:] if isinstance(x, ir.Expr)], state)
+        match node:
+            case ir.If():
+                return self.run(node.then, state) | self.run(node.otherwise, state)
+            case ir.Break() | ir.Continue():
+                self._jumps[type(node)] |= state
+                return _NOTHING
+            case ir.Return():
+                names = self._names(node.value, state) if node.value else set()
+                self.returns_argument |= not names.isdisjoint(self._arguments)
+                return _NOTHING
+            case ir.Assign() if node in self._changes:
+                others = {b for a, b in state.same if a is variable_of(node.place)}
+                for var in others & self._arguments:
+                    raise _refusal(node, f"the caller's {var.name}")
+                return state._replace(stale=state.stale | {(var, node) for var in others})
+            case ir.Let(var, value) | ir.Assign(ir.Ref(_, var), value):
+                if isinstance(var.type, Vector) and var.space == "local":
+                    others = (self._names(value, state) if value else set()) - {var}
+                    same = {pair for pair in state.same if var not in pair}
+                    same |= {pair for x in others for pair in ((var, x), (x, var))}
+                    stale = {pair for pair in state.stale if pair[0] is not var}
+                    return _State(frozenset(same), frozenset(stale))
+        return state
+
+    def _loop(self, node: ir.Loop | ir.Pfor | ir.Preduce, state: _State) -> _State:
+        outer, before = self._jumps, None
+        self._jumps = {ir.Break: _NOTHING, ir.Continue: _NOTHING}
+        while state != before:
+            before, end = state, self.run(node.body, state) | self._jumps[ir.Continue]
+            self._read([node.value] if isinstance(node, ir.Preduce) else [], end)
+            state |= self.run(node.step, end) if isinstance(node, ir.Loop) else end
+        self._read([node.test] if isinstance(node, ir.Loop) else [], state)
+        state, self._jumps = state | self._jumps[ir.Break], outer
+        return state
+
+    def _names(self, value: ir.Expr, state: _State) -> set[ir.Var]:
+        """The variables whose array `value` may be, or be a view of."""
+        sources: Iterable[ir.Expr] = ()
+        if part := self._unit.parts.get(value):
+            sources = [part.whole]
+        elif value in self._unit.views:
+            sources = [self._unit.views[value]]
+        elif isinstance(value, ir.Select):
+            sources = value.then, value.otherwise
+        elif isinstance(value, ir.Call) and value.function in self._unit.returning_arguments:
+            sources = value.args
+        elif isinstance(value, ir.Ref) and isinstance(value.type, Vector):
+            return {value.var, *(b for a, b in state.same if a is value.var)}
+        return set().union(*[self._names(source, state) for source in sources])
+
+    def _read(self, values: Iterable[ir.Expr], state: _State) -> None:
+        missed = dict(state.stale)
+        for node in walk(values) if missed else ():
+            if isinstance(node, ir.Ref) and node.var in missed:
+                raise _refusal(missed[node.var], f"{node.var.name}, which is read at {node.span}")
+
+
+def _refusal(change: ir.Assign, other: str) -> CompileError:
+    var = variable_of(change.place)
+    assert var is not None
+    hint = f"a kernel's vectors are values; to change {var.name} alone, make it with .copy()"
+    return CompileError(f"in NumPy this would also change {other}", change.span, hint)

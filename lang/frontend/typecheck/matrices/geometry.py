@@ -1,0 +1,1 @@
+"""Directions, interpolation, quaternions and rigid transforms."""

@@ -1,0 +1,224 @@
+"""Routes the forms whose operands turn out to be vectors or matrices.
+
+The rest of this package is slow to import, so that waits until a kernel needs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of, is_symbol
+from clcuda.lang.frontend.syntax.matching import arguments
+from clcuda.lang.frontend.typecheck import arithmetic, compounds, places  # noqa: F401
+from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, Rule, a, rule
+from clcuda.lang.frontend.typecheck.conversions import literal
+from clcuda.lang.frontend.typecheck.matrices import table
+from clcuda.lang.frontend.typecheck.type_syntax import named_type, parse_type
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import VECTORS, Array, FixedArray, Pointer, Vector
+from clcuda.lang.source import Span
+
+_FUNCTION_MODULES = ("shapes", "ufuncs", "reductions", "products", "linalg", "geometry")
+# The functions that are ours and not NumPy's.
+OWN_FUNCTIONS = """
+    vector normalize lerp smoothstep polar quat-from-axis-angle quat-from-matrix quat-to-matrix
+    quat-multiply quat-inverse quat-rotate quat-slerp rigid-transform rigid-inverse transform-point
+    transform-vector""".split()  # noqa: SIM905
+_METHODS = """
+    all any argmax argmin astype clip copy cumprod cumsum diagonal dot flatten max mean min prod
+    ravel reshape round std sum trace transpose var"""
+_OWN_RULES = """
+    logxor pow 1+ 1- zerop plusp minusp evenp oddp signum clamp ash logcount floor ceiling round
+    truncate %true-divide %floor-quotient"""
+
+
+def _module(name: str) -> Any:
+    return import_module(f"{__package__}.{name}")
+
+
+def call(
+    cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
+) -> ir.Expr:
+    """A function of the table."""
+    for module in _FUNCTION_MODULES:
+        _module(module)
+    cx.unit.uses_numpy = True
+    return table.apply(cx, name, values, keywords, span)
+
+
+def lift(names: str) -> None:
+    """Lets the rules for these forms on numbers take vectors, matrices and arrays too."""
+
+    def lifted(on_numbers: Rule) -> Rule:
+        def check(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+            name, values, span = head_of(form), cx.values(form.items[1:]), form.span
+            if any(map(table.is_array, values)):
+                if found := table.on_arrays(cx, name, values, {}, span):
+                    return found
+            elif any(isinstance(x.type, Vector) for x in values):
+                return _module("elementwise").operation(cx, name, values, span)  # type: ignore[no-any-return]
+            return on_numbers(cx, List((form[0], *map(Evaluated, values)), span), wanted)
+
+        return check
+
+    RULES.update({name: lifted(RULES[name]) for name in names.split()})
+
+
+lift(_OWN_RULES)
+lift(" ".join(x for x, row in BUILTINS.items() if not row.effect and x not in ("dot", "not")))
+
+
+@rule(" ".join(OWN_FUNCTIONS))
+def function_form(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    """`(np.NAME operand... :keyword operand...)`."""
+    name, (values, keywords) = head_of(form), _arguments(cx, form.items[1:], form.span)
+    if name == "vector":
+        name, values = "np.array", [compounds.tuple_of(values, form.span)]
+    return call(cx, name, values, keywords, form.span)
+
+
+def _arguments(
+    cx: Context, operands: Sequence[Form], span: Span
+) -> tuple[list[ir.Expr], dict[str, ir.Expr]]:
+    count = next((n for n, x in enumerate(operands) if _is_keyword(x)), len(operands))
+    labels, named = operands[count::2], operands[count + 1 :: 2]
+    if len(labels) != len(named) or not all(map(_is_keyword, labels)):
+        raise CompileError("each keyword takes one value, after the other operands", span)
+    values = cx.values([_operand(cx, operand) for operand in (*operands[:count], *named)])
+    keys = [getattr(label, "key", "")[1:].replace("-", "_") for label in labels]
+    return values[:count], dict(zip(keys, values[count:], strict=True))
+
+
+@rule("%sequence")
+def _sequence(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    return compounds.tuple_of(cx.values([_operand(cx, x) for x in form.items[1:]]), form.span)
+
+
+@rule("%type")
+def _type(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    type_ = parse_type(arguments(form, "type", 1, 1)[0], cx.home, cx.real)
+    return compounds.static(type_, form.span)
+
+
+@rule("%make-vector")
+def _make_vector(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    label, *operands = arguments(form, ":type value...", 1)
+    type_ = named_type(getattr(label, "key", "")[1:], cx.home, cx.real)
+    if not isinstance(type_, Vector):
+        raise CompileError("expected the name of a vector or a matrix", label.span)
+    return _module("assignment").construct(cx, type_, cx.values(operands), form.span)  # type: ignore[no-any-return]
+
+
+@rule("%method")
+def _method_form(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    label, *operands = arguments(form, ":name receiver operand...", 2)
+    name, (values, keywords) = getattr(label, "key", "")[1:], _arguments(cx, operands, form.span)
+    for method in compounds.METHODS:
+        if found := method(cx, name, values, keywords, form.span):
+            return found
+    raise CompileError(f"{a(values[0].type)} has no method {name} that a kernel can use", form.span)
+
+
+def _is_keyword(form: Form) -> bool:
+    return isinstance(form, Symbol) and form.is_keyword and form.key != ":none"
+
+
+def _operand(cx: Context, form: Form) -> Form:
+    """These functions also take types, text and `:none`."""
+    known: Any = NotImplemented
+    if isinstance(form, String) or is_symbol(form, ":none"):
+        known = getattr(form, "value", None)
+    elif isinstance(form, Symbol) and not cx.variables.find(form):
+        is_global = cx.home.resolve("variable", form) is not None
+        if not is_global:
+            known = named_type(form.key, cx.home, cx.real) or known
+    return form if known is NotImplemented else Evaluated(compounds.static(known, form.span))
+
+
+def _method(
+    cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
+) -> ir.Expr | None:
+    if name not in _METHODS.split():
+        return None
+    if name == "reshape" and len(values) > 2:
+        values = [values[0], compounds.tuple_of(values[1:], span)]
+    return call(cx, f"np.{name}", values, keywords, span)
+
+
+def attribute(cx: Context, name: str, value: ir.Expr, span: Span) -> ir.Expr | None:
+    type_ = value.type
+    if name == "T" and (isinstance(type_, Vector) or table.is_array(value)):
+        return call(cx, "np.transpose", [value], {}, span)
+    if not isinstance(type_, Vector):
+        return None
+    known = {
+        "shape": compounds.tuple_of([literal(cx, size, span) for size in type_.shape], span),
+        "size": literal(cx, type_.count, span),
+        "ndim": literal(cx, len(type_.shape), span),
+        "dtype": compounds.static(type_.element, span),
+    }
+    return known.get(name)
+
+
+def _unpacked(cx: Context, value: ir.Expr, count: int | None, span: Span) -> list[ir.Expr] | None:
+    """The elements of a vector, or the rows of a matrix."""
+    if not isinstance(value.type, Vector):
+        return None
+    if count not in (None, length := value.type.shape[0]):
+        raise CompileError(f"{a(value.type)} has {length} items to unpack, not {count}", span)
+    whole, indexed = cx.share(value), _module("indexing").indexed
+    return [indexed(cx, whole, [literal(cx, n, span)], span) for n in range(length)]
+
+
+compounds.METHODS.append(_method)
+compounds.UNPACKERS.append(_unpacked)
+_ON_ARRAYS = {name: RULES[name] for name in ("aref", "length", "array-dimension", "dot")}
+
+
+@rule("%as-tuple")
+def _as_tuple(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    value = cx.value(arguments(form, "vector", 1, 1)[0])
+    items = _unpacked(cx, value, None, form.span) or compounds.items(value)
+    if items is None:
+        raise CompileError(f"a kernel cannot make a tuple of {a(value.type)}", form.span)
+    return compounds.tuple_of(items, form.span)
+
+
+@rule("aref")
+def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+    base, *indices = places.flattened(cx, arguments(form, "array index...", 2))
+    value, span = cx.value(base), form.span
+    type_ = value.type
+    if not isinstance(base, Symbol):
+        base = Evaluated(value)
+    if isinstance(type_, Array | FixedArray | Pointer) and isinstance(type_.element, Vector):
+        rank = getattr(type_, "rank", 1)
+        if len(indices) > rank:
+            value = cx.value(List((form[0], base, *indices[:rank]), span))
+            base, indices = Evaluated(value), indices[rank:]
+    if isinstance(value.type, Vector):
+        return _module("indexing").subscript(cx, value, indices, span)  # type: ignore[no-any-return]
+    return _ON_ARRAYS["aref"](cx, List((form[0], base, *indices), span), wanted)
+
+
+@rule("length array-dimension")
+def _dimension(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+    first, *rest = arguments(form, "array" + " axis" * (head_of(form) != "length"), 1)
+    value = cx.value(first)
+    if isinstance(type_ := value.type, Vector):
+        alike = FixedArray(type_.element, type_.shape)
+        value = ir.Ref(alike, ir.Var("vector", alike), form.span)
+    return _ON_ARRAYS[head_of(form)](cx, List((form[0], Evaluated(value), *rest), form.span), True)
+
+
+@rule("dot")
+def _dot(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+    values = cx.values(form.items[1:])
+    types = {value.type for value in values}
+    if any(isinstance(x, Vector) for x in types) and not (len(types) == 1 and types <= {*VECTORS}):
+        return call(cx, "np.dot", values, {}, form.span)
+    return _ON_ARRAYS["dot"](cx, List((form[0], *map(Evaluated, values)), form.span), True)

@@ -1,0 +1,148 @@
+"""The table of NumPy's functions. Lisp calls `np.sum(a, axis=0)` as `(np.sum a :axis 0)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.syntax.forms import List, Symbol
+from clcuda.lang.frontend.syntax.matching import suggestion
+from clcuda.lang.frontend.syntax.prelude import PRELUDE
+from clcuda.lang.frontend.typecheck import compounds
+from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL, Array, FixedArray, Scalar, is_integer
+from clcuda.lang.source import Span
+
+# Each takes (cx, name, values, keywords, span), and gives the result of an operator or a function
+# on arrays in memory, or None if that is not its case.
+ARRAY_RULES: list[Callable[..., ir.Expr | None]] = []
+# Each takes (cx, value, shape, span), and gives the elements of an array in memory row by row, or
+# None. The array must turn out to have that shape.
+ARRAY_READERS: list[Callable[..., Sequence[ir.Expr] | None]] = []
+
+
+class Call(NamedTuple):
+    """One use of a function. `given` has the arguments by name, less any that are None."""
+
+    cx: Context
+    name: str
+    given: Mapping[str, ir.Expr]
+    span: Span
+
+    def error(self, problem: str, hint: str = "") -> CompileError:
+        return CompileError(f"{self.name} {problem}", self.span, hint)
+
+    def constant(self, name: str, default: Any = None) -> Any:
+        """An argument that must be known at compile time, as a Python value."""
+        return self._known(name, self.given[name]) if name in self.given else default
+
+    def _known(self, name: str, value: ir.Expr) -> Any:
+        if (items := compounds.items(value)) is not None:
+            return tuple([self._known(name, item) for item in items])
+        if isinstance(value, ir.Const):
+            return value.value
+        if isinstance(value, ir.Table):
+            return value.values
+        if (known := compounds.static_value(value)) is NotImplemented:
+            raise self.error(f"needs a constant for {name}, not {a(value.type)} that varies")
+        return known
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        value = self.constant(name, default)
+        if type(value) is not int:
+            raise self.error(f"needs an integer for {name}")
+        return value
+
+    def axis(self, rank: int, default: int | None = None) -> int:
+        axis = self.integer("axis", default)
+        if not -rank <= axis < rank:
+            raise self.error(f"has no axis {axis} in a value of {rank} axes")
+        return axis % rank
+
+    def dtype(self) -> Scalar | None:
+        type_ = self.constant("dtype")
+        if type_ is not None and not isinstance(type_, Scalar):
+            raise self.error("needs a scalar type for dtype, such as np.float32")
+        return type_
+
+
+class Function(NamedTuple):
+    required: list[str]
+    optional: list[str]  # a `*` ends those that may be given by position
+    apply: Callable[[Call], ir.Expr]
+
+
+FUNCTIONS: dict[str, Function] = {}
+_Apply = Callable[[Call], ir.Expr]
+
+
+def function(names: str, parameters: str) -> Callable[[_Apply], _Apply]:
+    """Enters each of `names`. Among the `parameters`, `axis=` is optional."""
+    words = parameters.split()
+    optional = [word.rstrip("=") for word in words if word[-1] in "=*"]
+
+    def enter(apply: _Apply) -> _Apply:
+        row = Function(words[: len(words) - len(optional)], optional, apply)
+        FUNCTIONS.update(dict.fromkeys(names.split(), row))
+        return apply
+
+    return enter
+
+
+def scalar(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir.Expr:
+    """The built-in form or function `name`, on operands that are checked already."""
+    return cx.value(List((Symbol(name, span, home=PRELUDE), *map(Evaluated, values)), span))
+
+
+def is_array(value: ir.Expr) -> bool:
+    """Whether `value` is or holds an array in memory, or a view of one."""
+    if (items := compounds.items(value)) is not None:
+        return any(map(is_array, items))
+    if isinstance(value.type, compounds.Static) or isinstance(value, ir.Table):
+        return False
+    return isinstance(value.type, Array | FixedArray | compounds.Compound)
+
+
+def on_arrays(
+    cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
+) -> ir.Expr | None:
+    found = (rule(cx, name, values, keywords, span) for rule in ARRAY_RULES)
+    return next(filter(None, found), None)
+
+
+def apply(
+    cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
+) -> ir.Expr:
+    """Arrays in memory are tried first, with the optional arguments by name."""
+    row, given = FUNCTIONS.get(name), dict[str, ir.Expr]()
+    if row is not None:
+        given = _by_name(name, row, values, keywords, span)
+        values = [given[parameter] for parameter in row.required]
+        keywords = {key: given[key] for key in row.optional if key in given}
+    if any(map(is_array, values)) and (found := on_arrays(cx, name, values, keywords, span)):
+        return found
+    if row is None:
+        raise CompileError(f"a kernel cannot call {name}", span, suggestion(name, FUNCTIONS))
+    return row.apply(Call(cx, name, given, span))
+
+
+def _by_name(
+    name: str, row: Function, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
+) -> dict[str, ir.Expr]:
+    names = [*row.required, *row.optional, "*"]
+    given = dict(zip(names[: names.index("*")], values, strict=False))
+    unknown = [key for key in keywords if key not in names or key in given]
+    if unknown or len(given) < len(values) or not {*row.required} <= {*given, *keywords}:
+        listed = [*row.required, *(x if x == "*" else f"{x}=..." for x in row.optional)]
+        raise CompileError(f"in a kernel, {name} takes ({', '.join(listed)})", span)
+    return {
+        key: value
+        for key, value in (given | dict(keywords)).items()
+        if key in row.required or compounds.static_value(value) is not None
+    }
+
+
+def is_whole(value: ir.Expr) -> bool:
+    return is_integer(value.type) or value.type == BOOL
