@@ -20,12 +20,13 @@ from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 from clcuda.lang.limits import OFFSET_BITS, deep_recursion
+from clcuda.lang.passes.guards.lowering import Word
 from clcuda.lang.passes.schedule import preduce
 from clcuda.lang.passes.schedule.aliasing import Aliasing
 from clcuda.tools.export.c_syntax import Spelling, Unexportable, braces, distinct, string
 from clcuda.tools.export.instruction_sets import Processor, object_file
 from clcuda.tools.export.plans import PlanWriter
-from clcuda.tools.export.programs import Programs, element_and_rank
+from clcuda.tools.export.programs import RECORD_SYMBOL, Programs, element_and_rank
 
 FORMAT = 1
 NOTICE = f"Written by `clcuda export`, in format {FORMAT}. Edit the kernels, not this file."
@@ -128,12 +129,13 @@ class Library:
         """What the runtime shares with the compiler and the driver."""
         constants: dict[str, object] = {
             f"{record.__name__.upper()}_{name}": int(member)
-            for record in (abi.Request, abi.Job, abi.Stop, abi.Fault, abi.Entry, abi.Kind)
+            for record in (abi.Request, abi.Job, abi.Stop, abi.Fault, abi.Entry, abi.Kind, Word)
             for name, member in record.__members__.items()
         }
         used = re.findall(r"\bRT_(CU(?:DA_ERROR)?_\w+)", runtime_file("gpu.c"))
         return constants | {
             **{name: int(getattr(driver, name)) for name in sorted(used)},
+            "RECORD_SYMBOL": string(RECORD_SYMBOL),
             "OFFSET_BITS": OFFSET_BITS,
             "MAX_SHARED_BYTES": geometry.WIDEST.shared_bytes,
             "MAX_FIXED_SHARED_BYTES": geometry.WIDEST.fixed_shared_bytes,

@@ -28,11 +28,17 @@ from clcuda.lang.ir.types import (
     Struct,
     Type,
 )
+from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.guards.extents import with_guards
+from clcuda.lang.passes.guards.lowering import Word, can_fail, lower
+from clcuda.lang.passes.guards.proofs import proved
 from clcuda.tools.export.c_syntax import Unexportable, braces, string
 from clcuda.tools.export.instruction_sets import Processor
 
 _PRINTED: dict[Type, str] = {INT: "i", UINT: "u", LONG: "l", ULONG: "m", DOUBLE: "d"}
 _MESSAGE = "\0message\0"
+RECORD_SYMBOL = "clcuda_failure_record"
+_RECORD = f'extern "C" {{ __device__ long long {RECORD_SYMBOL}[{Word.COUNT + 1}]; }}\n'
 
 
 class Programs:
@@ -124,7 +130,9 @@ class Programs:
     def _gpu_code(self, launcher: Launcher, dense: frozenset[int]) -> str:
         from clcuda.api.backends.cuda import compiler
 
-        source, options = cuda.emit(launcher.program, dense), launcher.options
+        program, is_guarded, failures = self._guarded(launcher.program)
+        source, options = cuda.emit(program, dense, is_guarded), launcher.options
+        source = source._replace(text=source.text + _RECORD)
         flags = (*["--use_fast_math"] * options.fast_math, *options.cuda_options)
         images = [(int(a[3:]), compiler.cubin(source.text, a, flags)) for a in self._archs]
         images.append((0, compiler.ptx(source.text, self._archs[-1], flags).encode()))
@@ -133,7 +141,20 @@ class Programs:
         symbols = [source.constants.get(at - first) for at in range(len(launcher.inputs))]
         constants = self.table("const char *", [string(s) if s else "NULL" for s in symbols])
         found = string(source.kernel), constants, self.table("Image", rows)
-        return braces([bool(dense), *found, "{0}", "{0}"])
+        return braces([bool(dense), *found, first, is_guarded, *failures, "{0}", "{0}"])
+
+    def _guarded(self, program: ir.Program) -> tuple[ir.Program, bool, tuple[str, str]]:
+        """`program` with its checks, whether it has changed, and the tables that name a failure."""
+        with deep_recursion():
+            if (guarded := with_guards(program)) is None:
+                return program, False, ("NULL", "NULL")
+            lowered = lower(guarded.program, proved(guarded.program.functions.values(), {}))
+        sites = [
+            Site("index" if message is None else "assert", span, message or "", axis=axis)
+            for span, message, axis in (guarded.sites if can_fail(lowered) else ())
+        ]
+        arrays = self.table("const char *", list(map(string, guarded.names)))
+        return lowered, True, (self.table("Site", list(map(_site, sites))), arrays)
 
     def _data(self, image: bytes) -> str:
         """An aligned copy that ends in a zero."""

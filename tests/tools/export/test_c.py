@@ -171,3 +171,8 @@ def test_the_default_has_vector_code_for_old_and_new_processors(built):
         return subprocess.run(command, capture_output=True, text=True).stdout.count(symbol)
 
     assert instructions("\tmulps") and instructions("\tvmulps") and not instructions("%zmm")
+
+
+def test_a_kernel_that_takes_a_lock_can_be_exported(tmp_path):
+    text = "(defkernel k (void ((lock int*))) (while (/= (atomic-cas lock 0 1) 0)))"
+    assert export(tmp_path, text, "--no-gpu", "--python") == 0

@@ -158,10 +158,23 @@ def test_text_stays_text(varied, capfd):
     assert capfd.readouterr().out == f'*/ "??/ %n é    -2 fffffffe {2**64 - 1} A 0.50 100%s\n'
 
 
-def test_a_failed_assertion_on_a_gpu(standin, varied):
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m: m.number_threads(ints(179), grid_dim=(3, 2), block_dim=(3, 5, 2)),
+        lambda m: m.either(ints(9), ints(2), 2, grid_dim=1),
+        lambda m: m.say(1, 0, 0),
+    ],
+)
+def test_a_fault_on_a_gpu_reads_the_same_and_harms_nothing(standin, varied, original, call):
+    with cu.device("cpu"), pytest.raises(cu.KernelError) as theirs:
+        call(original)
     varied.use_device("cuda:1")
-    with pytest.raises(varied.KernelError, match=r"say: .*\(710\)"):
-        varied.say(1, 0, 0)
+    with pytest.raises(varied.KernelError) as ours:
+        call(varied)
+    assert str(ours.value) == str(theirs.value)
+    varied.copy(np.arange(3, dtype=np.int32), x := ints(3), 3, 1)
+    assert x.tolist() == [0, 1, 2]
 
 
 def test_bad_arguments_are_refused_before_anything_runs(varied):

@@ -32,7 +32,7 @@ typedef struct {
 
 /* A message goes between `before` and `after`. `types` has a letter for each printed value. */
 typedef struct {
-    enum { RT_INDEX, RT_ASSERT, RT_DEPTH, RT_PRINT } kind;
+    enum { RT_INDEX, RT_ASSERT, RT_DEPTH, RT_WAIT, RT_PRINT } kind;
     const char *before, *after, *text, *types;
     int axis;
 } Site;
@@ -60,12 +60,17 @@ typedef struct {
     const uint64_t *data;
 } Image;
 
-/* `constants` names the __constant__ variable, if any, that takes each input's place. */
+/* `constants` names the __constant__ variable, if any, that takes each input's place.
+   Code that `is_guarded` takes more after its own `parameter_count`, and has `sites` if it can fail. */
 typedef struct {
     bool dense;
     const char *symbol;
     const char *const *constants;
     const Image *images;
+    int parameter_count;
+    bool is_guarded;
+    const Site *sites;
+    const char *const *arrays;
     void *modules[RT_MAX_GPUS], *functions[RT_MAX_GPUS];
 } GpuCode;
 
@@ -92,6 +97,7 @@ typedef struct {
     const clcuda_launch *launch;
     Memory *memory;
     View partials[2];
+    char *record; /* on the GPU, once a kernel that can fail has been launched */
 } Run;
 
 /* `may_be_same` is a square of 'y' and 'n': whether two inputs may be one array. It is null if
@@ -182,4 +188,25 @@ static int64_t rt_pack(int64_t *words, const Input *input, const void *operand) 
     memcpy(words + 1, view->shape, 8 * (size_t)input->rank);
     memcpy(words + 1 + input->rank, view->strides, 8 * (size_t)input->rank);
     return 1 + 2 * input->rank;
+}
+
+/* A failed assertion, or a bad index into `array`, which is empty if the pointer leads nowhere. */
+static void rt_fault(Run *run, const Site *site, const char *array, long long index, long long length,
+                     const int64_t *block, const int64_t *thread) {
+    char what[1024], axis[32] = "";
+    if (site->axis >= 0) snprintf(axis, sizeof axis, "axis %d of ", site->axis);
+    if (site->kind == RT_ASSERT)
+        snprintf(what, sizeof what, "assertion failed: %s", site->text);
+    else if (site->kind == RT_DEPTH)
+        snprintf(what, sizeof what,
+                 "calls nest %lld deep, past the CPU device's limit of %lld calls or 1 MiB", index,
+                 length);
+    else if (!*array)
+        strcpy(what, "the pointer is null, or points to nothing that this launch was given");
+    else
+        snprintf(what, sizeof what, "index %lld is out of bounds for %s%s, of length %lld", index,
+                 axis, array, length);
+    rt_fail(run, CLCUDA_KERNEL_FAULT, "%s%s%s\n  in kernel %s, block (%d, %d, %d), thread (%d, %d, %d)",
+            site->before, what, site->after, run->kernel, (int)block[0], (int)block[1], (int)block[2],
+            (int)thread[0], (int)thread[1], (int)thread[2]);
 }

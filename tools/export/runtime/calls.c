@@ -171,6 +171,7 @@ static void rt_run(Run *run, const Kernel *kernel, const void *const *arguments,
     rt_check_alignment(run, kernel, views);
     if (!run->status) kernel->plan(run, operands, result);
     if (run->device != RT_CPU) rt_checked(run, "cuStreamSynchronize", rt_cuda.cuStreamSynchronize(NULL));
+    rt_check_record(run);
     for (int at = 0; at < count && !run->status; ++at)
         if (kernel->inputs[at].written && views[at].data != given[at].data)
             rt_download(run, &given[at], &views[at], kernel->inputs[at].size);

@@ -132,37 +132,25 @@ static void rt_print(int64_t *words, int64_t number, const int64_t *values) {
     funlockfile(stdout);
 }
 
+/* A thread that spins may be waiting for the caller's own threads, so it is left to wait. */
+static int64_t rt_is_stuck(int64_t *job, int64_t *since) { return (void)job, (void)since, 0; }
+
 static void rt_report(Run *run, const Program *program, const Job *job, const int64_t *block) {
     const CpuCode *code = job->code;
     const int64_t *fault = job->words + RT_JOB_FAULT;
     const Site *site = &code->sites[fault[RT_FAULT_SITE]];
     long long index = fault[RT_FAULT_INDEX], length = fault[RT_FAULT_LENGTH];
     int64_t region = fault[RT_FAULT_REGION] - 1, hosted = program->input_count;
-    char what[1024], axis[32] = "";
-    if (site->kind == RT_ASSERT) {
-        snprintf(what, sizeof what, "assertion failed: %s", site->text);
-    } else if (site->kind == RT_DEPTH) {
-        snprintf(what, sizeof what,
-                 "calls nest %lld deep, past the CPU device's limit of %lld calls or 1 MiB", index,
-                 length);
-    } else if (!*site->text && (region < 0 || region >= hosted + code->region_count)) {
-        strcpy(what, "the pointer is null, or points to nothing that this launch was given");
-    } else {
-        const char *array = *site->text       ? site->text
-                            : region < hosted ? program->inputs[region].name
-                                              : code->regions[region - hosted].name;
-        if (site->axis >= 0) snprintf(axis, sizeof axis, "axis %d of ", site->axis);
-        snprintf(what, sizeof what, "index %lld is out of bounds for %s%s, of length %lld", index,
-                 axis, array, length);
-    }
+    const char *array = site->text;
+    if (!*array && region >= 0 && region < hosted + code->region_count)
+        array = region < hosted ? program->inputs[region].name : code->regions[region - hosted].name;
     int64_t position = fault[RT_FAULT_GANG] * code->lanes + fault[RT_FAULT_LANE], width = block[0];
     if (!code->linear && !code->fused) width += (code->run_length - width % code->run_length) % code->run_length;
     int64_t row = position / width, across = fault[RT_FAULT_BLOCK];
     if (code->fused) across += row, row = fault[RT_FAULT_ROW];
-    rt_fail(run, CLCUDA_KERNEL_FAULT, "%s%s%s\n  in kernel %s, block (%d, %d, %d), thread (%d, %d, %d)",
-            site->before, what, site->after, run->kernel, (int)across, (int)fault[RT_FAULT_BLOCK + 1],
-            (int)fault[RT_FAULT_BLOCK + 2], (int)(position % width), (int)(row % block[1]),
-            (int)(row / block[1]));
+    rt_fault(run, site, array, index, length,
+             (int64_t[]){across, fault[RT_FAULT_BLOCK + 1], fault[RT_FAULT_BLOCK + 2]},
+             (int64_t[]){position % width, row % block[1], row / block[1]});
 }
 
 static const CpuCode *rt_cpu_code(const Program *program, bool dense, const int64_t *block) {
@@ -216,6 +204,7 @@ static void rt_cpu_launch(Run *run, const Program *program, const void *const *o
     job.words[RT_JOB_REQUEST] = (intptr_t)request;
     job.words[RT_JOB_THREADS] = rt_threads;
     job.words[RT_JOB_POLL] = (intptr_t)rt_poll;
+    job.words[RT_JOB_IS_STUCK] = (intptr_t)rt_is_stuck;
     job.words[RT_JOB_PRINT] = (intptr_t)rt_print;
     job.words[RT_JOB_BLOCKS] = launch->grid[0] * launch->grid[1] * launch->grid[2];
     code->entry(job.words, 0);

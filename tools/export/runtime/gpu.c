@@ -113,14 +113,42 @@ static void *rt_function(Run *run, GpuCode *code) {
     return *function;
 }
 
+/* Where a thread that fails writes that down. One more word follows, for it to claim the record. */
+static char *rt_record(Run *run) {
+    GpuCode *first = rt_first_gpu_code();
+    size_t size;
+    if (!run->record && rt_function(run, first) &&
+        RT_CUDA(cuModuleGetGlobal_v2, &run->record, &size, first->modules[run->device], RT_RECORD_SYMBOL))
+        (void)RT_CUDA(cuMemsetD8_v2, run->record, 0, size);
+    return run->record;
+}
+
+/* Waits for the launches so far, if any can fail, and reports the first that did. */
+static void rt_check_record(Run *run) {
+    int64_t words[RT_WORD_COUNT];
+    if (!run->record || !RT_CUDA(cuMemcpyDtoH_v2, words, run->record, sizeof words)) return;
+    if (!words[RT_WORD_FAILED]) return;
+    const GpuCode *code = (const GpuCode *)(uintptr_t)words[RT_WORD_KERNEL];
+    rt_fault(run, &code->sites[words[RT_WORD_SITE]], code->arrays[words[RT_WORD_NAME]],
+             words[RT_WORD_INDEX], words[RT_WORD_LENGTH], words + RT_WORD_BLOCK, words + RT_WORD_THREAD);
+}
+
 static void rt_gpu_launch(Run *run, const Program *program, const void *const *operands,
                           const clcuda_launch *launch) {
     GpuCode *code = program->gpu + (program->gpu->dense && !rt_are_dense(program, operands));
-    void *function = rt_function(run, code), *parameters[program->input_count + 1];
+    void *function = rt_function(run, code), *parameters[2 * program->input_count + 4];
     int64_t words[RT_MAX_WORDS], *next = words;
-    for (int at = 0, count = 0; at < program->input_count; ++at) {
+    uintptr_t record = code->sites ? (uintptr_t)rt_record(run) : 0;
+    uint64_t context[] = {(uint64_t)launch->shared_bytes, record + 8 * RT_WORD_COUNT, record, (uintptr_t)code};
+    for (int at = 0, count = 0; at <= program->input_count; ++at) {
         char *address;
         size_t size;
+        if (at == code->parameter_count && code->is_guarded) {
+            for (int own = 0; own < at; ++own) /* a pointer's length follows its address */
+                if (program->inputs[own].rank == RT_POINTER) parameters[count++] = (int64_t *)parameters[own] + 1;
+            for (int word = 0; word < 4; ++word) parameters[count++] = &context[word];
+        }
+        if (at == program->input_count) break;
         if (!code->constants[at]) {
             parameters[count++] = next;
             next += rt_pack(next, &program->inputs[at], operands[at]);

@@ -17,6 +17,7 @@ RT_OPTIONAL View rt_cell(Run *run, View view, int64_t size) {
 }
 
 RT_OPTIONAL void *rt_fetch(Run *run, const View *cell, void *value, size_t size) {
+    rt_check_record(run);
     if (run->device != RT_CPU) (void)RT_CUDA(cuMemcpyDtoH_v2, value, cell->data, size);
     else if (!run->status) memcpy(value, cell->data, size);
     return value;
