@@ -29,6 +29,11 @@ ACCESSES = {
     "table": """(with-local-memory ((ps int* 2))
                   (set (aref ps 0) b) (set (aref ps 1) (pointer (aref a 1)))
                   (set (aref (aref ps (if (= i 0) 0 1)) i) 7))""",
+    "shared table": """(with-shared-memory ((ps int* 2))
+                  (set (aref ps 0) b) (set (aref ps 1) (pointer (aref a 1))) (syncthreads)
+                  (set (aref (aref ps (if (= i 0) 0 1)) i) 7))""",
+    "shared pointer": """(with-shared-memory ((p int*))
+                  (set p (pointer (aref a 1))) (syncthreads) (set (aref p i) 7))""",
     "test": "(while (= (aref a i) 99) (set (aref a 0) 0))",
 }
 

@@ -32,6 +32,7 @@ from clcuda.lang.ir.rewriter import Code, Rewriter
 from clcuda.lang.ir.types import INT, LONG, Array, FixedArray, Pointer, Type
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.lazy import cached_property
+from clcuda.lang.limits import SHARED_BYTES
 from clcuda.lang.passes.bounds import unchecked, with_checks
 from clcuda.lang.passes.guards.endless import is_counted
 from clcuda.lang.source import Span
@@ -113,12 +114,21 @@ def _has_pointers(function: ir.Function) -> bool:
     return any(isinstance(kind, Pointer) for kind in kinds)
 
 
-def _local_tables(functions: Iterable[ir.Function]) -> set[ir.Var]:
-    """The local arrays of pointers that are only used by name, so that extents can lie beside."""
+def _tables(functions: Iterable[ir.Function]) -> set[ir.Var]:
+    """The arrays of pointers, and the shared pointers, whose extents can lie beside them.
+
+    They are those that are only used by name, if shared memory has the room.
+    """
     nodes = list(walk(functions))
-    arrays = {x.var for x in nodes if isinstance(x, ir.Let) and isinstance(x.var.type, FixedArray)}
-    arrays -= {array_of(x.place) for x in nodes if isinstance(x, ir.Address)}
-    return {x for x in arrays if x.space == "local" and isinstance(x.type.element, Pointer)}  # type: ignore[union-attr]
+    declared = {x.var for x in nodes if isinstance(x, ir.Let)}
+    found = {x for x in declared if x.space == "shared" and isinstance(x.type, Pointer)}
+    for var in declared:
+        if isinstance(var.type, FixedArray) and isinstance(var.type.element, Pointer):
+            found |= {var} if var.type.shape else set()
+    found -= {array_of(x.place) for x in nodes if isinstance(x, ir.Address)}
+    shared = {x for x in declared if x.space == "shared"}
+    needed = sum(getattr(x.type, "size", 0) * (1 + len(_PARTS) * (x in found)) for x in shared)
+    return found if needed <= SHARED_BYTES else found - shared
 
 
 def _keeps_pointer(node: Any, tables: set[ir.Var]) -> bool:
@@ -128,7 +138,7 @@ def _keeps_pointer(node: Any, tables: set[ir.Var]) -> bool:
     if isinstance(node, ir.Address):
         return storage_of(node.place) is not None
     is_variable = isinstance(node.place, ir.Ref) and node.place.var.space == "local"
-    return not is_variable and array_of(node.place) not in tables
+    return not is_variable and storage_of(node.place) not in tables
 
 
 def _sum(a: ir.Expr, b: ir.Expr) -> ir.Expr:
@@ -144,7 +154,7 @@ class _Extents(Rewriter):
         self.sites: list[Site] = []
         self.names = [""]
         self._program, self._changed = program, changed
-        self._tables = _local_tables(program.functions.values())
+        self._tables = _tables(program.functions.values())
 
     def function(self, function: ir.Function) -> ir.Function:
         self._extents: dict[ir.Var, Extent] = {}
@@ -190,7 +200,9 @@ class _Extents(Rewriter):
                     node,
                     *(ir.Let(x, None) for x in self._variables(var, FixedArray(LONG, shape))),
                 )
-            case ir.Assign(ir.Index() as place, value) if array_of(place) in self._tables:
+            case ir.Let(var) if var in self._tables:
+                out += node, *(ir.Let(x, None) for x in self._variables(var))
+            case ir.Assign(ir.Index(Pointer()) as place, value) if self._is_entry(place):
                 value, place = self.expression(value, out), self._place(place, out)
                 out.append(replace(node, place=place, value=value))
                 out += map(ir.Assign, self._beside(place), self._extent(value))
@@ -273,9 +285,9 @@ class _Extents(Rewriter):
         return op("/", ref(self._context[0]), array.type.element.size)
 
     def _loaded(self, old: ir.Index, place: Any, out: Code) -> ir.Ref:
-        """A pointer that is read from memory. Only a local table and a list have extents."""
+        """A pointer that is read from memory. Only a table and a list have extents."""
         pointer = bind(out, "item", place)
-        if array_of(old) in self._tables:
+        if self._is_entry(old):
             self._declare(pointer.var, self._beside(place), out)
         elif old in self._list_entries:
             (index,), (_, count, name) = place.indices, self._extent(place.base)
@@ -283,8 +295,11 @@ class _Extents(Rewriter):
             self._declare(pointer.var, (long(0), ir.Dimension(LONG, length, 0), name), out)
         return pointer
 
+    def _is_entry(self, place: ir.Index) -> bool:
+        return isinstance(place.base.type, FixedArray) and array_of(place) in self._tables
+
     def _beside(self, entry: Any) -> Any:
-        """Where the extent of an entry in a local table is kept."""
+        """Where the extent of an entry in a table is kept."""
         return [element(x, *map(_plain, entry.indices)) for x in self._extents[entry.base.var]]
 
     @cached_property
@@ -325,7 +340,7 @@ class _Extents(Rewriter):
         return reduce(_sum, steps), long(prod(shape)) if shape else self._length(base, 0), name
 
     def _variables(self, pointer: ir.Var, kind: Type = LONG) -> list[ir.Var]:
-        variables = [ir.Var(f"{pointer.name}-{part}", kind) for part in _PARTS]
+        variables = [ir.Var(f"{pointer.name}-{part}", kind, pointer.space) for part in _PARTS]
         self._extents[pointer] = tuple(map(ref, variables))  # type: ignore[assignment]
         return variables
 
