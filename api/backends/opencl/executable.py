@@ -52,6 +52,7 @@ class OpenClExecutable(Executable):
         fixed = self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, handle)
         self._free_shared_bytes = handle.local_mem_size - fixed
         self._lock = threading.Lock()  # a kernel object holds the arguments of its next launch
+        self._held: dict[int, bytes] = {}
 
     def best_block_size(self, shared_bytes: int) -> int:
         return min(USUAL_BLOCK_SIZE, self.most_threads)
@@ -73,7 +74,10 @@ class OpenClExecutable(Executable):
         work_items = grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]
         with self._lock:
             for position, value in enumerate(values + extras):
-                self._kernel.set_arg(position, value)
+                if not isinstance(value, bytes) or value != self._held.get(position):
+                    self._kernel.set_arg(position, value)
+                    if isinstance(value, bytes):  # a buffer that was kept here could not be freed
+                        self._held[position] = value
             cl.enqueue_nd_range_kernel(stream.commands, self._kernel, work_items, block)
         if gathered:
             gathered.scatter()

@@ -63,6 +63,9 @@ EXTENSIONS = "\n".join(
     for name in ("cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
 )
 
+# OpenCL fuses a product with a sum only within one expression. CUDA and the CPU go further.
+CONTRACTION = "#ifdef __clang__\n#pragma clang fp contract(fast)\n#endif"
+
 # What `barriers` leaves of these built-ins. `slots` has a word for each work-item's offer, and then
 # two ints that take turns to find the lowest stop: one is reset while the other is read.
 MEETINGS = {"syncthreads": "meet", "shfl": "receive"}
@@ -89,7 +92,6 @@ static ulong receive(__local ulong *slots, ulong own, int lane) {
     return votes;
 }"""
 
-# The first work-item to fail leaves the assertion's number, its group and its place in it.
 # Keywords and types, then what emitted code mentions.
 _WORDS = r"""
     global local constant generic kernel uniform pipe (read|write)_only read_write complex imaginary

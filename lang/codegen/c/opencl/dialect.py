@@ -56,6 +56,7 @@ class OpenCl(Dialect):
     def __init__(self, program: ir.Program, parameter_bytes: int) -> None:
         super().__init__()
         self.require(spellings.EXTENSIONS)
+        self.require(spellings.CONTRACTION)
         self.parameter_bytes = parameter_bytes
         self._spaces = Spaces(program)
         self._helpers: dict[tuple[object, ...], str] = {}
