@@ -26,6 +26,8 @@ if MYPY:
     float16: Any
     float32: Any
     float64: Any
+    complex64: Any
+    complex128: Any
     int2: Any
     int3: Any
     int4: Any
@@ -53,6 +55,8 @@ else:
     float16: TypeAlias = np.float16
     float32: TypeAlias = np.float32
     float64: TypeAlias = np.float64
+    complex64: TypeAlias = np.complex64
+    complex128: TypeAlias = np.complex128
     int2: TypeAlias = _Anything
     int3: TypeAlias = _Anything
     int4: TypeAlias = _Anything

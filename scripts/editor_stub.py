@@ -19,6 +19,7 @@ from clcuda.lang.frontend.typecheck.names import COORDINATES, LITERALS
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
     BOOL,
+    COMPLEXES,
     NAMED,
     SCALARS,
     VECTORS,
@@ -146,7 +147,7 @@ def _functions() -> dict[str, tuple[str, str, str]]:
 
 def _types() -> dict[str, str]:
     """The public names of types, and what Pyright takes each for."""
-    found = {scalar.dtype: f"np.{scalar.dtype}" for scalar in SCALARS}
+    found = {scalar.dtype: f"np.{scalar.dtype}" for scalar in (*SCALARS, *COMPLEXES)}
     found |= dict.fromkeys(
         [*map(str, VECTORS), "Array", "Pointer", "Vector", "Matrix"], "_Anything"
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.autodiff.recording.traced_arrays import traced_array
-from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
+from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Request, Tape
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
@@ -33,9 +33,7 @@ def record(
         given[position] = _traced_copy(args[position], tape, f"argument {position}")
     with tape:
         result = function(*given)
-    if isinstance(result, numbers.Number | np.generic | None) and not isinstance(
-        result, TracedNumber
-    ):
+    if isinstance(result, numbers.Number | np.generic | None) and not isinstance(result, Traced):
         raise TypeError(
             f"the function returned {result!r}, which the tape did not follow. Return a kernel's "
             "result, cu.sum of an array, or the array itself: not a value that NumPy read from it"
@@ -44,14 +42,14 @@ def record(
 
 
 def _traced_copy(value: Any, tape: Tape, label: str) -> Any:
-    if isinstance(value, numbers.Real):
+    if isinstance(value, numbers.Complex):
         return tape.scalar(value)  # type: ignore[arg-type]
     array = np.array(value) if isinstance(value, list | tuple) else describe(value, label).array
     if array is None:
         return asblock(value, copy=True)
     dtype = np.float64 if array.dtype.kind in "iu" else array.dtype
     if not array.ndim and not array.dtype.names:
-        return tape.scalar(float(array))
+        return tape.scalar(array.item())
     return traced_array(np.array(array, dtype, order="C"), tape._recorder)
 
 
@@ -98,6 +96,6 @@ def grad(
 
 def as_array(value: Any) -> np.ndarray[Any, Any]:
     """A copy on the host."""
-    if isinstance(value, numbers.Real | np.ndarray | list | tuple):
+    if isinstance(value, numbers.Complex | np.ndarray | list | tuple):
         return np.array(value)
     return np.array(asblock(value, copy=True))

@@ -13,7 +13,7 @@ import numpy as np
 
 from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.recording.recorder import Recorder
-from clcuda.api.autodiff.recording.traced_numbers import TracedNumber
+from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.recording.watching import TapeWatcher
 from clcuda.api.autodiff.storage.derivatives import derivative_dtype
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
@@ -68,14 +68,19 @@ class Tape:
         """The most that it has held, while recording or differentiating."""
         return self._recorder.budget.peak
 
-    def scalar(self, value: float) -> TracedNumber:
+    def scalar(self, value: complex) -> Any:
         """`value` as a number to pass to kernels, and to name in `wrt`."""
-        if isinstance(value, TracedNumber) and value.recorder.is_open:
+        if isinstance(value, Traced) and value.recorder.is_open:
             raise TypeError("this number is being followed already")
-        if not isinstance(value, numbers.Real):
+        if not isinstance(value, numbers.Complex):
             raise TypeError(f"scalar takes a number, not a {type(value).__name__}")
-        number = self._recorder.number(float(value))
-        if isinstance(value, np.floating):
+        recorder = self._recorder
+        number: Any
+        if isinstance(value, numbers.Real):
+            number = recorder.number(float(value))
+        else:
+            number = recorder.complex_number(float(value.real), float(value.imag))
+        if isinstance(value, np.inexact):
             number._stands_for = value
         return number
 
@@ -142,13 +147,13 @@ class Request:
         found = zip(
             self.evaluator(allow_unconnected).run(checked, on_host), self.targets, strict=True
         )
-        return tuple(float(x) if end.layout.space == NUMBERS else x for x, end in found)
+        return tuple(x.item() if end.layout.space == NUMBERS else x for x, end in found)
 
     def _ends(self, values: Items, name: str) -> list[End]:
         return [self._end(value, f"{name}[{n}]") for n, value in enumerate(_listed(values, name))]
 
     def _end(self, value: Any, label: str) -> End:
-        if isinstance(value, TracedNumber):
+        if isinstance(value, Traced):
             if value.recorder is not self._recorder:
                 raise ValueError(f"{label} is a number of another tape")
             return End(value.layout, label, True)
@@ -179,7 +184,7 @@ def _seed(value: Any, end: End, label: str) -> Buffer:
     held = derivative_dtype(dtype)
     if isinstance(value, numbers.Real):
         value = np.full(shape, float(value), held)
-    elif isinstance(value, complex | np.generic):
+    elif isinstance(value, complex | np.generic) and not dtype.names:
         value = np.full(shape, value)
     seed = describe(np.array(value) if isinstance(value, list | tuple) else value, label)
     convertible = {"f": "biuf", "c": "biufc"}.get(held.kind, "")

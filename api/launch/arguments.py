@@ -112,7 +112,7 @@ def choose_real(args: Sequence[Any], positions: Sequence[int], kernel: str) -> S
         value = getattr(value, "_stands_for", value)  # a tape's number
         if isinstance(value, np.generic):
             scalars.add(_precision(value.dtype))
-        elif not isinstance(value, int | float | list | tuple | dict):
+        elif not isinstance(value, int | float | complex | list | tuple | dict):
             label = f"argument {position + 1} of {kernel}"
             dtype = value.dtype if type(value) is np.ndarray else describe(value, label).dtype
             arrays.setdefault(_precision(dtype), position + 1)
@@ -127,7 +127,7 @@ def choose_real(args: Sequence[Any], positions: Sequence[int], kernel: str) -> S
 def _precision(dtype: np.dtype[Any]) -> Scalar:
     if dtype.names:
         return _precision(dtype[0])
-    return DOUBLE if dtype == np.float64 else FLOAT
+    return DOUBLE if dtype in (np.float64, np.complex128) else FLOAT
 
 
 def _scalar_alignment(type_: Scalar | Struct) -> int:

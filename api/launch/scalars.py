@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from clcuda.api.memory.dtypes import VectorValue, dtype_of, kind_of, struct_of
-from clcuda.lang.ir.types import BFLOAT16, Scalar, Struct, Vector, narrow_float_bits
+from clcuda.lang.ir.types import BFLOAT16, Complex, Scalar, Struct, Vector, narrow_float_bits
 
 Packer = Callable[[Any], bytes]
 
@@ -39,7 +40,10 @@ class Sourced(bytes):
 
     def traced(self, type_: Scalar | Struct) -> Any:
         """The value as Python gets it under a tape: a struct is a dict."""
-        if isinstance(type_, Struct):
+        if isinstance(type_, Complex) and self.sources:
+            parts = self.traced(Struct(type_.name, type_.fields))
+            return next(iter(self.sources.values())).recorder.complex_number(*parts.values())
+        if isinstance(type_, Struct) and not isinstance(type_, Complex):
             members = zip(type_.fields, type_.offsets, strict=True)
             return {name: self[at : at + t.size].traced(t) for (name, t), at in members}
         return self.sources[0] if self.sources else np.frombuffer(self, dtype_of(type_)).item()
@@ -64,6 +68,8 @@ def _pack_bfloat16(value: Any) -> bytes:
 
 def packer(type_: Scalar | Struct, label: str) -> Packer:
     """A function that checks and packs a value; its errors start with `label`."""
+    if isinstance(type_, Complex):
+        return _complex_packer(type_, label)
     if isinstance(type_, Struct):
         return _struct_packer(type_, label)
     pack = raw_packer(type_)
@@ -93,6 +99,21 @@ def packer(type_: Scalar | Struct, label: str) -> Packer:
             raise ValueError(f"{label} is {value}, out of range for {type_}{span}") from None
 
     return pack_scalar
+
+
+def _complex_packer(type_: Complex, label: str) -> Packer:
+    pack_parts = _struct_packer(Struct(type_.name, type_.fields), label)
+
+    def pack_complex(value: Any) -> bytes:
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value[()]
+        if not isinstance(value, numbers.Complex) or type(value) is bool:
+            raise TypeError(f"{label} takes a number ({type_}), not {_shown(value)}")
+        return pack_parts(
+            (value, 0) if isinstance(value, numbers.Real) else (value.real, value.imag)
+        )
+
+    return pack_complex
 
 
 def _struct_packer(type_: Struct, label: str) -> Packer:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clcuda.api.arrays import bfloat16_dtype
-from clcuda.lang.ir.types import BFLOAT16, NAMED, SCALARS, Scalar, Struct, Type
+from clcuda.lang.ir.types import BFLOAT16, COMPLEXES, NAMED, SCALARS, Complex, Scalar, Struct, Type
 
 _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dtypes may differ here
 
@@ -40,7 +40,7 @@ def dtype_of(type: Type) -> np.dtype[Any]:
     """The dtype with the same layout as `type`."""
     if type == BFLOAT16:
         return bfloat16_dtype()
-    if isinstance(type, Scalar):
+    if isinstance(type, Scalar | Complex):
         return np.dtype(type.dtype)
     if isinstance(type, Struct):
         dtype = np.dtype(
@@ -74,7 +74,7 @@ def _type_of(dtype: np.dtype[Any]) -> Scalar | Struct:
         if is_named and dtype_of(known) == dtype:
             return known
     if not dtype.names:
-        names = ", ".join(scalar.dtype for scalar in SCALARS)
+        names = ", ".join(scalar.dtype for scalar in (*SCALARS, *COMPLEXES))
         raise TypeError(f"kernels have no type for the dtype {dtype}; they have {names}")
     struct = Struct("struct", tuple((name, _type_of(dtype[name])) for name in dtype.names))
     if dtype_of(struct) != dtype:

@@ -55,7 +55,7 @@ class Pointer:
 
 def is_type(value: object) -> bool:
     if isinstance(value, type):
-        if value in (int, float, bool) or issubclass(value, np.number | np.bool_):
+        if value in (int, float, complex, bool) or issubclass(value, np.number | np.bool_):
             return True
         return value.__name__ == "bfloat16" and kind_of(np.dtype(value)) == "f"
     return isinstance(value, np.dtype | VectorType | TypeName | Array | Pointer)

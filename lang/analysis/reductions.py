@@ -12,12 +12,11 @@ from clcuda.lang.ir.builder import (
     TRUE,
     fields,
     identity,
-    op,
     ref,
     replace_jumps,
     substituted,
 )
-from clcuda.lang.ir.types import BOOL, Scalar, Struct, Type
+from clcuda.lang.ir.types import BOOL, Complex, Scalar, Struct, Type
 from clcuda.lang.ir.walk import children, replace, walk
 from clcuda.lang.source import Span
 
@@ -57,6 +56,8 @@ def _accumulation(var: ir.Var, value: ir.Expr) -> str | None:
 
 def _is_same_kind(to: Type, source: Type, own: Type) -> bool:
     """Whether a cast only widens the accumulator, or brings it back to its `own` type."""
+    if isinstance(to, Complex) and isinstance(own, Complex):
+        return to.size >= own.size
     assert isinstance(to, Scalar) and isinstance(source, Scalar) and isinstance(own, Scalar)
     return BOOL not in (to, source) and to.is_integer == source.is_integer and to.size >= own.size
 
@@ -98,7 +99,7 @@ def as_reduction(
 
     def joined(lefts: list[ir.Expr], rights: list[ir.Expr]) -> list[ir.Expr]:
         rows = zip(operators.values(), lefts, rights, strict=True)
-        return [op(operator, left, right, span=span) for operator, left, right in rows]
+        return [ir.Op(left.type, operator, (left, right), span) for operator, left, right in rows]
 
     left, right, total = (ir.Var(label, type_, "local", span) for label in ("a", "b", "total"))
     combined = (ir.Return(pack(joined(unpack(left), unpack(right))), span),)

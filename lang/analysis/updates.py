@@ -15,7 +15,7 @@ from clcuda.lang.analysis.variables import variables_assigned, variables_declare
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import select
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import BOOL, Scalar, is_float, is_integer
+from clcuda.lang.ir.types import BOOL, Complex, Scalar, is_float, is_integer
 from clcuda.lang.ir.walk import children, labels, map_children, replace, walk
 
 # For each built-in, the kind of update that it makes. Updates of one kind commute.
@@ -203,7 +203,9 @@ class Update(Place):
         match value:
             case _ if not any(reached):
                 return False
-            case ir.Cast(Scalar(size=size)) if _is_resize(value) and size >= own.size:
+            case ir.Cast(Scalar(size=size) | Complex(size=size)) if (
+                _is_resize(value) and size >= own.size
+            ):
                 return True
             case ir.Op(name="/") if is_integer(own):
                 pass

@@ -15,6 +15,7 @@ from clcuda.lang.ir.types import (
     INT,
     LONG,
     Array,
+    Complex,
     FixedArray,
     Pointer,
     Scalar,
@@ -52,6 +53,8 @@ def zero(type_: Type, span: Span = NOWHERE) -> ir.Expr:
 
 def identity(name: str, type_: Type, span: Span = NOWHERE) -> ir.Expr:
     """The value that the built-in `name` combines with any other to give that other."""
+    if isinstance(type_, Complex):
+        return ir.Make(type_, (identity(name, type_.part, span), zero(type_.part, span)), span)
     if isinstance(type_, Struct):
         members = [identity(name, member, span) for _, member in type_.fields]
         return ir.Make(type_, tuple(members), span)

@@ -103,6 +103,14 @@ def is_constant(value: ir.Expr) -> bool:
     return isinstance(value, ir.Const)
 
 
+def real_value(value: ir.Expr) -> ir.Expr | None:
+    """The real part of a complex number whose imaginary part is the constant zero."""
+    match value:
+        case ir.Make(_, (real, ir.Const(value=0))):
+            return real
+    return None
+
+
 def integer(node: ir.Node) -> int | None:
     """The value of an integer or boolean constant."""
     if isinstance(node, ir.Const) and isinstance(node.type, Scalar) and node.type.kind != "float":

@@ -148,6 +148,21 @@ class Vector(Struct):
 
 
 @dataclass(frozen=True)
+class Complex(Struct):
+    """A real and an imaginary `part`, aligned as in CUDA. Only the checker has its operators."""
+
+    part: Scalar
+
+    @cached_property
+    def align(self) -> int:
+        return 2 * self.part.size
+
+    @property
+    def dtype(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
 class Pointer:
     element: Scalar | Struct | Pointer
     size = 8
@@ -212,6 +227,10 @@ def is_float(type_: Type) -> bool:
     return isinstance(type_, Scalar) and type_.kind == "float"
 
 
+def complex_of(part: Type) -> Complex:
+    return COMPLEX128 if part == DOUBLE else COMPLEX64
+
+
 def promoted(type_: Type) -> Type:
     """The type in which arithmetic on `type_` is done."""
     return (type_.widens_to or type_) if isinstance(type_, Scalar) else type_
@@ -265,6 +284,9 @@ INTEGERS = (INT, UINT, LONG, ULONG)
 REALS = (FLOAT, DOUBLE)
 NUMBERS = (*INTEGERS, *REALS)
 VECTORS = tuple(vector(element, n) for element in (INT, FLOAT, DOUBLE) for n in (2, 3, 4))
+COMPLEX64, COMPLEX128 = COMPLEXES = tuple(
+    Complex(f"complex{2 * part.bits}", (("real", part), ("imag", part)), part) for part in REALS
+)
 
 # cuRAND's layout, so that states pass to and from CUDA C.
 XORWOW_STATE = Struct(
@@ -278,7 +300,7 @@ XORWOW_STATE = Struct(
     ),
 )
 
-_BUILT_IN: tuple[Scalar | Struct, ...] = (*SCALARS, *VECTORS, XORWOW_STATE)
+_BUILT_IN: tuple[Scalar | Struct, ...] = (*SCALARS, *VECTORS, *COMPLEXES, XORWOW_STATE)
 NAMED = {t.name: t for t in _BUILT_IN}
 
 

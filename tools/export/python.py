@@ -15,7 +15,7 @@ from typing import Any
 
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.codegen.c.names import words
-from clcuda.lang.ir.types import BFLOAT16, Scalar, Struct, Type, Vector
+from clcuda.lang.ir.types import BFLOAT16, Complex, Scalar, Struct, Type, Vector
 from clcuda.tools.export.c_syntax import Unexportable, braces, string
 from clcuda.tools.export.library import FORMAT, NOTICE, Exported, Library
 from clcuda.tools.export.programs import element_and_rank
@@ -84,6 +84,8 @@ def _kernel(exported: Exported, structs: dict[str, Any]) -> dict[str, Any]:
 
 def _spec(type_: Type, structs: dict[str, Any]) -> Any:
     """A dtype as plain data. Each struct is noted in `structs`."""
+    if isinstance(type_, Complex):
+        return dtype_of(type_).str
     if not isinstance(type_, Struct):
         if type_ == BFLOAT16:  # which has no code in NumPy
             return BFLOAT16.dtype

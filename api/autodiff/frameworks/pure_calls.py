@@ -10,7 +10,7 @@ import numpy as np
 from clcuda.api.autodiff.tape import Request, Tape
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
-from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
+from clcuda.lang.ir.types import VOID, Array, Complex, Pointer, Scalar
 
 
 class PureKernel:
@@ -23,7 +23,7 @@ class PureKernel:
         self._kernel, self._launch = kernel, launch
         routine = kernel.routine_for(examples)
         entry, params = routine.program.entry, routine.program.entry.params
-        if not (entry.result == VOID or isinstance(entry.result, Scalar)):
+        if not (entry.result == VOID or isinstance(entry.result, Scalar | Complex)):
             raise TypeError(f"{entry.name} returns a {entry.result}; store it in an array instead")
         self.arrays = [at for at, var in enumerate(params) if isinstance(var.type, Pointer | Array)]
         self.written = [at for at in self.arrays if params[at] in routine.written]

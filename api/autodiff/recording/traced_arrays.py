@@ -60,8 +60,10 @@ class TracedArray(np.ndarray[Any, Any]):
         if not self._is_followed() or isinstance(_plain(self)[key], np.ndarray):
             return super().__getitem__(key)
         assert self._recorder is not None
-        if self.dtype.names or self.dtype.kind == "c":
-            self._refuse("a whole record" if self.dtype.names else "a whole complex number")
+        if self.dtype.kind == "c":
+            return self._recorder.complex_number(self.real[key], self.imag[key])
+        if self.dtype.names:
+            self._refuse("a whole record")
         element = _plain(self)[(*key, ...) if isinstance(key, tuple) else (key, ...)]
         return self._recorder.element(describe(element, "the argument"), float(element))
 
@@ -107,7 +109,7 @@ class TracedArray(np.ndarray[Any, Any]):
         if isinstance(result, np.ndarray) and np.may_share_memory(result, _plain(self)):
             return traced_array(result, self._recorder)
         if (
-            isinstance(result, np.ndarray | np.generic | float)
+            isinstance(result, np.ndarray | np.generic | float | complex)
             and np.asarray(result).dtype.kind in "fcV"
         ):
             self._refuse(f"NumPy's {name}")

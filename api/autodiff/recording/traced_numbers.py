@@ -32,7 +32,12 @@ _RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     np.sin: lambda r, a: (np.cos(a),),
     np.cos: lambda r, a: (-np.sin(a),),
     np.tanh: lambda r, a: (np.cosh(a) ** -2,),
+    np.hypot: lambda r, a, b: (r and a / r, r and b / r),
 }
+_ON_COMPLEX = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
+    "divide": operator.truediv,
+}  # fmt: skip
 
 
 class NumberRecorder(Observer):
@@ -50,9 +55,19 @@ class NumberRecorder(Observer):
             self.steps.append(Arithmetic(layout, tuple(terms)))
         return TracedNumber(float(value), layout, self)
 
+    def complex_number(self, real: Any, imag: Any) -> TracedComplex:
+        """From traced or plain parts. Its own two lie side by side, as in an array."""
+        with self.lock:
+            terms = [[(x.layout, 1.0)] if _is_live(x) else [] for x in (real, imag)]
+            return TracedComplex(*map(self.number, map(_plain, (real, imag)), terms))
+
 
 def _operator(function: Any, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
+        if isinstance(operands[-1], complex) and function.__name__ in _ON_COMPLEX:
+            own = operands[0].recorder.complex_number(operands[0], 0.0)
+            pair = (operands[1], own) if reflected else (own, operands[1])
+            return _ON_COMPLEX[function.__name__](*pair)
         if not all(isinstance(x, numbers.Real | np.ndarray) for x in operands):
             return NotImplemented
         return _apply(function, operands[::-1] if reflected else operands)
@@ -117,12 +132,86 @@ class TracedNumber:
         return pack(float(self))
 
 
+def _by_parts(formula: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    """A method of `TracedComplex`, from a formula that takes and gives real and imaginary parts."""
+
+    def method(self: TracedComplex, *others: Any) -> Any:
+        if not all(isinstance(x, numbers.Complex) for x in others):
+            return NotImplemented
+        operands = (*others, self) if reflected else (self, *others)
+        pairs = [(x, 0.0) if isinstance(x, numbers.Real) else (x.real, x.imag) for x in operands]
+        real, imag = formula(*[part for pair in pairs for part in pair])
+        recorder = self.real.recorder
+        return recorder.complex_number(real, imag) if recorder.is_open else complex(real, imag)
+
+    return method
+
+
+def _sum(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a + c, b + d
+
+
+def _difference(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a - c, b - d
+
+
+def _product(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a * c - b * d, a * d + b * c
+
+
+def _quotient(a: Any, b: Any, c: Any, d: Any) -> Any:
+    size = np.hypot(c, d)
+    return [part / size for part in _product(a, b, c / size, -d / size)]
+
+
+@numbers.Complex.register
+class TracedComplex:
+    """A complex number whose parts have derivatives."""
+
+    __array_ufunc__ = None  # so NumPy's numbers leave arithmetic with it to the methods below
+
+    def __init__(self, real: TracedNumber, imag: TracedNumber) -> None:
+        self.real, self.imag, self.recorder = real, imag, real.recorder
+        self.value = self._stands_for = complex(real.value, imag.value)
+        self.layout = real.layout._replace(dtype=np.dtype(np.complex128))
+
+    __add__, __radd__ = _by_parts(_sum), _by_parts(_sum, True)
+    __sub__, __rsub__ = _by_parts(_difference), _by_parts(_difference, True)
+    __mul__, __rmul__ = _by_parts(_product), _by_parts(_product, True)
+    __truediv__, __rtruediv__ = _by_parts(_quotient), _by_parts(_quotient, True)
+    __neg__, conjugate = _by_parts(lambda a, b: (-a, -b)), _by_parts(lambda a, b: (a, -b))
+
+    def __abs__(self) -> Any:
+        return np.hypot(self.real, self.imag)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.value == getattr(other, "value", other))
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __complex__(self) -> complex:
+        return complex(float(self.real), float(self.imag))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(complex(self), dtype)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+Traced = TracedNumber | TracedComplex
+
+
 def _apply(function: Any, operands: tuple[Any, ...]) -> Any:
     live = [x for x in operands if _is_live(x)]
     result = function(*map(_plain, operands))
     if not live or np.result_type(result).kind == "b":
         return result
-    if function not in _RULES or any(np.ndim(_plain(x)) for x in operands):
+    if function not in _RULES or np.ndim(result) or np.iscomplexobj(result):
         raise TypeError(_refusal(f"NumPy's {function.__name__} here"))
     recorder = live[0].recorder
     if any(x.recorder is not recorder for x in live):

@@ -182,6 +182,9 @@ class Expressions:
                 if not math.isfinite(value):
                     self.free_symbols.update(("nan", "infinity"))
                 return Number(float(value), span)
+            case complex():
+                parts = [self.constant(part, node) for part in (value.real, value.imag)]
+                return call(span, "%python-complex", *parts)
             case Named():
                 self.free_symbols.add(value.name)
                 return value.form(span)
@@ -244,6 +247,8 @@ class Expressions:
             operands += [Symbol(f":{keyword.arg}", span), self.value(keyword.value)]
         if self.static(node.func, called=True) is int:
             return call(span, "%int", *operands)
+        if self.static(node.func, called=True) is complex and not node.keywords:
+            return call(span, "%python-complex", *operands or [0])
         if isinstance(NAMED.get(type_.name), Scalar) or type_.name == "real":
             return call(span, type_.name, *operands)
         return call(span, "%construct", f":{type_.name}", *operands)

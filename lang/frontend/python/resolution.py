@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import cmath
 import math
 import re
 from collections.abc import Callable
@@ -109,8 +110,18 @@ def _on_floats(head: str) -> _Lowering:
     return lambda span, *operands: call(span, head, *[call(span, "*", 1.0, x) for x in operands])
 
 
+def _on_complex(head: str) -> _Lowering:
+    return lambda span, *operands: call(span, head, *[call(span, "complex", x) for x in operands])
+
+
+_IN_CMATH = """
+    sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh phase isnan isinf
+    isfinite"""
 FUNCTIONS: dict[object, _Lowering] = {
     **{getattr(math, name): _renamed(name) for name in _SAME_NAME.split() if hasattr(math, name)},
+    **{getattr(cmath, name): _on_complex(name) for name in _IN_CMATH.split()},
+    cmath.rect: _renamed("%rect"),
+    cmath.polar: _renamed("%polar"),
     math.atan: _renamed("atan"),
     math.gamma: _renamed("tgamma"),
     math.fabs: _on_floats("abs"),

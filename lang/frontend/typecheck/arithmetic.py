@@ -12,6 +12,7 @@ from clcuda.lang.frontend.typecheck.calls import call_prelude
 from clcuda.lang.frontend.typecheck.context import RULES, Context, a, rule, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
+    common_complex,
     common_type,
     convert,
     converts,
@@ -24,20 +25,38 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import fields, negation
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import constant
-from clcuda.lang.ir.types import BOOL, DOUBLE, INT, Scalar, Struct, Vector, is_integer, is_number
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    INT,
+    Complex,
+    Scalar,
+    Struct,
+    Vector,
+    is_integer,
+    is_number,
+)
 from clcuda.lang.source import Span
 
 _ALIASES = {"logxor": "xor", "pow": "expt"}
 _IDENTITIES = {"+": 0, "*": 1, "logand": -1, "logior": 0, "logxor": 0}
 _SIGN_TESTS = {"zerop": "=", "plusp": ">", "minusp": "<"}
 _MOST_DISTINCT = 32
+_ON_COMPLEX = ("1+", "1-", "zerop", "signum", "expt", "pow", "atan", "log")
+
+
+def _is_complex(*values: ir.Expr) -> bool:
+    return any([isinstance(value.type, Complex) for value in values])
 
 
 def _numbers(cx: Context, form: List, usage: str, least: int, most: int) -> list[ir.Expr]:
     values = cx.values(arguments(form, usage, least, most))
-    if not all([is_number(value.type) for value in values]):
+    takes_complex = head_of(form) in _ON_COMPLEX
+    if not all([is_number(x.type) or (takes_complex and _is_complex(x)) for x in values]):
         message = f"{head_of(form)} has no form for {type_list([value.type for value in values])}"
-        raise CompileError(message, form.span, "it takes numbers")
+        raise CompileError(
+            message, form.span, "it takes " + "real " * _is_complex(*values) + "numbers"
+        )
     return values
 
 
@@ -62,6 +81,8 @@ def _chain(cx: Context, form: List, wanted: bool) -> ir.Expr:
             return apply(cx, "%negate", values, span, "-")
         if name == "/":
             return _divided(cx, literal(cx, 1, span), result, span)
+        if name in ("+", "*") and _is_complex(result):
+            return result
         if (promote(cx, result).type,) * 2 not in BUILTINS[name].signatures:
             raise CompileError(f"{shown} has no form for ({result.type})", span)
     for value in values[1:]:
@@ -126,6 +147,8 @@ def _predicate(cx: Context, form: List, wanted: bool) -> ir.Expr:
 @rule("signum")
 def _signum(cx: Context, form: List, wanted: bool) -> ir.Expr:
     value, span = cx.share(promote(cx, _numbers(cx, form, "number", 1, 1)[0])), form.span
+    if _is_complex(value):
+        return apply(cx, "signum", [value], span)
     result = value  # zeros and NaN are their own sign
     for comparison, sign in (("<", -1), (">", 1)):
         test = apply(cx, comparison, (value, literal(cx, 0, span)), span)
@@ -162,6 +185,8 @@ def _logcount(cx: Context, form: List, wanted: bool) -> ir.Expr:
 @rule("expt pow")
 def _power(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     (base, power), span = _numbers(cx, form, "base power", 2, 2), form.span
+    if _is_complex(base, power):
+        return apply(cx, "expt", (base, power), span)
     shared = common_type(cx, (base, power))
     known = power.value if isinstance(power, ir.Const) else None
     if shared.is_integer and (known is None or known >= 0):
@@ -187,7 +212,11 @@ def _log(cx: Context, form: List, wanted: bool) -> ir.Expr:
     values = _numbers(cx, form, "number [base]", 1, 2)
     if len(values) == 1:
         return apply(cx, "log", values, form.span)
-    logs = [apply(cx, "log", (x,), form.span) for x in _floats(cx, values, cx.real)]
+    if _is_complex(*values):
+        values = [convert(cx, x, common_complex(cx, values)) for x in values]
+    else:
+        values = _floats(cx, values, cx.real)
+    logs = [apply(cx, "log", (x,), form.span) for x in values]
     return apply(cx, "/", logs, form.span)
 
 

@@ -31,6 +31,7 @@ from clcuda.lang.analysis.variables import (
     variables_declared,
     variables_used,
 )
+from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
     TRUE,
@@ -44,7 +45,8 @@ from clcuda.lang.ir.builder import (
     substituted,
     with_bodies,
 )
-from clcuda.lang.ir.types import FLOAT, NARROW_FLOATS, Struct, Type, Vector, is_float
+from clcuda.lang.ir.constants import real_value
+from clcuda.lang.ir.types import FLOAT, NARROW_FLOATS, Complex, Struct, Type, Vector, is_float
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.source import Span
 
@@ -250,6 +252,12 @@ class AtomicUpdates:
 
     def _atomics(self, name: str, place: ir.Expr, operand: ir.Expr, store: ir.Assign) -> Code:
         out: Code = []
+        if isinstance(place.type, Complex) and name in ("mul", "div"):
+            if self._wanted and not real_value(operand):
+                message = "passes may share this complex element, so cannot multiply or divide it"
+                hint = "use a reduction or a serial loop; if they never do, name it in allow-races"
+                raise CompileError(message, store.span, f"{hint} (allow_races in Python)")
+            operand = real_value(operand) or operand
         if isinstance(place.type, Struct):
             operand, members = bind(out, "operand", operand), fields(place, place.span)
             is_scalar = not isinstance(operand.type, Struct)

@@ -11,12 +11,15 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_ni
 from clcuda.lang.frontend.syntax.matching import arguments, distinct, split_body
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
+    are_weak,
+    common_complex,
     common_type,
     convert,
     converts,
     decay,
     is_size,
     literal_values,
+    weakened,
 )
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.ir import nodes as ir
@@ -28,6 +31,7 @@ from clcuda.lang.ir.types import (
     UINT,
     ULONG,
     Array,
+    Complex,
     FixedArray,
     Type,
     is_integer,
@@ -181,6 +185,9 @@ def _choose(cx: Context, arms: list[_Arm], wanted: bool, span: Span) -> ir.Expr 
         _emit_chain(cx, arms, span)
         return None
     type_ = _arm_type(cx, values, span)
+    is_weak = cx.is_python and isinstance(type_, Complex) and are_weak(cx, values)
+    if isinstance(type_, Complex):
+        values = [convert(cx, value, type_) for value in values]
     simple = len(values) == len(arms) <= _CHAIN and not any([x.body or x.setup for x in arms[1:]])
     if simple and not arms[0].body:
         cx.out += arms[0].setup
@@ -189,7 +196,7 @@ def _choose(cx: Context, arms: list[_Arm], wanted: bool, span: Span) -> ir.Expr 
         for arm, value in zip(arms[-2::-1], values[-2::-1], strict=True):
             assert arm.test is not None
             result = select(cx, arm.test, value, result, span)
-        return result
+        return weakened(cx, result) if is_weak else result
     # For literals, only the arm's number is stored, so that the result can still adapt.
     adaptable = len(values) > 1 and all([value in cx.literals for value in values])
     stored = INT if adaptable else type_
@@ -200,6 +207,8 @@ def _choose(cx: Context, arms: list[_Arm], wanted: bool, span: Span) -> ir.Expr 
         value = convert(cx, value, stored) if is_number(stored) else value
         arm.body.append(ir.Assign(chosen, value, value.span))
     _emit_chain(cx, arms, span)
+    if is_weak:
+        return weakened(cx, chosen)
     return _numbered(chosen, _alike(cx, values, type_), 0) if adaptable else chosen
 
 
@@ -227,6 +236,9 @@ def _alike(cx: Context, values: list[ir.Expr], type_: Type) -> list[ir.Expr]:
 
 
 def _arm_type(cx: Context, values: list[ir.Expr], span: Span) -> Type:
+    others = [value.type for value in values if not is_number(value.type)]
+    if others and all([isinstance(type_, Complex) for type_ in others]):
+        return common_complex(cx, values)
     typed = [value for value in values if not literal_values(cx, value)]
     if typed and isinstance(typed[0].type, Array):
         raise CompileError("a branch cannot choose between arrays", span, "choose an element")

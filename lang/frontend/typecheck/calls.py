@@ -10,10 +10,10 @@ from clcuda.lang.frontend.syntax.definitions import Definition
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck.context import Context
-from clcuda.lang.frontend.typecheck.conversions import coerce, literal_values
+from clcuda.lang.frontend.typecheck.conversions import are_weak, coerce
 from clcuda.lang.frontend.typecheck.type_syntax import mentions_real
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import DOUBLE, FLOAT, VOID, Scalar, Type
+from clcuda.lang.ir.types import DOUBLE, FLOAT, VOID, Complex, Scalar, Type
 from clcuda.lang.source import Span
 
 
@@ -57,7 +57,9 @@ def _precision(cx: Context, deciding: Sequence[ir.Expr]) -> Scalar:
         element = value.type
         while hasattr(element, "element"):
             element = element.element
-        if element in (FLOAT, DOUBLE) and not literal_values(cx, value):
-            found[element is not value.type].add(element)
+        is_array = element is not value.type
+        element = element.part if isinstance(element, Complex) else element
+        if element in (FLOAT, DOUBLE) and not are_weak(cx, [value]):
+            found[is_array].add(element)
     types = found[True] or found[False]
     return cx.real if not types else DOUBLE if DOUBLE in types else FLOAT

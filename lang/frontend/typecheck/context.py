@@ -84,6 +84,7 @@ class Unit(ABC):
         self.in_place_of_cuda: set[ir.Node] = set()
         self.returning_arguments: set[str] = set()  # the functions that may give one back
         self.uses_numpy = False
+        self.has_complex = False  # whether operators on complex numbers are still to be lowered
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}
         self._generated: dict[str, str] = {}

@@ -8,6 +8,7 @@ from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import fields
 from clcuda.lang.ir.constants import constant, fits
 from clcuda.lang.ir.types import (
     BOOL,
@@ -18,12 +19,14 @@ from clcuda.lang.ir.types import (
     REALS,
     ULONG,
     Array,
+    Complex,
     FixedArray,
     Pointer,
     Scalar,
     Storable,
     Type,
     Vector,
+    complex_of,
     is_number,
     promoted,
 )
@@ -54,6 +57,28 @@ def literal_values(cx: Context, value: ir.Expr) -> list[int | float]:
     return [cx.literals[value]] if value in cx.literals else cx.weak.get(value, [])
 
 
+def are_weak(cx: Context, values: Sequence[ir.Expr]) -> bool:
+    """Whether all are real or complex numbers that adapt as literals do."""
+    return all(literal_values(cx, part) for value in values for part in _reals(value))
+
+
+def _reals(value: ir.Expr) -> Sequence[ir.Expr]:
+    if not isinstance(value.type, Complex):
+        return [value]
+    return value.fields if isinstance(value, ir.Make) else fields(value, value.span)
+
+
+def weakened(cx: Context, value: ir.Expr) -> ir.Expr:
+    """A float or a complex number as Python's, which takes the precision of what it meets."""
+    if are_weak(cx, [value]):
+        return value
+    if isinstance(value.type, Complex):
+        parts = _reals(value if isinstance(value, ir.Make) else cx.share(value))
+        return ir.Make(value.type, tuple([weakened(cx, part) for part in parts]), value.span)
+    cx.weak[marked := replace(value)] = [1.0]
+    return marked
+
+
 def promote(cx: Context, value: ir.Expr) -> ir.Expr:
     wider = promoted(value.type)
     return value if wider is value.type else convert(cx, value, wider)
@@ -72,8 +97,30 @@ def common_type(cx: Context, values: Sequence[ir.Expr]) -> Scalar:
     return result
 
 
+def common_complex(cx: Context, values: Sequence[ir.Expr]) -> Complex:
+    """The complex type whose parts have the `common_type` of the parts of `values`."""
+    shared = common_type(cx, [x for value in values for x in _reals(value) if x.type != BOOL])
+    return complex_of((DOUBLE if cx.is_python else cx.real) if shared.is_integer else shared)
+
+
+def _to_complex(cx: Context, value: ir.Expr, to: Complex) -> ir.Expr:
+    if isinstance(value.type, Complex) and not isinstance(value, ir.Make):
+        cx.unit.has_complex = True
+        return value if value.type == to else ir.Cast(to, value, value.span)
+    parts = [*_reals(value), constant(0, to.part, value.span)][:2]
+    return ir.Make(to, tuple([convert(cx, part, to.part) for part in parts]), value.span)
+
+
 def convert(cx: Context, value: ir.Expr, to: Type) -> ir.Expr:
-    """A scalar as the scalar type `to`, whatever is lost. The result is no literal."""
+    """A scalar as the scalar type `to`, whatever is lost. The result is no literal.
+
+    Any number may become complex.
+    """
+    if isinstance(to, Complex):
+        return _to_complex(cx, value, to)
+    if isinstance(value.type, Complex):
+        message = f"{a(value.type)} cannot be converted to {to}"
+        raise CompileError(message, value.span, _remedy(value.type, to))
     if isinstance(value, ir.Const):
         exact = value.value if value.type == to else cx.literals.get(value, value.value)
         return constant(exact, to, value.span)
@@ -97,6 +144,8 @@ def converts(cx: Context, value: ir.Expr, to: Type) -> bool:
         return source.rank == 1 and isinstance(value, ir.Ref) and to == Pointer(source.element)
     if source == to:
         return True
+    if isinstance(to, Complex):
+        return all([converts(cx, part, to.part) for part in _reals(value)])
     if not (isinstance(source, Scalar) and isinstance(to, Scalar)) or BOOL in (source, to):
         return False
     if numbers := literal_values(cx, value):
@@ -141,12 +190,16 @@ def coerce(cx: Context, value: ir.Expr, to: Type, what: str, span: Span | None =
         value = cx.share(value)
         same = ir.Op(BOOL, "=", (ir.Cast(LONG, ir.Cast(INT, value)), value), value.span)
         cx.emit(ir.Assert(same, f"{what} does not fit in an int", value.span, (value,)))
-    return convert(cx, value, to) if isinstance(to, Scalar) else value
+    return convert(cx, value, to) if isinstance(to, Scalar | Complex) else value
 
 
 def _remedy(source: Type, to: Type) -> str:
     if to == BOOL and is_number(source):
         return "write t, nil or a comparison"
+    if isinstance(source, Complex) and isinstance(to, Scalar):
+        return "take its real or its imaginary part, or its abs"
+    if isinstance(source, Scalar | Complex) and isinstance(to, Complex):
+        return f"if the conversion is meant, write ({to} ...)"
     if isinstance(source, Scalar) and isinstance(to, Scalar):
         hint = f"if the conversion is meant, write ({to} ...)"
         if to.is_integer and source.kind == "float":

@@ -14,8 +14,9 @@ from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck import calls
-from clcuda.lang.frontend.typecheck.context import RULES, Context, a, type_list
+from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a, type_list
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, converts, literal
+from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
@@ -25,6 +26,7 @@ from clcuda.lang.ir.types import (
     DOUBLE,
     INT,
     NAMED,
+    Complex,
     Scalar,
     Struct,
     Vector,
@@ -36,6 +38,8 @@ from clcuda.lang.source import Span
 _REGISTERS: tuple[ir.Register, ...] = ("thread-idx", "block-idx", "block-dim", "grid-dim")
 COORDINATES = {f"{r}-{axis}": (r, n) for r in _REGISTERS for n, axis in enumerate("xyz")}
 LITERALS = {"pi": math.pi, "infinity": math.inf, "nan": math.nan, "warp-size": limits.WARP}
+# Rules that give way to a user's struct of the same name, and that are not names under `cu.`.
+LIBRARY: dict[str, Rule] = {}
 _NOT_CODE = {
     "quote": "a quoted form",
     "function": "a function value",
@@ -106,13 +110,17 @@ def call(cx: Context, head: Symbol, form: List, wanted: bool) -> ir.Expr | None:
         return construct(cx, type_, form)
     if type_ is not None and not name.startswith("make-"):
         value = cx.value(arguments(form, "value", 1, 1)[0])
-        if not isinstance(value.type, Scalar):
+        if isinstance(value.type, Complex) and type_ == BOOL:
+            return apply(cx, "/=", [value, literal(cx, 0, form.span)], form.span)
+        if not isinstance(value.type, Scalar | Complex):
             raise CompileError(f"{a(value.type)} cannot be converted to {type_}", form.span)
         return convert(cx, value, type_)
     for position in [n for n, character in enumerate(name[:200]) if character == "-"]:
         owner, field = named_type(name[:position], home, cx.real), name[position + 1 :]
         if isinstance(owner, Struct) and field in dict(owner.fields):
             return _access(cx, owner, field, form)
+    if name in LIBRARY:
+        return LIBRARY[name](cx, form, wanted)
     overloads = _overloads(name, home)
     if not overloads:
         raise _unknown_function(cx, head, home)
@@ -143,7 +151,8 @@ def _unknown_function(cx: Context, head: Symbol, home: Definitions) -> CompileEr
     structs = [named_type(name, home, cx.real) for name in NAMED]
     structs += [named_type(n, home, cx.real) for n in home.names("type") if head.key.startswith(n)]
     accessors = [f"{t}-{field}" for t in structs if isinstance(t, Struct) for field, _ in t.fields]
-    hint = _hint(head.key, [*RULES, *NAMED, *accessors, *home.names("function"), "when", "unless"])
+    known = [*RULES, *LIBRARY, *NAMED, *accessors, *home.names("function")]
+    hint = _hint(head.key, [*known, "when", "unless"])
     if cx.variables.find(head) is not None:
         hint = f"{head.name} is a variable; to index it, write (aref {head.name} ...)"
     return CompileError(f"unknown function {brief(head)}", head.span, hint)
@@ -160,6 +169,9 @@ def construct(cx: Context, struct: Struct, form: List) -> ir.Expr:
         values = [labelled[name] for name in names]
     else:
         values = cx.values(operands)
+    is_lone_number = len(values) == 1 and isinstance(values[0].type, Scalar | Complex)
+    if isinstance(struct, Complex) and is_lone_number:
+        return convert(cx, values[0], struct)
     if isinstance(struct, Vector) and len(values) == 1:
         values = _spread(cx, struct, cx.share(values[0]), span)
     if len(values) != len(names):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.context import Context, type_list
@@ -34,10 +34,15 @@ from clcuda.lang.source import Span
 
 COMPARISONS = ("=", "/=", "<", ">", "<=", ">=")
 _OWN_TYPES = ("shl", "shr")  # whose operands are not brought to one type
+# For each class of types that the table of built-ins does not know, what stands in for `apply`.
+OVERLOADS: dict[type, Callable[[Context, str, Sequence[ir.Expr], Span, str], ir.Expr]] = {}
 
 
 def apply(cx: Context, name: str, args: Sequence[ir.Expr], span: Span, shown: str = "") -> ir.Expr:
     """The built-in `name` on `args`. Errors call it `shown`."""
+    for arg in args:
+        if type(arg.type) in OVERLOADS:
+            return OVERLOADS[type(arg.type)](cx, name, args, span, shown or name)
     row = BUILTINS[name]
     signature = _signature(cx, name, args)
     if signature is None:

@@ -17,7 +17,7 @@ from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, identity, op, reducer
-from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, Type, Vector
+from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, Complex, Type, Vector
 from clcuda.lang.source import Span
 
 _OPERATORS = {
@@ -85,6 +85,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
             raise no_value(forms[-1] if forms else form)
         if found is not None and found.kind == "kernel":
             element = value.type.element if isinstance(value.type, Vector) else value.type
+            element = element.part if isinstance(element, Complex) else element
             combine = cx.unit.instance(found, DOUBLE if element == DOUBLE else FLOAT, name.span)
             key, type_ = combine.key, combine.result
             if [param.type for param in combine.params] != [type_, type_]:

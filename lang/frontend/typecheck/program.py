@@ -15,7 +15,16 @@ from clcuda.lang.frontend.syntax.definitions import Definition
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
 from clcuda.lang.frontend.syntax.matching import distinct, parts, split_body
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.typecheck import arithmetic, calls, loops, names, output, parallel, places  # noqa: F401
+from clcuda.lang.frontend.typecheck import (  # noqa: F401
+    arithmetic,
+    calls,
+    complex_numbers,
+    loops,
+    names,
+    output,
+    parallel,
+    places,
+)
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Instance, Unit, a
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.matrices.rules import function_form
@@ -74,13 +83,19 @@ class Checker(Unit):
         globals_ = tuple([found for var, found in self.globals.items() if var in used])
         program = ir.Program(functions[instance.key], functions, globals_)
         check_whole_program(program)
-        if not is_parallel(program):
-            return program
-        from clcuda.lang.frontend.typecheck.shared_writes import (
-            settle_shared_writes,  # slow to import
-        )
+        if is_parallel(program):
+            from clcuda.lang.frontend.typecheck.shared_writes import (
+                settle_shared_writes,  # slow to import
+            )
 
-        return settle_shared_writes(program, self.augmented)
+            program = settle_shared_writes(program, self.augmented)
+        return self._without_complex_operators(program) if self.has_complex else program
+
+    def _without_complex_operators(self, program: ir.Program) -> ir.Program:
+        for key, function in program.functions.items():
+            self.functions[key] = complex_numbers.lowered(self, function)
+        functions = self._reached(program.entry.name)
+        return ir.Program(functions[program.entry.name], functions, program.globals)
 
     def _reached(self, entry: str) -> dict[str, ir.Function]:
         """Folding drops branches, and with them calls."""

@@ -23,10 +23,11 @@ from clcuda.lang.ir.types import (
     Struct,
     Type,
     Vector,
+    complex_of,
     vector,
 )
 
-REAL_NAMES = ("real", "real2", "real3", "real4")
+REAL_NAMES = ("real", "real2", "real3", "real4", "real-complex")
 # One symbol for `(vector long 3)` or `(matrix real 3 3)`, which can then be called or starred.
 _SHAPED_NAME = re.compile(r"(?:vector|(matrix))-(\w+)((?(1)-[1-9][0-9]{0,2})-[1-9][0-9]{0,2})")
 _FOREIGN_NAMES = {
@@ -43,6 +44,8 @@ def named_type(
 ) -> Scalar | Struct | None:
     if name in NAMED:
         return NAMED[name]
+    if name == "real-complex":
+        return complex_of(real)
     if name in REAL_NAMES:
         return real if name == "real" else vector(real, int(name[-1]))
     if definition := home.find("type", name):

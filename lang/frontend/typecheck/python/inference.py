@@ -18,7 +18,14 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
-from clcuda.lang.frontend.typecheck.conversions import coerce, convert, literal, literal_values
+from clcuda.lang.frontend.typecheck.conversions import (
+    are_weak,
+    coerce,
+    convert,
+    literal,
+    literal_values,
+    weakened,
+)
 from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
@@ -37,6 +44,7 @@ from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_stor
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import FOLDABLE, fits
 from clcuda.lang.ir.types import (
+    COMPLEX128,
     DOUBLE,
     FLOAT,
     INT,
@@ -47,6 +55,7 @@ from clcuda.lang.ir.types import (
     UINT16,
     ULONG,
     Array,
+    Complex,
     FixedArray,
     Scalar,
     Type,
@@ -63,6 +72,7 @@ from clcuda.lang.source import Span
 _CONVERSIONS = {"%int": LONG} | {scalar.name: scalar for scalar in SCALARS if scalar.is_integer}
 _CHOICES = ("if", "%least", "%greatest", "%fold-min", "%fold-max")
 _COUNT_BITS = ("clz", "popc", "brev", "mul-hi")  # their results depend on the width
+_WEAK_TYPES = (COMPLEX128, DOUBLE, LONG)  # those of Python's numbers, the widest first
 _PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
 
@@ -71,7 +81,9 @@ class Inferred:
     """What is known of one variable, from one check of the body to the next."""
 
     strong: Type | None = None
-    weak: Scalar | None = None  # long or double, if it is given Python numbers
+    weak: Scalar | Complex | None = (
+        None  # long, double or complex128, if it is given Python numbers
+    )
     is_wide: bool = False  # it is a parallel sum, or is given a number that no uint32 holds
     is_reassigned: bool = False
     is_pinned: bool = False  # a macro or a pointer may change it
@@ -166,7 +178,7 @@ class PythonContext(Context):
 
     def _conversion(self, form: List) -> ir.Expr:
         to, value = _CONVERSIONS[head_of(form)], self.value(arguments(form, "value", 1, 1)[0])
-        if not isinstance(value.type, Scalar):
+        if not isinstance(value.type, Scalar | Complex):
             raise CompileError(f"{a(value.type)} cannot be converted to {to}", form.span)
         result = replace(self.shallow(converted(self, value, to, form.span)))
         self.numpy_types[result] = set() if head_of(form) == "%int" else {to}
@@ -181,6 +193,8 @@ class PythonContext(Context):
             return literal(self, self.numbers[var], span)
         value = ir.Ref(var.type, var, span)
         if known.weak and not (known.strong or known.is_pinned):
+            if known.weak == COMPLEX128:
+                return weakened(self, value)
             if not self.settled:
                 return guess(self, known.weak != DOUBLE, span)
             if known.weak == DOUBLE:
@@ -243,12 +257,19 @@ class PythonContext(Context):
             given = DOUBLE if is_float(given) else LONG
         is_sum = isinstance(value, ir.Op) and value.name in ("+", "-") and var in self.outside
         known.is_wide |= is_sum or not all(fits(number, UINT) for number in numbers)
-        if given in (LONG, DOUBLE) and numbers and var not in self.reads[first_read:]:
-            known.weak = DOUBLE if DOUBLE in (known.weak, given) else LONG
+        is_weak = given in _WEAK_TYPES and are_weak(self, [value])
+        if is_weak and var not in self.reads[first_read:]:
+            known.weak = next(x for x in _WEAK_TYPES if x in (known.weak, given))
         else:
             known.strong = _joined(var, known.strong or given, given, span)
-        if known.weak and known.strong and (known.weak == DOUBLE or not is_number(known.strong)):
-            old, new = (known.strong, known.weak) if numbers else (known.weak, known.strong)
+        is_real = not isinstance(known.strong, Complex)  # else it holds any Python number
+        if (
+            known.weak
+            and known.strong
+            and is_real
+            and (known.weak != LONG or not is_number(known.strong))
+        ):
+            old, new = (known.strong, known.weak) if is_weak else (known.weak, known.strong)
             _joined(var, old, new, span)
         is_known = value in self.literals and value not in self.guesses
         if is_known and not (known.is_reassigned or known.is_pinned):
@@ -263,6 +284,8 @@ class PythonContext(Context):
 def _joined(var: ir.Var, old: Type, new: Type, span: Span) -> Type:
     if old == new:
         return old
+    if isinstance(old, Complex) and isinstance(new, Complex):
+        return COMPLEX128
     if is_number(old) and is_number(new) and is_integer(old) == is_integer(new):
         assert isinstance(old, Scalar) and isinstance(new, Scalar)
         if old.kind == new.kind:
@@ -319,7 +342,7 @@ def _python(cx: Context, form: List, wanted: bool) -> None:
 
 def _uses_real(form: Form) -> bool:
     if isinstance(form, List):
-        return any(map(_uses_real, form))
+        return any(map(_uses_real, form[2:] if head_of(form) == "%field" else form))  # not z.real
     return isinstance(form, Symbol) and mentions_real(Symbol(form.key.removeprefix(":")))
 
 

@@ -12,8 +12,10 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import names
+from clcuda.lang.frontend.typecheck.complex_numbers import part_of
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
+    are_weak,
     coerce,
     common_type,
     convert,
@@ -21,6 +23,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
     decay,
     literal,
     literal_values,
+    weakened,
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.matrices import assignment
@@ -46,6 +49,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.constants import is_constant
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -54,6 +58,7 @@ from clcuda.lang.ir.types import (
     UINT,
     VOID,
     Array,
+    Complex,
     FixedArray,
     Scalar,
     Struct,
@@ -72,11 +77,15 @@ def _word(form: Form) -> str:
     return form.key[1:]
 
 
+def _becomes_complex(source: Type, to: Type) -> bool:
+    return isinstance(to, Complex) and isinstance(source, Scalar | Complex)
+
+
 def _as_declared(cx: Context, value: ir.Expr, to: Type, what: str, span: Span) -> ir.Expr:
     """`value` in a type that the user chose, which may be narrower if it is of the same kind."""
     if isinstance(to, Vector):
         return assignment.declared(cx, value, to, what, span)
-    if is_float(to) and is_number(value.type):
+    if _becomes_complex(value.type, to) or (is_float(to) and is_number(value.type)):
         return convert(cx, value, to)
     if is_integer(to) and is_integer(value.type) and not converts(cx, value, to):
         return coerce(cx, value, to, what) if literal_values(cx, value) else convert(cx, value, to)
@@ -87,6 +96,8 @@ def _stored(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
     """`value` as NumPy stores it in an element."""
     if isinstance(to, Vector):
         return as_type(cx, value, to, span)
+    if _becomes_complex(value.type, to):
+        return convert(cx, value, to)
     both_scalar = isinstance(to, Scalar) and isinstance(value.type, Scalar)
     if both_scalar and not (value in cx.literals and is_integer(value.type) and is_integer(to)):
         return converted(cx, value, to, span)
@@ -132,6 +143,8 @@ def _held(cx: Context, value: ir.Expr) -> ir.Expr:
     """`value` as it is now, whatever is assigned next."""
     if isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray):
         return value
+    if isinstance(value.type, Complex) and are_weak(cx, [value]):
+        return value if is_constant(value) else weakened(cx, cx.temporary(value))
     if literal_values(cx, value):
         value = convert(cx, value, common_type(cx, [value]))
     return cx.temporary(value)
@@ -197,6 +210,8 @@ def _field(cx: Context, form: List, wanted: bool) -> ir.Expr:
     name, span = _word(label), form.span
     value = cx.unit.check(cx, operand, True)  # it may be a place, so it goes in no temporary
     type_ = VOID if value is None else value.type
+    if value is not None and isinstance(type_, Scalar | Complex) and name in ("real", "imag"):
+        return part_of(cx, value, name, span)
     if value is not None and isinstance(type_, Struct):
         field = _field_name(type_, name)
         if field in dict(type_.fields):
@@ -228,7 +243,7 @@ def _construct(cx: Context, form: List, wanted: bool) -> ir.Expr:
     fields, members = [name for name, _ in struct.fields], dict(struct.fields)
     if operands and isinstance(operands[0], Symbol) and operands[0].is_keyword:
         given, operands = [_field_name(struct, _word(x)) for x in operands[::2]], operands[1::2]
-    elif isinstance(struct, Vector) and len(operands) == 1:
+    elif isinstance(struct, Vector | Complex) and len(operands) == 1:
         return names.construct(cx, struct, List((label, *operands), form.span))
     else:
         given = fields
@@ -288,8 +303,11 @@ def _operands(cx: Context, form: List, least: int, most: int | None) -> list[ir.
         raise CompileError(f"in a kernel this takes {count}", form.span)
     values = [counted(cx, value) for value in cx.values(operands)]
     for value in values:
-        if not is_number(value.type):
-            raise CompileError(f"expected a number, not {a(value.type)}", value.span)
+        is_complex = isinstance(value.type, Complex)
+        if not (is_number(value.type) or (is_complex and head_of(form) == "%power")):
+            raise CompileError(
+                f"expected a {'real ' * is_complex}number, not {a(value.type)}", value.span
+            )
     return values
 
 
@@ -375,8 +393,12 @@ def _print(cx: Context, form: List, wanted: bool) -> None:
                 raise CompileError(
                     f"a kernel cannot print in the format {specification}", item.span
                 )
+        elif isinstance((value := _held(cx, cx.value(item))).type, Complex):
+            each = specification.lstrip("+ ") or "g"
+            text += f"%{specification}%+{each}j" if specification else "(%g%+gj)"
+            operands += [Evaluated(part_of(cx, value, x, item.span)) for x in ("real", "imag")]
+            specification = ""
         else:
-            value = _held(cx, cx.value(item))
             shape = value.type.shape if isinstance(value.type, Vector) else ()
             parts = unpack(cx, value).items if shape else [value]
             is_whole = is_integer(parts[0].type) or parts[0].type == BOOL
