@@ -8,9 +8,7 @@ from clcuda.api.devices.interface import Options, Unit
 from clcuda.api.devices.registry import backend
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launcher import shaped_positions, with_declarations
-from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes import parallelize
@@ -18,6 +16,7 @@ from clcuda.lang.passes.schedule import pfor, preduce
 from clcuda.lang.passes.schedule.outline import outline, program_of
 from clcuda.lang.passes.schedule.plan import Serial
 from clcuda.lang.passes.schedule.planner import make_plan
+from clcuda.lang.passes.whole_arrays import needs_plan
 
 _LARGE = 4096
 _USUAL_BLOCK = (256, 1, 1)
@@ -28,7 +27,7 @@ def launches(program: ir.Program, block: Triple | None = None) -> list[tuple[ir.
     program = parallelize.parallelized(program)
     if declared := program.entry.declarations.get("block-dim"):
         block = block_shape(declared)
-    if program.entry.result == VOID and not is_parallel(program):
+    if not needs_plan(program):
         return [(program, block or _USUAL_BLOCK)]
     plan = make_plan(program)
     found: list[tuple[ir.Program, Triple]] = []

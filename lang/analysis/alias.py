@@ -133,6 +133,8 @@ class PointsTo:
         if isinstance(node, ir.Ref | ir.Index):
             self.places[node] |= (memories := self.storage(node, context))
             self.read |= memories
+        elif isinstance(node, ir.Let) and isinstance(node.value, ir.Allocate):
+            self._targets[_variable(node.var, context)] |= {_variable(node.var, context)}
         elif isinstance(node, ir.Let) and node.value is not None:
             self._targets[_variable(node.var, context)] |= self.pointees(node.value, context)
         elif isinstance(node, ir.Return) and node.value is not None:

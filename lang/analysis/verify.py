@@ -236,6 +236,9 @@ class _Verifier:
             return node.value.type if ir.ONE_GANG in self.function.declarations else None
         if isinstance(node, ir.Check):
             return node.index.type if not node.length or node.length.type == LONG else None
+        if isinstance(node, ir.Allocate):
+            fit = isinstance(type_, Array) and _types(node.extents) == (LONG,) * type_.rank
+            return type_ if fit else None
         if isinstance(node, ir.Address):
             return Pointer(node.place.type) if isinstance(node.place.type, Storable) else None
         callee = self.program.functions[node.function]

@@ -180,6 +180,17 @@ class Address(Node):
     span: Span = NOWHERE
 
 
+class Allocate(Node):
+    """A new `Array` with any contents. It stands only as the whole value of a `Let`.
+
+    The array lasts as long as that variable. Only a plan can make one, so no back end sees this.
+    """
+
+    type: Type
+    extents: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
 class Call(Node):
     """A call of `Program.functions[function]`, which may be recursive."""
 
@@ -200,7 +211,7 @@ class AcrossLanes(Node):
 
 Expr = (
     Const | Table | Ref | Coordinate | Op | Cast | Select | Make | Field | Index | Dimension
-    | Stride | Check | Address | Call | AcrossLanes
+    | Stride | Check | Address | Allocate | Call | AcrossLanes
 )  # fmt: skip
 
 
@@ -323,6 +334,9 @@ ONE_GANG = "%one-gang"
 DISTINCT = "%distinct"  # no array that it writes overlaps another
 COMPACT = "%compact"  # each array spans less than 2 GiB, and has no negative stride
 STRIDES = "%strides"  # an array, an axis and the stride in bytes; and so on
+# Triples of an entry: two parameters that must not overlap, and whether they may be one array.
+APART = "%apart"
+ELEMENT = "%element"  # names the counters of a nest of loops whose passes may run in any order
 UNCHECKED = "unchecked"  # declared by a function whose indices a GPU is to trust
 
 

@@ -242,7 +242,7 @@ def _most_threads(routine: Routine) -> int:
 
 
 def _may_be_same(routine: Routine, variables: Sequence[ir.Var]) -> str:
-    if not routine.is_parallel:
+    if not (routine.is_parallel or ir.APART in routine.program.entry.declarations):
         return "NULL"
     aliasing = Aliasing(routine.program)
 

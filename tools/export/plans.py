@@ -8,8 +8,8 @@ from itertools import count
 from clcuda.api.devices.packing import inputs_of
 from clcuda.api.launch.routine import Routine
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import FixedArray
-from clcuda.lang.passes.schedule import pfor, preduce
+from clcuda.lang.ir.types import Array, FixedArray
+from clcuda.lang.passes.schedule import pfor, preduce, scratch
 from clcuda.lang.passes.schedule.layout import Layout
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
@@ -27,6 +27,7 @@ from clcuda.tools.export.expressions import Expressions
 from clcuda.tools.export.programs import Programs
 
 _LARGE = 4096
+_MULTIPROCESSORS = 128  # as on a large GPU
 _NARROW = 16  # a pfor whose last extent is at most this has blocks of its own
 
 
@@ -55,6 +56,11 @@ class PlanWriter:
             view = f"(View){{.rank = {len(shape)}, .shape = {braces(shape)}}}"
             start.append(f"{c.name(var)} = rt_cell(run, {view}, {getattr(element, 'size', 0)});")
         steps = self._steps(self._plan.steps)
+        if scratch.GROUPS in c.variables:
+            counts = (
+                f"{scratch.GROUPS_A_CORE}, {_MULTIPROCESSORS * scratch.GROUPS_A_MULTIPROCESSOR}"
+            )
+            start.append(f"{c.name(scratch.GROUPS)} = rt_groups(run, {counts});")
         declared = [f"{c.type_of(v)} {n} = {{0}}; (void){n};" for v, n in c.variables.items()]
         return [*declared, *start, *steps]
 
@@ -62,6 +68,10 @@ class PlanWriter:
         c, lines = self._c, []
         for step in steps:
             match step:
+                case Set(var=var, value=ir.Allocate(Array(element, rank), extents)):
+                    self._programs.most_axes = max(self._programs.most_axes, rank)
+                    view = f"(View){{.rank = {rank}, .shape = {braces(map(c, extents))}}}"
+                    lines.append(f"rt_scratch(run, &{c.name(var)}, {view}, {element.size});")
                 case Set(var=var, value=None):
                     rank = getattr(var.type, "rank", 1)
                     lines.append(f"{c.name(var)} = (View){{.rank = {rank}}};")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import with_entry
+from clcuda.lang.passes.whole_arrays import with_array_operations
 from clcuda.lang.source import Span
 
 
@@ -16,11 +17,12 @@ def is_requested(program: ir.Program) -> bool:
 def parallelized(program: ir.Program) -> ir.Program:
     """An equivalent program, provided that no written argument overlaps another or itself."""
     if not is_requested(program):
-        return program
+        return with_array_operations(program)
     from clcuda.lang.passes.parallelize.placement import Placement  # slow to import
 
     made = Placement(program).program
-    return sequential(program) if made is program else _without(made, "parallelize")
+    made = sequential(program) if made is program else _without(made, "parallelize")
+    return with_array_operations(made)
 
 
 def sequential(program: ir.Program) -> ir.Program:

@@ -10,16 +10,20 @@ from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory
 from clcuda.lang.analysis.references import Indices, LoopReferences, Use, parallel_references
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.whole_arrays import kept_apart
 
 
 class Aliasing:
     def __init__(self, program: ir.Program) -> None:
         self._loops = parallel_references(program)
+        self._apart = {frozenset(pair) for *pair, same in kept_apart(program) if not same}
 
     def conflict(
         self, written: ir.Var, shape: Sequence[int], other: ir.Var, other_shape: Sequence[int]
     ) -> bool:
         """Whether the order of passes could matter when the two parameters are one array."""
+        if {written, other} in self._apart:
+            return True
         for loop in self._loops:
             pairs = product(_uses(loop, written, shape), _uses(loop, other, other_shape))
             for (ours, here), (theirs, there) in pairs:

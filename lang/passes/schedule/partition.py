@@ -29,10 +29,11 @@ class Partition:
         self.control: set[ir.Stmt] = set()
         self.wanted: set[ir.Var] = set()  # what the host reads
         self.exits: set[ir.Var] = set()  # what a leaf stores as it returns
+        self.scratch: list[ir.Var] = []  # the arrays that the host allocates
         self._function = function
         body = function.body
         tail = len(body)
-        while tail and not has_parallel_loop(body[tail - 1]):
+        while tail and not contains(body[tail - 1], (ir.Pfor, ir.Preduce, ir.Allocate)):
             tail -= 1
         # What follows the last parallel loop is one launch, whatever its control flow.
         rest = body[tail:]
@@ -71,6 +72,10 @@ class Partition:
                 statement = replace(statement, value=self._for_host(value, out))
             case ir.Return() | ir.Break() | ir.Continue():
                 pass
+            case ir.Let(var, ir.Allocate() as made):
+                extents = tuple(self._for_host(extent, out) for extent in made.extents)
+                statement = replace(statement, value=replace(made, extents=extents))
+                self.scratch.append(var)
             case ir.Let(value=value) if value and isinstance(value.type, Pointer | Array):
                 out.append(replace(statement, value=self._pinned(value, out)))
                 return

@@ -37,6 +37,7 @@ from clcuda.lang.passes.schedule.plan import (
     Step,
     Steps,
 )
+from clcuda.lang.passes.schedule.scratch import GROUPS, with_scratch_allocated
 
 
 def make_plan(program: ir.Program) -> Plan:
@@ -67,7 +68,7 @@ def _as_call(program: ir.Program) -> ir.Program:
 
 def _with_constant_parameters(program: ir.Program) -> ir.Program:
     """The entry with its parallel calls inlined, and locals for the parameters that it changes."""
-    body = inline_parallel_calls(program)
+    body = with_scratch_allocated(inline_parallel_calls(program))
     changed = variables_changed(body)
     params = {var: replace(var) if var in changed else var for var in program.entry.params}
     copies = [ir.Let(old, ref(new)) for old, new in params.items() if old is not new]
@@ -84,7 +85,7 @@ class _Planner:
         self._changing = variables_assigned(body) | self._in_place
         leaves = list(self._leaves(body))
         self._wanted = _with_sources(partition.wanted, leaves)
-        self._on_host = set(program.entry.params)
+        self._on_host = {*program.entry.params, GROUPS, *partition.scratch}
         self._choose_host_variables(leaves)
         self._recomputed: dict[ir.Var, ir.Expr] = {}
         self._launches: list[Serial | Parallel] = []

@@ -16,6 +16,19 @@ RT_OPTIONAL View rt_cell(Run *run, View view, int64_t size) {
     return view;
 }
 
+/* A time loop keeps its array from one step to the next. */
+RT_OPTIONAL void rt_scratch(Run *run, View *kept, View view, int64_t size) {
+    for (int64_t axis = view.rank; axis--; size = rt_times(size, rt_max(view.shape[axis], 1)))
+        view.shape[axis] = rt_max(view.shape[axis], 0), view.strides[axis] = size;
+    if (kept->data && !memcmp(kept->shape, view.shape, sizeof view.shape)) return;
+    view.data = rt_allocate(run, (size_t)size);
+    *kept = view;
+}
+
+RT_OPTIONAL int64_t rt_groups(Run *run, int64_t a_core, int64_t on_gpu) {
+    return run->device == RT_CPU ? a_core * rt_max(sysconf(_SC_NPROCESSORS_ONLN), 1) : on_gpu;
+}
+
 RT_OPTIONAL void *rt_fetch(Run *run, const View *cell, void *value, size_t size) {
     rt_check_record(run);
     if (run->device != RT_CPU) (void)RT_CUDA(cuMemcpyDtoH_v2, value, cell->data, size);
