@@ -158,7 +158,7 @@ class Facts(Linearizer):
             gap = self.form(left) - self.form(right)
             if relation == "/=":
                 return gap in self._nonzero or self._proves(gap - 1) or self._proves(gap * -1 - 1)
-            return all(map(self._proves, _naturals(gap, relation)))
+            return all(map(self._proves, naturals(gap, relation)))
         return integer(test) == outcome
 
     def given(self, test: ir.Expr, holds: bool) -> Facts:
@@ -167,7 +167,7 @@ class Facts(Linearizer):
         for relation, left, right in comparisons(test, holds):
             gap = facts.form(left) - facts.form(right)
             if relation != "/=":
-                facts._known += _naturals(gap, relation)
+                facts._known += naturals(gap, relation)
             else:
                 facts._nonzero |= {gap, gap * -1}
                 facts._known += tuple([x - 1 for x in (gap, gap * -1) if facts._proves(x)])
@@ -301,7 +301,7 @@ def _limits(value: ir.Expr) -> Interval:
     return Interval(0, 1) if value.type == BOOL else Interval(*value.type.limits)
 
 
-def _naturals(gap: Affine, relation: str) -> tuple[Affine, ...]:
+def naturals(gap: Affine, relation: str) -> tuple[Affine, ...]:
     """Forms that are not negative just where `gap` has `relation` to zero."""
     if relation == "=":
         return gap, gap * -1
@@ -318,7 +318,7 @@ def _result(name: str, a: Interval, b: Interval) -> Interval:
     if name in ("+", "-", "*", "min", "max", "shl", "shr", "%floor-divide", "/"):
         corners: list[Any] = [evaluate(name, (int(x), int(y))) for x in a for y in b]
         return Interval(min(corners), max(corners))
-    naturals = [x.high for x in (a, b) if x.low >= 0]
+    tops = [x.high for x in (a, b) if x.low >= 0]
     match name:
         case "abs":
             return Interval(0, max(-a.low, a.high))
@@ -328,11 +328,11 @@ def _result(name: str, a: Interval, b: Interval) -> Interval:
             if b.low > 0:
                 return Interval(0 if name == "mod" or a.low >= 0 else 1 - b.high, b.high - 1)
             return a | b | Interval(0, 0)
-        case "logand" if naturals:
-            return Interval(0, min(naturals))
+        case "logand" if tops:
+            return Interval(0, min(tops))
         case "logand" | "logior" | "xor":
             top = 1 << max(int(end if end >= 0 else -end - 1).bit_length() for end in (*a, *b))
-            return Interval(0 if len(naturals) == 2 else -top, top - 1)
+            return Interval(0 if len(tops) == 2 else -top, top - 1)
     return Interval()
 
 
