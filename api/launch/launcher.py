@@ -64,6 +64,7 @@ class Observer(ABC):
     """Is given every launch, unstaged, in place of the device: a tape, or a capture."""
 
     is_tape = False
+    reads_programs = True  # and so cannot be given one that is tuned to a device
 
     @abstractmethod
     def launch(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from clcuda.api.launch.launcher import (
     buffers_in,
     observer,
     read_back,
+    with_declarations,
 )
 from clcuda.api.launch.overlap import check_overlap
 from clcuda.api.launch.scalars import Sourced, python_value, raw_packer
@@ -28,7 +29,9 @@ from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang import errors
+from clcuda.lang.analysis.effects import has_inner_loops
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
@@ -47,6 +50,9 @@ from clcuda.lang.passes.schedule.plan import (
     Steps,
 )
 from clcuda.lang.passes.schedule.planner import make_plan
+
+if TYPE_CHECKING:
+    from clcuda.api.launch.nests import Versions
 
 _SHAPES_REMEMBERED = 64
 _BLOCK_SIZES = [THREADS >> halvings for halvings in range(THREADS.bit_length())]
@@ -96,6 +102,7 @@ class PlanRunner:
         # Time loops and repeated calls meet the same extents again and again.
         self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
+        self.versions = cache(self._versions)
 
     def run(self, session: Session, operands: Sequence[Operand], block: Triple | None) -> Any:
         """Run on checked operands, the arguments and then the globals, and give the result."""
@@ -104,14 +111,19 @@ class PlanRunner:
             for operand, written in zip(operands, self._written, strict=False)
             for buffer in buffers_in(operand)
         ]
+        run = _Run(self, session, block)
+
+        def crosses(written: int, twin: int) -> bool:
+            run.note_twins(arrays[written][0], arrays[twin][0])
+            return self._crosses(operands, written, twin)
+
         if self._is_parallel:
-            check_overlap(arrays, lambda one, twin: self._crosses(operands, one, twin))
+            check_overlap(arrays, crosses)
         views = iter(session.hold(arrays))
         if not session.device.is_host:  # refuse now what a later launch would
             for var, operand in zip(self.plan.program.entry.params, operands, strict=False):
                 if isinstance(var.type, Pointer | Array):
                     as_argument(operand, var.type, views, session.device)
-        run = _Run(self, session, block)
         for var, operand in zip(self._inputs, operands, strict=True):
             run.values[var] = host.decode(var.type, operand) if type(operand) is bytes else operand
         for var, dtype, shape in self._cells:
@@ -149,12 +161,27 @@ class PlanRunner:
                     self._launches[key] = _Launch(make(self.plan, *details), self._options)
         return self._launches[key]
 
+    def _versions(self, device: Device, loop: ir.Pfor | ir.Preduce) -> Versions[_Launch] | None:
+        """None unless the loop has loops within it, and the device has vector units for them."""
+        if not (has_inner_loops(self.plan.program, loop.body) and (unit := device.vector_unit)):
+            return None
+        if isinstance(loop, ir.Preduce) and len(loop.indices) > 1:
+            return None
+        from clcuda.api.launch.nests import Versions  # the loop optimiser is slow to import
+
+        options = with_declarations(self._options, self._program)
+        prepare = partial(_Launch, options=self._options)
+        return Versions(self.plan, loop, unit, device.compute_units, options.fast_math, prepare)
+
     def _grids(
         self, device: Device, loop: ir.Pfor, extents: tuple[int, ...], block: Triple | None
     ) -> _Schedule:
         if min(extents) <= 0:
             return []
-        for threads in _BLOCK_SIZES:
+        sizes = _BLOCK_SIZES
+        if self.versions(device, loop):
+            sizes = [pfor.threads_for_long_passes(extents, device.compute_units)]
+        for threads in sizes:
             layout = pfor.choose_layout(extents, block, threads)
             launch = self.launch_for(pfor.outline_pfor, loop, layout)
             if block or launch.fits(device, threads):
@@ -164,12 +191,16 @@ class PlanRunner:
             for grid, own in pfor.grids(extents, layout)
         ]
 
-    def _passes(self, device: Device, loop: ir.Preduce, extents: tuple[int, ...]) -> _Schedule:
+    def _passes(
+        self, device: Device, loop: ir.Preduce, extents: tuple[int, ...], has_values: bool
+    ) -> _Schedule:
+        """With `has_values`, an array already holds the value of each of the loop's passes."""
         passes: _Schedule = []
         while not passes or extents != (1,):
+            is_first = not (passes or has_values)
             for threads in _BLOCK_SIZES:
                 layout, blocks, arguments = preduce.choose_tiling(loop, extents, threads)
-                launch = self.launch_for(preduce.outline_pass, loop, layout, not passes)
+                launch = self.launch_for(preduce.outline_pass, loop, layout, is_first)
                 if launch.fits(device, layout.width * layout.height):
                     break
             if blocks > MAX_BLOCKS:
@@ -188,6 +219,12 @@ class _Run:
         self.session = session
         self.block = block
         self.values: dict[ir.Var, Any] = {}
+        self._twins: dict[int, int] = {}  # by `id`: each array's first name, where it has several
+
+    def note_twins(self, first: Buffer, second: Buffer) -> None:
+        kept, dropped = (self._twins.get(id(each), id(each)) for each in (first, second))
+        self._twins = {name: kept if x == dropped else x for name, x in self._twins.items()}
+        self._twins[dropped] = kept
 
     def _evaluate(self, value: ir.Expr) -> Any:
         return host.evaluate(value, self._read, self.session.device.checks)
@@ -200,7 +237,7 @@ class _Run:
                     extents = tuple([self._evaluate(extent) for extent in loop.extents])
                     if isinstance(loop, ir.Preduce):
                         self._reduce(loop, extents)
-                    else:
+                    elif not self._run_tuned(loop, extents):
                         device = self.session.device
                         for launch in self.runner.grids(device, loop, extents, self.block):
                             self._launch(*launch)
@@ -231,12 +268,37 @@ class _Run:
             return python_value(np.frombuffer(found, dtype_of(value.type))[0])
         return found
 
+    def _run_tuned(
+        self,
+        loop: ir.Pfor | ir.Preduce,
+        extents: tuple[int, ...],
+        values: list[Buffer] | None = None,
+    ) -> bool:
+        """Runs a loop nest in the version that suits this launch, if it has one.
+
+        A reduction's passes leave their values in an array, which is added to `values`.
+        """
+        if self.block or min(extents) <= 0 or WATCHERS:
+            return False
+        if (current := observer.get()) and current.reads_programs:
+            return False
+        versions = self.runner.versions(self.session.device, loop)
+        if not (found := versions and versions.find(extents, self.values, self._twins)):
+            return False
+        launch, own, geometry = found
+        if values is not None and isinstance(loop, ir.Preduce):
+            values.append(describe(np.empty(extents, dtype_of(loop.var.type)), "values"))
+        self._launch(launch, (*own, *(values or ())), geometry)
+        return True
+
     def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...]) -> None:
         if min(extents) <= 0:
             self._launch(self.runner.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
             return
         previous: list[Buffer] = []
-        for launch, own, geometry in self.runner.passes(self.session.device, loop, extents):
+        has_values = self._run_tuned(loop, extents, previous)
+        passes = self.runner.passes(self.session.device, loop, extents, has_values)
+        for launch, own, geometry in passes:
             blocks = geometry.grid[0]
             if blocks == 1:
                 results = self.values[loop.var]

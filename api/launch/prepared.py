@@ -262,6 +262,8 @@ class LaunchCache:
 
 
 class _PlanRecorder(Observer):
+    reads_programs = False
+
     def __init__(self) -> None:
         self.steps: list[tuple[Any, bytes]] = []
 

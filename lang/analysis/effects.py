@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple, TypeGuard
 
 from clcuda.lang.analysis.alias import PointsTo, storage_of
-from clcuda.lang.analysis.callgraph import callees
+from clcuda.lang.analysis.callgraph import callees, reachable
 from clcuda.lang.analysis.variables import Code, contains
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import FixedArray, Storable, round_up
+from clcuda.lang.ir.types import VOID, FixedArray, Storable, round_up
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.source import Span
 
@@ -76,6 +76,16 @@ def accesses(program: ir.Program) -> Accesses:
 
 def has_parallel_loop(root: Code) -> bool:
     return contains(root, (ir.Pfor, ir.Preduce))
+
+
+def has_inner_loops(program: ir.Program, body: ir.Body) -> bool:
+    """Whether `body`, or what it calls, has a loop that may run more than once."""
+    called = reachable(program, ir.Function("", (), VOID, body))
+    nodes = walk([*body, *map(program.functions.__getitem__, called)])
+    return any(
+        isinstance(node, ir.Loop) and not (node.body and isinstance(node.body[-1], ir.Break))
+        for node in nodes
+    )
 
 
 def is_parallel(program: ir.Program) -> bool:

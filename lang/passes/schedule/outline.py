@@ -39,8 +39,10 @@ def free_variables(body: ir.Body, recomputed: Mapping[ir.Var, ir.Expr]) -> list[
     return list(found)
 
 
-def outline(plan: Plan, body: ir.Body, own: Sequence[ir.Var] = ()) -> Outlined:
-    """The program that runs `body`. `own` are parameters that the step itself supplies."""
+def outline(
+    plan: Plan, body: ir.Body, own: Sequence[ir.Var] = (), facts: Mapping[str, Any] | None = None
+) -> Outlined:
+    """The program that runs `body`. The step supplies `own` parameters, and declares `facts`."""
     shared = {item.var for item in plan.program.globals}
     free = [v for v in free_variables(body, plan.recomputed) if v not in own and v not in shared]
     declared = [s.var for s in body if isinstance(s, ir.Let) and s.var in plan.cells]
@@ -74,7 +76,7 @@ def outline(plan: Plan, body: ir.Body, own: Sequence[ir.Var] = ()) -> Outlined:
 
     params = (*(cells.get(var, var) for var in captures), *own)
     whole = rewrite((*loads, *body, *stores), use_cell)
-    declarations = _declarations(plan, captures)
+    declarations = {**_declarations(plan, captures), **(facts or {})}
     entry = replace(plan.program.entry, params=params, result=VOID, body=whole)
     program = program_of(replace(entry, declarations=declarations), plan.program)
     return Outlined(checked(program, "outlining"), tuple(captures))

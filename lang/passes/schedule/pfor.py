@@ -33,6 +33,11 @@ def choose_layout(extents: Sequence[int], block: Triple | None, threads: int = T
     return Layout(width, height, choose_row_axis(extents, height))
 
 
+def threads_for_long_passes(extents: Sequence[int], cores: int) -> int:
+    """A size of block that gives each core several. There are few, since each is a compile."""
+    return next((n for n in (THREADS, 32) if prod(extents) >= 4 * cores * n), 1)
+
+
 def grids(extents: Sequence[int], layout: Layout) -> Iterator[tuple[Triple, tuple[int, ...]]]:
     """The grid and the own arguments of each launch: several where one would pass CUDA's limits."""
     rank = len(extents)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from clcuda.lang.codegen.llvm.analysis.arrays import is_stencil
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.walk import walk
 
 
 def attempts(cx: Context, body: ir.Body) -> Iterator[None]:
@@ -20,6 +21,9 @@ def attempts(cx: Context, body: ir.Body) -> Iterator[None]:
         or cx.bailout
         or cx.unit.target.has("avx512f")
         or not is_stencil(body)
+        or any(
+            isinstance(node, ir.Index) and node.in_bounds for node in walk(body)
+        )  # no test fails
         or not cx.unit.may_duplicate(cx.usage.of_body(body).size)
     ):
         yield

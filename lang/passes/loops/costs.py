@@ -1,0 +1,346 @@
+"""The cost model: estimates a nest's cycles for each way to run it, and picks the cheapest.
+
+On each path through the nest at most one loop goes on the lanes, and at most one is jammed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import ceil, inf, log2
+from typing import Any, NamedTuple
+
+from clcuda.lang.analysis.alias import array_of, root_of
+from clcuda.lang.analysis.effects import is_atomic
+from clcuda.lang.analysis.inequalities import Quantity, basis, typical, varies
+from clcuda.lang.analysis.variables import contains, variables_assigned, variables_used
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.layout import size_of
+from clcuda.lang.ir.types import FixedArray
+from clcuda.lang.ir.walk import children, variable_of, walk
+from clcuda.lang.limits import VectorUnit
+from clcuda.lang.passes.loops import timings
+from clcuda.lang.passes.loops.dependences import Dependent, deciders, dependents, pivots
+from clcuda.lang.passes.loops.jam import differing
+from clcuda.lang.passes.loops.lanes import Vectorized
+from clcuda.lang.passes.loops.normal_form import declared
+from clcuda.lang.passes.loops.survey import LoopFacts, Survey, has_atomics
+from clcuda.lang.passes.parallelize.counted import Counted
+
+_MOST_LANES = 64
+_COPIES = 4  # of a jammed loop's body
+_MOST_JAMMED_NODES = 220
+_JAM_GAIN = 0.75  # less is not worth the time to compile it
+_WIDER_GAIN = 0.96
+_OPEN_PASSES = 8  # of a loop that does not count
+_DIVERGENCE = 1.5  # how much longer the slowest lane takes than the average
+_OVERLAPPED_PASSES = 48  # the core runs ahead past a shorter loop, and so hides its latency
+
+
+class Machine(NamedTuple):
+    unit: VectorUnit
+    cores: int
+
+
+class Choice(NamedTuple):
+    """The indices of the loops that go on `lanes` lanes, and of those that are jammed."""
+
+    cycles: float
+    lanes: int = 1
+    on_lanes: tuple[ir.Var, ...] = ()
+    jammed: tuple[ir.Var, ...] = ()
+    copies: int = _COPIES
+
+    def plus(self, other: Choice, weight: float = 1) -> Choice:
+        return self._replace(
+            cycles=self.cycles + other.cycles * weight,
+            on_lanes=self.on_lanes + other.on_lanes,
+            jammed=self.jammed + other.jammed,
+        )
+
+
+class _Context(NamedTuple):
+    survey: Survey
+    width: int  # of the gang
+    counter: Quantity | None = None  # of the loop that is on the lanes
+    by_lane: frozenset[ir.Var] = frozenset()
+    by_copy: frozenset[ir.Var] = frozenset()
+    innermost: LoopFacts | None = None
+    is_fixed: bool = False  # whether no further choice is open
+
+    def lanes(self, variables: Any) -> int:
+        return 1 if self.by_lane.isdisjoint(variables) else self.width
+
+    def copies(self, variables: Any) -> int:
+        return 1 if self.by_copy.isdisjoint(variables) else _COPIES
+
+
+class CostModel:
+    """`tried` has the least cycles for each width; `refusals`, why a loop cannot go on lanes."""
+
+    def __init__(self, survey: Survey, machine: Machine, fast_math: bool, shared: ir.Var) -> None:
+        self.survey = survey
+        self.vectorized: dict[ir.Var, Vectorized] = {}
+        self.refusals: dict[ir.Var, str] = {}
+        self.tried: dict[int, Choice] = {}
+        self._machine = machine
+        self._fast_math = fast_math
+        self._shared = shared  # the index whose passes the cores share
+        self._has_atomics = has_atomics(survey.nest)
+        self._memo: dict[Any, Any] = {}
+
+    def choose(self) -> Choice:
+        floats = self._machine.unit.size // 4
+        widths = [n for n in (floats // 2, floats, 2 * floats, 4 * floats) if 4 <= n <= _MOST_LANES]
+        best = Choice(inf)
+        for width in (1, *widths):
+            found = self._loop(self.survey.nest, _Context(self.survey, width))._replace(lanes=width)
+            if found.on_lanes or width == 1:
+                self.tried[width] = found
+                best = found if found.cycles < best.cycles * _WIDER_GAIN else best
+        return best
+
+    def _once(self, function: Any, *args: Any) -> Any:
+        if (key := (function, *args)) not in self._memo:
+            self._memo[key] = function(*args)
+        return self._memo[key]
+
+    def _uses(self, node: Any) -> frozenset[ir.Var]:
+        if node not in self._memo:
+            own = [node.var] if isinstance(node, ir.Ref) else []
+            self._memo[node] = frozenset(own).union(*map(self._uses, children(node)))
+        found: frozenset[ir.Var] = self._memo[node]
+        return found
+
+    # Loops
+
+    def _loop(self, loop: Counted, cx: _Context) -> Choice:
+        facts = cx.survey.loops[loop.index]
+        if cx.copies(self._uses(loop.count)) > 1:  # each copy has a loop of its own
+            return Choice(0).plus(self._loop(loop, cx._replace(by_copy=frozenset())), _COPIES)
+        best = self._in_order(facts, cx)
+        if cx.is_fixed or (loop.index in cx.survey.parallel and loop.index is not self._shared):
+            return best
+        if cx.width > 1 and not cx.counter and (found := self._vectorized(facts)):
+            best = min(best, self._on_lanes(facts, found, cx))
+        if not cx.by_copy and self._once(self._may_jam, cx.survey, loop):
+            own = frozenset(self._once(differing, loop, loop.body))
+            groups, rest = self._shares(facts, _COPIES), facts.passes % _COPIES
+            each = self._pass(facts, cx._replace(by_copy=own))
+            jammed = Choice(0, jammed=(loop.index,)).plus(each, groups)
+            is_known = loop.index is not self._shared and facts.count.value is not None
+            extra = best.cycles * (rest if is_known else 1) / max(facts.passes, 1)
+            if jammed.cycles + extra < best.cycles * _JAM_GAIN and not each.jammed:
+                best = jammed._replace(cycles=jammed.cycles + extra)
+        return best
+
+    def _shares(self, facts: LoopFacts, group: int) -> float:
+        """How many groups of passes one core runs."""
+        is_exact = None not in basis(facts.count) and not facts.count.terms.keys() - _sizes(facts)
+        groups = ceil(facts.passes / group) if is_exact else (facts.passes + group / 2) / group
+        if (
+            facts.loop.index is not self._shared
+            or len(self.survey.loops.keys() & self.survey.parallel) > 1
+        ):
+            return groups
+        return ceil(groups / self._machine.cores)
+
+    def _in_order(self, facts: LoopFacts, cx: _Context) -> Choice:
+        passes = self._shares(facts, 1)
+        if cx.counter and varies(facts.count, cx.counter):
+            passes = passes * _DIVERGENCE if None in basis(facts.count) else passes + cx.width / 2
+        return Choice(0).plus(self._pass(facts, cx), passes)
+
+    def _pass(self, facts: LoopFacts, cx: _Context) -> Choice:
+        is_unrolled = facts.count.value is not None and facts.passes <= 8
+        inner = cx if is_unrolled and cx.innermost else cx._replace(innermost=facts)
+        found = self._body(facts.loop.body, inner)
+        return self._paced(
+            found, facts.loop, facts.passes, cx, 0 if is_unrolled else timings.BRANCH
+        )
+
+    def _paced(self, found: Choice, loop: Any, passes: float, cx: _Context, extra: float) -> Choice:
+        """One pass takes as long as its work, or as the chain that the next pass waits for."""
+        carried, chain = self._once(_recurrence, cx.survey, loop)
+        held = sum(
+            timings.registers(size_of(var.type), cx.width, self._machine.unit) * cx.copies([var])
+            for var in carried
+            if var in cx.by_lane
+        )
+        spills = max(held - 0.7 * self._machine.unit.registers, 0) * 2
+        waits = chain * min(passes / _OVERLAPPED_PASSES, 1)
+        return found._replace(cycles=max(found.cycles + extra + spills, waits))
+
+    def _vectorized(self, facts: LoopFacts) -> Vectorized | None:
+        index = facts.loop.index
+        if index not in self.vectorized and index not in self.refusals:
+            try:
+                if self._has_atomics and index is not self._shared:
+                    raise Dependent("the parallel loop has atomic updates")
+                if facts.passes < 4:
+                    raise Dependent("it is too short")
+                self.vectorized[index] = Vectorized(self.survey, facts.loop, self._fast_math)
+            except Dependent as why:
+                self.refusals[index] = str(why)
+        return self.vectorized.get(index)
+
+    def _on_lanes(self, facts: LoopFacts, found: Vectorized, cx: _Context) -> Choice:
+        loop, middle = found.loop, found.survey.loops[facts.loop.index]
+        own = self._once(dependents, loop.body, (loop.index, *self._once(_own_arrays, loop)))
+        inner = cx._replace(survey=found.survey, counter=middle.counter, by_lane=frozenset(own))
+        fixed = 3 + len(found.reductions) * (4 + 2 * log2(cx.width)) * cx.copies(own)
+        total = Choice(fixed, on_lanes=(loop.index,))
+        if found.has_edges:
+            alone = self._pass(facts, cx._replace(is_fixed=True))
+            total = total.plus(alone, 2)
+        return total.plus(self._pass(middle, inner), self._shares(facts, cx.width))
+
+    def _may_jam(self, survey: Survey, loop: Counted) -> bool:
+        facts = survey.loops[loop.index]
+        if self._has_atomics or facts.passes < _COPIES or not contains(loop.body, Counted):
+            return False
+        if sum(1 for _ in walk(loop)) > _MOST_JAMMED_NODES:
+            return False
+        if loop.index in survey.parallel:
+            return True
+        # A later pass must not report its fault before an earlier one does.
+        if contains(loop, ir.Assert) or not all(x.node.in_bounds for x in facts.accesses):
+            return False
+        try:
+            is_apart = declared([loop]).issuperset(variables_assigned(loop))
+            return is_apart and not pivots(facts, survey.launch.prover)
+        except Dependent:
+            return False
+
+    # Statements
+
+    def _body(self, body: ir.Body, cx: _Context) -> Choice:
+        total = Choice(0)
+        for node in body:
+            total = total.plus(self._statement(node, cx))
+        return total
+
+    def _statement(self, node: Any, cx: _Context) -> Choice:
+        if isinstance(node, Counted):
+            return self._loop(node, cx)
+        if not isinstance(node, ir.If | ir.Loop):
+            if isinstance(node, ir.Assign) and isinstance(place := root_of(node.place), ir.Index):
+                return Choice(self._value(node.value, cx) + self._access(place, cx))
+            return Choice(sum(self._value(part, cx) for part in children(node)))
+        deciding = self._once(deciders, node)
+        if cx.copies(deciding) > 1:
+            alone = cx._replace(by_copy=frozenset())
+            return Choice(0).plus(self._statement(node, alone), _COPIES)
+        diverges, test = cx.lanes(deciding) > 1, self._value(node.test, cx) + timings.BRANCH
+        if isinstance(node, ir.Loop):
+            each = Choice(test).plus(self._body(node.body + node.step, cx))
+            each = self._paced(each, node, _OVERLAPPED_PASSES, cx, 0)
+            passes = _OPEN_PASSES * (_DIVERGENCE if diverges else 1)
+            return Choice(3 * timings.MISPREDICTION).plus(each, passes)
+        arms = self._body(node.then + node.otherwise, cx)
+        if diverges:
+            return Choice(test).plus(arms)
+        is_data = self._once(_is_on_data, cx.survey, node)
+        return Choice(test + is_data * timings.MISPREDICTION).plus(arms, 0.5 if is_data else 0.8)
+
+    def _value(self, node: Any, cx: _Context) -> float:
+        if isinstance(node, ir.Index):
+            return self._access(node, cx)
+        parts = sum(self._value(part, cx) for part in children(node))
+        if not isinstance(node, ir.Op | ir.Cast | ir.Select) or not children(node):
+            return parts
+        used = self._uses(node)
+        if is_atomic(node):
+            return parts + timings.ATOMIC * (cx.width if cx.counter else 1)
+        cycles: float = self._once(timings.throughput, node, cx.lanes(used), self._machine.unit)
+        return parts + cycles * cx.copies(used)
+
+    def _access(self, node: ir.Index, cx: _Context) -> float:
+        access, size = cx.survey.accesses[node], size_of(node.type)
+        lanes, copies = cx.lanes(self._uses(node)), cx.copies(self._uses(node))
+        moves = any(cx.lanes(self._uses(index)) > 1 for index in node.indices)
+        is_local = isinstance(node.base.type, FixedArray)
+        across = cx.survey.step(access, cx.counter) if cx.counter and moves else 0
+        along = cx.survey.step(access, cx.innermost.counter) if cx.innermost else 0
+        is_worked_out = across is None or contains(node.indices, ir.Index)
+        indices = sum(self._value(index, cx) for index in node.indices) if is_worked_out else 0
+        cycles = 0 if node.in_bounds else timings.CHECK * (lanes / 4 if across is None else 1)
+        vectors = timings.registers(size, lanes, self._machine.unit)
+        if lanes == 1:
+            cycles += timings.LOAD * (1 + access.writes)
+        elif across is not None and 0 <= across <= (0 if is_local and moves else 4 * size):
+            spread = max(across / size, 1)
+            cycles += timings.VECTOR * vectors * (1 + access.writes) * (2 * spread - 1)
+        else:
+            is_far = across is not None and abs(across) >= 8 * timings.LINE
+            each = timings.SCATTER if access.writes else timings.GATHER
+            cycles += lanes * each * (1.7 if is_far else 1)
+            return indices + cycles * copies
+        return indices + (cycles + self._traffic(node, lanes, along, cx)) * copies
+
+    def _traffic(self, node: ir.Index, lanes: int, along: float | None, cx: _Context) -> float:
+        """The cycles for bringing what an access needs into the first cache."""
+        size = size_of(node.type)
+        if isinstance(node.base.type, FixedArray):
+            whole = node.base.type.size * lanes
+        else:
+            strides = cx.survey.launch.strides[array_of(node)]
+            whole = max(
+                abs(n) * typical(cx.survey.extent(node.base, axis))
+                for axis, n in enumerate(strides)
+            )
+        if whole <= timings.FIRST_CACHE or not along:
+            return 0
+        is_large, used = whole > 2 * timings.SECOND_CACHE, size * lanes
+        if abs(along) <= max(timings.LINE // 2, used):
+            return used / 32
+        # The processor fetches a stream ahead, but not pieces that lie far apart.
+        return ceil(used / timings.LINE) * 2.5 + (8 if is_large else 0)
+
+
+def _sizes(facts: LoopFacts) -> set[Any]:
+    return {term for term in facts.count.terms if not any(each.loops for each in term)}
+
+
+def _own_arrays(loop: Counted) -> tuple[ir.Var, ...]:
+    return tuple(var for var in declared([loop]) if isinstance(var.type, FixedArray))
+
+
+def _is_on_data(survey: Survey, branch: ir.If) -> bool:
+    """Whether a branch is hard to foresee, and too much to run as a choice of values."""
+    loaded = {x.var for x in walk(survey.nest) if isinstance(x, ir.Let) and contains(x, ir.Index)}
+    is_loaded = contains(branch.test, ir.Index) or bool(loaded & {*variables_used(branch.test)})
+    return is_loaded and contains(branch.then + branch.otherwise, (ir.Index, ir.Loop, ir.Break))
+
+
+def _recurrence(survey: Survey, loop: Counted | ir.Loop) -> tuple[set[ir.Var], float]:
+    """The variables that an innermost loop carries, and the longest chain from pass to pass."""
+    carried = variables_assigned(loop) - declared([loop])
+    if any(x.count.value is None for x in _inner(survey, loop)) or contains(loop.body, ir.Loop):
+        return carried, 0
+    accesses = [survey.accesses[x] for x in walk(loop) if isinstance(x, ir.Index)]
+    writes = [x for x in accesses if x.writes]
+    fed = {
+        x.node
+        for x in accesses
+        for y in writes
+        if x.storage is y.storage and x.indices != y.indices
+    }
+    ready: dict[Any, float] = dict.fromkeys(carried, 0)
+
+    def time(node: Any) -> float:
+        if isinstance(node, ir.Ref):
+            return ready.get(node.var, -inf)
+        start = max(map(time, children(node)), default=-inf)
+        return (max(start, 0) if node in fed else start) + timings.latency(node)
+
+    for node in walk(loop.body):
+        if isinstance(node, ir.Let) and node.value:
+            ready[node.var] = time(node.value)
+        elif isinstance(node, ir.Assign):
+            place = variable_of(node.place) or (root_of(node.place) in fed and "memory")
+            ready[place] = max(time(node.value), ready.get(place, -inf))
+    return carried, max([0, *(ready.get(place, 0) for place in (*carried, "memory"))])
+
+
+def _inner(survey: Survey, loop: Counted | ir.Loop) -> Iterator[LoopFacts]:
+    return (survey.loops[x.index] for x in walk(loop.body) if isinstance(x, Counted))

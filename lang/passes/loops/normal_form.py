@@ -1,0 +1,179 @@
+"""Brings a parallel loop to the form that the other steps read, and back to plain loops.
+
+In that form there is no call and no `Continue`, each access names its array, and each loop that
+counts, the parallel one included, is a `Counted`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
+
+from clcuda.lang.analysis.callgraph import postorder, reachable, recursive
+from clcuda.lang.analysis.effects import is_atomic
+from clcuda.lang.analysis.jumps import jumps_out
+from clcuda.lang.analysis.variables import (
+    contains,
+    variables_changed,
+    variables_declared,
+    variables_used,
+)
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import op, ref, replace_jumps, rewrite, substituted
+from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.inlined import Exit, Label
+from clcuda.lang.ir.types import VOID, Array, FixedArray, Pointer
+from clcuda.lang.ir.walk import map_body, map_children, replace, walk
+from clcuda.lang.passes.inline.inliner import Inliner, inline_calls
+from clcuda.lang.passes.parallelize.counted import Counted, Counting
+
+_MOST_NODES = 6000
+
+
+class Unsupported(Exception):
+    """Says why a loop is left as it is."""
+
+
+def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) -> Counted:
+    """The nest, with a `Counted` for each parallel index. `arrays` are those of the launch."""
+    body = _inlined(program, ir.Function("", (), VOID, loop.body))
+    changing = variables_changed(body)
+
+    def tidied(body: ir.Body) -> ir.Body:
+        """Puts arrays in place of their other names, and each loop's jumps in order."""
+        out: list[ir.Stmt] = []
+        while body:
+            node, body = body[0], body[1:]
+            match node:
+                case ir.Let(var, ir.Ref(Array() | Pointer()) as array) if var not in changing:
+                    body = substituted(body, {var: array})
+                case ir.If():
+                    out.append(
+                        replace(node, then=tidied(node.then), otherwise=tidied(node.otherwise))
+                    )
+                case ir.Loop():
+                    out.append(replace(node, body=_without_continue(program, tidied(node.body))))
+                case _:
+                    out.append(node)
+        return tuple(out)
+
+    body = _without_continue(program, tidied(_without_single_pass(body)))
+    _refuse_the_unknown(body, arrays)
+    function = ir.Function("", (), VOID, body)
+    body = Counting(function, _is_invariant).body(body)
+    nest: Any = body
+    for index, extent in reversed([*zip(loop.indices, loop.extents, strict=True)]):
+        nest = (Counted(index, extent, nest, loop.span),)
+    made: Counted = nest[0]
+    return made
+
+
+def _is_invariant(value: ir.Expr, body: ir.Body) -> bool:
+    is_fixed = variables_changed(body).isdisjoint(variables_used(value))
+    return is_fixed and not contains(value, ir.Index)
+
+
+def _inlined(program: ir.Program, function: ir.Function) -> ir.Body:
+    called = reachable(program, function)
+    if called & recursive(program):
+        raise Unsupported("it calls a recursive function")
+
+    def calls(caller: ir.Function) -> list[ir.Function]:
+        return [program.functions[x.function] for x in walk(caller) if isinstance(x, ir.Call)]
+
+    sizes: dict[ir.Function, int] = {}
+    for each in postorder(function, calls)[0]:
+        sizes[each] = sum(1 for _ in walk(each)) + sum(sizes[callee] for callee in calls(each))
+    if sizes[function] > _MOST_NODES:
+        raise Unsupported("it is very long")
+    return inline_calls(program, called, function)
+
+
+def _without_single_pass(body: ir.Body) -> ir.Body:
+    """A reduction wraps its pass in a loop that runs once, where a `Break` ends the pass."""
+    for position, node in enumerate(body):
+        match node:
+            case ir.Loop(test, (*inner, ir.Break()), ()) if integer(test):
+                if not jumps_out(inner, (ir.Break, ir.Continue)):
+                    return *body[:position], *inner, *body[position + 1 :]
+    return body
+
+
+def _without_continue(program: ir.Program, body: ir.Body) -> ir.Body:
+    if not jumps_out(body, ir.Continue):
+        return body
+    end = Label()
+    return Inliner(program).scoped(end, replace_jumps(body, ir.Continue, lambda _: Exit(end)))
+
+
+def _refuse_the_unknown(body: ir.Body, arrays: Container[ir.Var]) -> None:
+    targets = {node.args[0] for node in walk(body) if is_atomic(node)}
+    for node in walk(body):
+        match node:
+            case ir.Print():
+                raise Unsupported("it prints")
+            case ir.Ref(Array() | Pointer(), var) if var not in arrays:
+                raise Unsupported("it uses a pointer")
+            case ir.Ref(FixedArray(), var) if var.space != "local":
+                raise Unsupported("it uses a global array")
+            case ir.Assign(place) if any(x.space != "local" for x in variables_changed(node)):
+                raise Unsupported(f"it assigns a global at line {place.span.line}")
+            case ir.Ref() | ir.Address() if isinstance(node, ir.Ref) or node in targets:
+                pass
+            case _ if isinstance(getattr(node, "type", None), Pointer | Array):
+                raise Unsupported("it uses a pointer")
+            case ir.Let(var) if isinstance(var.type, Pointer | Array):
+                raise Unsupported("it uses a pointer")
+    if not all(isinstance(target, ir.Address) for target in targets):
+        raise Unsupported("it uses a pointer")
+
+
+def declared(code: Iterable[Any]) -> set[ir.Var]:
+    code = list(code)
+    return variables_declared(code) | {x.index for x in walk(code) if isinstance(x, Counted)}
+
+
+def loops_in(code: Iterable[Any]) -> list[Counted]:
+    return [node for node in walk(code) if isinstance(node, Counted)]
+
+
+def copied(body: Iterable[Any], values: Mapping[ir.Var, ir.Expr] | None = None) -> ir.Body:
+    """A copy that declares variables of its own, and has `values` in place of some others."""
+    body = tuple(body)
+    return renamed(body, {var: replace(var) for var in declared(body)}, values)
+
+
+def renamed(
+    body: Iterable[Any],
+    names: Mapping[ir.Var, ir.Var],
+    values: Mapping[ir.Var, ir.Expr] | None = None,
+) -> ir.Body:
+    def change(node: Any) -> Any:
+        if isinstance(node, ir.Ref) and values and node.var in values:
+            return values[node.var]
+        if isinstance(node, ir.Ref | ir.Let) and node.var in names:
+            return replace(node, var=names[node.var])
+        if isinstance(node, Counted) and node.index in names:
+            return replace(node, index=names[node.index])
+        return node
+
+    return rewrite(tuple(body), change)
+
+
+def with_nodes(body: Iterable[Any], nodes: Mapping[Any, Any]) -> ir.Body:
+    """`body`, with some of its nodes replaced."""
+
+    def visit(node: Any) -> Any:
+        return nodes[node] if node in nodes else map_children(node, visit)
+
+    return map_body(body, visit)
+
+
+def plain_loop(
+    loop: Counted, start: ir.Expr, stop: ir.Expr, body: ir.Body, step: int = 1
+) -> ir.Body:
+    """`body` for the loop's index from `start` below `stop`."""
+    index = ref(loop.index)
+    advance = ir.Assign(index, op("+", index, step))
+    test = op("<", index, stop)
+    return ir.Let(loop.index, start), ir.Loop(test, body, (advance,), loop.span, loop.unroll)

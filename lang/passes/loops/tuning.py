@@ -1,0 +1,122 @@
+"""Makes the program of a parallel loop that has loops within it, for a device with vector units."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, zero, zero_fill
+from clcuda.lang.ir.types import LONG, FixedArray
+from clcuda.lang.ir.walk import map_body, replace
+from clcuda.lang.passes.loops.costs import Choice, CostModel, Machine
+from clcuda.lang.passes.loops.interchange import interchanged
+from clcuda.lang.passes.loops.jam import jammed
+from clcuda.lang.passes.loops.normal_form import Unsupported, plain_loop, renamed
+from clcuda.lang.passes.loops.reuse import with_elements_in_variables
+from clcuda.lang.passes.loops.survey import Launch, Survey, has_atomics
+from clcuda.lang.passes.parallelize.counted import Counted
+from clcuda.lang.passes.schedule.layout import unravel
+
+_INTERCHANGE_GAIN = 0.9
+
+
+class Tuned(NamedTuple):
+    """`body` is for blocks of `choice.lanes` threads that run as one gang.
+
+    A block runs `passes` passes of the last parallel index, a multiple of `group`; `parts` blocks
+    cover that index.
+    """
+
+    body: ir.Body
+    passes: ir.Var
+    parts: ir.Var
+    group: int
+    choice: Choice
+    model: CostModel
+    is_interchanged: bool
+
+
+def tuned(
+    nest: Counted, indices: Sequence[ir.Var], launch: Launch, machine: Machine, fast_math: bool
+) -> Tuned:
+    """`nest` is in normal form, and its parallel loops have `indices` and a variable as count."""
+
+    def model_of(survey: Survey) -> tuple[Choice, CostModel]:
+        if (held := with_elements_in_variables(survey)) is not survey.nest:
+            survey = Survey(held, launch, indices)
+        model = CostModel(survey, machine, fast_math, indices[-1])
+        return model.choose(), model
+
+    survey = Survey(nest, launch, indices)
+    choice, model = model_of(survey)
+    is_interchanged = False
+    if (swapped := interchanged(survey)) is not survey.nest:
+        other = model_of(Survey(swapped, launch, indices))
+        if is_interchanged := other[0].cycles < choice.cycles * _INTERCHANGE_GAIN:
+            choice, model = other
+    if choice.on_lanes and has_atomics(nest):
+        raise Unsupported("it has atomic updates")
+    passes, parts = ir.Var("passes", LONG), ir.Var("parts", LONG)
+    body = _Lowering(model, choice).block(indices, passes, parts)
+    group = choice.lanes if indices[-1] in choice.on_lanes else 1
+    group *= choice.copies if indices[-1] in choice.jammed else 1
+    return Tuned(body, passes, parts, group, choice, model, is_interchanged)
+
+
+class _Lowering:
+    """Writes a nest with plain loops, as it was chosen to run."""
+
+    def __init__(self, model: CostModel, choice: Choice) -> None:
+        self._model = model
+        self._choice = choice
+
+    def block(self, indices: Sequence[ir.Var], passes: ir.Var, parts: ir.Var) -> ir.Body:
+        loops = [self._model.survey.loops[index].loop for index in indices]
+        out: list[ir.Stmt] = []
+        part = block = coordinate("block-idx", 0, LONG)
+        if outer := loops[:-1]:
+            part = op("rem", block, ref(parts))
+            row = bind(out, "row", op("/", block, ref(parts)))
+            extents: Any = [loop.count for loop in outer]
+            unravel(out, row, indices[:-1], [extent.var for extent in extents])
+        loop = loops[-1]
+        first = bind(out, "first", op("*", part, ref(passes)))
+        last = op("min", op("+", first, ref(passes)), cast(LONG, loop.count))
+        start, stop = (bind(out, "bound", cast(loop.index.type, x)) for x in (first, last))
+        return *out, *self._counted(loop, start, stop, in_lanes=False)
+
+    def _counted(
+        self, loop: Counted, start: ir.Expr, stop: ir.Expr, in_lanes: bool, as_chosen: bool = True
+    ) -> ir.Body:
+        choice = self._choice
+        if as_chosen and loop.index in choice.on_lanes:
+            found = self._model.vectorized[loop.index]
+            together = self._body(found.loop.body, True, as_chosen)
+            alone = self._body(loop.body, False, False)
+            return found.lowered(start, stop, choice.lanes, together, alone)
+        body = self._body(loop.body, in_lanes, as_chosen)
+        if as_chosen and loop.index in choice.jammed:
+            return jammed(loop, start, stop, body, choice.copies)
+        return plain_loop(loop, start, stop, body)
+
+    def _body(self, body: ir.Body, in_lanes: bool, as_chosen: bool) -> ir.Body:
+        common: dict[ir.Var, ir.Var] = {}
+
+        def lower(node: Any) -> Any:
+            match node:
+                case Counted(index, count):
+                    return self._counted(node, zero(index.type), count, in_lanes, as_chosen)
+                case ir.If():
+                    arms = (self._body(x, in_lanes, as_chosen) for x in (node.then, node.otherwise))
+                    return replace(node, then=next(arms), otherwise=next(arms))
+                case ir.Loop():
+                    return replace(node, body=self._body(node.body, in_lanes, as_chosen))
+                case ir.Let(ir.Var(type=FixedArray(shape=shape)) as var):
+                    if self._choice.lanes > 1 and not in_lanes:  # all lanes see one array
+                        common[var] = replace(var, space="shared")
+                        return node, *zero_fill(var, shape)
+            return node
+
+        lowered = map_body(body, lower)
+        return renamed(lowered, common) if common else lowered
