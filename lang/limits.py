@@ -28,6 +28,7 @@ WARP = 32  # threads, on every device
 BLOCK_THREADS = 1024
 BLOCK = (BLOCK_THREADS, BLOCK_THREADS, 64)  # threads along each axis
 GRID = (2**31 - 1, 65535, 65535)  # blocks along each axis
+USUAL_BLOCKS = 1 << 21  # with fewer along x, a thread's index in the grid has 31 bits
 EXTENT = 2**62  # of an array's axis; only one that repeats a single byte could be longer
 # A checked pointer that cannot be traced to one array is a region's number above a byte offset.
 OFFSET_BITS = 44

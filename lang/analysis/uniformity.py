@@ -105,8 +105,8 @@ class Uniformity:
                 return VARYING
             case ir.Coordinate(_, "block-dim"):
                 return Variance(Level.BLOCK, most=limits.BLOCK_THREADS)
-            case ir.Coordinate(_, _, axis):
-                return Variance(Level.BLOCK, most=min(limits.GRID[axis], variance.USUAL_BLOCKS - 1))
+            case ir.Coordinate(_, _, axis):  # the CPU compiles anew for a larger grid
+                return Variance(Level.BLOCK, most=min(limits.GRID[axis], limits.USUAL_BLOCKS - 1))
             case ir.Dimension(_, array):
                 return self.of(array)._replace(most=limits.EXTENT)
             case ir.Cast(_, value):

@@ -17,8 +17,6 @@ from clcuda.lang.ir.types import Scalar
 
 MAX_ALIGN = 1 << 10
 _MAX_STRIDE = 1 << 20
-# Bounds take a block's index to be below this, which keeps a thread's index in the grid to 31 bits.
-USUAL_BLOCKS = 1 << 21
 
 
 class Level(IntEnum):

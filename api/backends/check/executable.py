@@ -15,6 +15,7 @@ from clcuda.api.backends.cpu.executable import CpuExecutable
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Executable, Options
 from clcuda.api.errors import KernelError, Triple
+from clcuda.lang.codegen.llvm.optimize.large_grids import for_any_grid
 from clcuda.lang.codegen.llvm.pipeline import Emitted, emit_inlined
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Site
 from clcuda.lang.ir import nodes as ir
@@ -22,7 +23,7 @@ from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.inlined import Inlined
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.lazy import cached_property
-from clcuda.lang.limits import deep_recursion
+from clcuda.lang.limits import USUAL_BLOCKS, deep_recursion
 from clcuda.lang.passes.sanitize.attribution import attribute
 from clcuda.lang.passes.sanitize.formulas import Finding
 from clcuda.lang.passes.sanitize.instrument import Instrumented
@@ -87,6 +88,9 @@ class _Variant(CpuExecutable):
         self._run = pool.pool().launch_alone
         self._by_block[summary.block] = _Compiled(self._program, digest, options, summary, code)
 
+    def _for_grid(self, geometry: Geometry) -> Compiled:
+        return self.compiled(geometry.block)  # its summary was made for such a grid
+
 
 class CheckExecutable(Executable):
     def __init__(self, program: ir.Program, options: Options, nan: bool) -> None:
@@ -94,32 +98,34 @@ class CheckExecutable(Executable):
             self._program = with_value_checks(attribute(program), nan)
         self._digest = f"check {nan} {fingerprint(program)}"
         self._options = options
-        self._summaries: dict[Triple, Summary] = {}
-        self._variants: dict[tuple[Triple, tuple[Coverage | None, ...]], _Variant] = {}
+        self._summaries: dict[tuple[Triple, bool], Summary] = {}
+        self._variants: dict[tuple[Summary, tuple[Coverage | None, ...]], _Variant] = {}
 
-    def _summary(self, block: Triple) -> Summary:
-        if block not in self._summaries:
+    def _summary(self, block: Triple, is_large: bool = False) -> Summary:
+        if (key := (block, is_large)) not in self._summaries:
             with deep_recursion():
-                self._summaries.setdefault(block, Summary(self._program, block))
-        return self._summaries[block]
+                program = for_any_grid(self._program) if is_large else self._program
+                self._summaries.setdefault(key, Summary(program, block))
+        return self._summaries[key]
 
     def _variant(self, summary: Summary, coverage: dict[ir.Var, Coverage], items: int) -> _Variant:
         """Most checked launches are small, so code is quick to compile until speed would pay."""
         each = tuple(map(coverage.get, summary.inputs))
-        variant = self._variants.get((summary.block, each))
+        variant = self._variants.get((summary, each))
         pays = items >= _MANY_ITEMS or (variant.seconds if variant else 0) >= _MANY_SECONDS
         pays |= summary.recursive  # unoptimised frames would soon fill the stack
         if variant is None or (pays and variant.code.compact):
             with deep_recursion():
                 code = Instrumented(summary, coverage, self._options.dense, compact=not pays)
             described = [c and (c.cell_size, sorted(c.racing), c.reads_unwritten) for c in each]
-            variant = _Variant(summary, code, self._options, f"{self._digest} {pays} {described}")
-            self._variants[summary.block, each] = variant
+            digest = f"{self._digest} {summary.program is self._program} {pays} {described}"
+            variant = _Variant(summary, code, self._options, digest)
+            self._variants[summary, each] = variant
         return variant
 
     def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: object) -> None:
         grid, block, shared_bytes = geometry
-        summary = self._summary(block)
+        summary = self._summary(block, grid[0] >= USUAL_BLOCKS)
         memories = Memories(summary, arguments)
         sizes = [prod(array.view.shape) for memory in memories.all for array in memory.arrays]
         items = max([prod(grid) * prod(block), *sizes])

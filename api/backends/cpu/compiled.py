@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clcuda.api.backends.cpu import jit, pool, reports
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
 from clcuda.driver_api import disk_cache
-from clcuda.lang.codegen.llvm.pipeline import Emitted, emit
 from clcuda.lang.codegen.llvm.runtime.abi import ENTRY, Fault, Scratch, Stop
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.lazy import cached_property
 
+if TYPE_CHECKING:
+    from clcuda.lang.codegen.llvm.pipeline import Emitted
+
 
 def emit_for_host(program: ir.Program, options: Options, block: Triple) -> Emitted:
+    from clcuda.lang.codegen.llvm.pipeline import (
+        emit,
+    )  # slow to import, and a warm start needs none
+
     return emit(program, jit.host(), block, options.dense, options.fast_math)
 
 

@@ -20,7 +20,8 @@ from clcuda.lang.codegen.llvm.runtime.abi import Entry, Kind, Request, Scratch
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.fingerprint import fingerprint
 from clcuda.lang.ir.types import Pointer
-from clcuda.lang.limits import OFFSET_BITS
+from clcuda.lang.lazy import cached_property
+from clcuda.lang.limits import OFFSET_BITS, USUAL_BLOCKS, deep_recursion
 
 _pack_header = struct.Struct(f"={Request.ARGUMENTS:d}q").pack
 
@@ -81,9 +82,22 @@ class CpuExecutable(Executable):
             found = self._by_block.setdefault(block, found)
         return found
 
+    def _for_grid(self, geometry: Geometry) -> Compiled:
+        """The usual code takes it that there are too few blocks for a thread's index to wrap."""
+        if geometry.grid[0] < USUAL_BLOCKS:
+            return self.compiled(geometry.block)
+        return self._for_any_grid.compiled(geometry.block)
+
+    @cached_property
+    def _for_any_grid(self) -> CpuExecutable:
+        from clcuda.lang.codegen.llvm.optimize.large_grids import for_any_grid
+
+        with deep_recursion():
+            return CpuExecutable(for_any_grid(self._program), self._options)
+
     def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: object) -> None:
         grid, block, shared_bytes = geometry
-        compiled = self.compiled(block)
+        compiled = self._for_grid(geometry)
         regions, table = None, (0, 0)
         if compiled.regions is not None or self._has_lists:
             regions = _Regions(len(self._types), compiled.regions or [], shared_bytes)
@@ -99,7 +113,7 @@ class CpuExecutable(Executable):
 
     def prepare(self, geometry: Geometry) -> Prepared | None:
         grid, block, shared_bytes = geometry
-        compiled, run, outcome = self.compiled(block), self._run, pool.outcome
+        compiled, run, outcome = self._for_grid(geometry), self._run, pool.outcome
         if compiled.regions is not None:
             return None
 

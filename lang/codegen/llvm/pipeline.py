@@ -10,6 +10,7 @@ from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled
 from clcuda.lang.codegen.llvm.emit import functions, grid
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.optimize import strategy
+from clcuda.lang.codegen.llvm.optimize.fitting_casts import with_fitting_casts
 from clcuda.lang.codegen.llvm.optimize.loop_splitting import split_loops
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
 from clcuda.lang.codegen.llvm.target import VECTORISING, Target
@@ -44,7 +45,9 @@ def emit(
 ) -> Emitted:
     """LLVM IR for a void kernel, specialised to one shape of block or, with None, good for any."""
     with deep_recursion():
-        return emit_inlined(flatten(program, block), target, dense, fast_math, tunes=True)
+        return emit_inlined(
+            flatten(program, block, fast_math), target, dense, fast_math, tunes=True
+        )
 
 
 def emit_inlined(
@@ -61,7 +64,7 @@ def emit_inlined(
     """
     with deep_recursion():
         arguments = code.routines[0].params
-        checked = [with_checks(routine, arguments) for routine in code.routines]
+        checked = [with_fitting_casts(with_checks(routine, arguments)) for routine in code.routines]
         if code.block and ir.ONE_GANG in code.program.entry.declarations:
             plan = strategy.as_one_gang(checked, code.block)
         else:

@@ -29,6 +29,11 @@ class Target(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def converts_longs(self) -> bool:
+        """Whether vectors of longs become doubles, and back, in one instruction."""
+        return self.is_arm or self.has("avx512dq")
+
+    @property
     def float_lanes(self) -> int:
         return 16 if self.has("avx512f") else 8 if self.has("avx2") else 4
 

@@ -21,6 +21,7 @@ from clcuda.lang.ir.rewriter import Code
 from clcuda.lang.ir.types import INT, LONG, VOID, Array, Pointer
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.passes.fold import fold, folded
+from clcuda.lang.passes.inline import powers
 from clcuda.lang.passes.inline.inliner import Frame, Inliner
 from clcuda.lang.passes.inline.policy import Callee, Policy, callee_of
 
@@ -29,9 +30,9 @@ _DECLARED_UNROLL_NODES = 20_000
 _ZERO = ir.Const(INT, 0)
 
 
-def flatten(program: ir.Program, block: Shape | None) -> Inlined:
+def flatten(program: ir.Program, block: Shape | None, fast_math: bool = False) -> Inlined:
     """`program` for one shape of block or, with None, for any."""
-    flattener = _Flattener(program, block)
+    flattener = _Flattener(program, block, fast_math)
     params = tuple(replace(param, space="global") for param in program.entry.params)
     # Every thread stores each `:shared` global's first value, and all wait for that.
     out: Code = [
@@ -94,10 +95,11 @@ def _without_last_exit(body: tuple[Any, ...], label: Label) -> tuple[Any, ...]:
 
 
 class _Flattener(Inliner):
-    def __init__(self, program: ir.Program, block: Shape | None) -> None:
+    def __init__(self, program: ir.Program, block: Shape | None, fast_math: bool) -> None:
         super().__init__(program)
         self._policy = Policy(program)
         self._block = block
+        self._fast_math = fast_math
         self._count_writes = cache(count_writes)
         self._names: dict[tuple[Any, ...], str] = {}
         self._unroll_nodes = _UNROLL_NODES
@@ -137,6 +139,8 @@ class _Flattener(Inliner):
             return ir.Const(INT, self._block[node.axis])
         if isinstance(node, ir.Coordinate) and self._block and node.register == "thread-idx":
             return _ZERO if self._block[node.axis] == 1 else node
+        if power := powers.expanded(node, self.frame.program, self._fast_math, out):
+            return power
         if callee := callee_of(node, self.frame.program):
             if callee in self._policy.out_of_line:
                 return self._call(callee, node, out)

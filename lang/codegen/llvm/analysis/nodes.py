@@ -29,3 +29,11 @@ class LaneExtreme(ir.Node):
     name: str
     value: Expr
     span: Span = NOWHERE
+
+
+class FittingCast(ir.Cast):
+    """Of a float whose whole part the integer type is known to hold, in each lane that is on."""
+
+    type: Type
+    value: Expr
+    span: Span = NOWHERE

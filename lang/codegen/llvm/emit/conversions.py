@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from clcuda.lang.codegen.llvm.builder import Builder, Reg
 from clcuda.lang.codegen.llvm.emit.values import element_of
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.errors import CompilerBug
-from clcuda.lang.ir.types import BFLOAT16, BOOL, DOUBLE, FLOAT, HALF, Scalar
+from clcuda.lang.ir.types import BFLOAT16, BOOL, DOUBLE, FLOAT, HALF, LONG, Scalar
 
 
 def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> Reg:
@@ -36,19 +38,52 @@ def cast(b: Builder, target: Target, x: Reg, source: Scalar, result: Scalar) -> 
         return b.compare("une" if x.is_float else "ne", x, 0)
     if not x.is_float:
         signed = source.kind == "signed"
+        if result.kind == "float" and signed and _is_slow(target, x, x.bits):
+            is_small = b.compare("ult", b.op("add", x, 1 << 31), 1 << 32)
+            return _through_ints(b, is_small, lambda kind: _to_float(b, x, kind, element))
         if result.kind == "float":
             return b.convert("sitofp" if signed else "uitofp", x, element)
         return b.resize(x, element, signed)
     if result.kind == "float":
         return b.convert("fpext" if result == DOUBLE else "fptrunc", x, element)
-    return _saturate(b, x, result)
+    return _saturate(b, target, x, result)
 
 
-def _saturate(b: Builder, x: Reg, result: Scalar) -> Reg:
+def fitting_cast(b: Builder, target: Target, x: Reg, result: Scalar) -> Reg:
+    """A float as an integer. A lane that does not fit gets any value."""
+    opcode, element = "fptosi" if result.limits[0] else "fptoui", element_of(result)
+    if result == LONG and _is_slow(target, x, result.bits):
+        is_small = b.compare("olt", b.intrinsic("fabs", x), 2.0**31)
+        whole = _through_ints(
+            b, is_small, lambda kind: b.resize(b.convert(opcode, x, kind), element, signed=True)
+        )
+    else:
+        whole = b.convert(opcode, x, element)
+    return b.value(element, x.lanes, f"freeze {whole}")
+
+
+def _is_slow(target: Target, x: Reg, bits: int) -> bool:
+    return x.lanes > 1 and bits == 64 and not target.converts_longs
+
+
+def _to_float(b: Builder, x: Reg, by_way_of: str, element: str) -> Reg:
+    return b.convert("sitofp", b.resize(x, by_way_of), element)
+
+
+def _through_ints(b: Builder, is_small: Reg, convert: Callable[[str], Reg]) -> Reg:
+    """Most longs are small, and a processor that converts them one by one converts ints at once."""
+    slot = None
+    for small in b.either(b.all(is_small), likely=True):
+        value = convert("i32" if small else "i64")
+        b.store(value, slot := slot or b.slot(value))
+    assert slot
+    return b.load(value, slot)
+
+
+def _saturate(b: Builder, target: Target, x: Reg, result: Scalar) -> Reg:
     """LLVM's own saturating conversion runs lane by lane on x86."""
     least, greatest = result.limits
-    element = element_of(result)
-    whole = b.convert("fptosi" if least else "fptoui", x, element)
+    whole = fitting_cast(b, target, x, result)
     whole = b.select(b.compare("oge", x, float(greatest + 1)), whole.like(greatest), whole)
     if least:
         whole = b.select(b.compare("olt", x, float(least)), whole.like(least), whole)

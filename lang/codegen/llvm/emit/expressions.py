@@ -8,13 +8,13 @@ from typing import Any
 
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.variance import Level, Variance
-from clcuda.lang.codegen.llvm.analysis.nodes import LaneExtreme
+from clcuda.lang.codegen.llvm.analysis.nodes import FittingCast, LaneExtreme
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
 from clcuda.lang.codegen.llvm.emit.access import Access
 from clcuda.lang.codegen.llvm.emit.atomics import Atomic
 from clcuda.lang.codegen.llvm.emit.context import Context
-from clcuda.lang.codegen.llvm.emit.conversions import cast
+from clcuda.lang.codegen.llvm.emit.conversions import cast, fitting_cast
 from clcuda.lang.codegen.llvm.emit.operations import RULES, Use, negate
 from clcuda.lang.codegen.llvm.emit.places import Places
 from clcuda.lang.codegen.llvm.emit.values import Cell, Leaf, Strided, Value, element_of, zero
@@ -88,6 +88,9 @@ class Expressions:
                 ]
             case ir.Dimension(_, ir.Ref(_, var), axis):
                 return [cx.length(var, axis)]
+            case FittingCast(Scalar() as kind, value):
+                target = cx.unit.target
+                return self._map(variance, [value], lambda x: fitting_cast(b, target, x, kind))
             case ir.Cast(kind, value) | IndexCast(kind, value):
                 types: Any = value.type, kind
                 return self._map(variance, [value], lambda x: cast(b, cx.unit.target, x, *types))
@@ -209,7 +212,7 @@ class Expressions:
         if not (private := self._copies.get(array_of(target.place))):
             return direct.apply(pointer, indexed, operands)
         for own in self.b.either(self.b.compare("ne", private.copy, NULL)):
-            if own and indexed and not cx.mask:
+            if own and indexed and private.is_flat and not cx.mask:
                 private.defer(cx, name, indexed.indices, operands[0])
             elif own:
                 moved = indexed and indexed._replace(base=private.moved(cx, indexed.base))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clcuda.lang.analysis.usage import mentioned
 from clcuda.lang.codegen.llvm.analysis import arrays
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.builder import Reg
@@ -18,10 +19,14 @@ from clcuda.lang.codegen.llvm.emit.context import LAUNCH_SHARED, SCRATCH, STOP, 
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.gang import GangFlow
 from clcuda.lang.codegen.llvm.emit.unit import Unit
-from clcuda.lang.codegen.llvm.optimize import strategy
+from clcuda.lang.codegen.llvm.optimize import outlining, strategy
 from clcuda.lang.codegen.llvm.optimize.barrier_regions import Regions
 from clcuda.lang.codegen.llvm.runtime.support import FRAME
+from clcuda.lang.codegen.llvm.target import CACHE_LINE
+from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
+
+_STACK_BYTES = 16 << 10
 
 
 def define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
@@ -37,6 +42,8 @@ def define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
     outputs = arrays.only_stored_to(plan.routines, unit.usage) if unit.target.is_x86 else []
     cx.nontemporal = {var: cx.has_bytes(var, nontemporal.LEAST_BYTES) for var in outputs}
     cx.prefetched = prefetch.choose(cx, plan.routines)
+    with cx.b.prologue():
+        cx.stack = _stack_arrays(cx, kernel)
     regions = Regions(kernel.body, unit.usage, variances) if unit.has_barriers else None
     expressions = Expressions(cx, regions.recomputed if regions else {}, copies)
     for run in grid.each_run(cx):
@@ -64,6 +71,19 @@ def define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
     attributes = f"noinline nounwind alignstack({4 * unit.target.float_lanes})"
     attributes += f' "prefer-vector-width"="{32 * unit.target.float_lanes}"'
     cx.b.finish("run", f"internal void @run({FRAME}, {scratch}, {LAUNCH_SHARED}) {attributes}")
+
+
+def _stack_arrays(cx: Context, kernel: Routine) -> dict[ir.Var, Reg]:
+    """Puts small local arrays where LLVM can keep them in registers, if no other code uses them."""
+    usage, summary, found = cx.usage, cx.usage.of(kernel), {}
+    if usage.private_escapes or summary.barrier or summary.weight > outlining.WHOLE_WEIGHT:
+        return {}
+    room = _STACK_BYTES
+    for var in mentioned(kernel):
+        if var in usage.private and (size := cx.unit.private_bytes(var)) <= room:
+            room -= size
+            found[var] = cx.b.value("ptr", 0, f"alloca [{size} x i8], align {CACHE_LINE}")
+    return found
 
 
 def define_routine(unit: Unit, routine: Routine) -> None:

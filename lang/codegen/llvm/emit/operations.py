@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant
+from clcuda.lang.codegen.llvm.emit.division import Division
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.ir.types import Scalar
 
@@ -50,67 +51,12 @@ def negate(u: Use, x: Reg) -> Reg:
     return u.b.value(x.element, x.lanes, f"fneg {x}") if x.is_float else u.b.op("sub", x.like(0), x)
 
 
-def _known(x: Reg) -> int | None:
-    text = x.name.removeprefix(f"splat ({x.element} ").removesuffix(")")
-    return int(text) if text.lstrip("-").isdigit() else None
+def _division(u: Use, floors: bool = False) -> Division:
+    return Division(u.b, u.target, u.sign, floors)
 
 
 def _divide(u: Use, x: Reg, y: Reg) -> Reg:
-    b = u.b
-    if x.is_float:
-        return b.op(u.division, x, y)
-    if _known(y) not in (None, 0, -1):
-        return b.op(u.sign + "div", x, y)
-    if x.lanes and x.bits == 32:
-        return _divide_as_doubles(u, x, y)
-    if x.lanes:
-        # No processor divides vectors of longs, but most longs are small.
-        result = b.slot(x)
-        for small in b.either(b.all(b.compare("ult", b.op("or", x, y), 1 << 31))):
-            if small:
-                narrow = _divide_as_doubles(u, b.resize(x, "i32"), b.resize(y, "i32"))
-            b.store(b.resize(narrow, "i64") if small else _divide_safely(u, x, y), result)
-        return b.load(x, result)
-    return _divide_safely(u, x, y)
-
-
-def _divide_safely(u: Use, x: Reg, y: Reg) -> Reg:
-    b = u.b
-    traps = _may_trap(u, y)
-    quotient = b.op(u.sign + "div", x, b.select(traps, y.like(1), y))
-    return b.select(traps, _without_dividing(u, x, y), quotient)
-
-
-def _may_trap(u: Use, y: Reg) -> Reg:
-    """Whether a divisor is 0, or is -1, which overflows under the least integer."""
-    return u.b.compare("ult", u.b.op("add", y, 1), 2) if u.sign == "s" else u.b.compare("eq", y, 0)
-
-
-def _without_dividing(u: Use, x: Reg, y: Reg) -> Reg:
-    """The quotient by 0 or by -1."""
-    return u.b.op("and", negate(u, x), y)
-
-
-def _divide_as_doubles(u: Use, x: Reg, y: Reg) -> Reg:
-    """Exact: a quotient of 32-bit integers never rounds up to a whole double."""
-    b = u.b
-    wide = [b.convert(u.sign + "itofp", operand, "double") for operand in (x, y)]
-    quotient = b.convert(f"fpto{u.sign}i", b.op("fdiv", *wide), "i32")
-    return b.select(_may_trap(u, y), _without_dividing(u, x, y), quotient)
-
-
-def _remainder(u: Use, x: Reg, y: Reg, quotient: Reg | None = None) -> Reg:
-    return u.b.op("sub", x, u.b.op("mul", quotient or _divide(u, x, y), y))
-
-
-def _floor_divide(u: Use, x: Reg, y: Reg) -> Reg:
-    b, quotient = u.b, _divide(u, x, y)
-    if u.sign == "u":
-        return quotient
-    rest = _remainder(u, x, y, quotient)
-    inexact = b.op("and", b.compare("ne", rest, 0), b.compare("slt", b.op("xor", rest, y), 0))
-    inexact = b.op("and", inexact, b.compare("ne", y, 0))
-    return b.op("sub", quotient, b.resize(inexact, x.element))
+    return u.b.op(u.division, x, y) if x.is_float else _division(u).quotient(x, y)
 
 
 def _absolute(u: Use, x: Reg) -> Reg:
@@ -181,9 +127,9 @@ RULES: dict[str, Callable[..., Reg]] = {
     "multiply": _arithmetic("mul"),
     "divide": _divide,
     "negate": negate,
-    "floor_divide": _floor_divide,
-    "mod": lambda u, x, y: _remainder(u, x, y, _floor_divide(u, x, y)),
-    "rem": _remainder,
+    "floor_divide": lambda u, x, y: _division(u, floors=True).quotient(x, y),
+    "mod": lambda u, x, y: _division(u, floors=True).remainder(x, y),
+    "rem": lambda u, x, y: _division(u).remainder(x, y),
     "abs": _absolute,
     "min": _extreme,
     "max": _extreme,

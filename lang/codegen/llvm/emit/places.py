@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial, reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from clcuda.lang.limits import OFFSET_BITS
 from clcuda.lang.passes.bounds import unchecked
 
 _BIAS = 1 << OFFSET_BITS - 1
+_SCALES = (1, 2, 4, 8)  # by which a gather multiplies for nothing
 
 
 class Indexed(NamedTuple):
@@ -68,6 +70,8 @@ class Places:
         if isinstance(var.type, FixedArray) and not var.type.shape:
             cx.unit.launch_shared = True
             return LAUNCH_SHARED
+        if var in cx.stack:
+            return cx.stack[var]
         start = b.offset(SCRATCH, cx.unit.offset(var, self._copies()))
         if var.space == "shared" or self._copies() == 1:
             return start
@@ -101,7 +105,9 @@ class Places:
         strides = [s * cx.layout.lanes if private and isinstance(s, int) else s for s in strides]
         written = [self._evaluate(self._unwrapped(index))[0] for index in node.indices]
         indices = [self._checked(*pair) for pair in zip(node.indices, written, strict=True)]
-        pointer, indexed = self._advance(start, list(zip(indices, strides, strict=True)))
+        is_compact = cx.unit.is_compact or isinstance(node.base.type, FixedArray)
+        terms = list(zip(indices, strides, strict=True))
+        pointer, indexed = self._advance(start, terms, is_compact)
         self._note(node, owner.name, pointer, private)
         location = Location(pointer, offset, private, owner.space == "global")._replace(
             tag=cx.unit.alias_tag(owner),
@@ -113,7 +119,7 @@ class Places:
             return location
         loaded = any(cx.variances.of(index).loaded for index in node.indices)
         may_count = isinstance(strides[-1], int) and not (
-            loaded or isinstance(indices[-1], Strided)
+            loaded or isinstance(indices[-1], Strided) or is_uniform(indices[-1])
         )
         may_count &= indexed.scale in (1, strides[-1])  # an index of whole rows skips elements
         return location._replace(indexed=indexed, may_count=may_count)
@@ -154,10 +160,11 @@ class Places:
         )
         self._cx.unit.notes[node.span, f"the access to {array} is {kind}: {how}"] = None
 
-    def _scaled(self, index: Reg, stride: int | Reg) -> Reg:
-        if isinstance(stride, Reg) and index.lanes:
-            stride = self._cx.lanes.vector(stride)
-        return self._b.op("mul", self._b.resize(index, "i64", signed=True), stride)
+    def _scaled(self, index: Reg, stride: int | Reg, element: str = "i64") -> Reg:
+        if isinstance(stride, Reg):
+            stride = self._b.resize(stride, element)
+            stride = self._cx.lanes.vector(stride) if index.lanes else stride
+        return self._b.op("mul", self._b.resize(index, element, signed=True), stride)
 
     def _moved(self, base: Reg, index: Reg, stride: int | Reg) -> Reg:
         """With one lane every index is in bounds by now, which LLVM's vectoriser needs to know."""
@@ -170,9 +177,9 @@ class Places:
         return b.offset(base, b.op("mul nsw", index, stride), "inbounds i8")
 
     def _advance(
-        self, base: Reg, terms: list[tuple[Leaf, int | Reg]]
+        self, base: Reg, terms: list[tuple[Leaf, int | Reg]], is_compact: bool = False
     ) -> tuple[Leaf, Indexed | None]:
-        """`base` plus each index times its stride."""
+        """`base` plus each index times its stride. In a compact array, offsets fit 32 bits."""
         b, lanes = self._b, self._cx.lanes
         for index, stride in terms:
             if isinstance(index, Reg) and not index.lanes:
@@ -188,13 +195,14 @@ class Places:
                 bases = [b.offset(p, self._scaled(first, stride)) for p, first in pairs]
                 step += index.stride * stride if isinstance(stride, int) else 0
             return Strided(tuple(bases), step), None
-        (index, stride), *others = terms
-        if isinstance(stride, int) and not others:
-            vector = lanes.vector(index)
-            return b.offset(base, vector, f"[{stride} x i8]"), Indexed(base, vector, stride)
-        total = self._scaled(lanes.vector(index), stride)
-        for index, stride in others:
-            total = b.op("add", total, self._scaled(lanes.vector(index), stride))
+        vectors = [(lanes.vector(index), stride) for index, stride in terms]
+        if is_compact:
+            vectors = [(b.resize(index, "i32"), stride) for index, stride in vectors]
+        (index, stride), *others = vectors
+        if isinstance(stride, int) and not others and (stride in _SCALES or not is_compact):
+            return b.offset(base, index, f"[{stride} x i8]"), Indexed(base, index, stride)
+        offsets = [self._scaled(*term, "i32" if is_compact else "i64") for term in vectors]
+        total = reduce(partial(b.op, "add"), offsets)
         return b.offset(base, total), Indexed(base, total, 1)
 
     def _follow(self, node: ir.Index) -> Location:

@@ -19,9 +19,10 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.types import Array, Pointer, Scalar
 
-_MAX_BYTES = 1 << 18
+_MAX_BYTES = 1 << 20
 _ELEMENTS_A_THREAD = 2  # a copy must be zeroed and scanned, which a small launch cannot repay
 _PASSES = 32  # a guess, for a kernel that has loops
+_LEAST_WITH_LOOPS = 1 << 12  # elements that even a few threads repay, if each may do much
 
 
 class PrivateCopy(NamedTuple):
@@ -31,6 +32,7 @@ class PrivateCopy(NamedTuple):
     start: Reg
     length: Reg
     kind: Scalar
+    is_flat: bool  # whether an index counts elements of the copy
     delayed: list[DelayedAdds]
 
     def defer(self, cx: Context, name: str, indices: Reg, term: Leaf) -> None:
@@ -54,13 +56,11 @@ class PrivateCopy(NamedTuple):
 
 def candidates(routines: list[Routine], unit: Unit) -> list[ir.Var]:
     found = only_added_to(routines, unit.usage)
-    return [var for var in found if var in unit.words and _is_flat(var, unit)]
+    return [var for var in found if var in unit.words and isinstance(element_type(var), Scalar)]
 
 
 def _is_flat(var: ir.Var, unit: Unit) -> bool:
-    if isinstance(var.type, Array) and (var.type.rank > 1 or var not in unit.dense):
-        return False
-    return isinstance(element_type(var), Scalar)
+    return not isinstance(var.type, Array) or (var.type.rank == 1 and var in unit.dense)
 
 
 def _addresses(cx: Context, var: ir.Var) -> tuple[Reg, Reg]:
@@ -75,12 +75,17 @@ def _addresses(cx: Context, var: ir.Var) -> tuple[Reg, Reg]:
 
 def begin(cx: Context, var: ir.Var, loops: bool) -> PrivateCopy:
     b = cx.b
-    kind, length = element_type(var), cx.length(var)
+    kind, (low, high) = element_type(var), _addresses(cx, var)
+    # The copy has the array's own layout. What lies in its gaps stays zero, and is never added.
+    length = b.op("udiv", b.op("sub", high, low), kind.size)
     threads = i64(_ELEMENTS_A_THREAD * (_PASSES if loops else 1))
     for position in range(Request.GRID, Request.BLOCK + 3):
         threads = b.intrinsic("umin", b.op("mul", threads, cx.request_word(position)), 1 << 31)
+    threads = b.intrinsic("umax", threads, _LEAST_WITH_LOOPS * loops)
     worthwhile = b.compare("ule", length, b.intrinsic("umin", threads, _MAX_BYTES // kind.size))
-    low, high = _addresses(cx, var)
+    for extent, stride in cx.axes(var):
+        is_whole = b.compare("eq", b.op("urem", extent.like(stride), kind.size), 0)
+        worthwhile = b.op("and", worthwhile, b.op("and", is_whole, b.compare("ne", extent, 0)))
     for other in cx.unit.words:
         if other is not var and (
             isinstance(other.type, Pointer | Array) or other not in cx.usage.parameters
@@ -89,11 +94,11 @@ def begin(cx: Context, var: ir.Var, loops: bool) -> PrivateCopy:
             apart = b.op("or", b.compare("ule", end, low), b.compare("ule", high, start))
             worthwhile = b.op("and", worthwhile, apart)
     b.store(NULL, copy := b.slot(NULL))
-    with b.when(b.op("and", worthwhile, b.compare("ne", length, 0))):
+    with b.when(worthwhile):
         memory = b.call("calloc", NULL, b.op("add", length, 1), i64(kind.size))
         with b.when(b.compare("ne", memory, NULL)):
             b.store(b.offset(memory, -SPARE * kind.size), copy)
-    return PrivateCopy(b.load(NULL, copy), low, length, kind, [])
+    return PrivateCopy(b.load(NULL, copy), low, length, kind, _is_flat(var, cx.unit), [])
 
 
 def finish(cx: Context, private: PrivateCopy) -> None:

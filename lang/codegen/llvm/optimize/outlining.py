@@ -11,7 +11,7 @@ from typing import Any
 from clcuda.lang.analysis.usage import Usage, mentioned
 from clcuda.lang.ir import nodes as ir
 
-_WHOLE_WEIGHT = 7000
+WHOLE_WEIGHT = 7000
 _RUN_WEIGHT = 2500
 _LEAST_WEIGHT = 500
 
@@ -25,7 +25,7 @@ class Outlined(ir.Node):
 
 def outline(body: ir.Body, usage: Usage, crossing: Collection[ir.Var]) -> ir.Body:
     """`body`, with its runs of statements that jump nowhere outlined, if it is long."""
-    if usage.of_body(body).weight <= _WHOLE_WEIGHT:
+    if usage.of_body(body).weight <= WHOLE_WEIGHT:
         return body
     result: list[Any] = []
     run: list[Any] = []
@@ -43,7 +43,7 @@ def outline(body: ir.Body, usage: Usage, crossing: Collection[ir.Var]) -> ir.Bod
         summary = usage.of(node)
         if summary.exits or size + summary.weight > _RUN_WEIGHT:
             close_run()
-        if summary.exits or summary.weight > _WHOLE_WEIGHT:
+        if summary.exits or summary.weight > WHOLE_WEIGHT:
             result.append(node)
             later.update(mentioned(node))
         else:

@@ -51,9 +51,9 @@ def inlined_first(monkeypatch, tmp_path):
     """Has the CPU device compile what `inline_calls` gives. The list holds those programs."""
     seen = []
 
-    def flatten_inlined(program, block):
+    def flatten_inlined(program, *options):
         seen.append(inlined(program))
-        return flatten(seen[-1], block)
+        return flatten(seen[-1], *options)
 
     monkeypatch.setattr(pipeline, "flatten", flatten_inlined)
     monkeypatch.setenv("CLCUDA_CACHE_DIR", str(tmp_path))
