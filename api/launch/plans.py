@@ -40,6 +40,7 @@ from clcuda.lang.passes.schedule import host, pfor, preduce
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
+    ON_HOST,
     Branch,
     Jump,
     Outlined,
@@ -218,7 +219,7 @@ class _Run:
         self.runner = runner
         self.session = session
         self.block = block
-        self.values: dict[ir.Var, Any] = {}
+        self.values: dict[ir.Var, Any] = {ON_HOST: session.device.is_host}
         self._twins: dict[int, int] = {}  # by `id`: each array's first name, where it has several
 
     def note_twins(self, first: Buffer, second: Buffer) -> None:

@@ -59,6 +59,7 @@ class LoopReferences(NamedTuple):
     indices: tuple[Counter, ...]
     references: list[Reference]
     asserted: list[Affine]
+    variables: dict[ir.Var, Affine]  # as the loop starts
 
 
 def parallel_references(program: ir.Program) -> list[LoopReferences]:
@@ -137,7 +138,7 @@ class _Collector:
     def _parallel(self, node: ir.Pfor | ir.Preduce, frame: _Call) -> None:
         indices = tuple([Counter([frame.form(extent)]) for extent in node.extents])
         frame.forms.update(zip(node.indices, map(Affine.of_term, indices), strict=True))
-        self.loops.append(LoopReferences(node, indices, [], [*self._asserted]))
+        self.loops.append(LoopReferences(node, indices, [], [*self._asserted], dict(frame.forms)))
         value = [ir.Eval(node.value)] if isinstance(node, ir.Preduce) else []
         self._terms.in_loop = True
         self._body((*node.body, *value), frame, Scope((), indices))

@@ -39,7 +39,7 @@ class _Visit(NamedTuple):
     value: Any
 
 
-def _terms_under(*forms: Affine) -> set[Term]:
+def terms_under(*forms: Affine) -> set[Term]:
     def parts(term: Term) -> list[Term]:
         return [x for form in (*term.operands, *getattr(term, "limits", ())) for x in form.terms]
 
@@ -58,7 +58,7 @@ def depends(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
     forms = [Affine.of_term(x) for x in (*writer.scope.counters, *other.scope.counters)]
     for each in (writer, other):
         forms += *each.indices, *each.shape, *(test for test, _ in each.scope.guards)
-    parameters = list(filter(_is_parameter, _terms_under(*forms)))
+    parameters = list(filter(_is_parameter, terms_under(*forms)))
     axes = max(len(writer.scope.counters), len(other.scope.counters))
     size = _SIZES[min(axes, len(_SIZES)) - 1]
     if writer.use == other.use == "write":  # a clamped index is sound until the loop outgrows it
@@ -82,7 +82,7 @@ def depends(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
 def _period(writer: Reference) -> int:
     """The 8 of `i % 8` or `i & 7`, which nobody writes unless the loop outgrows it; or else 0."""
     periods = [0]
-    for term in _terms_under(*writer.indices):
+    for term in terms_under(*writer.indices):
         if term.name in ("mod", "rem", "logand"):
             dividend, divisor = term.operands
             if isinstance(term_of(dividend), Counter) and divisor.value:
@@ -94,7 +94,7 @@ def _is_comparable(writer: Reference, other: Reference) -> bool:
     """Whether the indices can be worked out and compared, and one launch may run both."""
     if writer.array != other.array or (writer.array and sources_of([writer.array])):
         return False
-    terms = _terms_under(*writer.indices, *other.indices)
+    terms = terms_under(*writer.indices, *other.indices)
     if any(term.sources and term.name in ("Index", "Untraced") for term in terms):
         return False
     ours, theirs = (
@@ -140,7 +140,7 @@ class _Trial:
         }
         if not writes or not others or len(numbers) < 2:
             return None
-        is_blind = writer.use == "write" and term_of(writer.old) not in _terms_under(writer.value)  # type: ignore[arg-type]
+        is_blind = writer.use == "write" and term_of(writer.old) not in terms_under(writer.value)  # type: ignore[arg-type]
         for element in writes.keys() & others.keys():
             # Passes that store one value in an element, a flag perhaps, may also all read it.
             values = {visit.value for visit in writes[element]}

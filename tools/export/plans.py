@@ -13,6 +13,7 @@ from clcuda.lang.passes.schedule import pfor, preduce, scratch
 from clcuda.lang.passes.schedule.layout import Layout
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
+    ON_HOST,
     Branch,
     Jump,
     Outlined,
@@ -56,6 +57,8 @@ class PlanWriter:
             view = f"(View){{.rank = {len(shape)}, .shape = {braces(shape)}}}"
             start.append(f"{c.name(var)} = rt_cell(run, {view}, {getattr(element, 'size', 0)});")
         steps = self._steps(self._plan.steps)
+        if ON_HOST in c.variables:
+            start.append(f"{c.name(ON_HOST)} = run->device == RT_CPU;")
         if scratch.GROUPS in c.variables:
             counts = (
                 f"{scratch.GROUPS_A_CORE}, {_MULTIPROCESSORS * scratch.GROUPS_A_MULTIPROCESSOR}"

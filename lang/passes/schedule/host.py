@@ -8,7 +8,7 @@ from typing import Any
 
 from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.layout import split_fields
+from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
@@ -65,6 +65,9 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
             return read(value.var)
         case ir.Const():
             return value.value
+        case ir.Dimension(_, array) if isinstance(array.type, Pointer):
+            given = evaluate(array, read, strict)
+            return given.nbytes // size_of(array.type.element)
         case ir.Dimension():
             return evaluate(value.array, read, strict).shape[value.axis]
         case ir.Op():

@@ -13,6 +13,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import BOOL
+
+# Whoever runs a plan sets this to whether the device is the processor, where one thread is quick.
+ON_HOST = ir.Var("on-host", BOOL)
 
 
 @dataclass(frozen=True, eq=False)

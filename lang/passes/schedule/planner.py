@@ -27,6 +27,7 @@ from clcuda.lang.passes.schedule.inline import inline_parallel_calls
 from clcuda.lang.passes.schedule.outline import free_variables
 from clcuda.lang.passes.schedule.partition import Partition
 from clcuda.lang.passes.schedule.plan import (
+    ON_HOST,
     Branch,
     Jump,
     Parallel,
@@ -85,7 +86,7 @@ class _Planner:
         self._changing = variables_assigned(body) | self._in_place
         leaves = list(self._leaves(body))
         self._wanted = _with_sources(partition.wanted, leaves)
-        self._on_host = {*program.entry.params, GROUPS, *partition.scratch}
+        self._on_host = {*program.entry.params, GROUPS, ON_HOST, *partition.scratch}
         self._choose_host_variables(leaves)
         self._recomputed: dict[ir.Var, ir.Expr] = {}
         self._launches: list[Serial | Parallel] = []
