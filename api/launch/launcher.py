@@ -72,6 +72,9 @@ class Observer(ABC):
     ) -> None:
         """Take note of a launch, and call `launcher.perform` if it is to run."""
 
+    def will_allocate(self) -> None:  # noqa: B027
+        """The plan is about to make an array that lasts only for this call."""
+
     def read_back(self, buffer: Buffer, type_: Any, data: bytes) -> bytes:
         """`data`, the first element of `buffer`, on its way to Python."""
         return data

@@ -41,6 +41,14 @@ def check_overlap(
                 )
 
 
+def check_assignment(target: Buffer, source: Buffer, may_be_same: bool) -> None:
+    """An assignment to a slice of one argument does not first copy what it reads from another."""
+    if _overlap(target, source) and not (may_be_same and _layout(target) == _layout(source)):
+        raise ValueError(
+            f"{source.name} overlaps {target.name}, to which it is assigned; pass a copy"
+        )
+
+
 def overlap_at_all(arrays: Sequence[tuple[Buffer, bool]]) -> bool:
     """Whether a written element can be reached in two ways, even as the very same array."""
     for position, (buffer, written) in enumerate(arrays):

@@ -36,7 +36,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.schedule import host, pfor, preduce
+from clcuda.lang.passes.schedule import host, pfor, preduce, scratch
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
@@ -242,6 +242,8 @@ class _Run:
                         device = self.session.device
                         for launch in self.runner.grids(device, loop, extents, self.block):
                             self._launch(*launch)
+                case Set(var=var, value=ir.Allocate() as made):
+                    self._allocate(var, made)
                 case Set(var=var, value=None):
                     self.values[var] = _nothing(var)
                 case Set(var=var, value=value) if value:
@@ -308,6 +310,15 @@ class _Run:
             self._launch(launch, (*own, results, *previous), geometry)
             previous = [results]
 
+    def _allocate(self, var: ir.Var, made: ir.Allocate) -> None:
+        """A time loop keeps its array from one step to the next."""
+        assert isinstance(made.type, Array)
+        shape = tuple([max(self._evaluate(extent), 0) for extent in made.extents])
+        if watching := observer.get():
+            watching.will_allocate()
+        if var not in self.values or self.values[var].shape[: len(shape)] != shape:
+            self.values[var] = self.scratch(var.name, dtype_of(made.type.element), shape)
+
     def scratch(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Buffer:
         """An array for the device. A plain one is cheaper, unless launches are being recorded."""
         if self.session.device.is_host and observer.get() is None:
@@ -322,6 +333,10 @@ class _Run:
         launch.launcher.launch(self.session, operands, geometry)
 
     def _read(self, var: ir.Var) -> Any:
+        if var is scratch.GROUPS:
+            device = self.session.device
+            each = scratch.GROUPS_A_CORE if device.is_host else scratch.GROUPS_A_MULTIPROCESSOR
+            return each * device.compute_units
         value = self.values[var]
         if var.space != "global" and var not in self.runner.plan.cells:
             return value

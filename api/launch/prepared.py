@@ -154,6 +154,8 @@ class LaunchCache:
             return None
         if routine.launcher is None and (globals_ or routine.runner.plan.cells):
             return None
+        if routine.launcher and routine.apart:  # only the full path compares the arrays
+            return None
         return cls(routine, globals_, changes)
 
     def bind(self, args: Sequence[Any], *options: Any) -> Callable[[], bool] | None:
@@ -266,6 +268,9 @@ class _PlanRecorder(Observer):
 
     def __init__(self) -> None:
         self.steps: list[tuple[Any, bytes]] = []
+
+    def will_allocate(self) -> None:
+        raise LookupError("each call needs scratch of its own")
 
     def launch(
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry

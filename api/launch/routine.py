@@ -12,12 +12,13 @@ from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import Stream, stream_on
 from clcuda.api.launch.arguments import converter
 from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
-from clcuda.api.launch.overlap import overlap_at_all
+from clcuda.api.launch.overlap import check_assignment, overlap_at_all
 from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Scalar, Struct
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes import parallelize
+from clcuda.lang.passes.whole_arrays import kept_apart, needs_plan
 
 if TYPE_CHECKING:
     from clcuda.api.launch.plans import PlanRunner
@@ -42,8 +43,8 @@ class Routine:
         self.most_threads = entry.declarations.get("launch-bounds", (None,))[0]
         if entry.result != VOID and not isinstance(entry.result, Scalar | Struct):
             raise TypeError(f"{entry.name} returns a {entry.result}, which Python cannot receive")
-        needs_plan = self.is_parallel or entry.result != VOID
-        self.launcher = None if needs_plan else launcher or Launcher(program, options)
+        self.apart = kept_apart(program)
+        self.launcher = None if needs_plan(program) else launcher or Launcher(program, options)
         self.written = (self.launcher.accesses if self.launcher else accesses(program)).written
         self._converters = [
             converter(var.type, f"argument {var.name} of {entry.name}", var in self.written)
@@ -80,7 +81,7 @@ class Routine:
             return None if block_dim is None else self._bounded(geometry(1, block_dim, 0))
         if self.launcher is None and (grid_dim, block_dim, shared_bytes) != (None, None, 0):
             raise TypeError(
-                f"{self.name} returns a value, so it runs on one thread; "
+                f"{self.name} returns a value or makes an array, so it runs on one thread; "
                 "leave out grid_dim, block_dim and shared_bytes"
             )
         if grid_dim is None and block_dim is None:
@@ -105,6 +106,9 @@ class Routine:
         if self.is_parallelized and self.is_parallel and self._overlap(operands):
             plain = self.sequential
             return plain.run(operands, shape if plain.is_parallel else ONE_THREAD, stream)
+        for target, source, may_be_same in self.apart:
+            given = dict(zip(self.program.entry.params, operands, strict=False))
+            check_assignment(*buffers_in(given[target]), *buffers_in(given[source]), may_be_same)
         device = self.device()
         with Session(device, stream_on(stream, device)) as session:
             if self.launcher is None:
