@@ -24,6 +24,21 @@ from clcuda.api.devices.streams import Stream as Stream
 from clcuda.api.devices.streams import Timer as Timer
 from clcuda.api.devices.transfers import transfers as transfers
 from clcuda.api.errors import KernelError as KernelError
+from clcuda.api.geometry import lerp as lerp
+from clcuda.api.geometry import normalize as normalize
+from clcuda.api.geometry import polar as polar
+from clcuda.api.geometry import quat_from_axis_angle as quat_from_axis_angle
+from clcuda.api.geometry import quat_from_matrix as quat_from_matrix
+from clcuda.api.geometry import quat_inverse as quat_inverse
+from clcuda.api.geometry import quat_multiply as quat_multiply
+from clcuda.api.geometry import quat_rotate as quat_rotate
+from clcuda.api.geometry import quat_slerp as quat_slerp
+from clcuda.api.geometry import quat_to_matrix as quat_to_matrix
+from clcuda.api.geometry import rigid_inverse as rigid_inverse
+from clcuda.api.geometry import rigid_transform as rigid_transform
+from clcuda.api.geometry import smoothstep as smoothstep
+from clcuda.api.geometry import transform_point as transform_point
+from clcuda.api.geometry import transform_vector as transform_vector
 from clcuda.api.kernel_builtins import *  # noqa: F403
 from clcuda.api.launch.replay import capture as capture
 from clcuda.api.memory.block import MemoryBlock as MemoryBlock

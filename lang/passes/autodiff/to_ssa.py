@@ -131,8 +131,9 @@ class _Lowering:
 
     def _call(self, node: ir.Call) -> Value:
         function, args = self.program.functions[node.function], [*map(self._value, node.args)]
-        if "derivative" in function.declarations and self.arithmetic.wants_partials:
-            return self._call_with_rule(function, args, node.span)
+        if (keys := function.declarations.get("derivative")) and self.arithmetic.wants_partials:
+            call = self._call_with_rule if len(keys) == 1 else self._call_with_linear_rule
+            return call(function, args, node.span)
         return self._enter(function, args, node.span)
 
     def _enter(self, function: ir.Function, args: Sequence[Value], span: Span) -> Value:
@@ -191,6 +192,26 @@ class _Lowering:
             else atom
             for row, atom in enumerate(result)
         )
+
+    def _call_with_linear_rule(self, function: ir.Function, args: list[Value], span: Span) -> Value:
+        """The checker's own functions of floats name two others, and the rule is traced once.
+
+        The second moves the result to where it has a derivative. The first takes the arguments,
+        that result and the arguments' tangents, in which it is linear.
+        """
+        rule, nearby = [self.program.functions[key] for key in function.declarations["derivative"]]
+
+        def following(values: Value, sources: Value) -> Value:
+            pairs = zip(values, sources, strict=True)
+            return tuple(
+                [self.arithmetic.chain(x, [(y, ir.Const(y.type, 1.0))], span) for x, y in pairs]
+            )
+
+        fixed = [tuple([self.b.define(expression(atom)) for atom in arg]) for arg in args]
+        result = self._inline(nearby, [self._inline(function, fixed)])
+        # Each is zero, and has the derivative of an argument.
+        seeds = [following(zeros(p.type), x) for p, x in zip(function.params, args, strict=True)]
+        return following(result, self._inline(rule, [*fixed, result, *seeds]))
 
     # Statements.
 
