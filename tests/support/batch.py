@@ -18,6 +18,8 @@ def dtype(name):
 
 def _plain(array):
     """Numbers only, with the fields of a vector along a last axis."""
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
     return np.stack([array[name] for name in array.dtype.names], -1) if array.dtype.names else array
 
 
