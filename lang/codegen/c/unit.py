@@ -143,5 +143,5 @@ class Unit(ABC):
         lines = "".join(f"    {self.declare(t, fields[field])};\n" for field, t in kind.fields)
         is_natural = kind.align == max(member.align for _, member in kind.fields)
         aligned = "" if is_natural else f" __attribute__((aligned({kind.align})))"
-        self.require(f"struct {name} {{\n{lines}}}{aligned};")
+        self.require(f"struct{aligned} {name} {{\n{lines}}};")
         return self._structs[kind]
