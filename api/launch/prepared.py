@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.arrays import dense_strides
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import DeviceStream
@@ -119,7 +120,7 @@ _ARRAY = """
         if t{n} is d{n} or t{n} == d{n}:
             {layout}
         elif {has_components}:
-            n{n} = {size} // {components}
+            {component_layout}
         else:
             return None"""
 
@@ -333,11 +334,16 @@ def _array_tests(n: int, kind: Pointer | Array, written: bool) -> str:
     element, names = kind.element, _layout_names(n, kind)
     size = f"(a{n}.size if k{n} is None else prod(a{n}.shape))"
     layout, has_components = f"n{n} = {size}", "False"
+    own, component_layout = element.shape if isinstance(element, Vector) else (), "pass"
+    if isinstance(element, Vector):
+        steps = dense_strides(own, element.element.size)
+        has_components = f"t{n} is c{n} and a{n}.shape[-{len(own)}:] == {own}"
+        has_components += f" and a{n}.strides[-{len(own)}:] == {steps}"
+        component_layout = f"{layout} // {element.count}"
     if isinstance(kind, Array):  # another rank does not unpack, and is declined
         sizes, strides = ", ".join(names[: kind.rank]), ", ".join(names[kind.rank :])
         layout = f"[{sizes}] = a{n}.shape; [{strides}] = a{n}.strides"
-    elif isinstance(element, Vector):
-        has_components = f"t{n} is c{n} and a{n}.shape[-1:] == ({element.count},)"
+        component_layout = layout.replace("] =", f"{', _' * len(own)}] =")
     return _ARRAY.format(
         n=n,
         flags=_C_CONTIGUOUS | (_WRITEABLE if written else 0),
@@ -346,6 +352,5 @@ def _array_tests(n: int, kind: Pointer | Array, written: bool) -> str:
         alignment=min(element.align, WORD),
         layout=layout,
         has_components=has_components,
-        size=size,
-        components=element.count if isinstance(element, Vector) else 1,
+        component_layout=component_layout,
     )

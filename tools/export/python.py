@@ -15,7 +15,7 @@ from typing import Any
 
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.codegen.c.names import words
-from clcuda.lang.ir.types import BFLOAT16, Complex, Scalar, Struct, Type, Vector
+from clcuda.lang.ir.types import BFLOAT16, VECTORS, Complex, Scalar, Struct, Type, Vector
 from clcuda.tools.export.c_syntax import Unexportable, braces, string
 from clcuda.tools.export.library import FORMAT, NOTICE, Exported, Library
 from clcuda.tools.export.programs import element_and_rank
@@ -70,7 +70,7 @@ def _kernel(exported: Exported, structs: dict[str, Any]) -> dict[str, Any]:
     params = []
     for var in routine.program.entry.params:
         element, rank = element_and_rank(var)
-        facts = rank, var in routine.written, isinstance(element, Vector)
+        facts = rank, var in routine.written, element.shape if isinstance(element, Vector) else ()
         params.append((var.name, _spec(element, structs), *facts))
     return {
         "name": routine.name,
@@ -78,7 +78,10 @@ def _kernel(exported: Exported, structs: dict[str, Any]) -> dict[str, Any]:
         "takes_launch": exported.takes_launch,
         "block": routine.declared_block,
         "params": params,
-        "result": _spec(routine.program.entry.result, structs),
+        "result": _spec(result := routine.program.entry.result, structs),
+        "result_shape": result.shape
+        if isinstance(result, Vector) and result not in VECTORS
+        else (),
     }
 
 

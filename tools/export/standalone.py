@@ -95,14 +95,23 @@ def _fitted(value: Any, dtype: Any, label: str) -> Any:
         raise ValueError(f"{label} is {value}, which a {dtype} cannot hold") from None
 
 
-def _view(array: Any, dtype: Any, rank: int, written: bool, is_vector: bool, label: str) -> Any:
+def _packed(value: Any, dtype: Any, shape: Any, label: str) -> Any:
+    """`shape` is that of a vector or a matrix, which may be given as an array."""
+    if shape and not isinstance(value, dict | _np.void):
+        if (elements := _np.array(value, object)).shape != tuple(shape):
+            raise TypeError(f"{label} takes values of the shape {tuple(shape)}, not {value!r}")
+        value = elements.ravel().tolist()
+    return _np.array(_fitted(value, dtype, label), dtype).tobytes()
+
+
+def _view(array: Any, dtype: Any, rank: int, written: bool, inner: Any, label: str) -> Any:
     if not isinstance(array, _np.ndarray):
         raise TypeError(f"{label} takes a NumPy array, not a {type(array).__name__}")
     shape, strides = array.shape, array.strides
-    if is_vector and array.dtype == dtype[0] and shape[-1:] == (len(dtype.names),):
-        if strides[-1] != array.itemsize and array.size:
+    if inner and array.dtype == dtype[0] and shape[-len(inner) :] == tuple(inner):
+        if array.size and not array[(0,) * (array.ndim - len(inner))].flags.c_contiguous:
             raise ValueError(f"{label} needs the components of each vector side by side")
-        shape, strides = shape[:-1], strides[:-1]
+        shape, strides = shape[: -len(inner)], strides[: -len(inner)]
     elif array.dtype != dtype:
         raise TypeError(f"{label} takes an array of {dtype}, not of {array.dtype}")
     if written and not array.flags.writeable:
@@ -151,16 +160,16 @@ class _Kernel:
         elif (grid_dim, block_dim, shared_bytes) != (None, None, 0):
             raise TypeError(f"{self.name} takes no grid_dim, block_dim or shared_bytes")
         operands = [
-            _view(value, dtype, rank, written, is_vector, label)
+            _view(value, dtype, rank, written, inner, label)
             if rank >= 0
-            else _ffi.new("char[]", _np.array(_fitted(value, dtype, label), dtype).tobytes())
-            for value, (dtype, rank, written, is_vector, label) in zip(
-                args, self._params, strict=True
-            )
+            else _ffi.new("char[]", _packed(value, dtype, inner, label))
+            for value, (dtype, rank, written, inner, label) in zip(args, self._params, strict=True)
         ]
         result = None if self._result is None else _np.zeros(1, self._result)
         place = _ffi.NULL if result is None else _ffi.from_buffer(result.view("u1"))
         _check(_library.clcuda_python_call(self._number, launch, operands, place))
+        if result is not None and (shape := self._facts["result_shape"]):
+            return result.view(result.dtype[0]).reshape(shape)
         return None if result is None else _python_value(result[0])
 
     def __repr__(self) -> str:
