@@ -31,7 +31,6 @@ class Dialect(Unit):
     """One object writes one translation unit."""
 
     builtins: Mapping[str, Spelling]  # all but C's operators and what is written with them
-    shared_prefix: str
     zeros: str  # the initialiser that clears a struct or an array
     parameter_bytes: int  # the most that a kernel's parameters may take
     pointer_bytes = 8  # what each pointer takes of that
@@ -83,6 +82,10 @@ class Dialect(Unit):
     @abstractmethod
     def cooperate(self, node: ir.Op, args: Sequence[Code]) -> Code:
         """An atomic update, a fence, a barrier or a warp operation."""
+
+    @abstractmethod
+    def shared(self, kind: Type, name: str) -> str:
+        """The declaration of a variable in shared memory."""
 
     @abstractmethod
     def dynamic_shared(self) -> Code:

@@ -129,12 +129,12 @@ class Statements:
         return f"{self._declare(node.var)} = {value}"
 
     def _shared(self, node: ir.Let) -> None:
-        dialect, array, declaration = self._dialect, ref(node.var), self._declare(node.var)
+        dialect, array = self._dialect, ref(node.var)
         if isinstance(array.type, FixedArray) and not array.type.shape:
             start = dialect.cast(dialect.type_of(array), dialect.dynamic_shared())
-            self.write(f"{declaration} = {start.text};", node.span)
+            self.write(f"{self._declare(node.var)} = {start.text};", node.span)
         else:
-            self.write(f"{dialect.shared_prefix}{declaration};", node.span)
+            self.write(dialect.shared(dialect.type_of(array), self.bind(node.var)) + ";", node.span)
         if node.value:
             self._statement(ir.Assign(array, node.value, node.span))
 

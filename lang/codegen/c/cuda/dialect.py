@@ -66,7 +66,6 @@ class Cuda(Dialect):
     function_prefix = "static __device__ "
     table_prefix = "static __device__ const "
     builtins = BUILTINS
-    shared_prefix = "__shared__ "
     zeros = "{}"
     parameter_bytes = 32764
     has_operators = True
@@ -152,6 +151,9 @@ class Cuda(Dialect):
         """The GPU has no atomics on a thread's own variables, which need none."""
         memories = self._points_to.updated[atomic]
         return any(memory.var.space == "local" and not memory.is_argument for memory in memories)
+
+    def shared(self, kind: Type, name: str) -> str:
+        return f"__shared__ {self.declare(kind, name)}"
 
     def dynamic_shared(self) -> Code:
         self.require("extern __shared__ __align__(16) unsigned char dynamic_shared[];")

@@ -48,7 +48,6 @@ class OpenCl(Dialect):
     table_prefix = "__constant "
     struct_prefix = "struct "
     builtins = spellings.BUILTINS
-    shared_prefix = "__local "
     zeros = "{0}"
     pointer_bytes = 16
     function_suffix = " function"
@@ -153,6 +152,9 @@ class OpenCl(Dialect):
             **{x: arg.type for x, arg in zip("ab", node.args[1:], strict=False)},
         }
         return call(self.helper(kind, node.name, params, *body), *args)
+
+    def shared(self, kind: Type, name: str) -> str:
+        return self.declare(kind, f"__local {name}")  # before a pointer's type, it is the target's
 
     def dynamic_shared(self) -> Code:
         return Code("dynamic_shared")
