@@ -63,8 +63,8 @@ EXTENSIONS = "\n".join(
     for name in ("cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
 )
 
-# OpenCL fuses a product with a sum only within one expression. CUDA and the CPU go further.
-CONTRACTION = "#ifdef __clang__\n#pragma clang fp contract(fast)\n#endif"
+# OpenCL fuses a product with a sum only within one expression, and a vector's are in two helpers.
+CONTRACTION = "#ifdef __clang__", "#pragma clang fp contract(fast)", "#endif"
 
 # What `barriers` leaves of these built-ins. `slots` has a word for each work-item's offer, and then
 # two ints that take turns to find the lowest stop: one is reset while the other is read.

@@ -21,6 +21,7 @@ from clcuda.lang.ir.types import (
     Scalar,
     Struct,
     Type,
+    Vector,
 )
 from clcuda.lang.ir.walk import walk
 
@@ -55,7 +56,6 @@ class OpenCl(Dialect):
     def __init__(self, program: ir.Program, parameter_bytes: int) -> None:
         super().__init__()
         self.require(spellings.EXTENSIONS)
-        self.require(spellings.CONTRACTION)
         self.parameter_bytes = parameter_bytes
         self._spaces = Spaces(program)
         self._helpers: dict[tuple[object, ...], str] = {}
@@ -74,6 +74,7 @@ class OpenCl(Dialect):
         if (key := (name, result, *params.values())) not in self._helpers:
             last = [getattr(kind, "element", kind) for kind in params.values()][-1:]
             self._helpers[key] = self.names.lasting("_".join(words(f"{name} {[*last, 'op'][0]}")))
+        body = (*spellings.CONTRACTION, *body) if isinstance(result, Vector) else body
         return super().helper(result, self._helpers[key], params, *body)
 
     def spell(self, kind: Type) -> str:
