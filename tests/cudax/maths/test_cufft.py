@@ -37,6 +37,16 @@ def test_every_transform_and_scaling(maths_device, real, pair):
         assert (block.numpy() == half).all()
 
 
+def test_a_kernel_filters_a_spectrum_where_it_lies(maths_device):
+    delay = cu.defkernel("""
+      (defkernel delay (void ((z (array complex64 1))))
+        (pfor ((k (length z)))
+          (set (aref z k) (* (aref z k) (cis (/ (* -2 pi k) (length z)))))))""")
+    signal = sample(np.complex64, 12)
+    delay(spectrum := cufft.fft(cu.asblock(signal, copy=True)))
+    assert_close(cufft.ifft(spectrum), np.roll(signal, 1), np.complex64)
+
+
 def test_in_place_and_the_length_of_out(maths_device):
     z, x = sample(np.complex64, 3, 4), sample(np.float32, 7)
     block = cu.asblock(z, copy=True)
