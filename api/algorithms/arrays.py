@@ -25,7 +25,9 @@ def on_host(*buffers: Buffer) -> bool:
 
 def packed(value: Any, buffer: Buffer) -> Buffer:
     """`buffer`, which describes `value`, or a copy of it if it is strided or misaligned."""
-    if buffer.contiguous and buffer.address % buffer.dtype.alignment == 0:
+    dtype = buffer.dtype  # a GPU aligns a complex number to its whole size
+    alignment = dtype.itemsize if dtype.kind == "c" else dtype.alignment
+    if buffer.contiguous and buffer.address % alignment == 0:
         return buffer
     if is_taping() and buffer.dtype.kind in "fcV":
         raise ValueError(f"{buffer.name} must be contiguous: a tape could not follow a copy of it")

@@ -15,6 +15,8 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import element_dtype, kind_of, type_of
 
+_COMPLEX = (np.complex64, np.complex128)
+
 
 def sum(array: Any, *, dtype: Any = None) -> Any:
     """The sum of all elements, as a NumPy scalar.
@@ -32,7 +34,7 @@ def sum(array: Any, *, dtype: Any = None) -> Any:
             x = segment_sums(session, x, total)
     assert x.block is not None
     found = x.block[0].view(result)
-    if result.kind == "f":
+    if result.kind in "fc":
         data = read_back(x, type_of(result), found.tobytes())
         return data.traced(type_of(result)) if isinstance(data, Sourced) else found
     return found
@@ -75,8 +77,12 @@ def scan_into(session: Session, x: Buffer, out: Buffer, total: Any, exclusive: b
 
 def _result_dtype(x: Buffer, wanted: Any) -> np.dtype[Any]:
     kind = kind_of(x.dtype)
+    if x.dtype in _COMPLEX:
+        if (result := x.dtype if wanted is None else element_dtype(wanted)) not in _COMPLEX:
+            raise TypeError(f"dtype must be complex to add {x.dtype}, not {result}")
+        return result
     if kind not in "biuf" or x.dtype.itemsize > 8 or not x.dtype.isnative:
-        raise TypeError(f"{x.name} must hold bools, integers or floats, not {x.dtype}")
+        raise TypeError(f"{x.name} must hold bools or numbers, not {x.dtype}")
     if wanted is None:
         if kind == "f":
             return np.promote_types(x.dtype, np.float32)

@@ -281,3 +281,17 @@
 (defkernel %complex-atan (real-complex ((z real-complex)))
   (let ((turned (atanh (%swapped z))))
     (return (%swapped turned))))
+
+;;; Sums across threads, a part at a time.
+
+(defkernel %warp-sum-complex (complex ((z complex)))
+  (return (complex (warp-sum (realpart z)) (warp-sum (imagpart z)))))
+
+(defkernel %warp-scan-complex (complex ((z complex)))
+  (return (complex (warp-scan (realpart z)) (warp-scan (imagpart z)))))
+
+(defkernel %block-sum-complex (complex ((z complex)))
+  (return (complex (block-sum (realpart z)) (block-sum (imagpart z)))))
+
+(defkernel %block-scan-complex (complex ((z complex)))
+  (return (complex (block-scan (realpart z)) (block-scan (imagpart z)))))

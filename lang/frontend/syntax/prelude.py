@@ -1,7 +1,7 @@
 """The definitions in lang/prelude/*.lisp, each read only when something reaches it.
 
-A definition named `%name-real` or `%name-number` is a template: it stands for `%name-float`,
-`%name-double` and so on, with that word replaced throughout its text.
+A definition named `%name-real`, `%name-number` or `%name-complex` is a template: it stands for
+`%name-float`, `%name-double` and so on, with that word replaced throughout its text.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ _FOLDER = os.path.join(os.path.dirname(__file__), os.pardir, os.pardir, "prelude
 _DEFINITION = re.compile(r"\n\((def[a-z-]+)\s+([^\s()]+)")
 _TEMPLATES = {
     "real": ("float", "double"),
+    "complex": ("complex64", "complex128"),
     "number": ("int", "uint", "long", "ulong", "float", "double"),
 }
 

@@ -133,7 +133,7 @@ INTS = np.arange(4, dtype=np.int32)
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: cu.sum(np.ones(2, complex)), TypeError, "not complex128"),
+        (lambda: cu.sum(np.ones(2, "M8[s]")), TypeError, "not datetime64"),
         (lambda: cu.sum(INTS.astype(">i4")), TypeError, "not >i4"),
         (lambda: cu.sum(np.ones(2), dtype="int"), TypeError, "dtype must be a float"),
         (lambda: cu.sum([1, 2]), TypeError, "must be an array"),
