@@ -16,7 +16,7 @@ from clcuda.lang.analysis.reductions import NotAReduction, as_reduction, operato
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_declared
 from clcuda.lang.analysis.verify import checked
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import rewrite, with_bodies, with_functions
+from clcuda.lang.ir.builder import with_functions
 from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
@@ -26,7 +26,7 @@ def with_array_operations(program: ir.Program) -> ir.Program:
     """The program as a launch runs it."""
     functions, entry = dict(program.functions), program.entry
     has_scratch = contains(functions.values(), ir.Allocate)
-    if not (has_scratch or any(map(_is_trusted, walk(functions.values())))):
+    if not (has_scratch or any(map(_is_marked, walk(entry)))):
         return program
 
     def add(function: ir.Function) -> str:
@@ -41,10 +41,7 @@ def with_array_operations(program: ir.Program) -> ir.Program:
                 functions = {key: with_local_scratch(each) for key, each in functions.items()}
         elif entry.name not in recursive(program) and not _has_local_storage(entry):
             functions[entry.name] = replace(entry, body=_parallel(entry.body, add))
-        made = with_functions(program, functions)
-        if _may_outlive_a_failure(made):
-            made = with_bodies(made, lambda body: rewrite(body, _distrusted))
-    return checked(made, "whole arrays")
+    return checked(with_functions(program, functions), "whole arrays")
 
 
 def needs_plan(program: ir.Program) -> bool:
@@ -57,31 +54,6 @@ def kept_apart(program: ir.Program) -> list[tuple[ir.Var, ir.Var, bool]]:
     """Parameters that a slice assignment writes and reads, and whether they may be one array."""
     items = program.entry.declarations.get(ir.APART, ())
     return list(zip(items[::3], items[1::3], map(bool, items[2::3]), strict=True))
-
-
-def _is_trusted(node: ir.Node) -> bool:
-    return isinstance(node, ir.Index) and node.in_bounds
-
-
-def _distrusted(node: ir.Node) -> ir.Node:
-    return replace(node, in_bounds=False) if _is_trusted(node) else node
-
-
-def _may_outlive_a_failure(program: ir.Program) -> bool:
-    """Whether code may run after an assertion has failed, which is all that guards a view.
-
-    A GPU goes on to later launches, and with OpenCL a thread goes on to its next barrier.
-    """
-    found = traits(program)
-    if found[program.entry.name].keys() & {"barrier", "warp"}:
-        return True
-    return any(
-        isinstance(node, ir.Assert)
-        or (isinstance(node, ir.Call) and "assert" in found[node.function])
-        for key, function in program.functions.items()
-        if "parallel" in found[key]
-        for node in _serial(function.body)
-    )
 
 
 def _has_local_storage(entry: ir.Function) -> bool:
