@@ -53,6 +53,10 @@ class Session(Staging):
             self._held[id(buffer)] = view
         return views
 
+    def is_steady(self, operand: Operand) -> bool:
+        """Whether a host device's view of an array is good for every launch of the session."""
+        return id(operand) in self._held or (isinstance(operand, Buffer) and operand.block is None)
+
     def find(self, requests: Sequence[tuple[Buffer, bool]]) -> list[View]:
         """A view of each array, held or not."""
         if not (held := self._held):
@@ -64,7 +68,6 @@ class Observer(ABC):
     """Is given every launch, unstaged, in place of the device: a tape, or a capture."""
 
     is_tape = False
-    reads_programs = True  # and so cannot be given one that is tuned to a device
 
     @abstractmethod
     def launch(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
-from clcuda.api.devices.interface import Device, Options
-from clcuda.api.devices.packing import inputs_of
+from clcuda.api.devices.interface import Device, Launch, Options
+from clcuda.api.devices.packing import input_types, inputs_of
 from clcuda.api.errors import KernelError, Triple
 from clcuda.api.launch.launcher import (
     Launcher,
@@ -23,6 +23,7 @@ from clcuda.api.launch.launcher import (
     with_declarations,
 )
 from clcuda.api.launch.overlap import check_overlap
+from clcuda.api.launch.recorded import RecordedPlan
 from clcuda.api.launch.scalars import Sourced, python_value, raw_packer
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.block import MemoryBlock
@@ -67,6 +68,8 @@ class _Launch:
         self.captures = outlined.captures
         params = outlined.program.entry.params
         self.globals = self.launcher.inputs[len(params) :]
+        types = enumerate(input_types(outlined.program))
+        self.arrays = [at for at, type_ in types if isinstance(type_, Pointer | Array)]
         self.packers = [
             (position, raw_packer(var.type))
             for position, var in enumerate(params)
@@ -104,6 +107,7 @@ class PlanRunner:
         self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
         self.versions = cache(self._versions)
+        self.evaluator = cache(host.evaluator)
 
     def run(self, session: Session, operands: Sequence[Operand], block: Triple | None) -> Any:
         """Run on checked operands, the arguments and then the globals, and give the result."""
@@ -220,6 +224,10 @@ class _Run:
         self.session = session
         self.block = block
         self.values: dict[ir.Var, Any] = {ON_HOST: session.device.is_host}
+        current = observer.get()
+        self._recording = current if isinstance(current, RecordedPlan) else None
+        self._is_strict = session.device.checks
+        self._staged: dict[Hashable, tuple[Launch, list[Any]]] = {}
         self._twins: dict[int, int] = {}  # by `id`: each array's first name, where it has several
 
     def note_twins(self, first: Buffer, second: Buffer) -> None:
@@ -228,7 +236,9 @@ class _Run:
         self._twins[dropped] = kept
 
     def _evaluate(self, value: ir.Expr) -> Any:
-        return host.evaluate(value, self._read, self.session.device.checks)
+        if self._is_strict:
+            return host.evaluate(value, self._read, strict=True)
+        return self.runner.evaluator(value)(self._read)
 
     def follow(self, steps: Steps) -> Jump | None:
         for step in steps:
@@ -264,6 +274,8 @@ class _Run:
         return None
 
     def result(self, value: ir.Expr) -> Any:
+        if self._recording and isinstance(value, ir.Ref) and value.var in self.runner.plan.cells:
+            return self.values[value.var]  # which a repeat reads once the launches have run
         found = self._evaluate(value)
         if isinstance(found, Sourced):
             return found.traced(value.type)  # type: ignore[arg-type]
@@ -281,16 +293,14 @@ class _Run:
 
         A reduction's passes leave their values in an array, which is added to `values`.
         """
-        if self.block or min(extents) <= 0 or WATCHERS:
-            return False
-        if (current := observer.get()) and current.reads_programs:
+        if self.block or min(extents) <= 0 or self._is_watched():
             return False
         versions = self.runner.versions(self.session.device, loop)
         if not (found := versions and versions.find(extents, self.values, self._twins)):
             return False
         launch, own, geometry = found
         if values is not None and isinstance(loop, ir.Preduce):
-            values.append(describe(np.empty(extents, dtype_of(loop.var.type)), "values"))
+            values.append(self.scratch("values", dtype_of(loop.var.type), extents))
         self._launch(launch, (*own, *(values or ())), geometry)
         return True
 
@@ -321,16 +331,40 @@ class _Run:
 
     def scratch(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Buffer:
         """An array for the device. A plain one is cheaper, unless launches are being recorded."""
-        if self.session.device.is_host and observer.get() is None:
-            return describe(np.zeros(shape, dtype), name)
-        return describe(MemoryBlock(dtype, shape), name)
+        if not self.session.device.is_host or (observer.get() and not self._recording):
+            return describe(MemoryBlock(dtype, shape), name)
+        buffer = describe(np.zeros(shape, dtype), name)
+        if self._recording:
+            self._recording.keep(buffer)
+        return buffer
+
+    def _is_watched(self) -> bool:
+        """Whether a tape may come to read the programs, which it cannot if they are tuned."""
+        return bool(WATCHERS) or (observer.get() is not None and not self._recording)
 
     def _launch(self, launch: _Launch, own: Sequence[Any], geometry: Geometry) -> None:
         find = self.values.__getitem__
         operands = [*map(find, launch.captures), *own, *map(find, launch.globals)]
         for position, pack in launch.packers:
             operands[position] = pack(operands[position])
-        launch.launcher.launch(self.session, operands, geometry)
+        session = self.session
+        if not session.device.is_host or observer.get() or WATCHERS:
+            launch.launcher.launch(session, operands, geometry)
+            return
+        # A time loop meets the same arrays again, which on the host have stayed where they were.
+        key = launch, geometry.block, *[id(operands[at]) for at in launch.arrays]
+        if key not in self._staged:
+            launch.launcher.check_limits(session.device, geometry)
+            staged = launch.launcher.stage(session, operands, geometry)
+            if len(self._staged) >= _SHAPES_REMEMBERED:
+                self._staged.clear()
+            if all(session.is_steady(operands[at]) for at in launch.arrays):
+                self._staged[key] = staged, [*operands]  # which keeps each `id` from another use
+        else:
+            staged = self._staged[key][0]
+        for at in launch.arrays:
+            operands[at] = staged.arguments[at]
+        staged.executable.launch(operands, geometry, session.stream)
 
     def _read(self, var: ir.Var) -> Any:
         if var is scratch.GROUPS:

@@ -20,24 +20,22 @@ import numpy as np
 from clcuda.api.arrays import dense_strides
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import DeviceStream
-from clcuda.api.devices.packing import WORD, Packing, input_types, inputs_of, struct_format
+from clcuda.api.devices.packing import WORD, input_types, inputs_of, struct_format
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.changes import ChangeTest
-from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
+from clcuda.api.launch.launcher import Operand, buffers_in, observer
+from clcuda.api.launch.recorded import MOST_WEIGHT, NotRepeatable, RecordedPlan
 from clcuda.api.launch.routine import Routine
 from clcuda.api.launch.scalars import format_code, packer
 from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.coherence import REGIONS, Permit
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.ir.types import BFLOAT16, VOID, Array, Pointer, Scalar, Struct, Vector
 
-# Launches, each as the function that starts it and its request.
-Steps = Sequence[tuple[Callable[[bytes, DeviceStream], None], bytes]]
-
-_REMEMBERED = 256  # shapes or plans of one kernel, and launches of one plan
+_REMEMBERED = 256  # shapes or plans of one kernel, and launches of a bound one
 _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # NumPy's flags
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _ACCEPTED = {"bool": {bool, np.bool_}, "float": _INTEGERS | {float, np.float32, np.float64}}
@@ -71,7 +69,10 @@ def launch(args, grid, block, shared, stream, bind=False):
     except (TypeError, ValueError, OverflowError, PackError):
         return None
     if {is_plan}:
-        steps = plans.get(request) or record_plan(request, args, start, stream, bind)
+        plan = plans.get(request) or record_plan(request, args, start, stream, bind)
+        if plan is None or {has_scratch}:
+            return None if plan is None or bind else plan.run(queue)
+        steps = plan.steps
     else:
         steps = ((start, request),)
     if bind or not steps:
@@ -128,7 +129,8 @@ _ARRAY = """
 class LaunchCache:
     """The quick way to one routine, while one device is current.
 
-    `launch(args, grid_dim, block_dim, shared_bytes, stream)` gives a true value if it has launched.
+    `launch(args, grid_dim, block_dim, shared_bytes, stream)` gives a true value if it has launched:
+    True, or a tuple of the result.
     """
 
     def __init__(
@@ -139,7 +141,7 @@ class LaunchCache:
         self._current, self._device = registry.current_device(), routine.device()
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
         self._shapes: dict[Any, tuple[Any, ...]] = {}
-        self._plans: dict[bytes, Steps | None] = {}
+        self._plans: dict[bytes, RecordedPlan | None] = {}
         self.launch = self._generate([buffers_in(operand)[0].block for operand in globals_])
 
     @classmethod
@@ -153,7 +155,9 @@ class LaunchCache:
             return None
         if any(isinstance(pointer.element, Pointer) for pointer in pointers):
             return None
-        if routine.launcher is None and (globals_ or routine.runner.plan.cells):
+        if routine.launcher is None and globals_:
+            return None
+        if _has_scratch(routine) and not routine.device().is_host:  # streams would share it
             return None
         if routine.launcher and routine.apart:  # only the full path compares the arrays
             return None
@@ -164,6 +168,8 @@ class LaunchCache:
         if not (found := self.launch(args, *options, bind=True)):
             return None
         steps, queue, given = found
+        if len(steps) > _REMEMBERED:
+            return None
         permits: list[Permit] = [permit for permit in given if permit]
         pairs = zip(self._routine.program.entry.params, args, strict=True)
         written = [a for var, a in pairs if type(a) is np.ndarray and var in self._routine.written]
@@ -226,6 +232,7 @@ class LaunchCache:
             tests="\n        ".join(tests),
             fields=", ".join(fields),
             is_plan=routine.launcher is None,
+            has_scratch=_has_scratch(routine),
             permits=", ".join(permits),
         )
         return _defined("launch", _compiled(source), scope)
@@ -246,42 +253,33 @@ class LaunchCache:
 
     def _record_plan(
         self, key: bytes, args: Sequence[Any], shape: Geometry | None, stream: Any, at_once: bool
-    ) -> Steps | None:
+    ) -> RecordedPlan | None:
         """A plan's launches, found by running it with an observer that starts none."""
         if key not in self._plans:
             _remember(self._plans, key, None)
             if not at_once:  # arguments that are met once may never come again
                 return None
         if self._plans.get(key) is None:
-            token = observer.set(recorder := _PlanRecorder())
+            token = observer.set(plan := RecordedPlan())
             try:
-                self._routine.run(self._routine.operands(args), shape, stream)
+                plan.result = self._routine.run(self._routine.operands(args), shape, stream)
+                if not isinstance(plan.result, Buffer | int | float | None):
+                    raise NotRepeatable
             except Exception:  # the path launches, or raises this again in its own place
-                recorder.steps.clear()
+                plan = RecordedPlan()
             finally:
                 observer.reset(token)
-            self._plans[key] = recorder.steps
+            if sum(x.weight for x in (*self._plans.values(), plan) if x) > MOST_WEIGHT:
+                self._plans.clear()
+            self._plans[key] = plan
         return self._plans.get(key)
 
 
-class _PlanRecorder(Observer):
-    reads_programs = False
-
-    def __init__(self) -> None:
-        self.steps: list[tuple[Any, bytes]] = []
-
-    def will_allocate(self) -> None:
-        raise LookupError("each call needs scratch of its own")
-
-    def launch(
-        self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
-    ) -> None:
-        executable, arguments, _ = launcher.stage(session, operands, geometry)
-        prepared = executable.prepare(geometry)
-        if prepared is None or len(self.steps) == _REMEMBERED:
-            raise LookupError("this plan is not worth keeping")
-        words = Packing(input_types(launcher.program)).pack(arguments)
-        self.steps.append((prepared.start, prepared.header + words))
+def _has_scratch(routine: Routine) -> bool:
+    """Whether a call gives a result, or its launches hand values on in arrays of the plan's own."""
+    if routine.launcher:
+        return False
+    return routine.program.entry.result != VOID or bool(routine.runner.plan.cells)
 
 
 @lru_cache(_REMEMBERED)

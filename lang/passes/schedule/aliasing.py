@@ -30,10 +30,15 @@ class Aliasing:
                 # The order of atomics never was promised.
                 if ours == "read" or ours == theirs == "atomic":
                     continue
-                agreed = {a for a, b in zip(here, there, strict=False) if a == b}
+                agreed = {_moving(a) for a, b in zip(here, there, strict=False) if a == b}
                 if here != there and not agreed.issuperset(map(Affine.of_term, loop.indices)):
                     return True
         return False
+
+
+def _moving(index: Affine) -> Affine:
+    """An index without the start of its range, which is the same in every pass."""
+    return Affine({term: n for term, n in index.terms.items() if term.sources})
 
 
 def _uses(loop: LoopReferences, param: ir.Var, shape: Sequence[int]) -> set[tuple[Use, Indices]]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from clcuda.lang.ir import constants
@@ -12,6 +14,12 @@ from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
+
+_TOTAL: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "min": min, "max": max,
+    "=": operator.eq, "/=": operator.ne, "<": operator.lt, ">": operator.gt,
+    "<=": operator.le, ">=": operator.ge,
+}  # fmt: skip
 
 
 class HostFault(Exception):
@@ -97,6 +105,25 @@ def evaluate(value: ir.Expr, read: Callable[[ir.Var], Any], strict: bool = False
                 raise HostFault(message, value.span)
             return arrays[index]
     raise AssertionError(value)
+
+
+def evaluator(value: ir.Expr) -> Callable[[Callable[[ir.Var], Any]], Any]:
+    """`evaluate` as a function of `read` alone, which is quicker for a time loop's arithmetic."""
+    match value:
+        case ir.Ref(_, var):
+            return lambda read: read(var)
+        case ir.Const(_, number):
+            return lambda read: number
+        case ir.Op(Scalar() as type_, name, (first, second)) if name in _TOTAL:
+            apply, left, right = _TOTAL[name], evaluator(first), evaluator(second)
+            least, most = type_.limits if type_.is_integer else (False, True)
+
+            def operation(read: Callable[[ir.Var], Any]) -> Any:
+                exact = apply(left(read), right(read))
+                return exact if least <= exact <= most else type_.wrap(exact)
+
+            return operation
+    return partial(evaluate, value)
 
 
 def _check_range(operation: ir.Op, operands: list[int], exact: Any) -> None:
