@@ -55,9 +55,9 @@ class Nest:
         if self.random.random() < self._tameness:
             return pick([j, k])
         safe = [
-            j, j, j, j, j, k, k, k, "i", "r", "2", f"{j} - 1", f"max({j} - r, 0)", f"m - 1 - abs({j})",
-            f"min({j} + 1, m - 1)", f"({j} + {k}) % m", f"({j} + 1) % m", f"{j} // 2", f"picks[{j}]",
-            f"min(max({j} + {k} - 2, 0), m - 1)",
+            j, j, j, k, k, "i", "r", "2", f"{j} - 1", f"max({j} - r, 0)", f"m - 1 - abs({j})",
+            f"min({j} + 1, m - 1)", f"({j} + {k}) % m", f"({j} + 1) % m", f"{j} // 2",
+            f"picks[{j}]", f"min(max({j} + {k} - 2, 0), m - 1)",
         ]  # fmt: skip
         return pick(safe + [f"{j} + 1", f"{j} + {k}", f"2 * {j}", f"{j} - m - 1"] * self._is_wild)
 
@@ -73,8 +73,8 @@ class Nest:
     def _test(self, counters):
         j, k = counters[-1], self.random.choice(counters)
         return self.random.choice([
-            f"{self._load(counters)} > 1", f"{j} != i", f"0 < {j} < m - 1", f"{j} >= r", f"{j} <= {k}",
-            f"{j} == 0 or {j} == m - 1", f"0 <= {j} - {k} < m", f"{j} % 3 == 1", "i > 2",
+            f"{self._load(counters)} > 1", f"{j} != i", f"0 < {j} < m - 1", f"{j} >= r", "i > 2",
+            f"{j} <= {k}", f"{j} == 0 or {j} == m - 1", f"0 <= {j} - {k} < m", f"{j} % 3 == 1",
         ])  # fmt: skip
 
     def _statement(self, counters, depth):
@@ -90,7 +90,8 @@ class Nest:
         relation = pick(["<", "<=", ">", ">="])
         return pick([
             f"w[i, {at}] = ({value}) % 7", f"v[i, {at}] = {value}", f"v[i, {at}] += {value}",
-            f"v[i, {counters[0]}] += {value}", f"s += {value}", f"s += {value}", f"t = max(t, {value})",
+            f"v[i, {counters[0]}] += {value}", f"s += {value}", f"t = max(t, {value})",
+            f"w[i, {j} - 1] = w[i, {j}]", f"w[i, {j}] = (w[i, {j} - 1] + {value}) % 7",
             f"{x} = {value}\nif {x} {relation} best:\n    best = {x}\n    where = {j}",
             f"t = (t * 3 + {value}) % 11", f"if {self._test(counters)}:\n    continue",
             f"own[{j} % 8] += {value}", f"v[i, {at}] = own[{j} & 7]",
