@@ -44,15 +44,20 @@ def _recording(compile_image):
     @functools.wraps(compile_image)
     def wrapper(source, arch, options=(), *more, **named):
         image = compile_image(source, arch, options, *more, **named)
-        record = _record_of(image)
-        if not record.exists():
-            _RECORDS.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=_RECORDS, delete=False) as file:
-                json.dump([source, list(options)], file)
-            os.replace(file.name, record)
+        record(image, source, options)
         return image
 
     return wrapper
+
+
+def record(image, source, options=()):
+    """Lets the driver load `image`, which was compiled from this CUDA C or PTX."""
+    path = _record_of(image)
+    if not path.exists():
+        _RECORDS.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=_RECORDS, delete=False) as file:
+            json.dump([source, list(options)], file)
+        os.replace(file.name, path)
 
 
 def _record_of(image):
@@ -119,11 +124,15 @@ def _from_source(source):
 def host_build(source, options, facts):
     """The build of CUDA C fails if a parameter's size differs between the host and the cubin.
 
-    With STANDIN_PTX=1, the PTX that NVRTC makes of it is built instead.
+    With STANDIN_PTX=1, the PTX that NVRTC makes of it is built instead, and with
+    STANDIN_PTX=count it has counters too. A source that is PTX already is always built as that.
     """
     headers = [HERE / "device.h", HERE / "module.h"]
-    if from_ptx := os.environ.get("STANDIN_PTX") == "1":
-        lines = [ptx.translate(_compile_ptx(source, f"sm_{facts.architecture}", tuple(options)))]
+    mode, is_ptx = os.environ.get("STANDIN_PTX"), re.search(r"^\.target sm_", source, re.MULTILINE)
+    if from_ptx := bool(is_ptx) or mode in ("1", "count"):
+        if not is_ptx:
+            source = _compile_ptx(source, f"sm_{facts.architecture}", tuple(options))
+        lines = [ptx.translate(source, counts=mode == "count")]
         headers.append(HERE / "ptx.h")
     else:
         lines = _from_source(source)
@@ -141,7 +150,7 @@ def host_build(source, options, facts):
             run = f"{entry}::run<{', '.join(map(str, range(len(sizes))))}>, {entry}::parameters"
         lines.append(f"static const int _offsets{number}[] = {{{', '.join([*offsets, '0'])}}};")
         limits = f"{len(sizes)}, {kernel.max_threads}, {kernel.registers}, {kernel.shared_bytes}"
-        rows.append(f'{{"{symbol}", {run}, _offsets{number}, {limits}}}, ')
+        rows.append(f'{{"{symbol}", {run}, _offsets{number}, {limits}, {kernel.instructions}}}, ')
     variables = "".join(f'{{"{name}", {size}}}, ' for name, size in facts.variables.items())
     lines += [
         f"static const standin::Kernel _kernels[] = {{{''.join(rows)}{{}}}};",

@@ -10,6 +10,9 @@ _COMPARISONS |= {"lo": "<", "ls": "<=", "hi": ">", "hs": ">="}
 _SHUFFLES = {"idx": "__shfl_sync", "up": "__shfl_up_sync", "down": "__shfl_down_sync"}
 _SHUFFLES["bfly"] = "__shfl_xor_sync"
 _ATOMICS = {"cas": "CAS"}
+_UPDATES = ("add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas")
+_ACCESSES = {"ld": "read", "ldu": "read", "st": "write", "atom": "atomic", "red": "atomic"}
+_UNCACHED = {"volatile", "relaxed", "acquire", "cg", "cv"}
 _EXPRESSIONS = {
     "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "neg": "-{0}",
     "fma": "fused({0}, {1}, {2})", "and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}",
@@ -43,6 +46,21 @@ class Instruction:
         if mode := self._choice(_ROUNDING):
             return f"fesetround({mode}); {code}; fesetround(0)"
         return code
+
+    def counters(self, site):
+        """C++ that counts this instruction, unless `ptxas` usually makes nothing of it."""
+        if self.name in ("mov", "cvta") or "param" in self.words:
+            return ""
+        code = "++_machine->instructions; "
+        if self.name not in _ACCESSES or {"const", "local"} & set(self.words):
+            return code
+        address, data = self.operands[:2] if self.name in ("st", "red") else self.operands[1::-1]
+        count = len(data) if isinstance(data, list) else 1
+        kind = _ACCESSES[self.name]
+        if kind == "read" and _UNCACHED & set(self.words):
+            kind = "uncached_read"
+        pointer = self._pointer(address, "u8", count)
+        return f"{code}note({site}, Access::{kind}, {pointer}, {count * self.width // 8}); "
 
     def _choice(self, table):
         return next((table[word] for word in self.words if word in table), None)
@@ -163,7 +181,7 @@ class Instruction:
         return f"auto p = {pointer}; " + "; ".join(map(form.format, registers, range(4)))
 
     def _ld(self):
-        may_spin = "volatile" in self.words
+        may_spin = bool({"volatile", "relaxed", "acquire"} & set(self.words))
         return "_machine->yield(); " * may_spin + self._access(*self.operands, "{0} = p[{1}]")
 
     def _st(self):
@@ -171,11 +189,15 @@ class Instruction:
 
     def _atom(self):
         pointer, values = self._pointer(self.operands[1], self.type), ", ".join(self._values()[1:])
-        operation = self.words[-2]
+        operation = self._choice({name: name for name in _UPDATES})
         if operation == "add":
             return self._write(f"atomic_add({pointer}, {values}, {int('shared' in self.words)})")
         name = _ATOMICS.get(operation, operation.capitalize())
         return self._write(f"atomic{name}({pointer}, {values})")
+
+    def _red(self):
+        self.operands = ["sink", *self.operands]
+        return self._atom()
 
     def _shfl(self):
         target, value, lane, clamp, mask = self.operands

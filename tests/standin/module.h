@@ -5,6 +5,8 @@ namespace standin {
 
 struct Triple { unsigned x, y, z; };
 enum class WarpOp { sync, ballot, any, all, index, up, down, butterfly };
+enum class Access : char { read, uncached_read, write, atomic };
+enum class Space : char { global, shared, other };
 
 // The state of the running thread, and the services of the scheduler.
 struct Machine {
@@ -16,6 +18,8 @@ struct Machine {
     void (*exit)();
     void (*fault)(int status, const char *why);
     bool (*is_local)(const void *);
+    void (*note)(unsigned site, Access, Space, unsigned long long address, unsigned bytes);
+    long long instructions;
 };
 
 struct Parameter {
@@ -28,7 +32,7 @@ struct Kernel {
     void (*run)(void **arguments);
     const Parameter *parameters;
     const int *offsets;
-    int parameter_count, max_threads, registers, static_shared_bytes;
+    int parameter_count, max_threads, registers, static_shared_bytes, instructions;
 };
 
 struct Variable { const char *name; unsigned long size; };

@@ -30,6 +30,15 @@ template <class T> T *at(u64 address, unsigned alignment = sizeof(T)) {
     return (T *)address;
 }
 
+// For the counters. An address of no stated space may be in any.
+using standin::Access, standin::Space;
+inline void note(u32 site, Access access, const void *p, u32 bytes) {
+    bool is_shared = (__start_standin_shared <= p && p < __stop_standin_shared) ||
+                     u64(p) - u64(_dynamic_shared) < sizeof _dynamic_shared;
+    _machine->note(site, access, is_shared ? Space::shared : __isLocal(p) ? Space::other : Space::global, u64(p), bytes);
+}
+inline void note_loop(u32 site) { _machine->note(site, Access::read, Space::other, 0, 0); }
+
 inline u32 bits(f32 x) { return x != x ? 0x7fffffff : __builtin_bit_cast(u32, x); }
 inline u64 bits(f64 x) { return __builtin_bit_cast(u64, x); }
 inline f32 ftz(f32 x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }

@@ -24,9 +24,12 @@ _SPECIAL = {"%laneid": "_machine->lane", "_": "sink", "WARP_SZ": "32"} | {
 }  # fmt: skip
 
 
-def translate(ptx):
-    """Each kernel becomes `ptx_NAME(void **arguments)`; variables keep their symbols."""
-    return _Translator().run(_NOISE.sub("", ptx))
+def translate(ptx, counts=False):
+    """Each kernel becomes `ptx_NAME(void **arguments)`; variables keep their symbols.
+
+    With `counts`, the code tells the driver of each instruction and each access to memory.
+    """
+    return _Translator().run(_NOISE.sub("", ptx.partition(".section")[0]), counts)
 
 
 def _own(name):
@@ -37,16 +40,23 @@ class _Translator:
     def __init__(self):
         self._addresses = dict(_SPECIAL)
 
-    def run(self, ptx):
-        lines, at = ['#include "ptx.h"'], 0
-        while piece := _PIECE.match(ptx, at):
-            at = piece.end()
+    def run(self, ptx, counts):
+        lines, pieces, sites, heads = ['#include "ptx.h"'], [], {}, {}
+        while piece := _PIECE.match(ptx, pieces[-1].end() if pieces else 0):
+            pieces.append(piece)
+        if counts:
+            from tests.standin.sites import number
+
+            sites, heads = number(pieces)
+        for at, piece in enumerate(pieces):
             if piece["name"]:
                 lines.append(self._head(piece))
             elif piece["label"]:
                 lines.append(f"{_own(piece['label'])}:;")
             else:
-                lines.append(piece["brace"] or self._statement(piece["text"].strip()))
+                lines.append(piece["brace"] or self._statement(piece["text"], sites.get(at)))
+            if at in heads:
+                lines.append(f"note_loop({heads[at]});")
         return "\n".join(lines)
 
     def _head(self, head):
@@ -58,7 +68,8 @@ class _Translator:
         copies = "".join(f" u64 {name} = (u64)arguments[{i}];" for i, name in enumerate(names))
         return f"void {_own(head['name'])}(void **arguments){opening}{copies}"
 
-    def _statement(self, text):
+    def _statement(self, text, site):
+        text = text.strip()
         if text.startswith(".pragma"):
             return ""
         if found := re.match(r"\.reg\s*\.(\w+)\s+(.*)", text, re.DOTALL):
@@ -75,7 +86,8 @@ class _Translator:
             code = f"{_own(name)}({arguments})"
         else:
             operands = re.findall(r"\{[^}]*\}|[^,\s][^,]*", rest)
-            code = Instruction(opcode, [self._operand(each.strip()) for each in operands]).code()
+            instruction = Instruction(opcode, [self._operand(each.strip()) for each in operands])
+            code = ("" if site is None else instruction.counters(site)) + instruction.code()
         return f"{f'if ({self._operand(guard)}) ' if guard else ''}{{ {code}; }}"
 
     def _variable(self, found):

@@ -51,6 +51,19 @@ class Standin:
         return self._counts("live")
 
     @property
+    def work(self):
+        """What has run: "launches", "warps", "barriers", "memsets", "memset_bytes" and "waits".
+
+        With STANDIN_PTX=count, also what `driver/counters.cpp` counts, and "instructions".
+        """
+        return self._counts("work")
+
+    @property
+    def kernels(self):
+        """Launches by "name/registers/SASS instructions"."""
+        return self._counts("kernels")
+
+    @property
     def injected(self):
         """How many of the failures that were asked for have happened."""
         return self._counts("injected").total()

@@ -154,6 +154,8 @@ template <class T> static void fill(CUdeviceptr target, T value, size_t count, C
     require(target % sizeof value == 0 && find_allocation((void *)target, count * sizeof value));
     enqueue(stream_of(stream), [=] {
         std::fill_n((T *)view_of((void *)target, count * sizeof value, CUDA_ERROR_ILLEGAL_ADDRESS), count, value);
+        ++state.counts["work memsets"];
+        state.counts["work memset_bytes"] += count * sizeof value;
     });
 }
 

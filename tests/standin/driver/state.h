@@ -156,6 +156,11 @@ void free_all_of(const Shared<Context> &);
 struct Launch { Triple grid, block; unsigned shared_bytes; };
 CUresult run_grid(const Image &, const Kernel &, const Launch &, void **arguments);
 
+// counters.cpp
+void note_access(int thread, unsigned site, Access, Space, uint64_t address, unsigned bytes);
+void count_accesses(int threads);
+void count_launch(const Kernel &, const Launch &);
+
 }  // namespace standin
 
 using namespace standin;

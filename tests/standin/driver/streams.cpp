@@ -9,6 +9,7 @@ constexpr size_t longest_queue = 1024;
 
 static void complete(Shared<Work> goal) {
     std::vector<Shared<Work>> path = {goal};
+    bool waited = false;
     while (!path.empty()) {
         auto work = path.back();
         if (!work->after.empty()) {
@@ -19,6 +20,7 @@ static void complete(Shared<Work> goal) {
         path.pop_back();
         if (work->done) continue;
         work->done = true;
+        waited |= bool(work->action);
         try {
             if (work->action && !work->context->sticky) work->action();
         } catch (CUresult status) {
@@ -29,6 +31,7 @@ static void complete(Shared<Work> goal) {
         clock_gettime(CLOCK_MONOTONIC, &now);
         work->finished_ms = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
     }
+    state.counts["work waits"] += waited;
 }
 
 static Shared<Work> unfinished(const Shared<Stream> &stream) {

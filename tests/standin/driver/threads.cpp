@@ -30,6 +30,7 @@ struct Fiber {
 
 Fiber fibers[most_fibers], *running;
 int thread_count;
+long long barriers;
 char *stacks;
 jmp_buf scheduler;
 sigjmp_buf escape;
@@ -94,8 +95,12 @@ unsigned long long warp(WarpOp op, unsigned mask, unsigned long long value, int 
 
 bool is_local(const void *pointer) { return stacks <= pointer && pointer < stacks + most_fibers * stack_bytes; }
 
+void note(unsigned site, Access access, Space space, unsigned long long address, unsigned bytes) {
+    note_access(running - fibers, site, access, space, address, bytes);
+}
+
 Machine machine = {.barrier = barrier, .warp = warp, .yield = [] { suspend(Status::ready); },
-                   .exit = exit_thread, .fault = fault, .is_local = is_local};
+                   .exit = exit_thread, .fault = fault, .is_local = is_local, .note = note};
 
 int source_lane(const Fiber &fiber, int lane) {
     int first = lane & -fiber.width, last = first + fiber.width - 1;
@@ -132,6 +137,7 @@ bool try_warp_op(Fiber *lanes, int count, const Fiber &asker) {
 
 void pass_barrier() {
     const void *site = nullptr;
+    if (machine.instructions) count_accesses(thread_count);
     for (Fiber *fiber = fibers; fiber < fibers + thread_count; ++fiber) {
         if (fiber->status == Status::exited) continue;
         if (fiber->status != Status::at_barrier)
@@ -140,6 +146,7 @@ void pass_barrier() {
         site = fiber->site;
         fiber->status = Status::ready;
     }
+    barriers += site != nullptr;
 }
 
 void run_block() {
@@ -202,6 +209,8 @@ CUresult run_grid(const Image &image, const Kernel &entry, const Launch &launch,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     *image.machine = &machine;
     kernel = &entry, arguments = given;
+    count_launch(entry, launch);
+    machine.instructions = barriers = 0;
     Triple block = machine.block_dim = launch.block;
     machine.grid_dim = launch.grid;
     thread_count = block.x * block.y * block.z;
@@ -222,6 +231,8 @@ CUresult run_grid(const Image &image, const Kernel &entry, const Launch &launch,
     for (int number : caught_signals) sigaction(number, &outer_handlers[number], nullptr);
     sigaltstack(&outer_stack, nullptr);
 
+    state.counts["work instructions"] += machine.instructions;
+    state.counts["work barriers"] += barriers;
     fflush(stdout);
     if (status) {
         fprintf(stderr, "stand-in driver: %s in %s\n", fault_reason, entry.name);
