@@ -13,6 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import chart
+from benchmarks.counted.jobs import JOBS
 from benchmarks.places import RESULTS, ROOT
 from benchmarks.report import hardware, with_figures
 from benchmarks.sections.cpu import PEERS
@@ -20,7 +21,7 @@ from benchmarks.sections.ordinary import CASES
 from benchmarks.workloads import LONG, WORKLOADS
 
 USUAL = ["ordinary", "cpu", "resources", "launches", "compiling", "cubins"]
-SECTIONS = [*USUAL, "gpu", "opencl"]
+SECTIONS = [*USUAL, "counts", "gpu", "opencl"]
 SCRIPTS = ["graphs", "graph_reading", "derivatives", "checking", "parallelize", "dask_scaling"]
 PAGE = ROOT / "docs" / "performance.md"
 
@@ -28,11 +29,12 @@ PAGE = ROOT / "docs" / "performance.md"
 def parse():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     names = [*SECTIONS, *SCRIPTS, "all"]
-    peers = [peer.lower() for peer in PEERS]
+    peers = [peer.lower() for peer in (*PEERS, "Triton", "CUB")]
     add = parser.add_argument
     add("sections", nargs="*", help=f"of {', '.join(names)}; by default the first {len(USUAL)}")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
     add("--kernels", nargs="+", choices=CASES, metavar="NAME", help="only these ordinary kernels")
+    add("--jobs", nargs="+", choices=JOBS, metavar="NAME", help="count only these jobs")
     add("--cached", action="store_true", help="keep the ordinary kernels' code from run to run")
     add("--peers", nargs="*", choices=peers, default=peers)
     add("--rounds", type=int, default=15, help="how many turns each tool gets (default 15)")
@@ -44,7 +46,8 @@ def parse():
         parser.error(f"no section is called {unknown[0]}; choose from {', '.join(names)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if options.update_docs and (options.workloads != list(WORKLOADS) or options.peers != peers):
+    is_partial = options.workloads != list(WORKLOADS) or options.peers != peers or options.jobs
+    if options.update_docs and is_partial:
         parser.error("--update-docs needs every workload and peer")
     if "all" in options.sections:
         options.sections = [*SECTIONS, *SCRIPTS]

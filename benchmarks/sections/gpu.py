@@ -146,7 +146,8 @@ def _loops(length, rounds, report):
     source, target = (_upload(np.arange(length, dtype=np.int32)) for _ in range(2))
     copy_rate = 8 * length / _best({"copy": lambda: cu.memcpy(target, source)}, rounds)["copy"]
     report.notes.append(f"A copy reads and writes {copy_rate / 1e9:,.0f} GB a second.")
-    for kernel, inputs, answer in gpu_loops.cases(length):
+    for name in gpu_loops.LOOPS:
+        kernel, inputs, answer = gpu_loops.case(name, length)
         arrays = [*map(_upload, inputs), cu.DeviceMemory(answer.dtype, answer.shape)]
         kernel(*arrays)
         if not np.array_equal(_download(arrays[-1]), answer):

@@ -1,7 +1,5 @@
 """Plain parallel loops on a GPU, as shares of the rate at which it copies memory."""
 
-import math
-
 import numpy as np
 
 import clcuda.api as cu
@@ -20,6 +18,22 @@ def stencil(a: Rows, out: Rows):
     for i in cu.prange(1, a.shape[0] - 1):
         for j in cu.prange(1, a.shape[1] - 1):
             out[i, j] = a[i - 1, j] + a[i + 1, j] + a[i, j - 1] + a[i, j + 1]
+
+
+@cu.defkernel
+def stencil_3d(a: cu.Array[cu.float32, 3], out: cu.Array[cu.float32, 3]):
+    for i in cu.prange(1, a.shape[0] - 1):
+        for j in cu.prange(1, a.shape[1] - 1):
+            for k in cu.prange(1, a.shape[2] - 1):
+                around = a[i - 1, j, k] + a[i + 1, j, k] + a[i, j - 1, k] + a[i, j + 1, k]
+                out[i, j, k] = around + a[i, j, k - 1] + a[i, j, k + 1]
+
+
+@cu.defkernel
+def scale_rows(a: Rows, out: Rows):
+    for i in cu.prange(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[i, j] = 2 * a[i, j]
 
 
 @cu.defkernel
@@ -44,24 +58,48 @@ def row_sums(a: Rows, out: Floats):
 
 
 @cu.defkernel
+def add_to_rows(a: Rows, out: Floats):
+    for i in cu.prange(a.shape[0]):
+        for j in cu.prange(a.shape[1]):
+            out[i] += a[i, j]
+
+
+@cu.defkernel
 def histogram(x: Floats, out: cu.Array[cu.int32, 1]):
     for i in cu.prange(len(x)):
         out[int(x[i]) + 128] += 1
 
 
 def _around(a):
-    inner = a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]
-    return np.pad(inner, 1)
+    around = sum(np.roll(a, step, axis) for axis in range(a.ndim) for step in (-1, 1))
+    return np.pad(around[(slice(1, -1),) * a.ndim], 1)
 
 
-def cases(length):
-    """Each kernel with its inputs and the answer. Sums of these whole numbers are exact."""
-    side = math.isqrt(length)
-    a = np.random.default_rng(0).integers(-128, 128, (side, side), np.int8).astype(np.float32)
-    x, signs = a.ravel(), np.sign(a.ravel())
-    yield saxpy, [x, signs], 2 * x + signs
-    yield stencil, [a], _around(a)
-    yield transpose, [a], a.T
-    yield total, [signs], signs.sum(dtype=float, keepdims=True).astype(np.float32)
-    yield row_sums, [a], a.sum(1)
-    yield histogram, [x], np.bincount(x.astype(np.int16) + 128, minlength=256).astype(np.int32)
+def _counts(x):
+    return np.bincount(x.astype(np.int16) + 128, minlength=256).astype(np.int32)
+
+
+# Each kernel with the ranks of its inputs, and NumPy's answer.
+LOOPS = {
+    "saxpy": (saxpy, [1, 1], lambda x, y: 2 * x + y),
+    "stencil": (stencil, [2], _around),
+    "stencil_3d": (stencil_3d, [3], _around),
+    "scale_rows": (scale_rows, [2], lambda a: 2 * a),
+    "transpose": (transpose, [2], np.transpose),
+    "total": (total, [1], lambda x: x.sum(dtype=float, keepdims=True).astype(np.float32)),
+    "row_sums": (row_sums, [2], lambda a: a.sum(1)),
+    "add_to_rows": (add_to_rows, [2], lambda a: a.sum(1)),
+    "histogram": (histogram, [1], _counts),
+}
+
+
+def case(name, length):
+    """The kernel, inputs of about `length` elements, and the answer for an output of zeros.
+
+    Sums of these whole numbers are exact.
+    """
+    kernel, ranks, answer = LOOPS[name]
+    random = np.random.default_rng(0)
+    shapes = [(round(length ** (1 / rank)),) * rank for rank in ranks]
+    inputs = [random.integers(-127, 128, shape, np.int8).astype(np.float32) for shape in shapes]
+    return kernel, inputs, answer(*inputs)

@@ -1,0 +1,1 @@
+"""The jobs of the `counts` section, and the peers' code for them."""
