@@ -31,7 +31,7 @@ _PASSING_ON = frozenset(
     f"clcuda.api.{name}"
     for name in (
         *("autodiff.recording.host_reads", "autodiff.recording.watched_arrays"),
-        *("autodiff.recording.watching", "program.globals"),
+        *("autodiff.recording.watching", "autodiff.recording.conversions", "program.globals"),
         *("memory.block", "memory.copies", "memory.raw", "memory.watchers"),
     )
 )

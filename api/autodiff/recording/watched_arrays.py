@@ -50,12 +50,30 @@ class _TypeSpec(ctypes.Structure):
     )
 
 
+_GET_BUFFER = 1  # the number of a type's slot
+_GetBuffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
+_slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
+    ("PyType_GetSlot", ctypes.pythonapi)
+)
+_plain_buffer = _GetBuffer(_slot_of(np.ndarray, _GET_BUFFER))
+
+
+@_GetBuffer
+def _get_buffer(array: Any, buffer: int, flags: int) -> int:
+    """Compiled code, or a `memoryview`, is about to use the array's memory."""
+    try:
+        report([array], UNKNOWN)
+        return int(_plain_buffer(array, buffer, flags))
+    except Exception:  # which cannot pass through a callback; the caller raises its own
+        return -1
+
+
 def _subclass() -> Any:
     """A `class` statement would not do: its instances have a header for the cycle collector."""
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
     make = prototype(("PyType_FromSpecWithBases", ctypes.pythonapi))
-    no_slots = (ctypes.c_void_p * 2)()
-    spec = _TypeSpec(b"clcuda.WatchedArray", 0, 0, 0, ctypes.addressof(no_slots))
+    slots = (ctypes.c_void_p * 4)(_GET_BUFFER, ctypes.cast(_get_buffer, ctypes.c_void_p))
+    spec = _TypeSpec(b"clcuda.WatchedArray", 0, 0, 0, ctypes.addressof(slots))
     made = make(spec, (np.ndarray,))
     ours, theirs = (
         (t.__basicsize__, t.__dictoffset__, t.__flags__ & _HAS_COLLECTOR_HEADER)
@@ -148,7 +166,7 @@ def _members() -> Iterator[tuple[str, Any]]:
         is_special = name.strip("_") in _SPECIAL_METHODS
         if name in _EXPORTING_METHODS:
             yield name, _forwarded(member, UNKNOWN)
-        elif name in ("flat", "data"):
+        elif name in ("flat", "data", "ctypes", "__array_interface__"):
             yield name, property(_forwarded(member.__get__, UNKNOWN), member.__set__)
         elif name not in _ON_THE_OBJECT_ITSELF and (is_public or is_special):
             yield name, _forwarded(member)

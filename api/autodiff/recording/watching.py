@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
+from clcuda.api.autodiff.recording.conversions import watch_conversions
 from clcuda.api.autodiff.recording.copy_kernels import converter, prefix_copier
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.watched_arrays import stop_watching
@@ -28,6 +29,7 @@ class TapeWatcher(Watcher):
         with _lock:
             self.recorder.host.start(frame)
             WATCHERS.append(self)
+            watch_conversions(True)
 
     def stop(self) -> None:
         with _lock:
@@ -36,6 +38,7 @@ class TapeWatcher(Watcher):
                 self.recorder.is_open = False
                 self.recorder.host.stop()
             if not WATCHERS:
+                watch_conversions(False)
                 stop_watching()
 
     def saw(self, sources: Sequence[Any], result: Any) -> None:

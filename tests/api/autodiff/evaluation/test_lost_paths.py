@@ -1,6 +1,7 @@
 """Every path from an input to a loss is followed or refused. Here x = [1, 2], and y = 2x."""
 
 import copy
+import ctypes
 import pickle
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import clcuda.api as cu
 from clcuda.cudax import cublas
@@ -34,9 +36,13 @@ def norm2(x):
     return kernels().norm2(x)
 
 
-def doubled(x, y=None):
+def misfit(x, target):
+    return kernels().misfit(x, target)
+
+
+def doubled(x, y=None, scale=2.0):
     y = np.zeros(2) if y is None else y
-    kernels().times(2.0, x, y)
+    kernels().times(scale, x, y)
     return y
 
 
@@ -103,6 +109,13 @@ LOST = {
     "an assignment": lambda x: norm2(assigned(np.zeros(2), x)),
     "an unseen copy": lambda x: norm2(np.array(x)),
     "arithmetic on an unseen copy": lambda x: norm2(np.array(x) + doubled(np.zeros(2))),
+    "an element of a plain view": lambda x: np.asarray(doubled(x))[0],
+    "an element of a plain copy": lambda x: np.array(x)[0],
+    "an element of a stack": lambda x: np.array([doubled(x), doubled(x)])[1, 0],
+    "a copy that is all zeros": lambda x: misfit(np.array(doubled(x, scale=0.0)), x),
+    "a buffer": lambda x: memoryview(doubled(x))[0],
+    "a raw address": lambda x: ctypes.c_double.from_address(doubled(x).ctypes.data).value,
+    "compiled code": lambda x: scipy.linalg.norm(doubled(x), check_finite=False),
     "a copy": lambda x: norm2(copy.deepcopy(doubled(x))),
     "a pickle": lambda x: norm2(pickle.loads(pickle.dumps(doubled(x)))),
     "an element of a block": lambda x: doubled(x, block())[0],
@@ -228,3 +241,7 @@ def test_a_read_after_the_last_step_is_harmless():
         y = doubled(x := np.array([1.0, 2.0]))
         assert y[0] == 2
     assert tape.vjp([y], [1], wrt=[x])[0].tolist() == [2, 2]
+
+
+def test_a_plain_view_that_only_kernels_use_is_followed(gradient):
+    assert gradient(lambda x: norm2(np.asarray(doubled(x)))) == [10, 20]

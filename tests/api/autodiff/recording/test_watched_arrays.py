@@ -27,6 +27,7 @@ USES = [
     lambda a: (a @ a.T, a.sum(axis=0), divmod(a, 2), a[a > 1], a[1, 2], a.T.copy(), -a),
     lambda a: (np.linalg.svd(a).S, np.split(a, 2), np.block([[a], [a]]), np.ones(2, like=a)),
     lambda a: (repr(a), str(a), f"{a}", a.tolist(), a.tobytes(), list(a), bytes(a.data)),
+    lambda a: (np.array(a, ndmin=3), np.asarray(a, dtype=int), np.frombuffer(a), a.ctypes.shape[0]),
     lambda a: (copy.deepcopy(a), pickle.loads(pickle.dumps(a)), np.from_dlpack(a)),
     lambda a: (a.astype("f8", copy=False) is a, np.zeros_like(a), a.view(np.int64), 3 in a),
 ]
@@ -62,3 +63,12 @@ def test_a_period_knows_its_own_arrays():
     (later := Period()).end()
     assert [period.allocated(x) for x in (before, during, np.ones(3))] == [False, True, False]
     assert not later.allocated(during)
+
+
+def test_numpys_conversions_keep_their_identity_and_their_errors():
+    function, module = np.asarray, np.asarray.__self__
+    with cu.Tape():
+        assert np.asarray is function
+        with pytest.raises(ValueError, match="inhomogeneous"):
+            np.asarray([1, [2]])
+    assert np.asarray.__self__ is module
