@@ -223,9 +223,10 @@ class _Run:
         self.runner = runner
         self.session = session
         self.block = block
-        self.values: dict[ir.Var, Any] = {ON_HOST: session.device.is_host}
         current = observer.get()
         self._recording = current if isinstance(current, RecordedPlan) else None
+        is_plain = current is self._recording  # no tape or capture
+        self.values: dict[ir.Var, Any] = {ON_HOST: session.device.is_host and is_plain}
         self._is_strict = session.device.checks
         self._staged: dict[Hashable, tuple[Launch, list[Any]]] = {}
         self._twins: dict[int, int] = {}  # by `id`: each array's first name, where it has several

@@ -15,7 +15,8 @@ from typing import Literal, NamedTuple
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL
 
-# Whoever runs a plan sets this to whether the device is the processor, where one thread is quick.
+# Whoever runs a plan sets this if launches run on the processor, and are not being recorded. Then
+# one thread is quick, and the host can read a result without waiting.
 ON_HOST = ir.Var("on-host", BOOL)
 
 

@@ -24,6 +24,7 @@ from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host
 from clcuda.lang.passes.schedule.inline import inline_parallel_calls
+from clcuda.lang.passes.schedule.meetings.fallback import with_meetings_ordered
 from clcuda.lang.passes.schedule.outline import free_variables
 from clcuda.lang.passes.schedule.partition import Partition
 from clcuda.lang.passes.schedule.plan import (
@@ -52,7 +53,9 @@ def make_plan(program: ir.Program) -> Plan:
                 message = f"a kernel with parallel loops cannot use the :shared {item.var.name}"
                 raise CompileError(message, item.var.span)
     with deep_recursion():
-        return _Planner(_with_constant_parameters(_as_call(program))).plan
+        made = with_meetings_ordered(_with_constant_parameters(_as_call(program)), program)
+        entry = replace(made.entry, body=with_scratch_allocated(made.entry.body))
+        return _Planner(replace(made, entry=entry)).plan
 
 
 def _as_call(program: ir.Program) -> ir.Program:
@@ -69,7 +72,7 @@ def _as_call(program: ir.Program) -> ir.Program:
 
 def _with_constant_parameters(program: ir.Program) -> ir.Program:
     """The entry with its parallel calls inlined, and locals for the parameters that it changes."""
-    body = with_scratch_allocated(inline_parallel_calls(program))
+    body = inline_parallel_calls(program)
     changed = variables_changed(body)
     params = {var: replace(var) if var in changed else var for var in program.entry.params}
     copies = [ir.Let(old, ref(new)) for old, new in params.items() if old is not new]

@@ -1,0 +1,84 @@
+"""Finds the elements that a pass reads in order to change them, and that others may change too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from clcuda.lang.analysis.affine import Affine
+from clcuda.lang.analysis.ownership import Ownership
+from clcuda.lang.analysis.references import LoopReferences, Reference
+from clcuda.lang.analysis.terms import UNTRACED, Term, sources_of, term_of
+from clcuda.lang.analysis.witnesses import terms_under
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.walk import walk
+
+# One of these with a value that is out of date only repeats a step of a relaxation.
+_IDEMPOTENT = {f"atomic-{name}" for name in ("min", "max", "fmin", "fmax", "and", "or", "load")}
+_ORDERINGS = ("<", "<=", ">", ">=")
+
+
+def contested_writes(
+    loop: LoopReferences, references: list[Reference], ownership: Ownership
+) -> Iterator[Reference]:
+    """The writes among one array's `references` that go wrong if two passes share the element.
+
+    A plain scatter is not among them: some order of the passes gives whichever store lands last.
+    """
+    # The type checker keeps a plain store beside an update's atomic, for where that is right.
+    updates = {x.node.span for x in references if x.use == "atomic"}
+    references = [x for x in references if x.use != "write" or x.node.span not in updates]
+    sinks = [x for x in loop.references if x.use != "write" or x.node.span not in updates]
+    for writer in references:
+        if writer.use == "read" or _is_settled(writer) or _may_be_exclusive(loop, writer):
+            continue
+        same = [x for x in references if x.indices == writer.indices and x is not writer]
+        is_mixed = writer.use == "write" and any(
+            x.use == "atomic" and x.fields == writer.fields for x in same
+        )
+        reads = [x for x in same if x.use == "read" and ownership.may_meet(writer, x)]
+        if (is_mixed and ownership.may_meet(writer, writer)) or any(
+            _feeds(read, writer, sink) for read in reads for sink in sinks
+        ):
+            yield writer
+
+
+def _is_settled(writer: Reference) -> bool:
+    """Whether all passes store the same value, as in a flag."""
+    values = [writer.value] if writer.value else []
+    is_blind = term_of(writer.old) not in terms_under(*values)
+    return writer.use == "write" and is_blind and not sources_of(values)
+
+
+def _may_be_exclusive(loop: LoopReferences, writer: Reference) -> bool:
+    """Whether the result of an atomic may choose the one pass that writes."""
+    if UNTRACED not in sources_of(test for test, _ in writer.scope.guards):
+        return False
+    unused = {node.value for node in walk(loop.loop) if isinstance(node, ir.Eval)}
+    return any(x.use == "atomic" and x.node not in unused for x in loop.references)
+
+
+def _feeds(read: Reference, writer: Reference, sink: Reference) -> bool:
+    """Whether `sink` goes wrong if `read` has missed another pass's `writer`."""
+    if sink.value is None or getattr(sink.node, "name", None) in _IDEMPOTENT or _is_settled(sink):
+        return False
+    old, tests = term_of(read.old), [test for test, _ in sink.scope.guards]
+    if old in terms_under(sink.value):
+        return True
+    if sink.use == "atomic":
+        return sink is writer and old in terms_under(*tests)
+    if sink is writer and UNTRACED in sources_of([sink.value]):
+        return True
+    # Passes that only test for a marker claim the element, and any of them may come first.
+    return UNTRACED not in sources_of(sink.indices) and _is_ranked(old, tests)
+
+
+def _is_ranked(value: Term | None, tests: list[Affine]) -> bool:
+    """Whether one of `tests` orders `value` against something that differs between passes."""
+    return any(
+        term.name in _ORDERINGS
+        and value in terms_under(ours)
+        and (sources_of([theirs]) or not term_of(ours))
+        for term in terms_under(*tests)
+        if len(term.operands) == 2
+        for ours, theirs in (term.operands, term.operands[::-1])
+    )

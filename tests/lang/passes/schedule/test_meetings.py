@@ -1,0 +1,225 @@
+"""Passes that meet for some arguments or data give the plain function's result.
+
+The `check` device reports a race if such passes run in parallel.
+"""
+
+import copy
+import importlib.util
+import textwrap
+
+import numpy as np
+import pytest
+
+import clcuda.api as cu
+from clcuda.api.launch.launcher import Observer, observer
+from clcuda.lang.passes.schedule.meetings import fallback
+from clcuda.tools.cli import main
+
+SOURCE = """\
+import clcuda.api as cu
+Row, Grid, Longs = cu.Array[float, 1], cu.Array[float, 2], cu.Array[int, 1]
+
+@cu.defkernel
+def blend(y: Row, k: int, v: float):
+    y[k] = 0.5 * y[k] + v
+
+@cu.defkernel({options})
+def run(y: {row}, x: Row, a: Grid, g: Longs, c: Longs, n: int, m: int, k: int):
+{body}
+"""
+PASSES = 200
+
+
+def imported(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+@pytest.fixture
+def compiled(tmp_path):
+    def load(body, options="", row="Row"):
+        body = body.replace(" | ", "\n")
+        if "prange" not in body:
+            body = "for i in prange(n):\n" + textwrap.indent(body, "    ")
+        body = textwrap.indent(body.replace("prange", "cu.prange"), "    ")
+        path = tmp_path / f"meeting{len(list(tmp_path.iterdir()))}.py"
+        path.write_text(SOURCE.format(body=body, options=options, row=row))
+        module = imported(path)
+        plain = vars(module) | {"blend": module.blend.__wrapped__}
+        return module.run, type(load)(module.run.__wrapped__.__code__, plain)
+
+    return load
+
+
+def arguments(groups="repeated", n=PASSES, m=7, k=3):
+    rng, size = np.random.default_rng(0), 2 * PASSES
+    g = {
+        "repeated": rng.integers(0, 7, size),
+        "one repeat": np.r_[np.arange(n - 1)[::-1], 5],
+        "from both ends": np.r_[-1, np.arange(n - 2), size - 1],
+        "permutation": rng.permutation(n),
+        "ascending": 2 * np.arange(n),
+        "distinct": rng.permutation(size)[:n],
+    }[groups]
+    y, x, a = rng.uniform(-9, 9, size), rng.uniform(0, 9, size), rng.uniform(0, 9, (size, 3))
+    return [y, x, a, g, np.zeros(size, np.int64), n, m, k]
+
+
+def agrees(kernel, plain, args):
+    expected = copy.deepcopy(args)
+    plain(*expected)
+    kernel(*args)
+    for found, wanted in zip(args, expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-9)
+
+
+class Writers(Observer):
+    """Notes the threads of each launch that changes `array`."""
+
+    def __init__(self, array):
+        self.array, self.threads = array, []
+
+    def launch(self, launcher, session, operands, geometry):
+        before = self.array.copy()
+        launcher.perform(session, operands, geometry)
+        if (before != self.array).any():
+            self.threads.append(np.prod(geometry.grid) * np.prod(geometry.block))
+
+
+def runs_in_parallel(kernel, plain, args):
+    token = observer.set(writers := Writers(args[0]))
+    try:
+        with cu.device("check"):
+            agrees(kernel, plain, args)
+    finally:
+        observer.reset(token)
+    (threads,) = writers.threads
+    return threads > 1
+
+
+MEAN = "c[g[i]] += 1 | y[g[i]] += (x[i] - y[g[i]]) / c[g[i]]"
+ARGMAX = "if x[i] > y[g[i]]: |  y[g[i]] = x[i] |  c[g[i]] = i"
+THROUGH_DATA = [
+    MEAN,
+    ARGMAX,
+    "j = g[i] | if y[j] < 0 or x[i] < y[j]: y[j] = x[i]",
+    "j = g[i] | if y[j] < 0: y[j] = x[i] | else: y[j] = min(y[j], x[i])",
+    "blend(y, g[i], x[i])",
+    "if y[g[i]] < 20: y[g[i]] += x[i]",
+    "y[g[i]] += 1 | for j in range(3): a[g[i], j] = 0.5 * a[g[i], j] + x[i]",
+    "for i in prange(n // 2): |  for j in range(2 * i, 2 * i + 2): blend(y, g[j], x[j])",
+    "for i in prange(n // 4): |  for j in prange(4): blend(y, g[4 * i + j], x[j])",
+    "t = 0.0 | for i in prange(n): |  t += y[g[i]] |  y[g[i]] = 2 * y[g[i]] + 1 | x[0] = t",
+]
+
+
+@pytest.mark.parametrize(
+    "body", THROUGH_DATA[:4] + [pytest.param(x, marks=pytest.mark.slow) for x in THROUGH_DATA[4:]]
+)
+def test_passes_run_in_order_just_if_their_indices_repeat(compiled, body):
+    kernel, plain = compiled(body)
+    assert not runs_in_parallel(kernel, plain, arguments("repeated"))
+    assert runs_in_parallel(kernel, plain, arguments("distinct"))
+
+
+def test_each_way_of_showing_that_indices_differ(compiled):
+    kernel, plain = compiled("y[g[i]] = 0.5 * y[g[i]] + x[i]")
+    for groups in "permutation", "ascending", "distinct", "one repeat", "from both ends":
+        expected = groups not in ("one repeat", "from both ends")
+        assert runs_in_parallel(kernel, plain, arguments(groups)) == expected, groups
+
+
+@pytest.mark.parametrize("row", ["Row", "cu.Pointer[float]"])
+def test_every_device_orders_them(device, compiled, row, monkeypatch):
+    monkeypatch.setattr(fallback, "_FEW_SHORT_PASSES", 1)
+    kernel, plain = compiled(ARGMAX, row=row)
+    for groups in "repeated", "permutation", "distinct":
+        agrees(kernel, plain, arguments(groups))
+    args = arguments("distinct")
+    with cu.capture() as steps:
+        kernel(*args)
+    args[3] %= 5
+    agrees(lambda *_: steps.replay(), plain, args)
+
+
+@pytest.mark.parametrize(
+    ("body", "apart", "meeting"),
+    [
+        ("y[min(i, 7)] = x[i]", {"n": 8}, {"n": 9}),
+        ("y[(i + 3) % 8] = x[i]", {"n": 8}, {"n": 9}),
+        ("y[i % m] = x[i]", {"m": PASSES}, {"m": PASSES - 1}),
+        ("y[(i + 1) & 15] = x[i]", {"n": 16}, {"n": 17}),
+        ("y[i] = y[i + k] + 1", {"k": PASSES}, {"k": PASSES - 1}),
+        ("y[i] = y[i + k] + 1", {"k": 0}, {"k": -PASSES - 1}),
+        ("if i < m: y[i] += y[i + k]", {"m": 50, "k": 50}, {"m": 50, "k": 49}),
+        ("for i in prange(m): |  for j in range(3): blend(y, i * k + j, x[i])", {}, {"k": 2}),
+    ],
+)
+def test_passes_run_in_order_just_if_the_arguments_make_them_meet(compiled, body, apart, meeting):
+    kernel, plain = compiled(body)
+    assert runs_in_parallel(kernel, plain, arguments(**apart))
+    assert not runs_in_parallel(kernel, plain, arguments(**meeting))
+
+
+@pytest.mark.parametrize(
+    ("body", "options"),
+    [
+        ("y[g[i]] = x[i]", ""),
+        ("y[g[i]] += x[i]", ""),
+        ("if c[g[i]] == -1: c[g[i]] = i", ""),
+        ("if x[i] < y[g[i]]: |  y[g[i]] = x[i] |  c[0] = 1", ""),
+        ("y[g[i]] = min(y[g[i]], y[c[i]]) | y[c[i]] = min(y[g[i]], y[c[i]])", ""),
+        ("if i == 0: y[0] = 2 * y[0] + 1", ""),
+        ("if x[i] <= y[g[i]]: continue | y[g[i]] = x[i]", ""),
+        ("for i in prange(m): |  for j in range(k): y[i * n + j] += 1", ""),
+        ("j = min(i, m) | y[j] = x[j]", ""),
+        ("for i in prange(m): |  for j in prange(m): a[i, j] = a[j, i] = x[i] * x[j]", ""),
+        ("for i in prange(m): |  for j in range(m): a[i, j] = min(a[i, j], a[i, k] + a[k, j])", ""),
+        ("if i % 2 == k: y[i] = y[i - m] + y[i + m]", ""),
+        ("blend(y, g[i], x[i])", 'allow_races=["y"]'),
+    ],
+)
+def test_what_needs_no_order_is_one_launch(compiled, body, options):
+    assert len(compiled(body, options)[0].routine().runner.plan.launches) == 1
+
+
+def test_a_bad_index_is_reported_at_its_own_line(compiled):
+    args = arguments("distinct")
+    args[3][9] = 10**9
+    with pytest.raises(cu.KernelError, match="index 1000000000 is out of bounds for y"):
+        compiled("y[g[i]] = 0.5 * y[g[i]] + x[i]")[0](*args)
+
+
+@pytest.mark.parametrize("groups", ["repeated", "permutation"])
+def test_the_derivative_follows_the_order(compiled, groups):
+    y, x, _, g, *_ = args = arguments(groups)
+    with cu.Tape() as tape:
+        compiled("y[g[i]] = 0.5 * y[g[i]] + x[i]")[0](*args)
+    later = [np.count_nonzero(g[i + 1 : PASSES] == g[i]) for i in range(PASSES)]
+    np.testing.assert_allclose(tape.vjp([y], [1.0], wrt=[x])[0][:PASSES], 0.5 ** np.array(later))
+
+
+@pytest.mark.parametrize("few", [1, PASSES])
+def test_a_repeated_launch_looks_at_the_indices_again(compiled, monkeypatch, few):
+    monkeypatch.setattr(fallback, "_FEW_SHORT_PASSES", few)
+    kernel, plain = compiled(MEAN)
+    args = arguments("permutation")
+    for step in range(6):
+        args[3] //= 1 if step < 4 else 5
+        agrees(kernel, plain, args)
+
+
+@pytest.mark.slow
+def test_an_exported_kernel_orders_them(tmp_path, export_device):
+    (tmp_path / "meeting.lisp").write_text("""
+        (defkernel run (void ((y double*) (g long*) (n int)))
+          (pfor ((i n)) (set (aref y (aref g i)) (+ 1 (* 2 (aref y (aref g i)))))))""")
+    flags = ["--no-gpu"] if export_device == "cpu" else ["--arch", "sm_90"]
+    source = str(tmp_path / "meeting.lisp")
+    assert main(["export", source, "-o", str(tmp_path), "--python", *flags]) == 0
+    module = imported(tmp_path / "meeting.py")
+    n = 2 * fallback._FEW_SHORT_PASSES if export_device == "cpu" else 300
+    for g in np.arange(n)[::-1].copy(), np.arange(n) // 5:
+        module.run(y := np.zeros(n), g, n)
+        assert (y == 2.0 ** np.bincount(g, minlength=n) - 1).all()
