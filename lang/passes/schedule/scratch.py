@@ -24,7 +24,7 @@ from clcuda.lang.analysis.variables import (
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, element, long, op, ref, rewrite, substitute
-from clcuda.lang.ir.types import LONG, Array, FixedArray
+from clcuda.lang.ir.types import LONG, Array, FixedArray, is_integer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule import host
 
@@ -123,10 +123,10 @@ def _sizes(region: ir.Node, constant: bool = False) -> _Sizes:
                     message = "the size of this array must follow from the kernel's arguments"
                     hint = "make it as large as any pass needs, and use a slice of it"
                     raise CompileError(message, node.span, hint)
-            case ir.Let(var, value) if value and var not in changing and host.is_exact(var.type):
+            case ir.Let(var, value) if value and var not in changing and host.can_hold(var.type):
                 if (same := invariant(value)) and host.can_evaluate(same):
                     values[var] = same
-                most[var] = upper(value)
+                most[var] = upper(value) if is_integer(var.type) else None
     return sizes
 
 
