@@ -11,7 +11,13 @@ from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.jumps import jumps_out, leaves
 from clcuda.lang.analysis.ranges import comparisons
 from clcuda.lang.analysis.terms import Counter, Frame, Term, Terms, sources_of, term_of
-from clcuda.lang.analysis.variables import contains, variables_assigned, variables_changed
+from clcuda.lang.analysis.variables import (
+    contains,
+    variables_assigned,
+    variables_changed,
+    variables_declared,
+    variables_used,
+)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, long, ref
 from clcuda.lang.ir.layout import field_path
@@ -163,7 +169,11 @@ class _Collector:
         # A `while` loop may step its counter in its last statement.
         body, last = (node.body, node.step) if node.step else (node.body[:-1], node.body[-1:])
         match last:
-            case (ir.Assign(ir.Ref(var=var), following),) if scope.counters and var in before:
+            case (ir.Assign(ir.Ref(var=var), following),) if (
+                scope.counters
+                and var in before
+                and variables_declared(body).isdisjoint(variables_used(following))
+            ):
                 step = frame.form(following) - frame.form(ref(var))
                 is_steady = not sources_of([step]) and var not in variables_changed(body)
                 if is_steady and is_integer(var.type) and step.value != 0:

@@ -56,7 +56,6 @@ def test_integers_divide_exactly(name, instructions):
         assert [n % 2**limits.bits for n in row] == [n % 2**limits.bits for n in expected], (a, own)
 
 
-@cu.defkernel
 def there_and_back(x: cu.Array[cu.float64, 1], whole: cu.Array[cu.int64, 1]):
     for i in cu.prange(len(x)):
         whole[i] = int(x[i])
@@ -66,7 +65,7 @@ def there_and_back(x: cu.Array[cu.float64, 1], whole: cu.Array[cu.int64, 1]):
 def test_longs_of_every_size_convert(instructions):
     x = np.concatenate([np.arange(-64, 64) * scale for scale in (0.7, 2.0**25, 2.0**55 + 1)])
     expected, whole = np.trunc(x), np.zeros(len(x), np.int64)
-    there_and_back.with_options(fast_math=True)(x, whole)
+    cu.defkernel(there_and_back)(x, whole)
     assert (x == expected).all() and (whole == expected.astype(np.int64)).all()
 
 
@@ -143,3 +142,18 @@ def test_a_private_copy_has_the_layout_of_its_array(view):
     count_pairs(keys, counts[view])
     np.add.at(expected[view], tuple(keys.T), 1)
     np.testing.assert_array_equal(counts, expected)
+
+
+def euclid(x: cu.Array[cu.int64, 1], y: cu.Array[cu.int64, 1]):
+    for i in cu.prange(len(x)):
+        a, b = x[i], y[i]
+        while b != 0:
+            a, b = b, a % b
+        x[i] = a
+
+
+def test_greatest_common_divisors(instructions):
+    x, y = (abs(integers_of_every_size(np.int64, bits, 500)) for bits in (62, 63))
+    expected = np.gcd(x, y)
+    cu.defkernel(euclid)(x, y)
+    np.testing.assert_array_equal(x, expected)
