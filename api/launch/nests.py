@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -23,7 +23,7 @@ L = TypeVar("L")
 
 _MOST_SPECIAL = 6  # versions for one range of sizes each; later ones are for any
 _MOST_VERSIONS = 16  # past this, launches that meet no version's conditions get the plain program
-_MOST_VALUES = 1 << 24  # passes of a reduction, each of which leaves its value in an array
+MOST_VALUES = 1 << 24  # passes of a reduction, each of which leaves its value in an array
 _SHORT_AXIS = 8
 _LAYOUTS_REMEMBERED = 64
 
@@ -53,14 +53,14 @@ class Versions(Generic[L]):
         self._prepare = prepare
         self._known: list[_Known[L]] = []
         self._lock = ProcessLock()
-        self._layout = lru_cache(_LAYOUTS_REMEMBERED)(self._find_layout)
+        self._layout = lru_cache(_LAYOUTS_REMEMBERED)(partial(find_layout, self._nest))
 
     def find(
         self, extents: Sequence[int], values: Mapping[ir.Var, Any], twins: Mapping[int, int]
     ) -> tuple[L, tuple[int, ...], Geometry] | None:
         """A launch, and its own integers. `twins` takes an array's `id` to its first name's."""
         nest = self._nest
-        if nest.values and extents[0] > _MOST_VALUES:
+        if nest.values and extents[0] > MOST_VALUES:
             return None
         arrays = [values[var] for var in nest.arrays]
         if not all(isinstance(array, Buffer) for array in arrays):
@@ -97,27 +97,28 @@ class Versions(Generic[L]):
             self._known.append(known := _Known(arrangement, is_met, version, launch))
         return known
 
-    def _find_layout(
-        self, layouts: Sequence[tuple[Any, Any, int]], twins: tuple[int, ...]
-    ) -> tuple[list[int], dict[ir.Var, tuple[int, ...]], Arrangement | None]:
-        """The arrays' extents and strides as their parameters have them."""
-        lengths, by_array, short, is_compact = list[int](), {}, [], True
-        for number, (var, layout) in enumerate(zip(self._nest.arrays, layouts, strict=True)):
-            if layout != layouts[twins[number]]:
-                return [], {}, None
-            assert isinstance(var.type, Array | Pointer)
-            (shape, strides, itemsize), size = layout, var.type.element.size
-            if isinstance(var.type, Pointer):
-                shape, strides = (prod(shape) * itemsize // size,), (size,)
-            else:
-                shape, strides = shape[: var.type.rank], strides[: var.type.rank]
-            lengths += shape
-            by_array[var] = strides
-            if len(shape) > 1 and shape[-1] <= _SHORT_AXIS and strides[-2] == shape[-1] * size:
-                short.append((number, len(shape) - 2, strides[-2]))
-            reach = sum(n * stride for n, stride in zip(shape, strides, strict=True))
-            is_compact &= min(strides) >= 0 and reach < 1 << 31
-        return lengths, by_array, Arrangement(twins, tuple(short), is_compact)
+
+def find_layout(
+    nest: Nest, layouts: Sequence[tuple[Any, Any, int]], twins: tuple[int, ...]
+) -> tuple[list[int], dict[ir.Var, tuple[int, ...]], Arrangement | None]:
+    """The arrays' extents and strides as their parameters have them."""
+    lengths, by_array, short, is_compact = list[int](), {}, [], True
+    for number, (var, layout) in enumerate(zip(nest.arrays, layouts, strict=True)):
+        if layout != layouts[twins[number]]:
+            return [], {}, None
+        assert isinstance(var.type, Array | Pointer)
+        (shape, strides, itemsize), size = layout, var.type.element.size
+        if isinstance(var.type, Pointer):
+            shape, strides = (prod(shape) * itemsize // size,), (size,)
+        else:
+            shape, strides = shape[: var.type.rank], strides[: var.type.rank]
+        lengths += shape
+        by_array[var] = strides
+        if len(shape) > 1 and shape[-1] <= _SHORT_AXIS and strides[-2] == shape[-1] * size:
+            short.append((number, len(shape) - 2, strides[-2]))
+        reach = sum(n * stride for n, stride in zip(shape, strides, strict=True))
+        is_compact &= min(strides) >= 0 and reach < 1 << 31
+    return lengths, by_array, Arrangement(twins, tuple(short), is_compact)
 
 
 def _test(conditions: Sequence[Affine], sizes: Sequence[Size]) -> Callable[..., bool]:

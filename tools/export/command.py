@@ -31,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cpu", action="append", choices=_CPUS, help=f"an instruction set; {portable}")
     faster = "a block that gets faster CPU code; may be repeated (default: 256)"
     add("--block", action="append", type=block_argument, metavar="X[,Y[,Z]]", help=faster)
+    like = "a kernel and its usual arguments' shapes and integers, to tune its loops for"
+    add("--like", action="append", type=str.split, metavar='"KERNEL 100x3 _ 5"', help=like)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,8 +49,13 @@ def run(args: argparse.Namespace) -> int:
     blocks = list(dict.fromkeys(map(block_shape, args.block or [256])))
     archs = [] if args.no_gpu else _architectures(args.arch)
     library = Library(name, processors(args.cpu or ()), archs, blocks)
+    likes: dict[str, list[list[str]]] = {kernel.name: [] for kernel in kernels}
+    for words in args.like or ():
+        if (which := "".join(words[:1]).replace("_", "-")) not in likes:
+            raise ValueError(f"--like starts with a kernel's name, one of: {', '.join(likes)}")
+        likes[which].append(words[1:])
     for kernel in kernels:
-        library.add(kernel, DOUBLE if args.real == "double" else FLOAT)
+        library.add(kernel, DOUBLE if args.real == "double" else FLOAT, likes[kernel.name])
     if args.python:
         files = python_files(library)
     else:

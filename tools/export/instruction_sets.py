@@ -16,7 +16,11 @@ _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 _UNTESTABLE = "f16c"  # by older C compilers; every processor with AVX2 has it
 # Best first.
 FEATURES = {"x86-64-v4": _V4, "x86-64-v3": _V3, "x86-64-v2": _V2, "x86-64": (), "aarch64": ()}
-_PORTABLE = {"x86_64": ("x86-64-v3", "x86-64"), "aarch64": ("aarch64",), "arm64": ("aarch64",)}
+_PORTABLE = {
+    "x86_64": ("x86-64-v4", "x86-64-v3", "x86-64"),
+    "aarch64": ("aarch64",),
+    "arm64": ("aarch64",),
+}
 
 
 class Processor(NamedTuple):
@@ -64,6 +68,7 @@ def object_file(codes: Sequence[tuple[str, Emitted, Target]], least: Target) -> 
                 part = llvm.parse_assembly(text, context)
                 entry = part.get_function(ENTRY)
                 entry.name, entry.visibility = symbol, "hidden"
+                jit.optimise(part, target, emitted.effort)
                 whole.link_in(part)
             text = str(whole)
-    return jit.compile_object(text, least, linkable=True)
+    return jit.compile_object(text, least, linkable=True, is_optimised=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from clcuda.api.devices import geometry
 from clcuda.api.devices.packing import inputs_of
 from clcuda.api.errors import Triple
+from clcuda.api.launch.nests import MOST_VALUES
 from clcuda.api.launch.routine import Routine
 from clcuda.api.program.kernel import Kernel
 from clcuda.driver_api import driver
@@ -19,10 +20,11 @@ from clcuda.lang.analysis.effects import find_grid_use
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
-from clcuda.lang.limits import OFFSET_BITS, deep_recursion
+from clcuda.lang.limits import OFFSET_BITS, USUAL_BLOCKS, deep_recursion
 from clcuda.lang.passes.guards.lowering import Word
 from clcuda.lang.passes.schedule import preduce
 from clcuda.lang.passes.schedule.aliasing import Aliasing
+from clcuda.lang.passes.schedule.nests import BLOCKS_A_CORE
 from clcuda.tools.export.c_syntax import Spelling, Unexportable, braces, distinct, string
 from clcuda.tools.export.instruction_sets import Processor, object_file
 from clcuda.tools.export.plans import PlanWriter
@@ -68,11 +70,12 @@ class Library:
         self._variables: list[str] = []
         self._functions: list[str] = []
 
-    def add(self, kernel: Kernel, real: Scalar) -> None:
+    def add(self, kernel: Kernel, real: Scalar, likes: Sequence[Sequence[str]] = ()) -> None:
+        """Each of `likes` describes arguments that the kernel is to be fast for."""
         routine = kernel.routine(real)
         try:
             with deep_recursion():
-                self.kernels.append(self._add(routine))
+                self.kernels.append(self._add(routine, likes))
             self._add_function(self.kernels[-1])
         except Unexportable as error:
             raise Unexportable(
@@ -139,6 +142,9 @@ class Library:
             "OFFSET_BITS": OFFSET_BITS,
             "MAX_SHARED_BYTES": geometry.WIDEST.shared_bytes,
             "MAX_FIXED_SHARED_BYTES": geometry.WIDEST.fixed_shared_bytes,
+            "USUAL_BLOCKS": USUAL_BLOCKS,
+            "BLOCKS_A_CORE": BLOCKS_A_CORE,
+            "MOST_VALUES": MOST_VALUES,
             "SHORTEST_RUN": preduce.SHORTEST_RUN,
             "LONGEST_RUN": preduce.LONGEST_RUN,
             "ENOUGH_BLOCKS": preduce.ENOUGH_BLOCKS,
@@ -147,7 +153,7 @@ class Library:
             "CPU_NAMES": string(", ".join(processor.name for processor in self._processors)),
         }
 
-    def _add(self, routine: Routine) -> Exported:
+    def _add(self, routine: Routine, likes: Sequence[Sequence[str]] = ()) -> Exported:
         """The kernel's table. A kernel that was parallelised has a second, for its plain form."""
         program, sequential = routine.program, "NULL"
         if routine.is_parallelized and routine.is_parallel:
@@ -161,7 +167,7 @@ class Library:
         variables = *program.entry.params, *inputs_of(planned)[len(program.entry.params) :]
         inputs = self._programs.inputs(variables, routine.written, self.globals)
         if routine.launcher is None:
-            body = PlanWriter(routine, self._programs, self._spelling).body()
+            body = PlanWriter(routine, self._programs, self._spelling, likes).body()
         else:
             body = [self._launch(routine, shape.block if shape else None)]
         number = len(self._functions)

@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from itertools import count
 
 from clcuda.api.devices.packing import inputs_of
+from clcuda.api.launch.launcher import with_declarations
 from clcuda.api.launch.routine import Routine
+from clcuda.lang.analysis.effects import has_inner_loops
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import pointer_to
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import Array, FixedArray
 from clcuda.lang.passes.schedule import pfor, preduce, scratch
 from clcuda.lang.passes.schedule.layout import Layout
@@ -24,7 +28,10 @@ from clcuda.lang.passes.schedule.plan import (
     Steps,
 )
 from clcuda.tools.export.c_syntax import Spelling, Unexportable, braces
+from clcuda.tools.export.examples import Example
 from clcuda.tools.export.expressions import Expressions
+from clcuda.tools.export.instruction_sets import Processor
+from clcuda.tools.export.nests import NestWriter
 from clcuda.tools.export.programs import Programs
 
 _LARGE = 4096
@@ -35,13 +42,23 @@ _NARROW = 16  # a pfor whose last extent is at most this has blocks of its own
 class PlanWriter:
     """Writes the body of `plan(run, operands, result)`."""
 
-    def __init__(self, routine: Routine, programs: Programs, spelling: Spelling) -> None:
+    def __init__(
+        self,
+        routine: Routine,
+        programs: Programs,
+        spelling: Spelling,
+        likes: Sequence[Sequence[str]],
+    ) -> None:
+        """`likes` describe the arguments that loop nests are tuned for, beside large ones."""
         self._routine = routine
         self._plan = routine.runner.plan
         self._programs = programs
         self._spelling = spelling
         self._c = Expressions(self._plan, spelling)
+        params = self._plan.program.entry.params
+        self._examples = [*(Example(params, texts) for texts in likes), Example(params)]
         self._labels = count()
+        self._later: dict[ir.Preduce, str] = {}
         self._loops: list[int] = []
         self._jumped_to: set[str] = set()
 
@@ -70,6 +87,8 @@ class PlanWriter:
     def _steps(self, steps: Steps) -> list[str]:
         c, lines = self._c, []
         for step in steps:
+            for example in self._examples if isinstance(step, Set) else ():
+                example.assign(step.var, step.value)
             match step:
                 case Set(var=var, value=ir.Allocate(Array(element, rank), extents)):
                     self._programs.most_axes = max(self._programs.most_axes, rank)
@@ -85,6 +104,7 @@ class PlanWriter:
                 case Parallel(loop=loop):
                     extents = f"const int64_t extents[] = {braces(map(c, loop.extents))};"
                     body = self._pfor(loop) if isinstance(loop, ir.Pfor) else self._preduce(loop)
+                    body = self._unless_tuned(loop, body)
                     lines += ["{", *_indented([extents, *body]), "}"]
                 case Branch():
                     lines += [f"if ((bool){c(step.test)}) {{", *_indented(self._steps(step.then))]
@@ -140,6 +160,44 @@ class PlanWriter:
         own = len(outlined.captures)
         return f"{function}(run, {tiling}, {range_}, {self._operands(outlined)}, {own}"
 
+    def _unless_tuned(self, loop: ir.Pfor | ir.Preduce, plain: list[str]) -> list[str]:
+        """The first tuned version of a loop nest that suits the launch runs in place of `plain`."""
+        routine, rank, c = self._routine, len(loop.indices), self._c
+        if routine.declared_block or not has_inner_loops(self._plan.program, loop.body):
+            return plain
+        values, after = "NULL, 0", ["{}"]
+        if isinstance(loop, ir.Preduce):
+            if rank > 1:
+                return plain
+            kept = c.name(ir.Var("values", pointer_to(loop.var.type)))
+            values = f"&{kept}, {size_of(loop.var.type)}"
+            after = ["{", *_indented([f"View partials = {kept};", self._later_passes(loop)]), "}"]
+        unwritten = set(routine.program.entry.params) - set(routine.written)
+        writer, programs = NestWriter(self._plan, loop, c, unwritten), self._programs
+        fast_math = with_declarations(routine.options, routine.program).fast_math
+        calls: dict[tuple[Processor, str], str] = {}
+        for example in self._examples:
+            for processor, version, test in writer.candidates(
+                example, programs.processors, fast_math
+            ):
+                assert version.outlined and version.tuned
+                if (processor, test) in calls:
+                    continue
+                lanes, group = version.tuned.choice.lanes, version.tuned.group
+                program = programs.add_tuned(
+                    version.outlined.program, routine.options, lanes, processor
+                )
+                call = self._call(
+                    "rt_nest", f"{program}, {lanes}, {group}", f"{rank}, extents", version.outlined
+                )
+                supported = f"rt_has{programs.processors.index(processor)}()"
+                calls[processor, test] = f"({supported} && {test} && {call}, {values}))"
+        if not calls:
+            return plain
+        start = f"if (run->device == RT_CPU && !rt_is_empty({rank}, extents) && ("
+        tries = [f"{call} ||" for call in calls.values()]
+        return [start, *_indented(tries), "    false))", *after, "else {", *_indented(plain), "}"]
+
     def _pfor(self, loop: ir.Pfor) -> list[str]:
         rank, block = len(loop.indices), self._routine.declared_block
         outer = [_LARGE] * (rank - 1)
@@ -173,18 +231,22 @@ class PlanWriter:
         first = first_pass(wide := layout_for(_LARGE))
         if narrow := [last for last in range(1, wide.width) if layout_for(last) != wide]:
             first = f"extents[{rank - 1}] > {narrow[-1]} ? {first} : {first_pass(layout_for(1))}"
-        layout = preduce.choose_tiling(loop, [_LARGE]).layout
-        outlined = preduce.outline_pass(plan, loop, layout, False)
-        later = self._call(
-            "rt_reduce", self._tilings([(outlined, layout)]), "1, partials.shape", outlined
-        )
         return [
             "View partials = {0};",
             f"if (rt_is_empty({rank}, extents))",
             "    " + self._one_thread(preduce.outline_empty(plan, loop)),
             f"else if ({first})",
-            f"    while ({later}{results}) continue;",
+            f"    {self._later_passes(loop)}",
         ]
+
+    def _later_passes(self, loop: ir.Preduce) -> str:
+        """Reduces the values in `partials`."""
+        if loop not in self._later:
+            layout = preduce.choose_tiling(loop, [_LARGE]).layout
+            outlined = preduce.outline_pass(self._plan, loop, layout, False)
+            tiling = self._tilings([(outlined, layout)])
+            self._later[loop] = self._call("rt_reduce", tiling, "1, partials.shape", outlined)
+        return f"while ({self._later[loop]}, &{self._c.name(loop.var)}, &partials)) continue;"
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -10,8 +10,10 @@ import numpy as np
 from clcuda.api.devices.interface import Options
 from clcuda.api.errors import Triple
 from clcuda.api.launch.launcher import Launcher, shaped_positions
+from clcuda.lang.analysis.variables import contains
 from clcuda.lang.codegen.c import cuda
 from clcuda.lang.codegen.llvm import pipeline as cpu
+from clcuda.lang.codegen.llvm.optimize.large_grids import for_any_grid
 from clcuda.lang.codegen.llvm.runtime.abi import Site, words
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.errors import describe
@@ -49,7 +51,7 @@ class Programs:
         self.codes: list[tuple[str, cpu.Emitted, Target]] = []
         self.first_gpu_code = "NULL"
         self.most_words = self.most_axes = 1
-        self._prefix, self._processors, self._archs = prefix, processors, archs
+        self._prefix, self.processors, self._archs = prefix, processors, archs
         self._numbers = count()
         self._known: dict[tuple[str, str], str] = {}
 
@@ -90,10 +92,12 @@ class Programs:
         layouts = [shaped, frozenset[int]()] if shaped else [shaped]
         # Arrays with gaps are rare and slow anyway, so they get only the most general code.
         rows = [
-            self._cpu_code(launcher, processor, block, dense)
-            for processor, dense, block in product(self._processors, layouts, blocks)
+            self._cpu_code(launcher, processor, block, dense, dense != shaped or block is None)
+            for processor, dense, block in product(self.processors, layouts, blocks)
             if dense == shaped or block == blocks[-1]
         ]
+        if not shaped and blocks[-1] and _reads_grid(program):
+            rows += [self._cpu_code(launcher, p, blocks[-1], shaped, True) for p in self.processors]
         gpu_code = "NULL"
         if gpu and self._archs:
             codes = ",\n    ".join([self._gpu_code(launcher, dense) for dense in layouts])
@@ -105,11 +109,26 @@ class Programs:
         row = braces([inputs, launcher.static_shared_bytes, *cpu_code, gpu_code])
         return self.table("Program", [row])
 
+    def add_tuned(
+        self, program: ir.Program, options: Options, lanes: int, processor: Processor
+    ) -> str:
+        """A `Program *` for one processor, arrays with no gaps, and a grid of the usual size."""
+        launcher, dense = Launcher(program, options), frozenset(shaped_positions(program))
+        code = self.table("CpuCode", [self._cpu_code(launcher, processor, (lanes, 1, 1), dense)])
+        row = braces([self.inputs(launcher.inputs), launcher.static_shared_bytes, 1, code, "NULL"])
+        return self.table("Program", [row])
+
     def _cpu_code(
-        self, launcher: Launcher, processor: Processor, block: Triple | None, dense: frozenset[int]
+        self,
+        launcher: Launcher,
+        processor: Processor,
+        block: Triple | None,
+        dense: frozenset[int],
+        any_grid: bool = False,
     ) -> str:
         target = processor.target
-        emitted = cpu.emit(launcher.program, target, block, dense, launcher.options.fast_math)
+        program = for_any_grid(launcher.program) if any_grid else launcher.program
+        emitted = cpu.emit(program, target, block, dense, launcher.options.fast_math)
         symbol = f"{self._prefix}__cpu{len(self.codes)}"
         self.codes.append((symbol, emitted, target))
         self.tables.append(f"void {symbol}(int64_t *, int64_t);")
@@ -120,7 +139,8 @@ class Programs:
         layout = emitted.layout
         return braces(
             [
-                *(symbol, f"rt_has{self._processors.index(processor)}", bool(dense)),
+                *(symbol, f"rt_has{self.processors.index(processor)}", bool(dense)),
+                any_grid or not _reads_grid(program),
                 *(braces(block or [0]), layout.lanes, layout.length, layout.linear, layout.fused),
                 self.table("Site", [_site(site) for site in emitted.sites]),
                 *(len(regions), self.table("Region", regions)),
@@ -161,6 +181,10 @@ class Programs:
         values = np.frombuffer(image + bytes(8 - len(image) % 8), "<u8").tolist()
         lines = [",".join(map(hex, values[at : at + 8])) for at in range(0, len(values), 8)]
         return self.table("uint64_t", lines)
+
+
+def _reads_grid(program: ir.Program) -> bool:
+    return contains(program.functions.values(), ir.Coordinate)
 
 
 def element_and_rank(var: ir.Var) -> tuple[Scalar | Struct, int]:

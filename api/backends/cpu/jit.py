@@ -59,7 +59,12 @@ _shared_machine = cache(_machine)
 
 
 def compile_object(
-    text: str, target: Target, effort: int = 2, assembly: bool = False, linkable: bool = False
+    text: str,
+    target: Target,
+    effort: int = 2,
+    assembly: bool = False,
+    linkable: bool = False,
+    is_optimised: bool = False,
 ) -> bytes:
     """Compile a module for `Loaded` or, with `linkable`, for a linker. An `effort` of 0 skips the
     optimiser."""
@@ -68,12 +73,20 @@ def compile_object(
         with llvm.parse_assembly(text, context) as module:
             module.data_layout = str(machine.target_data)
             module.verify()
-            if effort:
+            if effort and not is_optimised:
                 _optimise(module, machine, effort)
             code: bytes = (
                 machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
             )
             return code
+
+
+def optimise(module: Any, target: Target, effort: int) -> None:
+    """Optimises a parsed module that is to be linked with others. The caller holds `lock`."""
+    machine = _shared_machine(target, effort, True)
+    module.data_layout = str(machine.target_data)
+    if effort:
+        _optimise(module, machine, effort)
 
 
 def _optimise(module: Any, machine: Any, effort: int) -> None:

@@ -21,7 +21,7 @@ from clcuda.lang.passes.schedule.layout import ceiling
 from clcuda.lang.passes.schedule.outline import free_variables, outline
 from clcuda.lang.passes.schedule.plan import Branch, Outlined, Plan, Repeat, Set, Steps
 
-_BLOCKS_A_CORE = 64  # so that passes of unequal length still balance
+BLOCKS_A_CORE = 64  # so that passes of unequal length still balance
 _LARGE = 256  # sizes from here up are all tuned alike
 
 
@@ -49,7 +49,7 @@ class Version(NamedTuple):
         """The blocks and their threads; then the passes of each, and the blocks of each row."""
         assert self.tuned
         rows, group = prod(extents[:-1]), self.tuned.group
-        wanted = ceiling(_BLOCKS_A_CORE * cores, rows)
+        wanted = ceiling(BLOCKS_A_CORE * cores, rows)
         passes = ceiling(extents[-1], wanted * group) * group
         parts = ceiling(extents[-1], passes)
         return rows * parts, self.tuned.choice.lanes, (passes, parts)

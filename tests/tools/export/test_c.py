@@ -170,7 +170,7 @@ def test_the_default_has_vector_code_for_old_and_new_processors(built):
         command = ["objdump", "--no-show-raw-insn", "-d", built / "sample_cpu.o"]
         return subprocess.run(command, capture_output=True, text=True).stdout.count(symbol)
 
-    assert instructions("\tmulps") and instructions("\tvmulps") and not instructions("%zmm")
+    assert instructions("\tmulps") and instructions("\tvmulps") and instructions("%zmm")
 
 
 def test_a_kernel_that_takes_a_lock_can_be_exported(tmp_path):

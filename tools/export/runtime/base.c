@@ -46,7 +46,7 @@ typedef struct {
 typedef struct {
     void (*entry)(int64_t *job, int64_t role);
     bool (*is_supported)(void);
-    bool dense;
+    bool dense, any_grid;
     int64_t block[3], lanes, run_length;
     bool linear, fused;
     const Site *sites;

@@ -43,18 +43,38 @@ static void rt_count_threads(void) {
 #endif
 }
 
+/* A thread spins for about a third of a millisecond before it sleeps, since waking is slow. */
+enum { RT_SPINS = 1 << 14 };
+#define RT_PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
+
+static void rt_pause(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+}
+
+static int64_t rt_cores(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, rt_count_threads);
+    return rt_threads;
+}
+
 static void *rt_work(void *role) {
-    pthread_mutex_lock(&rt_pool.lock);
     for (int64_t seen = 0;;) {
+        for (int spins = RT_SPINS; spins-- && RT_PEEK(rt_pool.generation) == seen;) rt_pause();
+        pthread_mutex_lock(&rt_pool.lock);
         while (!rt_pool.job || rt_pool.generation == seen)
             pthread_cond_wait(&rt_pool.offered, &rt_pool.lock);
         Job *job = rt_pool.job;
         seen = rt_pool.generation;
-        ++rt_pool.busy;
+        __atomic_add_fetch(&rt_pool.busy, 1, __ATOMIC_RELAXED);
         pthread_mutex_unlock(&rt_pool.lock);
         job->code->entry(job->words, (intptr_t)role);
         pthread_mutex_lock(&rt_pool.lock);
-        if (!--rt_pool.busy) pthread_cond_signal(&rt_pool.finished);
+        if (!__atomic_sub_fetch(&rt_pool.busy, 1, __ATOMIC_RELAXED)) pthread_cond_signal(&rt_pool.finished);
+        pthread_mutex_unlock(&rt_pool.lock);
     }
     return NULL;
 }
@@ -84,7 +104,7 @@ static int64_t rt_poll(int64_t *words, int64_t role) {
         if (!rt_pool.is_taken) {
             rt_pool.is_taken = job->is_offered = true;
             rt_pool.job = job;
-            ++rt_pool.generation;
+            __atomic_add_fetch(&rt_pool.generation, 1, __ATOMIC_RELAXED);
             if (!rt_pool.workers) rt_start_workers();
             pthread_cond_broadcast(&rt_pool.offered);
         }
@@ -94,6 +114,7 @@ static int64_t rt_poll(int64_t *words, int64_t role) {
 }
 
 static void rt_withdraw(void) {
+    for (int spins = RT_SPINS; spins-- && RT_PEEK(rt_pool.busy);) rt_pause();
     pthread_mutex_lock(&rt_pool.lock);
     rt_pool.job = NULL;
     while (rt_pool.busy) pthread_cond_wait(&rt_pool.finished, &rt_pool.lock);
@@ -153,9 +174,11 @@ static void rt_report(Run *run, const Program *program, const Job *job, const in
              (int64_t[]){position % width, row % block[1], row / block[1]});
 }
 
-static const CpuCode *rt_cpu_code(const Program *program, bool dense, const int64_t *block) {
+static const CpuCode *rt_cpu_code(const Program *program, bool dense, const clcuda_launch *launch) {
+    const int64_t *block = launch->block;
     for (const CpuCode *code = program->cpu; code < program->cpu + program->cpu_count; ++code)
         if ((dense || !code->dense) && code->is_supported() &&
+            (code->any_grid || launch->grid[0] < RT_USUAL_BLOCKS) &&
             (!code->block[0] || !memcmp(code->block, block, sizeof code->block)))
             return code;
     return NULL;
@@ -163,10 +186,8 @@ static const CpuCode *rt_cpu_code(const Program *program, bool dense, const int6
 
 static void rt_cpu_launch(Run *run, const Program *program, const void *const *operands,
                           const clcuda_launch *launch) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, rt_count_threads);
-    const CpuCode *code = rt_cpu_code(program, rt_are_dense(program, operands), launch->block);
-    if (!rt_threads) rt_fail(run, CLCUDA_BAD_ARGUMENT, "CLCUDA_NUM_THREADS must be from 1 to 1024");
+    const CpuCode *code = rt_cpu_code(program, rt_are_dense(program, operands), launch);
+    if (!rt_cores()) rt_fail(run, CLCUDA_BAD_ARGUMENT, "CLCUDA_NUM_THREADS must be from 1 to 1024");
     if (!code)
         rt_fail(run, CLCUDA_DEVICE_ERROR,
                 "%s was exported for instructions that this processor lacks: " RT_CPU_NAMES, run->kernel);

@@ -95,6 +95,39 @@ RT_OPTIONAL void rt_pfor(Run *run, const Tiling *tiling, int rank, const int64_t
             }
 }
 
+__extension__ typedef __int128 Wide;
+
+RT_OPTIONAL bool rt_is_small(Wide size, int bits) { return size < (Wide)1 << bits && -size < (Wide)1 << bits; }
+
+/* Whether the last axis has no gaps; and if `compact`, no stride is negative and 2 GiB hold it all. */
+RT_OPTIONAL bool rt_is_plain(const View *view, int64_t size, bool compact) {
+    Wide reach = 0;
+    for (int axis = 0; axis < view->rank && compact; ++axis) {
+        reach += (Wide)view->shape[axis] * view->strides[axis];
+        if (view->strides[axis] < 0 || reach > INT32_MAX) return false;
+    }
+    return view->strides[view->rank - 1] == size;
+}
+
+/* A loop nest whose blocks are each one gang of `lanes`, and run a multiple of `group` passes.
+   Gives false if it would take too many blocks. A reduction's passes leave their `values`. */
+RT_OPTIONAL bool rt_nest(Run *run, const Program *program, int64_t lanes, int64_t group, int rank,
+                         const int64_t *extents, const void **operands, int own, View *values,
+                         int64_t value_size) {
+    int64_t rows = 1, last = extents[rank - 1];
+    for (int axis = 0; axis < rank - 1; ++axis) rows = rt_times(rows, extents[axis]);
+    int64_t wanted = rt_ceiling(RT_BLOCKS_A_CORE * rt_max(rt_cores(), 1), rows);
+    int64_t passes = rt_times(rt_ceiling(last, wanted * group), group), parts = rt_ceiling(last, passes);
+    if (rt_times(rows, parts) >= RT_USUAL_BLOCKS || (values && last > RT_MOST_VALUES)) return false;
+    if (values) rt_scratch(run, values, (View){.rank = 1, .shape = {last}}, value_size);
+    const void **next = operands + own;
+    for (int axis = 0; axis < rank; ++axis) *next++ = &extents[axis];
+    *next++ = &passes, *next++ = &parts;
+    if (values) *next = values;
+    rt_launch(run, program, operands, &(clcuda_launch){{rows * parts, 1, 1}, {lanes, 1, 1}, 0});
+    return true;
+}
+
 /* `tilings` has one for each row axis. The second last serves, unless most of a block would idle. */
 RT_OPTIONAL const Tiling *rt_by_row_axis(const Tiling *tilings, int rank, const int64_t *extents) {
     int best = rank - 2;
