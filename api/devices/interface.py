@@ -32,6 +32,8 @@ class Feature(StrEnum):
     FLOAT64 = "float64"
     INT64_ATOMICS = "64-bit atomics"
     RECURSION = "recursion"
+    # A block that has started keeps running, so a later one may wait for it. Only the library asks.
+    FORWARD_PROGRESS = "forward progress"
 
 
 class Options(NamedTuple):
@@ -307,7 +309,7 @@ class Device(ABC):
     name: str
     default_stream: DeviceStream
     limits = WIDEST
-    features = frozenset(Feature)
+    features = frozenset(Feature) - {Feature.FORWARD_PROGRESS}
     is_host = False  # whether kernels use the process's own memory, and finish before returning
     checks = False  # whether arithmetic that CUDA leaves unspecified is a fault
     prepares_launches = False  # whether `Executable.prepare` is worth asking; needs raw addresses

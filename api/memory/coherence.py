@@ -294,6 +294,12 @@ class Coherent:
             target.zero(self._nbytes, stream)
         self._current.add(device)
 
+    def _leave_unset(self, device: Device) -> None:
+        """Spare a new block its zeros on `device`, where a kernel is about to write all of it."""
+        if not device.is_host and self._nbytes:
+            self._attach(device.allocate(self._nbytes))
+            self._current = {device}
+
     def _attach(self, allocation: Allocation) -> View:
         view = self._copies[allocation.device] = View(allocation, 0, self._shape, self._strides)
         allocation.device.blocks.add(self)

@@ -27,7 +27,15 @@ from clcuda.api.backends.cuda.graph import CudaGraph
 from clcuda.api.backends.cuda.pool import Chunk, Pool
 from clcuda.api.backends.cuda.streams import CudaEvent, CudaStream
 from clcuda.api.devices.geometry import WIDEST, Limits
-from clcuda.api.devices.interface import Allocation, Device, Executable, Launch, Options, Sharing
+from clcuda.api.devices.interface import (
+    Allocation,
+    Device,
+    Executable,
+    Feature,
+    Launch,
+    Options,
+    Sharing,
+)
 from clcuda.api.devices.registry import cuda_device
 from clcuda.api.errors import Triple
 from clcuda.api.interop.foreign import LEGACY_DEFAULT
@@ -41,6 +49,7 @@ _private_numbers = itertools.count(1)
 class CudaDevice(Device):
     """A GPU and one context on it."""
 
+    features = frozenset(Feature)
     prepares_launches = True
     default_stream: CudaStream
     sharing: CudaSharing
