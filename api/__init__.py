@@ -16,6 +16,7 @@ _HOMES = {name: home for home, name in re.findall(r"from (\S+) import[\s(]+(\w+)
 _SCALARS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _SCALARS += " complex64 complex128"
 _OTHER_TYPES = "Array Pointer real int2 int3 int4 float2 float3 float4 double2 double3 double4"
+_OTHER_TYPES += " Const"
 _HOMES |= dict.fromkeys(_SCALARS.split(), "numpy")
 _HOMES |= dict.fromkeys(_OTHER_TYPES.split(), "clcuda.api.program.type_annotations")
 _HOMES |= dict.fromkeys(["Vector", "Matrix"], "clcuda.api.program.vector_types")

@@ -13,6 +13,7 @@ HOMES = {
     "Link": "clcuda.api.program.linking:Link",
     "Lowered": "clcuda.api.program.definitions:Lowered",
     "PythonMacro": "clcuda.api.program.definitions:PythonMacro",
+    "StructType": "clcuda.api.program.structs:StructType",
     "Text": "clcuda.api.program.definitions:Text",
     "VectorType": "clcuda.api.program.vector_types:VectorType",
 }

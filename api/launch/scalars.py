@@ -11,7 +11,15 @@ from typing import Any, Self
 import numpy as np
 
 from clcuda.api.memory.dtypes import VectorValue, dtype_of, kind_of, struct_of
-from clcuda.lang.ir.types import BFLOAT16, Complex, Scalar, Struct, Vector, narrow_float_bits
+from clcuda.lang.ir.types import (
+    BFLOAT16,
+    Complex,
+    Scalar,
+    Struct,
+    Vector,
+    is_tuple,
+    narrow_float_bits,
+)
 
 Packer = Callable[[Any], bytes]
 
@@ -45,7 +53,8 @@ class Sourced(bytes):
             return next(iter(self.sources.values())).recorder.complex_number(*parts.values())
         if isinstance(type_, Struct) and not isinstance(type_, Complex):
             members = zip(type_.fields, type_.offsets, strict=True)
-            return {name: self[at : at + t.size].traced(t) for (name, t), at in members}
+            fields = {name: self[at : at + t.size].traced(t) for (name, t), at in members}
+            return tuple(fields.values()) if is_tuple(type_) else fields
         return self.sources[0] if self.sources else np.frombuffer(self, dtype_of(type_)).item()
 
 
@@ -162,6 +171,8 @@ def python_value(element: np.generic) -> Any:
     if isinstance(element, np.void) and isinstance(type_ := struct_of(element.dtype), Vector):
         components = np.array(element.item(), dtype_of(type_.element))
         return components.reshape(type_.shape).view(VectorValue)
+    if isinstance(element, np.void) and (element.dtype.names or "")[0] == "%0":
+        return tuple([python_value(element[name]) for name in element.dtype.names or ()])
     return element.copy() if isinstance(element, np.void) else element.item()
 
 

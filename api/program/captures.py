@@ -43,17 +43,18 @@ class Captures:
         module: BaseModule,
         lower: Callable[[], Lowering],
         source: FunctionSource,
-        definer: FrameType,
+        definer: FrameType | None,
     ) -> None:
         self._module, self._lower, self._source = module, lower, source
-        self._definer = definer.f_code, definer.f_lasti
+        # A plain function has none: as in Python, it reads whatever a variable holds now.
+        self._definer = definer and (definer.f_code, definer.f_lasti)
         self._lock = ProcessLock()
         self._use(lower())
         self._first = self.lowering.reads
         self._told_apart: set[str] = set()  # the reads that a later run of the `def` found changed
         if self._first:
             module._captures = _LIVE[source.text] = self
-        self._peers = [self._meet_earlier(code) for code in self._first]
+        self._peers = [self._meet_earlier(code) for code in self._first if definer]
 
     def _meet_earlier(self, code: str) -> WeakSet[Captures]:
         """Join the kernels of the same `def` that made a read, and tell those that differ."""
@@ -83,7 +84,7 @@ class Captures:
 
     def _refuse_loop_variables(self, changed: Iterable[Read]) -> None:
         """Python would give every kernel the last value, where each is meant to have its own."""
-        assigned = _assigned_in_loops(*self._definer)
+        assigned = _assigned_in_loops(*self._definer) if self._definer else set()
         for read in changed:
             names = {getattr(x, "id", getattr(x, "attr", "")) for x in ast.walk(read.node)}
             if names & assigned:
@@ -141,7 +142,8 @@ def follow(module: BaseModule, program: Callable[[], ir.Program]) -> dict[str, R
                     captures.follow()
             has_retried, pending = True, []
             continue
-        reached = dict.fromkeys(_LIVE.get(each.span.source) for each in made.functions.values())
+        spans = [*(each.span for each in made.functions.values()), *made.inlined]
+        reached = dict.fromkeys(_LIVE.get(span.source) for span in spans)
         if not (pending := [each for each in reached if each and each not in followed]):
             break
     return by_macros | {code: x for each in followed for code, x in each.lowering.reads.items()}

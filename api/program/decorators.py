@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
-import numpy as np
-
 from clcuda.api.devices.geometry import Dimensions
 from clcuda.api.program.definitions import PythonMacro, inline_text
 from clcuda.api.program.globals import Globals
 from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.modules import Module, default_module
+from clcuda.lang.frontend.syntax.forms import Symbol
 
+C = TypeVar("C", bound=type)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -37,7 +37,7 @@ def defkernel(definition: str | Callable[..., Any], /, **options: Unpack[_Option
 @overload
 def defkernel(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], Kernel]: ...
 def defkernel(definition: object = None, /, **options: Any) -> Any:
-    """Make a kernel of an annotated function; or define what a text holds, and give its last."""
+    """Make a kernel of a function; or define what a text holds, and give its last."""
     if definition is None:
         return lambda function: _kernel(function, sys._getframe(1), options)
     return _kernel(definition, sys._getframe(1), options)
@@ -78,15 +78,19 @@ def defglobal(text: str) -> Globals:
     return _define(text, "global", sys._getframe(1))[0].globals
 
 
+@overload
+def defstruct(definition: str) -> Any: ...
+@overload
+def defstruct(definition: C) -> C: ...
 @dataclass_transform()
-def defstruct(definition: str | type) -> np.dtype[Any]:
-    """Define a struct from text or from an annotated class, and return its NumPy dtype."""
+def defstruct(definition: str | type) -> Any:
+    """Define a struct from text or from an annotated class. One that can be stored is a dtype."""
     if isinstance(definition, type):
         from clcuda.api.program.from_python import struct_from
 
         return struct_from(definition, sys._getframe(1))
     module, name = _define(definition, "struct", sys._getframe(1))
-    return module.dtype(name)
+    return None if module._code.namespace.is_open(Symbol(name)) else module.dtype(name)
 
 
 def expand_macro_1(text: str) -> str:

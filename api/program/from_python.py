@@ -8,27 +8,30 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
+from threading import RLock
 from types import FrameType, FunctionType
 from typing import Any
-
-import numpy as np
+from weakref import WeakValueDictionary
 
 from clcuda.api.devices.geometry import block_shape
-from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.program import structs
 from clcuda.api.program.captures import Captures, Lowering
 from clcuda.api.program.definitions import Lowered
 from clcuda.api.program.kernel import Kernel
-from clcuda.api.program.linking import Link
+from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.modules import Module, default_module
-from clcuda.api.program.name_resolution import NameResolver
-from clcuda.api.program.type_annotations import element_type
+from clcuda.api.program.name_resolution import NameResolver, struct_form
+from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_open
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.python.constants import constant_form
 from clcuda.lang.frontend.python.resolution import call, lisp_name
 from clcuda.lang.frontend.python.source import FunctionSource
-from clcuda.lang.frontend.python.statements import lower
-from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
+from clcuda.lang.frontend.python.statements import lower, refusal
+from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol
+from clcuda.lang.frontend.syntax.signatures import AUTO
 from clcuda.lang.ir.types import Scalar, Struct, is_built_in_type
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.source import NOWHERE
+from clcuda.lang.source import NOWHERE, Span
 
 
 def kernel_from(
@@ -43,7 +46,7 @@ def kernel_from(
     if not isinstance(function, FunctionType):
         kind = type(function).__name__
         raise TypeError(f"defkernel takes source text or a function made by def, not a {kind}")
-    resolver = NameResolver(function, caller.f_locals)
+    resolver = NameResolver(function, caller.f_locals, LIBRARY)
     declarations = _declarations(options)
     if derivative is not None and not isinstance(derivative, Kernel):
         raise TypeError(f"derivative takes a kernel, not {derivative!r}")
@@ -58,7 +61,7 @@ def kernel_from(
                 form = lower(source, resolver, declared)
         finally:
             links, reads = resolver.take()
-        lowered = Lowered.of(*map(_struct_form, resolver.structs.values()), form)
+        lowered = Lowered.of(*resolver.struct_forms(), form)
         return Lowering([*links, lowered], reads)
 
     module = Module(fast_math=fast_math, cuda_options=cuda_options)
@@ -72,12 +75,12 @@ def kernel_from(
 
 def _publish(function: FunctionType, module: Module, resolver: NameResolver) -> None:
     """Lets the Lisp of the same Python module call the kernel, unless that would hide something."""
-    name, namespace = resolver.name, resolver.default._code.namespace
+    name, namespace = resolver.name, resolver.home._code.namespace
     is_nested = function.__qualname__ != function.__name__
     if is_nested and function.__name__ in function.__globals__:
         return
     if name not in namespace.globals() and name not in namespace.structs():
-        resolver.default._add(Link(name, module, name))
+        resolver.home._add(Link(name, module, name))
 
 
 def _declarations(options: Mapping[str, Any]) -> list[Form]:
@@ -99,29 +102,97 @@ def _declarations(options: Mapping[str, Any]) -> list[Form]:
     return forms
 
 
-def _struct_form(struct: Struct) -> Form:
-    fields = [List((Symbol(name), Symbol(member.name))) for name, member in struct.fields]
-    return call(NOWHERE, "defstruct", struct.name, *fields)
+class _Library:
+    """The modules of plain functions and of classes, each for as long as a kernel links to it."""
+
+    def __init__(self) -> None:
+        self._modules: WeakValueDictionary[int, Module] = WeakValueDictionary()
+        self._lock = RLock()
+
+    def _new(self, owner: object) -> Module:
+        """It is entered before it is filled, since the code may lead back to itself."""
+        module = self._modules[id(owner)] = Module()
+        vars(module)["_owner"] = owner  # so that no other object takes its id
+        return module
+
+    def function(self, function: FunctionType) -> tuple[BaseModule, str]:
+        name = lisp_name(function.__code__.co_name)
+        with self._lock:
+            if (module := self._modules.get(id(function))) is None:
+                self._translate(function, name, module := self._new(function))
+        return module, name
+
+    def _translate(self, function: FunctionType, name: str, module: Module) -> None:
+        """A fault waits for a kernel to reach it: a class may have methods for the host alone."""
+        resolver = NameResolver(function, None, self)
+        resolver.name = name
+
+        def refused(error: CompileError, span: Span) -> Form:
+            return call(span, "defkernel", name, List((Symbol(AUTO), List())), refusal(error))
+
+        def lowering() -> Lowering:
+            try:
+                with deep_recursion():
+                    form: Form = lower(source, resolver, ())
+            except CompileError as error:
+                form = refused(error, source.span(source.tree))
+            links, reads = resolver.take()
+            return Lowering([*links, Lowered.of(*resolver.struct_forms(), form)], reads)
+
+        try:
+            source = FunctionSource(function)
+        except CompileError as error:
+            module._add(Lowered.of(refused(error, NOWHERE)))
+        else:
+            Captures(module, lowering, source, None)
+
+    def struct(self, kind: type) -> tuple[BaseModule, str]:
+        found = structs.declared(kind)
+        assert found is not None
+        with self._lock:
+            if (module := self._modules.get(id(kind))) is None:
+                self._define(kind, found, module := self._new(kind))
+        return module, found.name
+
+    def _define(self, kind: type, found: structs.Declared, module: Module) -> None:
+        resolver, rows = NameResolver.apart(found.name, self), list[Form]()
+        for name, annotation in found.fields.items():
+            row = [Symbol(name), resolver.type_name(annotation).form(NOWHERE)]
+            if name in found.defaults:
+                row.append(constant_form(found.defaults[name], resolver, NOWHERE))
+            rows.append(List(row))
+        signature = List((Symbol(AUTO), List([List((Symbol("self"), Symbol(AUTO)))])))
+        title = call(NOWHERE, "return", String(kind.__name__))
+        forms = (
+            call(NOWHERE, "defstruct", found.name, *rows),
+            call(NOWHERE, "defkernel", f"{found.name}.%get-__name__", signature, title),
+        )
+        for addition in (*resolver.take()[0], Lowered.of(*resolver.struct_forms(), *forms)):
+            module._add(addition)
+        for name, method in found.methods.items():
+            module._add(Link(f"{found.name}.{name}", *self.function(method)))
 
 
-def struct_from(definition: type, caller: FrameType) -> np.dtype[Any]:
+LIBRARY = _Library()
+
+
+def struct_from(definition: type, caller: FrameType) -> Any:
     """The struct whose fields are the annotations of a class."""
     scopes = {"globals": caller.f_globals, "locals": dict(caller.f_locals)}
     fields = inspect.get_annotations(definition, eval_str=True, **scopes)
-    extra = [name for name in vars(definition) if not name.startswith("_")]
-    if extra or not fields or definition.__bases__ != (object,):
-        raise TypeError(
-            f"the struct {definition.__name__} needs annotated fields, "
-            "and can have no default value, method or base class"
-        )
-    members = tuple((name, element_type(type_)) for name, type_ in fields.items())
-    struct = Struct(lisp_name(definition.__name__.lower()), members)
+    found = structs.declaration(definition, lisp_name(definition.__name__.lower()), fields)
+    stored = {
+        name: element_type(type_)
+        for name, type_ in fields.items()
+        if not (is_open(type_) or isinstance(type_, Array | Pointer))
+    }
+    if len(stored) < len(fields):
+        return structs.object_class(definition, found)
+    struct = Struct(found.name, tuple(stored.items()))
     pending: list[Scalar | Struct] = [struct]
     for type_ in pending:
         pending += [member for _, member in type_.fields] if isinstance(type_, Struct) else []
-    structs = [
-        x for x in dict.fromkeys(pending) if isinstance(x, Struct) and not is_built_in_type(x)
-    ]
+    own = [x for x in dict.fromkeys(pending) if isinstance(x, Struct) and not is_built_in_type(x)]
     module = default_module(caller.f_globals)
-    module._add(Lowered.of(*map(_struct_form, structs)))
-    return dtype_of(module._code.namespace.struct(struct.name))
+    module._add(Lowered.of(*map(struct_form, own)))
+    return structs.stored_struct(definition, found, module._code.namespace.struct(struct.name))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from math import prod
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +35,8 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Array, Pointer, Scalar
 
 _NO_NAMESPACE: Any = None
+_ADAPTERS = 64  # that one kernel remembers
+_SPECIALISATION = "clcuda.api.program.specialisation"  # slow to import, and built on this module
 
 
 class Ready(NamedTuple):
@@ -47,6 +51,14 @@ class Ready(NamedTuple):
         return self.changes is not None and self.changes.has_changed()
 
 
+class Adapter(NamedTuple):
+    """`attempt(args, keywords)` gives the arguments for `kernel`, or None for another call."""
+
+    attempt: Callable[[Sequence[Any], Mapping[str, Any]], tuple[Any, ...] | None]
+    kernel: Kernel
+    has_objects: bool = False  # whose fields may be replaced between launches
+
+
 def _decline(*_: Any) -> None:
     return None
 
@@ -58,6 +70,8 @@ class _Current:
     namespace: Namespace
     version: int
     real_positions: tuple[int, ...] = ()
+    count: int = -1  # of the arguments in a call that needs no adapter; a generic kernel has none
+    adapters: list[Adapter] = field(default_factory=list)  # the one that was used last comes first
     ready: dict[Scalar, Ready] = field(default_factory=dict)
     caches: dict[tuple[Routine, Device], LaunchCache | None] = field(default_factory=dict)
     repeat: Callable[..., Any] = _decline  # of the cache that was used last
@@ -73,27 +87,35 @@ class Kernel:
         self.name = name
         self.options = options
         self._current = _Current(_NO_NAMESPACE, 0)
+        self._specialisations: dict[Hashable, Kernel] = {}
 
     def __call__(
         self,
+        /,
         *args: Any,
         grid_dim: Dimensions | None = None,
         block_dim: Dimensions | None = None,
         shared_bytes: int = 0,
         stream: Stream | None = None,
+        **keywords: Any,
     ) -> Any:
         """Launch on the current device. NumPy arguments hold the results when this returns."""
         state, namespace = self._current, self.module._code.namespace
-        if (
-            state.namespace is namespace
-            and state.version == namespace.version
-            and state.repeat(args, grid_dim, block_dim, shared_bytes, stream)
-        ):
+        if state.namespace is not namespace or state.version != namespace.version:
+            state = self._state()
+        kernel = self
+        if keywords or len(args) != state.count:
+            if not (state.adapters and (own := state.adapters[0].attempt(args, keywords))):
+                kernel, args = self.adapted(args, keywords)
+            else:
+                kernel, args = state.adapters[0].kernel, own
+            state = kernel._state()
+        if state.repeat(args, grid_dim, block_dim, shared_bytes, stream):
             return None
-        routine, globals_, _ = ready = self._ready_for(args)
+        routine, globals_, _ = ready = kernel._ready_for(args)
         shape = routine.geometry(grid_dim, block_dim, shared_bytes)
         result = routine.run(routine.operands(args) + globals_, shape, stream)
-        self._cache(ready)
+        kernel._cache(ready)
         return result
 
     def __getitem__(self, launch: tuple[Any, ...]) -> Callable[..., Any]:
@@ -108,14 +130,25 @@ class Kernel:
 
     def bind(
         self,
+        /,
         *args: Any,
         grid_dim: Dimensions | None = None,
         block_dim: Dimensions | None = None,
         shared_bytes: int = 0,
         stream: Stream | None = None,
-    ) -> BoundLaunch:
+        **keywords: Any,
+    ) -> Callable[[], Any]:
         """Check a launch now, and return a function of no arguments that performs it."""
-        return BoundLaunch(self, args, (grid_dim, block_dim, shared_bytes), stream)
+        dimensions = grid_dim, block_dim, shared_bytes
+        if not keywords and len(args) == self._state().count:
+            return BoundLaunch(self, args, dimensions, stream)
+        return _AdaptedLaunch(
+            self, args, keywords, partial(BoundLaunch, dimensions=dimensions, stream=stream)
+        )
+
+    def specialised(self, /, *args: Any, **keywords: Any) -> Kernel:
+        """The kernel that such a call runs. It takes only the arguments' numbers and arrays."""
+        return self.adapted(args, keywords)[0]
 
     def with_options(
         self, *, fast_math: bool | None = None, cuda_options: Sequence[str] | None = None
@@ -154,6 +187,32 @@ class Kernel:
         return self._emit("cubin", arch)
 
     # For the tools and libraries that are built on kernels.
+
+    def adapted(
+        self, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Kernel, tuple[Any, ...]]:
+        """A kernel with a type for each parameter, and all of its arguments, by position."""
+        state = self._state()
+        if not keywords and state.count >= 0:
+            optional = [x for x in state.namespace.signature(self.name) if x.default or x.kind]
+            if len(args) >= state.count or not optional:
+                return self, tuple(args)
+        adapter, own = self._adapter(args, keywords)
+        return adapter.kernel, own
+
+    def _adapter(
+        self, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Adapter, tuple[Any, ...]]:
+        state = self._state()
+        for adapter in state.adapters:
+            if (own := adapter.attempt(args, keywords)) is not None:
+                break
+        else:
+            adapter = import_module(_SPECIALISATION).adapter(self, args, keywords)
+            own = adapter.attempt(args, keywords)
+            assert own is not None
+        state.adapters = [adapter, *[x for x in state.adapters[:_ADAPTERS] if x is not adapter]]
+        return adapter, own
 
     def program(self, real: Scalar = FLOAT) -> ir.Program:
         """The typed form of the kernel and of all that it calls."""
@@ -202,7 +261,9 @@ class Kernel:
         current, namespace = self._current, self.module._code.namespace
         version = namespace.version
         if current.version != version or current.namespace is not namespace:
-            current = self._current = _Current(namespace, version, namespace.uses_real(self.name))
+            count = -1 if namespace.is_generic(self.name) else len(namespace.signature(self.name))
+            current = _Current(namespace, version, namespace.uses_real(self.name), count)
+            self._current = current
         return current
 
     def _cache(self, ready: Ready) -> LaunchCache | None:
@@ -296,6 +357,38 @@ class BoundLaunch:
 
     def __repr__(self) -> str:
         return f"<bound launch of {self._kernel.name}>"
+
+
+class _AdaptedLaunch:
+    """A bound launch that follows a generic kernel's definition, and the fields of its objects."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        args: tuple[Any, ...],
+        keywords: Mapping[str, Any],
+        bind: Callable[[Kernel, tuple[Any, ...]], BoundLaunch],
+    ) -> None:
+        self._kernel, self._call, self._bind = kernel, (args, keywords), bind
+        self._bound = self._bound_anew()
+
+    def _bound_anew(self) -> tuple[_Current, Adapter, tuple[Any, ...], BoundLaunch]:
+        state = self._kernel._state()
+        adapter, own = self._kernel._adapter(*self._call)
+        return state, adapter, own, self._bind(adapter.kernel, own)
+
+    def __call__(self) -> Any:
+        state, adapter, own, launch = self._bound
+        is_current = state is self._kernel._state()
+        if is_current and adapter.has_objects:
+            now = adapter.attempt(*self._call)
+            is_current = now is not None and all(map(is_, now, own))
+        if not is_current:
+            *_, launch = self._bound = self._bound_anew()
+        return launch()
+
+    def __repr__(self) -> str:
+        return repr(self._bound[-1])
 
 
 def _is_stable(arg: Any, operand: Operand) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import builtins
+import inspect
 import math
 import re
 import sys
 from collections.abc import Mapping
-from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,14 +20,32 @@ from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
 from clcuda.api.program.reads import Read
-from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_type
+from clcuda.api.program.structs import StructType, declared
+from clcuda.api.program.type_annotations import (
+    Array,
+    Const,
+    Pointer,
+    element_type,
+    is_open,
+    is_type,
+)
 from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.expressions import DYNAMIC
-from clcuda.lang.frontend.python.numpy_calls import ArrayFunction
-from clcuda.lang.frontend.python.resolution import Named, Typed, TypeName, lisp_name
+from clcuda.lang.frontend.python.resolution import (
+    ArrayFunction,
+    Named,
+    Typed,
+    TypeName,
+    call,
+    lisp_name,
+    prange,
+)
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
+from clcuda.lang.frontend.syntax.signatures import AUTO, CONST
 from clcuda.lang.frontend.typecheck.names import is_built_in
 from clcuda.lang.ir.types import NAMED, Scalar, Struct, is_built_in_type, vector
 from clcuda.lang.limits import VECTOR_ELEMENTS
+from clcuda.lang.source import NOWHERE
 
 _LARGEST_TABLE = 4096
 _FIXED_MODULES = ("math", "numpy", "clcuda", "clcuda.api")
@@ -42,20 +61,41 @@ _UFUNCS: dict[object, object] = {
 }
 
 
-class NameResolver:
-    """`scope` holds the variables of the code that defines the function."""
+class Library(Protocol):
+    """Translates what a kernel names. Each method gives a module, and the name in that."""
 
-    def __init__(self, function: FunctionType, scope: Mapping[str, Any]) -> None:
-        self.default = default_module(function.__globals__)
+    def function(self, function: FunctionType) -> tuple[BaseModule, str]: ...
+
+    def struct(self, kind: type) -> tuple[BaseModule, str]: ...
+
+
+class NameResolver:
+    """`scope` holds the variables of the code that defines a kernel; a plain function has none."""
+
+    def __init__(
+        self, function: FunctionType, scope: Mapping[str, Any] | None, library: Library
+    ) -> None:
+        self.home = default_module(function.__globals__)
+        self._library, self._is_plain = library, scope is None
         self.name = lisp_name(function.__name__)
         self.links: dict[str, Link] = {}
         self.structs: dict[str, Struct] = {}
         self.reads: dict[str, Read] = {}
         self._function = function
-        self._scope = scope
+        self._scope = scope or {}
         self._types: dict[str, TypeName] = {}  # by their text; they are evaluated once
         closure = function.__closure__ or ()
         self._cells = dict(zip(function.__code__.co_freevars, closure, strict=True))
+
+    @classmethod
+    def apart(cls, name: str, library: Library) -> NameResolver:
+        """For a definition that comes from no function, and so has no names round it."""
+        resolver = cls(FunctionType((lambda: None).__code__, {}), None, library)
+        resolver.name = name
+        return resolver
+
+    def struct_forms(self) -> list[Form]:
+        return [struct_form(struct) for struct in self.structs.values()]
 
     def take(self) -> tuple[list[Link], dict[str, Read]]:
         """The links and reads of a finished lowering. The next starts without them."""
@@ -94,20 +134,28 @@ class NameResolver:
             try:
                 return self._cells[name].cell_contents
             except ValueError:
+                self._await(name, self._cells[name], "is_filled({})")
                 raise LookupError(f"{name} has no value yet\ndefine it first") from None
         if name in function.__globals__:
             value = function.__globals__[name]
             # Through its name, so that the caller follows when the callee is defined again.
             if isinstance(value, Kernel) and value.name == lisp_name(name):
                 published = Link(value.name, value.module, value.name)
-                if published in self.default._code.additions:
-                    return self._link(self.default, value.name)
+                if published in self.home._code.additions:
+                    return self.link(self.home, value.name)
             return value
         if hasattr(builtins, name):
             return getattr(builtins, name)
+        self._await(name, function.__globals__, f"({name!r} in {{}})")
         if called:
-            return self._link(self.default, lisp_name(name))  # a macro, or a kernel yet to come
+            return self.link(self.home, lisp_name(name))  # a macro, or a kernel yet to come
         raise LookupError(f"{name} is not defined\ndefine it before the kernel")
+
+    def _await(self, name: str, home: object, test: str) -> None:
+        """Has the function translated again once `name` is defined."""
+        code = test.format(holder := f"home{id(home)}")
+        node = ast.Name(name, lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        self.reads[code] = Read(node, code, {holder: home, "is_filled": _is_filled}, False)
 
     def attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, Module):
@@ -135,9 +183,9 @@ class NameResolver:
         if isinstance(value, Kernel):
             return self.link_to(value)
         if is_type(value):
-            return self._type(value)
+            return self.type_name(value)
         if isinstance(value, np.generic):
-            return Typed(self._type(value.dtype).name, value.item())
+            return Typed(self.type_name(value.dtype).name, value.item())
         if _is_vector(value):
             assert isinstance(value, np.ndarray)
             element = element_type(value.dtype)
@@ -150,30 +198,65 @@ class NameResolver:
         if name := _numpy_name(value):
             return ArrayFunction(name)
         if isinstance(value, FunctionType):
-            home = value.__globals__.get(DEFAULT_MODULE) or self.default
+            home = value.__globals__.get(DEFAULT_MODULE) or self.home
             for addition in home._code.additions:
                 if isinstance(addition, PythonMacro) and addition.function is value:
-                    return self._link(home, addition.name)
+                    return self.link(home, addition.name)
         return value
 
-    def parameter_type(self, name: str) -> TypeName:
+    def function(self, value: object) -> Named | None:
+        if not isinstance(value, FunctionType) or value is prange or _package(value) == "numpy":
+            return None
+        return (
+            Named(self.name)
+            if value is self._function
+            else self.link(*self._library.function(value))
+        )
+
+    def is_function(self, named: Named) -> bool:
+        if link := self.links.get(named.name):
+            return link.module._code.namespace.kind_of(link.original) == "kernel"
+        return not named.is_built_in
+
+    def parameter_type(self, name: str) -> TypeName | None:
         annotations = self._function.__annotations__
-        if name == "return" and annotations.get(name) in (None, "None"):
+        if self._is_plain:  # as in Python, its annotations convert nothing
+            given = annotations.get(name)
+            is_const = given is Const or (isinstance(given, str) and given.endswith("Const"))
+            return TypeName(CONST if is_const else AUTO)
+        if name == "return" and annotations.get(name, "") in (None, "None"):
             return TypeName("void")
-        if name not in annotations:
-            raise TypeError(f"{name} needs a type\nas in {name}: cu.Array[cu.float32, 1]")
-        return self._type(annotations[name])
+        return self.type_name(annotations[name]) if name in annotations else None
+
+    def default(self, name: str) -> object:
+        return inspect.signature(self._function, follow_wrapped=False).parameters[name].default
 
     def type_of(self, expression: str) -> TypeName:
-        return self._type(expression)
+        return self.type_name(expression)
 
-    def _type(self, value: object) -> TypeName:
+    def type_name(self, value: object) -> TypeName:
         if isinstance(value, str):
             if value not in self._types:
                 self._types[value] = self._type_from_text(value)
             return self._types[value]
+        if declared(value) is not None:
+            kind = value.record if isinstance(value, StructType) else value
+            assert isinstance(kind, type)
+            if not issubclass(kind, np.void) or StructType(kind).has_code:
+                return TypeName(
+                    self.link(*self._library.struct(kind)).name, 0, not issubclass(kind, np.void)
+                )
+            value = StructType(kind)
+        if is_open(value):
+            return TypeName(
+                CONST if value is Const else AUTO, value._rank if isinstance(value, Array) else 0
+            )
         if isinstance(value, Array | Pointer):
-            element = self._type(value._element)
+            element = self.type_name(value._element)
+            if element.is_object:
+                raise TypeError(
+                    f"{element.name} is generic or refers to an array, so no array can hold one"
+                )
             if element.rank:
                 raise TypeError("an element cannot be an Array\ngive the outer one a higher rank")
             if isinstance(value, Array):
@@ -188,11 +271,11 @@ class NameResolver:
     def _type_from_text(self, text: str) -> TypeName:
         """Text is an annotation that Python has put off, or else a type's name in Lisp."""
         try:
-            return self._type(eval(text, self._function.__globals__, dict(self._scope)))
+            return self.type_name(eval(text, self._function.__globals__, dict(self._scope)))
         except (NameError, SyntaxError, AttributeError) as error:
             name = re.sub(r"\*+$", "", text)
-            if name in self.default._code.namespace.structs():
-                self._declare(self.default._code.namespace.struct(name))
+            if name in self.home._code.namespace.structs():
+                self._declare(self.home._code.namespace.struct(name))
             elif name not in NAMED and not re.fullmatch("real[234]?", name):
                 raise TypeError(f"{text} is not a type: {error}") from None
             return TypeName(text)
@@ -217,31 +300,34 @@ class NameResolver:
         if not 0 < len(values) <= _LARGEST_TABLE:
             raise TypeError(f"a captured table holds 1 to {_LARGEST_TABLE} numbers")
         table = np.asarray(values)
-        return Typed(self._type(table.dtype).name, tuple(table.tolist()))
+        return Typed(self.type_name(table.dtype).name, tuple(table.tolist()))
 
     def _in_language(self, name: str) -> object:
         """A built-in, or a definition of this Python module, which may be yet to come."""
         symbol = lisp_name(name)
         if symbol in _OWN_FORMS or is_built_in(symbol):
             return Named(symbol, True)
-        if name in numba_names.NAMES and symbol not in self.default._code.namespace.names():
+        if name in numba_names.NAMES and symbol not in self.home._code.namespace.names():
             return numba_names.NAMES[name]
-        return self._link(self.default, symbol)
+        return self.link(self.home, symbol)
 
     def _definition(self, module: Module, name: str) -> object:
         if name == "globals":
             return module.globals
         namespace = module._code.namespace
         if (found := spelled(name, namespace.structs())) is not None:
+            has_code = any(x.startswith(f"{found}.") for x in namespace.names())
+            if has_code or namespace.is_open(Symbol(found)):
+                return TypeName(self.link(module, found).name, 0, namespace.is_open(Symbol(found)))
             return module.dtype(found)
         if (found := spelled(name, namespace.names())) is None:
             raise LookupError(f"the module defines nothing named {name}")
-        return self._link(module, found)
+        return self.link(module, found)
 
     def link_to(self, kernel: Kernel) -> Named:
-        return self._link(kernel.module, kernel.name)
+        return self.link(kernel.module, kernel.name)
 
-    def _link(self, module: BaseModule, original: str) -> Named:
+    def link(self, module: BaseModule, original: str) -> Named:
         for link in self.links.values():
             if link.module is module and link.original == original:
                 return Named(link.name)
@@ -250,6 +336,19 @@ class NameResolver:
             name += "+"
         self.links[name] = Link(name, module, original)
         return Named(name)
+
+
+def struct_form(struct: Struct) -> Form:
+    fields = [List((Symbol(name), Symbol(member.name))) for name, member in struct.fields]
+    return call(NOWHERE, "defstruct", struct.name, *fields)
+
+
+def _is_filled(cell: CellType) -> bool:
+    return cell != CellType()
+
+
+def _package(function: FunctionType) -> str:
+    return (function.__module__ or "").partition(".")[0]
 
 
 def _is_vector(value: object) -> bool:
@@ -274,5 +373,10 @@ def _is_fixed(read: Read) -> bool:
     if isinstance(value, ModuleType):
         return value.__name__ in _FIXED_MODULES
     name = getattr(read.node, "id", getattr(read.node, "attr", None))
+    if isinstance(value, FunctionType) and _package(value) not in _FIXED_MODULES:
+        return False
     is_code = isinstance(value, BuiltinFunctionType | FunctionType | np.ufunc) or _numpy_name(value)
-    return bool(is_code or (isinstance(value, type) and is_type(value))) and value.__name__ == name
+    return (
+        bool(is_code or (isinstance(value, type) and is_type(value) and not declared(value)))
+        and value.__name__ == name
+    )

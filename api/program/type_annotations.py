@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar, get_origin
 
 import numpy as np
 
 from clcuda.api.memory.dtypes import dtype_of, kind_of, struct_of
+from clcuda.api.program.structs import StructType, declared
 from clcuda.api.program.vector_types import Vector, VectorType
 from clcuda.lang.frontend.python.resolution import TypeName
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
@@ -53,7 +54,22 @@ class Pointer:
         return cls(element)
 
 
+class Const:
+    """Marks a parameter or a field whose value is compiled in. Each new value compiles again."""
+
+
+def is_open(annotation: object) -> bool:
+    """Whether values of several types fit a parameter or a field."""
+    if isinstance(annotation, Array):
+        return annotation._element is Any or isinstance(annotation._element, TypeVar)
+    is_hint = isinstance(annotation, TypeVar) or get_origin(annotation) not in (None, list, dict)
+    is_object = isinstance(annotation, type) and declared(annotation) is not None
+    return is_hint or is_object or any(annotation is x for x in (Any, object, tuple, Array, Const))
+
+
 def is_type(value: object) -> bool:
+    if declared(value) is not None:
+        return True
     if isinstance(value, type):
         if value in (int, float, complex, bool) or issubclass(value, np.number | np.bool_):
             return True
@@ -63,12 +79,18 @@ def is_type(value: object) -> bool:
 
 def element_type(value: Any) -> Scalar | Struct:
     """The type of a dtype, or of a NumPy or Python scalar type."""
-    if not is_type(value) or not isinstance(value, type | np.dtype | VectorType):
+    if (
+        not is_type(value)
+        or is_open(value)
+        or not isinstance(value, type | np.dtype | VectorType | StructType)
+    ):
         raise TypeError(
             f"{getattr(value, '__name__', None) or repr(value)} is not a type of the kernel "
             "language\nuse one such as cu.float32, cu.Array[cu.float32, 2] or cu.Pointer[cu.int32]"
         )
-    return _named(struct_of(np.dtype(value)))
+    return (
+        value.kernel_type if isinstance(value, StructType) else _named(struct_of(np.dtype(value)))
+    )
 
 
 def _named(type_: Scalar | Struct) -> Scalar | Struct:

@@ -26,8 +26,16 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.reader import read, read_one
-from clcuda.lang.frontend.typecheck.program import Checker, check_global
-from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_type, struct_type
+from clcuda.lang.frontend.syntax.signatures import Parameter, signature
+from clcuda.lang.frontend.typecheck.program import Checker, check_global, default_value
+from clcuda.lang.frontend.typecheck.type_syntax import (
+    is_open,
+    mentions_real,
+    object_type,
+    parse_type,
+    slots_of,
+    struct_type,
+)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import FLOAT, Scalar, Struct, Type
 from clcuda.lang.source import NOWHERE, Source, Span
@@ -167,6 +175,31 @@ class Namespace:
         """The positions of the parameters whose type mentions `real`."""
         declared = parameters(self._find(name, "kernel").form)
         return tuple(n for n, (_, type_) in enumerate(declared) if mentions_real(type_))
+
+    def signature(self, name: str) -> list[Parameter]:
+        return signature(self._find(name, "kernel").form)
+
+    def default(self, name: str, position: int) -> object:
+        found = self._find(name, "kernel")
+        with _compiling(found.form.span):
+            return default_value(found, position)
+
+    def is_generic(self, name: str) -> bool:
+        """Whether the arguments of a launch decide the types of a kernel's parameters."""
+        return any(self.is_open(each.type) for each in self.signature(name))
+
+    def is_open(self, type_: Form) -> bool:
+        return is_open(type_, self._table)
+
+    def object_slots(self, type_: Form) -> list[Parameter] | None:
+        """The fields of a struct that cannot be stored."""
+        found = object_type(type_, self._table)
+        return found and slots_of(found.definition)
+
+    def kind_of(self, name: str, space: Space = "function") -> str:
+        """Such as "kernel" or "macro"; empty if nothing has that name."""
+        found = self._table.find(space, name)
+        return found.kind if found else ""
 
     def global_(self, name: str) -> ir.Global:
         found = self._find(name, "global")

@@ -371,3 +371,4 @@ class Program(Node):
     entry: Function
     functions: Mapping[str, Function]
     globals: tuple[Global, ...] = ()
+    inlined: tuple[Span, ...] = ()  # the definitions that the type checker copied into them

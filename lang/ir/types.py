@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.lazy import cached_property
@@ -239,6 +239,16 @@ def promoted(type_: Type) -> Type:
 def narrow_float_bits(type_: Scalar, value: float) -> int:
     """The 16 bits of a value that one of `NARROW_FLOATS` holds exactly."""
     return int.from_bytes(struct.pack(">e" if type_ == HALF else ">f", value)[:2])
+
+
+def tuple_type(members: Sequence[Type]) -> Struct:
+    """The struct in which a function returns a tuple."""
+    fields: Any = tuple((f"%{n}", member) for n, member in enumerate(members))
+    return Struct(f"%tuple-{len(members)}-{'-'.join(map(str, members))}", fields)
+
+
+def is_tuple(type_: Type) -> bool:
+    return isinstance(type_, Struct) and type_.name.startswith("%tuple-")
 
 
 def round_up(size: int, multiple: int) -> int:

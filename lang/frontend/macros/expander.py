@@ -21,6 +21,7 @@ from clcuda.lang.frontend.syntax.forms import (
     is_nil,
 )
 from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts, split_body
+from clcuda.lang.frontend.syntax.signatures import parameter_list, signature
 from clcuda.lang.source import Expansion
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ _BINDERS: dict[str, tuple[str, int, int | None, int]] = {
     "with-local-memory": ("(variable type size...)", 3, None, 2),
     "%locals": ("(variable [type])", 1, 2, 2),
 }
-_NOT_CODE = ("declare", "quote", "function", BACKQUOTE, "#")
+_NOT_CODE = ("declare", "quote", "function", BACKQUOTE, "#", "%type")
 _COUNTED_DECLARATIONS = ("block-dim", "launch-bounds", "unroll")  # whose items are code
 
 
@@ -54,6 +55,10 @@ class Scope(Generic[T]):
         for key in {name.key, name.spelling}:
             self._shadowed.append((key, self.visible.get(key)))
             self.visible[key] = value
+
+    def rebind(self, name: Symbol, value: T) -> None:
+        """Changes the nearest binding of `name`, for as long as that lasts."""
+        self.visible.update(dict.fromkeys((name.key, name.spelling), value))
 
     def find(self, name: Symbol) -> T | None:
         found = self.visible.get(name.key)
@@ -171,12 +176,27 @@ class Expander:
             for binding in parts(bindings, "a list of definitions"):
                 self._define_locally(head, binding)
             return Symbol("progn", form[0].span), *self.all(body, depth)
-        if head == "dotimes":
-            header, *body = arguments(form, "(variable count) statement...", 1)
-            name, count = parts(header, "(variable count)", 2, 2)
+        if head in ("dotimes", "for-each"):
+            usage = "(variable count)" if head == "dotimes" else "(variable values)"
+            header, *body = arguments(form, f"{usage} statement...", 1)
+            name, count = parts(header, usage, 2, 2)
             header = List((name, self.expand(count, depth)), header.span)
             self.symbols.bind(name_of(name), False)
             return form[0], header, *self.all(body, depth)
+        if head == "lambda":
+            listed, *body = arguments(form, "(parameter...) form...", 1)
+            for each in parameter_list(listed, untyped=True):
+                self.symbols.bind(each.name, False)
+            return form[0], listed, *self.all(body, depth)
+        if head == "destructuring-bind":
+            pattern, value, *body = arguments(form, "(variable...) tuple form...", 2)
+            value, pending = self.expand(value, depth), list(parts(pattern, "(variable...)"))
+            for item in pending:
+                if isinstance(item, List):
+                    pending += item.items
+                else:
+                    self.symbols.bind(name_of(item), False)
+            return form[0], pattern, value, *self.all(body, depth)
         if head == "cond":
             return form[0], *[self._clause(clause, 0, depth) for clause in form.items[1:]]
         if head == "case":
@@ -248,9 +268,7 @@ class Expander:
 
 def parameters(form: List) -> list[tuple[Symbol, Form]]:
     """The name and the type of each parameter of a `defkernel`."""
-    _, listed = parts(form[2], "(return-type ((argument type)...))", 2, 2)
-    pairs = [parts(pair, "(argument type)", 2, 2) for pair in parts(listed, "((argument type)...)")]
-    return [(name_of(name, "an argument"), type_) for name, type_ in pairs]
+    return [(each.name, each.type) for each in signature(form)]
 
 
 def _run(ev: Evaluator, body: Sequence[Form], pattern: Form, call: List) -> Form:

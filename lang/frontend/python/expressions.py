@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from clcuda.lang.frontend.python.liveness import names
+from clcuda.lang.frontend.python.nested import own_variables
 from clcuda.lang.frontend.python.resolution import FUNCTIONS, Named, Resolver, Typed, TypeName, call
 from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol
@@ -21,6 +22,7 @@ OPERATORS: dict[type, str] = {
     ast.RShift: "%shift-right", ast.BitAnd: "logand", ast.BitOr: "logior", ast.BitXor: "logxor",
     ast.Eq: "=", ast.NotEq: "/=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
     ast.USub: "-", ast.UAdd: "+", ast.Invert: "lognot", ast.MatMult: "np.matmul",
+    ast.Is: "%is", ast.IsNot: "%is-not", ast.In: "%in", ast.NotIn: "%not-in",
 }  # fmt: skip
 DYNAMIC = object()  # what `static` gives for a value that only the running kernel knows
 
@@ -32,10 +34,7 @@ class Expressions:
         self.source = source
         self.resolver = resolver
         self.hidden = hidden
-        self.variables = {
-            arg.arg for arg in (*source.tree.args.posonlyargs, *source.tree.args.args)
-        }
-        self.variables.update(*[names(node, ast.Store) for node in source.tree.body])
+        self.variables = own_variables(source.tree)
         self.free_symbols: set[str] = set()
         self._serials = count(1)
 
@@ -85,6 +84,8 @@ class Expressions:
             return value if value is DYNAMIC else self.resolver.meaning(value)
 
     def type(self, node: ast.expr) -> Form:
+        if self.variables & names(node, ast.Load).keys():  # such as x.dtype
+            return call(self.source.span(node), "%value", self.value(node))
         with self.blaming(node):
             return self.resolver.type_of(ast.unparse(node)).form(self.source.span(node))
 
@@ -126,8 +127,6 @@ class Expressions:
                 return call(span, "aref", self.value(node.value), *map(self.index, indices))
             case ast.Call():
                 return self.call(node)
-            case ast.Tuple():
-                return call(span, "%sequence", *self.values(node.elts))
         raise self.source.unsupported(node)
 
     def index(self, node: ast.expr) -> Form:
@@ -220,7 +219,9 @@ class Expressions:
             return self._print(node)
         if any(callee is known for known in FUNCTIONS):
             return FUNCTIONS[callee](span, *self.values(node.args))
-        hint = "a kernel calls kernels, macros, math's functions and those of the kernel language"
+        hint = (
+            "a kernel calls Python functions, kernels, macros and the functions of math and NumPy"
+        )
         raise self.source.error(f"a kernel cannot call {ast.unparse(node.func)}", node.func, hint)
 
     def _operand(self, node: ast.expr) -> Form:
@@ -262,7 +263,7 @@ class Expressions:
                     if part.format_spec:
                         parts.append(Symbol(f":{ast.unparse(part.format_spec)[2:-1]}", span))
                     part = part.value
-                parts.append(self._operand(part))
+                parts.append(self.value(part))
         return call(span, "%print", *parts)
 
 

@@ -73,7 +73,7 @@ class Liveness:
                     live = broken
                 case ast.Continue():
                     live = continued
-                case ast.Return():
+                case ast.Return() | ast.Raise():
                     live = names(node, ast.Load)
                 case ast.AugAssign():
                     live = live | names(node, ast.Load) | names(node.target, ast.Store)

@@ -108,21 +108,16 @@ class Loops(Expressions):
         return within(rows, call(span, "do", List((row,), span), List((ending,), span), *body))
 
     def _element_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
-        span, target, source = self.source.span(node), node.target, node.iter
-        index: Form = self.temporary("position", span)
-        match target, source:
-            case ast.Tuple(elts=[first, second]), ast.Call(args=[inner], keywords=[]):
-                if self.calls(source, enumerate):
-                    index, target, source = self.target(first), second, inner
-        if not isinstance(source, ast.Name | ast.Attribute):
-            hint = "a loop runs over range, cu.prange, an array of one axis, or enumerate of one"
-            raise self.source.error(
-                f"a kernel cannot loop over {ast.unparse(source)}", source, hint
-            )
-        array = self.value(source)
-        row = List((self.target(target), call(span, "aref", array, index)), span)
-        header = List((index, _wide(call(array.span, "length", array))), span)
-        return call(span, "dotimes", header, call(span, "let", List((row,), span), *body))
+        span, pattern = self.source.span(node), self._pattern(node.target)
+        if isinstance(pattern, List):
+            item = self.temporary("item", pattern.span)
+            pattern, body = item, [call(pattern.span, "destructuring-bind", pattern, item, *body)]
+        return call(span, "for-each", List((pattern, self.value(node.iter)), span), *body)
+
+    def _pattern(self, node: ast.expr) -> Form:
+        if isinstance(node, ast.Tuple | ast.List):
+            return List(map(self._pattern, node.elts), self.source.span(node))
+        return self.target(node)
 
     def call(self, node: ast.Call) -> Form:
         span = self.source.span(node)
@@ -137,7 +132,9 @@ class Loops(Expressions):
             case [combine, ast.GeneratorExp() as generator, *initial] if len(initial) < 2:
                 if self.calls(node, Named("preduce", True)) and not node.keywords:
                     first = self.values(initial)
-                    return self._reduction(self.value(combine), generator, self.value, first)
+                    named = self.resolver.function(self.meaning(combine))
+                    function = named.form(span) if named else self.value(combine)
+                    return self._reduction(function, generator, self.value, first)
         return numpy_calls.lower_call(self, node) or super().call(node)
 
     def _reduction(

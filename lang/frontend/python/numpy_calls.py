@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 
-from clcuda.lang.frontend.python.expressions import DYNAMIC, Expressions
-from clcuda.lang.frontend.python.resolution import TypeName, call
-from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol
-from clcuda.lang.frontend.syntax.prelude import PRELUDE
+from clcuda.lang.frontend.python.expressions import Expressions
+from clcuda.lang.frontend.python.resolution import ArrayFunction, TypeName, call
+from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol
 from clcuda.lang.limits import VECTOR_ELEMENTS
-
-
-@dataclass(frozen=True)
-class ArrayFunction:
-    """A function of the type checker's table, such as `np.sum`."""
-
-    name: str
 
 
 def lower_call(lowerer: Expressions, node: ast.Call) -> Form | None:
@@ -27,36 +18,28 @@ def lower_call(lowerer: Expressions, node: ast.Call) -> Form | None:
         return call(span, "%as-tuple", *_operands(lowerer, node))
     if isinstance(callee, TypeName) and callee.is_vector and not node.keywords:
         return call(span, "%make-vector", f":{callee.name}", *_operands(lowerer, node))
-    if callee is DYNAMIC and isinstance(node.func, ast.Attribute):
-        receiver = lowerer.value(node.func.value)
-        return call(span, "%method", f":{node.func.attr}", receiver, *_operands(lowerer, node))
     return None
 
 
 def _operands(lowerer: Expressions, node: ast.Call) -> list[Form]:
-    forms = [_operand(lowerer, operand) for operand in node.args]
+    forms = [operand(lowerer, each) for each in node.args]
     for keyword in node.keywords:
         if keyword.arg is None:
             raise lowerer.source.error("unpacking with ** is not supported in a kernel", keyword)
         forms += (
             Symbol(f":{keyword.arg}", lowerer.source.span(keyword)),
-            _operand(lowerer, keyword.value),
+            operand(lowerer, keyword.value),
         )
     return forms
 
 
-def _operand(lowerer: Expressions, node: ast.expr) -> Form:
+def operand(lowerer: Expressions, node: ast.expr) -> Form:
     span = lowerer.source.span(node)
     if isinstance(node, ast.List | ast.Tuple):
-        return call(span, "%sequence", *[_operand(lowerer, item) for item in node.elts])
+        return call(span, "%sequence", *[operand(lowerer, item) for item in node.elts])
     if isinstance(node, ast.ListComp):
         return call(span, "%sequence", *_unrolled(lowerer, node))
-    known = lowerer.meaning(node)
-    if known is None:
-        return Symbol(":none", span)
-    if isinstance(known, TypeName) and not known.rank:
-        return call(span, "%type", Symbol(known.name, span, home=PRELUDE))
-    return String(known, span) if isinstance(known, str) else lowerer.value(node)
+    return lowerer.value(node)
 
 
 def _unrolled(lowerer: Expressions, node: ast.ListComp) -> list[Form]:
@@ -74,7 +57,7 @@ def _unrolled(lowerer: Expressions, node: ast.ListComp) -> list[Form]:
         raise lowerer.source.error(f"a list has at most {VECTOR_ELEMENTS} items", node)
     name, outer = clause.target.id, lowerer.variables
     lowerer.variables = outer | {name}
-    item, index = _operand(lowerer, node.elt), lowerer.variable(name, span)
+    item, index = operand(lowerer, node.elt), lowerer.variable(name, span)
     lowerer.variables = outer
     rows = [List((List((index, Number(n, span)), span),), span) for n in numbers]
     return [call(span, "symbol-macrolet", row, item) for row in rows]

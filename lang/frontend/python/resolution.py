@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
+from clcuda.lang.ir.types import NAMED
 from clcuda.lang.pickles import stored
 from clcuda.lang.source import Span
 
@@ -25,10 +26,17 @@ class TypeName:
 
     name: str
     rank: int = 0
+    is_object: bool = False  # a struct that is generic, or refers to arrays
 
     @property
     def is_vector(self) -> bool:
         return not self.rank and bool(re.fullmatch(_VECTOR_NAME, self.name))
+
+    @property
+    def is_struct(self) -> bool:
+        """Whether it is one of the user's structs."""
+        is_other = self.name in (*NAMED, "real") or self.name.endswith("*")
+        return not (self.rank or self.is_vector or is_other)
 
     def form(self, span: Span) -> Form:
         name = Symbol(self.name, span)
@@ -54,6 +62,13 @@ class Typed:
     value: Any
 
 
+@dataclass(frozen=True)
+class ArrayFunction:
+    """A function of the type checker's table, such as `np.sum`."""
+
+    name: str
+
+
 class Resolver(Protocol):
     """The Python objects around a function. Each method raises LookupError or TypeError."""
 
@@ -70,8 +85,17 @@ class Resolver(Protocol):
     def meaning(self, value: object) -> object:
         """A `Named`, `TypeName` or `Typed` for `value`, or a Python equivalent, or itself."""
 
-    def parameter_type(self, name: str) -> TypeName:
+    def function(self, value: object) -> Named | None:
+        """The translation of a plain Python function; None for any other object."""
+
+    def is_function(self, named: Named) -> bool:
+        """Whether `named` is sure not to be a macro."""
+
+    def parameter_type(self, name: str) -> TypeName | None:
         """The type that annotates a parameter, or "return"."""
+
+    def default(self, name: str) -> object:
+        """The default value of a parameter that has one."""
 
     def type_of(self, expression: str) -> TypeName:
         """The type that a Python expression gives."""

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import ast
+import copy
+import linecache
+import warnings
+from contextlib import suppress
+from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import Any
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.python import loaded
+from clcuda.lang.frontend.python.nested import of_lambda, with_nested_functions
 from clcuda.lang.source import NOWHERE, Source, Span
 
 _NAMES = {
     "AsyncFor": "async for", "AsyncFunctionDef": "async def", "AsyncWith": "async with",
     "ClassDef": "class", "Delete": "del", "Dict": "a dict", "DictComp": "a dict comprehension",
-    "FunctionDef": "a nested def", "GeneratorExp": "this generator expression",
-    "ImportFrom": "import", "In": "`in`", "Is": "`is`", "IsNot": "`is not`",
+    "FunctionDef": "a nested def with a decorator", "GeneratorExp": "this generator expression",
+    "ImportFrom": "import",
     "JoinedStr": "an f-string outside print", "List": "a list", "ListComp": "a list comprehension",
-    "MatMult": "the operator @", "NamedExpr": "the operator :=", "NotIn": "`not in`",
+    "MatMult": "the operator @", "NamedExpr": "the operator :=",
     "Set": "a set", "SetComp": "a set comprehension", "Slice": "a slice",
-    "Starred": "unpacking with *", "TryStar": "try", "Tuple": "a tuple as a value",
-    "YieldFrom": "yield from",
+    "Starred": "unpacking with *", "TryStar": "try",
+    "Yield": "the value of a yield", "YieldFrom": "the value of a yield",
 }  # fmt: skip
 _REMEDIES = {
-    "Raise": "use assert",
     "Global": 'reach a global of the kernel language as globals_["name"], from cu.defglobal',
     "List": "use cu.local_array(size, type)",
     "Match": "use if and elif",
     "Slice": "pass a view from outside, or index each element",
-    "Tuple": "use a struct or a vector",
 }
 
 
@@ -34,10 +39,11 @@ class FunctionSource:
     """The definition that made `function`."""
 
     def __init__(self, function: FunctionType) -> None:
-        if function.__code__.co_name == "<lambda>":
-            raise CompileError("a lambda cannot be a kernel", NOWHERE, "write it with def")
         if (code := loaded.counterpart(function)) is None:
             raise _edited(function.__code__)
+        if code.co_name == "<lambda>":
+            self._find_lambda(function, code)
+            return
         try:
             lines, first_line = loaded.source_lines(function, code)
             self.text = Source(code.co_filename, "".join(lines), first_line)
@@ -53,7 +59,28 @@ class FunctionSource:
         # Bytecode keeps no trace of a local variable's annotation, so a change would not show.
         if loaded.was_edited(function) and any(type(x) is ast.AnnAssign for x in ast.walk(tree)):
             raise _edited(code)
-        self.tree = tree
+        self.tree = with_nested_functions(tree)
+
+    def _find_lambda(self, function: FunctionType, code: CodeType) -> None:
+        """A line may hold several, so it is the smallest one round all of the code's positions."""
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        self.text, self._added = Source(code.co_filename, text), 0
+        places = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if d]
+        found = [
+            node
+            for node in _lambdas(text)
+            if node.lineno == code.co_firstlineno
+            and all(_start(node.body) <= start and end <= _end(node.body) for start, end in places)
+        ]
+        if not found or (len(found) > 1 and not places):
+            raise _no_source(code)
+        self.tree = with_nested_functions(of_lambda(copy.deepcopy(max(found, key=_start))))
+
+    def within(self, definition: ast.FunctionDef) -> FunctionSource:
+        """The source of a function that this one defines."""
+        inner = copy.copy(self)
+        inner.tree = definition
+        return inner
 
     def span(self, node: ast.AST) -> Span:
         assert isinstance(node, ast.expr | ast.stmt | ast.arg | ast.keyword)
@@ -74,6 +101,21 @@ class FunctionSource:
         kind = type(part or node).__name__
         message = f"{_NAMES.get(kind, kind.lower())} is not supported in a kernel"
         return self.error(message, node, _REMEDIES.get(kind, ""))
+
+
+@lru_cache(maxsize=4)
+def _lambdas(text: str) -> list[ast.Lambda]:
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Lambda)]
+    return []
+
+
+def _start(node: ast.expr) -> tuple[Any, Any]:
+    return node.lineno, node.col_offset
+
+
+def _end(node: ast.expr) -> tuple[Any, Any]:
+    return node.end_lineno, node.end_col_offset
 
 
 def _no_source(code: CodeType) -> CompileError:

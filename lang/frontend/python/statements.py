@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.python.calls import Calls
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
 from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names
-from clcuda.lang.frontend.python.loops import Loops
+from clcuda.lang.frontend.python.nested import NestedFunction, own_variables, parameters_of
 from clcuda.lang.frontend.python.numba_names import by_position
-from clcuda.lang.frontend.python.resolution import Named, Resolver, call, lisp_name, prange
+from clcuda.lang.frontend.python.resolution import (
+    Named,
+    Resolver,
+    TypeName,
+    call,
+    lisp_name,
+    prange,
+)
 from clcuda.lang.frontend.python.source import FunctionSource
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
+from clcuda.lang.frontend.syntax.signatures import AUTO, CONST
 
 _MEMORY = {
     Named("shared-array", True): "with-shared-memory",
@@ -29,7 +39,19 @@ def lower(source: FunctionSource, resolver: Resolver, declarations: Sequence[For
         hidden |= clashes
 
 
-class _Function(Loops):
+def refusal(error: CompileError) -> List:
+    """A form that raises `error` if the type checker reaches it."""
+    return call(error.span, "%refuse", String(error.message), String(error.hint))
+
+
+def _gives_value(node: ast.AST) -> bool:
+    match node:
+        case ast.Return(value=None | ast.Constant(value=None)):
+            return False
+    return isinstance(node, ast.Return | ast.Yield | ast.YieldFrom)
+
+
+class _Function(Calls):
     def __init__(
         self,
         source: FunctionSource,
@@ -43,25 +65,50 @@ class _Function(Loops):
         self._annotations: dict[str, Form] = {}
         self._storage: set[str] = set()  # the names of shared and local arrays
         self._parallel = False  # whether a parallel loop is being lowered
+        self._is_generic = True  # so that a branch may never be compiled
 
     def definition(self) -> List:
         tree, span = self.source.tree, self.source.span(self.source.tree)
-        parameters = self._parameters()
+        nodes = [node for statement in tree.body for node in ast.walk(statement)]
+        with self.blaming(tree.returns or tree):
+            result = self.resolver.parameter_type("return")
+        if result is None:
+            result = TypeName(AUTO if any(map(_gives_value, nodes)) else "void")
+        types: dict[str, TypeName] = {}
+        for arg in parameters_of(tree):
+            with self.blaming(arg):
+                types[arg.arg] = self.resolver.parameter_type(arg.arg) or TypeName(AUTO)
+        self._is_generic = any(
+            x.name in (AUTO, CONST) or x.is_object for x in (result, *types.values())
+        )
+        parameters = self._parameters(
+            types, lambda name, node: self.compile_time(self.resolver.default(name), node)
+        )
+        items = [self._declaration(item) for item in self._declarations]
+        head = [call(span, "declare", *items)] if items else []
+        signature = List((result.form(span), parameters), span)
+        return call(span, "defkernel", lisp_name(tree.name), signature, *head, self._code())
+
+    def _code(self) -> Form:
+        tree, parameters = self.source.tree, [arg.arg for arg in parameters_of(self.source.tree)]
         self._survey()
         documented = ast.get_docstring(tree) is not None
         local = [name for name in self._live.assigned(tree.body) if name not in parameters]
         body = self._scope(local, tree.body[documented:])
         for name, read in self._live.at_entry.items():
-            if name in self.variables and name not in parameters:
+            if name in own_variables(tree) and name not in parameters:
                 hint = "give it a value on every path that leads here"
                 raise self.source.error(f"{name} may be read before it is assigned", read, hint)
-        with self.blaming(tree.returns or tree):
-            result = self.resolver.parameter_type("return").form(span)
-        items = [self._declaration(item) for item in self._declarations]
-        head = [call(span, "declare", *items)] if items else []
-        signature = List((result, List(parameters.values(), span)), span)
-        code = call(span, "%python", *body)
-        return call(span, "defkernel", lisp_name(tree.name), signature, *head, code)
+        return call(self.source.span(tree), "%python", *body)
+
+    def nested(self, node: NestedFunction) -> Form:
+        span, rows = self.source.span(node), list[Form]()
+        inner = _Function(self.source.within(node.definition), self.resolver, self.hidden, ())
+        inner.variables |= self.variables
+        inner.free_symbols, inner._serials = self.free_symbols, self._serials
+        parameters = inner._parameters({}, lambda name, x: self.held(name, self.value(x), rows))
+        name = String(node.definition.name, span)
+        return within(rows, call(span, "lambda", parameters, name, inner._code()))
 
     def _declaration(self, item: Form) -> Form:
         span = self.source.span(self.source.tree)
@@ -71,23 +118,24 @@ class _Function(Loops):
         operands = [self.variable(x, span) if named else x for x in operands]
         return call(span, head_of(item), *operands)
 
-    def _parameters(self) -> dict[str, Form]:
-        args = self.source.tree.args
-        for what, found in (
-            ("a * parameter", [args.vararg]),
-            ("a ** parameter", [args.kwarg]),
-            ("a keyword-only parameter", args.kwonlyargs),
-            ("a default value", args.defaults),
-        ):
-            if found and found[0]:
-                raise self.source.error(f"{what} is not supported in a kernel", found[0])
-        parameters: dict[str, Form] = {}
-        for arg in (*args.posonlyargs, *args.args):
-            span = self.source.span(arg)
-            with self.blaming(arg):
-                type_ = self.resolver.parameter_type(arg.arg).form(span)
-            parameters[arg.arg] = List((self.variable(arg.arg, span), type_), span)
-        return parameters
+    def _parameters(
+        self, types: dict[str, TypeName], default: Callable[[str, ast.expr], Form]
+    ) -> List:
+        args, span = self.source.tree.args, self.source.span(self.source.tree)
+        if args.kwarg:
+            raise self.source.error("a ** parameter is not supported in a kernel", args.kwarg)
+        places = [*args.posonlyargs, *args.args]
+        defaults = dict(zip(places[::-1], args.defaults[::-1], strict=False))
+        defaults |= {arg: x for arg, x in zip(args.kwonlyargs, args.kw_defaults, strict=True) if x}
+        rows: list[Form] = []
+        for arg in parameters_of(self.source.tree):
+            at = self.source.span(arg)
+            if arg is args.vararg or args.kwonlyargs[:1] == [arg]:
+                rows.append(Symbol("&rest" if arg is args.vararg else "&key", at))
+            type_ = TypeName(AUTO) if arg is args.vararg else types.get(arg.arg, TypeName(AUTO))
+            given = [default(arg.arg, defaults[arg])] if arg in defaults else []
+            rows.append(List((self.variable(arg.arg, at), type_.form(at), *given), at))
+        return List(rows, span)
 
     def _survey(self) -> None:
         """Notes what holds for a variable throughout the function."""
@@ -105,9 +153,21 @@ class _Function(Loops):
                         raise self.source.error(f"the array {name} cannot be assigned again", node)
                 case ast.Assign(targets=[ast.Name(id=name)], value=ast.Subscript()):
                     self._refuse_lost_field(name, nodes)
+                case NestedFunction():
+                    self._refuse_later_stores(node, nodes)
                 case ast.For():
                     for name in names(node.target, ast.Store):
                         self._refuse_lost_field(name, list(ast.walk(node)))
+
+    def _refuse_later_stores(self, function: NestedFunction, nodes: list[ast.AST]) -> None:
+        """A closure is tied to the variables as they stand when it is made."""
+        captured, start = {x.id for x in function.captured}, self.source.span(function).start
+        stores = [x for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+        for node in stores:
+            if node.id in captured and self.source.span(node).start >= start:
+                name = function.definition.name
+                message = f"{node.id} is assigned after {name}, which reads it, is defined"
+                raise self.source.error(message, node, f"make it a parameter of {name}")
 
     def _refuse_lost_field(self, name: str, nodes: list[ast.AST]) -> None:
         """In NumPy a record is a view of its array; here it is a copy."""
@@ -157,8 +217,16 @@ class _Function(Loops):
     def _statement(self, node: ast.stmt) -> Form:
         span = self.source.span(node)
         match node:
+            case ast.Expr(value=ast.Yield(value=item)):
+                return call(span, "yield", *self.values([item] if item else []))
+            case ast.Expr(value=ast.YieldFrom(value=source)):
+                each = self.temporary("item", span)
+                header = List((each, self.value(source)), span)
+                return call(span, "for-each", header, call(span, "yield", each))
             case ast.Expr():
                 return self.value(node.value)
+            case ast.Raise(exc=ast.expr() as error):
+                return call(span, "assert", "nil", String(self._raised(error), span))
             case ast.Assign():
                 return self._assignment(node, node.targets, node.value)
             case ast.AnnAssign(value=ast.expr() as value):
@@ -167,10 +235,10 @@ class _Function(Loops):
                 operands = self._place(node.target), self.value(node.value)
                 return call(span, "%update", f":{self.operator(node, node.op)}", *operands)
             case ast.If(orelse=[]):
-                return call(span, "when", self.test(node.test), *self._block(node.body))
+                return call(span, "when", self.test(node.test), *self._arm(node.body))
             case ast.If():
                 test = self.test(node.test)
-                arms = [call(span, "progn", *self._block(x)) for x in (node.body, node.orelse)]
+                arms = [call(span, "progn", *self._arm(x)) for x in (node.body, node.orelse)]
                 return call(span, "if", test, *arms)
             case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
                 raise self.source.error("else after a loop is not supported in a kernel", node)
@@ -192,6 +260,22 @@ class _Function(Loops):
                     raise self.source.error("the message of an assert must be a constant", node)
                 return call(span, "assert", self.test(node.test), String(text, span))
         raise self.source.unsupported(node)
+
+    def _raised(self, error: ast.expr) -> str:
+        match error:
+            case ast.Call(args=[ast.Constant(value=str() as text)]):
+                return f"{ast.unparse(error.func)}: {text}"
+        return ast.unparse(error)
+
+    def _arm(self, body: Sequence[ast.stmt]) -> list[Form]:
+        state = self._parallel, self.variables
+        try:
+            return self._block(body)
+        except CompileError as error:
+            if not self._is_generic:
+                raise
+            self._parallel, self.variables = state
+            return [refusal(error)]
 
     def _body(self, loop: Repeated) -> list[Form]:
         return self._scope(self._live.own(loop), loop.body)
@@ -236,6 +320,8 @@ class _Function(Loops):
         return indices
 
     def _place(self, node: ast.expr) -> Form:
+        if isinstance(node, ast.Tuple | ast.List):
+            return call(self.source.span(node), "tuple", *map(self._place, node.elts))
         known = self.static(node)
         if known is not DYNAMIC and not isinstance(known, Named):
             message = f"a kernel cannot assign {ast.unparse(node)}, which it captures as a constant"
@@ -250,20 +336,15 @@ class _Function(Loops):
 
     def _pairs(self, target: ast.expr, value: ast.expr) -> list[Form]:
         """Places, each followed by its value."""
-        span = self.source.span(value)
         if not isinstance(target, ast.Tuple | ast.List):
             return [self._place(target), self._reduced(target, value) or self.value(value)]
-        count, known = len(target.elts), self.static(value)
-        if isinstance(value, ast.Tuple) and len(value.elts) == count:
-            pairs = zip(target.elts, value.elts, strict=True)
+        items = value.elts if isinstance(value, ast.Tuple) else []
+        if items and len(items) == len(target.elts) and ast.Starred not in map(type, items):
+            pairs = zip(target.elts, items, strict=True)
             return [form for pair in pairs for form in self._pairs(*pair)]
-        if isinstance(known, tuple) and len(known) == count:
-            parts = [self.constant(self.resolver.meaning(part), value) for part in known]
-        elif isinstance(value, ast.Attribute) and value.attr == "shape":
-            parts = [call(span, "%shape", self.value(value.value), n, count) for n in range(count)]
-        else:
-            raise self.source.error(f"expected a tuple of {count} values, or a shape", value)
-        return [x for pair in zip(map(self._place, target.elts), parts, strict=True) for x in pair]
+        known = self.static(value)
+        whole = self.compile_time(known, value) if isinstance(known, tuple) else self.value(value)
+        return [self._place(target), whole]
 
     def _reduced(self, target: ast.expr, value: ast.expr) -> Form | None:
         """`m = max(m, x)` in parallel: Python's rule for a NaN depends on the order of passes."""

@@ -9,31 +9,28 @@ from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments, distinct, split_body
+from clcuda.lang.frontend.typecheck.compounds import is_compound
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
     are_weak,
-    common_complex,
-    common_type,
     convert,
-    converts,
     decay,
     is_size,
     literal_values,
     weakened,
 )
+from clcuda.lang.frontend.typecheck.joins import arm_type, joined
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import negation, op, ref
 from clcuda.lang.ir.types import (
     BOOL,
     INT,
-    LONG,
-    UINT,
-    ULONG,
     Array,
     Complex,
     FixedArray,
     Type,
+    Vector,
     is_integer,
     is_number,
 )
@@ -99,8 +96,12 @@ def _logic(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     span, is_and = form.span, head_of(form) == "and"
     if len(form) == 1:
         return ir.Const(BOOL, is_and, span)
-    result, flag = cx.test(form[1]), None
+    guesses, result, flag = len(cx.guesses), cx.test(form[1]), None
     for position, operand in enumerate(form.items[2:], 3):
+        if (outcome := _decided(cx, result, guesses)) is not None:
+            if outcome != is_and:
+                return result
+            return cx.check(List((form[0], *form.items[position - 1 :]), span), wanted)
         is_statement = not wanted and position == len(form)
         with cx.block(span) as setup:
             value = cx.body((operand,)) if is_statement else cx.test(operand)
@@ -114,6 +115,13 @@ def _logic(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
             setup.append(ir.Assign(result, value, span))
         cx.emit(ir.If(result if is_and else negation(result), tuple(setup), (), span))
     return result if wanted or len(form) == 2 else None
+
+
+def _decided(cx: Context, test: ir.Expr, guesses: int) -> bool | None:
+    """The outcome of a test in generic code, if it is constant and rests on no new guess."""
+    if cx.is_generic and isinstance(test, ir.Const) and len(cx.guesses) == guesses:
+        return bool(test.value)
+    return None
 
 
 def _arm(
@@ -130,7 +138,9 @@ def _arm(
 @rule("if")
 def _if(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     test, *branches = arguments(form, "test then [else]", 2, 3)
-    condition = cx.test(test)
+    guesses, condition = len(cx.guesses), cx.test(test)
+    if (outcome := _decided(cx, condition, guesses)) is not None:
+        return cx.body(branches[:1] if outcome else branches[1:], wanted)
     arms = [_arm(cx, lambda: condition, branches[:1], wanted, form.span)]
     if branches[1:]:
         arms.append(_arm(cx, None, branches[1:], wanted, form.span))
@@ -140,10 +150,14 @@ def _if(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
 @rule("cond")
 def _cond(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     arms: list[_Arm] = []
-    for clause in form[1:]:
+    for position, clause in enumerate(form[1:], 2):
         if not clause.items:
             raise CompileError("expected (test statement...), found ()", clause.span)
         test, *body = clause.items
+        if cx.is_generic:  # as `if`s, which may be decided at once
+            then = List((Symbol("progn"), *(body or [Symbol("t", test.span)])), clause.span)
+            rest = [List((form[0], *form[position:]), form.span)] if form[position:] else []
+            return _if(cx, List((Symbol("if"), test, then, *rest), clause.span), wanted)
         check = None if is_symbol(test, "t") else lambda test=test: cx.test(test)
         arms.append(_arm(cx, check, body or [Symbol("t", test.span)], wanted, clause.span))
         if check is None:
@@ -184,7 +198,15 @@ def _choose(cx: Context, arms: list[_Arm], wanted: bool, span: Span) -> ir.Expr 
     if not (values and complete and arms[-1].test is None):
         _emit_chain(cx, arms, span)
         return None
-    type_ = _arm_type(cx, values, span)
+    is_mixed = len({x.type for x in values}) > 1 and isinstance(values[0].type, Vector)
+    if is_mixed or any(map(is_compound, values)):
+        result, declarations, stores = joined(cx, values, span, "branch")
+        for arm, own in zip([arm for arm in arms if arm.value is not None], stores, strict=True):
+            arm.body.extend(own)
+        cx.out += declarations
+        _emit_chain(cx, arms, span)
+        return result
+    type_ = arm_type(cx, values, span)
     is_weak = cx.is_python and isinstance(type_, Complex) and are_weak(cx, values)
     if isinstance(type_, Complex):
         values = [convert(cx, value, type_) for value in values]
@@ -233,31 +255,6 @@ def _alike(cx: Context, values: list[ir.Expr], type_: Type) -> list[ir.Expr]:
                 written = cx.literals[old]
                 cx.literals[new] = written if is_integer(type_) else float(written)
     return converted
-
-
-def _arm_type(cx: Context, values: list[ir.Expr], span: Span) -> Type:
-    others = [value.type for value in values if not is_number(value.type)]
-    if others and all([isinstance(type_, Complex) for type_ in others]):
-        return common_complex(cx, values)
-    typed = [value for value in values if not literal_values(cx, value)]
-    if typed and isinstance(typed[0].type, Array):
-        raise CompileError("a branch cannot choose between arrays", span, "choose an element")
-    if (
-        typed
-        and all([v.type == typed[0].type for v in typed])
-        and all([converts(cx, value, typed[0].type) for value in values])
-    ):
-        return typed[0].type
-    if all([is_number(value.type) for value in values]):
-        shared = common_type(cx, values)
-        for type_ in (shared, LONG) if shared in (UINT, ULONG) else ():
-            if all([converts(cx, value, type_) for value in values]):
-                return type_
-        if shared not in (UINT, ULONG):
-            return shared
-    other = next(value for value in values if value.type != values[0].type)
-    message = f"one branch gives {a(values[0].type)} and another {a(other.type)}"
-    raise CompileError(message, span)
 
 
 def _emit_chain(cx: Context, arms: list[_Arm], span: Span) -> None:

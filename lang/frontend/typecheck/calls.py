@@ -31,7 +31,7 @@ def call(
         hint = f"it takes {brief(definition.form[2][1], 200)}"
         raise CompileError(f"{shown} takes {count}, not {len(values)}", span, hint)
     deciding = [x for x, (_, t) in zip(values, declared, strict=True) if mentions_real(t)]
-    callee = cx.unit.instance(definition, _precision(cx, deciding), span)
+    callee = cx.unit.instance(definition, precision(cx, deciding), span)
     args = [
         coerce(cx, value, param.type, f"the argument {param.name} of {shown}")
         for value, param in zip(values, callee.params, strict=True)
@@ -50,7 +50,7 @@ def call_prelude(cx: Context, name: str, args: Sequence[ir.Expr], span: Span) ->
     return result
 
 
-def _precision(cx: Context, deciding: Sequence[ir.Expr]) -> Scalar:
+def precision(cx: Context, deciding: Sequence[ir.Expr], otherwise: Scalar | None = None) -> Scalar:
     """What `real` means in a call: arrays decide, or else other floats, or else the caller."""
     found: dict[bool, set[Type]] = {True: set(), False: set()}
     for value in deciding:
@@ -62,4 +62,4 @@ def _precision(cx: Context, deciding: Sequence[ir.Expr]) -> Scalar:
         if element in (FLOAT, DOUBLE) and not are_weak(cx, [value]):
             found[is_array].add(element)
     types = found[True] or found[False]
-    return cx.real if not types else DOUBLE if DOUBLE in types else FLOAT
+    return (otherwise or cx.real) if not types else DOUBLE if DOUBLE in types else FLOAT

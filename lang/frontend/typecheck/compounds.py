@@ -7,12 +7,13 @@ them all apart, so the IR has only the parts.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from clcuda.lang.frontend.syntax.definitions import Definition
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, FixedArray, Opaque, Type
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.walk import is_same, replace, variable_of
 from clcuda.lang.source import Span
 
 # Each takes (cx, value, count, span), and gives the items of a value that it can unpack, or None.
@@ -20,6 +21,9 @@ UNPACKERS: list[Callable[..., Sequence[ir.Expr] | None]] = []
 # Each takes (cx, name, values, keywords, span), the receiver first, and gives the result of a
 # built-in method, or None if it has no such method.
 METHODS: list[Callable[..., ir.Expr | None]] = []
+# Each takes (cx, name, values, span), and gives the result of an operator that has no built-in
+# form for these values, or None.
+OPERATIONS: list[Callable[..., ir.Expr | None]] = []
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,19 @@ class Static(Compound):
 
     def __str__(self) -> str:
         return "None" if self.value is None else "str" if isinstance(self.value, str) else "type"
+
+
+@dataclass(frozen=True)
+class Object(Compound):
+    """A struct that has no layout in memory. Its parts are its fields."""
+
+    name: str
+    names: tuple[str, ...]
+    definition: Definition = field(repr=False)
+    is_mutable = True
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def is_compound(value: ir.Expr) -> bool:
@@ -74,6 +91,25 @@ def is_fixed(value: ir.Expr) -> bool:
     if isinstance(value.type, Compound):
         return value.type.is_mutable
     return isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray)
+
+
+def are_same(left: ir.Expr, right: ir.Expr) -> bool:
+    if left.type != right.type:
+        return False
+    if is_compound(left):
+        return all(map(are_same, parts_of(left), parts_of(right)))
+    return is_same(left, right) and getattr(left, "values", ()) == getattr(right, "values", ())
+
+
+def is_element(value: ir.Expr) -> bool:
+    """Whether `value` is an element of an array, or a field of one."""
+    while isinstance(value, ir.Field):
+        value = value.value
+    return isinstance(value, ir.Index) and not isinstance(value.base, ir.Table)
+
+
+def is_place(value: ir.Expr) -> bool:
+    return is_element(value) or variable_of(value) is not None
 
 
 def tuple_of(values: Sequence[ir.Expr], span: Span) -> ir.Expr:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
+from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.macros.expander import Scope
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.sequencing import Sequencer
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Scalar, Type
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Array, FixedArray, Scalar, Struct, Type
+from clcuda.lang.ir.walk import replace, variable_of
 from clcuda.lang.source import Span
 
 # A rule is told whether the form's value is wanted, and gives None if there is none.
@@ -54,6 +57,8 @@ class Instance:
         self.pure = False  # until its body is checked, so a recursive call counts as an effect
         self.falls_off = False  # whether it can end without returning its value
         self.value_used: Span | None = None
+        self.is_finished = False
+        self.assumed: set[Type] = set()  # the results that recursive calls took it to have
 
     def require_value(self, span: Span) -> None:
         self.value_used = self.value_used or span
@@ -85,6 +90,9 @@ class Unit(ABC):
         self.returning_arguments: set[str] = set()  # the functions that may give one back
         self.uses_numpy = False
         self.has_complex = False  # whether operators on complex numbers are still to be lowered
+        # The code of each lambda by its form's id, and the functions made of generic code.
+        self.lambdas: dict[int, tuple[Form, Any]] = {}
+        self.outlined: dict[Hashable, Instance] = {}
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}
         self._generated: dict[str, str] = {}
@@ -96,6 +104,29 @@ class Unit(ABC):
     @abstractmethod
     def instance(self, definition: Definition, real: Scalar, span: Span) -> Instance:
         """A function at one precision, checked if it is new."""
+
+    @abstractmethod
+    def code(self, definition: Definition) -> Any:
+        """A function's `Code`, for inlining."""
+
+    @abstractmethod
+    def settle(self, cx: Context, check: Callable[[Context], object]) -> ir.Body:
+        """What `check` emits, once the types of the Python variables in it stop changing."""
+
+    @abstractmethod
+    def finish(
+        self, instance: Instance, body: Sequence[ir.Stmt], declarations: Mapping[str, Any]
+    ) -> None:
+        """Adds the function of `instance`."""
+
+    @abstractmethod
+    def combiner(self, cx: Context, definition: Definition, type_: Type, span: Span) -> Instance:
+        """A generic function, for two values of `type_`."""
+
+    def new_instance(self, name: str, params: tuple[ir.Var, ...], span: Span) -> Instance:
+        made = Instance(self._new_key(name), params, VOID, span)
+        self._keys[made.key] = made
+        return made
 
     def global_variable(self, definition: Definition) -> ir.Var:
         found = self._global_of(definition)
@@ -117,8 +148,41 @@ class Unit(ABC):
         return key
 
 
+class Frame(ABC):
+    """A call that is being inlined."""
+
+    caller: Frame | None
+    loops: int  # how many loops the call stands in
+
+    @abstractmethod
+    def leave(self, cx: Context, value: ir.Expr | None, span: Span) -> None:
+        """Emits a return from it."""
+
+
+class Slot(NamedTuple):
+    """The block that a Python variable belongs to, and what must be declared there for it."""
+
+    block: list[ir.Stmt]
+    hoisted: list[ir.Var]
+
+
+class Environment(NamedTuple):
+    """The attributes of a `Context` that an inlined function has for itself."""
+
+    home: Definitions
+    name: str
+    real: Scalar
+    is_python: bool
+    addressed: set[str]
+    variables: Scope[ir.Var]
+    slots: Scope[Slot | None]
+    frame: Frame | None
+    path: Hashable  # the calls that led here
+
+
 class Context(Sequencer):
     is_python = False
+    infers = False  # whether Python code can be checked in it
 
     def __init__(self, unit: Unit, home: Definitions, real: Scalar = FLOAT, name: str = "") -> None:
         super().__init__()
@@ -136,6 +200,116 @@ class Context(Sequencer):
         self.loops: list[str] = []  # "loop", "step", "pfor" or "preduce", the innermost last
         self.outside: set[ir.Var] = set()  # inside a parallel loop, what it must not assign
         self.shared_names: set[str] = set()
+        self.slots: Scope[Slot | None] = Scope()
+        self.frame: Frame | None = None
+        self.path: Hashable = ()
+        self.declared: dict[str, tuple[Any, ...]] = {}  # by the inlined functions
+        self.cells: set[ir.Var] = set()  # the fields of the objects that the kernel made
+        self.copied: set[ir.Var] = set()  # those of them that Python would share with a copy
+        self.read_only: set[ir.Var] = set()  # the structs that a recursive function is given
+        self.consumed: set[Type] = set()  # the generators that a loop has run
+        self._suspended: list[Scope[ir.Var]] = []  # the variables of the callers
+        self._sites: Counter[Hashable] = Counter()
+
+    def continue_from(self, outer: Context) -> None:
+        """Starts where `outer` stands, in a way that leaves that as it is."""
+        vars(self).update(outer.environment._asdict())
+        self.result, self.shared_names = outer.result, outer.shared_names
+        self.declared, self.read_only = outer.declared, outer.read_only
+        for name in "literals weak sizes loops outside bound cells consumed _suspended".split():  # noqa: SIM905
+            setattr(self, name, getattr(outer, name).copy())
+
+    @property
+    def environment(self) -> Environment:
+        return Environment(*[getattr(self, name) for name in Environment._fields])
+
+    @contextmanager
+    def entered(self, environment: Environment) -> Iterator[None]:
+        outer = self.environment
+        self._suspended.append(self.variables)
+        vars(self).update(environment._asdict())
+        try:
+            yield
+        finally:
+            self._suspended.pop()
+            vars(self).update(outer._asdict())
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether a constant test drops the other branch unchecked."""
+        return self.frame is not None
+
+    def site(self, label: Hashable) -> Hashable:
+        """Names this visit of a place in the source, alike in each check of the function."""
+        self._sites[key := (self.path, label)] += 1
+        return key, self._sites[key]
+
+    def named_variables(self) -> set[ir.Var]:
+        """The variables that any name reaches, here or in a caller."""
+        scopes = (*self._suspended, self.variables)
+        found = {var for scope in scopes for var in scope.visible.values() if var is not None}
+        return found | _variables_in(self.bound[var] for var in found if var in self.bound)
+
+    def is_named(self, value: ir.Expr) -> bool:
+        """Whether an object can also be reached through some name."""
+        return not self.named_variables().isdisjoint(_variables_in([value]))
+
+    def note_copy(self, source: ir.Expr, copy: ir.Var) -> None:
+        """`copy` holds a field of an object that is still to be reached in its old place."""
+        self.copied |= {copy, *_variables_in([source])}
+
+    def current(self, value: ir.Expr) -> ir.Expr:
+        """What a variable that is bound to `value` reads as."""
+        if compounds.is_compound(value) and not compounds.is_fixed(value):
+            return compounds.map_parts(value, self.current)
+        return value
+
+    def held(self, value: ir.Expr, name: str = "value") -> ir.Expr:
+        made = super().held(value, name)
+        if value in self.weak:
+            self.weak[made] = self.weak[value]
+        return made
+
+    def fixed_place(self, place: ir.Expr) -> ir.Expr:
+        """The same place, whatever is assigned later."""
+        if isinstance(place, ir.Field):
+            return replace(place, value=self.fixed_place(place.value))
+        if isinstance(place, ir.Index):
+            indices = tuple([self.held(index, "index") for index in place.indices])
+            return replace(place, base=self.held(place.base), indices=indices)
+        return place
+
+    def alias(self, name: Symbol, value: ir.Expr) -> None:
+        """Makes `name` stand for a variable, a place, a constant or a compound, with no copy."""
+        if isinstance(value, ir.Ref):
+            self.bind(name, value.var)
+        else:
+            self.bind(name, var := ir.Var(name.name, value.type, "local", name.span))
+            self.bound[var] = value
+
+    def define(self, name: Symbol, value: ir.Expr, by_reference: bool) -> None:
+        """Binds a parameter, or the variable of a loop."""
+        if by_reference and isinstance(value.type, Struct) and compounds.is_place(value):
+            self.alias(name, self.fixed_place(value))
+        elif isinstance(value.type, Array | FixedArray):
+            self.alias(name, value)
+        else:
+            self.bind(name, var := self.declare(name.name, value, name.span))
+            if isinstance(value, ir.Dimension) or {value, variable_of(value)} & self.sizes:
+                self.sizes.add(var)
+
+    def cell(self, name: str, value: ir.Expr, is_generic: bool) -> ir.Expr:
+        """The variables that hold a field of a new object."""
+        if compounds.is_compound(value) and not compounds.is_fixed(value):
+            return compounds.map_parts(value, lambda part: self.cell(name, part, is_generic))
+        if compounds.is_compound(value) or isinstance(value.type, Array | FixedArray):
+            return value
+        self.cells.add(var := self.declare(name, value, value.span))
+        return ir.Ref(var.type, var, value.span)
+
+    def narrowed(self, value: ir.Expr, to: Type, what: str, span: Span) -> ir.Expr:
+        """`value` in the type of a result or a field, where Python lets that be narrower."""
+        return value
 
     def check(self, form: Form, wanted: bool) -> ir.Expr | None:
         if isinstance(form, Evaluated):
@@ -163,13 +337,16 @@ class Context(Sequencer):
 
     def statement(self, form: Form) -> None:
         value = self.check(form, False)
-        if value is not None and not isinstance(value, ir.Const | ir.Ref | ir.Table):
-            self.emit(ir.Eval(value, form.span))
+        for part in () if value is None else compounds.leaves_of(value):
+            if not isinstance(part, ir.Const | ir.Ref | ir.Table):
+                self.emit(ir.Eval(part, form.span))
 
     def body(self, forms: Sequence[Form], wanted: bool = False) -> ir.Expr | None:
         """Statements, the last of which gives the value if one is wanted."""
         for form in forms[:-1] if wanted else forms:
             self.statement(form)
+            if self.is_generic and leaves(self.out[-1:]):
+                return None  # what follows may be meant for other types
         return self.check(forms[-1], True) if wanted and forms else None
 
     def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
@@ -194,6 +371,11 @@ class Context(Sequencer):
         return "pfor" in self.loops or "preduce" in self.loops
 
 
+def _variables_in(values: Iterable[ir.Expr]) -> set[ir.Var]:
+    parts = (part for value in values for part in compounds.leaves_of(value))
+    return {var for part in parts if not compounds.is_fixed(part) and (var := variable_of(part))}
+
+
 def no_value(form: Form) -> CompileError:
     head = head_of(form)
     is_choice = head in ("if", "cond", "case")
@@ -203,6 +385,8 @@ def no_value(form: Form) -> CompileError:
 
 def a(type_: Type) -> str:
     """A type with its article, for messages."""
+    if str(type_) == "None":
+        return "None"
     return f"{'an' if str(type_).lstrip('(')[0] in 'aeio' else 'a'} {type_}"
 
 

@@ -231,6 +231,14 @@ def require_writable(cx: Context, place: ir.Expr, verb: str, span: Span) -> None
     var = storage_of(place)
     if var is None:
         return
+    if var in cx.copied:
+        hint = "an assignment in a branch or a loop copied it; make a new one with the new value"
+        raise CompileError("in Python this would also change the same object elsewhere", span, hint)
+    if var in cx.read_only:
+        hint = "return the new value"
+        raise CompileError(
+            f"a recursive function cannot change its argument {var.name}", span, hint
+        )
     if var in cx.outside:
         hint = (
             "passes of the loop run at once, so each can change only its own variables;\n"

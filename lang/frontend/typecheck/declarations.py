@@ -10,8 +10,10 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments, name_of, parts, suggestion
 from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.typecheck.compounds import leaves_of
 from clcuda.lang.frontend.typecheck.context import Context, rule
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import Array, Pointer, is_integer
 from clcuda.lang.limits import BLOCK_THREADS
 
@@ -54,13 +56,19 @@ def _launch_bounds(cx: Context, item: List) -> Sequence[Any]:
     return [constant_integer(cx, form, "a launch bound", 1, most) for form, most in given]
 
 
+def _arrays(cx: Context, var: ir.Var | None) -> list[ir.Var]:
+    """The array that `var` is, or those in the object that it is."""
+    parts = leaves_of(cx.bound.get(var, ref(var))) if var else ()
+    return [x.var for x in parts if isinstance(x, ir.Ref) and isinstance(x.type, Pointer | Array)]
+
+
 def _restrict(cx: Context, item: List) -> Sequence[Any]:
     variables = []
     for form in arguments(item, "parameter...", 1):
         var = cx.variables.find(name_of(form))
-        if var is None or not isinstance(var.type, Pointer | Array):
+        if not (arrays := _arrays(cx, var)):
             raise CompileError(f"{brief(form)} is not a pointer or array parameter", form.span)
-        variables.append(var)
+        variables += arrays
     return variables
 
 
@@ -70,8 +78,8 @@ def _allow_races(cx: Context, item: List) -> Sequence[Any]:
     for form in arguments(item, "array...", 1):
         name = name_of(form)
         var, found = cx.variables.find(name), cx.home.resolve("variable", name)
-        if var is not None and isinstance(var.type, Pointer | Array):
-            items.append(var)
+        if arrays := _arrays(cx, var):
+            items += arrays
         elif name.name in cx.shared_names:
             items.append(name.name)
         elif found is not None and found.kind == "global":

@@ -104,7 +104,7 @@ def _dotimes(cx: Context, form: List, wanted: bool) -> None:
 def _jump(cx: Context, form: List, wanted: bool) -> None:
     name = head_of(form)
     arguments(form, "", 0, 0)
-    innermost = cx.loops[-1] if cx.loops else ""
+    innermost = cx.loops[-1] if len(cx.loops) > (cx.frame.loops if cx.frame else 0) else ""
     if innermost != "loop" and (name, innermost) != ("continue", "pfor"):
         problem = {"": "is outside any loop", "step": "cannot stand in the step of a loop"}
         hint = "(continue) ends one pass" if innermost == "pfor" else ""
@@ -116,6 +116,9 @@ def _jump(cx: Context, form: List, wanted: bool) -> None:
 @rule("return")
 def _return(cx: Context, form: List, wanted: bool) -> None:
     given = arguments(form, "[value]", 0, 1)
+    if cx.frame is not None:
+        cx.frame.leave(cx, cx.check(given[0], True) if given else None, form.span)
+        return
     if cx.in_parallel:
         hint = "(continue) ends one pass of a pfor"
         raise CompileError("return cannot leave a parallel loop", form.span, hint)

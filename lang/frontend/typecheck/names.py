@@ -13,7 +13,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Number, Ratio, String,
 from clcuda.lang.frontend.syntax.matching import arguments, suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.typecheck import calls
+from clcuda.lang.frontend.typecheck import calls, compounds
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a, type_list
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, converts, literal
 from clcuda.lang.frontend.typecheck.operations import apply
@@ -33,6 +33,7 @@ from clcuda.lang.ir.types import (
     is_number,
     promoted,
 )
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
 _REGISTERS: tuple[ir.Register, ...] = ("thread-idx", "block-idx", "block-dim", "grid-dim")
@@ -42,7 +43,6 @@ LITERALS = {"pi": math.pi, "infinity": math.inf, "nan": math.nan, "warp-size": l
 LIBRARY: dict[str, Rule] = {}
 _NOT_CODE = {
     "quote": "a quoted form",
-    "function": "a function value",
     forms.BACKQUOTE: "a backquote",
     forms.UNQUOTE: "a comma outside a backquote",
     forms.SPLICE: "a comma outside a backquote",
@@ -68,6 +68,8 @@ def atom(cx: Context, form: Form) -> ir.Expr:
             raise CompileError("this ratio is too large for a double", span) from None
     if is_nil(form) or forms.is_symbol(form, "t"):
         return ir.Const(BOOL, not is_nil(form), span)
+    if (cx.is_generic or cx.is_python) and (isinstance(form, String) or form == Symbol(":none")):
+        return compounds.static(form.value if isinstance(form, String) else None, span)
     if not isinstance(form, Symbol):
         hint = "strings are for printf and assert" if isinstance(form, String) else ""
         raise CompileError(f"{brief(form)} is not a value that a kernel can hold", span, hint)
@@ -75,12 +77,19 @@ def atom(cx: Context, form: Form) -> ir.Expr:
     found = cx.home.resolve("variable", form) if var is None else None
     if found is not None and found.kind == "global":
         var = cx.unit.global_variable(found)
+    if var in cx.bound:
+        value = cx.current(cx.bound[var])
+        return replace(value, span=span) if compounds.is_compound(value) else value
     if var is not None:
         return ir.Ref(var.type, var, span)
     if form.key in COORDINATES:
         return ir.Coordinate(INT, *COORDINATES[form.key], span)
     if form.key in LITERALS:
         return literal(cx, LITERALS[form.key], span)
+    if cx.is_python and (is_built_in(form.key) or cx.home.resolve("function", form)):
+        return cx.value(List((Symbol("function", span, home=PRELUDE), form), span))
+    if cx.is_generic and (type_ := named_type(form.key, form.home or cx.home, cx.real)):
+        return compounds.static(type_, span)
     visible = [key for key, var in cx.variables.visible.items() if var is not None]
     hint = _hint(form.key, [*visible, *COORDINATES, *LITERALS, *cx.home.names("variable")])
     if form.key in RULES or cx.home.resolve("function", form):
@@ -113,6 +122,9 @@ def call(cx: Context, head: Symbol, form: List, wanted: bool) -> ir.Expr | None:
         if isinstance(value.type, Complex) and type_ == BOOL:
             return apply(cx, "/=", [value, literal(cx, 0, form.span)], form.span)
         if not isinstance(value.type, Scalar | Complex):
+            for operation in compounds.OPERATIONS if type_ == BOOL else ():
+                if (truth := operation(cx, "bool", [value], form.span)) is not None:
+                    return truth
             raise CompileError(f"{a(value.type)} cannot be converted to {type_}", form.span)
         return convert(cx, value, type_)
     for position in [n for n, character in enumerate(name[:200]) if character == "-"]:

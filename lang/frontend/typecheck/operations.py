@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.typecheck.compounds import OPERATIONS
 from clcuda.lang.frontend.typecheck.context import Context, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
@@ -46,6 +47,9 @@ def apply(cx: Context, name: str, args: Sequence[ir.Expr], span: Span, shown: st
     row = BUILTINS[name]
     signature = _signature(cx, name, args)
     if signature is None:
+        for operation in OPERATIONS:
+            if (found := operation(cx, name, args, span)) is not None:
+                return found
         raise _no_form(name, shown or name, args, span)
     if (folded := _fold_literals(cx, name, args, signature, span)) is not None:
         return folded

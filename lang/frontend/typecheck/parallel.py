@@ -15,9 +15,11 @@ from clcuda.lang.frontend.typecheck.context import Context, a, no_value, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote
 from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
+from clcuda.lang.frontend.typecheck.type_syntax import is_generic
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, identity, op, reducer
+from clcuda.lang.ir.builder import FALSE, TRUE, all_of, count_up, identity, op, reducer, ref
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, Complex, Type, Vector
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
 _OPERATORS = {
@@ -28,8 +30,22 @@ _OPERATORS = {
 _ROWS = {"logxor": "xor", "and": "logand", "or": "logior"}
 
 
+def _is_serial(cx: Context) -> bool:
+    """Whether this is an inlined function's loop, and a caller's loop is parallel already."""
+    return cx.frame is not None and not {"pfor", "preduce"}.isdisjoint(cx.loops[: cx.frame.loops])
+
+
+def _nest(
+    indices: Sequence[ir.Var], extents: Sequence[ir.Expr], body: ir.Body, span: Span
+) -> ir.Body:
+    for index, extent in reversed(list(zip(indices, extents, strict=True))):
+        start, loop = count_up(index, extent, body)
+        body = start, replace(loop, span=span)
+    return body
+
+
 def _extents(cx: Context, form: List, ranges: Sequence[List]) -> list[ir.Expr]:
-    if cx.in_parallel:
+    if cx.in_parallel and not _is_serial(cx):
         hint = "give the outer loop both ranges, or make this one serial with dotimes"
         raise CompileError(f"{head_of(form)} cannot stand in a parallel loop", form.span, hint)
     if "step" in cx.loops:
@@ -39,6 +55,7 @@ def _extents(cx: Context, form: List, ranges: Sequence[List]) -> list[ir.Expr]:
     distinct([row[0] for row in ranges])
     values = cx.values([row[1] for row in ranges])
     counts = [count_of(cx, value, row[1]) for value, row in zip(values, ranges, strict=True)]
+    counts = [cx.held(count, "count") for count in counts] if cx.in_parallel else counts
     return [convert(cx, count, INT if count.type == INT else LONG) for count in counts]
 
 
@@ -46,16 +63,16 @@ def _extents(cx: Context, form: List, ranges: Sequence[List]) -> list[ir.Expr]:
 def _inside(
     cx: Context, kind: str, ranges: Sequence[List], extents: list[ir.Expr]
 ) -> Iterator[tuple[tuple[ir.Var, ...], list[ir.Stmt]]]:
-    indices = []
+    indices, outside, is_nested = [], cx.outside, cx.in_parallel
     with cx.variables, cx.loop_block(kind, ranges[0].span) as body:
         for row, extent in zip(ranges, extents, strict=True):
             indices.append(ir.Var(row[0].name, extent.type, "local", row[0].span))
             cx.bind(row[0], indices[-1])
             if is_size(cx, extent):
                 cx.sizes.add(indices[-1])
-        cx.outside = {var for var in cx.variables.visible.values() if var is not None}
+        cx.outside = outside if is_nested else cx.named_variables()
         yield tuple(indices), body
-    cx.outside = set()
+    cx.outside = outside
     cx.touch_memory()
 
 
@@ -64,7 +81,10 @@ def _pfor(cx: Context, form: List, wanted: bool) -> None:
     extents = _extents(cx, form, form[1])
     with _inside(cx, "pfor", form[1], extents) as (indices, body):
         cx.body(without_declarations(form.items[2:]))
-    cx.emit(ir.Pfor(indices, tuple(extents), tuple(body), form.span))
+    if cx.in_parallel:
+        cx.out += _nest(indices, extents, tuple(body), form.span)
+    else:
+        cx.emit(ir.Pfor(indices, tuple(extents), tuple(body), form.span))
 
 
 @rule("preduce")
@@ -86,7 +106,10 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
         if found is not None and found.kind == "kernel":
             element = value.type.element if isinstance(value.type, Vector) else value.type
             element = element.part if isinstance(element, Complex) else element
-            combine = cx.unit.instance(found, DOUBLE if element == DOUBLE else FLOAT, name.span)
+            if is_generic(found):
+                combine = cx.unit.combiner(cx, found, value.type, name.span)
+            else:
+                combine = cx.unit.instance(found, DOUBLE if element == DOUBLE else FLOAT, name.span)
             key, type_ = combine.key, combine.result
             if [param.type for param in combine.params] != [type_, type_]:
                 message = f"{name.name} must take two values of the type that it returns"
@@ -103,8 +126,26 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
     var = ir.Var(_OPERATORS.get(name.key, "reduced"), type_, "local", span)
     if is_widened:
         cx.sizes.add(var)
-    cx.emit(ir.Preduce(var, key, initial, indices, tuple(extents), tuple(body), value, span))
+    loop = ir.Preduce(var, key, initial, indices, tuple(extents), tuple(body), value, span)
+    cx.out += _in_order(loop) if cx.in_parallel else [loop]
     return ir.Ref(type_, var, span)
+
+
+def _in_order(loop: ir.Preduce) -> ir.Body:
+    total, item = ref(loop.var, loop.span), ir.Var("item", loop.var.type, "local", loop.span)
+    combined = ir.Var("combined", loop.var.type, "local", loop.span)
+    call = ir.Call(total.type, loop.combine, (total, ref(item)), loop.span)
+    step: ir.Body = ir.Let(combined, call, loop.span), ir.Assign(total, ref(combined), loop.span)
+    start: ir.Body = (ir.Let(loop.var, loop.initial, loop.span),)
+    if loop.initial is None:
+        started = ir.Var("started", BOOL)
+        first = ir.Assign(total, ref(item), loop.span), ir.Assign(ref(started), TRUE)
+        start, step = (
+            (*start, ir.Let(started, FALSE)),
+            (ir.If(ref(started), step, first, loop.span),),
+        )
+    body = (*loop.body, ir.Let(item, loop.value, loop.span), *step)
+    return *start, *_nest(loop.indices, loop.extents, body, loop.span)
 
 
 def _function_name(form: Form) -> Symbol:

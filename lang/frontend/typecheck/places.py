@@ -10,7 +10,8 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments, distinct
 from clcuda.lang.frontend.syntax.printer import brief
-from clcuda.lang.frontend.typecheck.context import Context, a, rule
+from clcuda.lang.frontend.typecheck import compounds
+from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
     address,
     coerce,
@@ -33,6 +34,7 @@ from clcuda.lang.ir.types import (
     FixedArray,
     Pointer,
     Scalar,
+    Storable,
     Vector,
     is_integer,
     promoted,
@@ -61,6 +63,7 @@ def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
 def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr:
     operands, span = flattened(cx, arguments(form, "array index...", 2)), form.span
     base, *indices = cx.values(operands)
+    indices = [x for index in indices for x in compounds.items(index) or [index]]
     if any(isinstance(index.type, Vector) for index in indices):
         return indexed_by_vector(cx, base, indices, span)
     indices = [_index(cx, index) for index in indices]
@@ -119,10 +122,10 @@ def _place(cx: Context, form: Form) -> ir.Expr:
     while isinstance(inner, ir.Field) and isinstance(named, List) and may_be_field(named):
         inner, named = inner.value, named[-1]
     if isinstance(inner, ir.Ref):
-        is_place = isinstance(named, Symbol)
+        is_place = isinstance(named, Symbol) or inner.var in cx.cells
     else:
         is_place = isinstance(inner, ir.Index) and not isinstance(inner.base, ir.Table)
-        is_place = is_place and head_of(named) == "aref"
+        is_place = is_place and (head_of(named) == "aref" or isinstance(named, Symbol | Evaluated))
     if place is None or not is_place:
         hint = "a place is a variable, (aref array index...), or a field of a place"
         raise CompileError(f"{brief(form)} is not a place", form.span, hint)
@@ -131,6 +134,8 @@ def _place(cx: Context, form: Form) -> ir.Expr:
 
 def assignable(cx: Context, form: Form) -> ir.Expr:
     place = _place(cx, form)
+    if compounds.is_compound(place):
+        raise CompileError(f"{a(place.type)} cannot be assigned", form.span)
     if isinstance(place.type, Array | FixedArray):
         hint = f"assign its elements: (set (aref {brief(form)} index...) value)"
         raise CompileError(f"the array {brief(form)} cannot be assigned whole", form.span, hint)
@@ -207,10 +212,22 @@ def _with_memory(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
         return cx.body(form.items[2:], wanted)
 
 
+def storable_type(cx: Context, form: Form) -> Storable:
+    """A type by its name, or the one that a variable or `(%value form)` has as its value."""
+    if head_of(form) != "%value" and not (
+        isinstance(form, Symbol) and cx.variables.find(form) in cx.bound
+    ):
+        return parse_storable(form, cx.home, cx.real)
+    value = cx.value(form[1] if isinstance(form, List) else form)
+    if not isinstance(type_ := compounds.static_value(value), Storable):
+        raise CompileError(f"expected a type, not {a(value.type)}", form.span)
+    return type_
+
+
 def _storage(cx: Context, row: List, shared: bool) -> ir.Var:
     name, element_form, *sizes = row.items
     assert isinstance(name, Symbol)
-    element = parse_storable(element_form, cx.home, cx.real)
+    element = storable_type(cx, element_form)
     if not sizes:
         return ir.Var(name.name, element, "shared", row.span)
     if len(sizes) > limits.ARRAY_RANK:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.callgraph import callees, closure
@@ -15,26 +16,37 @@ from clcuda.lang.frontend.syntax.definitions import Definition
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
 from clcuda.lang.frontend.syntax.matching import distinct, parts, split_body
 from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.syntax.signatures import signature
 from clcuda.lang.frontend.typecheck import (  # noqa: F401
     arithmetic,
     calls,
     complex_numbers,
+    compounds,
     loops,
     names,
     output,
     parallel,
     places,
 )
-from clcuda.lang.frontend.typecheck.context import RULES, Context, Instance, Unit, a
+from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, Instance, Unit, a
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
+from clcuda.lang.frontend.typecheck.generic import generators, objects, outlining, subscripts  # noqa: F401
+from clcuda.lang.frontend.typecheck.generic.code import Code
+from clcuda.lang.frontend.typecheck.generic.functions import call_form, in_order
 from clcuda.lang.frontend.typecheck.matrices.rules import function_form
-from clcuda.lang.frontend.typecheck.type_syntax import is_real_name, mentions_real, parse_type
+from clcuda.lang.frontend.typecheck.type_syntax import (
+    is_generic,
+    is_open,
+    is_real_name,
+    mentions_real,
+    parse_type,
+)
 from clcuda.lang.frontend.typecheck.whole_program import check_whole_program
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import zero
+from clcuda.lang.ir.builder import ref, zero
 from clcuda.lang.ir.constants import is_constant
-from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Array, Pointer, Scalar
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Array, Pointer, Scalar, Type
+from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.source import Span
 
 _QUALIFIERS = ("device", "constant", "shared", "managed", "restrict")
@@ -69,6 +81,7 @@ class Checker(Unit):
         super().__init__(global_of)
         self._expanded: dict[Definition, _Expanded] = {}
         self._instances: dict[tuple[Definition, Scalar], Instance] = {}
+        self._codes: dict[Definition, Code] = {}
         self._depth = 0
 
     def program(self, entry: Definition, real: Scalar) -> ir.Program:
@@ -89,7 +102,8 @@ class Checker(Unit):
             )
 
             program = settle_shared_writes(program, self.augmented)
-        return self._without_complex_operators(program) if self.has_complex else program
+        program = self._without_complex_operators(program) if self.has_complex else program
+        return replace(program, inlined=tuple([code.span for code in self._codes.values()]))
 
     def _without_complex_operators(self, program: ir.Program) -> ir.Program:
         for key, function in program.functions.items():
@@ -106,6 +120,8 @@ class Checker(Unit):
         return {key: function for key, function in known.items() if key in reached}
 
     def check(self, cx: Context, form: Form, wanted: bool) -> ir.Expr | None:
+        if isinstance(form, Evaluated):
+            return form.value
         if not isinstance(form, List) or not form.items:
             return names.atom(cx, form)
         head = form.items[0]
@@ -114,7 +130,7 @@ class Checker(Unit):
             raise CompileError(f"{brief(head)} is not the name of a function", head.span, hint)
         found = cx.home.resolve("function", head)
         if found is not None:
-            return calls.call(cx, found, cx.values(form.items[1:]), wanted, form.span, head.name)
+            return call_form(cx, found, form, wanted)
         if head.key.startswith("%") and head.key not in RULES:
             # Slow to import, and a program in Lisp alone has no need of them.
             from clcuda.lang.frontend.typecheck.python import atomics, rules  # noqa: F401
@@ -122,7 +138,29 @@ class Checker(Unit):
             return RULES[head.key](cx, form, wanted)
         if head.key.startswith("np."):
             return function_form(cx, form, wanted)
-        return names.call(cx, head, form, wanted)
+        if head.key.startswith("."):
+            return objects.lisp_member(cx, form, wanted)
+        return objects.lisp_object(cx, head, form) or names.call(cx, head, form, wanted)
+
+    def code(self, definition: Definition) -> Code:
+        if definition not in self._codes:
+            form, addressed = (expanded := _Expanded(definition)).form, expanded.addressed
+            self._codes[definition] = Code(
+                definition.name, signature(form), form[2][0], form[3:], definition.home, addressed,
+                form.span, definition,
+            )  # fmt: skip
+        return self._codes[definition]
+
+    def settle(self, cx: Context, check: Callable[[Context], object]) -> ir.Body:
+        from clcuda.lang.frontend.typecheck.python.inference import settle  # slow to import
+
+        return settle(cx, cx.real, check)
+
+    def combiner(self, cx: Context, definition: Definition, type_: Type, span: Span) -> Instance:
+        operands = [ref(ir.Var(name, type_), span) for name in "ab"]
+        code = self.code(definition)
+        given = in_order(cx, code.name, code.parameters, code.home, operands, {}, span)
+        return outlining.instance(cx, code, given, span, [])
 
     def instance(self, definition: Definition, real: Scalar, span: Span) -> Instance:
         if definition not in self._expanded:
@@ -138,7 +176,12 @@ class Checker(Unit):
         instance = _signature(cx, expanded, self._new_key(definition.name + suffix))
         self._instances[definition, real] = self._keys[instance.key] = instance
         self._depth += 1
-        self._check_body(cx, expanded, instance)
+        if is_generic(definition):
+            given = [ref(param, param.span) for param in instance.params]
+            outlining.fill(cx, self.code(definition), given, instance)
+            self.finish(instance, cx.out, cx.declared)
+        else:
+            self._check_body(cx, expanded, instance)
         self._depth -= 1
         return instance
 
@@ -146,17 +189,26 @@ class Checker(Unit):
         declarations, forms = split_body([*expanded.form.items[3:], List()])
         cx.addressed = expanded.addressed
         cx.body(forms[:-1])
-        instance.falls_off = instance.result != VOID and not leaves(cx.out)
+        own = function_declarations(cx, declarations)
+        for head, items in cx.declared.items():
+            own[head] = (*own.get(head, ()), *items)
+        self.finish(instance, cx.out, own)
+
+    def finish(
+        self, instance: Instance, body: Sequence[ir.Stmt], declarations: Mapping[str, Any]
+    ) -> None:
+        for node in walk(body):
+            if isinstance(node, ir.Make) and compounds.is_compound(node):
+                raise CompileError(f"{a(node.type)} cannot be used here", node.span)
+        instance.falls_off = instance.result != VOID and not leaves(body)
         function = ir.Function(
-            instance.key, instance.params, instance.result, tuple(cx.out), instance.span
+            instance.key, instance.params, instance.result, tuple(body), instance.span, declarations
         )
         instance.pure = not instance.falls_off and not own_traits(function).keys() & EFFECTS
         for key in callees(function):
             callee = self._keys[key]
             instance.pure &= callee is None or (callee.pure and callee is not instance)
-        self.functions[instance.key] = replace(
-            function, declarations=function_declarations(cx, declarations)
-        )
+        self.functions[instance.key], instance.is_finished = function, True
 
     def _close(self, instance: Instance) -> None:
         """Ends a function that may not return its value, as cl-cuda lets one be written."""
@@ -179,15 +231,40 @@ def _signature(cx: Context, expanded: _Expanded, key: str) -> Instance:
     distinct([name for name, _ in expanded.parameters])
     params = []
     for name, type_form in expanded.parameters:
+        if is_open(type_form, cx.home):
+            hint = "kernel.specialised(*arguments) gives the kernel for some arguments"
+            raise CompileError(
+                f"{key} is generic: its calls decide what {name.name} is", name.span, hint
+            )
         type_ = parse_type(type_form, cx.home, cx.real)
         if type_ == VOID:
             raise CompileError("an argument cannot be void", type_form.span)
         params.append(ir.Var(name.name, type_, "local", name.span))
         cx.bind(name, params[-1])
-    cx.result = parse_type(expanded.form[2][0], cx.home, cx.real)
+    result = expanded.form[2][0]
+    cx.result = VOID if is_open(result, cx.home) else parse_type(result, cx.home, cx.real)
     if isinstance(cx.result, Array):
         raise CompileError("a function cannot return an array", expanded.form[2][0].span)
     return Instance(key, tuple(params), cx.result, expanded.form.span)
+
+
+def default_value(definition: Definition, position: int) -> object:
+    """The default of a parameter, as a launch could be given it."""
+
+    def no_global(other: Definition) -> ir.Global:
+        raise CompileError(f"a launch cannot use the global {other.name} as a default", form.span)
+
+    def plain(value: ir.Expr) -> object:
+        if isinstance(value, ir.Make):
+            return tuple(map(plain, value.fields))
+        if not isinstance(value, ir.Const):
+            raise CompileError("a launch can use only a constant as a default", form.span)
+        return cx.literals.get(value, value.value)
+
+    form = signature(definition.form)[position].default
+    assert form is not None
+    cx = Context(Checker(no_global), definition.home)
+    return plain(cx.value(Expander(definition.home).expand(form)))
 
 
 def check_global(definition: Definition) -> ir.Global:

@@ -6,7 +6,7 @@ emits an effect, each earlier operand that the effect could change is saved, bac
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -114,6 +114,11 @@ class Sequencer:
             self._clock += 1
             self._assigned[var] = self._clock
         self.emit(ir.Assign(place, value, span))
+
+    def touch(self, variables: Iterable[ir.Var]) -> None:
+        """Notes code that was checked apart, and that assigns `variables`."""
+        self.touch_memory()
+        self._assigned.update(dict.fromkeys(variables, self._clock))
 
     def touch_memory(self) -> None:
         self._clock += 1

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+import weakref
 
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.definitions import Definition, Definitions
-from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol, head_of
+from clcuda.lang.frontend.syntax.forms import Form, List, Number, String, Symbol, head_of, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments, distinct, name_of, parts, suggestion
 from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.syntax.signatures import AUTO, CONST, Parameter, signature
+from clcuda.lang.frontend.typecheck.compounds import Object
 from clcuda.lang.ir.types import (
     FLOAT,
     NAMED,
@@ -49,6 +52,9 @@ def named_type(
     if name in REAL_NAMES:
         return real if name == "real" else vector(real, int(name[-1]))
     if definition := home.find("type", name):
+        if reached is None and _is_object(definition, 0):
+            message = f"{name} has a generic field or refers to an array, so cannot be stored"
+            raise CompileError(message, definition.form.span)
         return struct_type(definition, reached)
     if match := _SHAPED_NAME.fullmatch(name):
         element, shape = named_type(match[2], home, real), [*map(int, match[3].split("-")[1:])]
@@ -127,6 +133,64 @@ def mentions_real(form: Form) -> bool:
     return isinstance(form, Symbol) and is_real_name(form.key.rstrip("*"))
 
 
+class _Home(weakref.ref[Definitions]):
+    """Where a struct's methods are. The type may outlive them, in a cache or in a pickle."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(None), ()
+
+
+def home_of(type_: Struct | Object) -> Definitions | None:
+    if isinstance(type_, Object):
+        return type_.definition.home
+    home: _Home | None = vars(type_).get("home")
+    return home and home()
+
+
+def slots_of(definition: Definition) -> list[Parameter]:
+    """The fields of a `defstruct`, each with its type and any default."""
+    rows = [slot for slot in definition.form.items[2:] if not isinstance(slot, String)]
+    slots = []
+    for field, type_, *default in [parts(row, "(field type)", 2, 3) for row in rows]:
+        slots.append(Parameter(name_of(field, "a field"), type_, next(iter(default), None), ""))
+    distinct([Symbol(slot.name.name, slot.name.span) for slot in slots])
+    return slots
+
+
+def _is_object(definition: Definition, depth: int) -> bool:
+    types = [slot.type for slot in slots_of(definition)] if depth <= limits.TYPE_NESTING else []
+    return any(
+        head_of(x) == "array" or _is_pointer(x) or is_open(x, definition.home, depth + 1)
+        for x in types
+    )
+
+
+def _is_pointer(form: Form) -> bool:
+    return isinstance(form, Symbol) and form.key.endswith("*")
+
+
+def object_type(form: Form, home: Definitions, depth: int = 0) -> Object | None:
+    """The struct that `form` names, if it has a generic field or refers to an array."""
+    found = home.resolve("type", form) if isinstance(form, Symbol) else None
+    if found is None or not _is_object(found, depth):
+        return None
+    return Object(found.name, tuple([slot.name.name for slot in slots_of(found)]), found)
+
+
+def is_open(form: Form, home: Definitions, depth: int = 0) -> bool:
+    """Whether values of several types fit `form`, or it is no type of the IR."""
+    if isinstance(form, List):
+        is_array = head_of(form) == "array" and len(form) > 1
+        return head_of(form) == "tuple" or (is_array and is_symbol(form[1], AUTO))
+    return is_symbol(form, AUTO, CONST) or object_type(form, home, depth) is not None
+
+
+def is_generic(definition: Definition) -> bool:
+    """Whether a function is specialised for each of its calls."""
+    types = [each.type for each in signature(definition.form)]
+    return any(is_open(type_, definition.home) for type_ in (definition.form[2][0], *types))
+
+
 def struct_type(definition: Definition, reached: _Reached | None = None) -> Struct:
     reached = {} if reached is None else reached
     name, span = definition.name, definition.form.span
@@ -140,12 +204,8 @@ def struct_type(definition: Definition, reached: _Reached | None = None) -> Stru
     if list(reached.values()).count(None) >= limits.TYPE_NESTING:
         raise CompileError(f"structs nest past the limit of {limits.TYPE_NESTING}", span)
     reached[definition] = None
-    slots = [slot for slot in definition.form.items[2:] if not isinstance(slot, String)]
-    pairs = [parts(slot, "(field type)", 2, 2) for slot in slots]
-    names = [name_of(field, "a field") for field, _ in pairs]
-    distinct([Symbol(field.name, field.span) for field in names])
     fields = []
-    for field, (_, type_form) in zip(names, pairs, strict=True):
+    for field, type_form, *_ in slots_of(definition):
         member = parse_type(type_form, definition.home, FLOAT, reached)
         if not isinstance(member, Scalar | Struct) or mentions_real(type_form):
             hint = "a field is a scalar, a vector or another struct, of one fixed precision"
@@ -154,6 +214,7 @@ def struct_type(definition: Definition, reached: _Reached | None = None) -> Stru
     if not fields:
         raise CompileError(f"the struct {name} has no fields", span)
     result = reached[definition] = Struct(name, tuple(fields))
+    vars(result)["home"] = _Home(definition.home)
     if result.size > limits.STRUCT_BYTES:
         message = f"{name} takes {result.size:,} bytes, over the limit of {limits.STRUCT_BYTES:,}"
         raise CompileError(message, span)

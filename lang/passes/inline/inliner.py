@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import Any
 
-from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, negation, ref, rewrite
+from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.exits import without_exits
 from clcuda.lang.ir.inlined import Exit, Label
 from clcuda.lang.ir.rewriter import Code, Rewriter
-from clcuda.lang.ir.types import BOOL, VOID
+from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace
 
 
@@ -70,11 +70,7 @@ class Inliner(Rewriter):
 
     def scoped(self, label: Label, body: ir.Body) -> ir.Body:
         """Code that runs `body`, and goes on after it from each `Exit` with this label."""
-        done = ir.Var("done", BOOL)
-        leave = ir.Assign(ref(done), TRUE)
-        body = _without_exits(body, leave, in_loop=False)
-        unflagged = rewrite(body, lambda node: () if node is leave else node)
-        return (ir.Let(done, FALSE), *body) if done in variables_used(unflagged) else unflagged
+        return without_exits(body, lambda node: isinstance(node, Exit))
 
     def exit(self, label: Label) -> Exit:
         self.used.add(label)
@@ -128,31 +124,3 @@ class Inliner(Rewriter):
         value = self.expression(node.value, body)
         var = self.copy(node.var)
         return replace(node, var=var, initial=initial, body=tuple(body), value=value)
-
-
-def _without_exits(body: tuple[Any, ...], leave: ir.Assign, in_loop: bool) -> ir.Body:
-    """`body` as plain IR: an `Exit` sets a flag with `leave`, and what follows tests that."""
-    out: Code = []
-    for position, node in enumerate(body, 1):
-        if isinstance(node, Exit):
-            return (*out, leave, ir.Break()) if in_loop else (*out, leave)
-        if not contains(node, Exit):
-            out.append(node)
-            continue
-        rest = body[position:]
-        if isinstance(node, ir.Loop):
-            out.append(replace(node, body=_without_exits(node.body, leave, in_loop=True)))
-            out += [ir.If(leave.place, (ir.Break(),))] if in_loop else []
-        else:
-            arms = [node.then, node.otherwise]
-            leaves = [bool(arm) and isinstance(arm[-1], Exit) for arm in arms]
-            if any(leaves) and not in_loop:  # the rest can join the other arm, and test nothing
-                arms[leaves[0]] += rest
-                rest = ()
-            then, otherwise = (_without_exits(arm, leave, in_loop) for arm in arms)
-            out.append(replace(node, then=then, otherwise=otherwise))
-        if not in_loop:
-            if rest:
-                out.append(ir.If(negation(leave.place), _without_exits(rest, leave, in_loop)))
-            break
-    return tuple(out)

@@ -114,7 +114,7 @@ def test_a_bad_value_is_an_error_until_it_is_mended():
     width = 3
     assert outer() == 8
     width = "wide"
-    with pytest.raises(cu.CompileError, match="width is a str"):
+    with pytest.raises(cu.CompileError, match="expected a number, not a str"):
         outer()
     width = 4
     assert outer() == 16

@@ -16,7 +16,7 @@ from clcuda.lang.frontend.typecheck import arithmetic, compounds, places  # noqa
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, Rule, a, rule
 from clcuda.lang.frontend.typecheck.conversions import literal
 from clcuda.lang.frontend.typecheck.matrices import table
-from clcuda.lang.frontend.typecheck.type_syntax import named_type, parse_type
+from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import VECTORS, Array, FixedArray, Pointer, Vector
@@ -98,12 +98,6 @@ def _sequence(cx: Context, form: List, wanted: bool) -> ir.Expr:
     return compounds.tuple_of(cx.values([_operand(cx, x) for x in form.items[1:]]), form.span)
 
 
-@rule("%type")
-def _type(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    type_ = parse_type(arguments(form, "type", 1, 1)[0], cx.home, cx.real)
-    return compounds.static(type_, form.span)
-
-
 @rule("%make-vector")
 def _make_vector(cx: Context, form: List, wanted: bool) -> ir.Expr:
     label, *operands = arguments(form, ":type value...", 1)
@@ -111,16 +105,6 @@ def _make_vector(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if not isinstance(type_, Vector):
         raise CompileError("expected the name of a vector or a matrix", label.span)
     return _module("assignment").construct(cx, type_, cx.values(operands), form.span)  # type: ignore[no-any-return]
-
-
-@rule("%method")
-def _method_form(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    label, *operands = arguments(form, ":name receiver operand...", 2)
-    name, (values, keywords) = getattr(label, "key", "")[1:], _arguments(cx, operands, form.span)
-    for method in compounds.METHODS:
-        if found := method(cx, name, values, keywords, form.span):
-            return found
-    raise CompileError(f"{a(values[0].type)} has no method {name} that a kernel can use", form.span)
 
 
 def _is_keyword(form: Form) -> bool:

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 
 from clcuda.lang.analysis.affine import is_word
 from clcuda.lang.analysis.ranges import Facts, Interval
@@ -17,7 +16,7 @@ from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
-from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
+from clcuda.lang.frontend.typecheck.context import Context, Evaluated, Slot, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
     are_weak,
     coerce,
@@ -26,8 +25,11 @@ from clcuda.lang.frontend.typecheck.conversions import (
     literal_values,
     weakened,
 )
+from clcuda.lang.frontend.typecheck.generic.code import uses_real
+from clcuda.lang.frontend.typecheck.generic.inlining import CALL_NOTE
 from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
+from clcuda.lang.frontend.typecheck.places import storable_type
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
 from clcuda.lang.frontend.typecheck.python.numbers import (
@@ -40,7 +42,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
     widened,
 )
 from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
-from clcuda.lang.frontend.typecheck.type_syntax import mentions_real, parse_storable
+from clcuda.lang.frontend.typecheck.python.variables import Inferred, Variables, changes_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import FOLDABLE, fits
 from clcuda.lang.ir.types import (
@@ -73,54 +75,31 @@ _CONVERSIONS = {"%int": LONG} | {scalar.name: scalar for scalar in SCALARS if sc
 _CHOICES = ("if", "%least", "%greatest", "%fold-min", "%fold-max")
 _COUNT_BITS = ("clz", "popc", "brev", "mul-hi")  # their results depend on the width
 _WEAK_TYPES = (COMPLEX128, DOUBLE, LONG)  # those of Python's numbers, the widest first
+_MOST_CHECKS = 200  # of one body
 _PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
 
-@dataclass
-class Inferred:
-    """What is known of one variable, from one check of the body to the next."""
-
-    strong: Type | None = None
-    weak: Scalar | Complex | None = (
-        None  # long, double or complex128, if it is given Python numbers
-    )
-    is_wide: bool = False  # it is a parallel sum, or is given a number that no uint32 holds
-    is_reassigned: bool = False
-    is_pinned: bool = False  # a macro or a pointer may change it
-
-    @property
-    def type(self) -> Type:
-        if self.strong is None or self.weak is None:
-            return self.strong or self.weak or LONG
-        strong = promoted(self.strong)
-        return LONG if strong == INT or (strong == UINT and self.is_wide) else strong
-
-
-class PythonContext(Context):
+class PythonContext(Variables):
     """One check of a body. Until it is `settled`, a weak variable reads as a number."""
 
-    is_python = True
-
-    def __init__(self, outer: Context, real: Scalar, known: dict[int, Inferred], settled: bool):
-        super().__init__(outer.unit, outer.home, real, outer.name)
-        self.result, self.variables = outer.result, outer.variables
-        self.addressed = outer.addressed
+    def __init__(
+        self, outer: Context, real: Scalar, known: dict[Hashable, Inferred], settled: bool
+    ):
+        super().__init__(outer, known)
+        self.real, self.is_python = real, True
         self.parameters = set(filter(None, outer.variables.visible.values()))
-        self.known = known
         self.settled = settled
-        self.inferred: dict[ir.Var, Inferred] = {}
-        self.assigned: set[ir.Var] = set()
         self.numbers: dict[ir.Var, int | float] = {}  # of variables that only name one
         self.numbers_of_loops: dict[ir.Var, list[int | float]] = {}  # over tuples of floats
         self.numpy_types: dict[ir.Node, set[Type]] = {}  # `types_in` variables and conversions
         self.words: set[ir.Var] = set()  # the variables for whose values `_is_word` holds
-        self.reads: list[ir.Var] = []  # of inferred variables, in order
-        self.is_stale = False
 
     def check(self, form: Form, wanted: bool) -> ir.Expr | None:
         if isinstance(form, Symbol) and (var := self.variables.find(form)) in self.inferred:
             assert var is not None
-            return self._read(var, form.span)
+            return self.read(var, form.span)
+        if not self.is_python:  # a Lisp function is being inlined
+            return super().check(form, wanted)
         head, is_python = head_of(form), form.span.expansion is None
         if head and isinstance(form, List) and self.home.resolve("function", form[0]) is None:
             if head == "lognot" and len(form) == 2:
@@ -186,9 +165,11 @@ class PythonContext(Context):
             self.sizes.add(result)
         return result
 
-    def _read(self, var: ir.Var, span: Span) -> ir.Expr:
+    def read(self, var: ir.Var, span: Span) -> ir.Expr:
         known = self.inferred[var]
         self.reads.append(var)
+        if var in self.constants:
+            return replace(self.constants[var], span=span)
         if var in self.numbers:
             return literal(self, self.numbers[var], span)
         value = ir.Ref(var.type, var, span)
@@ -301,11 +282,6 @@ def _joined(var: ir.Var, old: Type, new: Type, span: Span) -> Type:
     raise changes_type(var, old, new, span)
 
 
-def changes_type(var: ir.Var, old: Type, new: Type, span: Span) -> CompileError:
-    message = f"{var.name} changes its type from {old} to {new}"
-    return CompileError(message, span, "use another variable, or convert one of the values")
-
-
 def _is_small(value: ir.Expr) -> bool:
     """Whether an int is a choice among constants and narrower integers, so no int32 in Python."""
     match value:
@@ -320,30 +296,36 @@ def _is_small(value: ir.Expr) -> bool:
 
 @rule("%python")
 def _python(cx: Context, form: List, wanted: bool) -> None:
-    definition = cx.home.find("function", cx.name)
-    real = cx.real if definition is None or _uses_real(definition.form) else DOUBLE
-    known: dict[int, Inferred] = {}
-    settled = False
     try:
-        while True:
-            inner = PythonContext(cx, real, known, settled)
-            inner.body(form.items[1:])
-            if not (inner.is_stale or inner.guesses):
-                break
-            settled |= not inner.is_stale
-        check_aliases(cx.unit, cx.name, inner.parameters, tuple(inner.out))
-        cx.out += narrowed(wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out))))
+        if cx.frame is not None and cx.infers:
+            cx.body(form.items[1:])
+        else:
+            definition = cx.home.find("function", cx.name)
+            real = cx.real if definition is None or uses_real(definition.form) else DOUBLE
+            cx.out += settle(cx, real, lambda inner: inner.body(form.items[1:]))
     except CompileError as error:
         if error.span.source is not form.span.source or error.span.expansion:
             raise
         raise _in_python_terms(error) from error.__cause__
-    cx.shared_names.update(inner.shared_names)
 
 
-def _uses_real(form: Form) -> bool:
-    if isinstance(form, List):
-        return any(map(_uses_real, form[2:] if head_of(form) == "%field" else form))  # not z.real
-    return isinstance(form, Symbol) and mentions_real(Symbol(form.key.removeprefix(":")))
+def settle(cx: Context, real: Scalar, check: Callable[[Context], object]) -> ir.Body:
+    """What `check` emits, once the types of the variables stop changing."""
+    known: dict[Hashable, Inferred] = {}
+    settled = False
+    for _ in range(_MOST_CHECKS):
+        inner = PythonContext(cx, real, known, settled)
+        check(inner)
+        if not (inner.is_stale or inner.guesses):
+            break
+        settled |= not inner.is_stale
+    else:
+        raise CompileError(f"the types of the variables in {cx.name} do not settle")
+    cx.literals |= inner.literals
+    cx.weak |= inner.weak
+    cx.cells |= inner.cells
+    check_aliases(cx.unit, cx.name, inner.parameters, tuple(inner.out))
+    return narrowed(wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out))))
 
 
 def _in_python_terms(error: CompileError) -> CompileError:
@@ -355,11 +337,13 @@ def _in_python_terms(error: CompileError) -> CompileError:
         pattern = rf"(?<![\w.-])({'|'.join(_PYTHON_NAMES)})\b(?!-)"
         return re.sub(pattern, lambda match: _PYTHON_NAMES[match[1]], text)
 
+    calls = [line for line in error.hint.splitlines() if line.startswith(CALL_NOTE)]
     hint = re.sub(r"write \((\w+) \.\.\.\).*", r"write cu.\1(...)", rename(error.hint))
     hint = hint.replace("cu.floor(", "math.floor(")
     lines = [line for line in hint.splitlines() if not re.search(r"(^| )\([a-z/]+[= )]", line)]
     if hint.startswith("it takes"):
         lines.insert(0, hint.splitlines()[0])
+    lines = [*(x for x in lines if not x.startswith(CALL_NOTE)), *calls]
     return CompileError(rename(error.message), error.span, "\n".join(dict.fromkeys(lines)))
 
 
@@ -374,23 +358,25 @@ def _locals(outer: Context, form: List, wanted: bool) -> None:
     cx = python_context(outer, form)
     rows, *body = arguments(form, "((name [type])...) statement...", 1)
     assert isinstance(rows, List)
-    variables = []
-    with cx.variables:
+    variables: list[ir.Var] = []
+    slot, start = Slot(cx.out, variables), len(cx.out)
+    with cx.variables, cx.slots:
         for row in rows.items:
             assert isinstance(row, List)
             name = row[0].name
             if len(row) > 1:
-                var = ir.Var(name, parse_storable(row[1], cx.home, cx.real), "local", row.span)
+                var = ir.Var(name, storable_type(cx, row[1]), "local", row.span)
             else:
-                known = cx.known.setdefault(id(row), Inferred(is_pinned=name in cx.addressed))
+                known = Inferred(is_pinned=name in cx.addressed)
+                known = cx.known.setdefault(cx.site(id(row)), known)
                 var = ir.Var(name, known.type, "local", row.span)
                 cx.inferred[var] = known
             variables.append(var)
             cx.bind(row[0], var)
-        with cx.block(form.span) as statements:
-            cx.body(body)
+            cx.slots.bind(row[0], None if len(row) > 1 else slot)
+        cx.body(body)
     scalars = [var for var in variables if not isinstance(var.type, Array | FixedArray)]
-    cx.out += _declaring(statements, set(scalars))
+    cx.out[start:] = _declaring(cx.out[start:], set(scalars))
 
 
 def _declaring(body: Sequence[ir.Stmt], variables: set[ir.Var]) -> ir.Body:

@@ -11,7 +11,7 @@ from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
-from clcuda.lang.frontend.typecheck import names
+from clcuda.lang.frontend.typecheck import compounds, names
 from clcuda.lang.frontend.typecheck.complex_numbers import part_of
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
@@ -19,21 +19,21 @@ from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
     common_type,
     convert,
-    converts,
     decay,
     literal,
     literal_values,
     weakened,
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
+from clcuda.lang.frontend.typecheck.generic import objects
 from clcuda.lang.frontend.typecheck.matrices import assignment
 from clcuda.lang.frontend.typecheck.matrices.elements import as_type, unpack
 from clcuda.lang.frontend.typecheck.matrices.rules import attribute, lift
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.frontend.typecheck.places import assignable
+from clcuda.lang.frontend.typecheck.python import targets
 from clcuda.lang.frontend.typecheck.python.inference import (
     PythonContext,
-    changes_type,
     python_context,
 )
 from clcuda.lang.frontend.typecheck.python.numbers import (
@@ -46,6 +46,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
     operate,
     widened,
 )
+from clcuda.lang.frontend.typecheck.python.variables import becomes_complex, changes_type
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
@@ -60,11 +61,11 @@ from clcuda.lang.ir.types import (
     Array,
     Complex,
     FixedArray,
+    Pointer,
     Scalar,
     Struct,
     Type,
     Vector,
-    is_float,
     is_integer,
     is_number,
 )
@@ -77,26 +78,11 @@ def _word(form: Form) -> str:
     return form.key[1:]
 
 
-def _becomes_complex(source: Type, to: Type) -> bool:
-    return isinstance(to, Complex) and isinstance(source, Scalar | Complex)
-
-
-def _as_declared(cx: Context, value: ir.Expr, to: Type, what: str, span: Span) -> ir.Expr:
-    """`value` in a type that the user chose, which may be narrower if it is of the same kind."""
-    if isinstance(to, Vector):
-        return assignment.declared(cx, value, to, what, span)
-    if _becomes_complex(value.type, to) or (is_float(to) and is_number(value.type)):
-        return convert(cx, value, to)
-    if is_integer(to) and is_integer(value.type) and not converts(cx, value, to):
-        return coerce(cx, value, to, what) if literal_values(cx, value) else convert(cx, value, to)
-    return coerce(cx, value, to, what, span)
-
-
 def _stored(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
     """`value` as NumPy stores it in an element."""
     if isinstance(to, Vector):
         return as_type(cx, value, to, span)
-    if _becomes_complex(value.type, to):
+    if becomes_complex(value.type, to):
         return convert(cx, value, to)
     both_scalar = isinstance(to, Scalar) and isinstance(value.type, Scalar)
     if both_scalar and not (value in cx.literals and is_integer(value.type) and is_integer(to)):
@@ -112,25 +98,22 @@ def _variable(cx: Context, target: Form) -> ir.Var | None:
 def _store(cx: PythonContext, target: Form, value: ir.Expr, first_read: int, span: Span) -> None:
     var = _variable(cx, target)
     if var is None:
+        if targets.store(cx, target, value, first_read, span, _store):
+            return
         mark = cx.mark()
         place = assignable(cx, target)
         cx.assign(place, _stored(cx, cx.keep(value, mark), place.type, span), span)
         return
     assert isinstance(target, Symbol)
+    if cx.store_variable(target, var, value, first_read, span):
+        return
     if isinstance(var.type, Array | FixedArray) and var not in cx.inferred:
         hint = "assign its elements; to exchange two buffers, take them as cu.Pointer[...]"
         raise CompileError(f"the array {var.name} cannot be assigned", span, hint)
     if isinstance(value.type, Array):
         _alias(cx, target, var, value, span)
         return
-    value = decay(cx, value)
-    if var in cx.inferred:
-        cx.infer(var, value, first_read, span)
-    elif is_integer(var.type) and is_float(value.type):
-        raise changes_type(var, var.type, value.type, span)
-    value = _as_declared(cx, value, var.type, f"a value for {var.name}", span)
-    # A parallel loop may assign an outer variable here: it must then prove to be a reduction.
-    Context.assign(cx, ir.Ref(var.type, var, target.span), value, span)
+    cx.store_plain(var, decay(cx, value), first_read, span)
 
 
 def _alias(cx: PythonContext, name: Symbol, var: ir.Var, array: ir.Expr, span: Span) -> None:
@@ -143,6 +126,8 @@ def _held(cx: Context, value: ir.Expr) -> ir.Expr:
     """`value` as it is now, whatever is assigned next."""
     if isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray):
         return value
+    if cx.is_generic or compounds.is_compound(value):
+        return cx.held(value)
     if isinstance(value.type, Complex) and are_weak(cx, [value]):
         return value if is_constant(value) else weakened(cx, cx.temporary(value))
     if literal_values(cx, value):
@@ -173,8 +158,11 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     cx, span = python_context(outer, form), form.span
     operator, target, operand = arguments(form, ":operator place value", 3, 3)
     name, first_read = _word(operator), len(cx.reads)
-    var = _variable(cx, target)
-    if var and not isinstance(var.type, Vector):
+    var, target = _variable(cx, target), targets.evaluated(cx, target)
+    if var in cx.passed and var in cx.inferred and isinstance(var.type, Vector):
+        cx.is_stale |= not cx.inferred[var].is_pinned  # NumPy changes the caller's array
+        cx.inferred[var].is_pinned = True
+    if (var and not isinstance(var.type, Vector)) or targets.is_special(cx, target):
         _store(cx, target, operate(cx, name, cx.values([target, operand]), span), first_read, span)
         return
     place = cx.value(target) if var else assignable(cx, target)
@@ -197,10 +185,13 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
 @rule("%return")
 def _return(cx: Context, form: List, wanted: bool) -> None:
     (operand,) = arguments(form, "value", 1, 1)
+    if cx.frame is not None:
+        RULES["return"](cx, form, False)
+        return
     if cx.result == VOID:
         hint = "annotate its result, as in -> cu.float32"
         raise CompileError(f"{cx.name} has no result type to return a value in", form.span, hint)
-    value = _as_declared(cx, cx.value(operand), cx.result, "the result", operand.span)
+    value = cx.narrowed(cx.value(operand), cx.result, "the result", operand.span)
     RULES["return"](cx, List((Symbol("return"), Evaluated(value)), form.span), False)
 
 
@@ -212,10 +203,8 @@ def _field(cx: Context, form: List, wanted: bool) -> ir.Expr:
     type_ = VOID if value is None else value.type
     if value is not None and isinstance(type_, Scalar | Complex) and name in ("real", "imag"):
         return part_of(cx, value, name, span)
-    if value is not None and isinstance(type_, Struct):
-        field = _field_name(type_, name)
-        if field in dict(type_.fields):
-            return builder.field(value, field, span)
+    if value is not None and (found := objects.attribute(cx, value, name, span)):
+        return found
     if value is not None and isinstance(type_, Array | FixedArray):
         if name == "ndim":
             return literal(cx, type_.rank, span)
@@ -224,10 +213,7 @@ def _field(cx: Context, form: List, wanted: bool) -> ir.Expr:
             return reduce(lambda x, y: apply(cx, "*", (x, y), span), extents)
     if value is not None and (found := attribute(cx, name, value, span)):
         return found
-    hint = "index it, as in .shape[0]" if name == "shape" else ""
-    if isinstance(type_, Struct):
-        hint = f"it has {', '.join(field for field, _ in type_.fields)}"
-    raise CompileError(f"{a(type_)} has no attribute {name} that a kernel can use", span, hint)
+    raise objects.no_attribute(value or compounds.static(None, span), name, span)
 
 
 def _field_name(struct: Struct, name: str) -> str:
@@ -250,7 +236,7 @@ def _construct(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if len(operands) != len(fields) or sorted(given) != sorted(fields):
         raise CompileError(f"{struct} takes one value for each of {', '.join(fields)}", form.span)
     values = {
-        name: _as_declared(cx, value, members[name], f"the {name} of {a(struct)}", value.span)
+        name: cx.narrowed(value, members[name], f"the {name} of {a(struct)}", value.span)
         for name, value in zip(given, cx.values(operands), strict=True)
     }
     return ir.Make(struct, tuple([values[name] for name in fields]), form.span)
@@ -266,6 +252,9 @@ def _shape(outer: Context, form: List, wanted: bool) -> ir.Expr:
     operand, axis, *expected = arguments(form, "array axis [rank]", 2, 3)
     array = cx.value(operand)
     type_ = array.type
+    if not (isinstance(type_, Vector | Pointer) or hasattr(type_, "rank")):
+        shape = List((Symbol("%field"), Symbol(":shape"), Evaluated(array)), form.span)
+        return cx.value(List((Symbol("aref"), shape, axis), form.span))
     rank = len(type_.shape) if isinstance(type_, Vector) else getattr(type_, "rank", 1)
     if expected and (count := constant_integer(cx, expected[0], "the rank", 0)) != rank:
         raise CompileError(f"this shape has {rank} values, not {count}", form.span)
@@ -384,8 +373,17 @@ def _extreme(cx: Context, form: List, wanted: bool) -> ir.Expr:
 def _print(cx: Context, form: List, wanted: bool) -> None:
     """A keyword among the operands is the format of the next value."""
     text, specification, operands = "", "", list[Form]()
-    for item in form.items[1:]:
-        if isinstance(item, String):
+    pending = list(form.items[:0:-1])
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Evaluated | List) or (isinstance(item, Symbol) and not item.is_keyword):
+            item = Evaluated(_held(cx, cx.value(item)))
+            if (pieces := objects.pieces(cx, item.value)) is not None:
+                pending += pieces[::-1]
+                continue
+        if item == Symbol(":none"):
+            text += "None"
+        elif isinstance(item, String):
             text += item.value.replace("%", "%%")
         elif isinstance(item, Symbol) and item.is_keyword:
             specification = _word(item)
@@ -393,7 +391,7 @@ def _print(cx: Context, form: List, wanted: bool) -> None:
                 raise CompileError(
                     f"a kernel cannot print in the format {specification}", item.span
                 )
-        elif isinstance((value := _held(cx, cx.value(item))).type, Complex):
+        elif isinstance((value := cx.value(item)).type, Complex):
             each = specification.lstrip("+ ") or "g"
             text += f"%{specification}%+{each}j" if specification else "(%g%+gj)"
             operands += [Evaluated(part_of(cx, value, x, item.span)) for x in ("real", "imag")]

@@ -17,20 +17,14 @@ def k(x: cu.Array[cu.float32, 1], n: int, p: cu.Pointer[cu.float4], u: cu.uint64
 # The line at fault ends in "#".
 BODIES = {
     "try is not": "try: #\n  pass\nfinally:\n  pass",
-    "lambda is not": "f = lambda: 1 #",
     "a list comprehension": "y = [i for i in range(3)] #",
-    "raise is not": "raise ValueError #",
-    "yield is not": "yield 1 #",
+    "yield is outside any generator": "yield 1 #",
     "import is not": "import os #",
     "global is not": "global g #",
-    "a nested def": "def f(): pass #",
-    "`in` is not": "y = n in TABLE #",
     "else after a loop": "while n: #\n  pass\nelse:\n  pass",
     "with is supported only": "with open('f'): #\n  pass",
-    "cannot call plain": "plain(n) #",
     "cannot capture a ndarray": "x[0] = ARRAY[n] #",
     "captures as a constant": "TABLE[0] = 1 #",
-    "is a str": "y = 'text' #",
     "missing is not defined": "x[0] = missing #",
     "unknown function nowhere": "nowhere(1) #",
     "y may be read before": "if n:\n  y = 1\nx[0] = y #",
@@ -51,16 +45,15 @@ BODIES = {
     "copy of an element": "v = p[0]\nv.x = 1 #",
     "e is a copy": "vs = cu.local_array(2, cu.float4)\nfor e in vs:\n  e.x = 1 #",
     "no attribute q": "p[0].q = 1 #",
-    "no result type": "return n #",
     "range takes integers, not a float64": "for i in range(n / 2): #\n  pass",
     "must not be zero": "for i in range(0, n, 0): #\n  pass",
     "index must be an integer, not a float32": "x[x[0]] = 1 #",
-    "shape has 1 values, not 2": "a, b = x.shape #",
+    "expected 2 values to unpack, not 1": "a, b = x.shape #",
     "array x cannot be assigned": "x = x #",
     "mixes a uint64": "y = u + n #",
     "must be a bool": "y = n or 3 #",
     "takes 1 number": "y = round(x[0], 2) #",
-    "cannot loop over zip": "for a in zip(x, x): #\n  pass",
+    "cannot loop over an int64": "for a in n: #\n  pass",
 }
 
 
@@ -83,11 +76,10 @@ def test_bodies(message, tmp_path):
 @pytest.mark.parametrize(
     ("signature", "message"),
     [
-        ("def k(x)", "x needs a type"),
+        ("def k(x)", "k is generic"),
         ("def k(x: str)", "str is not a type"),
         ("def k(x: 'cu.flaot32')", "flaot32 is not a type"),
-        ("def k(x: int = 1)", "a default value"),
-        ("def k(*x: int)", "a * parameter"),
+        ("def k(**x: int)", "a ** parameter"),
         ("async def k()", "async def"),
     ],
 )

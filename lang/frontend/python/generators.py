@@ -1,0 +1,80 @@
+"""Generator expressions, and reductions over them, as the functions that they stand for."""
+
+from __future__ import annotations
+
+import ast
+import copy
+
+from clcuda.lang.frontend.python.liveness import names
+from clcuda.lang.frontend.python.loops import Loops
+from clcuda.lang.frontend.python.nested import NestedFunction, function_of, placed
+from clcuda.lang.frontend.python.resolution import prange
+
+# What comes before the loops, in them and after them. The names cannot be the user's.
+_REDUCTIONS = {
+    sum: ("TOTAL = 0", "TOTAL += ITEM", "return TOTAL"),
+    any: ("TOTAL = False", "if ITEM: return True", "return TOTAL"),
+    all: ("TOTAL = True", "if not ITEM: return False", "return TOTAL"),
+    **{
+        function: (
+            "TOTAL = 0; FOUND = False",
+            f"NEXT = ITEM\nif not FOUND or NEXT {beats} TOTAL: TOTAL = NEXT\nFOUND = True",
+            f"assert FOUND, '{function.__name__} is taken over nothing'; return TOTAL",
+        )
+        for function, beats in ((min, "<"), (max, ">"))
+    },
+}
+
+
+def as_generator(node: ast.GeneratorExp) -> NestedFunction:
+    body = _loops(node, [placed(ast.Expr(ast.Yield(node.elt)), node.elt)])
+    return NestedFunction.of(function_of("<generator>", None, body, node))
+
+
+def as_reduction(lowerer: Loops, node: ast.Call) -> NestedFunction | None:
+    """`sum(...)` and its kin over a generator, unless that is a plain nest of parallel loops."""
+    if len(node.args) != 1 or node.keywords:
+        return None
+    function = next((x for x in _REDUCTIONS if lowerer.calls(node, x)), None)
+    if function is None or lowerer.static(source := node.args[0]) is None:
+        return None
+    if not isinstance(source, ast.GeneratorExp):
+        item = ast.Name("item%", ast.Load())
+        clause = ast.comprehension(ast.Name(item.id, ast.Store()), source, [], 0)
+        source = placed(ast.GeneratorExp(item, [clause]), source)
+    elif _is_parallel_nest(lowerer, source):
+        return None
+    before, inside, after = (_filled(text, source.elt, node) for text in _REDUCTIONS[function])
+    body = [*before, *_loops(source, inside), *after]
+    return NestedFunction.of(function_of(function.__name__, None, body, node))
+
+
+def _is_parallel_nest(lowerer: Loops, node: ast.GeneratorExp) -> bool:
+    indices = set[str]()
+    for clause in node.generators:
+        if clause.ifs or indices & names(clause.iter, ast.Load).keys():
+            return False
+        indices.update(names(clause.target, ast.Store))
+        if not lowerer.calls(clause.iter, prange):
+            return False
+    return True
+
+
+def _loops(node: ast.GeneratorExp, body: list[ast.stmt]) -> list[ast.stmt]:
+    for clause in node.generators[::-1]:
+        for test in clause.ifs[::-1]:
+            body = [placed(ast.If(test, body, []), test)]
+        body = [placed(ast.For(clause.target, clause.iter, body, []), clause.iter)]
+    return body
+
+
+def _filled(template: str, item: ast.expr, where: ast.AST) -> list[ast.stmt]:
+    class Filler(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            if isinstance(node, ast.Name) and node.id == "ITEM":
+                return copy.copy(item)
+            if isinstance(node, ast.Name):
+                node.id = f"{node.id.lower()}%"
+            return self.generic_visit(ast.copy_location(node, where))
+
+    return [Filler().visit(node) for node in ast.parse(template).body]  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""Generic functions, methods and generators, which the checker inlines at each use."""

@@ -1,0 +1,151 @@
+"""Rules for `for-each` and `yield`. The loop's body is checked in place of each `yield`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from clcuda.lang.analysis.jumps import leaves
+from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend.syntax.forms import List
+from clcuda.lang.frontend.syntax.matching import arguments
+from clcuda.lang.frontend.typecheck import compounds
+from clcuda.lang.frontend.typecheck.context import Context, a, rule
+from clcuda.lang.frontend.typecheck.conversions import convert, literal
+from clcuda.lang.frontend.typecheck.generic import functions
+from clcuda.lang.frontend.typecheck.generic.code import Generator, symbols
+from clcuda.lang.frontend.typecheck.generic.inlining import (
+    Call,
+    Consumer,
+    Leave,
+    inline,
+    resolved,
+)
+from clcuda.lang.frontend.typecheck.matrices.table import scalar
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import count_up, long, op, ref, replace_jumps
+from clcuda.lang.ir.types import LONG, Vector
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.source import Span
+
+# Each takes (cx, value, consumer, span), and says whether it could loop over the value.
+ITERATORS: list[Callable[[Context, ir.Expr, Consumer, Span], bool]] = []
+
+
+@dataclass(frozen=True)
+class Enumerated(compounds.Compound):
+    """Its parts are the values to count, and the first number."""
+
+    def __str__(self) -> str:
+        return "enumeration"
+
+
+@rule("%enumerate")
+def _enumerate(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    given = cx.values(arguments(form, "values [start]", 1, 2))
+    return ir.Make(Enumerated(), (*given, literal(cx, 0, form.span))[:2], form.span)
+
+
+@rule("for-each")
+def _for_each(cx: Context, form: List, wanted: bool) -> None:
+    (name, source), end = form[1].items, object()
+    values, own = cx.value(source), cx.environment
+
+    def consume(inner: Context, item: ir.Expr) -> None:
+        again = object()
+        with (
+            inner.entered(own),
+            inner.variables,
+            inner.slots,
+            inner.loop_block("loop", form.span) as body,
+        ):
+            inner.define(name, item, by_reference=False)
+            inner.body(form.items[2:])
+
+        def leave(jump: ir.Break | ir.Continue) -> Leave:
+            return Leave(None, jump.span, end if isinstance(jump, ir.Break) else again)
+
+        inner.out += resolved(replace_jumps(tuple(body), (ir.Break, ir.Continue), leave), again)
+
+    def unroll(inner: Context, item: ir.Expr) -> None:
+        """With no block of its own, so that a variable may change its type from item to item."""
+        with inner.variables, inner.slots:
+            inner.define(name, item, by_reference=False)
+            inner.body([] if leaves(inner.out[-1:]) else form.items[2:])
+
+    jumps = any(x.key in ("break", "continue") for x in symbols(form.items[2:]))
+    start, is_straight = len(cx.out), isinstance(values.type, compounds.Tuple) and not jumps
+    iterate(cx, values, unroll if is_straight else consume, source.span)
+    cx.out[start:] = resolved(cx.out[start:], end)
+
+
+def iterate(cx: Context, values: ir.Expr, consume: Consumer, span: Span) -> None:
+    """Emits the code that gives each of `values` in turn to `consume`."""
+    kind = values.type
+    if isinstance(kind, Enumerated):
+        _counted(cx, *compounds.parts_of(values), consume=consume, span=span)
+    elif isinstance(kind, Generator):
+        if kind in cx.consumed or kind.loops < len(cx.loops):
+            hint = "it would be empty the second time; pass the function, and call it for each loop"
+            raise CompileError("a generator can be looped over only once", span, hint)
+        cx.consumed.add(kind)
+        given, count = compounds.parts_of(values), len(kind.code.parameters)
+        captured = dict(zip(kind.names, given[count:], strict=True))
+        inline(cx, kind.code, given[:count], False, span, captured, consume)
+    elif (method := functions.method(cx, values, "__iter__")) is not None:
+        made = functions.call_definition(cx, method, [values], {}, True, span)
+        iterate(cx, made or compounds.static(None, span), consume, span)
+    elif isinstance(kind, compounds.Tuple | Vector):
+        for item in [cx.held(item) for item in functions.unpacked(cx, values, None, span)]:
+            consume(cx, item)
+    elif not any(each(cx, values, consume, span) for each in ITERATORS):
+        if not hasattr(kind, "rank"):
+            hint = "a loop runs over a range, an array, a tuple or a generator"
+            raise CompileError(f"a kernel cannot loop over {a(kind)}", span, hint)
+        _elements(cx, cx.held(values), lambda _, item: consume(cx, item), span)
+
+
+def _counted(
+    cx: Context, values: ir.Expr, start: ir.Expr, *, consume: Consumer, span: Span
+) -> None:
+    """Where the position is known, it is the count, so that the analyses can follow that."""
+
+    def give(position: ir.Expr, item: ir.Expr) -> None:
+        is_zero = isinstance(first, ir.Const) and first.value == 0
+        number = position if is_zero else scalar(cx, "+", [first, position], span)
+        consume(cx, compounds.tuple_of([number, item], span))
+
+    def count(inner: Context, item: ir.Expr) -> None:
+        inner.assign(counter, op("+", counter, 1), span)
+        consume(inner, compounds.tuple_of([op("+", counter, convert(cx, first, LONG)), item], span))
+
+    first = cx.held(start, "start")
+    if (items := compounds.items(values)) is not None:
+        for position, item in enumerate([cx.held(item) for item in items]):
+            give(literal(cx, position, span), item)
+    elif hasattr(values.type, "rank"):
+        _elements(cx, cx.held(values), give, span)
+    else:
+        counter = cx.temporary(long(-1), "count")
+        iterate(cx, values, count, span)
+
+
+def _elements(
+    cx: Context, array: ir.Expr, give: Callable[[ir.Expr, ir.Expr], None], span: Span
+) -> None:
+    count = cx.share(convert(cx, scalar(cx, "length", [array], span), LONG))
+    index = ir.Var("position", LONG, span=span)
+    with cx.loop_block("loop", span) as body:
+        give(ref(index, span), scalar(cx, "aref", [array, ref(index, span)], span))
+    start, loop = count_up(index, count, tuple(body))
+    cx.out += [start, replace(loop, span=span)]
+
+
+@rule("yield")
+def _yield(cx: Context, form: List, wanted: bool) -> None:
+    given = arguments(form, "[value]", 0, 1)
+    if not isinstance(cx.frame, Call) or cx.frame.consumer is None:
+        hint = "a generator has the result auto, and is used only by a loop in a kernel"
+        raise CompileError("yield is outside any generator", form.span, hint)
+    value = functions.argument(cx, given[0]) if given else compounds.static(None, form.span)
+    cx.frame.consumer(cx, value)
