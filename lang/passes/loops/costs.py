@@ -23,12 +23,12 @@ from clcuda.lang.passes.loops.dependences import Dependent, deciders, dependents
 from clcuda.lang.passes.loops.jam import differing
 from clcuda.lang.passes.loops.lanes import Vectorized
 from clcuda.lang.passes.loops.normal_form import declared
-from clcuda.lang.passes.loops.survey import LoopFacts, Survey, has_atomics
+from clcuda.lang.passes.loops.survey import Access, LoopFacts, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 
 _MOST_LANES = 64
 _COPIES = 4  # of a jammed loop's body
-_MOST_JAMMED_NODES = 220
+_MOST_JAMMED_NODES = 500  # for one lane; a gang's code is written two or three times
 _JAM_GAIN = 0.75  # less is not worth the time to compile it
 _WIDER_GAIN = 0.96
 _OPEN_PASSES = 8  # of a loop that does not count
@@ -121,8 +121,9 @@ class CostModel:
         if cx.is_fixed or (loop.index in cx.survey.parallel and loop.index is not self._shared):
             return best
         if cx.width > 1 and not cx.counter and (found := self._vectorized(facts)):
-            best = min(best, self._on_lanes(facts, found, cx))
-        if not cx.by_copy and self._once(self._may_jam, cx.survey, loop):
+            best = min(best, self._on_lanes(facts, found, cx), key=lambda each: each.cycles)
+        is_short = self._once(_length, loop) * (2 if cx.width > 1 else 1) <= _MOST_JAMMED_NODES
+        if not cx.by_copy and is_short and self._once(self._may_jam, cx.survey, loop):
             own = frozenset(self._once(differing, loop, loop.body))
             groups, rest = self._shares(facts, _COPIES), facts.passes % _COPIES
             each = self._pass(facts, cx._replace(by_copy=own))
@@ -198,8 +199,6 @@ class CostModel:
         facts = survey.loops[loop.index]
         if self._has_atomics or facts.passes < _COPIES or not contains(loop.body, Counted):
             return False
-        if sum(1 for _ in walk(loop)) > _MOST_JAMMED_NODES:
-            return False
         if loop.index in survey.parallel:
             return True
         # A later pass must not report its fault before an earlier one does.
@@ -271,23 +270,23 @@ class CostModel:
             spread = max(across / size, 1)
             cycles += timings.VECTOR * vectors * (1 + access.writes) * (2 * spread - 1)
         else:
-            is_far = across is not None and abs(across) >= 8 * timings.LINE
             each = timings.SCATTER if access.writes else timings.GATHER
-            cycles += lanes * each * (1.7 if is_far else 1)
-            return indices + cycles * copies
+            # Each lane is a stream of its own, and the processor fetches only a few ahead.
+            if across and abs(across) >= timings.LINE and not is_local:
+                is_large = self._bytes(node, 1, cx) > timings.SECOND_CACHE
+                each += timings.STREAM * (0.5 + is_large * size / 4)
+            return indices + (cycles + lanes * each) * copies
         return indices + (cycles + self._traffic(node, lanes, along, cx)) * copies
+
+    def _bytes(self, node: ir.Index, lanes: int, cx: _Context) -> float:
+        if isinstance(node.base.type, FixedArray):
+            return node.base.type.size * lanes
+        strides = enumerate(cx.survey.launch.strides[array_of(node)])
+        return max(abs(n) * typical(cx.survey.extent(node.base, axis)) for axis, n in strides)
 
     def _traffic(self, node: ir.Index, lanes: int, along: float | None, cx: _Context) -> float:
         """The cycles for bringing what an access needs into the first cache."""
-        size = size_of(node.type)
-        if isinstance(node.base.type, FixedArray):
-            whole = node.base.type.size * lanes
-        else:
-            strides = cx.survey.launch.strides[array_of(node)]
-            whole = max(
-                abs(n) * typical(cx.survey.extent(node.base, axis))
-                for axis, n in enumerate(strides)
-            )
+        size, whole = size_of(node.type), self._bytes(node, lanes, cx)
         if whole <= timings.FIRST_CACHE or not along:
             return 0
         is_large, used = whole > 2 * timings.SECOND_CACHE, size * lanes
@@ -299,6 +298,10 @@ class CostModel:
 
 def _sizes(facts: LoopFacts) -> set[Any]:
     return {term for term in facts.count.terms if not any(each.loops for each in term)}
+
+
+def _length(loop: Counted) -> int:
+    return sum(1 for _ in walk(loop))
 
 
 def _own_arrays(loop: Counted) -> tuple[ir.Var, ...]:
@@ -319,11 +322,11 @@ def _recurrence(survey: Survey, loop: Counted | ir.Loop) -> tuple[set[ir.Var], f
         return carried, 0
     accesses = [survey.accesses[x] for x in walk(loop) if isinstance(x, ir.Index)]
     writes = [x for x in accesses if x.writes]
+    # These may load what the pass before has stored.
     fed = {
-        x.node
+        x.node: x.storage
         for x in accesses
-        for y in writes
-        if x.storage is y.storage and x.indices != y.indices
+        if any(x.storage is y.storage and _is_behind(x, y) for y in writes) and not x.writes
     }
     ready: dict[Any, float] = dict.fromkeys(carried, 0)
 
@@ -333,13 +336,30 @@ def _recurrence(survey: Survey, loop: Counted | ir.Loop) -> tuple[set[ir.Var], f
         start = max(map(time, children(node)), default=-inf)
         return (max(start, 0) if node in fed else start) + timings.latency(node)
 
-    for node in walk(loop.body):
-        if isinstance(node, ir.Let) and node.value:
-            ready[node.var] = time(node.value)
-        elif isinstance(node, ir.Assign):
-            place = variable_of(node.place) or (root_of(node.place) in fed and "memory")
-            ready[place] = max(time(node.value), ready.get(place, -inf))
-    return carried, max([0, *(ready.get(place, 0) for place in (*carried, "memory"))])
+    def follow(body: ir.Body, decided: float) -> None:
+        for node in body:
+            if isinstance(node, ir.Let) and node.value:
+                ready[node.var] = time(node.value)
+            elif isinstance(node, ir.Assign):
+                stored = survey.accesses.get(root_of(node.place))  # type: ignore[call-overload]
+                place = stored.storage if stored else variable_of(node.place)
+                ready[place] = max(time(node.value), decided, ready.get(place, -inf))
+            elif isinstance(node, ir.If):
+                is_choice = not contains(node.then + node.otherwise, ir.Index)
+                follow(node.then + node.otherwise, time(node.test) + 1 if is_choice else -inf)
+            elif isinstance(node, Counted):
+                follow(node.body, decided)
+
+    follow(loop.body, -inf)
+    return carried, max([0, *(ready.get(place, 0) for place in (*carried, *fed.values()))])
+
+
+def _is_behind(load: Access, store: Access) -> bool:
+    gaps = [y - x for x, y in zip(load.indices, store.indices, strict=True)]
+    if any(gap.terms for gap in gaps):
+        return False
+    weights = (n for index in store.indices for term, n in index.terms.items() if term[0].loops)
+    return sum(gap.constant for gap in gaps) * [1, *weights][-1] > 0
 
 
 def _inner(survey: Survey, loop: Counted | ir.Loop) -> Iterator[LoopFacts]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import product
+from itertools import combinations_with_replacement
 from typing import Any
 
 from clcuda.lang.analysis.affine import Affine
@@ -23,27 +23,38 @@ from clcuda.lang.passes.loops.survey import Access, LoopFacts
 from clcuda.lang.passes.parallelize.counted import Counted
 
 _MOST_PIVOTS = 2
+_MOST_ACCESSES = 120
 
 
 class Dependent(Exception):
     """Says why the passes of a loop must run in order."""
 
 
-def pivots(facts: LoopFacts, prover: Prover) -> list[ir.Expr]:
+def pivots(facts: LoopFacts, prover: Prover, in_step: bool = False) -> list[ir.Expr]:
     """The passes that must run alone, so that no others depend on each other through memory.
 
-    In `d[j] = min(d[j], d[k] + 1)`, that is the pass `k`.
+    In `d[j] = min(d[j], d[k] + 1)`, that is the pass `k`. Passes that run `in_step` all make one
+    access before any makes the next, so `d[j] = d[j + 1]` needs none.
     """
     private, found = declared([facts.loop]), dict[Affine, ir.Expr]()
-    accesses = {(x.storage, x.writes, x.indices, x.known): x for x in facts.accesses}.values()
-    writes = [x for x in accesses if x.writes and x.storage not in private]
-    for write, other in product(writes, accesses):
-        if write.storage is other.storage and may_meet(facts, write, other, prover):
-            pivot = _pivot(facts.counter, write, other)
+    shared = {x.storage for x in facts.accesses if x.writes} - private
+    accesses = [x for x in facts.accesses if x.storage in shared]
+    if len(accesses) > _MOST_ACCESSES:
+        raise Dependent("it has too many accesses to compare")
+    for first, second in combinations_with_replacement(accesses, 2):
+        if first.storage is not second.storage or not (first.writes or second.writes):
+            continue
+        # An inner loop would bring the first access round again.
+        is_ordered = in_step and {*first.loops} & {*second.loops} <= {
+            *facts.entry.loops,
+            facts.counter,
+        }
+        if may_meet(facts, first, second, prover, is_ordered):
+            pivot = _pivot(facts.counter, first, second)
             value = pivot and facts.entry.expression(pivot)
-            if not (pivot and value) or len(found) == _MOST_PIVOTS:
-                assert write.storage
-                raise Dependent(f"two passes may use one element of {write.storage.name}")
+            if not (pivot and value) or len({*found, pivot}) > _MOST_PIVOTS:
+                assert first.storage
+                raise Dependent(f"two passes may use one element of {first.storage.name}")
             found[pivot] = value
     return list(found.values())
 
@@ -63,13 +74,18 @@ def _is_inner(form: Affine, counter: Quantity) -> bool:
     return any(loop.serial >= counter.serial for loop in loops)
 
 
-def may_meet(facts: LoopFacts, first: Access, second: Access, prover: Prover) -> bool:
-    """Whether two accesses to one array may name the same element in different passes."""
+def may_meet(
+    facts: LoopFacts, first: Access, second: Access, prover: Prover, is_ordered: bool = False
+) -> bool:
+    """Whether two accesses to one array may name the same element in different passes.
+
+    With `is_ordered`, it does not count where `first` is in the earlier pass.
+    """
     counter = facts.counter
     for ours, theirs in zip(first.indices, second.indices, strict=True):
         if ours == theirs and not _is_inner(ours - counter.form, counter):
             return False
-    orders = (first, second), (second, first)
+    orders = [(second, first), *([] if is_ordered else [(first, second)])]
     return not all(_differ_later(facts, *order, prover) for order in orders)
 
 

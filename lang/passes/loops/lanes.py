@@ -19,8 +19,8 @@ from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.fold import folded
 from clcuda.lang.passes.loops.dependences import pivots
 from clcuda.lang.passes.loops.normal_form import copied, plain_loop
+from clcuda.lang.passes.loops.packing import packed
 from clcuda.lang.passes.loops.reductions import InLanes, reductions
-from clcuda.lang.passes.loops.reuse import packed
 from clcuda.lang.passes.loops.survey import Survey
 from clcuda.lang.passes.parallelize.counted import Counted
 
@@ -43,8 +43,8 @@ class Vectorized:
         survey = whole.again(loop, self._interior)
         facts = survey.loops[loop.index]
         self._counter = facts.counter
-        self.pivots = [] if is_parallel else pivots(facts, whole.launch.prover)
-        with_rows = packed(survey)
+        self.pivots = [] if is_parallel else pivots(facts, whole.launch.prover, in_step=True)
+        with_rows = packed(survey, whole)
         self.is_packed = with_rows is not survey.nest
         self.survey = whole.again(with_rows) if self.is_packed else survey
         self.loop = self.survey.nest

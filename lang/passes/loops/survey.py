@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from math import prod
 from typing import Any, NamedTuple
@@ -73,7 +73,7 @@ class LoopFacts(NamedTuple):
 class Survey:
     """`nest` is the code as it was simplified. The tables speak of its nodes."""
 
-    def __init__(self, nest: Counted, launch: Launch, parallel: Container[ir.Var]) -> None:
+    def __init__(self, nest: Counted, launch: Launch, parallel: Sequence[ir.Var]) -> None:
         self.launch = launch
         self.parallel = parallel  # the indices of the parallel loop
         self.written = {launch.storage.get(var, var) for var in arrays_written([nest])}

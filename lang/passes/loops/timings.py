@@ -15,6 +15,7 @@ LOAD = 0.5
 CHECK = 0.6
 GATHER = 0.9  # for each lane
 SCATTER = 1.8
+STREAM = 1.5  # more, for a lane that walks a row of its own
 ATOMIC = 12
 BRANCH = 1
 MISPREDICTION = 5  # on average, for a branch on data
