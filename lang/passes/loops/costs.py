@@ -32,7 +32,7 @@ _MOST_JAMMED_NODES = 500  # for one lane; a gang's code is written two or three 
 _JAM_GAIN = 0.75  # less is not worth the time to compile it
 _WIDER_GAIN = 0.96
 _OPEN_PASSES = 8  # of a loop that does not count
-_DIVERGENCE = 1.5  # how much longer the slowest lane takes than the average
+_DIVERGENCE = 1.8  # how much longer the slowest lane takes than the average
 _OVERLAPPED_PASSES = 48  # the core runs ahead past a shorter loop, and so hides its latency
 
 
@@ -270,7 +270,8 @@ class CostModel:
             spread = max(across / size, 1)
             cycles += timings.VECTOR * vectors * (1 + access.writes) * (2 * spread - 1)
         else:
-            each = timings.SCATTER if access.writes else timings.GATHER
+            cycles += timings.GATHER * vectors
+            each = timings.LANE * (2.0 if access.writes or size < 4 else 1.0)
             # Each lane is a stream of its own, and the processor fetches only a few ahead.
             if across and abs(across) >= timings.LINE and not is_local:
                 is_large = self._bytes(node, 1, cx) > timings.SECOND_CACHE

@@ -6,6 +6,7 @@ one that equals it outright, as a comparison, a division or a wider type needs.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -24,14 +25,17 @@ from clcuda.lang.analysis.inequalities import (
     typical,
 )
 from clcuda.lang.analysis.ranges import comparisons, naturals
+from clcuda.lang.analysis.variables import count_writes
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE, cast, long, op, ref
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import BOOL, LONG, Scalar, Type, is_integer
-from clcuda.lang.ir.walk import walk
+from clcuda.lang.ir.walk import variable_of, walk
 from clcuda.lang.passes.fold import fold
 
 _MOST_TERMS = 24
+_FAR = 1 << 62
+_LONGEST_STEP = 4
 
 
 @dataclass
@@ -166,23 +170,41 @@ class Integers:
     def name(self, var: ir.Var, quantity: Quantity) -> None:
         self.here.forms[var], self.here.names[quantity] = quantity.form, var
 
-    def _forget(self, variables: Iterable[ir.Var]) -> None:
-        for var in self.here.forms.keys() & variables:
-            self.here.forms[var] = self._unknown(var.type).form
+    def _forget(self, loop: ir.Node) -> None:
+        """Of a variable that a loop changes, all that is known is which way it can have gone."""
+        forms, steps = self.here.forms, defaultdict[Any, list[int]](list)
+        for node in walk(loop):
+            if isinstance(node, ir.Assign) and (var := variable_of(node.place)) in forms:
+                steps[var].append(_step(node))
+        for var, found in steps.items():
+            start, made = forms[var], self._unknown(var.type)
+            if (min(found) > 0 or max(found) < 0) and var.type == LONG:
+                # From there, no run is long enough for such steps to wrap.
+                sign = 1 if found[0] > 0 else -1
+                room = [start * -sign + _FAR, start * sign + 2 * _FAR]
+                if self._prover.proves(room, self.here.known):
+                    (made.at_least if sign > 0 else made.at_most)(start)
+            forms[var] = made.form
 
-    def enter(self, assigned: Iterable[ir.Var], passes: float) -> Quantity:
+    def enter(self, loop: ir.Node, passes: float) -> Quantity:
         """Starts a loop, and gives its counter."""
         counter = Quantity(max(passes - 1, 0) / 2)
         counter.loops = frozenset([counter])
         self.here.loops += (counter,)
-        self._forget(assigned)
+        starts = dict(self.here.forms)
+        self._forget(loop)
+        match loop:
+            case ir.Loop(step=(ir.Assign(ir.Ref(_, var)) as step,)) if var in starts:
+                if _step(step) and count_writes(loop)[var] == 1:  # it follows from the pass alone
+                    (made,) = quantities(self.here.forms[var])
+                    made.loops = Quantity(0, [starts[var], counter.form]).loops
         if self.make_interior:
             self.interior, self.make_interior = self.make_interior(counter), None
         return counter
 
-    def leave(self, entry: Point, assigned: Iterable[ir.Var]) -> None:
+    def leave(self, entry: Point, loop: ir.Node) -> None:
         self.here = entry.copy()
-        self._forget(assigned)
+        self._forget(loop)
 
     def assume(self, test: ir.Expr, holds: bool) -> None:
         for relation, left, right in comparisons(test, holds):
@@ -296,6 +318,16 @@ class Integers:
             self._made[key] = made.form
         found: ir.Expr = self.having(node, self._made[key])
         return found
+
+
+def _step(node: ir.Assign) -> int:
+    """The small constant that an assignment adds to its variable, or else zero."""
+    match node:
+        case ir.Assign(ir.Ref(_, var), ir.Op(_, "+" | "-" as name, (ir.Ref(_, old), amount))):
+            step = integer(amount) or 0
+            if old is var and abs(step) <= _LONGEST_STEP:
+                return step if name == "+" else -step
+    return 0
 
 
 def _is_shift(node: ir.Op) -> bool:

@@ -15,8 +15,8 @@ from clcuda.lang.passes.loops.survey import Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 
 
-def interchanged(survey: Survey) -> Counted:
-    """The nest, with each such sweep as far out as it may go; the same object if there is none."""
+def interchanged(survey: Survey) -> Counted | None:
+    """The nest, with each such sweep as far out as it may go, if there is any."""
 
     def visit(node: Any) -> Any:
         node = map_children(node, visit)
@@ -25,7 +25,7 @@ def interchanged(survey: Survey) -> Counted:
         return node
 
     nest: Counted = visit(survey.nest)
-    return nest
+    return None if nest is survey.nest else nest
 
 
 def _swapped(survey: Survey, outer: Counted) -> Counted | None:

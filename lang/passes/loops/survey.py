@@ -23,15 +23,14 @@ from clcuda.lang.analysis.inequalities import (
 )
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.analysis.variables import (
-    count_writes,
     variables_addressed,
     variables_assigned,
     variables_changed,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import fields, ref, rewrite
+from clcuda.lang.ir.builder import fields, rewrite
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import LONG, FixedArray, Struct, is_integer
+from clcuda.lang.ir.types import FixedArray, Struct, is_integer
 from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.passes.loops.integers import Integers, Point
 from clcuda.lang.passes.parallelize.counted import Counted
@@ -192,7 +191,7 @@ class Survey:
             if is_fixed and self.launch.prover.proves([gap, gap * -1]):
                 form, count = Affine({}, passes), ir.Const(count.type, passes)
         self.launch.estimated.update(() if self.launch.is_general else sizes)
-        counter, first = numbers.enter(variables_assigned(node), passes), len(self.accesses)
+        counter, first = numbers.enter(node, passes), len(self.accesses)
         counter.at_least(Affine({}))
         counter.at_most(form - 1)
         counter.basis = frozenset(sizes)
@@ -200,26 +199,16 @@ class Survey:
         made = replace(node, count=count, body=self._body(node.body))
         accesses = [*self.accesses.values()][first:]
         self.loops[node.index] = LoopFacts(made, counter, form, max(passes, 0), entry, accesses)
-        numbers.leave(entry, variables_assigned(node))
+        numbers.leave(entry, node)
         return made
 
     def _loop(self, node: ir.Loop) -> ir.Loop:
         numbers, entry = self.integers, self.integers.here.copy()
-        starts = {}
-        match node.step, node.test:
-            case (ir.Assign(ir.Ref(_, var), ir.Op(_, "+", (ir.Ref(_, old), step))),), ir.Op(
-                _, name, (ir.Ref(_, tested), _)
-            ) if var is old is tested and var.type == LONG and count_writes(node)[var] == 1:
-                if (name, integer(step)) in (("<", 1), (">", -1)):  # so it cannot wrap
-                    starts[var] = numbers.exact(self._value(ref(var))), name == "<"
-        numbers.enter(variables_assigned(node), _UNKNOWN_PASSES)
-        for var, (start, climbs) in starts.items():
-            (counter,) = quantities(numbers.here.forms[var])
-            (counter.at_least if climbs else counter.at_most)(start)
+        numbers.enter(node, _UNKNOWN_PASSES)
         test = self._value(node.test)
         numbers.assume(test, True)
         made = replace(node, test=test, body=self._body(node.body), step=self._body(node.step))
-        numbers.leave(entry, variables_assigned(node))
+        numbers.leave(entry, node)
         return made
 
     # Expressions

@@ -13,8 +13,8 @@ SCALAR = 0.35
 VECTOR = 0.55  # for each register
 LOAD = 0.5
 CHECK = 0.6
-GATHER = 0.9  # for each lane
-SCATTER = 1.8
+LANE = 1  # more for each lane of a gather; twice that for a scatter, or for small elements
+GATHER = 16  # for each register
 STREAM = 1.5  # more, for a lane that walks a row of its own
 ATOMIC = 12
 BRANCH = 1
@@ -47,6 +47,7 @@ def throughput(node: ir.Expr, lanes: int, unit: VectorUnit) -> float:
     if not isinstance(node, ir.Op):
         return count * each
     if _is_library(node, kind):
+        each *= 6 if lanes == 1 else 1  # a lone polynomial mostly waits for itself
         return count * each * _LIBRARY_OPERATIONS * (2 if name == "expt" else 1)
     if name == "sqrt" or (name == "/" and kind.kind == "float"):
         return count * max(4, lanes * size / 4.5)
@@ -75,5 +76,8 @@ def latency(node: ir.Expr) -> float:
 
 
 def _is_library(node: ir.Op, kind: Scalar) -> bool:
+    exponent = node.args[-1]
+    if node.name == "expt" and isinstance(exponent, ir.Const) and 2 * exponent.value % 1 == 0:
+        return False  # it becomes a few products, and perhaps a root
     is_remainder = node.name in ("mod", "rem") and kind.kind == "float"
     return is_remainder or BUILTINS[node.name].cpu == "library"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, zero, zero_fill
 from clcuda.lang.ir.types import LONG, FixedArray
 from clcuda.lang.ir.walk import map_body, replace
 from clcuda.lang.passes.loops.costs import Choice, CostModel, Machine
+from clcuda.lang.passes.loops.fission import STRIP, in_strips
 from clcuda.lang.passes.loops.interchange import interchanged
 from clcuda.lang.passes.loops.jam import jammed
 from clcuda.lang.passes.loops.normal_form import Unsupported, plain_loop, renamed
@@ -18,7 +19,9 @@ from clcuda.lang.passes.loops.survey import Launch, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 from clcuda.lang.passes.schedule.layout import unravel
 
-_INTERCHANGE_GAIN = 0.9
+Reshaping = Literal["interchange", "fission"]
+
+_RESHAPING_GAIN = 0.9
 
 
 class Tuned(NamedTuple):
@@ -34,7 +37,7 @@ class Tuned(NamedTuple):
     group: int
     choice: Choice
     model: CostModel
-    is_interchanged: bool
+    reshaping: Reshaping | None
 
 
 def tuned(
@@ -48,20 +51,24 @@ def tuned(
         model = CostModel(survey, machine, fast_math, indices[-1])
         return model.choose(), model
 
-    survey = Survey(nest, launch, indices)
+    survey, reshaping = Survey(nest, launch, indices), None
     choice, model = model_of(survey)
-    is_interchanged = False
-    if (swapped := interchanged(survey)) is not survey.nest:
-        other = model_of(Survey(swapped, launch, indices))
-        if is_interchanged := other[0].cycles < choice.cycles * _INTERCHANGE_GAIN:
-            choice, model = other
+    others: dict[Reshaping, Counted | None] = {
+        "interchange": interchanged(survey),
+        "fission": in_strips(survey.nest) if len(indices) == 1 else None,
+    }
+    for name, other in others.items():
+        found = other and model_of(Survey(other, launch, indices))
+        if found and found[0].cycles < choice.cycles * _RESHAPING_GAIN:
+            (choice, model), reshaping = found, name
     if choice.on_lanes and has_atomics(nest):
         raise Unsupported("it has atomic updates")
     passes, parts = ir.Var("passes", LONG), ir.Var("parts", LONG)
-    body = _Lowering(model, choice).block(indices, passes, parts)
-    group = choice.lanes if indices[-1] in choice.on_lanes else 1
+    group = STRIP if reshaping == "fission" else 1
+    body = _Lowering(model, choice).block(indices, op("/", ref(passes), group), parts)
+    group *= choice.lanes if indices[-1] in choice.on_lanes else 1
     group *= choice.copies if indices[-1] in choice.jammed else 1
-    return Tuned(body, passes, parts, group, choice, model, is_interchanged)
+    return Tuned(body, passes, parts, group, choice, model, reshaping)
 
 
 class _Lowering:
@@ -71,7 +78,7 @@ class _Lowering:
         self._model = model
         self._choice = choice
 
-    def block(self, indices: Sequence[ir.Var], passes: ir.Var, parts: ir.Var) -> ir.Body:
+    def block(self, indices: Sequence[ir.Var], passes: ir.Expr, parts: ir.Var) -> ir.Body:
         loops = [self._model.survey.loops[index].loop for index in indices]
         out: list[ir.Stmt] = []
         part = block = coordinate("block-idx", 0, LONG)
@@ -81,8 +88,8 @@ class _Lowering:
             extents: Any = [loop.count for loop in outer]
             unravel(out, row, indices[:-1], [extent.var for extent in extents])
         loop = loops[-1]
-        first = bind(out, "first", op("*", part, ref(passes)))
-        last = op("min", op("+", first, ref(passes)), cast(LONG, loop.count))
+        first = bind(out, "first", op("*", part, passes))
+        last = op("min", op("+", first, passes), cast(LONG, loop.count))
         start, stop = (bind(out, "bound", cast(loop.index.type, x)) for x in (first, last))
         return *out, *self._counted(loop, start, stop, in_lanes=False)
 
