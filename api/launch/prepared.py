@@ -151,7 +151,7 @@ class LaunchCache:
         """None unless the routine makes the same launches whenever its arguments agree."""
         entry = routine.program.entry
         pointers = [var.type for var in entry.params if isinstance(var.type, Pointer)]
-        if not routine.device().prepares_launches or entry.result != VOID:
+        if not routine.device().prepares_launches:
             return None
         if any(isinstance(pointer.element, Pointer) for pointer in pointers):
             return None

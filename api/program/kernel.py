@@ -110,8 +110,8 @@ class Kernel:
             else:
                 kernel, args = state.adapters[0].kernel, own
             state = kernel._state()
-        if state.repeat(args, grid_dim, block_dim, shared_bytes, stream):
-            return None
+        if done := state.repeat(args, grid_dim, block_dim, shared_bytes, stream):
+            return None if done is True else done[0]
         routine, globals_, _ = ready = kernel._ready_for(args)
         shape = routine.geometry(grid_dim, block_dim, shared_bytes)
         result = routine.run(routine.operands(args) + globals_, shape, stream)

@@ -30,6 +30,7 @@ _MOST_LANES = 64
 _COPIES = 4  # of a jammed loop's body
 _MOST_JAMMED_NODES = 500  # for one lane; a gang's code is written two or three times
 _JAM_GAIN = 0.75  # less is not worth the time to compile it
+_LANES_GAIN = 0.8  # the back end can still do much with one lane
 _WIDER_GAIN = 0.96
 _OPEN_PASSES = 8  # of a loop that does not count
 _DIVERGENCE = 1.8  # how much longer the slowest lane takes than the average
@@ -96,7 +97,8 @@ class CostModel:
             found = self._loop(self.survey.nest, _Context(self.survey, width))._replace(lanes=width)
             if found.on_lanes or width == 1:
                 self.tried[width] = found
-                best = found if found.cycles < best.cycles * _WIDER_GAIN else best
+                gain = _WIDER_GAIN if best.lanes > 1 else _LANES_GAIN
+                best = found if found.cycles < best.cycles * gain else best
         return best
 
     def _once(self, function: Any, *args: Any) -> Any:

@@ -113,3 +113,41 @@ def test_an_array_that_becomes_read_only_is_not_written(device, how, kind):
     out.flags.writeable = True
     again()
     assert (out == 10).all()
+
+
+@cu.defkernel
+def _scaled_total(x: cu.Array[cu.float64, 2], out: cu.Array[cu.float64, 1]) -> float:
+    total = 0.0
+    for i in cu.prange(len(x)):
+        for j in range(x.shape[1]):
+            total += x[i, j]
+    for i in cu.prange(len(out)):
+        out[i] = x[i, 0] / total
+    return total
+
+
+@cu.defkernel
+def _halvings(x: cu.Array[cu.float64, 1]) -> int:
+    count = 0
+    while max(x[i] for i in cu.prange(len(x))) > 1:
+        for i in cu.prange(len(x)):
+            x[i] /= 2
+        count += 1
+    return count
+
+
+def test_a_repeated_call_gives_the_result_for_todays_data():
+    x, out = np.ones((40, 30)), np.zeros(40)
+    with cu.device("cpu"):
+        for call in range(1, 6):
+            x[...] = call
+            assert _scaled_total(x, out) == 1200 * call
+            assert np.array_equal(out, np.full(40, 1 / 1200))
+
+
+def test_a_plan_whose_launches_depend_on_data_is_never_repeated():
+    x = np.zeros(50)
+    with cu.device("cpu"):
+        for wanted in range(1, 6):
+            x[7] = 2**wanted
+            assert _halvings(x) == wanted
