@@ -116,6 +116,8 @@ def _complex_packer(type_: Complex, label: str) -> Packer:
     def pack_complex(value: Any) -> bytes:
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
+        if isinstance(value, tuple):  # as the compiler gives the constants of any struct
+            return pack_parts(value)
         if not isinstance(value, numbers.Complex) or type(value) is bool:
             raise TypeError(f"{label} takes a number ({type_}), not {_shown(value)}")
         return pack_parts(

@@ -58,6 +58,8 @@ def same(new: Any, old: Any) -> bool:
         return new is old
     if isinstance(old, tuple):
         return len(new) == len(old) and all(map(same, new, old))
+    if isinstance(old, complex | np.complexfloating):
+        return all(map(same, (new.real, new.imag), (old.real, old.imag)))
     if isinstance(old, float | np.floating) and (old == 0 or old != old):
         return float(new).hex() == float(old).hex()
     if isinstance(old, np.ndarray):  # its bytes have a `Read` of their own

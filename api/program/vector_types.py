@@ -20,7 +20,7 @@ class VectorType:
 
     def __init__(self, element: str, shape: tuple[int, ...]) -> None:
         scalar = types.NAMED[element]
-        assert isinstance(scalar, types.Scalar)
+        assert isinstance(scalar, types.Numeric)
         self.kernel_type = types.vector(scalar, *shape)
         self.dtype = dtype_of(self.kernel_type)
 
@@ -75,8 +75,8 @@ def _shaped(kind: str, usage: str, parts: Any) -> Any:
     if element == TypeName("real"):
         return TypeName(types.vector_name("real", sizes))
     scalar = type_of(element) if isinstance(element, type | np.dtype) else None
-    if not isinstance(scalar, types.Scalar):
-        raise TypeError(f"a {kind} holds real numbers or bools, not {element!r}")
+    if not isinstance(scalar, types.Numeric):
+        raise TypeError(f"a {kind} holds numbers or bools, not {element!r}")
     return _interned(scalar.name, sizes)
 
 

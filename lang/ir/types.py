@@ -129,7 +129,7 @@ class Vector(Struct):
     Those in `VECTORS` are CUDA's `float3` and its kin, and have its alignment.
     """
 
-    element: Scalar
+    element: Scalar | Complex
     shape: tuple[int, ...] = field(repr=False)
 
     @property
@@ -152,6 +152,7 @@ class Complex(Struct):
     """A real and an imaginary `part`, aligned as in CUDA. Only the checker has its operators."""
 
     part: Scalar
+    kind, is_integer, widens_to = "complex", False, None  # as a `Scalar` has them
 
     @cached_property
     def align(self) -> int:
@@ -211,6 +212,7 @@ class Opaque:
     """The type of a value that exists only in the front end, such as a tuple. No IR holds one."""
 
 
+Numeric = Scalar | Complex  # what a vector can hold
 Storable = Scalar | Struct | Pointer
 Type = Void | Scalar | Struct | Pointer | FixedArray | Array | Opaque
 
@@ -262,7 +264,7 @@ def vector_name(element: str, shape: tuple[int, ...]) -> str:
 
 
 @cache
-def vector(element: Scalar, *shape: int) -> Vector:
+def vector(element: Scalar | Complex, *shape: int) -> Vector:
     """A vector of one size, or a matrix of two."""
     if len(shape) == 2:
         names = [f"m{row}_{column}" for row in range(shape[0]) for column in range(shape[1])]

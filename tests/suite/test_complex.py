@@ -168,6 +168,32 @@ def test_passes_sum_and_share_elements(device):
     assert LISP.product(z[:9], 2j) == pytest.approx(2 * np.prod(1j * z[:9].conj()))
 
 
+def test_a_field_is_aligned_as_the_host_has_it(device):
+    m = cu.module("""
+      (defstruct tagged (tag int8) (z complex64) (w complex128))
+      (defkernel gather (void ((items tagged*)))
+        (incf (tagged-w (aref items 1))
+              (* (tagged-tag (aref items 1)) (tagged-z (aref items 1)))))""")
+    items = np.array([(1, 2, 3), (4, 5j, 6)], m.dtype("tagged"))
+    m.gather(items)
+    assert items.tolist() == [(1, 2, 3), (4, 5j, 6 + 20j)]
+
+
+def test_threads_add_atomically(device):
+    @cu.defkernel
+    def add(z: Singles):
+        cu.atomic_add(z[cu.thread_idx_x % 2], 1j + cu.thread_idx_x)
+
+    add(z := np.zeros(2, np.complex64), grid_dim=3, block_dim=4)
+    assert z.tolist() == [6 + 6j, 12 + 6j]
+
+
+def test_whole_array_sums(device):
+    z = normal(100, np.complex64)
+    assert cu.sum(z) == pytest.approx(z.sum(), rel=1e-5)
+    np.testing.assert_allclose(cu.scan(z, dtype=complex), np.cumsum(z, dtype=complex))
+
+
 def test_printing(capfd):
     @cu.defkernel
     def show(z: cu.complex64):
@@ -198,7 +224,12 @@ def test_what_has_no_meaning_is_refused():
         y = y * 1j
         return y
 
+    @cu.defkernel
+    def real_only(z: complex) -> complex:
+        return math.sqrt(z)
+
     for kernel, args, words in [
+        (real_only, [1], "expected a real number, not a complex128"),
         (ordered, [1], "< cannot take a complex number"),
         (dropped, [1, np.zeros(1)], "must be a float64, not a complex128"),
         (shared, [normal(1), np.zeros(1, int)], "may share this complex element"),
@@ -215,3 +246,33 @@ def test_a_struct_of_ones_own_may_still_be_named_complex():
       (defstruct complex (real float) (imag float))
       (defkernel f (float ()) (return (complex-real (complex 3.0 4.0))))""")
     assert m.f() == 3
+
+
+def test_vectors_and_matrices(device):
+    Spinor, Gate = cu.Vector[cu.complex128, 2], cu.Matrix[cu.complex64, 2, 2]
+
+    @cu.defkernel
+    def evolve(
+        gates: cu.Array[Gate, 1],
+        v: cu.Array[Spinor, 1],
+        out: cu.Array[Spinor, 2],
+        bins: cu.Array[Spinor, 1],
+    ) -> Spinor:
+        total = np.zeros(2, complex)
+        for i in cu.prange(len(v)):
+            U, w = gates[i], v[i] * 1j + np.array([1, 2.5])
+            out[i, 0] = (U.conj().T @ U + np.eye(2, dtype=complex)) @ w / np.vdot(w, v[i])
+            out[i, 1] = np.exp(w) - np.angle(w) * w.real + np.where(abs(w) > 2, w**2, 0) * w.imag
+            out[i, 2] = np.array([np.trace(np.outer(w, w)), w.sum() + w.mean() + w[i % 2]])
+            out[i, 3] = -np.sign(w) + np.log1p(w / 9) + np.expm1(w) + np.exp2(w) + np.log2(w)
+            out[i, 3, 0] *= np.conj(w[1]) + w[0].conjugate() + np.real(w[0]) + np.isclose(w[0], 1)
+            out[i, 3, 1] += np.linalg.norm(U) + np.linalg.norm(w, 1)
+            bins[i % 2] += w
+            total -= w
+        return total
+
+    gates, v = normal((40, 2, 2), np.complex64), normal((40, 2))
+    found, expected = [(np.zeros((40, 4, 2), complex), np.zeros((2, 2), complex)) for _ in range(2)]
+    np.testing.assert_allclose(evolve(gates, v, *found), evolve.__wrapped__(gates, v, *expected))
+    np.testing.assert_allclose(found[0], expected[0], rtol=1e-5)
+    np.testing.assert_allclose(found[1], expected[1])

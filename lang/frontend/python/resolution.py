@@ -130,8 +130,13 @@ def _renamed(head: str, *first: str) -> _Lowering:
     return lambda span, *operands: call(span, head, *first, *operands)
 
 
+def _on_reals(head: str, *first: float) -> _Lowering:
+    """For the forms that would take a complex number, which the function of `math` does not."""
+    return lambda span, *given: call(span, head, *first, *[call(span, "%real", x) for x in given])
+
+
 def _on_floats(head: str) -> _Lowering:
-    return lambda span, *operands: call(span, head, *[call(span, "*", 1.0, x) for x in operands])
+    return lambda span, *given: call(span, head, *[_on_reals("*", 1.0)(span, x) for x in given])
 
 
 def _on_complex(head: str) -> _Lowering:
@@ -142,17 +147,17 @@ _IN_CMATH = """
     sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh phase isnan isinf
     isfinite"""
 FUNCTIONS: dict[object, _Lowering] = {
-    **{getattr(math, name): _renamed(name) for name in _SAME_NAME.split() if hasattr(math, name)},
+    **{getattr(math, name): _on_reals(name) for name in _SAME_NAME.split() if hasattr(math, name)},
     **{getattr(cmath, name): _on_complex(name) for name in _IN_CMATH.split()},
     cmath.rect: _renamed("%rect"),
     cmath.polar: _renamed("%polar"),
-    math.atan: _renamed("atan"),
+    math.atan: _on_reals("atan"),
     math.gamma: _renamed("tgamma"),
     math.fabs: _on_floats("abs"),
     math.fmod: _on_floats("rem"),
     math.pow: _on_floats("expt"),
-    math.degrees: lambda span, *operands: call(span, "*", 180 / math.pi, *operands),
-    math.radians: lambda span, *operands: call(span, "*", math.pi / 180, *operands),
+    math.degrees: _on_reals("*", 180 / math.pi),
+    math.radians: _on_reals("*", math.pi / 180),
     math.floor: _renamed("%whole", ":floor"),
     math.ceil: _renamed("%whole", ":ceiling"),
     math.trunc: _renamed("%whole", ":truncate"),

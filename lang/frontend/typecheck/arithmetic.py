@@ -53,7 +53,8 @@ def _numbers(cx: Context, form: List, usage: str, least: int, most: int) -> list
     values = cx.values(arguments(form, usage, least, most))
     takes_complex = head_of(form) in _ON_COMPLEX
     if not all([is_number(x.type) or (takes_complex and _is_complex(x)) for x in values]):
-        message = f"{head_of(form)} has no form for {type_list([value.type for value in values])}"
+        name = head_of(form).replace("%floor-quotient", "//")
+        message = f"{name} has no form for {type_list([value.type for value in values])}"
         raise CompileError(
             message, form.span, "it takes " + "real " * _is_complex(*values) + "numbers"
         )

@@ -18,7 +18,7 @@ from clcuda.lang.frontend.syntax.forms import List, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck.calls import call_prelude
-from clcuda.lang.frontend.typecheck.compounds import METHODS, tuple_of
+from clcuda.lang.frontend.typecheck.compounds import tuple_of
 from clcuda.lang.frontend.typecheck.context import Context, Unit, a, rule, type_list
 from clcuda.lang.frontend.typecheck.conversions import (
     are_weak,
@@ -38,8 +38,11 @@ from clcuda.lang.ir.types import (
     COMPLEX64,
     COMPLEX128,
     DOUBLE,
+    INT,
     Complex,
+    Pointer,
     Scalar,
+    Vector,
     is_number,
 )
 from clcuda.lang.ir.walk import replace
@@ -100,6 +103,9 @@ def _written(cx: Context, value: ir.Expr) -> Any:
 
 def _apply(cx: Context, name: str, args: Sequence[ir.Expr], span: Span, shown: str) -> ir.Expr:
     types = [arg.type for arg in args]
+    is_sum = name in ("atomic-add", "atomic-sub") and len(args) == 2
+    if is_sum and isinstance(types[0], Pointer) and isinstance(types[0].element, Complex):
+        return _added_atomically(cx, name, args[0], convert(cx, args[1], types[0].element), span)
     if name not in _KNOWN:
         hint = "take its real or its imaginary part, or its abs"
         raise CompileError(f"{shown} cannot take a complex number", span, hint)
@@ -115,6 +121,16 @@ def _apply(cx: Context, name: str, args: Sequence[ir.Expr], span: Span, shown: s
 
 
 OVERLOADS[Complex] = _apply
+
+
+def _added_atomically(
+    cx: Context, name: str, pointer: ir.Expr, amount: ir.Expr, span: Span
+) -> ir.Expr:
+    """Each part is updated in a step of its own."""
+    element = builder.element(cx.temporary(pointer), ir.Const(INT, 0), span=span)
+    pairs = zip(builder.fields(element, span), builder.fields(cx.temporary(amount)), strict=True)
+    atomics = [builder.op(name, builder.address(place, span), x, span=span) for place, x in pairs]
+    return ir.Make(amount.type, tuple([cx.temporary(atomic) for atomic in atomics]), span)
 
 
 def _computed(cx: Context, name: str, args: Sequence[ir.Expr], span: Span) -> ir.Expr:
@@ -160,6 +176,16 @@ def _complex(cx: Context, form: List, wanted: bool) -> ir.Expr:
     return _made(cx, [first, *(rest or [literal(cx, 0.0, form.span)])], form.span)
 
 
+@rule("%real")
+def _real(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    """An operand of a function of `math`, which in Python would drop an imaginary part."""
+    value = cx.value(arguments(form, "number", 1, 1)[0])
+    if isinstance(getattr(value.type, "element", value.type), Complex):
+        hint = "use cmath's or NumPy's function, or take its real part"
+        raise CompileError(f"expected a real number, not {a(value.type)}", value.span, hint)
+    return value
+
+
 @rule("%python-complex")
 def _python_complex(cx: Context, form: List, wanted: bool) -> ir.Expr:
     """Python's `complex`, which gives a Python number whatever it is given."""
@@ -187,26 +213,14 @@ def part_of(cx: Context, value: ir.Expr, name: str, span: Span) -> ir.Expr:
     return builder.field(value, name, span)
 
 
-def conjugate(cx: Context, value: ir.Expr, span: Span) -> ir.Expr:
+def _conjugate(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    value, span = _operands(cx, form, "number")[0], form.span
     if not isinstance(value.type, Complex):
         return value
     real, imaginary = parts(cx, value)
     negated = apply(cx, "%negate", [imaginary], span)
     is_weak = imaginary in cx.weak
     return _made(cx, [real, weakened(cx, negated) if is_weak else negated], span)
-
-
-def _method(cx: Context, name: str, values: list[ir.Expr], keywords: Any, span: Span) -> Any:
-    is_known = name in ("conjugate", "conj") and len(values) == 1 and not keywords
-    is_a_number = isinstance(values[0].type, Scalar | Complex)
-    return conjugate(cx, values[0], span) if is_known and is_a_number else None
-
-
-METHODS.append(_method)
-
-
-def _conjugate(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    return conjugate(cx, _operands(cx, form, "number")[0], form.span)
 
 
 def _phase(cx: Context, form: List, wanted: bool) -> ir.Expr:
@@ -242,7 +256,17 @@ LIBRARY.update(conjugate=_conjugate, phase=_phase, cis=_cis)
 def lowered(unit: Unit, function: ir.Function) -> ir.Function:
     """`function`, with a call for each operator on complex numbers."""
 
+    def by_elements(node: ir.Op, type_: Vector) -> str:
+        params = ir.Var("a", type_), ir.Var("b", type_)
+        pairs = zip(*[builder.fields(builder.ref(param)) for param in params], strict=True)
+        items = [change(ir.Op(type_.element, node.name, pair, node.span)) for pair in pairs]
+        body = (ir.Return(ir.Make(type_, tuple(items))),)
+        return unit.generated(ir.Function(f"%{_OPERATORS[node.name]}-{type_}", params, type_, body))
+
     def change(node: Any) -> Any:
+        if isinstance(node, ir.Op) and isinstance(getattr(node.type, "element", None), Complex):
+            assert isinstance(node.type, Vector)
+            return ir.Call(node.type, by_elements(node, node.type), node.args, node.span)
         if not (isinstance(node, ir.Op | ir.Cast) and isinstance(node.type, Complex)):
             return node
         if isinstance(node, ir.Cast):

@@ -20,6 +20,7 @@ from clcuda.lang.ir.types import (
     SCALARS,
     VOID,
     Array,
+    Numeric,
     Pointer,
     Scalar,
     Storable,
@@ -58,7 +59,7 @@ def named_type(
         return struct_type(definition, reached)
     if match := _SHAPED_NAME.fullmatch(name):
         element, shape = named_type(match[2], home, real), [*map(int, match[3].split("-")[1:])]
-        if isinstance(element, Scalar) and math.prod(shape) <= limits.VECTOR_ELEMENTS:
+        if isinstance(element, Numeric) and math.prod(shape) <= limits.VECTOR_ELEMENTS:
             return vector(element, *shape)
     return None
 
@@ -113,7 +114,7 @@ def _vector(form: List, home: Definitions, real: Scalar) -> Vector:
     usage, count = ("type n", 2) if head_of(form) == "vector" else ("type rows columns", 3)
     element_form, *sizes = arguments(form, usage, count, count)
     element = parse_type(element_form, home, real)
-    if not isinstance(element, Scalar):
+    if not isinstance(element, Numeric):
         raise CompileError(f"a {form[0]} cannot hold {element}", element_form.span)
     shape = [n.value if isinstance(n, Number) and isinstance(n.value, int) else 0 for n in sizes]
     if min(shape) < 1 or math.prod(shape) > limits.VECTOR_ELEMENTS:

@@ -19,6 +19,7 @@ from clcuda.lang.ir.types import (
     Array,
     FixedArray,
     Pointer,
+    Scalar,
     Struct,
     Vector,
 )
@@ -59,7 +60,8 @@ class Shadows:
             if not ssa.is_argument(root):
                 self.of_root[root] = ir.Var(name, type_, root.space, root.span)
                 return self.of_root[root]
-            if root in self._scalarised and type_ == Pointer(held) and isinstance(held, Vector):
+            is_plain = isinstance(held, Vector) and isinstance(held.element, Scalar)
+            if root in self._scalarised and type_ == Pointer(held) and is_plain:
                 type_ = Pointer(held.element)
             self.of_root[root] = self._names.parameter("shadow", root, type_, name)
         return self.of_root[root]

@@ -22,7 +22,17 @@ from clcuda.lang.frontend.typecheck.matrices.indexing import Part
 from clcuda.lang.frontend.typecheck.matrices.table import is_array, scalar
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import identity, select
-from clcuda.lang.ir.types import BOOL, NUMBERS, VECTORS, Scalar, Vector, is_float, vector
+from clcuda.lang.ir.types import (
+    BOOL,
+    NUMBERS,
+    VECTORS,
+    Complex,
+    Numeric,
+    Type,
+    Vector,
+    is_float,
+    vector,
+)
 from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
 
@@ -36,7 +46,7 @@ def declared(cx: Context, value: ir.Expr, to: Vector, what: str, span: Span) -> 
     if is_array(value):
         return as_type(cx, value, to, span)
     elements = unpack(cx, value)
-    if elements.shape != to.shape or (is_float(elements.items[0].type) > is_float(to.element)):
+    if elements.shape != to.shape or _kind(elements.items[0].type) > max(_kind(to.element), 1):
         raise CompileError(f"{what} must be {a(to)}, not {a(value.type)}", span)
     result = pack(cx, elements, span, to.element)
     cx.unit.views[result] = value  # in NumPy it is still the same array
@@ -49,7 +59,7 @@ def construct(cx: Context, type_: Vector, values: Sequence[ir.Expr], span: Span)
     if len(values) == type_.count and not any(map(shape_of, values[1:])) and type_.count > 1:
         what, items = f"an element of {a(type_)}", []
         for item in values:
-            if shape_of(item) or (is_float(item.type) and not is_float(type_.element)):
+            if shape_of(item) or _kind(item.type) > max(_kind(type_.element), 1):
                 coerce(cx, item, type_.element, what)
             items.append(cast(cx, item, type_.element, span))
         return ir.Make(type_, tuple(items), span)
@@ -66,14 +76,14 @@ def update(cx: Context, name: str, place: ir.Expr, operand: Form, span: Span) ->
     amount = cx.value(operand)
     place = place if part else cx.keep_place(place, mark)
     element = type_.element if isinstance(type_, Vector) else type_
-    assert isinstance(element, Scalar)
+    assert isinstance(element, Numeric)
     if isinstance(type_, Vector) and is_array(amount):
         amount = pack(cx, read_as(cx, amount, type_.shape, span), span)
     var = variable_of(part.whole if part else place)
     is_shared = var is None or var.space != "local" or var in cx.outside
     if cx.in_parallel and name in _COMMUTING:
         cx.unit.augmented[span] = getattr(amount.type, "element", amount.type)
-    if is_shared and (name in _COMMUTING or (is_float(element) and name in ("*", "%true-divide"))):
+    if is_shared and (name in _COMMUTING or (_kind(element) > 1 and name in ("*", "%true-divide"))):
         amount = _in_type(cx, amount, element, span)  # so that it is one operation on the place
     if isinstance(part, Part) and var in cx.outside and name in ("+", "-"):
         place, amount = part.whole, _padded(cx, part, amount, element, span)
@@ -92,13 +102,13 @@ def update(cx: Context, name: str, place: ir.Expr, operand: Form, span: Span) ->
     (cx.unit.in_place if part or type_ not in VECTORS else cx.unit.in_place_of_cuda).add(cx.out[-1])
 
 
-def _kind(type_: Scalar) -> int:
-    return (type_ != BOOL) + is_float(type_)
+def _kind(type_: Type) -> int:
+    return 3 if isinstance(type_, Complex) else (type_ != BOOL) + is_float(type_)
 
 
-def _in_type(cx: Context, amount: ir.Expr, element: Scalar, span: Span) -> ir.Expr:
+def _in_type(cx: Context, amount: ir.Expr, element: Numeric, span: Span) -> ir.Expr:
     own = getattr(amount.type, "element", amount.type)
-    if not isinstance(own, Scalar) or _kind(own) > _kind(element) or literal_values(cx, amount):
+    if not isinstance(own, Numeric) or _kind(own) > _kind(element) or literal_values(cx, amount):
         return amount
     if is_float(element) and element not in NUMBERS:
         return amount
@@ -108,7 +118,7 @@ def _in_type(cx: Context, amount: ir.Expr, element: Scalar, span: Span) -> ir.Ex
     return as_type(cx, amount, vector(element, *shape), span)
 
 
-def _padded(cx: Context, part: Part, amount: ir.Expr, element: Scalar, span: Span) -> ir.Expr:
+def _padded(cx: Context, part: Part, amount: ir.Expr, element: Numeric, span: Span) -> ir.Expr:
     """An addend for the whole of a reduction's variable, which is zero outside the part."""
     shape = shape_of(part.whole)
     items = Elements.of(shape, lambda *_: identity("+", element, span)).items

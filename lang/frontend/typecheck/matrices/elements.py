@@ -12,7 +12,13 @@ from typing import Generic, TypeVar
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, a
-from clcuda.lang.frontend.typecheck.conversions import coerce, convert, literal_values
+from clcuda.lang.frontend.typecheck.conversions import (
+    are_weak,
+    coerce,
+    convert,
+    literal_values,
+    weakened,
+)
 from clcuda.lang.frontend.typecheck.matrices.table import ARRAY_READERS, is_array
 from clcuda.lang.frontend.typecheck.python.numbers import converted
 from clcuda.lang.ir import builder
@@ -24,9 +30,12 @@ from clcuda.lang.ir.types import (
     INT,
     LONG,
     SCALARS,
+    Complex,
     FixedArray,
+    Numeric,
     Scalar,
     Vector,
+    complex_of,
     is_float,
     is_integer,
     vector,
@@ -95,7 +104,7 @@ def shape_of(value: ir.Expr) -> Shape:
         if len(shapes) > 1:
             raise CompileError("the items of this sequence differ in shape", value.span)
         return len(items), *shapes.pop()
-    if not isinstance(type_, Scalar):
+    if not isinstance(type_, Numeric):
         hint = "give it a size, as in cu.Vector[cu.float32, 3](x[i])" * is_array(value)
         message = f"expected a number, a vector or a matrix, not {a(type_)}"
         raise CompileError(message, value.span, hint)
@@ -106,6 +115,8 @@ def held(cx: Context, item: ir.Expr) -> ir.Expr:
     """A scalar in a form that is cheap to use twice, and adapts to its uses as it did before."""
     if not children(item) or (isinstance(item, ir.Field) and not children(item.value)):
         return item
+    if isinstance(item.type, Complex) and are_weak(cx, [item]):
+        return weakened(cx, cx.temporary(item))
     if not (numbers := literal_values(cx, item)):
         return cx.temporary(item)
     copy = cx.temporary(convert(cx, item, default_type(cx, item)))
@@ -113,9 +124,9 @@ def held(cx: Context, item: ir.Expr) -> ir.Expr:
     return copy
 
 
-def default_type(cx: Context, item: ir.Expr) -> Scalar:
+def default_type(cx: Context, item: ir.Expr) -> Numeric:
     """The type that a scalar has as an element: Python's numbers have 64 bits."""
-    assert isinstance(item.type, Scalar)
+    assert isinstance(item.type, Numeric)
     if cx.is_python and item.type in (INT, FLOAT) and literal_values(cx, item):
         return LONG if item.type == INT else DOUBLE
     return item.type
@@ -152,7 +163,7 @@ def is_place(value: ir.Expr) -> bool:
 _ROOTS = (ir.Ref, ir.Index)
 
 
-def pack(cx: Context, values: Values, span: Span, element: Scalar | None = None) -> ir.Expr:
+def pack(cx: Context, values: Values, span: Span, element: Numeric | None = None) -> ir.Expr:
     """A number, a vector or a matrix. Its elements adapt to nothing."""
     require_small(values.shape, span)
     to = element or element_type(cx, values.items)
@@ -166,7 +177,7 @@ def require_small(shape: Shape, span: Span) -> None:
         raise CompileError(f"a kernel cannot hold a value of shape {shape}", span, hint)
 
 
-def cast(cx: Context, item: ir.Expr, to: Scalar, span: Span) -> ir.Expr:
+def cast(cx: Context, item: ir.Expr, to: Numeric, span: Span) -> ir.Expr:
     """A scalar as the type `to`. Python checks that an integer type holds a float or a literal."""
     if not cx.is_python:
         return convert(cx, item, to)
@@ -175,16 +186,22 @@ def cast(cx: Context, item: ir.Expr, to: Scalar, span: Span) -> ir.Expr:
     return converted(cx, item, to, span)
 
 
-def element_type(cx: Context, items: Sequence[ir.Expr]) -> Scalar:
+def element_type(cx: Context, items: Sequence[ir.Expr]) -> Numeric:
     """The type of an array of these scalars. In Lisp, literals adapt to the others."""
-    deciding = items if cx.is_python else [x for x in items if not literal_values(cx, x)] or items
+    deciding = items if cx.is_python else [x for x in items if not are_weak(cx, [x])] or items
     type_ = promoted_together(default_type(cx, item) for item in deciding)
+    if any(isinstance(item.type, Complex) for item in items):
+        return (
+            type_
+            if isinstance(type_, Complex)
+            else complex_of(type_ if is_float(type_) else cx.real)
+        )
     if any(is_float(item.type) for item in items) and not is_float(type_):
         return cx.real
     return type_
 
 
-def promoted_together(types: Iterable[Scalar]) -> Scalar:
+def promoted_together(types: Iterable[Numeric]) -> Numeric:
     """NumPy's promotion, but a float32 stays one beside an integer, as it does for numbers."""
 
     def join(first: Scalar, second: Scalar) -> Scalar:
@@ -196,7 +213,9 @@ def promoted_together(types: Iterable[Scalar]) -> Scalar:
         kin = (x for x in SCALARS if x != BOOL and x.is_integer == first.is_integer)
         return next((x for x in (first, *kin) if x.holds(first) and x.holds(second)), DOUBLE)
 
-    return reduce(join, dict.fromkeys(types))
+    given = dict.fromkeys(types)
+    real = reduce(join, [x.part if isinstance(x, Complex) else x for x in given])
+    return complex_of(real) if any(isinstance(x, Complex) for x in given) else real
 
 
 def read_as(cx: Context, value: ir.Expr, shape: Shape, span: Span) -> Values:

@@ -21,7 +21,18 @@ from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.constants import is_constant
-from clcuda.lang.ir.types import BOOL, INT, LONG, NUMBERS, Scalar, Vector, is_float, vector
+from clcuda.lang.ir.types import (
+    BOOL,
+    INT,
+    LONG,
+    NUMBERS,
+    Complex,
+    Numeric,
+    Scalar,
+    Vector,
+    is_float,
+    vector,
+)
 from clcuda.lang.source import Span
 
 # These are single operations of the IR, in which it can see a reduction or an update.
@@ -43,10 +54,10 @@ def each(
     return pack(cx, Elements(shape, results), span, element)
 
 
-def _narrowed(cx: Context, operands: Sequence[ir.Expr], result: Scalar) -> Scalar:
+def _narrowed(cx: Context, operands: Sequence[ir.Expr], result: Numeric) -> Numeric:
     """Arithmetic on numbers widens a narrow type, but that on arrays keeps it."""
     types = [x.type for x in operands if isinstance(x.type, Scalar) and not literal_values(cx, x)]
-    own = promoted_together(types) if types else result
+    own = promoted_together(types) if types and isinstance(result, Scalar) else result
     return own if own.widens_to and result != BOOL and is_float(own) == is_float(result) else result
 
 
@@ -85,14 +96,15 @@ def _as_a_whole(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -
     samples = [_sample(value) for value in values]
     with cx.block(span):
         element = element_type(cx, [scalar(cx, name, samples, span)])
-    if _narrowed(cx, samples, element) not in NUMBERS:
+    is_complex_sum = isinstance(element, Complex) and name in ("+", "-")
+    if _narrowed(cx, samples, element) not in NUMBERS and not is_complex_sum:
         return None
     result, operands = vector(element, *broadcast(shapes, span)), []
     for position, (value, own) in enumerate(zip(values, shapes, strict=True)):
         is_factor = not own and (name == "*" or (position == 1 and _WHOLE[name] == "/"))
         operand = value if own else convert(cx, value, element)
         operands.append(operand if is_factor else as_type(cx, operand, result, span))
-    if all(map(is_constant, operands)):
+    if all(map(is_constant, operands)) and not is_complex_sum:
         return apply(cx, _WHOLE[name], operands, span)
     return cx.shallow(ir.Op(result, _WHOLE[name], tuple(operands), span))
 

@@ -6,12 +6,13 @@ import math
 from functools import partial, reduce
 from typing import Any
 
+from clcuda.lang.frontend.typecheck.complex_numbers import parts
 from clcuda.lang.frontend.typecheck.compounds import tuple_of
 from clcuda.lang.frontend.typecheck.conversions import convert
 from clcuda.lang.frontend.typecheck.matrices import decompositions, factorisations
 from clcuda.lang.frontend.typecheck.matrices.elements import Elements, held, pack, shape_of, unpack
 from clcuda.lang.frontend.typecheck.matrices.reductions import Line, as_floats, fold, reduced
-from clcuda.lang.frontend.typecheck.matrices.table import Call, function, scalar
+from clcuda.lang.frontend.typecheck.matrices.table import Call, function, holds_complex, scalar
 from clcuda.lang.frontend.typecheck.matrices.terms import Code, Rows, identity, transposed
 from clcuda.lang.frontend.typecheck.matrices.ufuncs import do, extreme, truth
 from clcuda.lang.ir import nodes as ir
@@ -131,6 +132,10 @@ def _matrix_power(call: Call) -> ir.Expr:
 
 
 def _vector_norm(order: Any, call: Call, line: Line) -> ir.Expr:
+    if holds_complex(line[0]) and order == 2:
+        line = [part for item in line for part in parts(call.cx, item)]
+    elif holds_complex(line[0]):
+        line = [do(call, "abs", item) for item in line]
     line = as_floats(call, line)
     if order == 2:
         squares = [do(call, "*", *[held(call.cx, item)] * 2) for item in line]

@@ -15,13 +15,13 @@ from clcuda.lang.frontend.typecheck.matrices.elements import (
     shape_of,
     unpack,
 )
-from clcuda.lang.frontend.typecheck.matrices.table import Call, function, scalar
+from clcuda.lang.frontend.typecheck.matrices.table import Call, function, holds_complex, scalar
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import op, zero
-from clcuda.lang.ir.types import BOOL, Scalar, promoted
+from clcuda.lang.ir.builder import zero
+from clcuda.lang.ir.types import BOOL, Complex, Numeric, promoted
 
 
-def _operands(call: Call) -> tuple[Values, Values, Scalar]:
+def _operands(call: Call) -> tuple[Values, Values, Numeric]:
     """Both operands in the type of their arithmetic, and the type of the result's elements."""
     cx = call.cx
     left, right = [unpack(cx, call.given[name], reused=True) for name in "ab"]
@@ -34,16 +34,25 @@ def _operands(call: Call) -> tuple[Values, Values, Scalar]:
     return left, right, element
 
 
+def _op(call: Call, name: str, x: ir.Expr, y: ir.Expr) -> ir.Expr:
+    """On two numbers of one type."""
+    call.cx.unit.has_complex |= isinstance(x.type, Complex)
+    return ir.Op(x.type, name, (x, y), call.span)
+
+
 def _dot(call: Call, left: Sequence[ir.Expr], right: Sequence[ir.Expr]) -> ir.Expr:
     """A constant zero, such as one of `np.diag`, costs nothing."""
-    span, pairs = call.span, zip(left, right, strict=True)
+    pairs = zip(left, right, strict=True)
     kept = [x for x in pairs if not any(isinstance(y, ir.Const) and not y.value for y in x)]
-    terms = [op("*", *pair, span=span) for pair in kept] or [zero(left[0].type)]
-    return reduce(lambda total, term: call.cx.shallow(op("+", total, term, span=span)), terms)
+    terms = [_op(call, "*", *pair) for pair in kept] or [zero(left[0].type)]
+    return reduce(lambda total, term: call.cx.shallow(_op(call, "+", total, term)), terms)
 
 
 @function("np.matmul np.dot np.inner np.vdot", "a b")
 def _product(call: Call) -> ir.Expr:
+    if call.name == "np.vdot" and holds_complex(call.given["a"]):
+        conjugate = scalar(call.cx, "np.conjugate", [call.given["a"]], call.span)
+        call = call._replace(given={**call.given, "a": conjugate})
     shapes = [shape_of(call.given[name]) for name in "ab"]
     if not all(shapes):
         if call.name == "np.matmul":
@@ -63,7 +72,7 @@ def _product(call: Call) -> ir.Expr:
 @function("np.outer", "a b")
 def _outer(call: Call) -> ir.Expr:
     left, right, element = _operands(call)
-    items = [op("*", x, y, span=call.span) for x in left.items for y in right.items]
+    items = [_op(call, "*", x, y) for x in left.items for y in right.items]
     return pack(call.cx, Elements((len(left.items), len(right.items)), items), call.span, element)
 
 
@@ -74,8 +83,8 @@ def _cross(call: Call) -> ir.Expr:
         raise call.error(f"takes two vectors of 3, or of 2, not {left.shape} and {right.shape}")
 
     def minor(i: int, j: int) -> ir.Expr:
-        terms = [op("*", left.at(p), right.at(q), span=call.span) for p, q in ((i, j), (j, i))]
-        return op("-", *terms, span=call.span)
+        terms = [_op(call, "*", left.at(p), right.at(q)) for p, q in ((i, j), (j, i))]
+        return _op(call, "-", *terms)
 
     if left.shape == (2,):
         return convert(call.cx, minor(0, 1), element)

@@ -14,7 +14,7 @@ from clcuda.lang.frontend.typecheck.matrices.table import Call, function, is_who
 from clcuda.lang.frontend.typecheck.matrices.ufuncs import do, extreme, is_close, truth
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, all_of, any_of, long, select
-from clcuda.lang.ir.types import DOUBLE, LONG, ULONG, Scalar, is_float
+from clcuda.lang.ir.types import DOUBLE, LONG, ULONG, Numeric, is_float
 
 Line = list[ir.Expr]
 _Reducer = Callable[[Call, Line], ir.Expr]
@@ -48,8 +48,8 @@ def fold(call: Call, name: str, line: Sequence[ir.Expr]) -> ir.Expr:
 def _accumulators(call: Call, line: Line) -> Line:
     """As in NumPy, integers are added and multiplied in 64 bits."""
     own = line[0].type
-    assert isinstance(own, Scalar)
-    type_ = call.dtype() or (own if is_float(own) else ULONG if own.kind == "unsigned" else LONG)
+    assert isinstance(own, Numeric)
+    type_ = call.dtype() or {"bool": LONG, "signed": LONG, "unsigned": ULONG}.get(own.kind, own)
     return [convert(call.cx, item, type_) for item in line]
 
 

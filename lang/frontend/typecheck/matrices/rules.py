@@ -29,8 +29,8 @@ OWN_FUNCTIONS = """
     quat-multiply quat-inverse quat-rotate quat-slerp rigid-transform rigid-inverse transform-point
     transform-vector""".split()  # noqa: SIM905
 _METHODS = """
-    all any argmax argmin astype clip copy cumprod cumsum diagonal dot flatten max mean min prod
-    ravel reshape round std sum trace transpose var"""
+    all any argmax argmin astype clip conjugate copy cumprod cumsum diagonal dot flatten max mean
+    min prod ravel reshape round std sum trace transpose var"""
 _OWN_RULES = """
     logxor pow 1+ 1- zerop plusp minusp evenp oddp signum clamp ash logcount floor ceiling round
     truncate %true-divide %floor-quotient"""
@@ -126,6 +126,7 @@ def _operand(cx: Context, form: Form) -> Form:
 def _method(
     cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
 ) -> ir.Expr | None:
+    name = "conjugate" if name == "conj" else name
     if name not in _METHODS.split():
         return None
     if name == "reshape" and len(values) > 2:
@@ -137,6 +138,8 @@ def attribute(cx: Context, name: str, value: ir.Expr, span: Span) -> ir.Expr | N
     type_ = value.type
     if name == "T" and (isinstance(type_, Vector) or table.is_array(value)):
         return call(cx, "np.transpose", [value], {}, span)
+    if name in ("real", "imag") and (isinstance(type_, Vector) or table.is_array(value)):
+        return call(cx, f"np.{name}", [value], {}, span)
     if not isinstance(type_, Vector):
         return None
     known = {

@@ -22,13 +22,13 @@ from clcuda.lang.frontend.typecheck.matrices.table import Call, function, on_arr
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import zero
 from clcuda.lang.ir.constants import constant
-from clcuda.lang.ir.types import DOUBLE, INT, LONG, Scalar, Vector, vector
+from clcuda.lang.ir.types import DOUBLE, INT, LONG, Numeric, Vector
 from clcuda.lang.limits import VECTOR_ELEMENTS
 
 _LONGEST_AXIS = 16  # a longer one is seldom indexed by constants, so it is better in memory
 
 
-def _real(call: Call) -> Scalar:
+def _real(call: Call) -> Numeric:
     return call.dtype() or (DOUBLE if call.cx.is_python else call.cx.real)
 
 
@@ -79,7 +79,7 @@ def _filled_like(call: Call) -> ir.Expr:
     return _fill(call, like.shape, call.dtype() or element_type(call.cx, like.items))
 
 
-def _fill(call: Call, shape: Shape, element: Scalar | None) -> ir.Expr:
+def _fill(call: Call, shape: Shape, element: Numeric | None) -> ir.Expr:
     require_small(shape, call.span)
     value = call.given.get("fill_value") or constant("ones" in call.name, INT, call.span)
     return pack(call.cx, read_as(call.cx, value, shape, call.span), call.span, element)
@@ -90,8 +90,8 @@ def _fill(call: Call, shape: Shape, element: Scalar | None) -> ir.Expr:
 def _eye(call: Call) -> ir.Expr:
     rows, offset, element = call.integer("N"), call.integer("k", 0), _real(call)
     require_small(shape := (rows, call.integer("M", rows)), call.span)
-    ones = Elements.of(shape, lambda i, j: constant(j - i == offset, element, call.span))
-    return ir.Make(vector(element, *shape), tuple(ones.items), call.span)
+    ones = Elements.of(shape, lambda i, j: constant(j - i == offset, INT, call.span))
+    return pack(call.cx, ones, call.span, element)
 
 
 @function("np.arange", "start stop= step= dtype=")

@@ -12,7 +12,7 @@ from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, Array, FixedArray, Scalar, is_integer
+from clcuda.lang.ir.types import BOOL, Array, Complex, FixedArray, Numeric, is_integer
 from clcuda.lang.source import Span
 
 # Each takes (cx, name, values, keywords, span), and gives the result of an operator or a function
@@ -21,6 +21,13 @@ ARRAY_RULES: list[Callable[..., ir.Expr | None]] = []
 # Each takes (cx, value, shape, span), and gives the elements of an array in memory row by row, or
 # None. The array must turn out to have that shape.
 ARRAY_READERS: list[Callable[..., Sequence[ir.Expr] | None]] = []
+_COMPLEX_NAMES = """
+    array asarray copy astype full zeros_like ones_like empty_like full_like transpose reshape ravel
+    flatten flip roll diag diagonal triu tril concatenate stack hstack vstack column_stack append
+    add subtract multiply divide power equal not_equal negative positive absolute sign square
+    reciprocal where isclose allclose array_equal any all count_nonzero real imag conjugate angle
+    matmul dot inner vdot outer cross sum prod mean cumsum cumprod trace linalg.norm"""
+_ON_COMPLEX = {f"np.{name}" for name in _COMPLEX_NAMES.split()}
 
 
 class Call(NamedTuple):
@@ -61,9 +68,9 @@ class Call(NamedTuple):
             raise self.error(f"has no axis {axis} in a value of {rank} axes")
         return axis % rank
 
-    def dtype(self) -> Scalar | None:
+    def dtype(self) -> Numeric | None:
         type_ = self.constant("dtype")
-        if type_ is not None and not isinstance(type_, Scalar):
+        if type_ is not None and not isinstance(type_, Numeric):
             raise self.error("needs a scalar type for dtype, such as np.float32")
         return type_
 
@@ -105,6 +112,12 @@ def is_array(value: ir.Expr) -> bool:
     return isinstance(value.type, Array | FixedArray | compounds.Compound)
 
 
+def holds_complex(value: ir.Expr) -> bool:
+    if (items := compounds.items(value)) is not None:
+        return any(map(holds_complex, items))
+    return isinstance(getattr(value.type, "element", value.type), Complex)
+
+
 def on_arrays(
     cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
 ) -> ir.Expr | None:
@@ -118,17 +131,20 @@ def apply(
     """Arrays in memory are tried first, with the optional arguments by name."""
     row, given = FUNCTIONS.get(name), dict[str, ir.Expr]()
     if row is not None:
-        given = _by_name(name, row, values, keywords, span)
+        given = by_name(name, row, values, keywords, span)
         values = [given[parameter] for parameter in row.required]
         keywords = {key: given[key] for key in row.optional if key in given}
     if any(map(is_array, values)) and (found := on_arrays(cx, name, values, keywords, span)):
         return found
     if row is None:
         raise CompileError(f"a kernel cannot call {name}", span, suggestion(name, FUNCTIONS))
+    if name not in _ON_COMPLEX and any(map(holds_complex, given.values())):
+        hint = "take the real or the imaginary part, or the abs"
+        raise CompileError(f"in a kernel, {name} cannot take complex numbers", span, hint)
     return row.apply(Call(cx, name, given, span))
 
 
-def _by_name(
+def by_name(
     name: str, row: Function, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
 ) -> dict[str, ir.Expr]:
     names = [*row.required, *row.optional, "*"]

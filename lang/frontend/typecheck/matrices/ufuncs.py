@@ -6,11 +6,18 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from clcuda.lang.frontend.typecheck.conversions import common_type, convert, literal, literal_values
+from clcuda.lang.frontend.typecheck.conversions import (
+    common_complex,
+    common_type,
+    convert,
+    literal,
+    literal_values,
+)
 from clcuda.lang.frontend.typecheck.matrices.elements import (
     default_type,
     held,
     promoted_together,
+    shape_of,
 )
 from clcuda.lang.frontend.typecheck.matrices.elementwise import each
 from clcuda.lang.frontend.typecheck.matrices.table import Call, function, is_whole, scalar
@@ -18,7 +25,7 @@ from clcuda.lang.frontend.typecheck.python import rules  # noqa: F401  (it has %
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import reducer, select
 from clcuda.lang.ir.constants import fits
-from clcuda.lang.ir.types import BOOL, Scalar, is_float
+from clcuda.lang.ir.types import BOOL, Complex, Scalar, is_float
 
 # Those that are a form of the language.
 _BINARY = {
@@ -68,12 +75,14 @@ def do(call: Call, name: str, *operands: ir.Expr | float) -> ir.Expr:
 
 
 def truth(call: Call, x: ir.Expr) -> ir.Expr:
-    return convert(call.cx, x, BOOL)
+    return do(call, "/=", x, 0) if isinstance(x.type, Complex) else convert(call.cx, x, BOOL)
 
 
 def alike(call: Call, *operands: ir.Expr) -> list[ir.Expr]:
     """Scalars in one type, in which a literal that fits has no say."""
     cx = call.cx
+    if any(isinstance(x.type, Complex) for x in operands):
+        return [convert(cx, x, common_complex(cx, operands)) for x in operands]
     typed = [default_type(cx, x) for x in operands if not literal_values(cx, x)]
     type_ = promoted_together(typed or [default_type(cx, x) for x in operands])
     for x in operands:
@@ -121,6 +130,25 @@ def _logical(call: Call, x: ir.Expr, y: ir.Expr) -> ir.Expr:
 @ufunc("np.logical_not", "x")
 def _not(call: Call, x: ir.Expr) -> ir.Expr:
     return do(call, "not", truth(call, x))
+
+
+@function("np.real np.imag", "val")
+def _part(call: Call) -> ir.Expr:
+    value = call.given["val"]
+    result = each(call.cx, [value], partial(do, call, f"{call.name[3:]}part"), call.span)
+    if shape_of(value):
+        call.cx.unit.views[result] = value
+    return result
+
+
+@ufunc("np.conjugate", "x")
+def _conjugate(call: Call, x: ir.Expr) -> ir.Expr:
+    return do(call, "conjugate", x)
+
+
+@ufunc("np.angle", "z deg=")
+def _phase(call: Call, z: ir.Expr) -> ir.Expr:
+    return do(call, "*", do(call, "phase", z), 180 / math.pi if call.constant("deg") else 1)
 
 
 @ufunc("np.square", "x")

@@ -393,6 +393,8 @@ def _print(cx: Context, form: List, wanted: bool) -> None:
                 )
         elif isinstance((value := cx.value(item)).type, Complex):
             each = specification.lstrip("+ ") or "g"
+            if each[0].isdigit():
+                raise CompileError("a kernel cannot print a complex number in a width", item.span)
             text += f"%{specification}%+{each}j" if specification else "(%g%+gj)"
             operands += [Evaluated(part_of(cx, value, x, item.span)) for x in ("real", "imag")]
             specification = ""
