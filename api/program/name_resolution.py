@@ -19,6 +19,8 @@ from clcuda.api.program.globals import Globals, spelled
 from clcuda.api.program.kernel import Kernel
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
+from clcuda.api.program.noise import noise
+from clcuda.api.program.random_numbers import Random
 from clcuda.api.program.reads import Read
 from clcuda.api.program.structs import StructType, declared
 from clcuda.api.program.type_annotations import (
@@ -52,9 +54,10 @@ _FIXED_MODULES = ("math", "numpy", "clcuda", "clcuda.api")
 _OWN_FORMS = ("shared-array", "local-array")
 _AS_IN_MATH = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
-    asinh acosh atanh hypot copysign isnan isinf isfinite fabs"""
+    asinh acosh atanh hypot copysign isnan isinf isfinite"""
 _UFUNCS: dict[object, object] = {
-    **{getattr(np, name): getattr(math, name) for name in _AS_IN_MATH.split()},
+    **{getattr(np, name): Named(name, True) for name in _AS_IN_MATH.split()},
+    np.fabs: math.fabs,
     np.abs: abs,
     np.floor: Named("ffloor", True),
     np.ceil: Named("fceiling", True),
@@ -182,6 +185,8 @@ class NameResolver:
     def meaning(self, value: object) -> object:
         if isinstance(value, Kernel):
             return self.link_to(value)
+        if value is Random or value is noise:
+            return ArrayFunction("noise" if value is noise else "random-stream")
         if is_type(value):
             return self.type_name(value)
         if isinstance(value, np.generic):
@@ -239,6 +244,8 @@ class NameResolver:
             if value not in self._types:
                 self._types[value] = self._type_from_text(value)
             return self._types[value]
+        if value is Random:
+            return TypeName("random-state", is_object=True)
         if declared(value) is not None:
             kind = value.record if isinstance(value, StructType) else value
             assert isinstance(kind, type)

@@ -134,6 +134,8 @@ class Checker(Unit):
         if head.key.startswith("%") and head.key not in RULES:
             # Slow to import, and a program in Lisp alone has no need of them.
             from clcuda.lang.frontend.typecheck.python import atomics, rules  # noqa: F401
+        if head.key in ("random-stream", "noise"):
+            from clcuda.lang.frontend.typecheck import random_numbers  # noqa: F401  (slow too)
         if head.key in RULES:
             return RULES[head.key](cx, form, wanted)
         if head.key.startswith("np."):
