@@ -47,6 +47,8 @@ def chosen_kernels(args: argparse.Namespace, helpers_too: bool = False) -> list[
         if (known := spelled(name, tuple(found))) is None:
             raise ValueError(f"no kernel is named {name}; there are: {', '.join(found)}")
         kernels.append(found[known])
+    if not args.kernel:  # a generic kernel has no code of its own
+        kernels = [x for x in kernels if not x.module._code.namespace.is_generic(x.name)] or kernels
     if args.kernel or helpers_too:
         return kernels
     programs = [kernel.program(DOUBLE if args.real == "double" else FLOAT) for kernel in kernels]
@@ -69,7 +71,9 @@ def _lisp_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
 def _python_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
     """The kernels that the file's top-level variables hold."""
     from clcuda.api.program.kernel import Kernel
+    from clcuda.api.program.specialisation import renamed
     from clcuda.lang.errors import CompileError
+    from clcuda.lang.frontend.python.resolution import lisp_name
 
     file, *others = args.files
     if others:
@@ -86,8 +90,9 @@ def _python_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
     finally:
         sys.path.remove(folder)
     found: dict[str, Kernel] = {}
-    for kernel in variables.values():
-        if isinstance(kernel, Kernel) and found.setdefault(kernel.name, kernel) is not kernel:
+    for name, value in variables.items():
+        kernel = renamed(value, lisp_name(name)) if isinstance(value, Kernel) else None
+        if kernel and found.setdefault(kernel.name, kernel) is not kernel:
             raise ValueError(f"{file} holds two kernels named {kernel.name}")
     if args.fast_math:
         return {name: kernel.with_options(fast_math=True) for name, kernel in found.items()}

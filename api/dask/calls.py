@@ -17,7 +17,7 @@ from clcuda.api.dask.partition import Piece
 from clcuda.api.launch.arguments import converter
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
-from clcuda.api.program.kernel import Kernel, require_kernel
+from clcuda.api.program.kernel import Kernel
 from clcuda.lang.ir.types import Array, Pointer
 
 
@@ -47,7 +47,6 @@ class Call:
     """Holds no Dask array, so that it can travel to the workers."""
 
     def __init__(self, kernel: Kernel, args: Sequence[Any], launch: Mapping[str, Any]) -> None:
-        require_kernel(kernel)
         self.chunked = [at for at, arg in enumerate(args) if isinstance(arg, da.Array)]
         if not self.chunked:
             raise TypeError(f"no argument of {kernel.name} is a Dask array")

@@ -15,7 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from clcuda.api.dask.calls import Call, pickled, unpickled
 from clcuda.api.dask.partition import Halo, Partition, Piece, unique_name
 from clcuda.api.memory.dtypes import dtype_of
-from clcuda.api.program.kernel import Kernel
+from clcuda.api.program.kernel import Kernel, require_kernel
 from clcuda.lang.ir.types import VOID, Scalar, Type
 
 _FAN_IN = 4
@@ -31,6 +31,7 @@ def map_chunks(
     grid_dim: Any = None,
     block_dim: Any = None,
     shared_bytes: Any = 0,
+    **keywords: Any,
 ) -> Any:
     """Lazily launch `kernel` on each chunk of the Dask arrays among `args`.
 
@@ -38,6 +39,8 @@ def map_chunks(
     other argument, and any part of the launch's shape, may be a function of the `Chunk`.
     """
     launch = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
+    require_kernel(kernel)
+    kernel, args = kernel.adapted(args, keywords)
     call = Call(kernel, args, launch)
     if not call.written:
         raise TypeError(
@@ -69,12 +72,15 @@ def reduce_chunks(
     grid_dim: Any = None,
     block_dim: Any = None,
     shared_bytes: Any = 0,
+    **keywords: Any,
 ) -> Delayed:
     """Lazily call `kernel` on each chunk, as `map_chunks` does, and combine its results in order.
 
     `combine` is "+", "*", "min" or "max", or an associative kernel or function of two results.
     """
     launch = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
+    require_kernel(kernel)
+    kernel, args = kernel.adapted(args, keywords)
     call = Call(kernel, args, launch)
     if call.written or call.result == VOID:
         raise TypeError(f"to be reduced, {kernel.name} must return a value and write no array")

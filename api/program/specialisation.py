@@ -26,7 +26,7 @@ from clcuda.api.program.type_annotations import Array, Const, is_open, is_type
 from clcuda.api.program.vector_types import Matrix, Vector
 from clcuda.lang.frontend.python.constants import constant_form
 from clcuda.lang.frontend.python.resolution import TypeName, call
-from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, is_symbol
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
 from clcuda.lang.frontend.syntax.signatures import AUTO, CONST, matched
 from clcuda.lang.ir.types import NAMED
 from clcuda.lang.limits import ARRAY_RANK
@@ -99,6 +99,22 @@ def adapter(kernel: Kernel, args: Sequence[Any], keywords: Mapping[str, Any]) ->
     for name, code in test.keywords.items():
         operands += [Symbol(f":{name}"), forms[code]]
     return Adapter(test.function(), wrapper.kernel(operands), wrapper.has_objects)
+
+
+def renamed(kernel: Kernel, name: str) -> Kernel:
+    """A specialisation under a name of its own; any other kernel as it is."""
+    *links, last = kernel.module._code.additions
+    form = last.forms[-1] if isinstance(last, Lowered) else None
+    if (
+        not isinstance(form, List)
+        or head_of(form[-1]) != "return"
+        or head_of(form[-1][-1]) != "%launch"
+    ):
+        return kernel
+    module, own = Module(), List((form[0], Symbol(name), *form.items[2:]), form.span)
+    for addition in (*links, Lowered.of(*last.forms[:-1], own)):
+        module._add(addition)
+    return Kernel(module, name, kernel.options)
 
 
 class _Argument(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from itertools import zip_longest
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,7 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
+from clcuda.lang.frontend.syntax.forms import Form, List
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.passes.parallelize import sequential
 from clcuda.lang.passes.schedule.lift import Access, Pattern, lift
@@ -46,9 +48,12 @@ class Lifted:
         self._kernel = kernel
         self._takes_arrays = takes_arrays
 
-    def __call__(self, *args: Any, out: Any = None, stream: Stream | None = None) -> Any:
+    def __call__(
+        self, *args: Any, out: Any = None, stream: Stream | None = None, **keywords: Any
+    ) -> Any:
         """The results go to `out`, else to a NumPy array, or a block if inputs are on a device."""
-        routine, globals_, _ = self._kernel._ready_for(args)
+        kernel, args = _for_elements(self._kernel, args, keywords)
+        routine, globals_, _ = kernel._ready_for(args)
         routine.check_count(args)
         function = routine.program.entry
         if not self._takes_arrays:
@@ -101,6 +106,31 @@ def elementwise(kernel: Kernel) -> Lifted:
 def vmap(kernel: Kernel) -> Lifted:
     """Like `elementwise`; a shaped-array parameter takes the last axes, and the rest are mapped."""
     return Lifted(kernel, takes_arrays=True)
+
+
+def _for_elements(
+    kernel: Kernel, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[Kernel, tuple[Any, ...]]:
+    """A generic kernel is specialised for one element of each array, or for its last axes."""
+    if kernel._state().count >= 0:
+        return kernel.adapted(args, keywords)
+    parameters = kernel.module._code.namespace.signature(kernel.name)
+    types = {each.name.name: each.type for each in parameters}
+    arrays: dict[int, Any] = {}
+
+    def sample(value: Any, type_: Form | None) -> Any:
+        is_open = type_ is not None and kernel.module._code.namespace.is_open(type_)
+        if not (is_open and getattr(value, "shape", ())):
+            return value
+        rank = int(type_[2]) if isinstance(type_, List) and len(type_) > 2 else 0
+        made = np.zeros((0,) * rank, describe(value, "an argument").dtype)
+        arrays[id(made)] = value
+        return made
+
+    given = [sample(*pair) for pair in zip_longest(args, [*types.values()][: len(args)])]
+    named = {name: sample(value, types.get(name)) for name, value in keywords.items()}
+    own, passed = kernel.adapted(given, named)
+    return own, tuple([arrays.get(id(value), value) for value in passed])
 
 
 def _require_scalar_function(routine: Routine) -> None:

@@ -45,7 +45,12 @@ def jax_function(
             "differentiate that, or use jax.lax.stop_gradient to treat the first as a constant"
         )
 
-    def function(*args: Any) -> Any:
+    def function(*args: Any, **keywords: Any) -> Any:
+        own, args = kernel.adapted(args, keywords)
+        if own is not kernel:
+            return jax_function(
+                own, grid_dim=grid_dim, block_dim=block_dim, shared_bytes=shared_bytes
+            )(*args)
         # Numbers and tuples stay as they are, so that JAX does not narrow them.
         traced = [at for at, arg in enumerate(args) if hasattr(arg, "shape")]
         device = registry.current_device().name

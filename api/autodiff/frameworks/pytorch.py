@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -104,4 +105,12 @@ def torch_function(
         outputs = tuple(map(results.get, range(ctx.counts[1])))
         return outputs[0] if len(outputs) == 1 else outputs
 
-    return function(kernel.name.title().replace("-", ""), forward, backward, jvp)
+    typed = function(kernel.name.title().replace("-", ""), forward, backward, jvp)
+    for_kernel = lru_cache(64)(partial(torch_function, **launch))  # type: ignore[arg-type]
+
+    def apply(*args: Any, **keywords: Any) -> Any:
+        """PyTorch follows only the tensors that are arguments, so an object's are taken out."""
+        own, given = kernel.adapted(args, keywords)
+        return (typed if own is kernel else for_kernel(own)).apply(*given)
+
+    return type(typed.__name__, (typed,), {"apply": staticmethod(apply)})

@@ -196,6 +196,8 @@ class _Function(Calls):
                     return [*forms, self._memory(name, node, body[position + 1 :])]
                 case ast.Pass() | ast.AnnAssign(value=None) | ast.Expr(value=ast.Constant()):
                     pass
+                case _ if any(isinstance(x, ast.If) for x in body[:position]):
+                    forms += self._arm([node])  # a constant test may have returned before it
                 case _:
                     forms.append(self._statement(node))
         return forms

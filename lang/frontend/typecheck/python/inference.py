@@ -335,7 +335,8 @@ def _in_python_terms(error: CompileError) -> CompileError:
     def rename(text: str) -> str:
         text = re.sub(r"\b(vector|matrix)-(\w+(-[0-9]+)+)", shaped, text)
         pattern = rf"(?<![\w.-])({'|'.join(_PYTHON_NAMES)})\b(?!-)"
-        return re.sub(pattern, lambda match: _PYTHON_NAMES[match[1]], text)
+        text = re.sub(pattern, lambda match: _PYTHON_NAMES[match[1]], text)
+        return re.sub(r"\ba (?=int[0-9])", "an ", text)
 
     calls = [line for line in error.hint.splitlines() if line.startswith(CALL_NOTE)]
     hint = re.sub(r"write \((\w+) \.\.\.\).*", r"write cu.\1(...)", rename(error.hint))
