@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
@@ -102,8 +103,8 @@ def _apart(code: Code, ascending: Row) -> Row:
     """The values, with each raised until it differs enough from the one before."""
     scale, result = code.largest(ascending), [ascending[0]]
     scale = code.where(scale < math.sqrt(code.tiny), 1.0, scale)
-    for value in ascending[1:]:
-        size = code.largest([value, result[-1]])
+    for before, value in pairwise(ascending):
+        size = code.largest([before, value])
         size = code.where(size > scale * (16 * code.epsilon), size, scale)  # else it may be zero
         least = result[-1] + size * (math.sqrt(code.epsilon) / 2)
         result.append(code.let(code.op("%maximum", value, least)))
@@ -146,7 +147,8 @@ def _opposed(code: Code, p: Rows, s: Row) -> Rows:
 
 def _svd_nearby(code: Code, factors: Factors) -> Factors:
     u, (values,), vt = factors
-    return u, [_apart(code, values[::-1])[::-1]], vt
+    floor = [0.0] * (len(u) > len(vt))  # U's further columns have the singular value zero
+    return u, [_apart(code, floor + values[::-1])[::-1][: len(values)]], vt
 
 
 def _value_tangents(code: Code, matrix: Rows, factors: Factors, change: Rows) -> Factors:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from clcuda.lang.analysis.updates import Place
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_nil, is_symbol
 from clcuda.lang.frontend.typecheck import compounds
@@ -28,7 +29,7 @@ from clcuda.lang.frontend.typecheck.matrices.table import scalar
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import TRUE, all_of, any_of, field, op, select
 from clcuda.lang.ir.types import BOOL, LONG, UINT, ULONG, Vector, is_integer, promoted
-from clcuda.lang.ir.walk import children, is_same, map_children, replace, variable_of, walk
+from clcuda.lang.ir.walk import children, map_children, replace, variable_of, walk
 from clcuda.lang.source import Span
 
 Positions = Elements[int]
@@ -60,36 +61,28 @@ class Part(NamedTuple):
         assert isinstance(self.whole.type, Vector)
         names, var = [name for name, _ in self.whole.type.fields], variable_of(self.whole)
         is_local = var is not None and var.space == "local"
-        olds, news = unpack(cx, place).items, unpack(cx, value).items
-        if isinstance(place, ir.Field):
-            pass
-        elif is_local:
-            news = [cx.held(new) for new in news]
-        else:
-            news = [_hoisted(cx, new, old) for old, new in zip(olds, news, strict=True)]
+        news = unpack(cx, value).items
+        olds = [Place(old, cx.out) for old in unpack(cx, place).items]
+        if not isinstance(place, ir.Field):
+            pairs = zip(news, olds, strict=True)
+            news = [cx.held(new) if is_local else _hoisted(cx, new, old) for new, old in pairs]
         for test, positions in self.choices:
             with cx.block(span) as stores:
                 for at, old, new in zip(positions.items, olds, news, strict=True):
                     target = field(self.whole, names[at], span)
-                    new = select(test, new, target) if is_local else _with(new, old, target)
+                    new = select(test, new, target) if is_local else old.replaced(new, target)
                     cx.assign(target, new, span)
                     cx.unit.in_place.add(stores[-1])
             cx.out += stores if is_local or test is TRUE else [ir.If(test, (*stores,), (), span)]
 
 
-def _hoisted(cx: Context, value: ir.Expr, old: ir.Expr) -> ir.Expr:
+def _hoisted(cx: Context, value: ir.Expr, old: Place) -> ir.Expr:
     """`value` with all but `old` evaluated now, so that it still shows as an update of that."""
-    if not any(is_same(node, old) for node in walk(value) if type(node) is type(old)):
+    if old.is_at(value):
+        return value
+    if not (isinstance(value, ir.Op | ir.Cast) and old.is_in(value)):
         return cx.held(value)
-    if is_same(value, old) or not isinstance(value, ir.Op | ir.Cast):
-        return value if is_same(value, old) else cx.held(value)
     return map_children(value, lambda child: _hoisted(cx, child, old))
-
-
-def _with(value: ir.Expr, old: ir.Expr, new: ir.Expr) -> ir.Expr:
-    if type(value) is type(old) and is_same(value, old):
-        return new
-    return map_children(value, lambda child: _with(child, old, new))
 
 
 def _part_of(cx: Context, value: ir.Expr) -> Part:

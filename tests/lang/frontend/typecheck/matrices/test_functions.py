@@ -1,5 +1,7 @@
 """Each expression has NumPy's value, shape and dtype. A group of them is one kernel."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,8 @@ OPERANDS = {
     "n": RANDOM.integers(1, 9, (COUNT, 3), np.int32),
     "u": RANDOM.integers(100, 256, (COUNT, 3), np.uint8),
     "h": RANDOM.normal(size=(COUNT, 3)).astype(np.float16),
+    **{name: np.linalg.qr(RANDOM.normal(size=(COUNT, 4, 4)))[0][:, 2].copy() for name in "pq"},
+    "z": RANDOM.normal(size=(COUNT, 6)).astype(np.float32).view(np.complex64),
     "s": RANDOM.normal(size=COUNT),
     "k": np.arange(COUNT) - 3,
 }
@@ -62,6 +66,25 @@ GROUPS = {
         A @ A; A @ v; v @ A; v @ w; B @ A; B @ B.T; n @ n; u @ u; A @ np.diag(v); np.dot(A, n)
         v.dot(2); np.inner(A, B); np.vdot(A, A); np.outer(v, n); np.cross(v, w)
         np.cross(v, [0, 0, 1])""",
+    "complex": """
+        z * 2j; z + v; w * 1j; -z / z[0]; abs(z); z.real; z.imag; z.conj(); np.angle(z); z == z[1]
+        A @ z; np.outer(z, z.conj()).T @ w; np.vdot(z, z * 1j); z.sum(); z.var(); np.exp(z)
+        np.linalg.norm(z); np.where(v > 0, z, 0); np.array([[1, 1j], [s, z[k]]]); np.cross(z, w)
+        np.eye(2, dtype=z.dtype); np.zeros_like(z); v.astype(np.complex64)""",
+    "linalg": """
+        np.linalg.det(A); np.linalg.det(B[:, :2]); np.linalg.det(np.diag(np.append(v, 2)) + 0.1)
+        np.linalg.inv(A); np.linalg.solve(A, v); np.linalg.solve(A[::-1], B.T); np.linalg.norm(w)
+        np.linalg.cholesky(A @ A.T + np.eye(3)); np.linalg.norm(n, 1); np.linalg.norm(v, np.inf)
+        np.linalg.norm(v, 3); np.linalg.norm(A, axis=0); np.linalg.norm(A, 1); np.linalg.norm(A)
+        np.linalg.norm(B, -np.inf); np.linalg.norm(B, 2); np.linalg.matrix_power(A, 5)
+        np.linalg.qr(A, mode="r"); np.linalg.eigvalsh(A, "U")""",
+    "geometry": """
+        cu.normalize(w); cu.normalize(v * 0); cu.lerp(w, 2, 0.3); cu.lerp(A, v, s)
+        cu.smoothstep(-1, 1, w); cu.smoothstep(0, 2, s); cu.quat_from_axis_angle(v, s)
+        cu.quat_multiply(p, q); cu.quat_inverse(2 * q); cu.quat_rotate(q, v); cu.quat_to_matrix(q)
+        cu.quat_from_matrix(cu.quat_to_matrix(q)); cu.quat_slerp(p, q, 0.3); cu.quat_slerp(q, q, s)
+        cu.rigid_inverse(cu.rigid_transform(q, v)); cu.transform_point(cu.rigid_transform(q, v), w)
+        cu.transform_vector(cu.rigid_transform(q, v), [1, 0, 2])""",
 }
 
 
@@ -70,20 +93,22 @@ def annotation(array):
     return f"cu.Array[{kind.format(f'np.{array.dtype}', *array.shape[1:])}, 1]"
 
 
-def check(folder, expressions, operands=OPERANDS):
+def check(folder, group):
+    expressions, dtype = GROUPS[group], "complex128" if group == "complex" else "float64"
+    operands = {x: OPERANDS[x] for x in OPERANDS if re.search(rf"\b{x}s?\b", expressions)}
     cases = [case.strip() for line in expressions.splitlines() for case in line.split(";") if line]
     lines = [f"{name} = {name}s[i]" for name in operands]
     for n, case in enumerate(cases):
-        lines += [f"r{n} = {case}", f"flat{n} = np.array(r{n}, float).flatten()"]
+        lines += [f"r{n} = {case}", f"flat{n} = np.array(r{n}, np.{dtype}).flatten()"]
         lines += [f"for j in range(len(flat{n})): out[i, {n}, j] = flat{n}[j]"]
     parameters = ", ".join(f"{name}s: {annotation(array)}" for name, array in operands.items())
     names = defined(
         folder,
         "SCALES, GRAVITY = (1, 0.5, 2), np.array([0, -9.8, 0])\n"
-        f"@cu.defkernel\ndef kernel({parameters}, out: cu.Array[cu.float64, 3]):\n"
+        f"@cu.defkernel\ndef kernel({parameters}, out: cu.Array[np.{dtype}, 3]):\n"
         "    for i in cu.prange(len(out)):\n" + "".join(f"        {line}\n" for line in lines),
     )
-    out = np.zeros((COUNT, len(cases), 36))
+    out = np.zeros((COUNT, len(cases), 36), dtype)
     names["kernel"](*operands.values(), out)
     lets = [node for node in walk(names["kernel"].program().entry) if isinstance(node, ir.Let)]
     types = {let.var.name: let.var.type for let in lets}
@@ -95,12 +120,18 @@ def check(folder, expressions, operands=OPERANDS):
                 wanted, type_ = np.asarray(eval(case, scope)), types[f"r{n}"]
             found = getattr(type_, "element", type_).dtype, getattr(type_, "shape", ())
             assert found == (wanted.dtype.name, wanted.shape), case
-            tolerance = 200 * np.finfo(wanted.dtype).eps if wanted.dtype.kind == "f" else 0
+            tolerance = 200 * np.finfo(wanted.dtype).eps if wanted.dtype.kind in "fc" else 0
             np.testing.assert_allclose(
                 out[i, n, : wanted.size], wanted.ravel(), tolerance, tolerance, err_msg=case
             )
 
 
 @pytest.mark.parametrize("group", GROUPS)
-def test_expressions_mean_what_they_do_in_numpy(group, device, tmp_path):
-    check(tmp_path, GROUPS[group])
+def test_expressions_mean_what_they_do_in_numpy(group, tmp_path):
+    check(tmp_path, group)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("group", GROUPS)
+def test_they_mean_the_same_on_every_device(group, device, tmp_path):
+    check(tmp_path, group)

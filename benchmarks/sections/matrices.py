@@ -1,0 +1,112 @@
+"""Kernels with vectors and matrices beside the same arithmetic written out on numbers."""
+
+import math
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+
+import clcuda.api as cu
+from benchmarks.processes import best_time
+from benchmarks.report import Report, Table, Target
+from tests.standin.cubin import Cubin
+
+Vecs, Mats = cu.Array[cu.float3, 1], cu.Array[cu.Matrix[cu.float32, 3, 3], 1]
+F2, F3 = cu.Array[cu.float32, 2], cu.Array[cu.float32, 3]
+
+
+@cu.defkernel
+def affine(a: Mats, x: Vecs, out: Vecs):
+    for i in cu.prange(len(x)):
+        out[i] = a[i] @ x[i] + 0.5 * x[i]
+
+
+@cu.defkernel
+def affine_by_hand(a: F3, x: F2, out: F2):
+    for i in cu.prange(len(x)):
+        p, q, r = x[i, 0], x[i, 1], x[i, 2]
+        u = a[i, 0, 0] * p + a[i, 0, 1] * q + a[i, 0, 2] * r + 0.5 * p
+        v = a[i, 1, 0] * p + a[i, 1, 1] * q + a[i, 1, 2] * r + 0.5 * q
+        w = a[i, 2, 0] * p + a[i, 2, 1] * q + a[i, 2, 2] * r + 0.5 * r
+        out[i, 0], out[i, 1], out[i, 2] = u, v, w
+
+
+@cu.defkernel
+def attract(a: Mats, x: Vecs, out: Vecs):
+    for i in cu.prange(len(x)):
+        here, force = x[i], np.zeros(3, np.float32)
+        for j in range(32):
+            d = x[j] - here
+            force += d * (1 / (np.linalg.norm(d) + 0.1))
+        out[i] = force
+
+
+@cu.defkernel
+def attract_by_hand(a: F3, x: F2, out: F2):
+    for i in cu.prange(len(x)):
+        p, q, r, u, v, w = x[i, 0], x[i, 1], x[i, 2], 0.0, 0.0, 0.0
+        for j in range(32):
+            dx, dy, dz = x[j, 0] - p, x[j, 1] - q, x[j, 2] - r
+            weight = 1 / (math.sqrt(dx * dx + dy * dy + dz * dz) + 0.1)
+            u, v, w = u + dx * weight, v + dy * weight, w + dz * weight
+        out[i, 0], out[i, 1], out[i, 2] = u, v, w
+
+
+@cu.defkernel
+def bounce(a: Mats, x: Vecs, out: Vecs):
+    for i in cu.prange(len(x)):
+        p = 2 * x[i]
+        for axis in range(3):
+            if p[axis] > 1:
+                p[axis] = 2 - p[axis]
+        out[i] = p
+
+
+@cu.defkernel
+def bounce_by_hand(a: F3, x: F2, out: F2):
+    for i in cu.prange(len(x)):
+        p, q, r = 2 * x[i, 0], 2 * x[i, 1], 2 * x[i, 2]
+        out[i, 0] = 2 - p if p > 1 else p
+        out[i, 1] = 2 - q if q > 1 else q
+        out[i, 2] = 2 - r if r > 1 else r
+
+
+@cu.defkernel
+def svd(a: Mats, u: Mats, s: Vecs, vt: Mats):
+    for i in cu.prange(len(a)):
+        u[i], s[i], vt[i] = np.linalg.svd(a[i])
+
+
+PAIRS = [(affine, affine_by_hand), (attract, attract_by_hand), (bounce, bounce_by_hand)]
+
+
+def _times(calls, rounds):
+    """The best milliseconds of each, in turns."""
+    return 1000 * np.min([[best_time(call, 0.01) for call in calls] for _ in range(rounds)], 0)
+
+
+def _local_bytes(kernel):
+    if find_spec("cuda") and find_spec("cuda.bindings"):
+        return max(x.local_bytes for x in Cubin(kernel.cubin("sm_90")).kernels.values())
+
+
+def measure(options):
+    random, count = np.random.default_rng(0), 200_000
+    a, x = random.random((count, 3, 3), np.float32), random.random((count, 3), np.float32)
+    table = Table(["Kernel", "With matrices, ms", "In numbers, ms", "Ratio", "Local bytes"])
+    with cu.device("cpu"):
+        for kernels in PAIRS:
+            outs = np.zeros((2, *x.shape), x.dtype)
+            calls = [partial(k, a, x, out) for k, out in zip(kernels, outs, strict=True)]
+            ours, plain = _times(calls, options.rounds + 1)
+            np.testing.assert_allclose(*outs, 1e-4, 1e-4)
+            table.announce([kernels[0].name, ours, plain, ours / plain, _local_bytes(kernels[0])])
+        calls = partial(svd, a, a.copy(), x.copy(), a.copy()), partial(np.linalg.svd, a[:2000])
+        ours, theirs = 1e6 * _times(calls, options.rounds + 1) / (count, 2000)
+    local = [row[4] for row in table.rows] + [_local_bytes(svd)]
+    targets = [
+        Target("Time over that in numbers, at worst", max(row[3] for row in table.rows), most=1.05),
+        Target("Bytes of local memory on sm_90", None if None in local else max(local), most=0),
+    ]
+    note = f"An svd of 3 by 3 in float32 takes {ours:.0f} ns a matrix, and NumPy's {theirs:.0f} ns."
+    return Report([table], targets, [note], publishable=False)
