@@ -74,6 +74,9 @@ class Expressions:
                         return self.resolver.attribute(owner, node.attr)
                 case ast.Subscript() if (owner := self._static(node.value)) is not DYNAMIC:
                     key = self.static(node.slice)
+                    if isinstance(owner, type) and isinstance(node.slice, ast.Tuple):
+                        sizes = tuple(map(self.static, node.slice.elts))  # as in cu.Vector[T, 3]
+                        return DYNAMIC if DYNAMIC in sizes else owner[sizes]  # type: ignore[index]
                     if key is not DYNAMIC and not isinstance(key, Named):
                         return self.resolver.item(owner, key)
         return DYNAMIC
@@ -135,6 +138,8 @@ class Expressions:
             given = (node.lower, node.upper, node.step)
             bounds = [self.value(x) if x and self.static(x) is not None else ":none" for x in given]
             return call(span, "%slice", *bounds)
+        if isinstance(node, ast.List):
+            return call(span, "np.array", call(span, "%sequence", *self.values(node.elts)))
         if isinstance(node, ast.Starred):
             return call(span, "%as-tuple", self.value(node.value))
         if (known := self.static(node)) is None or known is ...:
@@ -195,7 +200,8 @@ class Expressions:
                 return call(span, head, value.type, *entries)
             case Typed(value=list()):
                 entries = [self.constant(entry, node) for entry in value.value]
-                return call(span, "%make-vector", f":{value.type}", *entries)
+                made = call(span, "%make-vector", f":{value.type}", *entries)
+                return call(span, "%captured", made)
             case Typed():
                 return call(span, value.type, self.constant(value.value, node))
         kind = "type" if isinstance(value, TypeName) else type(value).__name__

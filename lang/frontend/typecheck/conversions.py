@@ -180,6 +180,12 @@ def _is_widened_int(value: ir.Expr) -> bool:
 
 def coerce(cx: Context, value: ir.Expr, to: Type, what: str, span: Span | None = None) -> ir.Expr:
     """`value` as a `to`, or an error that says that `what` needs one."""
+    if isinstance(to, Vector) and isinstance(source := value.type, Vector) and source != to:
+        parts = fields(cx.share(value), value.span)
+        if source.shape == to.shape and converts(cx, parts[0], to.element):
+            wider = ir.Make(to, tuple([convert(cx, x, to.element) for x in parts]), value.span)
+            cx.unit.views[wider] = value
+            return wider
     if not converts(cx, value, to):
         found = f"{value.value}" if value in cx.literals and isinstance(value, ir.Const) else None
         message = f"{what} must be {a(to)}, not {found or a(value.type)}"

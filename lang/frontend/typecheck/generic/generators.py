@@ -95,7 +95,10 @@ def iterate(cx: Context, values: ir.Expr, consume: Consumer, span: Span) -> None
     elif (method := functions.method(cx, values, "__iter__")) is not None:
         made = functions.call_definition(cx, method, [values], {}, True, span)
         iterate(cx, made or compounds.static(None, span), consume, span)
-    elif isinstance(kind, compounds.Tuple | Vector):
+    elif isinstance(kind, Vector):  # read item by item, so that a change on the way is noticed
+        for item in functions.unpacked(cx, cx.held(values), None, span):
+            consume(cx, item)
+    elif isinstance(kind, compounds.Tuple):
         for item in [cx.held(item) for item in functions.unpacked(cx, values, None, span)]:
             consume(cx, item)
     elif not any(each(cx, values, consume, span) for each in ITERATORS):

@@ -137,6 +137,7 @@ def inline(
             lambda inner: inline(inner, code, values, wanted, span, captured, consumer, **options),
         )
     call, start = Call(cx, code, values, consumer), len(cx.out)
+    cx.unit.uses_numpy |= code.is_python  # its vectors are passed as NumPy's arrays are
     if call.depth >= limits.CALL_DEPTH:
         raise CompileError(f"calls nest deeper than the limit of {limits.CALL_DEPTH}", span)
     pairs = zip(values, code.parameters, strict=True)

@@ -6,14 +6,21 @@ is changed in place and the other is then read.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.typecheck.context import Unit
+from clcuda.lang.frontend.syntax.forms import List
+from clcuda.lang.frontend.syntax.matching import arguments
+from clcuda.lang.frontend.typecheck.context import Context, Unit, rule
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Vector
-from clcuda.lang.ir.walk import children, variable_of, walk
+from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.types import VECTORS, Vector
+from clcuda.lang.ir.walk import children, replace, variable_of, walk
+
+_CAPTURED = "a captured array"
+_TEMPORARY = re.compile("value|operand|old-.*")
 
 
 class _State(NamedTuple):
@@ -30,7 +37,9 @@ _NOTHING = _State(frozenset(), frozenset())
 
 
 def check_aliases(unit: Unit, name: str, parameters: Iterable[ir.Var], body: ir.Body) -> None:
-    changes = unit.in_place | (unit.in_place_of_cuda if unit.uses_numpy else set())
+    changes = set(unit.in_place)
+    if unit.in_place_of_cuda and (unit.uses_numpy or any(map(_is_not_cudas, walk(body)))):
+        changes |= unit.in_place_of_cuda
     vectors = [var for var in parameters if isinstance(var.type, Vector)]
     outside = {ir.Var(var.name, var.type): var for var in vectors}
     if changes or outside:
@@ -39,6 +48,17 @@ def check_aliases(unit: Unit, name: str, parameters: Iterable[ir.Var], body: ir.
         flow.run(body, _State(frozenset(pairs), frozenset()))
         if flow.returns_argument:
             unit.returning_arguments.add(name)
+
+
+def _is_not_cudas(node: ir.Node) -> bool:
+    return isinstance(node, ir.Expr) and isinstance(node.type, Vector) and node.type not in VECTORS
+
+
+@rule("%captured")
+def _captured(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    value = replace(cx.value(arguments(form, "vector", 1, 1)[0]))
+    cx.unit.views[value] = ref(ir.Var(_CAPTURED, value.type))
+    return value
 
 
 class _Flow:
@@ -71,6 +91,8 @@ class _Flow:
                 return _NOTHING
             case ir.Assign() if node in self._changes:
                 others = {b for a, b in state.same if a is variable_of(node.place)}
+                if any(var.name == _CAPTURED for var in others):
+                    raise _refusal(node, _CAPTURED)
                 for var in others & self._arguments:
                     raise _refusal(node, f"the caller's {var.name}")
                 return state._replace(stale=state.stale | {(var, node) for var in others})
@@ -113,7 +135,8 @@ class _Flow:
         missed = dict(state.stale)
         for node in walk(values) if missed else ():
             if isinstance(node, ir.Ref) and node.var in missed:
-                raise _refusal(missed[node.var], f"{node.var.name}, which is read at {node.span}")
+                other = "an array" if _TEMPORARY.fullmatch(node.var.name) else node.var.name
+                raise _refusal(missed[node.var], f"{other}, which is read at {node.span}")
 
 
 def _refusal(change: ir.Assign, other: str) -> CompileError:

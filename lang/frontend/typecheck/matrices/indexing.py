@@ -53,6 +53,8 @@ class Part(NamedTuple):
         value = replace(pack(cx, result, span), span=span)
         if is_place(self.whole):
             cx.unit.parts[value] = self
+        elif result.shape:
+            cx.unit.views[value] = self.whole
         return value
 
     def store(self, cx: Context, place: ir.Expr, value: ir.Expr, span: Span) -> None:

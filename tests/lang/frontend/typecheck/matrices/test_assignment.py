@@ -99,8 +99,16 @@ def program_of(folder, body):
     """The kernel with these statements, and the line that ends in #."""
     lines = body.split("; ")
     text = """\
+GRAVITY = np.ones(3)
 @cu.defkernel
 def same(v: Vec) -> Vec: return v
+def plain(v): return v
+def early(v, n):
+    if n: return -v
+    return v[::-1]
+def spoil(v):
+    v *= 2
+    return v
 @cu.defkernel
 def k(x: cu.Array[Vec, 1], grid: cu.Array[cu.float32, 3], given: Vec, n: int):
     a, m = x[0] * 2, np.eye(3)
@@ -119,6 +127,12 @@ REFUSED = {
     "b = same(a); b[0] = 1 #; x[0] = a": "would also change a",
     "b = a; for i in range(n):;   x[i] = a;   b[0] = i #": "would also change a",
     "d = m.diagonal(); m += 1 #; x[0] = d": "would also change d",
+    "b = plain(a); b[0] = 1 #; x[0] = a": "would also change a",
+    "b = early(a, n); b[0] = 1 #; x[0] = a": "would also change a",
+    "pair = a, m; b, c = pair; b[0] = 1 #; x[0] = a": "would also change a",
+    "for row in m:;   row[0] = 1 #; x[0] = m[0]": "would also change",
+    "for item in a:;   a[2] += item #": "would also change an array",
+    "b = GRAVITY; b *= 2 #": "a captured array",
     "given[0] = 1 #": "the caller's given",
     "x[0] = a + np.ones(2) #": "(3,) and (2,) do not broadcast",
     "x[0] = m #": "cannot fill the shape (3,)",
@@ -145,7 +159,7 @@ def test_what_numpy_would_not_mean_is_refused_at_its_line(body, tmp_path):
     with pytest.raises(cu.CompileError) as caught:
         program_of(tmp_path, body)
     assert REFUSED[body] in caught.value.message
-    assert caught.value.line == 8 + [line[-1] for line in body.split("; ")].index("#")
+    assert caught.value.line == 16 + [line[-1] for line in body.split("; ")].index("#")
 
 
 @pytest.mark.parametrize(
@@ -153,6 +167,8 @@ def test_what_numpy_would_not_mean_is_refused_at_its_line(body, tmp_path):
     [
         "b = a.copy(); b[0] = 1; x[0] = a + b",
         "b = a; b[0] = 1; x[0] = b",
+        "x[0] = spoil(a + 1) + a",
+        "b = same(a.astype(np.float32) * 2); b[0] = 1; x[0] = a + b",
         "b = a; a = a + 1; a[0] = 1; x[0] = a + b",
         "for i in range(n):;   old = a;   a = a * 2;   a[0] = 1;   x[i] = a - old",
         "p = cu.float3(1, 2, 3); q = p; q.x = 2; x[0] = p + q",
@@ -171,3 +187,30 @@ def test_cuda_vectors_stay_values_where_nothing_of_numpy_is_used():
         return q + p
 
     assert moved((1, 2, 3), (1, 1, 1)).tolist() == [4, 7, 10]
+
+
+def test_a_function_cannot_change_a_view_whose_array_is_still_read(tmp_path):
+    with pytest.raises(cu.CompileError, match="would also change m"):
+        program_of(tmp_path, "x[1] = spoil(m[0]); x[0] = m[n]")
+
+
+def stress(F, mu, lam=0.0):
+    U, _, Vt = np.linalg.svd(F)
+    J = np.linalg.det(F)
+    return 2 * mu * (F - U @ Vt) @ F.T + lam * J * (J - 1) * np.eye(3), J
+
+
+def test_a_step_of_a_material_point_method(device):
+    @cu.defkernel
+    def step(x: Vecs, F: Mats, grid: cu.Array[Vec, 3], volume: cu.Array[cu.float64, 1]):
+        for p in cu.prange(len(x)):
+            P, volume[p] = stress(F[p], mu=2.0)
+            cell = np.floor(x[p] - 0.5).astype(np.int64)
+            for i, j, k in np.ndindex(3, 3, 3):
+                offset = cell + np.array([i, j, k]) - x[p]
+                grid[cell[0] + i, cell[1] + j, cell[2] + k] += (
+                    P @ offset / (1 + np.linalg.norm(offset))
+                )
+
+    x, F = RANDOM.uniform(1, 3, (50, 3)), np.eye(3) + RANDOM.normal(0, 0.2, (50, 3, 3))
+    assert_as_in_python(step, x, F, np.zeros((5, 5, 5, 3)), np.zeros(50))

@@ -36,6 +36,8 @@ GROUPS = {
         A[..., 0]; v[None]; A.T[k]; (A @ A)[k, k]; v[n % 3]; A[n % 3]; vs[i, 1]; As[i, k, 1:]
         ss[n % 5]; vs[n % 5]; As[i][0][1]; A[tuple(n[:2] % 3)]; A[*(n[:2] % 3)]; GRAVITY[k]
         np.int64(len(odd) + B.shape[1] + B.size + B.ndim); B.T; B.reshape(3, -1); B.ravel()
+        v[[2, 0]]; ss[[0, 2]]; A[[1, 0]]; v.shape[0] * s; np.zeros(B.shape)
+        sum(v); min(v); max(w); any(v > 0); all(n); sum(x * x for x in v)
         B.T.flatten(); np.flip(A, 1); np.flip(B); np.roll(v, 1); np.roll(B, -1, axis=1)""",
     "construction": """
         np.array([s, 1, 2]); np.array([i, 2]); np.array([[1, 0], [0, s]]); np.array([v, w])
