@@ -54,6 +54,9 @@ class Sourced(bytes):
         if isinstance(type_, Struct) and not isinstance(type_, Complex):
             members = zip(type_.fields, type_.offsets, strict=True)
             fields = {name: self[at : at + t.size].traced(t) for (name, t), at in members}
+            if isinstance(type_, Vector):
+                items = np.fromiter(fields.values(), object)
+                return items.reshape(type_.shape).view(VectorValue)
             return tuple(fields.values()) if is_tuple(type_) else fields
         return self.sources[0] if self.sources else np.frombuffer(self, dtype_of(type_)).item()
 

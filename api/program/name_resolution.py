@@ -44,8 +44,9 @@ from clcuda.lang.frontend.python.resolution import (
 )
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
 from clcuda.lang.frontend.syntax.signatures import AUTO, CONST
+from clcuda.lang.frontend.typecheck.matrices.rules import OWN_FUNCTIONS
 from clcuda.lang.frontend.typecheck.names import is_built_in
-from clcuda.lang.ir.types import NAMED, Scalar, Struct, is_built_in_type, vector
+from clcuda.lang.ir.types import NAMED, Complex, Scalar, Struct, is_built_in_type, vector
 from clcuda.lang.limits import VECTOR_ELEMENTS
 from clcuda.lang.source import NOWHERE
 
@@ -165,6 +166,9 @@ class NameResolver:
             return self._definition(owner, name)
         if owner is sys.modules["clcuda.api"] and not hasattr(owner, name):
             return self._in_language(name)
+        is_own = lisp_name(name) in OWN_FUNCTIONS and owner is sys.modules["clcuda.api"]
+        if is_own and lisp_name(name) in self.home._code.namespace.names():
+            return self.link(self.home, lisp_name(name))  # the user's definition comes first
         try:
             return getattr(owner, name)
         except AttributeError as error:
@@ -194,7 +198,7 @@ class NameResolver:
         if _is_vector(value):
             assert isinstance(value, np.ndarray)
             element = element_type(value.dtype)
-            assert isinstance(element, Scalar)
+            assert isinstance(element, Scalar | Complex)
             return Typed(vector(element, *value.shape).name, value.ravel().tolist())
         if isinstance(value, tuple | list | np.ndarray):
             return self._table(value)
@@ -202,6 +206,8 @@ class NameResolver:
             return _UFUNCS[value]
         if name := _numpy_name(value):
             return ArrayFunction(name)
+        if isinstance(value, FunctionType) and value.__module__ == "clcuda.api.geometry":
+            return ArrayFunction(lisp_name(value.__name__))
         if isinstance(value, FunctionType):
             home = value.__globals__.get(DEFAULT_MODULE) or self.home
             for addition in home._code.additions:
@@ -360,7 +366,7 @@ def _package(function: FunctionType) -> str:
 
 def _is_vector(value: object) -> bool:
     """Whether a captured array is a vector or a matrix. A read-only one of one axis is a table."""
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
         return False
     is_table = value.ndim == 1 and not value.flags.writeable
     return value.ndim in (1, 2) and 0 < value.size <= VECTOR_ELEMENTS and not is_table

@@ -8,6 +8,7 @@ import pytest
 import clcuda.api as cu
 from tests.standin.cubin import Cubin
 from tests.support.nvrtc import require_nvrtc
+from tests.support.python_source import defined
 
 Wide = cu.Matrix[cu.float32, 2, 3]
 SHIFT = np.array([1.0, 2.0])
@@ -72,6 +73,28 @@ def test_a_kernel_survives_pickling_and_its_own_lisp():
     for copy in (pickle.loads(pickle.dumps(apply)), cu.module(apply.source).apply):
         assert copy(a, (1, 2, 3), out, a[0]).sum() == 18
         assert out.tolist() == [[13, 14]]
+
+
+def test_a_tape_follows_a_matrix_that_is_returned():
+    @cu.defkernel
+    def spread(x: cu.Array[cu.double2, 1], by: cu.double2) -> cu.Matrix[cu.float64, 2, 2]:
+        return np.outer(x[0], by)
+
+    def loss(x, scale):
+        result = spread(x, (scale, 3))
+        return result[0, 1] + result[1].sum()
+
+    by_x, by_scale = cu.grad(loss, (0, 1))(np.array([[1.0, 2.0]]), 5.0)
+    assert (by_x.tolist(), by_scale) == ([[3, 8]], 2)
+
+
+def test_a_users_own_normalize_comes_first(tmp_path):
+    text = """
+        cu.defkernel("(defkernel normalize (double ((x double))) (return (/ x 255)))")
+        @cu.defkernel
+        def bright(x: float) -> float:
+            return cu.normalize(x)"""
+    assert defined(tmp_path, text)["bright"](51) == 0.2
 
 
 def test_printing(capfd):

@@ -118,6 +118,9 @@ def _matrix_power(call: Call) -> ir.Expr:
     cx, power, span = call.cx, call.integer("n"), call.span
     size = len(_matrix(call)[1])
     base = _inv(call) if power < 0 else pack(cx, unpack(cx, call.given["a"]), span)
+    if power == 1:
+        cx.unit.views[base] = call.given["a"]  # NumPy gives the matrix itself
+        return base
     element = base.type.element  # type: ignore[union-attr]
     if not power:
         return pack(
@@ -128,7 +131,7 @@ def _matrix_power(call: Call) -> ir.Expr:
         result = cx.share(result)
         result = scalar(cx, "np.matmul", [result, result], span)
         result = scalar(cx, "np.matmul", [result, base], span) if bit == "1" else result
-    return result if abs(power) > 1 else pack(cx, unpack(cx, result), span)
+    return result
 
 
 def _vector_norm(order: Any, call: Call, line: Line) -> ir.Expr:
