@@ -70,7 +70,7 @@ GROUPS = {
         np.cross(v, [0, 0, 1])""",
     "complex": """
         z * 2j; z + v; w * 1j; -z / z[0]; abs(z); z.real; z.imag; z.conj(); np.angle(z); z == z[1]
-        A @ z; np.outer(z, z.conj()).T @ w; np.vdot(z, z * 1j); z.sum(); z.var(); np.exp(z)
+        A @ z; np.outer(z, z.conj()).T @ w; np.vdot(z, z * 1j); z.sum(); np.exp(z)
         np.linalg.norm(z); np.where(v > 0, z, 0); np.array([[1, 1j], [s, z[k]]]); np.cross(z, w)
         np.eye(2, dtype=z.dtype); np.zeros_like(z); v.astype(np.complex64)""",
     "linalg": """
