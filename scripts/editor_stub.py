@@ -11,6 +11,7 @@ import keyword
 import clcuda.api as cu
 from clcuda.lang.frontend import namespace  # noqa: F401  (it loads every rule)
 from clcuda.lang.frontend.macros.expander import parameters
+from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.resolution import lisp_name
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck.context import RULES
@@ -75,6 +76,7 @@ _FORMS = {
 }
 # Statements, for which Python has its own syntax.
 _LISP_ONLY = "progn let cond case declare do dotimes pfor set setf setq incf decf"
+_LISP_ONLY += " slice zip enumerate reversed destructuring-bind for-each funcall function tuple"
 _LISP_ONLY += " with-shared-memory with-local-memory vector"
 # The prelude's functions that have a definition for each type, and one of those definitions.
 _OVERLOADED = {
@@ -163,6 +165,7 @@ def text() -> str:
     lines = [_HEADER, "if MYPY:", *(f"    {name}: Any" for name in types), "else:"]
     lines += [f"    {name}: TypeAlias = {meaning}" for name, meaning in types.items()]
     lines += ["", *(f"{_python_name(name)}: {type_}" for name, type_ in variables.items())]
+    lines += [f"{name}: Any" for name in numba_names.NAMES]
     lines += [f"{_python_name(name)}: Any" for name in NAMED if name not in types] + [""]
     functions = {_python_name(name): parts for name, parts in _functions().items()}
     for name, (operands, result, summary) in sorted(functions.items()):

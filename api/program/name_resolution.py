@@ -373,7 +373,8 @@ def _is_vector(value: object) -> bool:
 
 
 def _numpy_name(value: object) -> str:
-    name = getattr(value, "__name__", "") if callable(value) and not isinstance(value, type) else ""
+    is_function = value is np.ndindex or (callable(value) and not isinstance(value, type))
+    name = getattr(value, "__name__", "") if is_function else ""
     for prefix, module in (("np", np), ("np.linalg", np.linalg)):
         if vars(module).get(name) is value is not None:
             return f"{prefix}.{name}"

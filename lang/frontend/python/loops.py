@@ -10,7 +10,7 @@ from clcuda.lang.frontend.python import numba_names, numpy_calls
 from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
 from clcuda.lang.frontend.python.resolution import Named, call, prange
-from clcuda.lang.frontend.syntax.forms import Form, List, Number, head_of
+from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol, head_of
 
 _REDUCERS: tuple[tuple[object, str], ...] = (
     (sum, "+"), (min, "min"), (max, "max"), (any, "or"), (all, "and"),
@@ -62,7 +62,8 @@ class Loops(Expressions):
             raise self.source.error("a range takes a stop, or a start, a stop and a step", node)
         given = self.values(node.args)
         if len(given) == 1:
-            return Number(0, span), call(span, "%bound", given[0]), Number(1, span)
+            head = "%extents" if self.calls(node, prange) else "%bound"
+            return Number(0, span), call(span, head, given[0]), Number(1, span)
         for position, name in enumerate(("start", "stop", "step")[: len(given)]):
             bound = given[position]
             if not (isinstance(bound, Number) and isinstance(bound.value, int)):
@@ -78,6 +79,9 @@ class Loops(Expressions):
         """Parallel loops, from the target and the range of each."""
         made = Ranges([], [], [])
         for target, header in headers:
+            if isinstance(target, ast.Tuple | ast.List):
+                made.rows.extend(self._over_shape(target, header, made.before))
+                continue
             span, index = self.source.span(header), self.target(target)
             start, stop, step = self._bounds(header, made.before)
             if (start, step) == (Number(0), Number(1)):
@@ -92,9 +96,45 @@ class Loops(Expressions):
             made.inside.append(List((index, call(span, "+", start, offset)), span))
         return made
 
+    def _shape(self, target: ast.Tuple | ast.List, header: ast.expr) -> Form:
+        """The extents of `for i, j in cu.prange(shape)`."""
+        assert isinstance(header, ast.Call)
+        if len(header.args) != 1 or header.keywords:
+            hint = "give it one tuple, as in cu.prange((n, m))"
+            raise self.source.error("a loop with several indices runs over a shape", header, hint)
+        return call(
+            self.source.span(header), "%extents", self.value(header.args[0]), len(target.elts)
+        )
+
+    def _over_shape(
+        self, target: ast.Tuple | ast.List, header: ast.expr, rows: list[Form]
+    ) -> list[Form]:
+        span, shape = (
+            self.source.span(header),
+            self.held("shape", self._shape(target, header), rows),
+        )
+        indices = map(self.target, target.elts)
+        return [List((x, call(span, "aref", shape, n)), span) for n, x in enumerate(indices)]
+
+    def _iterable(self, node: ast.expr) -> Form:
+        """What a loop runs over, which may be a call that has no meaning elsewhere."""
+        span, rows = self.source.span(node), list[Form]()
+        if self.calls(node, range, prange):
+            bounds = self._bounds(node, rows)
+            return within(rows, call(span, "%range", *bounds))
+        if not self.calls(node, zip, enumerate, reversed):
+            return self.value(node)
+        assert isinstance(node, ast.Call)
+        operands = [*map(self._iterable, node.args)]
+        for keyword in node.keywords:
+            operands += Symbol(f":{keyword.arg}", span), self.value(keyword.value)
+        return call(span, self.meaning(node.func, called=True).__name__, *operands)  # type: ignore[attr-defined]
+
     def serial_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
         span, rows = self.source.span(node), list[Form]()
-        if not self.calls(node.iter, range, prange):
+        if isinstance(node.target, ast.Tuple | ast.List) or not self.calls(
+            node.iter, range, prange
+        ):
             return self._element_loop(node, body)
         index, (start, stop, step) = self.target(node.target), self._bounds(node.iter, rows)
         if (start, step) == (Number(0), Number(1)):
@@ -112,7 +152,11 @@ class Loops(Expressions):
         if isinstance(pattern, List):
             item = self.temporary("item", pattern.span)
             pattern, body = item, [call(pattern.span, "destructuring-bind", pattern, item, *body)]
-        return call(span, "for-each", List((pattern, self.value(node.iter)), span), *body)
+        if isinstance(node.target, ast.Tuple | ast.List) and self.calls(node.iter, prange):
+            values: Form = call(span, "np.ndindex", self._shape(node.target, node.iter))
+        else:
+            values = self._iterable(node.iter)
+        return call(span, "for-each", List((pattern, values), span), *body)
 
     def _pattern(self, node: ast.expr) -> Form:
         if isinstance(node, ast.Tuple | ast.List):
@@ -162,4 +206,4 @@ class Loops(Expressions):
 
 def _wide(bound: Form) -> Form:
     """A loop's index is a long, as near as the language comes to Python's int."""
-    return bound if head_of(bound) == "%bound" else call(bound.span, "%bound", bound)
+    return bound if head_of(bound) in ("%bound", "%extents") else call(bound.span, "%bound", bound)

@@ -6,8 +6,9 @@ import ast
 import cmath
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Protocol
 
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol
@@ -101,8 +102,13 @@ class Resolver(Protocol):
         """The type that a Python expression gives."""
 
 
-def prange(*bounds: int) -> range:
-    """Like `range`, but in a kernel the passes of the loop run in parallel."""
+def prange(*bounds: Any) -> Any:
+    """Like `range`, but in a kernel the passes of the loop run in parallel.
+
+    Given a shape, it runs over tuples of indices, as `np.ndindex` does.
+    """
+    if len(bounds) == 1 and isinstance(bounds[0], Iterable):
+        return product(*map(range, bounds[0]))
     return range(*bounds)
 
 

@@ -19,7 +19,7 @@ from clcuda.lang.frontend.typecheck.sequencing import Sequencer
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Array, FixedArray, Scalar, Struct, Type
 from clcuda.lang.ir.walk import replace, variable_of
-from clcuda.lang.source import Span
+from clcuda.lang.source import Source, Span
 
 # A rule is told whether the form's value is wanted, and gives None if there is none.
 Rule = Callable[["Context", List, bool], ir.Expr | None]
@@ -73,6 +73,22 @@ class Part(Protocol):
     def store(self, cx: Context, place: ir.Expr, value: ir.Expr, span: Span) -> None: ...
 
 
+class Overlap(NamedTuple):
+    """A slice assignment between two array variables, which may yet prove to be one array."""
+
+    target: ir.Var
+    source: ir.Var
+    is_aligned: bool  # whether it would be right even so
+    span: Span
+
+
+class MustStore(Exception):
+    """The array expression at `origin` needs memory of its own, so the check must start again."""
+
+    def __init__(self, origin: Span) -> None:
+        self.origin = origin
+
+
 class Unit(ABC):
     """The functions and globals of one program, as the rules see them. `Checker` completes it."""
 
@@ -93,6 +109,9 @@ class Unit(ABC):
         # The code of each lambda by its form's id, and the functions made of generic code.
         self.lambdas: dict[int, tuple[Form, Any]] = {}
         self.outlined: dict[Hashable, Instance] = {}
+        self.stored: set[Span] = set()  # the origins of earlier checks' `MustStore`s
+        self.overlaps: list[Overlap] = []
+        self.python_sources: set[Source] = set()
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}
         self._generated: dict[str, str] = {}

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_nil
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_nil
 from clcuda.lang.frontend.syntax.matching import arguments, split_body
+from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.branches import bind_variables
-from clcuda.lang.frontend.typecheck.context import Context, a, rule
+from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote
 from clcuda.lang.frontend.typecheck.declarations import unroll_count
 from clcuda.lang.ir import nodes as ir
@@ -82,7 +83,12 @@ def count_of(cx: Context, value: ir.Expr, form: Form) -> ir.Expr:
 @rule("dotimes")
 def _dotimes(cx: Context, form: List, wanted: bool) -> None:
     (name, count_form), span = form[1].items, form.span
-    count = count_of(cx, cx.value(count_form), count_form)
+    if isinstance((count := cx.value(count_form)).type, compounds.Tuple):
+        indices = List((Symbol("np.ndindex", span), Evaluated(count)), span)
+        each = Symbol("for-each", span), List((name, indices), span), *form.items[2:]
+        RULES["for-each"](cx, List(each, span), False)
+        return
+    count = count_of(cx, count, count_form)
     count = convert(cx, count, count.type)
     index = ir.Ref(count.type, ir.Var(name.name, count.type, "local", name.span), name.span)
     if is_size(cx, count):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
 from clcuda.lang.frontend.syntax.matching import distinct
 from clcuda.lang.frontend.syntax.printer import brief
+from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.branches import without_declarations
 from clcuda.lang.frontend.typecheck.context import Context, a, no_value, rule
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, is_size, promote
@@ -45,18 +47,32 @@ def _nest(
 
 
 def _extents(cx: Context, form: List, ranges: Sequence[List]) -> list[ir.Expr]:
+    """A tuple among them gives its index that many axes."""
     if cx.in_parallel and not _is_serial(cx):
         hint = "give the outer loop both ranges, or make this one serial with dotimes"
         raise CompileError(f"{head_of(form)} cannot stand in a parallel loop", form.span, hint)
     if "step" in cx.loops:
         raise CompileError(f"{head_of(form)} cannot stand in the step of a loop", form.span)
-    if not 1 <= len(ranges) <= limits.ARRAY_RANK:
-        raise CompileError(f"a parallel loop has 1 to {limits.ARRAY_RANK} ranges", form.span)
     distinct([row[0] for row in ranges])
     values = cx.values([row[1] for row in ranges])
-    counts = [count_of(cx, value, row[1]) for value, row in zip(values, ranges, strict=True)]
-    counts = [cx.held(count, "count") for count in counts] if cx.in_parallel else counts
-    return [convert(cx, count, INT if count.type == INT else LONG) for count in counts]
+    if not 1 <= len(_axes(values)) <= limits.ARRAY_RANK:
+        raise CompileError(f"a parallel loop has 1 to {limits.ARRAY_RANK} ranges", form.span)
+
+    def extent(value: ir.Expr, form: Form) -> ir.Expr:
+        count = count_of(cx, value, form)
+        count = cx.held(count, "count") if cx.in_parallel else count
+        return convert(cx, count, INT if count.type == INT else LONG)
+
+    return [
+        compounds.map_parts(value, partial(extent, form=row[1]))
+        if isinstance(value.type, compounds.Tuple)
+        else extent(value, row[1])
+        for value, row in zip(values, ranges, strict=True)
+    ]
+
+
+def _axes(extents: Sequence[ir.Expr]) -> list[ir.Expr]:
+    return [x for extent in extents for x in compounds.leaves_of(extent)]
 
 
 @contextmanager
@@ -65,11 +81,17 @@ def _inside(
 ) -> Iterator[tuple[tuple[ir.Var, ...], list[ir.Stmt]]]:
     indices, outside, is_nested = [], cx.outside, cx.in_parallel
     with cx.variables, cx.loop_block(kind, ranges[0].span) as body:
-        for row, extent in zip(ranges, extents, strict=True):
-            indices.append(ir.Var(row[0].name, extent.type, "local", row[0].span))
-            cx.bind(row[0], indices[-1])
+
+        def index_for(name: Symbol, extent: ir.Expr) -> ir.Expr:
+            if compounds.is_compound(extent):
+                return compounds.map_parts(extent, partial(index_for, name))
+            indices.append(ir.Var(name.name, extent.type, "local", name.span))
             if is_size(cx, extent):
                 cx.sizes.add(indices[-1])
+            return ir.Ref(extent.type, indices[-1], name.span)
+
+        for row, extent in zip(ranges, extents, strict=True):
+            cx.alias(row[0], index_for(row[0], extent))
         cx.outside = outside if is_nested else cx.named_variables()
         yield tuple(indices), body
     cx.outside = outside
@@ -82,9 +104,9 @@ def _pfor(cx: Context, form: List, wanted: bool) -> None:
     with _inside(cx, "pfor", form[1], extents) as (indices, body):
         cx.body(without_declarations(form.items[2:]))
     if cx.in_parallel:
-        cx.out += _nest(indices, extents, tuple(body), form.span)
+        cx.out += _nest(indices, _axes(extents), tuple(body), form.span)
     else:
-        cx.emit(ir.Pfor(indices, tuple(extents), tuple(body), form.span))
+        cx.emit(ir.Pfor(indices, tuple(_axes(extents)), tuple(body), form.span))
 
 
 @rule("preduce")
@@ -96,7 +118,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
         extents = [cx.keep(extent, mark) for extent in extents[::-1]][::-1]
     if cx.is_python and initial is None and name.key in ("min", "max"):
         extents = [cx.share(extent) for extent in extents]
-        has_passes = all_of(*[op(">", extent, 0) for extent in extents])
+        has_passes = all_of(*[op(">", extent, 0) for extent in _axes(extents)])
         cx.emit(ir.Assert(has_passes, f"{name.key} is taken over a range that is empty", span))
     found, is_widened = cx.home.resolve("function", name), False
     with _inside(cx, "preduce", form[2], extents) as (indices, body):
@@ -126,7 +148,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
     var = ir.Var(_OPERATORS.get(name.key, "reduced"), type_, "local", span)
     if is_widened:
         cx.sizes.add(var)
-    loop = ir.Preduce(var, key, initial, indices, tuple(extents), tuple(body), value, span)
+    loop = ir.Preduce(var, key, initial, indices, tuple(_axes(extents)), tuple(body), value, span)
     cx.out += _in_order(loop) if cx.in_parallel else [loop]
     return ir.Ref(type_, var, span)
 

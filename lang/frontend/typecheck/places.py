@@ -26,6 +26,8 @@ from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import parse_storable
+from clcuda.lang.frontend.typecheck.views import rules as views
+from clcuda.lang.frontend.typecheck.views.values import is_array, is_view
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     INT,
@@ -55,6 +57,8 @@ def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
     while isinstance(inner := merged[0], List) and head_of(inner) == "aref" and len(inner) > 2:
         merged = (*inner.items[1:], *merged[1:])
     var = cx.variables.find(merged[0]) if isinstance(merged[0], Symbol) else None
+    if any(head_of(x) in ("slice", "%slice") or views.index_form(x) is not x for x in merged):
+        return operands
     whole = var and isinstance(var.type, Array | FixedArray) and len(merged) <= var.type.rank + 1
     return merged if whole else operands
 
@@ -62,8 +66,10 @@ def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
 @rule("aref")
 def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr:
     operands, span = flattened(cx, arguments(form, "array index...", 2)), form.span
-    base, *indices = cx.values(operands)
+    base, *indices = cx.values([*map(views.index_form, operands)])
     indices = [x for index in indices for x in compounds.items(index) or [index]]
+    if (view := views.subscript(cx, base, indices, span)) is not None:
+        return view
     if any(isinstance(index.type, Vector) for index in indices):
         return indexed_by_vector(cx, base, indices, span)
     indices = [_index(cx, index) for index in indices]
@@ -99,6 +105,10 @@ def _dimension(cx: Context, form: List, wanted: bool) -> ir.Expr:
     operands = arguments(form, "array" if count == 1 else "array axis", count, count)
     array = cx.value(operands[0])
     type_ = array.type
+    if is_view(array):
+        extents = views.extents_of(cx, array)
+        last = len(extents) - 1
+        return extents[constant_integer(cx, operands[1], "the axis", 0, last) if count == 2 else 0]
     if not (isinstance(type_, Array) or (isinstance(type_, FixedArray) and type_.shape)):
         hint = f"take an (array {type_.element} 1) instead" if isinstance(type_, Pointer) else ""
         raise CompileError(f"{a(type_)} does not know its length", form.span, hint)
@@ -116,8 +126,11 @@ def may_be_field(form: List) -> bool:
 def _place(cx: Context, form: Form) -> ir.Expr:
     # Unlike `cx.value`, this never moves a deep expression into a temporary.
     place = inner = cx.unit.check(cx, form, True)
-    if place is not None and place in cx.unit.parts:
+    if place is not None and (place in cx.unit.parts or is_array(place)):
         return place
+    match place:
+        case ir.Address(_, ir.Index(_, array, (*row, _))) if head_of(form) == "aref":
+            return views.subscript(cx, array, [*row, compounds.static("...", form.span)], form.span)  # type: ignore[return-value]
     named = form
     while isinstance(inner, ir.Field) and isinstance(named, List) and may_be_field(named):
         inner, named = inner.value, named[-1]
@@ -132,8 +145,11 @@ def _place(cx: Context, form: Form) -> ir.Expr:
     return place
 
 
-def assignable(cx: Context, form: Form) -> ir.Expr:
+def assignable(cx: Context, form: Form, is_update: bool = False) -> ir.Expr:
+    """A place, or an array whose elements are all to be assigned."""
     place = _place(cx, form)
+    if is_array(place) and (is_update or (is_view(place) and head_of(form) != "%field")):
+        return place
     if compounds.is_compound(place):
         raise CompileError(f"{a(place.type)} cannot be assigned", form.span)
     if isinstance(place.type, Array | FixedArray):
@@ -150,7 +166,7 @@ def _pointer(cx: Context, form: List, wanted: bool) -> ir.Expr:
         return decay(cx, place)
     if place in cx.unit.parts and not isinstance(root_of(place), ir.Index):
         raise CompileError("pointer takes an element in memory, by constant indices", form.span)
-    if isinstance(place.type, Array):
+    if is_array(place):
         raise CompileError("pointer takes an element, not a whole array", form.span)
     return address(cx, place, form.span)
 
@@ -180,6 +196,10 @@ def _set(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     for position in range(0, len(operands), 2):
         place, mark = assignable(cx, operands[position]), cx.mark()
         value = cx.value(operands[position + 1])
+        if is_view(place):
+            views.assign(cx, cx.keep(place, mark), value, form.span)
+            result = None
+            continue
         place, last = cx.keep_place(place, mark), position + 2 == len(operands)
         result = _store(cx, operands[position], place, value, wanted and last, form.span)
     return result
@@ -188,9 +208,12 @@ def _set(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
 @rule("incf decf")
 def _increment(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     target, *given = arguments(form, "place [amount]", 1, 2)
-    place, mark = cx.share_place(assignable(cx, target)), cx.mark()
+    place, mark = cx.share_place(assignable(cx, target, is_update=True)), cx.mark()
     amount = cx.value(given[0]) if given else literal(cx, 1, form.span)
     old, sign = cx.keep(place, mark), "+" if head_of(form) == "incf" else "-"
+    if is_array(place):
+        views.assign(cx, old, amount, form.span, sign)
+        return None
     place = cx.keep_place(place, mark)
     value = (scalar if isinstance(old.type, Vector) else apply)(cx, sign, (old, amount), form.span)
     if value.type != place.type and value.type == promoted(place.type):

@@ -28,7 +28,15 @@ from clcuda.lang.frontend.typecheck import (  # noqa: F401
     parallel,
     places,
 )
-from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, Instance, Unit, a
+from clcuda.lang.frontend.typecheck.context import (
+    RULES,
+    Context,
+    Evaluated,
+    Instance,
+    MustStore,
+    Unit,
+    a,
+)
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.generic import generators, objects, outlining, subscripts  # noqa: F401
 from clcuda.lang.frontend.typecheck.generic.code import Code
@@ -41,6 +49,8 @@ from clcuda.lang.frontend.typecheck.type_syntax import (
     mentions_real,
     parse_type,
 )
+from clcuda.lang.frontend.typecheck.views.overlaps import settle_overlaps
+from clcuda.lang.frontend.typecheck.views.signs import with_plain_indices
 from clcuda.lang.frontend.typecheck.whole_program import check_whole_program
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, zero
@@ -85,6 +95,23 @@ class Checker(Unit):
         self._depth = 0
 
     def program(self, entry: Definition, real: Scalar) -> ir.Program:
+        checker = self
+        while True:
+            try:
+                return checker._program(entry, real)
+            except MustStore as need:
+                assert need.origin not in self.stored
+                self.stored.add(need.origin)
+                checker = Checker(self._global_of)
+                checker.stored = self.stored
+            except CompileError as error:
+                if error.span.source not in checker.python_sources or error.span.expansion:
+                    raise
+                from clcuda.lang.frontend.typecheck.python import wording  # slow to import
+
+                raise wording.in_python_terms(error) from error.__cause__
+
+    def _program(self, entry: Definition, real: Scalar) -> ir.Program:
         instance = self.instance(entry, real, entry.form.span)
         if instance.result != VOID:
             instance.require_value(instance.span)
@@ -96,6 +123,7 @@ class Checker(Unit):
         globals_ = tuple([found for var, found in self.globals.items() if var in used])
         program = ir.Program(functions[instance.key], functions, globals_)
         check_whole_program(program)
+        program = settle_overlaps(program, self.overlaps, self.stored) if self.overlaps else program
         if is_parallel(program):
             from clcuda.lang.frontend.typecheck.shared_writes import (
                 settle_shared_writes,  # slow to import
@@ -202,6 +230,7 @@ class Checker(Unit):
         for node in walk(body):
             if isinstance(node, ir.Make) and compounds.is_compound(node):
                 raise CompileError(f"{a(node.type)} cannot be used here", node.span)
+        body = with_plain_indices(tuple(body))
         instance.falls_off = instance.result != VOID and not leaves(body)
         function = ir.Function(
             instance.key, instance.params, instance.result, tuple(body), instance.span, declarations

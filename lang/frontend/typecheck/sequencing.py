@@ -34,7 +34,7 @@ class Sequencer:
         self.addressed: set[str] = set()  # names of the variables that may have a pointer to them
         self.bound: dict[ir.Var, ir.Expr] = {}  # variables that only name a compound or a place
         self._clock = 0
-        self._memory_changed = 0
+        self.memory_changed = 0
         self._assigned: dict[ir.Var, int] = {}
         self._depths: dict[ir.Node, int] = {}
         self._temporaries: set[ir.Var] = set()
@@ -122,7 +122,7 @@ class Sequencer:
 
     def touch_memory(self) -> None:
         self._clock += 1
-        self._memory_changed = self._clock
+        self.memory_changed = self._clock
 
     def effect(self, value: ir.Expr, wanted: bool) -> ir.Expr | None:
         """Emits an operation that has an effect, and gives its result if that is wanted."""
@@ -164,7 +164,7 @@ class Sequencer:
         return var.space != "local" or var.name in self.addressed
 
     def _changed(self, node: ir.Node, since: int) -> bool:
-        memory = self._memory_changed > since
+        memory = self.memory_changed > since
         if isinstance(node, ir.Ref):
             if isinstance(node.type, Array | FixedArray):
                 return False

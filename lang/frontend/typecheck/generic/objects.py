@@ -23,6 +23,7 @@ from clcuda.lang.frontend.typecheck.generic.functions import (
 )
 from clcuda.lang.frontend.typecheck.generic.inlining import conformed, inline
 from clcuda.lang.frontend.typecheck.type_syntax import home_of, object_type, slots_of, struct_type
+from clcuda.lang.frontend.typecheck.views import rules as views
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import LONG, Array, Complex, FixedArray, Pointer, Struct, Vector
@@ -68,7 +69,7 @@ def attribute(cx: Context, value: ir.Expr, name: str, span: Span) -> ir.Expr | N
         return compounds.static(kind.element, span)
     if name == "type" and compounds.static_value(value, None):  # as in x.dtype.type(1)
         return value
-    return None
+    return views.attribute(cx, value, name, span)
 
 
 def no_attribute(value: ir.Expr, name: str, span: Span) -> CompileError:

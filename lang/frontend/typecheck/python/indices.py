@@ -14,7 +14,7 @@ from clcuda.lang.ir.walk import replace, walk
 
 def wrap_negative_indices(body: ir.Body) -> ir.Body:
     def change(old: ir.Node, new: Any, facts: Facts) -> Any:
-        if not isinstance(old, ir.Index):
+        if not isinstance(old, ir.Index) or old.in_bounds:
             return new
         indices = [
             index if facts.is_natural(written) else _wrapped(new.base, axis, index)

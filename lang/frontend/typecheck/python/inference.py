@@ -6,7 +6,6 @@ body is checked again for as long as a variable's type changes.
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
@@ -26,7 +25,6 @@ from clcuda.lang.frontend.typecheck.conversions import (
     weakened,
 )
 from clcuda.lang.frontend.typecheck.generic.code import uses_real
-from clcuda.lang.frontend.typecheck.generic.inlining import CALL_NOTE
 from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
 from clcuda.lang.frontend.typecheck.places import storable_type
@@ -43,6 +41,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 )
 from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
 from clcuda.lang.frontend.typecheck.python.variables import Inferred, Variables, changes_type
+from clcuda.lang.frontend.typecheck.views.signs import with_signs_settled
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import FOLDABLE, fits
 from clcuda.lang.ir.types import (
@@ -76,7 +75,6 @@ _CHOICES = ("if", "%least", "%greatest", "%fold-min", "%fold-max")
 _COUNT_BITS = ("clz", "popc", "brev", "mul-hi")  # their results depend on the width
 _WEAK_TYPES = (COMPLEX128, DOUBLE, LONG)  # those of Python's numbers, the widest first
 _MOST_CHECKS = 200  # of one body
-_PYTHON_NAMES = {scalar.name: scalar.dtype for scalar in SCALARS}
 
 
 class PythonContext(Variables):
@@ -296,17 +294,13 @@ def _is_small(value: ir.Expr) -> bool:
 
 @rule("%python")
 def _python(cx: Context, form: List, wanted: bool) -> None:
-    try:
-        if cx.frame is not None and cx.infers:
-            cx.body(form.items[1:])
-        else:
-            definition = cx.home.find("function", cx.name)
-            real = cx.real if definition is None or uses_real(definition.form) else DOUBLE
-            cx.out += settle(cx, real, lambda inner: inner.body(form.items[1:]))
-    except CompileError as error:
-        if error.span.source is not form.span.source or error.span.expansion:
-            raise
-        raise _in_python_terms(error) from error.__cause__
+    cx.unit.python_sources.add(form.span.source)
+    if cx.frame is not None and cx.infers:
+        cx.body(form.items[1:])
+    else:
+        definition = cx.home.find("function", cx.name)
+        real = cx.real if definition is None or uses_real(definition.form) else DOUBLE
+        cx.out += settle(cx, real, lambda inner: inner.body(form.items[1:]))
 
 
 def settle(cx: Context, real: Scalar, check: Callable[[Context], object]) -> ir.Body:
@@ -325,27 +319,8 @@ def settle(cx: Context, real: Scalar, check: Callable[[Context], object]) -> ir.
     cx.weak |= inner.weak
     cx.cells |= inner.cells
     check_aliases(cx.unit, cx.name, inner.parameters, tuple(inner.out))
-    return narrowed(wrap_negative_indices(with_reductions(cx.unit, tuple(inner.out))))
-
-
-def _in_python_terms(error: CompileError) -> CompileError:
-    def shaped(match: re.Match[str]) -> str:
-        return f"{match[1].title()}[{match[2].replace('-', ', ')}]"
-
-    def rename(text: str) -> str:
-        text = re.sub(r"\b(vector|matrix)-(\w+(-[0-9]+)+)", shaped, text)
-        pattern = rf"(?<![\w.-])({'|'.join(_PYTHON_NAMES)})\b(?!-)"
-        text = re.sub(pattern, lambda match: _PYTHON_NAMES[match[1]], text)
-        return re.sub(r"\ba (?=int[0-9])", "an ", text)
-
-    calls = [line for line in error.hint.splitlines() if line.startswith(CALL_NOTE)]
-    hint = re.sub(r"write \((\w+) \.\.\.\).*", r"write cu.\1(...)", rename(error.hint))
-    hint = hint.replace("cu.floor(", "math.floor(")
-    lines = [line for line in hint.splitlines() if not re.search(r"(^| )\([a-z/]+[= )]", line)]
-    if hint.startswith("it takes"):
-        lines.insert(0, hint.splitlines()[0])
-    lines = [*(x for x in lines if not x.startswith(CALL_NOTE)), *calls]
-    return CompileError(rename(error.message), error.span, "\n".join(dict.fromkeys(lines)))
+    body = with_signs_settled(with_reductions(cx.unit, tuple(inner.out)))
+    return narrowed(wrap_negative_indices(body))
 
 
 def python_context(cx: Context, form: List) -> PythonContext:

@@ -26,6 +26,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.generic import objects
+from clcuda.lang.frontend.typecheck.generic.functions import unpacked
 from clcuda.lang.frontend.typecheck.matrices import assignment
 from clcuda.lang.frontend.typecheck.matrices.elements import as_type, unpack
 from clcuda.lang.frontend.typecheck.matrices.rules import attribute, lift
@@ -48,6 +49,8 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 )
 from clcuda.lang.frontend.typecheck.python.variables import becomes_complex, changes_type
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
+from clcuda.lang.frontend.typecheck.views import rules as views
+from clcuda.lang.frontend.typecheck.views.values import is_array, is_view
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import is_constant
@@ -102,7 +105,10 @@ def _store(cx: PythonContext, target: Form, value: ir.Expr, first_read: int, spa
             return
         mark = cx.mark()
         place = assignable(cx, target)
-        cx.assign(place, _stored(cx, cx.keep(value, mark), place.type, span), span)
+        if is_view(place):
+            views.assign(cx, place, cx.keep(value, mark), span)
+        else:
+            cx.assign(place, _stored(cx, cx.keep(value, mark), place.type, span), span)
         return
     assert isinstance(target, Symbol)
     if cx.store_variable(target, var, value, first_read, span):
@@ -162,10 +168,15 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     if var in cx.passed and var in cx.inferred and isinstance(var.type, Vector):
         cx.is_stale |= not cx.inferred[var].is_pinned  # NumPy changes the caller's array
         cx.inferred[var].is_pinned = True
-    if (var and not isinstance(var.type, Vector)) or targets.is_special(cx, target):
+    is_in_place = var and (isinstance(var.type, Vector) or is_array(var))
+    if (var and not is_in_place) or targets.is_special(cx, target):
         _store(cx, target, operate(cx, name, cx.values([target, operand]), span), first_read, span)
         return
-    place = cx.value(target) if var else assignable(cx, target)
+    place = cx.value(target) if var else assignable(cx, target, is_update=True)
+    if is_array(place):
+        place, amount = cx.values([Evaluated(place), operand])
+        views.assign(cx, place, amount, span, name)
+        return
     if isinstance(place.type, Vector) or place in cx.unit.parts:
         assignment.update(cx, name, place, operand, span)
         return
@@ -268,6 +279,21 @@ def _bound(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if not is_integer(value.type):
         raise CompileError(f"a range takes integers, not {a(value.type)}", form.span)
     return convert(cx, value, LONG)
+
+
+@rule("%extents")
+def _extents(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    """What `cu.prange` is given alone: a bound, or a shape, which may have to be of some rank."""
+    operand, *rank = arguments(form, "shape [rank]", 1, 2)
+    value, span = cx.value(operand), form.span
+
+    def bound(item: ir.Expr) -> ir.Expr:
+        return cx.value(List((Symbol("%bound", span), Evaluated(item)), span))
+
+    if isinstance(value.type, Scalar) and not rank:
+        return bound(value)
+    count = constant_integer(cx, rank[0], "the rank", 0) if rank else None
+    return compounds.tuple_of([*map(bound, unpacked(cx, value, count, span))], span)
 
 
 @rule("%step")
