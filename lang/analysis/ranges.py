@@ -257,7 +257,7 @@ class Facts(Linearizer):
             return found[0] | Interval(0, 0) if value.name == "shr" else Interval()
         if self._trusting and value.name in ("mod", "rem") and found[1].low == 0:
             found[1] &= Interval(1)
-        return _result(value.name, found[0], found[-1])
+        return result_interval(value.name, found[0], found[-1])
 
     def _with(self, known: list[Affine]) -> Facts:
         facts = copy(self)
@@ -308,7 +308,7 @@ def naturals(gap: Affine, relation: str) -> tuple[Affine, ...]:
     return (gap * (1 if relation[0] == ">" else -1) - ("=" not in relation),)
 
 
-def _result(name: str, a: Interval, b: Interval) -> Interval:
+def result_interval(name: str, a: Interval, b: Interval) -> Interval:
     """The exact results of an operation on finite intervals, of which `b` is the last operand."""
     if a.size < 1 or b.size < 1:  # the facts contradict one another, so this is never reached
         return Interval(0, 0)

@@ -10,8 +10,9 @@ from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled
 from clcuda.lang.codegen.llvm.emit import functions, grid
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.optimize import strategy
-from clcuda.lang.codegen.llvm.optimize.fitting_casts import with_fitting_casts
 from clcuda.lang.codegen.llvm.optimize.loop_splitting import split_loops
+from clcuda.lang.codegen.llvm.optimize.narrowing import narrowed
+from clcuda.lang.codegen.llvm.optimize.shared_counters import with_shared_counters
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
 from clcuda.lang.codegen.llvm.target import VECTORISING, Target
 from clcuda.lang.ir import nodes as ir
@@ -64,7 +65,11 @@ def emit_inlined(
     """
     with deep_recursion():
         arguments = code.routines[0].params
-        checked = [with_fitting_casts(with_checks(routine, arguments)) for routine in code.routines]
+        checked = [with_checks(routine, arguments) for routine in code.routines]
+        if tunes:
+            for_vectors = code.block != (1, 1, 1)
+            checked = [narrowed(routine, for_vectors) for routine in checked]
+            checked[0] = with_shared_counters(checked[0]) if for_vectors else checked[0]
         if code.block and ir.ONE_GANG in code.program.entry.declarations:
             plan = strategy.as_one_gang(checked, code.block)
         else:

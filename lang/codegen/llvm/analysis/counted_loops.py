@@ -11,13 +11,15 @@ from clcuda.lang.ir.builder import op
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Exit, Repeat
 from clcuda.lang.ir.types import INT, LONG
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.fold import fold
 
 
 class CountedLoop(NamedTuple):
     """A pass runs while `counter` stands in `relation` to `end`, and then adds `step` to it.
 
-    That is so if `premise` holds. It, the end and the step may yet change within the loop.
+    That is so if `premise` holds. It, the end and the step may yet change within the loop. `body`
+    is the rest of a pass.
     """
 
     counter: ir.Ref
@@ -25,6 +27,7 @@ class CountedLoop(NamedTuple):
     end: ir.Expr
     step: ir.Expr
     premise: ir.Expr | None
+    body: ir.Body
 
 
 def recognise(loop: Repeat) -> CountedLoop | None:
@@ -39,6 +42,9 @@ def recognise(loop: Repeat) -> CountedLoop | None:
     premise, holds = None, False
     while isinstance(test, ir.Op) and test.name == "not":
         test, holds = test.args[0], not holds
+    body = loop.body[1:]
+    while isinstance(test, ir.Select) and holds and integer(test.otherwise) == 0:  # an `and`
+        test, body = test.test, (replace(loop.body[0], test=op("not", test.then)), *body)
     if isinstance(test, ir.Select) and integer(step) is None:  # on the direction of a `range`
         premise, test = test.test, test.then
     # A pass starts only if the test fails, and then all these comparisons hold.
@@ -47,5 +53,5 @@ def recognise(loop: Repeat) -> CountedLoop | None:
     match list(comparisons(test, holds)):
         case [(relation, ir.Ref() as counter, end)] if counter.var is var:
             is_counter = count_writes(loop.body)[var] == 1
-            return CountedLoop(counter, relation, end, step, premise) if is_counter else None
+            return CountedLoop(counter, relation, end, step, premise, body) if is_counter else None
     return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from clcuda.lang.analysis.variance import LOADED
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, i64
@@ -14,6 +15,7 @@ from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import BOOL, Scalar, Type
 
+_WORD = 4  # bytes
 _MAX_INTERLEAVE = 4
 _CONSECUTIVE_TEST_NODES = 10
 _NONTEMPORAL_STORE_NODES = 10
@@ -76,6 +78,8 @@ class Access:
                 leaf: Leaf = self._load_vectors(location.pointer, scalar, step, field)
             elif isinstance(pointer, Strided) and step:
                 leaf = self._load_vectors(pointer, scalar, step, None)
+            elif self._gathers_words(location, scalar, element_size):
+                leaf = self._load_from_words(location.indexed, scalar)
             else:
                 leaf = self._load_apart(pointer, scalar)
             if scalar == BOOL:
@@ -84,6 +88,30 @@ class Access:
                 leaf = Strided(truths) if isinstance(leaf, Strided) else truths[0]
             value.append(leaf)
         return value
+
+    def _gathers_words(self, location: Location, kind: Scalar, element_size: int) -> bool:
+        """x86 gathers nothing narrower than a word, and the word round an element is readable."""
+        is_narrow = kind.size == element_size < _WORD and self._cx.unit.target.has("avx2")
+        return (
+            is_narrow
+            and location.is_hosted
+            and isinstance(location.pointer, Reg)
+            and bool(location.indexed)
+        )
+
+    def _load_from_words(self, indexed: Any, kind: Scalar) -> Reg:
+        cx, b, (base, indices, scale) = self._cx, self._b, indexed
+        skew = b.op("and", b.convert("ptrtoint", base, "i64"), _WORD - 1)
+        start = b.offset(base, b.op("sub", skew.like(0), skew))
+        if not cx.unit.is_compact:
+            indices = b.resize(indices, "i64", signed=True)
+        at = b.op(
+            "add", b.op("mul", indices, scale), cx.lanes.vector(b.resize(skew, indices.element))
+        )
+        pointers = b.offset(start, b.op("and", at, -_WORD))
+        words = b.gather(pointers, cx.active, constant("i32", 0, at.lanes))
+        shift = b.op("shl", b.op("and", b.resize(at, "i32"), _WORD - 1), 3)
+        return b.resize(b.op("lshr", words, shift), _stored(kind).element)
 
     def _wide_mask(self, segment: int, step: int, whole: bool) -> Reg | None:
         """The mask of a segment's interleaved scalars: all of each active lane's, or its first."""

@@ -32,7 +32,7 @@ class Division:
 
     def quotient(self, x: Reg, y: Reg) -> Reg:
         b, known = self._b, _known(y)
-        if not x.lanes or (known and (x.bits == 32 or known.bit_count() == 1)):
+        if not x.lanes or (known and (x.bits <= 32 or known.bit_count() == 1)):
             return self._by_instruction(x, y)
         if x.bits == 32:
             return self._of_small(x, y)

@@ -152,7 +152,10 @@ class Expressions:
         if rule not in RULES and rule != "dot":
             return self._cooperate(node, rule, used)
         kind, fast_math = leaves(node.args[0].type)[0][1], cx.unit.fast_math
-        use = Use(b, cx.unit.target, node.name, kind, fast_math, fast_math and node.span.is_users)
+        use = Use(b, cx.unit.target, node.name, kind)
+        if fast_math:
+            varies = cx.variances.varies(node.args[-1])
+            use = use._replace(fast_math=True, reorders=node.span.is_users, may_estimate=varies)
 
         def fused(x: Reg, y: Reg, z: Reg) -> Reg:
             return b.intrinsic("fmuladd", x, y, z)

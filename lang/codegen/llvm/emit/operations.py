@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, constant
+from clcuda.lang.codegen.llvm.emit import estimates
 from clcuda.lang.codegen.llvm.emit.division import Division
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.ir.types import Scalar
@@ -28,6 +29,7 @@ class Use(NamedTuple):
     kind: Scalar
     fast_math: bool = False
     reorders: bool = False  # not in the maths library, which relies on exact sums and products
+    may_estimate: bool = False  # a root or a quotient, whose operand or divisor is not uniform
 
     @property
     def sign(self) -> str:
@@ -56,6 +58,8 @@ def _division(u: Use, floors: bool = False) -> Division:
 
 
 def _divide(u: Use, x: Reg, y: Reg) -> Reg:
+    if u.may_estimate and estimates.apply_to(u.target, y):
+        return estimates.quotient(u.b, x, y)
     return u.b.op(u.division, x, y) if x.is_float else _division(u).quotient(x, y)
 
 
@@ -103,17 +107,15 @@ def _classify(u: Use, x: Reg) -> Reg:
     return u.b.compare(predicate, u.b.intrinsic("fabs", x), math.inf)
 
 
+def _root(u: Use, x: Reg) -> Reg:
+    is_estimated = u.may_estimate and estimates.apply_to(u.target, x)
+    return estimates.root(u.b, x) if is_estimated else u.b.intrinsic("sqrt", x)
+
+
 def _reciprocal_root(u: Use, x: Reg) -> Reg:
-    b = u.b
-    if x.element != "float" or x.lanes < 16 or not u.target.has("avx512f"):
-        return b.op(u.division, x.like(1), b.intrinsic("sqrt", x))
-    parts = [b.shuffle(x, range(start, start + 16)) for start in range(0, x.lanes, 16)]
-    every = constant("i16", -1)
-    guess = b.concatenate([b.call("llvm.x86.avx512.rsqrt14.ps.512", p, p, p, every) for p in parts])
-    # One Newton step. At zero and infinity the guess is exact, and the step gives NaN.
-    error = b.intrinsic("fma", negate(u, b.op("fmul", x, guess)), guess, 1)
-    better = b.intrinsic("fma", b.op("fmul", guess, 0.5), error, guess)
-    return b.select(b.compare("ord", error, 0), better, guess)
+    if (x.element == "float" or u.fast_math) and estimates.apply_to(u.target, x):
+        return estimates.inverse_root(u.b, x)
+    return u.b.op(u.division, x.like(1), u.b.intrinsic("sqrt", x))
 
 
 def _same_bits(u: Use, x: Reg) -> Reg:
@@ -146,7 +148,7 @@ RULES: dict[str, Callable[..., Reg]] = {
     "mul_hi": _high_product,
     "bitcast": _same_bits,
     "round": lambda u, x: u.b.intrinsic(_ROUNDINGS[u.name], x),
-    "sqrt": lambda u, x: u.b.intrinsic("sqrt", x),
+    "sqrt": _root,
     "rsqrt": _reciprocal_root,
     "copysign": lambda u, x, y: u.b.intrinsic("copysign", x, y),
     "classify": _classify,

@@ -47,6 +47,7 @@ class Location(NamedTuple):
     nontemporal: Reg | None = None  # whether stores should pass the cache by
     prefetched: Prefetch | None = None
     readable: bool = False  # whether the lanes that are off are in bounds as well
+    is_hosted: bool = False  # whether it is an argument's
     tag: str = ""  # for LLVM's alias analysis
 
 
@@ -110,6 +111,7 @@ class Places:
         pointer, indexed = self._advance(start, terms, is_compact)
         self._note(node, owner.name, pointer, private)
         location = Location(pointer, offset, private, owner.space == "global")._replace(
+            is_hosted=owner in cx.usage.parameters,
             tag=cx.unit.alias_tag(owner),
             nontemporal=cx.nontemporal.get(owner),
             prefetched=cx.prefetched.get(owner),

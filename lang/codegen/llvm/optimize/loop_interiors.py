@@ -25,7 +25,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE, op, ref
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Scope
 from clcuda.lang.ir.types import BOOL, is_integer
-from clcuda.lang.ir.walk import map_children, replace, variable_of
+from clcuda.lang.ir.walk import map_children, replace, variable_of, walk
 
 _NEAR = 16
 
@@ -42,6 +42,7 @@ class LoopInterior:
         self._copies: dict[ir.Var, ir.Var] = {}
         self._tests: dict[ir.Var, dict[bool, Guess | None]] = {}
         self._is_conditional = False
+        self._is_positional = False  # whether a condition may keep some passes from an access
         self.constraints: list[Constraint] = []
         self.has_edges = False  # whether some passes may break a constraint and yet not fail
         self.walks_array = False  # whether an array's length bounds the number of passes
@@ -60,7 +61,6 @@ class LoopInterior:
             case ir.If():
                 return self._branch(node)
             case Exit(label):
-                self._is_conditional = True
                 return (Exit(self._labels.get(label, label)),)
             case Scope() | Repeat():
                 self._labels[node.label] = label = Label()
@@ -106,12 +106,17 @@ class LoopInterior:
             self._bounds.assign(self._copies.get(var, var), None)
 
     @contextmanager
-    def _conditionally(self, exits: bool = False) -> Iterator[None]:
-        saved, before = self._bounds.save(), self._is_conditional
+    def _under(self, test: ir.Expr, exits: bool = False) -> Iterator[None]:
+        """With `exits`, the rest of the pass depends on `test` as well."""
+        before = self._is_conditional, self._is_positional
         self._is_conditional = True
+        self._is_positional |= any(
+            isinstance(x, ir.Op) and x.name in OPPOSITE and all(map(self._bounds.of, x.args))
+            for x in walk(test)
+        )
         yield
-        self._bounds.restore(saved)
-        self._is_conditional = before or exits
+        if not exits:
+            self._is_conditional, self._is_positional = before
 
     def _require(self, constraints: Constraints, is_edge: bool) -> None:
         self.constraints += constraints
@@ -125,10 +130,11 @@ class LoopInterior:
         is_even = then.touches_memory and otherwise.touches_memory
         if (outcome := self._resolve(test, usual, is_even)) is not None:
             return self.body(node.then if outcome else node.otherwise)
-        arms = []
-        for arm in (node.then, node.otherwise):
-            with self._conditionally(bool(then.exits or otherwise.exits)):
+        arms, saved = [], self._bounds.save()
+        with self._under(test, bool(then.exits or otherwise.exits)):
+            for arm in (node.then, node.otherwise):
                 arms.append(self.body(arm))
+                self._bounds.restore(saved)
         self._forget(node.then + node.otherwise)
         return (replace(node, test=test, then=arms[0], otherwise=arms[1]),)
 
@@ -200,7 +206,7 @@ class LoopInterior:
             case ir.Check(_, index, length) if length:
                 value, limit = self._bounds.of(index), self._bounds.of(length)
                 if value and limit:
-                    self._require(value.natural + value.below(limit), self._is_conditional)
+                    self._require(value.natural + value.below(limit), self._is_positional)
                     self.walks_array |= bool(value.slope)
                     return index
         return node
@@ -210,7 +216,8 @@ class LoopInterior:
         if (index := wrapped_index(node)) and isinstance(test, ir.Op):
             value = self._bounds.of(test.args[0])
             if value and (value.steps or not self._bounds.hoisted(test)):
-                falls = min([value.low.constant, *value.low.terms.values()]) < 0
+                first = self._bounds.whole(value).low if value.slope < 0 else value.low
+                falls = min([first.constant, *first.terms.values()]) < 0
                 self._require(value.natural, is_edge=falls)
                 return self._expression(index)  # type: ignore[no-any-return]
         otherwise, then = (self._usage.of(arm) for arm in arms)
@@ -221,9 +228,8 @@ class LoopInterior:
         if not is_part and (outcome := self._resolve(test, usual, is_even)) is not None:
             self.spares_gathers = True
             return self._expression(arms[outcome])  # type: ignore[no-any-return]
-        before, self._is_conditional = self._is_conditional, True
-        otherwise_, then_ = map(self._expression, arms)
-        self._is_conditional = before
+        with self._under(test):
+            otherwise_, then_ = map(self._expression, arms)
         return replace(node, test=test, then=then_, otherwise=otherwise_)
 
     def _clamp(self, node: ir.Op) -> ir.Expr:

@@ -6,6 +6,8 @@ fault is met after the same stores.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from clcuda.lang.analysis.affine import Affine
@@ -19,7 +21,7 @@ from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize.loop_interiors import LoopInterior
 from clcuda.lang.codegen.llvm.optimize.strategy import Strategy
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, bind, long, op, ref
+from clcuda.lang.ir.builder import all_of, bind, long, op, ref, rewrite
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine, Scope
 from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import map_children, replace, walk
@@ -29,6 +31,8 @@ _COPIED_NODES = 3000  # in one kernel, which bounds the time to compile it
 _NODES_A_TEST = 60  # with more work than this for each, a gang's tests cost too little to matter
 _STRIP_WORK = 1 << 24  # a few milliseconds
 _UNPOLLED_PASSES = 1 << 28
+
+_Passes = Callable[[ir.Expr], tuple[Any, ...]]
 
 
 def split_loops(plan: Strategy) -> Strategy:
@@ -93,8 +97,8 @@ class _Splitter:
         if usage.in_memory(counted.counter.var) or not bounds.enter(counted):
             return None
         interior = LoopInterior(usage, bounds, {loop.label: (done := Label())})
-        body = interior.body(loop.body[1:])
-        tests = _tests(loop.body[1:]) - _tests(body)
+        body = interior.body(counted.body)
+        tests = _tests(counted.body) - _tests(body)
         is_worthwhile = interior.spares_gathers or tests * _NODES_A_TEST >= summary.size
         if self._lanes > 1 and not is_worthwhile:
             return None
@@ -103,9 +107,14 @@ class _Splitter:
             return None
         self._spare_nodes -= summary.size
         is_whole = interior.walks_array and not interior.has_edges
-        code = (_whole if is_whole else _strips)(loop, body, summary.size, constraints, bounds)
+        breaks = done in usage.of_body(body).exits
+        passes = partial(_passes, body, summary.size, done if breaks else None)
+        if is_whole:
+            code = _whole(loop, passes, constraints, bounds)
+        else:
+            code = _strips(loop, passes, _STRIP_WORK // summary.size, constraints, bounds)
         code = (*_needed(bounds.prelude, code), *code)
-        return (Scope(done, code),) if done in usage.of_body(body).exits else code  # type: ignore[return-value]
+        return (Scope(done, code),) if breaks else code  # type: ignore[return-value]
 
 
 def _tests(body: ir.Body) -> int:
@@ -132,30 +141,36 @@ def _all_natural(forms: list[Affine], bounds: PassBounds) -> list[ir.Expr]:
     return tests
 
 
-def _passes(count: ir.Expr, body: ir.Body, size: int) -> tuple[Any, ...]:
-    """`body`, `count` times."""
+def _passes(body: ir.Body, size: int, done: Label | None, count: ir.Expr) -> tuple[Any, ...]:
+    """`body`, `count` times. Its work is counted first, unless it may leave early for `done`."""
     left, label = ref(ir.Var("left", LONG)), Label()
     leave: Any = Exit(label)
     test, step = ir.If(op("=", left, 0), (leave,)), ir.Assign(left, op("-", left, 1))
-    return Work(op("*", count, size)), ir.Let(left.var, count), Unpolled(label, (test, *body, step))
+    if done:
+        so_far = Work(op("*", op("-", count, left), size))
+        body = rewrite(
+            body, lambda x: (so_far, x) if isinstance(x, Exit) and x.label is done else x
+        )
+    whole, loop = Work(op("*", count, size)), Unpolled(label, (test, *body, step))
+    return ir.Let(left.var, count), *((loop, whole) if done else (whole, loop))
 
 
 def _whole(
-    loop: Repeat, body: ir.Body, size: int, constraints: list[Constraint], bounds: PassBounds
+    loop: Repeat, interior: _Passes, constraints: list[Constraint], bounds: PassBounds
 ) -> tuple[Any, ...]:
     """All passes are interior or none is, as only a fault can break a constraint."""
     last = bounds.passes.low - 1
     forms = [form + last * min(slope, 0) for form, slope in constraints]
     tight = _tightest([*map(Constraint, [*forms, last, last * -1 + _UNPOLLED_PASSES])], bounds)
     tests = _all_natural([form for form, _ in tight], bounds)
-    passes = _passes(bounds.expression(bounds.passes.low), body, size)
+    passes = interior(bounds.expression(bounds.passes.low))
     return (ir.If(all_of(*tests), passes), loop) if tests else (*passes, loop)
 
 
 def _strips(
-    loop: Repeat, body: ir.Body, size: int, constraints: list[Constraint], bounds: PassBounds
+    loop: Repeat, interior: _Passes, most: int, constraints: list[Constraint], bounds: PassBounds
 ) -> tuple[Any, ...]:
-    """The interior runs from pass `first` below pass `end`, a strip at a time."""
+    """The interior runs from pass `first` below pass `end`, in strips of `most`."""
     first: ir.Expr = long(0)
     end = bounds.expression(bounds.passes.low)
     for form, slope in constraints:
@@ -168,8 +183,8 @@ def _strips(
     before: list[Any] = []
     first, end = bind(before, "first", first), bind(before, "end", end)
     number, strip = bind(before, "pass", long(0)), list[Any]()
-    count = bind(strip, "count", op("min", op("-", end, number), _STRIP_WORK // size))
-    strip += [*_passes(count, body, size), ir.Assign(number, op("+", number, count))]
+    count = bind(strip, "count", op("min", op("-", end, number), most))
+    strip += [*interior(count), ir.Assign(number, op("+", number, count))]
     inside = ir.If(all_of(op(">=", number, first), op("<", number, end)), tuple(strip))
     step = ir.Assign(number, op("+", number, 1))
     return *before, replace(loop, body=(inside, *loop.body, step))

@@ -157,3 +157,21 @@ def test_greatest_common_divisors(instructions):
     expected = np.gcd(x, y)
     cu.defkernel(euclid)(x, y)
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fast_roots_and_quotients_are_exact_where_they_can_be(dtype):
+    @cu.defkernel(device="cpu", fast_math=True)
+    def k(x: cu.Array[cu.real, 1], y: cu.Array[cu.real, 1], out: cu.Array[cu.real, 2]):
+        for i in cu.prange(len(x)):
+            out[0, i], out[1, i] = math.sqrt(x[i]), x[i] / y[i]
+
+    whole, ends = np.arange(1, 4097), [0.0, -0.0, 1, -1, math.inf, -math.inf, math.nan, 4]
+    rough = np.exp(np.random.default_rng(0).uniform(-40, 40, (2, 4096)))
+    x = np.concatenate([np.repeat(ends, 8), whole**2, rough[0]]).astype(dtype)
+    y = np.concatenate([np.tile(ends, 8), whole, rough[1]]).astype(dtype)
+    k(x, y, out := np.zeros((2, len(x)), dtype))
+    with np.errstate(all="ignore"):
+        expected = np.array([np.sqrt(x), x / y])
+    np.testing.assert_array_equal(out[:, :-4096], expected[:, :-4096])
+    np.testing.assert_array_max_ulp(out[:, -4096:], expected[:, -4096:], 1)

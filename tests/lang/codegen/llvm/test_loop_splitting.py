@@ -62,6 +62,9 @@ def source(seed, outer):
                 [f"k = {index(pick, names)}", test, "    k = 0", f"out[x, {number}] += a[k]"],
             ]
             lines += [f"    {line}" for line in pick(statements)]
+    start, test, step = pick([("0", "m < n", "+= 1"), ("n - 1", "m > p", "-= 1")])
+    lines += [f"m = {start}", f"while {test} and a[{index(pick, ['m'])}] % 41 != x:"]
+    lines += [f"    out[x, 0] += a[{index(pick, ['m'])}]", f"    m {step}", "out[x, 1] += m"]
     return HEADER.format(outer=outer) + "".join(f"        {line}\n" for line in lines)
 
 
