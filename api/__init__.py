@@ -23,6 +23,8 @@ _HOMES |= dict.fromkeys(["Vector", "Matrix"], "clcuda.api.program.vector_types")
 
 __all__ = sorted(_HOMES)
 _HOMES["bfloat16"] = _HOMES["real"]  # `import *` leaves it out, as it needs an extra
+# And these, which would hide Python's own. Their types are with those of the kernels' min and max.
+_HOMES |= dict.fromkeys(["min", "max"], _HOMES["argmin"])
 
 
 def __getattr__(name: str) -> object:

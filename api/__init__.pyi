@@ -2,6 +2,12 @@
 # None may be the name of a file or folder in this package.
 
 from clcuda.api.algorithms.compaction import compact as compact
+from clcuda.api.algorithms.distinct import unique as unique
+from clcuda.api.algorithms.extremes import argmax as argmax
+from clcuda.api.algorithms.extremes import argmin as argmin
+from clcuda.api.algorithms.histograms import histogram as histogram
+from clcuda.api.algorithms.sorting import argsort as argsort
+from clcuda.api.algorithms.sorting import sort as sort
 from clcuda.api.algorithms.sorting import sort_by_key as sort_by_key
 from clcuda.api.algorithms.sums import scan as scan
 from clcuda.api.algorithms.sums import sum as sum

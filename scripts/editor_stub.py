@@ -51,7 +51,8 @@ MYPY: Literal[False]
 _NUMBER = "x: SupportsFloat"
 # Forms whose operands the table does not give, or not all of them.
 _FORMS = {
-    "min max logand logior logxor xor": ("x: Any, *others: Any", "Any"),
+    "min max": ("x: Any, *others: Any, axis: Any = ..., keepdims: _python.bool = ...", "Any"),
+    "logand logior logxor xor": ("x: Any, *others: Any", "Any"),
     "floor ceiling round truncate": (f"{_NUMBER}, divisor: SupportsFloat = ...", "_python.int"),
     "ffloor fceiling fround ftruncate": (
         f"{_NUMBER}, divisor: SupportsFloat = ...",

@@ -1,1 +1,1 @@
-"""Sum, scan, sort by key and compaction, as kernels that run on every device."""
+"""Reductions, scans, sorts, compaction and histograms, as kernels that run on every device."""

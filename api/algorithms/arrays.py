@@ -6,16 +6,19 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
-from clcuda.api.launch.launcher import is_taping
+from clcuda.api.launch.launcher import Session, is_taping, observer
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.coherence import region_of
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
+from clcuda.api.memory.dtypes import kind_of
 
 Result = NDArray[Any] | MemoryBlock
+Axes = int | tuple[int, ...] | None
 
 
 def on_host(*buffers: Buffer) -> bool:
@@ -43,6 +46,22 @@ def require_vector(buffer: Buffer) -> int:
     return buffer.shape[0]
 
 
+def require_numbers(buffer: Buffer, allows_complex: bool = True) -> str:
+    """The kind of the numbers in an array, as NumPy's letter."""
+    dtype, kind = buffer.dtype, kind_of(buffer.dtype)
+    is_complex = allows_complex and kind == "c" and dtype.itemsize <= 16
+    if not dtype.isnative or not (is_complex or (kind in "biuf" and dtype.itemsize <= 8)):
+        allowed = "numbers" if allows_complex else "real numbers"
+        raise TypeError(f"{buffer.name} must hold bools or {allowed}, not {dtype}")
+    return kind
+
+
+def chosen_axes(buffer: Buffer, axis: Axes) -> tuple[int, ...]:
+    """The axes that `axis` names, with none negative. None names them all."""
+    rank = len(buffer.shape)
+    return tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
+
+
 def require_rows(rows: Buffer, guide: Buffer) -> None:
     if rows.shape[:1] != guide.shape:
         raise ValueError(
@@ -62,20 +81,39 @@ def scratch(dtype: Any, size: int) -> Buffer:
     return describe(MemoryBlock(dtype, size), "a working array")
 
 
-class Output:
-    """A new array that kernels fill on the device."""
+def unset(session: Session, dtype: Any, size: int) -> Buffer:
+    """A working array of which kernels write each element before any reads it."""
+    return describe(_left_unset(session, MemoryBlock(dtype, size)), "a working array")
 
-    def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...], for_host: bool) -> None:
+
+def _left_unset(session: Session | None, block: MemoryBlock) -> MemoryBlock:
+    if session is not None and observer.get() is None:  # a capture runs no kernel yet
+        block._leave_unset(session.device)
+    return block
+
+
+class Output:
+    """A new array of zeros or, given a session, one that its kernels will fill completely."""
+
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+        for_host: bool,
+        session: Session | None = None,
+    ) -> None:
         self._layout = (shape, dtype) if for_host else None
-        # NumPy has more dtypes than a block may hold, such as dates and strings.
-        self._block = (
-            MemoryBlock(np.uint8, prod(shape) * dtype.itemsize)
-            if for_host
-            else MemoryBlock(dtype, shape)
-        )
-        self.buffer = describe(self._block, "the result")
+        made: Result
+        if not for_host:
+            made = _left_unset(session, MemoryBlock(dtype, shape))
+        elif is_taping():  # which could not follow the copy from a block to the host
+            made, self._layout = np.zeros(shape, dtype), None
+        else:  # NumPy has more dtypes than a block may hold, such as dates and strings
+            made = _left_unset(session, MemoryBlock(np.uint8, prod(shape) * dtype.itemsize))
+        self._made, self.buffer = made, describe(made, "the result")
 
     def result(self) -> Result:
-        if self._layout is None:
-            return self._block
-        return np.ndarray(*self._layout, self._block.numpy())
+        """Call this once the session has ended."""
+        if self._layout and isinstance(self._made, MemoryBlock):
+            return np.ndarray(*self._layout, self._made.numpy())
+        return self._made

@@ -15,7 +15,7 @@ from clcuda.api.algorithms.arrays import (
     require_vector,
     row_words,
 )
-from clcuda.api.algorithms.segments import launch
+from clcuda.api.algorithms.launching import Kernels
 from clcuda.api.algorithms.sums import sums_through_segments
 from clcuda.api.devices.registry import current_device
 from clcuda.api.launch.launcher import Session
@@ -38,6 +38,7 @@ def compact(values: Any, keep: Any) -> Result:
     with Session(current_device()) as session:
         through = sums_through_segments(session, mask, np.uint64)
         assert through.block is not None
-        out = Output(rows.dtype, (int(through.block[-1]), *rows.shape[1:]), for_host)
-        launch(session, "keep-rows", n, mask, through, width, rows, out.buffer, item=word)
+        out = Output(rows.dtype, (int(through.block[-1]), *rows.shape[1:]), for_host, session)
+        kernels = Kernels(session, "rows", item=word)
+        kernels.on_segments("keep-rows", n, mask, through, width, rows, out.buffer)
     return out.result()

@@ -73,6 +73,12 @@ class Library(Protocol):
     def struct(self, kind: type) -> tuple[BaseModule, str]: ...
 
 
+def _serves_kernels(api: object, name: str) -> bool:
+    """The library's functions run on the host, and leave such names as `min` to the language."""
+    home = getattr(getattr(api, name, None), "__module__", "")
+    return hasattr(api, name) and not home.startswith("clcuda.api.algorithms.")
+
+
 class NameResolver:
     """`scope` holds the variables of the code that defines a kernel; a plain function has none."""
 
@@ -164,7 +170,7 @@ class NameResolver:
     def attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, Module):
             return self._definition(owner, name)
-        if owner is sys.modules["clcuda.api"] and not hasattr(owner, name):
+        if owner is sys.modules["clcuda.api"] and not _serves_kernels(owner, name):
             return self._in_language(name)
         is_own = lisp_name(name) in OWN_FUNCTIONS and owner is sys.modules["clcuda.api"]
         if is_own and lisp_name(name) in self.home._code.namespace.names():

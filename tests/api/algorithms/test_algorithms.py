@@ -8,11 +8,6 @@ import clcuda.api as cu
 SIZES = [0, 1, 31, 33, 2048, 2049, 9000]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(5)
-
-
 def assert_same(got, want):
     assert type(got) is np.ndarray
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
@@ -138,7 +133,7 @@ INTS = np.arange(4, dtype=np.int32)
         (lambda: cu.sum(np.ones(2), dtype="int"), TypeError, "dtype must be a float"),
         (lambda: cu.sum([1, 2]), TypeError, "must be an array"),
         (lambda: cu.scan(np.ones((2, 2))), ValueError, "one axis"),
-        (lambda: cu.sort_by_key(INTS.astype("i2"), INTS), TypeError, "keys .* not int16"),
+        (lambda: cu.sort_by_key(INTS.astype("U1"), INTS), TypeError, "keys .* not <U1"),
         (lambda: cu.sort_by_key(INTS, INTS[:3]), ValueError, "a row for each of the 4"),
         (lambda: cu.compact(INTS, INTS), TypeError, "keep .* bools"),
         (lambda: cu.compact(INTS[:3], INTS > 0), ValueError, "a row for each of the 4"),

@@ -24,6 +24,14 @@ def test_sum_scan_sort_and_compact():
     np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
 
 
+def test_extremes_unique_and_histogram():
+    x = np.random.default_rng(0).integers(-99, 99, (130, 35), np.int32)
+    for axis in None, 0:
+        np.testing.assert_array_equal(cu.argmax(x, axis), x.argmax(axis))
+    np.testing.assert_array_equal(cu.unique(x), np.unique(x))
+    np.testing.assert_array_equal(cu.histogram(x, 7)[0], np.histogram(x, 7)[0])
+
+
 def test_parallel_loops():
     kernel = cu.defkernel("""
       (defkernel share (float ((x (array float 1))))
