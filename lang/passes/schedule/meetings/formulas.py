@@ -95,7 +95,8 @@ class Formulas:
         if term in self._changing:
             raise Unknowable
         own = [x.type if (x := term_of(form)) else LONG for form in term.operands]
-        match term.name, *term.operands:
+        spelling: list[Any] = [term.name, *term.operands]
+        match spelling:
             case ("Global",):
                 return ref(term.label)
             case ("Const",):
@@ -107,9 +108,10 @@ class Formulas:
             case "Field", whole:
                 return field(self._form(whole, own[0]), term.label[0])
             case "Dimension", array:
-                return self._shape(self._form(array, own[0]))[term.label[1]]
+                axis: int = term.label[1]
+                return self._shape(self._form(array, own[0]))[axis]
             case "Select", test, then, otherwise if not isinstance(term.type, Pointer):
-                arms = (self._form(arm, term.type) for arm in (then, otherwise))
+                arms = self._form(then, term.type), self._form(otherwise, term.type)
                 return select(self._form(test, BOOL), *arms)
             case "Index", array, *indices if not isinstance(term.type, Pointer):
                 base, at = self._form(array, own[0]), tuple(self._form(x, LONG) for x in indices)

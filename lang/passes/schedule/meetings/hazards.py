@@ -25,9 +25,9 @@ def contested_writes(
     A plain scatter is not among them: some order of the passes gives whichever store lands last.
     """
     # The type checker keeps a plain store beside an update's atomic, for where that is right.
-    updates = {x.node.span for x in references if x.use == "atomic"}
-    references = [x for x in references if x.use != "write" or x.node.span not in updates]
-    sinks = [x for x in loop.references if x.use != "write" or x.node.span not in updates]
+    updates = {(x.node.span, x.old) for x in references if x.use == "atomic"}
+    references = [x for x in references if x.use != "write" or (x.node.span, x.old) not in updates]
+    sinks = [x for x in loop.references if x.use != "write" or (x.node.span, x.old) not in updates]
     for writer in references:
         if writer.use == "read" or _is_settled(writer) or _may_be_exclusive(loop, writer):
             continue

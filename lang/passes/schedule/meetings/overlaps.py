@@ -151,8 +151,8 @@ def _excesses(test: Affine, holds: bool) -> Iterator[Affine]:
         case Term(name="<" | "<=" | ">" | ">=" as name, operands=(left, right)):
             if not all(is_integer(term.type) for term in (*left.terms, *right.terms)):
                 raise Unknowable
-            name = name if holds else OPPOSITE[name]
-            yield (left - right) * (1 if "<" in name else -1) + ("=" not in name)
+            relation = name if holds else OPPOSITE[name]
+            yield (left - right) * (1 if "<" in relation else -1) + ("=" not in relation)
         case _:
             raise Unknowable
 

@@ -223,3 +223,22 @@ def test_an_exported_kernel_orders_them(tmp_path, export_device):
     for g in np.arange(n)[::-1].copy(), np.arange(n) // 5:
         module.run(y := np.zeros(n), g, n)
         assert (y == 2.0 ** np.bincount(g, minlength=n) - 1).all()
+
+
+def test_a_relaxation_with_predecessors_over_rows_of_structs():
+    kernel = cu.defkernel("""
+        (defstruct label (distance float) (parent int))
+        (defkernel relax (void ((rows int*) (targets int*) (start float*) (best label*) (n int)))
+          (pfor ((u n))
+            (do ((j (aref rows u) (+ j 1))) ((>= j (aref rows (+ u 1))))
+              (let ((v (aref targets j)) (d (+ (aref start u) 1)))
+                (when (< d (label-distance (aref best v)))
+                  (set (label-distance (aref best v)) d (label-parent (aref best v)) u))))))""")
+    rng, rows = np.random.default_rng(0), np.arange(0, 303, 3, dtype="i")
+    start = rng.permutation(100).astype("f")
+    for targets in rng.permutation(300).astype("i"), np.arange(300, dtype="i") % 7:
+        best = np.full(300, np.array((999, -1), [("distance", "f"), ("parent", "i")]))
+        with cu.device("check"):
+            kernel(rows, targets, start, best, 100)
+        for v in set(targets):
+            assert best["parent"][v] == min(np.flatnonzero(targets == v) // 3, key=start.item)
