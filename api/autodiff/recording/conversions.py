@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
 class _Redirection:
     def __init__(self, function: Any) -> None:
         # After a built-in function's header come its definition and the object that it is given.
-        self._words = (ctypes.c_size_t * 2).from_address(id(function) + object.__basicsize__)
+        self._words: Any = (ctypes.c_size_t * 2).from_address(id(function) + object.__basicsize__)
         self._own = self._words[:]
         is_expected = self._own[1] == id(function.__self__)
         method = _Method.from_address(self._own[0]) if is_expected else None
@@ -47,7 +48,7 @@ class _Redirection:
             raise RuntimeError("this version of Python or NumPy does not let a tape watch arrays")
         call = ctypes.cast(ctypes.pythonapi.PyObject_Vectorcall, ctypes.c_void_p)
         self._method = _Method(method.name, call, method.flags, method.doc)
-        self._reporter = _reporting(_new_function(*self._own, None))
+        self._reporter = _Reporter(_new_function(*self._own, None))
 
     def set(self, is_on: bool) -> None:
         """One statement stores both words, so no other thread finds them mixed."""
@@ -55,24 +56,27 @@ class _Redirection:
         self._words[:] = redirected if is_on else self._own
 
 
-def _reporting(convert: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **options: Any) -> Any:
-        result = convert(*args, **options)
+class _Reporter(ModuleType):
+    """It is a module because a built-in function pickles by its name only if it belongs to one."""
+
+    def __init__(self, convert: Callable[..., Any]) -> None:
+        super().__init__("numpy")
+        self._convert = convert
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        result = self._convert(*args, **options)
         if (args and type(args[0]) is np.ndarray) or getattr(result, "dtype", "O") == "O":
             return result
         caller = sys._getframe(0).f_back
         module = str(caller.f_globals.get("__name__")) if caller else ""
         if not module.startswith("clcuda."):
-            given = [*args[:1], options.get("a"), options.get("object")]
+            given: list[Any] = [*args[:1], options.get("a"), options.get("object")]
             for item in given:
                 given += item if type(item) in (list, tuple) else ()
-            if arrays := [
-                x for x in given if isinstance(x, np.ndarray) and type(x) is not np.ndarray
-            ]:
-                report(arrays, UNKNOWN if module.startswith(_COMPILED_LIBRARIES) else result)
+            watched = [x for x in given if isinstance(x, np.ndarray) and type(x) is not np.ndarray]
+            if watched:
+                report(watched, UNKNOWN if module.startswith(_COMPILED_LIBRARIES) else result)
         return result
-
-    return call
 
 
 _REDIRECTIONS = [

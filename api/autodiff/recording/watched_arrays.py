@@ -58,7 +58,6 @@ _slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
 _plain_buffer = _GetBuffer(_slot_of(np.ndarray, _GET_BUFFER))
 
 
-@_GetBuffer
 def _get_buffer(array: Any, buffer: int, flags: int) -> int:
     """Compiled code, or a `memoryview`, is about to use the array's memory."""
     try:
@@ -68,11 +67,14 @@ def _get_buffer(array: Any, buffer: int, flags: int) -> int:
         return -1
 
 
+_BUFFER_CALLBACK = _GetBuffer(_get_buffer)
+
+
 def _subclass() -> Any:
     """A `class` statement would not do: its instances have a header for the cycle collector."""
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
     make = prototype(("PyType_FromSpecWithBases", ctypes.pythonapi))
-    slots = (ctypes.c_void_p * 4)(_GET_BUFFER, ctypes.cast(_get_buffer, ctypes.c_void_p))
+    slots = (ctypes.c_void_p * 4)(_GET_BUFFER, ctypes.cast(_BUFFER_CALLBACK, ctypes.c_void_p))
     spec = _TypeSpec(b"clcuda.WatchedArray", 0, 0, 0, ctypes.addressof(slots))
     made = make(spec, (np.ndarray,))
     ours, theirs = (

@@ -68,7 +68,7 @@ def test_a_period_knows_its_own_arrays():
 def test_numpys_conversions_keep_their_identity_and_their_errors():
     function, module = np.asarray, np.asarray.__self__
     with cu.Tape():
-        assert np.asarray is function
+        assert np.asarray is function is pickle.loads(pickle.dumps(function))
         with pytest.raises(ValueError, match="inhomogeneous"):
             np.asarray([1, [2]])
     assert np.asarray.__self__ is module
