@@ -19,8 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     stages = ("expanded", *FORMS)
     add("--emit", choices=stages, default="cuda", help="the form to show (default: cuda)")
-    explain = "instead, say by line which loops were parallelised and what is slow on the CPU"
+    explain = "instead, say by line how the loops run on the CPU, and what is slow there"
     add("--explain", action="store_true", help=explain)
+    like = "for --explain: the usual arguments' shapes and integers (default: large ones)"
+    add("--like", type=str.split, metavar='"100x3 _ 5"', help=like)
     add("--arch", default="sm_80", help="the GPU, for ptx and cubin (default: sm_80)")
     add(
         "--block", type=block_argument, metavar="X[,Y[,Z]]", help="the block's shape (default: 256)"
@@ -53,14 +55,20 @@ def _emitted(kernel: Kernel, args: argparse.Namespace) -> bytes:
     from clcuda.lang.frontend.syntax.printer import show
     from clcuda.lang.ir.types import DOUBLE, FLOAT
     from clcuda.lang.passes import parallelize
+    from clcuda.tools.explain_loops import TunedNests
 
     if args.emit == "expanded" and not args.explain:
         return f"{show(kernel.module._code.namespace.expanded(kernel.name))}\n".encode()
     program = kernel.program(DOUBLE if args.real == "double" else FLOAT)
     block = None if args.block is None else block_shape(args.block)
     if args.explain:
-        lines = [describe(note, span) for span, note in parallelize.explain(program)]
-        lines += backend("cpu").explain(listing.units_of(program, kernel.options, block))
+        notes, tuned = parallelize.explain(program), {}
+        if block is None:
+            nests = TunedNests(program, kernel.options, args.like)
+            notes, tuned = notes + nests.notes, nests.units
+        lines = [describe(note, span) for span, note in notes]
+        others = listing.units_of(program, kernel.options, block, tuned)
+        lines += backend("cpu").explain([*tuned.values(), *others])
         return "\n".join([f"{program.entry.name}:", *lines, ""]).encode()
     return listing.emit(program, args.emit, kernel.options, args.arch, block)
 

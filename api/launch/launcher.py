@@ -7,7 +7,7 @@ brings the arrays to the device, finds the code that suits their layout, and sta
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextvars import ContextVar
 from math import prod
 from typing import Any
@@ -74,6 +74,13 @@ class Observer(ABC):
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
         """Take note of a launch, and call `launcher.perform` if it is to run."""
+
+    def rehearsals(self, device: Device) -> Generator[bool, None, None]:
+        """For each time that a plan is to be followed, whether its loop nests may be tuned.
+
+        A tuned program is only for its device to run: a tape could not derive it.
+        """
+        yield False
 
     def will_allocate(self) -> None:  # noqa: B027
         """The plan is about to make an array that lasts only for this call."""

@@ -17,7 +17,7 @@ from clcuda.lang.ir.types import Array, Pointer
 from clcuda.lang.limits import VectorUnit, deep_recursion
 from clcuda.lang.passes.loops.costs import Machine
 from clcuda.lang.passes.schedule.nests import Arrangement, Nest, Version
-from clcuda.lang.passes.schedule.plan import Outlined, Plan
+from clcuda.lang.passes.schedule.plan import Outlined, Plan, Serial
 
 L = TypeVar("L")
 
@@ -30,6 +30,7 @@ _LAYOUTS_REMEMBERED = 64
 
 class _Known(NamedTuple, Generic[L]):
     arrangement: Arrangement
+    is_general: bool
     is_met: Callable[..., bool]
     version: Version
     launch: L | None
@@ -41,7 +42,7 @@ class Versions(Generic[L]):
     def __init__(
         self,
         plan: Plan,
-        loop: ir.Pfor | ir.Preduce,
+        loop: ir.Pfor | ir.Preduce | Serial,
         unit: VectorUnit,
         cores: int,
         fast_math: bool,
@@ -75,7 +76,10 @@ class Versions(Generic[L]):
         sizes = (*extents, *[values[var] for var in nest.integers], *lengths)
         sizes += tuple(extents[:1]) * len(nest.values)
         for known in self._known:
-            if known.arrangement == arrangement and known.is_met(*sizes):
+            is_alike = known.arrangement == (
+                arrangement.loosened() if known.is_general else arrangement
+            )
+            if is_alike and known.is_met(*sizes):
                 break
         else:
             if len(self._known) >= _MOST_VERSIONS:
@@ -90,11 +94,12 @@ class Versions(Generic[L]):
     def _add(self, sizes: Sequence[int], strides: Any, arrangement: Arrangement) -> _Known[L]:
         with self._lock, deep_recursion():
             is_general = len(self._known) >= _MOST_SPECIAL
+            arrangement = arrangement.loosened() if is_general else arrangement
             options = self._machine, self._fast_math, is_general
             version = self._nest.version(sizes, strides, arrangement, *options)
             launch = self._prepare(version.outlined) if version.outlined else None
             is_met = _test(version.conditions, self._nest.sizes)
-            self._known.append(known := _Known(arrangement, is_met, version, launch))
+            self._known.append(known := _Known(arrangement, is_general, is_met, version, launch))
         return known
 
 

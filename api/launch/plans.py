@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from contextlib import closing
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,7 @@ from clcuda.api.launch.launcher import (
     read_back,
     with_declarations,
 )
-from clcuda.api.launch.overlap import check_overlap
+from clcuda.api.launch.overlap import check_overlap, overlap_at_all
 from clcuda.api.launch.recorded import RecordedPlan
 from clcuda.api.launch.scalars import Sourced, python_value, raw_packer
 from clcuda.api.locks import ProcessLock
@@ -38,6 +39,7 @@ from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host, pfor, preduce, scratch
+from clcuda.lang.passes.schedule.candidates import is_candidate
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
@@ -85,6 +87,7 @@ class _Launch:
         return True
 
 
+_Nest = ir.Pfor | ir.Preduce | Serial
 # Launches, each with the integers among its own arguments.
 _Schedule = list[tuple[_Launch, tuple[int, ...], Geometry]]
 
@@ -100,6 +103,8 @@ class PlanRunner:
         self._inputs = inputs_of(self.plan.program)
         self._written = [var in written for var in program.entry.params]
         self._is_parallel = any(isinstance(step, Parallel) for step in self.plan.launches)
+        serial = [step for step in self.plan.launches if isinstance(step, Serial)]
+        self._has_nest = any(is_candidate(program, step) for step in serial)
         self._launches: dict[Hashable, _Launch] = {}
         self._lock = ProcessLock()
         self._cells = [(var, *_cell_layout(var.type)) for var in self.plan.cells]
@@ -111,12 +116,23 @@ class PlanRunner:
 
     def run(self, session: Session, operands: Sequence[Operand], block: Triple | None) -> Any:
         """Run on checked operands, the arguments and then the globals, and give the result."""
+        if (current := observer.get()) is None:
+            return self._run(session, operands, block, may_tune=not WATCHERS)
+        with closing(current.rehearsals(session.device)) as turns:
+            results = [self._run(session, operands, block, x and not WATCHERS) for x in turns]
+        return results[-1]
+
+    def _run(
+        self, session: Session, operands: Sequence[Operand], block: Triple | None, may_tune: bool
+    ) -> Any:
         arrays = [
             (buffer, written)
             for operand, written in zip(operands, self._written, strict=False)
             for buffer in buffers_in(operand)
         ]
-        run = _Run(self, session, block)
+        if not self._is_parallel:  # and so any overlap is allowed
+            block, may_tune = None, may_tune and self._has_nest and not overlap_at_all(arrays)
+        run = _Run(self, session, block, may_tune and not block)
 
         def crosses(written: int, twin: int) -> bool:
             run.note_twins(arrays[written][0], arrays[twin][0])
@@ -166,11 +182,9 @@ class PlanRunner:
                     self._launches[key] = _Launch(make(self.plan, *details), self._options)
         return self._launches[key]
 
-    def _versions(self, device: Device, loop: ir.Pfor | ir.Preduce) -> Versions[_Launch] | None:
-        """None unless the loop has loops within it, and the device has vector units for them."""
-        if not (has_inner_loops(self.plan.program, loop.body) and (unit := device.vector_unit)):
-            return None
-        if isinstance(loop, ir.Preduce) and len(loop.indices) > 1:
+    def _versions(self, device: Device, loop: _Nest) -> Versions[_Launch] | None:
+        """None unless the loop optimiser may improve the loop on this device."""
+        if not (is_candidate(self.plan.program, loop) and (unit := device.vector_unit)):
             return None
         from clcuda.api.launch.nests import Versions  # the loop optimiser is slow to import
 
@@ -184,7 +198,7 @@ class PlanRunner:
         if min(extents) <= 0:
             return []
         sizes = _BLOCK_SIZES
-        if self.versions(device, loop):
+        if has_inner_loops(self.plan.program, loop.body) and device.vector_unit:
             sizes = [pfor.threads_for_long_passes(extents, device.compute_units)]
         for threads in sizes:
             layout = pfor.choose_layout(extents, block, threads)
@@ -219,8 +233,11 @@ class PlanRunner:
 class _Run:
     """One call of a kernel."""
 
-    def __init__(self, runner: PlanRunner, session: Session, block: Triple | None) -> None:
+    def __init__(
+        self, runner: PlanRunner, session: Session, block: Triple | None, may_tune: bool
+    ) -> None:
         self.runner = runner
+        self._may_tune = may_tune
         self.session = session
         self.block = block
         current = observer.get()
@@ -262,7 +279,7 @@ class _Run:
                 case Branch():
                     taken = self._evaluate(step.test)
                     jump = self.follow(step.then if taken else step.otherwise)
-                case Serial():
+                case Serial() if not self._run_tuned(step, (1,)):
                     self._launch(self.runner.launch_for(outline, step.body), (), ONE_THREAD)
                 case Repeat():
                     while (end := self.follow(step.body)) is None or end.kind == "continue":
@@ -286,7 +303,7 @@ class _Run:
 
     def _run_tuned(
         self,
-        loop: ir.Pfor | ir.Preduce,
+        loop: _Nest,
         extents: tuple[int, ...],
         values: list[Buffer] | None = None,
     ) -> bool:
@@ -294,7 +311,7 @@ class _Run:
 
         A reduction's passes leave their values in an array, which is added to `values`.
         """
-        if self.block or min(extents) <= 0 or self._is_watched():
+        if not self._may_tune or min(extents) <= 0:
             return False
         versions = self.runner.versions(self.session.device, loop)
         if not (found := versions and versions.find(extents, self.values, self._twins)):
@@ -338,10 +355,6 @@ class _Run:
         if self._recording:
             self._recording.keep(buffer)
         return buffer
-
-    def _is_watched(self) -> bool:
-        """Whether a tape may come to read the programs, which it cannot if they are tuned."""
-        return bool(WATCHERS) or (observer.get() is not None and not self._recording)
 
     def _launch(self, launch: _Launch, own: Sequence[Any], geometry: Geometry) -> None:
         find = self.values.__getitem__

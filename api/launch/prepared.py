@@ -52,6 +52,8 @@ def launch(args, grid, block, shared, stream, bind=False):
         queue = default_stream if stream is None else stream_on(stream, device)
         [{names}] = args
         {tests}
+        if {is_for_a_plan}:
+            return None
         key = grid, block, shared, type(grid), type(block), type(shared)
         if (shape := shapes.get(key) or learn(key)) is None:
             return None
@@ -185,7 +187,7 @@ class LaunchCache:
         routine, device = self._routine, self._device
         count = len(routine.program.entry.params)
         scope: dict[str, Any] = {}
-        tests, fields, formats, permits = [], [], [], []
+        tests, fields, formats, permits, large = [], [], [], [], []
         inputs = zip(inputs_of(routine.program), input_types(routine.program), strict=True)
         for n, (var, kind) in enumerate(inputs):
             formats.append(struct_format(kind))
@@ -207,6 +209,9 @@ class LaunchCache:
                 tests.append(_array_tests(n, kind, var in routine.written))
                 fields += f"p{n}", *_layout_names(n, kind)
                 permits.append(f"k{n}")
+                if routine.least_tuned and device.vector_unit:
+                    lengths = _layout_names(n, kind)[: getattr(kind, "rank", 1)]
+                    large.append(f"grid is None and {' * '.join(lengths)} >= {routine.least_tuned}")
         scope |= {
             "current": self._current,
             "has_changed": self._changes and self._changes.has_changed,
@@ -232,6 +237,7 @@ class LaunchCache:
             tests="\n        ".join(tests),
             fields=", ".join(fields),
             is_plan=routine.launcher is None,
+            is_for_a_plan=" or ".join(large) or False,
             has_scratch=_has_scratch(routine),
             permits=", ".join(permits),
         )

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import DeviceStream
+from clcuda.api.devices.interface import Device, DeviceStream
 from clcuda.api.devices.packing import Packing, input_types
 from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session
 from clcuda.api.launch.scalars import python_value
@@ -39,6 +39,9 @@ class RecordedPlan(Observer):
         words = Packing(input_types(launcher.program)).pack(arguments)
         self.steps.append((prepared.start, prepared.header + words))
         self._weigh(1)
+
+    def rehearsals(self, device: Device) -> Generator[bool, None, None]:
+        yield True
 
     def will_allocate(self) -> None:
         raise NotRepeatable

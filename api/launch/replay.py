@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ class Recording:
 
     def __init__(self) -> None:
         self._runs: list[_Run] | None = None
+        self._tuned: list[_Run] = []  # the same work, for when no tape has to read its programs
 
     def __len__(self) -> int:
         return sum(len(run.launches) for run in self._runs or ())
@@ -48,7 +49,7 @@ class Recording:
             for buffer in run.written:
                 if buffer.has_become_read_only:
                     raise ValueError(f"{buffer.name} is now read-only, but the replay writes it")
-        for run in self._runs:
+        for run in self._runs if observer.get() is not None or WATCHERS else self._tuned:
             with Session(run.device, stream_on(stream, run.device)) as session:
                 run.replay(session)
 
@@ -56,12 +57,27 @@ class Recording:
 class _Capture(Observer):
     def __init__(self) -> None:
         self.launches: list[_Launch] = []
+        self.tuned: list[_Launch] = []
         self.blocks: set[MemoryBlock] = set()
+        self._lists = [self.launches, self.tuned]
+
+    def rehearsals(self, device: Device) -> Generator[bool, None, None]:
+        if not device.vector_unit:
+            yield False
+            return
+        try:
+            for may_tune, launches in ((False, self.launches), (True, self.tuned)):
+                self._lists = [launches]
+                yield may_tune
+        finally:
+            self._lists = [self.launches, self.tuned]
 
     def launch(
         self, launcher: Launcher, session: Session, operands: Sequence[Operand], geometry: Geometry
     ) -> None:
-        self.launches.append(launch := _Launch(session.device, launcher, list(operands), geometry))
+        launch = _Launch(session.device, launcher, list(operands), geometry)
+        for launches in self._lists:
+            launches.append(launch)
         for buffer, _ in launch.arrays():
             if buffer.block is not None and buffer.block not in self.blocks:
                 self.blocks.add(buffer.block)
@@ -79,8 +95,12 @@ def capture() -> Iterator[Recording]:
         observer.reset(token)
         for block in seen.blocks:
             block._captures -= 1
-    by_device = groupby(seen.launches, key=lambda launch: launch.device)
-    recording._runs = [_Run(device, list(group)) for device, group in by_device]
+    recording._runs, recording._tuned = _by_device(seen.launches), _by_device(seen.tuned)
+
+
+def _by_device(launches: list[_Launch]) -> list[_Run]:
+    groups = groupby(launches, key=lambda launch: launch.device)
+    return [_Run(device, list(group)) for device, group in groups]
 
 
 class _Run:

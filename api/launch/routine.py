@@ -18,6 +18,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Scalar, Struct
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes import parallelize
+from clcuda.lang.passes.schedule.candidates import least_elements
 from clcuda.lang.passes.whole_arrays import kept_apart, needs_plan
 
 if TYPE_CHECKING:
@@ -114,6 +115,8 @@ class Routine:
             if self.launcher is None:
                 return self.runner.run(session, operands, shape.block if shape else None)
             assert shape is not None
+            if shape == ONE_THREAD and self._is_worth_tuning(operands, device):
+                return self.runner.run(session, operands, None)
             self.launcher.launch(session, operands, shape)
         return None
 
@@ -122,6 +125,16 @@ class Routine:
         from clcuda.api.launch.plans import PlanRunner  # the planner is slow to import
 
         return PlanRunner(self.program, self.options, self.written)
+
+    @cached_property
+    def least_tuned(self) -> int | None:
+        """The elements of an array from which a serial loop nest runs by a plan, to be tuned."""
+        return least_elements(self.program) if self.launcher and not self.launcher.is_raw else None
+
+    def _is_worth_tuning(self, operands: list[Operand], device: Device) -> bool:
+        sizes = (buffer.size for operand in operands for buffer in buffers_in(operand))
+        least = self.least_tuned
+        return bool(least and max(sizes, default=0) >= least and device.vector_unit)
 
     @cached_property
     def sequential(self) -> Routine:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from clcuda.api.devices.backends import FORMS
 from clcuda.api.devices.geometry import block_shape
 from clcuda.api.devices.interface import Options, Unit
@@ -22,17 +24,22 @@ _LARGE = 4096
 _USUAL_BLOCK = (256, 1, 1)
 
 
-def launches(program: ir.Program, block: Triple | None = None) -> list[tuple[ir.Program, Triple]]:
-    """The explicit-grid programs that run for large arrays, each with its block."""
+def launches(
+    program: ir.Program, block: Triple | None = None, skipped: Container[int] = ()
+) -> list[tuple[ir.Program, Triple]]:
+    """The explicit-grid programs that run for large arrays, each with its block.
+
+    `skipped` has the positions of steps to leave out, among those of the plan that launch.
+    """
     program = parallelize.parallelized(program)
     if declared := program.entry.declarations.get("block-dim"):
         block = block_shape(declared)
     if not needs_plan(program):
-        return [(program, block or _USUAL_BLOCK)]
+        return [] if 0 in skipped else [(program, block or _USUAL_BLOCK)]
     plan = make_plan(program)
     found: list[tuple[ir.Program, Triple]] = []
     with deep_recursion():
-        for step in plan.launches:
+        for step in [x for n, x in enumerate(plan.launches) if n not in skipped]:
             if isinstance(step, Serial):
                 found.append((outline(plan, step.body).program, (1, 1, 1)))
                 continue
@@ -62,10 +69,12 @@ def emit(
     return backend(FORMS[form]).emit(form, units, arch)
 
 
-def units_of(program: ir.Program, options: Options, block: Triple | None) -> list[Unit]:
+def units_of(
+    program: ir.Program, options: Options, block: Triple | None, skipped: Container[int] = ()
+) -> list[Unit]:
     """What a back end is given to show: each launch, as compiled for contiguous arrays."""
     options = with_declarations(options, program)
     return [
         Unit(launch, options._replace(dense=frozenset(shaped_positions(launch))), shape)
-        for launch, shape in launches(program, block)
+        for launch, shape in launches(program, block, skipped)
     ]

@@ -21,13 +21,16 @@ from clcuda.lang.passes.loops.costs import CostModel
 
 _HEADER = """\
 def run(a: cu.Array[T, 2], b: cu.Array[T, 2], picks: cu.Array[cu.int32, 1],
-        w: cu.Array[T, 2], v: cu.Array[T, 2], r: int):
+        w: cu.Array[T, 2], v: cu.Array[T, 2], r: int) -> T:
     n, m = w.shape
-    for i in cu.prange({parallel}):
+    total = T(0)
+    for i in {outer}:
         s, t, best, where = T(0), T(1), T(3), 0
         own = cu.local_array(8, T)
 {body}
         v[i, 0] += s + t + best + where + own[3]
+        {last}
+    return total
 """
 _RANGES = [
     "m", "m", "m", "m", "1, m - 1", "1, m", "m - 2", "i + 1", "i, m", "r", "3", "-r, r + 1",
@@ -46,8 +49,9 @@ class Nest:
         self._is_wild = self.random.random() < 0.15  # whether an index may leave its array
         self._tameness = self.random.choice([0, 0.5, 0.95])  # the share of plain indices
         body = "\n".join(self._loop([], 0) for _ in range(self.random.choice([1, 1, 2])))
-        parallel = self.random.choice(["n", "n", "1, n - 1"])
-        self.source = _HEADER.format(parallel=parallel, body=textwrap.indent(body, " " * 8))
+        outer = self.random.choice(["cu.prange(n)"] * 3 + ["cu.prange(1, n - 1)", "range(n)"])
+        last = self.random.choice(["", "total += s % 9", "w[i, 1] = s // 3 // 5 // 7 + t // 3"])
+        self.source = _HEADER.format(outer=outer, body=textwrap.indent(body, " " * 8), last=last)
 
     def _index(self, counters):
         pick = self.random.choice
@@ -125,11 +129,12 @@ class Nest:
             are_twins = self.seed % 7 == 0
             found, wanted = (self._arguments(*sizes, are_twins) for _ in "ab")
             ours, theirs = self._outcome(kernel, found), self._outcome(plain, wanted)
-            if ours != theirs or not (ours or all(map(np.array_equal, found, wanted))):
+            if ours != theirs or not (ours is None or all(map(np.array_equal, found, wanted))):
                 return f"seed {self.seed}, sizes {sizes}, {ours} and {theirs}:\n{self.source}"
         return None
 
     def _outcome(self, function, arguments):
+        """The result, or None if an index is out of bounds."""
         paced, noise = CostModel._paced, Random(self.seed)
 
         def noisy(*args):
@@ -138,10 +143,9 @@ class Nest:
 
         try:
             with mock.patch.object(CostModel, "_paced", noisy):
-                function(*arguments)
+                return function(*arguments)
         except (IndexError, cu.KernelError):
-            return "out of bounds"
-        return None
+            return None
 
 
 def main():

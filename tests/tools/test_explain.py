@@ -56,3 +56,27 @@ def test_a_python_file_that_fails_is_the_users_fault(tmp_path, capsys):
     assert "NameError" in capsys.readouterr().err
     assert main(["export", str(path), "-o", str(tmp_path / "out")]) == 1
     assert "only Lisp" in capsys.readouterr().err
+
+
+NEST = """
+import clcuda.api as cu
+
+@cu.defkernel
+def sums(x: cu.Array[cu.float32, 2], y: cu.Array[cu.float32, 2]):
+    for i in cu.prange(len(x)):
+        for j in range(x.shape[1]):
+            y[i, j] = 2 * x[i, j]
+        for k in range(1, x.shape[1]):
+            y[i, k] += y[i, k - 1]
+"""
+
+
+def test_the_choice_of_lanes_is_explained_for_the_sizes_given(tmp_path, capsys):
+    (path := tmp_path / "nest.py").write_text(NEST)
+    assert main(["compile", str(path), "--explain"]) == 0
+    large = capsys.readouterr().out
+    assert "nest.py:6:5: estimated cycles for one core" in large
+    assert "nest.py:7:9: the loop over j runs on" in large
+    assert "k cannot run on lanes: two passes may use one element of y" in large
+    assert main(["compile", str(path), "--explain", "--like", "9000x2 9000x2"]) == 0
+    assert "nest.py:6:5: the loop over i runs on" in capsys.readouterr().out

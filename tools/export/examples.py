@@ -7,9 +7,12 @@ from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
+from clcuda.api.arrays import dense_strides
+from clcuda.api.launch.nests import find_layout
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, Array, Pointer, is_integer
 from clcuda.lang.passes.schedule import host
+from clcuda.lang.passes.schedule.nests import Arrangement, Nest
 
 _LARGE = 512  # each axis and each integer, where the user gives no example
 _LARGE_FLAT = 1 << 27  # elements, enough for any index that is made of three such numbers
@@ -57,6 +60,19 @@ class Example:
             found = self.evaluate(value)
         if found is not None:
             self._values.setdefault(var, found)
+
+    def launch_of(self, nest: Nest) -> tuple[list[int], Any, Arrangement] | None:
+        """The sizes, strides and arrangement that the nest would be given, if it would run."""
+        extents = [self.evaluate(count) for count in nest.counts]
+        has_lists = any(isinstance(getattr(x.type, "element", None), Pointer) for x in nest.arrays)
+        if has_lists or any(n is None or n <= 0 for n in extents):
+            return None
+        arrays = [self[var] for var in nest.arrays]
+        layouts = [(x.shape, dense_strides(x.shape, x.itemsize), x.itemsize) for x in arrays]
+        lengths, strides, arrangement = find_layout(nest, layouts, tuple(range(len(arrays))))
+        assert arrangement
+        sizes = [*extents, *[self[var] for var in nest.integers], *lengths]
+        return sizes + extents[:1] * len(nest.values), strides, arrangement
 
 
 def _usual(var: ir.Var) -> Any:

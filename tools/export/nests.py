@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from clcuda.api.arrays import dense_strides
-from clcuda.api.launch.nests import find_layout
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.inequalities import Size
 from clcuda.lang.ir import nodes as ir
@@ -38,7 +36,6 @@ class NestWriter:
         self, plan: Plan, loop: ir.Pfor | ir.Preduce, c: Expressions, unwritten: Collection[ir.Var]
     ) -> None:
         self._nest = Nest(plan, loop)
-        self._loop = loop
         self._c = c
         self._unwritten = unwritten
 
@@ -46,18 +43,9 @@ class NestWriter:
         self, example: Example, processors: Sequence[Processor], fast_math: bool
     ) -> Iterator[Candidate]:
         nest = self._nest
-        extents = [example.evaluate(extent) for extent in self._loop.extents]
-        elements = [getattr(var.type, "element", None) for var in nest.arrays]
-        if any(n is None or n <= 0 for n in extents) or any(
-            isinstance(x, Pointer) for x in elements
-        ):
+        if not (launch := example.launch_of(nest)):
             return
-        arrays = [example[var] for var in nest.arrays]
-        layouts = [(x.shape, dense_strides(x.shape, x.itemsize), x.itemsize) for x in arrays]
-        lengths, strides, arrangement = find_layout(nest, layouts, tuple(range(len(arrays))))
-        assert arrangement
-        sizes = [*extents, *[example[var] for var in nest.integers], *lengths]
-        sizes += extents[:1] * len(nest.values)
+        sizes, strides, arrangement = launch
         for processor in processors:
             machine = Machine(processor.target.vector_unit, _CORES)
             version = nest.version(sizes, strides, arrangement, machine, fast_math)

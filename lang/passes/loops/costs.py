@@ -26,7 +26,7 @@ from clcuda.lang.passes.loops.normal_form import declared
 from clcuda.lang.passes.loops.survey import Access, LoopFacts, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 
-_MOST_LANES = 64
+_LEAST_LANES, _MOST_LANES = 4, 64
 _COPIES = 4  # of a jammed loop's body
 _MOST_JAMMED_NODES = 500  # for one lane; a gang's code is written two or three times
 _JAM_GAIN = 0.75  # less is not worth the time to compile it
@@ -91,7 +91,11 @@ class CostModel:
 
     def choose(self) -> Choice:
         floats = self._machine.unit.size // 4
-        widths = [n for n in (floats // 2, floats, 2 * floats, 4 * floats) if 4 <= n <= _MOST_LANES]
+        widths = [
+            n
+            for n in (floats // 2, floats, 2 * floats, 4 * floats)
+            if _LEAST_LANES <= n <= _MOST_LANES
+        ]
         best = Choice(inf)
         for width in (1, *widths):
             found = self._loop(self.survey.nest, _Context(self.survey, width))._replace(lanes=width)
@@ -175,12 +179,10 @@ class CostModel:
 
     def _vectorized(self, facts: LoopFacts) -> Vectorized | None:
         index = facts.loop.index
-        if index not in self.vectorized and index not in self.refusals:
+        if facts.passes >= _LEAST_LANES and index not in (*self.vectorized, *self.refusals):
             try:
                 if self._has_atomics and index is not self._shared:
                     raise Dependent("the parallel loop has atomic updates")
-                if facts.passes < 4:
-                    raise Dependent("it is too short")
                 self.vectorized[index] = Vectorized(self.survey, facts.loop, self._fast_math)
             except Dependent as why:
                 self.refusals[index] = str(why)

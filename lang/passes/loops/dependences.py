@@ -82,6 +82,8 @@ def may_meet(
     With `is_ordered`, it does not count where `first` is in the earlier pass.
     """
     counter = facts.counter
+    if facts.count.value == 1:
+        return False
     for ours, theirs in zip(first.indices, second.indices, strict=True):
         if ours == theirs and not _is_inner(ours - counter.form, counter):
             return False

@@ -123,5 +123,5 @@ class Vectorized:
             out += plain_loop(whole, start, end, gang(ref(whole.index)), lanes)
         if integer(left) != 0:
             is_on = op("<", coordinate("thread-idx", 0), cast(INT, left))
-            out.append(ir.If(op(">", left, 0), (ir.If(is_on, gang(end), (), loop.span),)))
+            out.append(ir.If(op(">", left, 0), (ir.If(is_on, gang(end)),)))
         return *out, *own.after

@@ -14,6 +14,7 @@ from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import (
     contains,
+    variables_assigned,
     variables_changed,
     variables_declared,
     variables_used,
@@ -66,6 +67,29 @@ def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) ->
         nest = (Counted(index, extent, nest, loop.span),)
     made: Counted = nest[0]
     return made
+
+
+def as_one_pass(
+    program: ir.Program, body: ir.Body, lasting: Container[ir.Var]
+) -> tuple[ir.Body, ir.Body]:
+    """Serial code as the declarations of its `lasting` variables, and a pass to follow them.
+
+    The pass works on copies of the variables from outside it, and assigns those last.
+    """
+    end, before, inner = Label(), list[ir.Stmt](), list[ir.Stmt]()
+    for node in body:
+        if isinstance(node, ir.Let) and node.var in lasting:
+            before.append(replace(node, value=None))
+            inner += [ir.Assign(ref(node.var), node.value, node.span)] if node.value else []
+        else:
+            inner.append(node)
+    body = rewrite(tuple(inner), lambda node: Exit(end) if isinstance(node, ir.Return) else node)
+    body = Inliner(program).scoped(end, body)
+    outer = variables_assigned(body) - variables_declared(body)
+    copies = {x: replace(x) for x in variables_used(body) if x in outer and x.space == "local"}
+    loads = [ir.Let(copy, ref(var)) for var, copy in copies.items()]
+    stores = [ir.Assign(ref(var), ref(copy)) for var, copy in copies.items()]
+    return tuple(before), (*loads, *renamed(body, copies), *stores)
 
 
 def _is_invariant(value: ir.Expr, body: ir.Body) -> bool:

@@ -13,7 +13,7 @@ from clcuda.lang.analysis.ranges import conjuncts
 from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import EXTREMES, bind, cast, identity, op, ref, select, zero
+from clcuda.lang.ir.builder import EXTREMES, bind, cast, identity, op, ref, select, substitute, zero
 from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Scalar, is_float, is_integer
 from clcuda.lang.ir.walk import is_same, replace, walk
 from clcuda.lang.passes.loops.dependences import Dependent
@@ -36,6 +36,7 @@ class Search(NamedTuple):
     best: ir.Var
     relation: str
     notes: tuple[ir.Var, ...]
+    is_any_tie_good: bool  # and not just the one that the loop would keep, as of 0.0 and -0.0
 
 
 Reduction = Accumulation | Search
@@ -44,7 +45,7 @@ Reduction = Accumulation | Search
 def reductions(loop: Counted, fast_math: bool) -> list[Reduction]:
     """They account for every variable that one pass leaves to another."""
     outer = variables_assigned(loop) - declared([loop])
-    found: list[Reduction] = [*_searches(loop, outer)]
+    found: list[Reduction] = [*_searches(loop, outer, fast_math)]
     for search in found:
         assert isinstance(search, Search)
         outer -= {search.best, *search.notes}
@@ -61,15 +62,16 @@ def reductions(loop: Counted, fast_math: bool) -> list[Reduction]:
     return found
 
 
-def _searches(loop: Counted, outer: set[ir.Var]) -> Iterator[Search]:
+def _searches(loop: Counted, outer: set[ir.Var], fast_math: bool) -> Iterator[Search]:
     mentions = Counter(node.var for node in walk(loop) if isinstance(node, ir.Ref))
     for branch in walk(loop):
         if not isinstance(branch, ir.If) or branch.otherwise:
             continue
-        stores: Any = branch.then
+        stores: Any = [x for x in branch.then if not isinstance(x, ir.Let)]
+        names = {x.var: x.value for x in branch.then if isinstance(x, ir.Let) and x.value}
         if not all(isinstance(x, ir.Assign) and isinstance(x.place, ir.Ref) for x in stores):
             continue
-        values = {store.place.var: store.value for store in stores}
+        values = {store.place.var: substitute(store.value, names) for store in stores}
         is_plain = all(
             isinstance(var.type, Scalar) and var.type.widens_to != FLOAT for var in values
         )
@@ -78,7 +80,9 @@ def _searches(loop: Counted, outer: set[ir.Var]) -> Iterator[Search]:
         for relation, value, best in _comparisons(branch.test):
             is_alone = all(mentions[var] == 1 + (var is best) for var in values)
             if is_alone and best in values and is_same(value, values[best]):
-                yield Search(branch, best, relation, tuple(x for x in values if x is not best))
+                notes = tuple(var for var in values if var is not best)
+                is_free = not notes and (fast_math or is_integer(best.type))
+                yield Search(branch, best, relation, notes, is_free)
 
 
 def _comparisons(test: ir.Expr) -> Iterator[tuple[str, ir.Expr, ir.Var]]:
@@ -124,11 +128,11 @@ class InLanes:
 
     def _search(self, found: Search) -> None:
         """Of lanes that tie, the earliest pass wins; or the last, where the test lets ties in."""
-        branch, best, relation, notes = found
+        branch, best, relation, notes, is_any_tie_good = found
         wide = best.type.widens_to or best.type  # type: ignore[union-attr]
         key = cast(wide, self._by_lane(best, ref(best)))
         extreme = _across("min" if relation[0] == "<" else "max", key)
-        if is_integer(best.type) and not notes:
+        if is_any_tie_good:
             self.after.append(ir.Assign(ref(best), cast(best.type, extreme)))
             return
         order = "max" if "=" in relation else "min"

@@ -154,6 +154,8 @@ class Survey:
                 test = self._value(node.test, for_these_sizes=True)
                 details = tuple(map(self._value, node.details))
                 return () if integer(test) else (replace(node, test=test, details=details),)
+            case ir.Assign(ir.Ref(_, var), ir.Select(_, test, new, ir.Ref(_, old))) if old is var:
+                return self._branch(ir.If(test, (replace(node, value=new),), (), node.span))
             case ir.Assign(place, value):
                 value, place = self._value(value), self._place(place)
                 if isinstance(place, ir.Ref):

@@ -43,7 +43,7 @@ class Tuned(NamedTuple):
 def tuned(
     nest: Counted, indices: Sequence[ir.Var], launch: Launch, machine: Machine, fast_math: bool
 ) -> Tuned:
-    """`nest` is in normal form, and its parallel loops have `indices` and a variable as count."""
+    """`nest` is in normal form, and its parallel loops have `indices`."""
 
     def model_of(survey: Survey) -> tuple[Choice, CostModel]:
         if (held := with_elements_in_variables(survey)) is not survey.nest:

@@ -1,4 +1,4 @@
-"""A parallel loop with inner loops, as a program that is tuned to the arguments of a launch."""
+"""A loop nest, as a program that is tuned to the arguments of a launch."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.inequalities import Conditions, Prover, Size
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import element, pointer_to, ref
-from clcuda.lang.ir.types import Array, Pointer, is_integer
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.builder import element, long, pointer_to, ref
+from clcuda.lang.ir.types import LONG, Array, Pointer, is_integer
+from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.loops.costs import Machine
-from clcuda.lang.passes.loops.normal_form import Unsupported, normalized
+from clcuda.lang.passes.loops.normal_form import Unsupported, as_one_pass, normalized
 from clcuda.lang.passes.loops.survey import Launch
 from clcuda.lang.passes.loops.tuning import Tuned, tuned
 from clcuda.lang.passes.schedule.layout import ceiling
 from clcuda.lang.passes.schedule.outline import free_variables, outline
-from clcuda.lang.passes.schedule.plan import Branch, Outlined, Plan, Repeat, Set, Steps
+from clcuda.lang.passes.schedule.plan import Outlined, Plan, Serial, Set, Steps, every_step
 
 BLOCKS_A_CORE = 64  # so that passes of unequal length still balance
 _LARGE = 256  # sizes from here up are all tuned alike
@@ -31,6 +31,9 @@ class Arrangement(NamedTuple):
     twins: tuple[int, ...]  # the first array that is the very same one
     short_strides: tuple[tuple[int, int, int], ...]  # an array, an axis, and its small stride
     is_compact: bool  # whether each has no negative stride, and spans less than 2 GiB
+
+    def loosened(self) -> Arrangement:
+        return self._replace(short_strides=())
 
 
 class Version(NamedTuple):
@@ -56,10 +59,21 @@ class Version(NamedTuple):
 
 
 class Nest:
-    """`sizes` are the numbers that a version may depend on; the loop's extents come first."""
+    """`sizes` are the numbers that a version may depend on; the loop's extents come first.
 
-    def __init__(self, plan: Plan, loop: ir.Pfor | ir.Preduce) -> None:
+    Serial code counts as a parallel loop of one pass. `counts` give the extents on the host.
+    """
+
+    def __init__(self, plan: Plan, step: ir.Pfor | ir.Preduce | Serial) -> None:
         self._plan = plan
+        self._before: ir.Body = ()
+        if isinstance(step, Serial):
+            self._before, body = as_one_pass(plan.program, step.body, plan.cells)
+            span = next(node.span for node in walk(step.body) if isinstance(node, ir.Loop))
+            loop: ir.Pfor | ir.Preduce = ir.Pfor((ir.Var("pass", LONG),), (long(1),), body, span)
+        else:
+            loop = step
+        self.counts = loop.extents
         self.extents = [ir.Var(f"{index.name}-extent", index.type) for index in loop.indices]
         body = loop.body
         self.values: list[ir.Var] = []
@@ -67,7 +81,8 @@ class Nest:
             self.values = [ir.Var("values", pointer_to(loop.var.type))]
             place = replace(element(self.values[0], ref(loop.indices[0])), in_bounds=True)
             body += (ir.Assign(place, loop.value, loop.span),)
-        self.loop = ir.Pfor(loop.indices, tuple(map(ref, self.extents)), body, loop.span)
+        counts = self.counts if isinstance(step, Serial) else tuple(map(ref, self.extents))
+        self.loop = ir.Pfor(loop.indices, counts, body, loop.span)
         free = free_variables((replace(self.loop, extents=()),), plan.recomputed)
         held = [x for x in free if x not in plan.recomputed and x not in self.values]
         held = [x for x in held if x not in plan.cells]
@@ -108,19 +123,21 @@ class Nest:
         own = (*self.extents, made.passes, made.parts, *self.values)
         declarations = dict(self._declarations(arrangement, made))
         return Version(
-            [*prover.conditions], outline(self._plan, made.body, own, declarations), made
+            [*prover.conditions],
+            outline(self._plan, self._before + made.body, own, declarations),
+            made,
         )
 
     def _declarations(self, arrangement: Arrangement, made: Tuned) -> Iterator[tuple[str, Any]]:
         if made.choice.lanes > 1:
             yield ir.ONE_GANG, ()
         if len(set(arrangement.twins)) == len(self.arrays):
-            yield "%distinct", ()
+            yield ir.DISTINCT, ()
         if arrangement.is_compact:
-            yield "%compact", ()
+            yield ir.COMPACT, ()
         known = [(self.arrays[n], axis, size) for n, axis, size in arrangement.short_strides]
         used = variables_used(made.body)
-        yield "%strides", tuple(item for each in known if each[0] in used for item in each)
+        yield ir.STRIDES, tuple(item for each in known if each[0] in used for item in each)
 
 
 def _note_magnitudes(launch: Launch) -> None:
@@ -135,19 +152,9 @@ def _note_magnitudes(launch: Launch) -> None:
 
 def _changing(steps: Steps) -> set[ir.Var]:
     """The variables that the host sets anew from one launch to the next."""
-
-    def sets(steps: Steps, in_loop: bool) -> Iterator[tuple[Set, bool]]:
-        for step in steps:
-            if isinstance(step, Set):
-                yield step, in_loop
-            elif isinstance(step, Branch):
-                yield from sets(step.then + step.otherwise, in_loop)
-            elif isinstance(step, Repeat):
-                yield from sets(step.body + step.step, True)
-
     found: set[ir.Var] = set()
     seen: set[ir.Var] = set()
-    every = [*sets(steps, False)]
+    every = [(step, in_loop) for step, in_loop in every_step(steps) if isinstance(step, Set)]
     for step, in_loop in every:
         found |= {step.var} if in_loop and step.var in seen else set()
         seen.add(step.var)

@@ -8,7 +8,7 @@ small array on the device, which the host reads only where an expression of a st
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -65,6 +65,16 @@ class Jump:
 
 Step = Set | Serial | Parallel | Branch | Repeat | Jump
 Steps = tuple[Step, ...]
+
+
+def every_step(steps: Steps, in_loop: bool = False) -> Iterator[tuple[Step, bool]]:
+    """Each step at any depth, in order, and whether it stands in a loop."""
+    for step in steps:
+        yield step, in_loop
+        if isinstance(step, Branch):
+            yield from every_step(step.then + step.otherwise, in_loop)
+        elif isinstance(step, Repeat):
+            yield from every_step(step.body + step.step, True)
 
 
 class Plan(NamedTuple):
