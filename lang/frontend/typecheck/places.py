@@ -68,10 +68,10 @@ def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr:
     operands, span = flattened(cx, arguments(form, "array index...", 2)), form.span
     base, *indices = cx.values([*map(views.index_form, operands)])
     indices = [x for index in indices for x in compounds.items(index) or [index]]
-    if (view := views.subscript(cx, base, indices, span)) is not None:
-        return view
     if any(isinstance(index.type, Vector) for index in indices):
         return indexed_by_vector(cx, base, indices, span)
+    if (view := views.subscript(cx, base, indices, span)) is not None:
+        return view
     indices = [_index(cx, index) for index in indices]
     whole, given = base.type, len(indices)
     while indices:
