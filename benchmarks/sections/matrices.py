@@ -72,12 +72,32 @@ def bounce_by_hand(a: F3, x: F2, out: F2):
 
 
 @cu.defkernel
+def deposit(a: Mats, x: Vecs, out: Vecs):
+    for i in cu.prange(len(x)):
+        out[int(x[i][0] * 1000)] += x[i]
+
+
+@cu.defkernel
+def deposit_by_hand(a: F3, x: F2, out: F2):
+    for i in cu.prange(len(x)):
+        cell = int(x[i, 0] * 1000)
+        out[cell, 0] += x[i, 0]
+        out[cell, 1] += x[i, 1]
+        out[cell, 2] += x[i, 2]
+
+
+@cu.defkernel
 def svd(a: Mats, u: Mats, s: Vecs, vt: Mats):
     for i in cu.prange(len(a)):
         u[i], s[i], vt[i] = np.linalg.svd(a[i])
 
 
-PAIRS = [(affine, affine_by_hand), (attract, attract_by_hand), (bounce, bounce_by_hand)]
+PAIRS = [
+    (affine, affine_by_hand),
+    (attract, attract_by_hand),
+    (bounce, bounce_by_hand),
+    (deposit, deposit_by_hand),
+]
 
 
 def _times(calls, rounds):
@@ -96,10 +116,12 @@ def measure(options):
     table = Table(["Kernel", "With matrices, ms", "In numbers, ms", "Ratio", "Local bytes"])
     with cu.device("cpu"):
         for kernels in PAIRS:
-            outs = np.zeros((2, *x.shape), x.dtype)
+            outs = np.zeros((2, 1001 if kernels[0] is deposit else count, 3), x.dtype)
             calls = [partial(k, a, x, out) for k, out in zip(kernels, outs, strict=True)]
-            ours, plain = _times(calls, options.rounds + 1)
+            for call in calls:
+                call()
             np.testing.assert_allclose(*outs, 1e-4, 1e-4)
+            ours, plain = _times(calls, options.rounds)
             table.announce([kernels[0].name, ours, plain, ours / plain, _local_bytes(kernels[0])])
         calls = partial(svd, a, a.copy(), x.copy(), a.copy()), partial(np.linalg.svd, a[:2000])
         ours, theirs = 1e6 * _times(calls, options.rounds + 1) / (count, 2000)

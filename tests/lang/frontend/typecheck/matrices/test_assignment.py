@@ -150,7 +150,7 @@ REFUSED = {
     "x[0] = np.fft.fft(a) #": "cannot call",
     "b, c = a #": "3 items",
     "x[0] = np.array([a, 1]) #": "differ in shape",
-    "(a + a)[0] = 1 #": "not a place",
+    "(a + a)[0] = 1 #": "no variable, element or field",
 }
 
 
