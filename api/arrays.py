@@ -147,7 +147,8 @@ def bfloat16_dtype() -> np.dtype[Any]:
     except ImportError as error:
         message = 'bfloat16 needs ml_dtypes: in a clone, pip install ".[bfloat16]"'
         raise ImportError(message) from error
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:

@@ -51,7 +51,7 @@ def gradcheck(
         def at(x: NDArray[Any], position: int = position) -> NDArray[Any]:
             moved = list(args)
             moved[position] = asblock(x) if isinstance(args[position], MemoryBlock) else x[()]
-            return as_array(function(*moved)) * np.float64(1)
+            return np.asarray(as_array(function(*moved)), np.result_type(value, np.float64))
 
         directions = list(_directions(point.shape, random))
         if gradient.dtype.kind == "c":

@@ -68,7 +68,7 @@ class Tape:
         """The most that it has held, while recording or differentiating."""
         return self._recorder.budget.peak
 
-    def scalar(self, value: complex) -> Any:
+    def scalar(self, value: Any) -> Any:
         """`value` as a number to pass to kernels, and to name in `wrt`."""
         if isinstance(value, Traced) and value.recorder.is_open:
             raise TypeError("this number is being followed already")

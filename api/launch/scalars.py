@@ -121,7 +121,7 @@ def _complex_packer(type_: Complex, label: str) -> Packer:
             value = value[()]
         if isinstance(value, tuple):  # as the compiler gives the constants of any struct
             return pack_parts(value)
-        if not isinstance(value, numbers.Complex) or type(value) is bool:
+        if isinstance(value, bool) or not isinstance(value, numbers.Complex):
             raise TypeError(f"{label} takes a number ({type_}), not {_shown(value)}")
         return pack_parts(
             (value, 0) if isinstance(value, numbers.Real) else (value.real, value.imag)

@@ -166,5 +166,5 @@ def _drawn(draw: Callable[[type], Any], size: Any, dtype: Any) -> Any:
     if size is None:
         return real(draw(real))
     result = np.empty(size, dtype)
-    result.flat = [draw(real) for _ in range(result.size)]
+    result.flat[:] = [draw(real) for _ in range(result.size)]
     return result

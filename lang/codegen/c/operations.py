@@ -123,6 +123,7 @@ def _scalar(op: ir.Op) -> Scalar:
 
 def _define_fieldwise(dialect: Dialect, op: ir.Op, result: Vector) -> str:
     params = {name: x.type for name, x in zip("ab", op.args, strict=False)}
+    assert isinstance(result.element, Scalar)
     fields = []
     for axis, _ in result.fields:
         parts = [Code(f"{name}.{axis}" if t == result else name) for name, t in params.items()]
@@ -136,6 +137,7 @@ def _dot(dialect: Dialect, op: ir.Op, is_safe: bool, a: Code, b: Code) -> Code:
     assert isinstance(kind, Vector)
 
     def applied(name: str, *operands: Code) -> Code:
+        assert isinstance(kind.element, Scalar)
         return _on_any_operands(dialect, name, kind.element, operands)
 
     products = [applied("*", Code(f"a.{axis}"), Code(f"b.{axis}")) for axis, _ in kind.fields]

@@ -255,7 +255,7 @@ class Expressions:
         if self.static(node.func, called=True) is int:
             return call(span, "%int", *operands)
         if self.static(node.func, called=True) is complex and not node.keywords:
-            return call(span, "%python-complex", *operands or [0])
+            return call(span, "%python-complex", *operands or [Number(0, span)])
         if isinstance(NAMED.get(type_.name), Scalar) or type_.name == "real":
             return call(span, type_.name, *operands)
         return call(span, "%construct", f":{type_.name}", *operands)

@@ -143,8 +143,8 @@ def _computed(cx: Context, name: str, args: Sequence[ir.Expr], span: Span) -> ir
         return apply(cx, _BY_PARTS[name], [apply(cx, name, x, span) for x in columns], span)
     if name == "abs":
         return apply(cx, "hypot", parts(cx, operands[0]), span)
-    power = _written(cx, args[-1]) if name == "expt" else None
-    if power in range(1 - _LARGEST_PRODUCT, _LARGEST_PRODUCT):
+    power = _written(cx, args[-1])
+    if name == "expt" and power in range(1 - _LARGEST_PRODUCT, _LARGEST_PRODUCT):
         return _whole_power(cx, operands[0], int(power.real), span)
     return call_prelude(cx, f"%complex-{name}", operands, span)
 
@@ -159,7 +159,9 @@ def _whole_power(cx: Context, base: ir.Expr, power: int, span: Span) -> ir.Expr:
     return ir.Op(type_, "/", (one, product), span) if power < 0 else product
 
 
-def _operands(cx: Context, form: List, usage: str, most: int = 1, real: bool = False) -> list[Any]:
+def _operands(
+    cx: Context, form: List, usage: str, most: int = 1, real: bool = False
+) -> list[ir.Expr]:
     values = cx.values(arguments(form, usage, 1, most))
     for value in values:
         may_be_complex = not real and len(values) == 1
@@ -172,7 +174,7 @@ def _operands(cx: Context, form: List, usage: str, most: int = 1, real: bool = F
 def _complex(cx: Context, form: List, wanted: bool) -> ir.Expr:
     first, *rest = _operands(cx, form, "real [imaginary]", 2)
     if isinstance(first.type, Complex):
-        return first  # type: ignore[no-any-return]
+        return first
     return _made(cx, [first, *(rest or [literal(cx, 0.0, form.span)])], form.span)
 
 
@@ -269,6 +271,7 @@ def lowered(unit: Unit, function: ir.Function) -> ir.Function:
             return ir.Call(node.type, by_elements(node, node.type), node.args, node.span)
         if not (isinstance(node, ir.Op | ir.Cast) and isinstance(node.type, Complex)):
             return node
+        args: tuple[ir.Expr, ...]
         if isinstance(node, ir.Cast):
             name, args = "narrow" if node.type == COMPLEX64 else "widen", (node.value,)
         elif node.name == "/" and (real := real_value(node.args[1])):

@@ -96,8 +96,9 @@ def _no_form(name: str, shown: str, args: Sequence[ir.Expr], span: Span) -> Comp
     hint = "it takes " + ", ".join(type_list(signature) for signature in near or signatures)
     if near and aggregates and isinstance(vector := aggregates[0], Vector) and len(args) == 2:
         for arg in args:
-            if is_number(arg.type) and name in ("+", "-"):
-                text = cast(arg.value, vector.element) if isinstance(arg, ir.Const) else "x"
+            element = vector.element
+            if is_number(arg.type) and name in ("+", "-") and isinstance(element, Scalar):
+                text = cast(arg.value, element) if isinstance(arg, ir.Const) else "x"
                 hint += f"; write ({vector}{f' {text}' * vector.count})"
     if BUILTINS[name].effect == "atomic" and types and not isinstance(types[0], Pointer):
         hint += "\nits first argument is a pointer: write (pointer (aref array index))"

@@ -90,7 +90,7 @@ def _fill(call: Call, shape: Shape, element: Numeric | None) -> ir.Expr:
 def _eye(call: Call) -> ir.Expr:
     rows, offset, element = call.integer("N"), call.integer("k", 0), _real(call)
     require_small(shape := (rows, call.integer("M", rows)), call.span)
-    ones = Elements.of(shape, lambda i, j: constant(j - i == offset, INT, call.span))
+    ones: Values = Elements.of(shape, lambda i, j: constant(j - i == offset, INT, call.span))
     return pack(call.cx, ones, call.span, element)
 
 

@@ -86,6 +86,7 @@ def alike(call: Call, *operands: ir.Expr) -> list[ir.Expr]:
     typed = [default_type(cx, x) for x in operands if not literal_values(cx, x)]
     type_ = promoted_together(typed or [default_type(cx, x) for x in operands])
     for x in operands:
+        assert isinstance(type_, Scalar)
         if not all(fits(number, type_) for number in literal_values(cx, x)):
             type_ = promoted_together([type_, default_type(cx, x)])
     return [convert(cx, x, type_) for x in operands]
