@@ -42,7 +42,14 @@ def walk(root: ir.Node | Iterable[ir.Node]) -> Iterator[ir.Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending += children(node)[::-1]
+        # As `children` would, but in reverse and with no call: compiling is mostly this loop.
+        names = _CHILD_FIELDS.get(type(node))
+        for name in reversed(_child_fields(type(node)) if names is None else names):
+            child = getattr(node, name)
+            if type(child) is tuple:
+                pending += child[::-1]
+            elif child is not None:
+                pending.append(child)
 
 
 def replace(node: N, **changes: Any) -> N:

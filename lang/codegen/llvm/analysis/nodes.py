@@ -37,3 +37,21 @@ class FittingCast(ir.Cast):
     type: Type
     value: Expr
     span: Span = NOWHERE
+
+
+class FittingStep(ir.Op):
+    """A uniform sum that is known not to wrap."""
+
+    type: Type
+    name: str
+    args: tuple[Expr, ...]
+    span: Span = NOWHERE
+
+
+class Versioned(ir.If):
+    """`then` is a faster copy for nearly all cases, and `test` is uniform."""
+
+    test: Expr
+    then: Body
+    otherwise: Body = ()
+    span: Span = NOWHERE

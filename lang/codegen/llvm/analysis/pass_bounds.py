@@ -125,6 +125,8 @@ class PassBounds:
             rounded = self.expression(gap.low + stride.low - 1)
             divided = self._named(fold(op("%floor-divide", rounded, self.expression(stride.low))))
             self.passes = divided.needing(self.passes.needs)
+        past = end.plus(step)  # the counter gets no further, so it does not wrap
+        self.passes = self.passes.needing(self._fitting(past, loop.counter.type))  # type: ignore[arg-type]
         self.ends = (end if sign > 0 else start).low.terms.keys() - self.positions
         self.lengths |= self.ends
         if (slope := step.low.value) is not None:

@@ -10,6 +10,7 @@ from clcuda.lang.codegen.llvm.analysis.layout import Layout
 from clcuda.lang.codegen.llvm.analysis.nodes import LaneExtreme
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
+from clcuda.lang.ir.types import is_float
 from clcuda.lang.ir.walk import children
 from clcuda.lang.limits import BLOCK_THREADS
 
@@ -44,6 +45,8 @@ class Variances(Uniformity):
                 return LOADED if var in usage.private else self.variables.get(var, UNIFORM)
             case ir.Coordinate(_, "thread-idx", axis) if not self._layout.linear:
                 return self._counting() if axis == 0 else Variance(Level.ROW, most=_LAST_THREAD)
+            case ir.Cast(_, value) if is_float(value.type) and self.of(value).level == Level.LANE:
+                return LOADED  # as an index, it is no likelier than data to count with the lanes
             case LaneExtreme():
                 return Variance(Level.GANG)
             case ir.Op(_, "lane-id"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.variance import Level, Variance
-from clcuda.lang.codegen.llvm.analysis.nodes import FittingCast, LaneExtreme
+from clcuda.lang.codegen.llvm.analysis.nodes import FittingCast, FittingStep, LaneExtreme
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
 from clcuda.lang.codegen.llvm.emit.access import Access
@@ -94,6 +94,9 @@ class Expressions:
             case ir.Cast(kind, value) | IndexCast(kind, value):
                 types: Any = value.type, kind
                 return self._map(variance, [value], lambda x: cast(b, cx.unit.target, x, *types))
+            case FittingStep(_, name, (left, right)) if variance.level <= Level.GANG:
+                opcode = "add nsw" if name == "+" else "sub nsw"
+                return [b.op(opcode, self.scalar(left), self.scalar(right))]
             case LaneExtreme(_, name, value):
                 return [self._extreme(name, self.evaluate(value)[0])]
             case ir.Make(_, fields):

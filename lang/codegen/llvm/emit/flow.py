@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled
+from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled, Versioned
 from clcuda.lang.codegen.llvm.analysis.waiting import awaited
 from clcuda.lang.codegen.llvm.builder import Reg
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
@@ -29,6 +29,11 @@ class Destination:
 
     direct: str | None
     parked: Reg | None
+
+
+def _is_tail(test: ir.Expr) -> bool:
+    """Whether it picks the lanes for a loop's last passes, which are never all of them."""
+    return isinstance(test, ir.Op) and test.name == "<" and isinstance(test.args[0], ir.Coordinate)
 
 
 class Flow(ABC):
@@ -144,9 +149,14 @@ class Flow(ABC):
         b, entered = self.b, self.mask
         end = self.new_slot() if self.may_deactivate(node) else None
         if self.cx.variances.of(node.test).level <= self.uniform:
-            for chosen in b.either(self.expressions.scalar(node.test)):
+            is_versioned = isinstance(node, Versioned)
+            for chosen in b.either(self.expressions.scalar(node.test), is_versioned or None):
                 self.mask = entered
-                self.body(node.then if chosen else node.otherwise, end)
+                with self.cx.as_fallback(is_versioned and not chosen):
+                    self.body(node.then if chosen else node.otherwise, end)
+        elif self.cx.unit.is_one_gang and _is_tail(node.test):
+            with self.cx.as_fallback(True):
+                self._diverge(node, end)
         else:
             is_loop_test = len(node.then) == 1 and isinstance(node.then[0], Exit)
             note = (

@@ -47,6 +47,7 @@ class Unit:
         self.strides: dict[tuple[ir.Var, int], int] = {
             (own[facts[at]], facts[at + 1]): facts[at + 2] for at in range(0, len(facts), 3)
         }
+        self.is_one_gang = ir.ONE_GANG in declared
         self.is_compact = ir.COMPACT in declared
         self._are_distinct = ir.DISTINCT in declared
         self.sites: list[Site] = []

@@ -15,7 +15,7 @@ from clcuda.lang.analysis.usage import Usage, mentioned, written
 from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis import counted_loops
-from clcuda.lang.codegen.llvm.analysis.nodes import Unpolled, Work
+from clcuda.lang.codegen.llvm.analysis.nodes import FittingStep, Unpolled, Versioned, Work
 from clcuda.lang.codegen.llvm.analysis.pass_bounds import Constraint, PassBounds, Surroundings
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize.loop_interiors import LoopInterior
@@ -98,6 +98,8 @@ class _Splitter:
             return None
         interior = LoopInterior(usage, bounds, {loop.label: (done := Label())})
         body = interior.body(counted.body)
+        if body and isinstance(step := body[-1], ir.Assign) and isinstance(step.value, ir.Op):
+            body = (*body[:-1], replace(step, value=FittingStep(**vars(step.value))))
         tests = _tests(counted.body) - _tests(body)
         is_worthwhile = interior.spares_gathers or tests * _NODES_A_TEST >= summary.size
         if self._lanes > 1 and not is_worthwhile:
@@ -164,7 +166,7 @@ def _whole(
     tight = _tightest([*map(Constraint, [*forms, last, last * -1 + _UNPOLLED_PASSES])], bounds)
     tests = _all_natural([form for form, _ in tight], bounds)
     passes = interior(bounds.expression(bounds.passes.low))
-    return (ir.If(all_of(*tests), passes), loop) if tests else (*passes, loop)
+    return (Versioned(all_of(*tests), passes, (loop,)),) if tests else passes
 
 
 def _strips(
