@@ -15,7 +15,7 @@ from clcuda.lang.analysis.inequalities import Quantity, basis, typical, varies
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import size_of
-from clcuda.lang.ir.types import FixedArray
+from clcuda.lang.ir.types import DOUBLE, FLOAT, FixedArray
 from clcuda.lang.ir.walk import children, variable_of, walk
 from clcuda.lang.limits import VectorUnit
 from clcuda.lang.passes.loops import timings
@@ -31,7 +31,7 @@ _COPIES = 4  # of a jammed loop's body
 _MOST_JAMMED_NODES = 500  # for one lane; a gang's code is written two or three times
 _JAM_GAIN = 0.75  # less is not worth the time to compile it
 _LANES_GAIN = 0.8  # the back end can still do much with one lane
-_WIDER_GAIN = 0.96
+_WIDER_GAIN = 0.93  # a wider gang takes longer to compile
 _OPEN_PASSES = 8  # of a loop that does not count
 _DIVERGENCE = 1.8  # how much longer the slowest lane takes than the average
 _OVERLAPPED_PASSES = 48  # the core runs ahead past a shorter loop, and so hides its latency
@@ -90,11 +90,11 @@ class CostModel:
         self._memo: dict[Any, Any] = {}
 
     def choose(self) -> Choice:
-        floats = self._machine.unit.size // 4
+        # A value takes from half a register to four.
+        has_doubles = any(getattr(x, "type", None) == DOUBLE for x in walk(self.survey.nest))
+        full = self._machine.unit.size // (DOUBLE if has_doubles else FLOAT).size
         widths = [
-            n
-            for n in (floats // 2, floats, 2 * floats, 4 * floats)
-            if _LEAST_LANES <= n <= _MOST_LANES
+            n for n in (full // 2, full, 2 * full, 4 * full) if _LEAST_LANES <= n <= _MOST_LANES
         ]
         best = Choice(inf)
         for width in (1, *widths):
@@ -254,7 +254,8 @@ class CostModel:
         used = self._uses(node)
         if is_atomic(node):
             return parts + timings.ATOMIC * (cx.width if cx.counter else 1)
-        cycles: float = self._once(timings.throughput, node, cx.lanes(used), self._machine.unit)
+        facts = node, cx.lanes(used), self._machine.unit, self._fast_math
+        cycles: float = self._once(timings.throughput, *facts)
         return parts + cycles * cx.copies(used)
 
     def _access(self, node: ir.Index, cx: _Context) -> float:

@@ -39,7 +39,7 @@ def registers(size: int, lanes: int, unit: VectorUnit) -> float:
     return max(size * lanes / unit.size, 1)
 
 
-def throughput(node: ir.Expr, lanes: int, unit: VectorUnit) -> float:
+def throughput(node: ir.Expr, lanes: int, unit: VectorUnit, fast_math: bool) -> float:
     """Cycles from one such operation to the next, on so many lanes."""
     kind, count = widest(node)
     name, size = node.name if isinstance(node, ir.Op) else "", kind.size
@@ -50,7 +50,7 @@ def throughput(node: ir.Expr, lanes: int, unit: VectorUnit) -> float:
         each *= 6 if lanes == 1 else 1  # a lone polynomial mostly waits for itself
         return count * each * _LIBRARY_OPERATIONS * (2 if name == "expt" else 1)
     if name == "sqrt" or (name == "/" and kind.kind == "float"):
-        return count * max(4, lanes * size / 4.5)
+        return count * max(4, lanes * size / (11 if fast_math else 4.5))
     if name in DIVISIONS and kind.is_integer:
         if (divisor := integer(node.args[1])) is None:
             return count * 10 * lanes
