@@ -14,7 +14,7 @@ from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.inequalities import Quantity, basis, typical, varies
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.layout import size_of
+from clcuda.lang.ir.layout import leaves, size_of
 from clcuda.lang.ir.types import DOUBLE, FLOAT, FixedArray
 from clcuda.lang.ir.walk import children, variable_of, walk
 from clcuda.lang.limits import VectorUnit
@@ -270,7 +270,7 @@ class CostModel:
         cycles = 0 if node.in_bounds else timings.CHECK * (lanes / 4 if across is None else 1)
         vectors = timings.registers(size, lanes, self._machine.unit)
         if lanes == 1:
-            cycles += timings.LOAD * (1 + access.writes)
+            cycles += timings.LOAD * (1 + access.writes) * len(leaves(node.type))
         elif across is not None and 0 <= across <= (0 if is_local and moves else 4 * size):
             spread = max(across / size, 1)
             cycles += timings.VECTOR * vectors * (1 + access.writes) * (2 * spread - 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from clcuda.lang.analysis.alias import array_of
+from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variables import Code
 from clcuda.lang.ir import nodes as ir
@@ -83,7 +83,7 @@ def only_added_to(routines: list[Routine], usage: Usage) -> list[ir.Var]:
     mentions, additions = _mentions(routines), Counter[ir.Var]()
     for node in walk(routines[0]):
         if isinstance(node, ir.Eval) and (place := added_place(node.value)):
-            additions[array_of(place)] += 1
+            additions[array_of(root_of(place))] += 1
         # A load that only checks its index, as the check device makes, sees nothing.
         elif isinstance(node, ir.Let) and isinstance(node.value, ir.Index):
             mentions[array_of(node.value)] -= not mentions[node.var]

@@ -215,7 +215,7 @@ class Expressions:
         operands = [self.evaluate(arg)[0] for arg in node.args[1:]]
         name = node.name.removeprefix("atomic-")
         direct = Atomic(cx, name, kind, location.contended, used)
-        if not (private := self._copies.get(array_of(target.place))):
+        if not (private := self._copies.get(array_of(root_of(target.place)))):
             return direct.apply(pointer, indexed, operands)
         for own in self.b.either(self.b.compare("ne", private.copy, NULL)):
             if own and indexed and private.is_flat and not cx.mask:

@@ -6,7 +6,7 @@ No thread can tell, as none reads the array or the old values.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clcuda.lang.codegen.llvm.analysis.arrays import element_type, only_added_to
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, i64
@@ -17,7 +17,7 @@ from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, element_of
 from clcuda.lang.codegen.llvm.runtime.abi import Request
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
-from clcuda.lang.ir.types import Array, Pointer, Scalar
+from clcuda.lang.ir.types import Array, Pointer, Scalar, Vector
 
 _MAX_BYTES = 1 << 20
 _ELEMENTS_A_THREAD = 2  # a copy must be zeroed and scanned, which a small launch cannot repay
@@ -56,10 +56,18 @@ class PrivateCopy(NamedTuple):
 
 def candidates(routines: list[Routine], unit: Unit) -> list[ir.Var]:
     found = only_added_to(routines, unit.usage)
-    return [var for var in found if var in unit.words and isinstance(element_type(var), Scalar)]
+    return [var for var in found if var in unit.words and isinstance(_number_type(var), Scalar)]
+
+
+def _number_type(var: ir.Var) -> Any:
+    """An array of vectors is copied as the numbers that it is made of."""
+    element = element_type(var)
+    return element.element if isinstance(element, Vector) else element
 
 
 def _is_flat(var: ir.Var, unit: Unit) -> bool:
+    if isinstance(element_type(var), Vector):
+        return False
     return not isinstance(var.type, Array) or (var.type.rank == 1 and var in unit.dense)
 
 
@@ -75,7 +83,7 @@ def _addresses(cx: Context, var: ir.Var) -> tuple[Reg, Reg]:
 
 def begin(cx: Context, var: ir.Var, loops: bool) -> PrivateCopy:
     b = cx.b
-    kind, (low, high) = element_type(var), _addresses(cx, var)
+    kind, (low, high) = _number_type(var), _addresses(cx, var)
     # The copy has the array's own layout. What lies in its gaps stays zero, and is never added.
     length = b.op("udiv", b.op("sub", high, low), kind.size)
     threads = i64(_ELEMENTS_A_THREAD * (_PASSES if loops else 1))
