@@ -7,6 +7,7 @@ import numpy as np
 
 import clcuda.api as cu
 from clcuda.api.backends.cpu import compiled, jit
+from clcuda.lang.codegen.llvm import pipeline
 from clcuda.lang.codegen.llvm.analysis import arrays
 from clcuda.lang.codegen.llvm.emit import fused_rows, nontemporal
 from clcuda.lang.codegen.llvm.optimize import interiors, outlining, strategy
@@ -17,7 +18,7 @@ _PROCESSORS = {"avx2": ("haswell", "+avx2,+fma,+f16c,+bmi2"), "x86-64": ("x86-64
 # What the CPU device keeps for special kernels and large arrays, forced on any kernel.
 _FORCED = {
     "outlined": [
-        (outlining, {"_WHOLE_WEIGHT": 200, "_RUN_WEIGHT": 150, "_LEAST_WEIGHT": 20}),
+        (outlining, {"WHOLE_WEIGHT": 200, "_RUN_WEIGHT": 150, "_LEAST_WEIGHT": 20}),
         (policy, {"_INLINE_EVERYTHING": 0}),
     ],
     "one-lane": [(strategy, {"_chases_pointers": lambda *_: True})],
@@ -42,7 +43,7 @@ def can_run(leg):
 @contextlib.contextmanager
 def _variant(leg):
     """Has the CPU device compile afresh: for another processor, or for no one shape of block."""
-    target, emit = jit.host(), compiled.emit
+    target, emit = jit.host(), pipeline.emit
     if leg in _PROCESSORS:
         target = target._replace(cpu=_PROCESSORS[leg][0], features=_PROCESSORS[leg][1])
 
@@ -52,7 +53,7 @@ def _variant(leg):
 
     with (
         mock.patch.object(jit, "host", lambda: target),
-        mock.patch.object(compiled, "emit", side_effect=emit_variant) as emitted,
+        mock.patch.object(pipeline, "emit", side_effect=emit_variant) as emitted,
         mock.patch.object(compiled, "disk_cache", **{"load.return_value": None}),
     ):
         yield

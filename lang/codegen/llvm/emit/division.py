@@ -93,6 +93,9 @@ class Division:
 
     def _of_small(self, x: Reg, y: Reg) -> Reg:
         """Half a unit more in the dividend keeps the product clear of every whole number."""
+        if self._floors and self._target.is_x86 and not self._target.has("sse4.1"):
+            truncating = Division(self._b, self._target, self._sign, floors=False)
+            return self._floored(x, y, truncating.quotient(x, y))  # `floor` would be a call
         b, dividend = self._b, self._real(x)
         inverse = b.op("fdiv", dividend.like(1), self._real(y))
         if self._floors:

@@ -19,7 +19,7 @@ def instructions(request, monkeypatch):
     if request.param != "own":
         if not host.has("avx512f"):
             pytest.skip("this processor has none")
-        older = host._replace(cpu="x86-64-v3", features="+avx2,+fma,+f16c")
+        older = host._replace(cpu="x86-64-v3", features="+sse4.1,+avx2,+fma,+f16c")
         monkeypatch.setattr(jit, "host", lambda: older)
     with cu.device("cpu"):
         yield
