@@ -19,7 +19,7 @@ from clcuda.lang.frontend.typecheck.matrices import table
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import VECTORS, Array, FixedArray, Pointer, Vector
+from clcuda.lang.ir.types import VECTORS, FixedArray, Vector
 from clcuda.lang.source import Span
 
 _FUNCTION_MODULES = ("shapes", "ufuncs", "reductions", "products", "linalg", "geometry")
@@ -182,11 +182,14 @@ def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     type_ = value.type
     if not isinstance(base, Symbol):
         base = Evaluated(value)
-    if isinstance(type_, Array | FixedArray | Pointer) and isinstance(type_.element, Vector):
+    if not isinstance(type_, Vector) and isinstance(getattr(type_, "element", None), Vector):
         rank = getattr(type_, "rank", 1)
         if len(indices) > rank:
             value = cx.value(List((form[0], base, *indices[:rank]), span))
             base, indices = Evaluated(value), indices[rank:]
+            if not isinstance(value.type, Vector):
+                hint = "take it as an array of numbers, with one more axis"
+                raise CompileError("a view cannot reach into an array's vectors", span, hint)
     if isinstance(value.type, Vector):
         return _module("indexing").subscript(cx, value, indices, span)  # type: ignore[no-any-return]
     return _ON_ARRAYS["aref"](cx, List((form[0], base, *indices), span), wanted)

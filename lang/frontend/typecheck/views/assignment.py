@@ -7,9 +7,14 @@ from math import inf
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, Overlap, a
-from clcuda.lang.frontend.typecheck.conversions import coerce, convert, literal_values
+from clcuda.lang.frontend.typecheck.conversions import (
+    coerce,
+    convert,
+    literal_values,
+)
 from clcuda.lang.frontend.typecheck.matrices import elements
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
+from clcuda.lang.frontend.typecheck.python.variables import becomes_complex
 from clcuda.lang.frontend.typecheck.views.traversal import (
     Indices,
     copy_of,
@@ -32,7 +37,7 @@ from clcuda.lang.frontend.typecheck.views.values import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long
-from clcuda.lang.ir.types import BOOL, Array, Scalar, Type, Vector, is_float, is_integer
+from clcuda.lang.ir.types import BOOL, Array, Complex, Scalar, Type, Vector, is_float, is_integer
 from clcuda.lang.ir.walk import is_same
 from clcuda.lang.source import Span
 
@@ -49,7 +54,8 @@ def assign(cx: Context, target: ir.Expr, value: ir.Expr, span: Span, operator: s
         _assign_each(cx, target, elements.unpack(cx, value, reused=True), span, operator)
         return
     if is_array(value):
-        if rank_of(value) > rank_of(target) or type(element_of(value)) is not type(element):
+        is_alike = isinstance(element_of(value), Vector) == isinstance(element, Vector)
+        if rank_of(value) > rank_of(target) or not is_alike:
             raise CompileError(f"{a(value.type)} cannot fill {a(target.type)}", span)
         require_broadcast(cx, axes_of(value), axes_of(target), span)
         if _may_overwrite(cx, window_of(target), value, span):
@@ -100,6 +106,8 @@ def _store(cx: Context, place: ir.Index, value: ir.Expr, span: Span, operator: s
             raise CompileError(message, span, "assign the result to its elements instead")
     if isinstance(to, Vector):
         value = elements.as_type(cx, value, to, span)
+    elif becomes_complex(value.type, to):
+        value = convert(cx, value, to)
     elif isinstance(to, Scalar) and isinstance(value.type, Scalar) and (cx.is_python or operator):
         value = elements.cast(cx, value, to, span)
     cx.assign(place, coerce(cx, value, to, "the value", span), span)
@@ -107,7 +115,7 @@ def _store(cx: Context, place: ir.Index, value: ir.Expr, span: Span, operator: s
 
 def _kind(type_: Type) -> int:
     own = getattr(type_, "element", type_)
-    return (own != BOOL) + is_float(own)
+    return 3 if isinstance(own, Complex) else (own != BOOL) + is_float(own)
 
 
 def _may_overwrite(cx: Context, target: Window, value: ir.Expr, span: Span) -> bool:

@@ -11,6 +11,7 @@ from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.frontend.typecheck.conversions import convert, literal_values
 from clcuda.lang.frontend.typecheck.matrices import elements, table
 from clcuda.lang.frontend.typecheck.matrices.table import Call
+from clcuda.lang.frontend.typecheck.python.variables import becomes_complex
 from clcuda.lang.frontend.typecheck.views.reductions import REDUCTIONS, product, reduction
 from clcuda.lang.frontend.typecheck.views.subscripts import as_long
 from clcuda.lang.frontend.typecheck.views.traversal import (
@@ -35,8 +36,8 @@ from clcuda.lang.frontend.typecheck.views.values import (
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long, op, ref, zero
-from clcuda.lang.ir.constants import constant
-from clcuda.lang.ir.types import DOUBLE, Scalar, Type, Vector, vector
+from clcuda.lang.ir.constants import constant, is_constant
+from clcuda.lang.ir.types import DOUBLE, Complex, Scalar, Type, Vector, vector
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
@@ -68,6 +69,10 @@ def apply(
         return reduction(call, values[0])
     if name.removesuffix("_like") in _CREATORS:
         return _created_like(call, *values)
+    if name in ("np.reshape", "np.ravel"):
+        raise call.error("cannot take a view", "index it, or make a vector of it first")
+    if name in ("np.transpose", "np.flip") and isinstance(element_of(values[0]), Vector):
+        raise call.error("cannot take an array of vectors", "take it as an array of numbers")
     if name in _RESHAPERS:
         return _RESHAPERS[name](call, values[0])
     if shapes or (row is not None and not _is_ufunc(row)):
@@ -125,22 +130,22 @@ def _on_each(call: Call, values: Sequence[ir.Expr]) -> ir.Expr:
     """Each element stands as a vector of one, since those follow NumPy's rules for arrays."""
     cx, span = call.cx, call.span
     operands, keys = [*values, *call.given.values()], list(call.given)
-    varying = [n for n, x in enumerate(operands) if not (isinstance(x, ir.Const) or _is_static(x))]
+    varying = [n for n, x in enumerate(operands) if not (is_constant(x) or _is_static(x))]
+    has_complex = any(isinstance(getattr(x.type, "element", x.type), Complex) for x in operands)
     weak = [literal_values(cx, operand) for operand in operands]
     parts = [_operand(call, operands[n]) for n in varying]
 
     def operation(inner: Context, items: list[ir.Expr]) -> ir.Expr:
         given = list(operands)
         for n, item in zip(varying, items, strict=True):
-            if is_array(operands[n]):
-                assert isinstance(item.type, Scalar)
+            if is_array(operands[n]) and isinstance(item.type, Scalar) and not has_complex:
                 item = ir.Make(vector(item.type, 1), (item,), span)
             elif weak[n]:
                 inner.weak[item := replace(item)] = weak[n]
             given[n] = item
         keywords = dict(zip(keys, given[len(values) :], strict=True))
         found = _again(inner, call.name, given[: len(values)], keywords, span)
-        return elements.unpack(inner, found).items[0]
+        return found if has_complex else elements.unpack(inner, found).items[0]
 
     return elementwise(cx, operation, parts, span)
 
@@ -151,7 +156,7 @@ def _is_static(value: ir.Expr) -> bool:
 
 def _operand(call: Call, value: ir.Expr) -> ir.Expr:
     cx = call.cx
-    if not isinstance(element_of(value) if is_array(value) else value.type, Scalar):
+    if not isinstance(element_of(value) if is_array(value) else value.type, Scalar | Complex):
         message = f"{a(value.type)} cannot be an operand here, which must hold numbers"
         raise CompileError(message, value.span, "write a loop instead")
     if is_array(value):
@@ -211,6 +216,8 @@ def _converted(call: Call, array: ir.Expr) -> ir.Expr:
         return array
     if to == element_of(array) and call.name != "np.astype":
         return copy_of(cx, array, span)
+    if becomes_complex(element_of(array), to):
+        return elementwise(cx, lambda inner, x: convert(inner, x[0], to), [array], span)
     if not (isinstance(to, Scalar) and isinstance(element_of(array), Scalar)):
         raise call.error(f"cannot convert {a(array.type)} to {to}")
     return elementwise(cx, lambda inner, x: elements.cast(inner, x[0], to, span), [array], span)

@@ -33,8 +33,18 @@ from clcuda.lang.frontend.typecheck.views.values import (
     times,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, any_of, identity, long, op, reducer, select
-from clcuda.lang.ir.types import BOOL, DOUBLE, LONG, ULONG, Scalar, Type, is_float, promoted
+from clcuda.lang.ir.builder import all_of, any_of, field, identity, long, op, reducer, select
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    LONG,
+    ULONG,
+    Complex,
+    Scalar,
+    Type,
+    is_float,
+    promoted,
+)
 
 Change = Callable[[ir.Expr], ir.Expr]
 
@@ -185,16 +195,33 @@ REDUCTIONS: dict[str, Callable[[Line], ir.Expr]] = {
 }
 
 
+def _by_parts(combine: Callable[[Line], ir.Expr], type_: Complex, line: Line) -> ir.Expr:
+    """A sum or a mean of complex numbers."""
+    if "dtype" in line.call.given:
+        raise line.call.error("takes no dtype for complex numbers")
+
+    def part(name: str) -> ir.Expr:
+        return combine(line._replace(at=lambda indices: field(line.at(indices), name)))
+
+    return ir.Make(type_, tuple([part(name) for name, _ in type_.fields]), line.call.span)
+
+
 def _scalar_element(call: Call, array: ir.Expr) -> Scalar:
     if not isinstance(element := element_of(array), Scalar):
-        raise call.error(f"takes an array of numbers, not {a(array.type)}", "write a loop instead")
+        raise call.error(
+            f"takes an array of real numbers, not {a(array.type)}", "write a loop instead"
+        )
     return element
 
 
 def reduction(call: Call, array: ir.Expr) -> ir.Expr:
     """Over all the elements, or over some axes, which gives a new array."""
     cx, span, rank = call.cx, call.span, rank_of(array)
-    combine, element = REDUCTIONS[call.name], _scalar_element(call, array)
+    combine = REDUCTIONS[call.name]
+    if isinstance(whole := element_of(array), Complex) and call.name in ("np.sum", "np.mean"):
+        combine, element = partial(_by_parts, combine, whole), whole.part
+    else:
+        element = _scalar_element(call, array)
     given = call.constant("axis", tuple(range(rank)))
     listed = given if isinstance(given, tuple) else (given,)
     along = sorted({n % rank for n in listed if type(n) is int and -rank <= n < rank})

@@ -18,6 +18,7 @@ from clcuda.lang.frontend.typecheck.views.values import (
     Slice,
     Window,
     arithmetic,
+    element_of,
     is_array,
     minus,
     plus,
@@ -27,7 +28,7 @@ from clcuda.lang.frontend.typecheck.views.values import (
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, all_of, long, op, select
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import LONG, ULONG, is_integer
+from clcuda.lang.ir.types import LONG, ULONG, Vector, is_integer
 from clcuda.lang.ir.walk import is_same
 from clcuda.lang.source import Span
 
@@ -98,6 +99,8 @@ def _spelt_out(
     given = len(items) - len(dots) - sum(map(_is_none, items))
     if len(dots) > 1:
         raise CompileError("an index can have only one ellipsis", span)
+    if dots and dots[0] < len(items) - 1 and isinstance(element_of(array), Vector):
+        raise CompileError("a view cannot reach into an array's vectors", span)
     if given > rank:
         raise CompileError(f"{given} indices are too many for {a(array.type)}", span)
     at = dots[0] if dots else len(items)

@@ -54,7 +54,7 @@ class Elementwise(Compound):
     operation: Any = field(compare=False)  # of a context and the operands' elements
 
     def __str__(self) -> str:
-        return f"array of {self.element} with {self.rank} ax{'i' if self.rank == 1 else 'e'}s"
+        return f"array expression of {self.element}"
 
 
 @dataclass(frozen=True)

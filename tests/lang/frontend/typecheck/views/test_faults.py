@@ -20,6 +20,8 @@ REFUSED = {
     "index must be an integer": "x[x[:, 0] > 0] = 1 #",
     "cannot be updated in place": "c = np.zeros(n, np.int32)\nc += 0.5 #",
     "shape is not known": "x[0] = np.sort(y[0]) #",
+    "reshape cannot take a view": "m = x[0, :4].reshape(2, 2) #\nm[0, 0] = 1",
+    "cannot reach into an array's vectors": "v = cu.local_array(3, Vec)\nx[0, :2] = v[1:, 0] #",
     "cannot take axis=2": "x[0] = y.sum(axis=2) #",
     "must follow from the kernel's arguments": (
         "for i in cu.prange(n):\n  t = np.zeros(int(x[i, 0])) #\n  y[i, 0] = t.sum()"

@@ -189,6 +189,20 @@ def test_rows_meet_vectors(device):
     agree(move, numbers(20, 3), np.zeros((20, 3)))
 
 
+def test_views_of_complex_numbers_and_of_vectors(device):
+    @cu.defkernel
+    def mix(z: cu.Array[cu.complex128, 2], x: Matrix, v: cu.Array[Vec, 1]):
+        for i in cu.prange(len(z)):
+            z[i, 1:] += z[i, :-1] * 2j + x[i, 1:] * z[i].mean()
+            x[i] = np.abs(z[i])
+        v[1:] = v[:-1]
+        v[::2] *= v[1:][1, 2]
+        z[0] = x[1]
+        z[1, 0] = z.sum()
+
+    agree(mix, numbers(9, 4) + 1j, numbers(9, 4), numbers(5, 3))
+
+
 def test_views_in_a_kernel_with_a_grid(device):
     @cu.defkernel
     def rows(x: Matrix, out: Floats):
