@@ -55,7 +55,7 @@ def test_a_python_file_that_fails_is_the_users_fault(tmp_path, capsys):
     assert main(["compile", str(path)]) == 1
     assert "NameError" in capsys.readouterr().err
     assert main(["export", str(path), "-o", str(tmp_path / "out")]) == 1
-    assert "only Lisp" in capsys.readouterr().err
+    assert "NameError" in capsys.readouterr().err
 
 
 NEST = """

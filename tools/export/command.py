@@ -5,10 +5,15 @@ from __future__ import annotations
 import argparse
 import keyword
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from clcuda.tools.compile import block_argument
-from clcuda.tools.sources import add_source_arguments, chosen_kernels, is_python
+from clcuda.tools.sources import add_source_arguments, chosen_kernels
+
+if TYPE_CHECKING:
+    from clcuda.lang.ir import nodes as ir
 
 # A cubin runs on the later GPUs of its own generation.
 _GENERATIONS = (75, 80, 90, 100, 120)
@@ -42,10 +47,11 @@ def run(args: argparse.Namespace) -> int:
     from clcuda.tools.export.library import Library
     from clcuda.tools.export.python import python_files
 
-    if is_python(args):  # its kernels need not share one set of structs and globals
-        raise ValueError("only Lisp is exported; save each kernel's .source in a .lisp file")
     name = _name(args)
     kernels = dict.fromkeys(chosen_kernels(args))
+    _refuse_namesakes(
+        [kernel.program(DOUBLE if args.real == "double" else FLOAT) for kernel in kernels]
+    )
     blocks = list(dict.fromkeys(map(block_shape, args.block or [256])))
     archs = [] if args.no_gpu else _architectures(args.arch)
     library = Library(name, processors(args.cpu or ()), archs, blocks)
@@ -63,6 +69,26 @@ def run(args: argparse.Namespace) -> int:
         files[f"{name}_cpu.o"] = library.cpu_object()
     _write(args.output, files)
     return 0
+
+
+def _refuse_namesakes(programs: Sequence[ir.Program]) -> None:
+    """A library has one set of structs and globals, which a Python file's kernels need not."""
+    from clcuda.lang.ir.types import Struct
+
+    variables = [item.var for program in programs for item in program.globals]
+    types = [var.type for program in programs for var in (*program.entry.params, *variables)]
+    types += [program.entry.result for program in programs]
+    for type_ in types:
+        types += [x for _, x in type_.fields] if isinstance(type_, Struct) else []
+        types += [type_.element] if hasattr(type_, "element") else []
+    for kind, named in (
+        ("globals", variables),
+        ("structs", [x for x in types if isinstance(x, Struct)]),
+    ):
+        known: dict[str, object] = {}
+        for each in named:
+            if known.setdefault(each.name, each) != each:
+                raise ValueError(f"two different {kind} are named {each.name}; rename one")
 
 
 def _name(args: argparse.Namespace) -> str:

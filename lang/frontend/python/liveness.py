@@ -7,7 +7,7 @@ belong to that body, which is what lets each pass of a parallel loop have its ow
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 Live = dict[str, ast.Name]  # each variable, with a place that reads it
 Repeated = ast.For | ast.While | ast.With  # a macro may run its body any number of times
@@ -31,8 +31,48 @@ def _without(live: Live, dead: Iterable[str]) -> Live:
     return {name: live[name] for name in live if name not in dead}
 
 
+def _stored(body: Sequence[ast.stmt]) -> set[str]:
+    return {name for node in body for name in names(node, ast.Store)}
+
+
+def optional_variables(
+    body: Sequence[ast.stmt], parameters: set[str], constants: set[str]
+) -> dict[ast.If, set[str]]:
+    """For each `if` that is sure to be decided at compile time, what only such `if`s assign."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    constants = constants - _stored(body)
+    decided = [x for x in nodes if isinstance(x, ast.If) and _is_decided(x.test, constants)]
+    inside = {x for node in decided for x in ast.walk(node)}
+    stores = [x for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+    elsewhere = parameters | {x.id for x in stores if x not in inside}
+    return {node: _stored([node]) - elsewhere for node in decided}
+
+
+def _is_decided(test: ast.expr, constants: set[str]) -> bool:
+    match test:
+        case ast.BoolOp():
+            return all(_is_decided(each, constants) for each in test.values)
+        case ast.UnaryOp(op=ast.Not()):
+            return _is_decided(test.operand, constants)
+        case ast.Compare(comparators=[ast.Constant(value=None | str())]):
+            return True
+        case ast.Compare(left=ast.Attribute(attr="ndim"), comparators=[ast.Constant()]):
+            return True
+        case ast.Compare(left=ast.Attribute(attr="dtype"), comparators=[_]):
+            return True
+        case ast.Compare(left=ast.Name(id=name), comparators=[ast.Constant()]) | ast.Name(id=name):
+            return name in constants
+    return False
+
+
 class Liveness:
-    def __init__(self, body: Sequence[ast.stmt]) -> None:
+    """`optional` has the variables that only tests at compile time decide whether to assign.
+
+    The type checker sees which arm is taken, and refuses a read if that assigned nothing.
+    """
+
+    def __init__(self, body: Sequence[ast.stmt], optional: Mapping[ast.If, set[str]] = {}) -> None:
+        self._optional = optional
         self.after: dict[ast.stmt, Live] = {}
         self._crossing: dict[ast.stmt, Live] = {}
         self.at_entry = self._before(body, {}, {}, {})
@@ -61,6 +101,9 @@ class Liveness:
                 case ast.If():
                     then = self._before(node.body, live, broken, continued)
                     otherwise = self._before(node.orelse, live, broken, continued)
+                    if optional := self._optional.get(node):
+                        then = _without(then, optional - _stored(node.body))
+                        otherwise = _without(otherwise, optional - _stored(node.orelse))
                     live = otherwise | then | names(node.test, ast.Load)
                 case ast.For() | ast.While():
                     live = self._loop(node, live)

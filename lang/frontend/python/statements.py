@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.python.calls import Calls
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
-from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names
+from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names, optional_variables
 from clcuda.lang.frontend.python.nested import NestedFunction, own_variables, parameters_of
 from clcuda.lang.frontend.python.numba_names import by_position
 from clcuda.lang.frontend.python.resolution import (
@@ -61,7 +61,8 @@ class _Function(Calls):
     ) -> None:
         super().__init__(source, resolver, hidden)
         self._declarations = declarations
-        self._live = Liveness(source.tree.body)
+        self._live = Liveness(())
+        self._constants: set[str] = set()  # the parameters that are cu.Const
         self._annotations: dict[str, Form] = {}
         self._storage: set[str] = set()  # the names of shared and local arrays
         self._parallel = False  # whether a parallel loop is being lowered
@@ -81,6 +82,7 @@ class _Function(Calls):
         self._is_generic = any(
             x.name in (AUTO, CONST) or x.is_object for x in (result, *types.values())
         )
+        self._constants = {name for name, type_ in types.items() if type_.name == CONST}
         parameters = self._parameters(
             types, lambda name, node: self.compile_time(self.resolver.default(name), node)
         )
@@ -91,6 +93,8 @@ class _Function(Calls):
 
     def _code(self) -> Form:
         tree, parameters = self.source.tree, [arg.arg for arg in parameters_of(self.source.tree)]
+        optional = optional_variables(tree.body, {*parameters}, self._constants)
+        self._live = Liveness(tree.body, optional if self._is_generic else {})
         self._survey()
         documented = ast.get_docstring(tree) is not None
         local = [name for name in self._live.assigned(tree.body) if name not in parameters]
