@@ -18,6 +18,8 @@ _LONGEST_TUPLE = 8  # a longer one, of numbers, is passed as a table
 
 
 class Calls(Loops, ABC):
+    is_generic = True  # so a variable may hold anything, and a branch may never be compiled
+
     @abstractmethod
     def nested(self, node: NestedFunction) -> Form:
         """A lambda."""
@@ -49,6 +51,17 @@ class Calls(Loops, ABC):
 
     def call(self, node: ast.Call) -> Form:
         span, callee = self.source.span(node), self.meaning(node.func, called=True)
+        if (
+            self.is_generic
+            and self.calls(node, sum, any, all)
+            and (own := generators.over_own_prange(self, node))
+        ):
+            arms = self._call(own[1], callee), self._call(node, callee)
+            return call(span, "%if-prange-method", self.value(own[0]), *arms)
+        return self._call(node, callee)
+
+    def _call(self, node: ast.Call, callee: object) -> Form:
+        span = self.source.span(node)
         if (reduction := generators.as_reduction(self, node)) is not None:
             return call(span, "funcall", self.nested(reduction))
         if callee is enumerate and 1 <= len(node.args) + len(node.keywords) <= 2 and node.args:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 
+from clcuda.lang.frontend.python.expressions import DYNAMIC
 from clcuda.lang.frontend.python.liveness import names
 from clcuda.lang.frontend.python.loops import Loops
 from clcuda.lang.frontend.python.nested import NestedFunction, function_of, placed
@@ -24,11 +25,37 @@ _REDUCTIONS = {
         for function, beats in ((min, "<"), (max, ">"))
     },
 }
+# Passes that run at once can only accumulate. They evaluate every item.
+_IN_PARALLEL = _REDUCTIONS | {
+    any: ("TOTAL = False", "if ITEM: TOTAL |= True", "return TOTAL"),
+    all: ("TOTAL = True", "if not ITEM: TOTAL &= False", "return TOTAL"),
+}
 
 
 def as_generator(node: ast.GeneratorExp) -> NestedFunction:
     body = _loops(node, [placed(ast.Expr(ast.Yield(node.elt)), node.elt)])
     return NestedFunction.of(function_of("<generator>", None, body, node))
+
+
+def own_prange(lowerer: Loops, node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
+    """`x` and `x.__prange__()`, if `node` is `cu.prange(x)` and `x` could be the user's struct."""
+    match node:
+        case ast.Call(args=[ast.Name() | ast.Attribute() as x], keywords=[]):
+            is_size = getattr(x, "attr", "") in ("shape", "size")
+            if lowerer.calls(node, prange) and not is_size and lowerer.static(x) is DYNAMIC:
+                return x, placed(ast.Call(ast.Attribute(x, "__prange__", ast.Load()), [], []), node)
+    return None
+
+
+def over_own_prange(lowerer: Loops, node: ast.Call) -> tuple[ast.expr, ast.Call] | None:
+    """`x` and a call like `node` over `x.__prange__()`, for `sum(... in cu.prange(x))`."""
+    match node.args:
+        case [ast.GeneratorExp(elt=item, generators=[first, *rest]) as source]:
+            if found := own_prange(lowerer, first.iter):
+                clause = ast.comprehension(first.target, found[1], first.ifs, 0)
+                items = placed(ast.GeneratorExp(item, [clause, *rest]), source)
+                return found[0], placed(ast.Call(node.func, [items], node.keywords), node)
+    return None
 
 
 def as_reduction(lowerer: Loops, node: ast.Call) -> NestedFunction | None:
@@ -44,7 +71,10 @@ def as_reduction(lowerer: Loops, node: ast.Call) -> NestedFunction | None:
         source = placed(ast.GeneratorExp(item, [clause]), source)
     elif _is_parallel_nest(lowerer, source):
         return None
-    before, inside, after = (_filled(text, source.elt, node) for text in _REDUCTIONS[function])
+    iterable = source.generators[0].iter
+    is_parallel = lowerer.calls(iterable, prange) or ast.unparse(iterable).endswith("__prange__()")
+    templates = (_IN_PARALLEL if is_parallel else _REDUCTIONS)[function]
+    before, inside, after = (_filled(text, source.elt, node) for text in templates)
     body = [*before, *_loops(source, inside), *after]
     return NestedFunction.of(function_of(function.__name__, None, body, node))
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.python.calls import Calls
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
+from clcuda.lang.frontend.python.generators import own_prange
 from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names, optional_variables
-from clcuda.lang.frontend.python.nested import NestedFunction, own_variables, parameters_of
+from clcuda.lang.frontend.python.nested import NestedFunction, own_variables, parameters_of, placed
 from clcuda.lang.frontend.python.numba_names import by_position
 from clcuda.lang.frontend.python.resolution import (
     Named,
@@ -66,7 +67,6 @@ class _Function(Calls):
         self._annotations: dict[str, Form] = {}
         self._storage: set[str] = set()  # the names of shared and local arrays
         self._parallel = False  # whether a parallel loop is being lowered
-        self._is_generic = True  # so that a branch may never be compiled
 
     def definition(self) -> List:
         tree, span = self.source.tree, self.source.span(self.source.tree)
@@ -79,7 +79,7 @@ class _Function(Calls):
         for arg in parameters_of(tree):
             with self.blaming(arg):
                 types[arg.arg] = self.resolver.parameter_type(arg.arg) or TypeName(AUTO)
-        self._is_generic = any(
+        self.is_generic = any(
             x.name in (AUTO, CONST) or x.is_object for x in (result, *types.values())
         )
         self._constants = {name for name, type_ in types.items() if type_.name == CONST}
@@ -94,7 +94,7 @@ class _Function(Calls):
     def _code(self) -> Form:
         tree, parameters = self.source.tree, [arg.arg for arg in parameters_of(self.source.tree)]
         optional = optional_variables(tree.body, {*parameters}, self._constants)
-        self._live = Liveness(tree.body, optional if self._is_generic else {})
+        self._live = Liveness(tree.body, optional if self.is_generic else {})
         self._survey()
         documented = ast.get_docstring(tree) is not None
         local = [name for name in self._live.assigned(tree.body) if name not in parameters]
@@ -278,7 +278,7 @@ class _Function(Calls):
         try:
             return self._block(body)
         except CompileError as error:
-            if not self._is_generic:
+            if not self.is_generic:
                 raise
             self._parallel, self.variables = state
             return [refusal(error)]
@@ -297,6 +297,17 @@ class _Function(Calls):
         return List((*form.items, *self._body(node)), self.source.span(node))
 
     def _for(self, node: ast.For) -> Form:
+        form = self._plain_for(node)
+        if not (self.is_generic and (own := own_prange(self, node.iter))):
+            return form
+        outer, self._parallel = self._parallel, True
+        loop = self.serial_loop(
+            placed(ast.For(node.target, own[1], [], []), node), self._body(node)
+        )
+        self._parallel = outer
+        return call(form.span, "%if-prange-method", self.value(own[0]), loop, form)
+
+    def _plain_for(self, node: ast.For) -> Form:
         nest = [node]
         indices = self._indices(node)
         if self._parallel or not self.calls(node.iter, prange):

@@ -144,6 +144,15 @@ def _elements(
     cx.out += [start, replace(loop, span=span)]
 
 
+@rule("%if-prange-method")
+def _if_prange_method(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
+    """`cu.prange(x)` is `x.__prange__()` if there is such a method, which only its type tells."""
+    operand, *arms = arguments(form, "value then else", 3, 3)
+    with cx.block(form.span):
+        has_method = functions.method(cx, cx.value(operand), "__prange__") is not None
+    return cx.check(arms[not has_method], wanted)
+
+
 @rule("yield")
 def _yield(cx: Context, form: List, wanted: bool) -> None:
     given = arguments(form, "[value]", 0, 1)

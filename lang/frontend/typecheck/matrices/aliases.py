@@ -16,7 +16,7 @@ from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, Unit, rule
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
-from clcuda.lang.ir.types import VECTORS, Vector
+from clcuda.lang.ir.types import VECTORS, Struct, Vector
 from clcuda.lang.ir.walk import children, replace, variable_of, walk
 
 _CAPTURED = "a captured array"
@@ -97,7 +97,7 @@ class _Flow:
                     raise _refusal(node, f"the caller's {var.name}")
                 return state._replace(stale=state.stale | {(var, node) for var in others})
             case ir.Let(var, value) | ir.Assign(ir.Ref(_, var), value):
-                if isinstance(var.type, Vector) and var.space == "local":
+                if isinstance(var.type, Struct) and var.space == "local":
                     others = (self._names(value, state) if value else set()) - {var}
                     same = {pair for pair in state.same if var not in pair}
                     same |= {pair for x in others for pair in ((var, x), (x, var))}
@@ -127,7 +127,7 @@ class _Flow:
             sources = value.then, value.otherwise
         elif isinstance(value, ir.Call) and value.function in self._unit.returning_arguments:
             sources = value.args
-        elif isinstance(value, ir.Ref) and isinstance(value.type, Vector):
+        elif isinstance(value, ir.Ref) and isinstance(value.type, Struct):
             return {value.var, *(b for a, b in state.same if a is value.var)}
         return set().union(*[self._names(source, state) for source in sources])
 
@@ -142,5 +142,8 @@ class _Flow:
 def _refusal(change: ir.Assign, other: str) -> CompileError:
     var = variable_of(change.place)
     assert var is not None
+    if not isinstance(var.type, Vector):
+        hint = f"a kernel's structs are values; to change {var.name} alone, make a new one"
+        return CompileError(f"in Python this would also change {other}", change.span, hint)
     hint = f"a kernel's vectors are values; to change {var.name} alone, make it with .copy()"
     return CompileError(f"in NumPy this would also change {other}", change.span, hint)

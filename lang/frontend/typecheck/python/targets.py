@@ -42,6 +42,8 @@ def _owner(cx: Variables, target: Form) -> ir.Expr | None:
     except CompileError:  # the ordinary assignment explains it
         cx.loops = loops
         return None
+    if isinstance(owner.type, compounds.Tuple):
+        raise CompileError("a tuple cannot be changed", target.span, "make a new one")
     if head_of(target) == "aref":
         names = ["__setitem__", "__element__", "__getitem__"]
     elif isinstance(owner.type, compounds.Object):

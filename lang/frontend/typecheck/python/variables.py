@@ -15,6 +15,7 @@ from clcuda.lang.frontend.syntax.forms import Symbol
 from clcuda.lang.frontend.typecheck.compounds import (
     are_same,
     is_compound,
+    is_element,
     is_fixed,
     is_place,
     leaves_of,
@@ -51,7 +52,7 @@ from clcuda.lang.ir.types import (
     is_number,
     promoted,
 )
-from clcuda.lang.ir.walk import is_same, replace
+from clcuda.lang.ir.walk import is_same, replace, variable_of, walk
 from clcuda.lang.source import Span
 
 Hoisted = list[ir.Var] | None  # the variables to declare further out, if not where they are made
@@ -98,6 +99,8 @@ class Variables(Context, ABC):
         self.reads: list[ir.Var] = []  # of inferred variables, in order
         self.is_stale = False
         self._holders: dict[ir.Var, Inferred] = {}  # of the variables that hold compounds
+        self._lent: set[ir.Var | None] = set()  # the structs that a function is given to change
+        self.changed_by_calls: dict[ir.Var, Span] = {}
         self._overwritten: set[ir.Expr] = set()  # the parts of those that are assigned again
 
     @abstractmethod
@@ -131,6 +134,14 @@ class Variables(Context, ABC):
             return self.read(value.var, value.span)
         return super().current(value)
 
+    def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
+        start, var = len(self.out), variable_of(place)
+        super().assign(place, value, span)
+        is_struct = var and isinstance(var.type, Struct) and not isinstance(var.type, Vector)
+        if is_struct and self.is_python and var in self._lent:
+            self.unit.in_place.update(self.out[start:])
+            self.changed_by_calls[var] = span
+
     def define(self, name: Symbol, value: ir.Expr, by_reference: bool) -> None:
         if not self.is_python:
             super().define(name, value, by_reference)
@@ -141,6 +152,7 @@ class Variables(Context, ABC):
         if by_reference and known.is_pinned and isinstance(value.type, Struct) and is_place(value):
             var = ir.Var(name.name, value.type, "local", name.span)
             self.bound[var] = self.fixed_place(value)
+            self._lent.add(variable_of(value))
         else:
             var = self._holder(name, value, key, None, is_shared=True)
         if by_reference:
@@ -219,6 +231,22 @@ class Variables(Context, ABC):
         value = self.narrowed(value, var.type, f"a value for {var.name}", span)
         # A parallel loop may assign an outer variable here: it must then prove to be a reduction.
         Context.assign(self, ir.Ref(var.type, var, span), value, span)
+
+    def refuse_lost_changes(self) -> None:
+        """In NumPy a record is a view of its array. Here it is a copy, which must be stored."""
+        code = self.out if self.changed_by_calls else []
+        stores = [x for x in walk(code) if isinstance(x, ir.Let | ir.Assign) and x.value]
+        moves = [(ref(x.var) if isinstance(x, ir.Let) else x.place, x.value) for x in stores]
+        for var, span in self.changed_by_calls.items():
+            loads = [x for to, x in moves if variable_of(to) is var and x and is_element(x)]
+            loads = [x for x in loads if x.type == var.type]
+            if loads and not any(
+                is_element(to) and x and variable_of(x) is var and x.type == var.type
+                for to, x in moves
+            ):
+                message = f"{var.name} is a copy of an element, so the array would not change"
+                hint = f"it is changed at {span}\npass the element itself, or store {var.name} back"
+                raise CompileError(message, loads[0].span, hint)
 
     def _holder(
         self, name: Symbol, value: ir.Expr, key: Hashable, hoisted: Hoisted, is_shared: bool = False
