@@ -39,6 +39,7 @@ if MYPY:
     double4: Any
     Array: Any
     Pointer: Any
+    Const: Any
     Vector: Any
     Matrix: Any
     real: Any
@@ -68,6 +69,7 @@ else:
     double4: TypeAlias = _Anything
     Array: TypeAlias = _Anything
     Pointer: TypeAlias = _Anything
+    Const: TypeAlias = _Anything
     Vector: TypeAlias = _Anything
     Matrix: TypeAlias = _Anything
     real: TypeAlias = _python.float

@@ -152,7 +152,7 @@ def _types() -> dict[str, str]:
     """The public names of types, and what Pyright takes each for."""
     found = {scalar.dtype: f"np.{scalar.dtype}" for scalar in (*SCALARS, *COMPLEXES)}
     found |= dict.fromkeys(
-        [*map(str, VECTORS), "Array", "Pointer", "Vector", "Matrix"], "_Anything"
+        [*map(str, VECTORS), "Array", "Pointer", "Const", "Vector", "Matrix"], "_Anything"
     )
     found["real"] = "_python.float"
     public = {name: meaning for name, meaning in found.items() if name in cu.__all__}

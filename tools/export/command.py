@@ -22,7 +22,7 @@ _MARK = b"Written by `clcuda export`"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_source_arguments(parser, "kernels in Lisp, or one Python file")
+    add_source_arguments(parser, "kernels in Lisp; or a .py file, which is run as if imported")
     add = parser.add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write in")
     add("--name", help="starts each file's and function's name (default: the last FILE's)")

@@ -64,10 +64,6 @@ class Calls(Loops, ABC):
         span = self.source.span(node)
         if (reduction := generators.as_reduction(self, node)) is not None:
             return call(span, "funcall", self.nested(reduction))
-        if callee is enumerate and 1 <= len(node.args) + len(node.keywords) <= 2 and node.args:
-            start = [each.value for each in node.keywords if each.arg == "start"]
-            if len(start) == len(node.keywords):
-                return call(span, "%enumerate", *self.values([*node.args, *start]))
         if callee is DYNAMIC and isinstance(node.func, ast.Attribute):
             owner = self.value(node.func.value)
             return call(span, "%method", f":{node.func.attr}", owner, *self._arguments(node))

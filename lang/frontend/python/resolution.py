@@ -107,6 +107,8 @@ def prange(*bounds: Any) -> Any:
 
     Given a shape, it runs over tuples of indices, as `np.ndindex` does.
     """
+    if len(bounds) == 1 and hasattr(bounds[0], "__prange__"):
+        return bounds[0].__prange__()
     if len(bounds) == 1 and isinstance(bounds[0], Iterable):
         return product(*map(range, bounds[0]))
     return range(*bounds)

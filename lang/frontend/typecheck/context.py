@@ -109,6 +109,7 @@ class Unit(ABC):
         # The code of each lambda by its form's id, and the functions made of generic code.
         self.lambdas: dict[int, tuple[Form, Any]] = {}
         self.outlined: dict[Hashable, Instance] = {}
+        self.python_floats: set[ir.Var] = set()  # among the parameters of a launch
         self.stored: set[Span] = set()  # the origins of earlier checks' `MustStore`s
         self.overlaps: list[Overlap] = []
         self.python_sources: set[Source] = set()
@@ -222,6 +223,7 @@ class Context(Sequencer):
         self.slots: Scope[Slot | None] = Scope()
         self.frame: Frame | None = None
         self.path: Hashable = ()
+        self.has_inlined = False
         self.declared: dict[str, tuple[Any, ...]] = {}  # by the inlined functions
         self.cells: set[ir.Var] = set()  # the fields of the objects that the kernel made
         self.copied: set[ir.Var] = set()  # those of them that Python would share with a copy

@@ -33,8 +33,9 @@ _ROWS = {"logxor": "xor", "and": "logand", "or": "logior"}
 
 
 def _is_serial(cx: Context) -> bool:
-    """Whether this is an inlined function's loop, and a caller's loop is parallel already."""
-    return cx.frame is not None and not {"pfor", "preduce"}.isdisjoint(cx.loops[: cx.frame.loops])
+    """Whether a loop in a parallel one may run in order: it was not written to be in that one."""
+    callers = cx.loops[: cx.frame.loops] if cx.frame else []
+    return cx.is_python or not {"pfor", "preduce"}.isdisjoint(callers)
 
 
 def _nest(

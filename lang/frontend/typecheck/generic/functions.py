@@ -301,4 +301,6 @@ def _launch(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
 @rule("%weak")
 def _weak(cx: Context, form: List, wanted: bool) -> ir.Expr:
     """A Python float that a launch was given, which takes the precision of what it meets."""
-    return weakened(cx, cx.value(arguments(form, "value", 1, 1)[0]))
+    value = cx.value(arguments(form, "value", 1, 1)[0])
+    cx.unit.python_floats.update([value.var] if isinstance(value, ir.Ref) else [])
+    return weakened(cx, value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from clcuda.lang.analysis.jumps import leaves
 from clcuda.lang.errors import CompileError
@@ -11,7 +10,7 @@ from clcuda.lang.frontend.syntax.forms import List
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
-from clcuda.lang.frontend.typecheck.conversions import convert, literal
+from clcuda.lang.frontend.typecheck.conversions import convert
 from clcuda.lang.frontend.typecheck.generic import functions
 from clcuda.lang.frontend.typecheck.generic.code import Generator, symbols
 from clcuda.lang.frontend.typecheck.generic.inlining import (
@@ -23,27 +22,13 @@ from clcuda.lang.frontend.typecheck.generic.inlining import (
 )
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import count_up, long, op, ref, replace_jumps
+from clcuda.lang.ir.builder import count_up, ref, replace_jumps
 from clcuda.lang.ir.types import LONG, Vector
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
 # Each takes (cx, value, consumer, span), and says whether it could loop over the value.
 ITERATORS: list[Callable[[Context, ir.Expr, Consumer, Span], bool]] = []
-
-
-@dataclass(frozen=True)
-class Enumerated(compounds.Compound):
-    """Its parts are the values to count, and the first number."""
-
-    def __str__(self) -> str:
-        return "enumeration"
-
-
-@rule("%enumerate")
-def _enumerate(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    given = cx.values(arguments(form, "values [start]", 1, 2))
-    return ir.Make(Enumerated(), (*given, literal(cx, 0, form.span))[:2], form.span)
 
 
 @rule("for-each")
@@ -82,9 +67,7 @@ def _for_each(cx: Context, form: List, wanted: bool) -> None:
 def iterate(cx: Context, values: ir.Expr, consume: Consumer, span: Span) -> None:
     """Emits the code that gives each of `values` in turn to `consume`."""
     kind = values.type
-    if isinstance(kind, Enumerated):
-        _counted(cx, *compounds.parts_of(values), consume=consume, span=span)
-    elif isinstance(kind, Generator):
+    if isinstance(kind, Generator):
         if kind in cx.consumed or kind.loops < len(cx.loops):
             hint = "it would be empty the second time; pass the function, and call it for each loop"
             raise CompileError("a generator can be looped over only once", span, hint)
@@ -105,41 +88,14 @@ def iterate(cx: Context, values: ir.Expr, consume: Consumer, span: Span) -> None
         if not hasattr(kind, "rank"):
             hint = "a loop runs over a range, an array, a tuple or a generator"
             raise CompileError(f"a kernel cannot loop over {a(kind)}", span, hint)
-        _elements(cx, cx.held(values), lambda _, item: consume(cx, item), span)
+        _elements(cx, cx.held(values), consume, span)
 
 
-def _counted(
-    cx: Context, values: ir.Expr, start: ir.Expr, *, consume: Consumer, span: Span
-) -> None:
-    """Where the position is known, it is the count, so that the analyses can follow that."""
-
-    def give(position: ir.Expr, item: ir.Expr) -> None:
-        is_zero = isinstance(first, ir.Const) and first.value == 0
-        number = position if is_zero else scalar(cx, "+", [first, position], span)
-        consume(cx, compounds.tuple_of([number, item], span))
-
-    def count(inner: Context, item: ir.Expr) -> None:
-        inner.assign(counter, op("+", counter, 1), span)
-        consume(inner, compounds.tuple_of([op("+", counter, convert(cx, first, LONG)), item], span))
-
-    first = cx.held(start, "start")
-    if (items := compounds.items(values)) is not None:
-        for position, item in enumerate([cx.held(item) for item in items]):
-            give(literal(cx, position, span), item)
-    elif hasattr(values.type, "rank"):
-        _elements(cx, cx.held(values), give, span)
-    else:
-        counter = cx.temporary(long(-1), "count")
-        iterate(cx, values, count, span)
-
-
-def _elements(
-    cx: Context, array: ir.Expr, give: Callable[[ir.Expr, ir.Expr], None], span: Span
-) -> None:
+def _elements(cx: Context, array: ir.Expr, consume: Consumer, span: Span) -> None:
     count = cx.share(convert(cx, scalar(cx, "length", [array], span), LONG))
     index = ir.Var("position", LONG, span=span)
     with cx.loop_block("loop", span) as body:
-        give(ref(index, span), scalar(cx, "aref", [array, ref(index, span)], span))
+        consume(cx, scalar(cx, "aref", [array, ref(index, span)], span))
     start, loop = count_up(index, count, tuple(body))
     cx.out += [start, replace(loop, span=span)]
 

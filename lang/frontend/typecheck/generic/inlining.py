@@ -150,6 +150,7 @@ def inline(
         code.home, code.name, real, code.is_python, code.addressed, Scope(), Scope(), call,
         cx.site(span),
     )  # fmt: skip
+    cx.has_inlined = True
     with cx.entered(own):
         given = [
             conformed(cx, x, each.type, f"the argument {each.name.name} of {code.name}", False)

@@ -24,6 +24,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
     literal_values,
     weakened,
 )
+from clcuda.lang.frontend.typecheck.generic.cleanup import cleaned
 from clcuda.lang.frontend.typecheck.generic.code import uses_real
 from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
@@ -95,6 +96,8 @@ class PythonContext(Variables):
     def check(self, form: Form, wanted: bool) -> ir.Expr | None:
         if isinstance(form, Symbol) and (var := self.variables.find(form)) in self.inferred:
             assert var is not None
+            if self.is_generic and not (var in self.assigned or self.inferred[var].is_pinned):
+                raise CompileError(f"{var.name} is not assigned for these arguments", form.span)
             return self.read(var, form.span)
         if not self.is_python:  # a Lisp function is being inlined
             return super().check(form, wanted)
@@ -318,8 +321,11 @@ def settle(cx: Context, real: Scalar, check: Callable[[Context], object]) -> ir.
     cx.literals |= inner.literals
     cx.weak |= inner.weak
     cx.cells |= inner.cells
+    inner.refuse_lost_changes()
     check_aliases(cx.unit, cx.name, inner.parameters, tuple(inner.out))
-    body = with_signs_settled(with_reductions(cx.unit, tuple(inner.out)))
+    body = tuple(inner.out)
+    body = cleaned(body, cx.unit.python_floats, cx.addressed) if inner.has_inlined else body
+    body = with_signs_settled(with_reductions(cx.unit, body))
     return narrowed(wrap_negative_indices(body))
 
 

@@ -165,12 +165,14 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     operator, target, operand = arguments(form, ":operator place value", 3, 3)
     name, first_read = _word(operator), len(cx.reads)
     var, target = _variable(cx, target), targets.evaluated(cx, target)
-    if var in cx.passed and var in cx.inferred and isinstance(var.type, Vector):
-        cx.is_stale |= not cx.inferred[var].is_pinned  # NumPy changes the caller's array
-        cx.inferred[var].is_pinned = True
+    if var and isinstance(var.type, Vector):
+        cx.changes_argument(var)
     is_in_place = var and (isinstance(var.type, Vector) or is_array(var))
     if (var and not is_in_place) or targets.is_special(cx, target):
         _store(cx, target, operate(cx, name, cx.values([target, operand]), span), first_read, span)
+        last = cx.out[-1] if cx.out and not var else None
+        if isinstance(last, ir.Assign) and isinstance(last.place.type, Vector):
+            cx.unit.in_place.add(last)  # a field of an object
         return
     place = cx.value(target) if var else assignable(cx, target, is_update=True)
     if is_array(place):

@@ -134,13 +134,20 @@ class Variables(Context, ABC):
             return self.read(value.var, value.span)
         return super().current(value)
 
-    def assign(self, place: ir.Expr, value: ir.Expr, span: Span) -> None:
-        start, var = len(self.out), variable_of(place)
-        super().assign(place, value, span)
-        is_struct = var and isinstance(var.type, Struct) and not isinstance(var.type, Vector)
-        if is_struct and self.is_python and var in self._lent:
-            self.unit.in_place.update(self.out[start:])
-            self.changed_by_calls[var] = span
+    def emit(self, statement: ir.Stmt) -> None:
+        """Every change to a struct comes by here, whichever rule makes it."""
+        super().emit(statement)
+        if isinstance(statement, ir.Assign) and (var := variable_of(statement.place)):
+            if isinstance(statement.place, ir.Field):
+                self.changes_argument(var)
+            if var in self._lent and self.is_python and not isinstance(var.type, Vector):
+                self.unit.in_place.add(statement)
+                self.changed_by_calls[var] = statement.span
+
+    def changes_argument(self, var: ir.Var | None) -> None:
+        """If `var` is a parameter, the next check makes it stand for the caller's own struct."""
+        if var in self.passed and var in self.inferred and not self.inferred[var].is_pinned:
+            self.inferred[var].is_pinned = self.is_stale = True
 
     def define(self, name: Symbol, value: ir.Expr, by_reference: bool) -> None:
         if not self.is_python:
@@ -153,6 +160,7 @@ class Variables(Context, ABC):
             var = ir.Var(name.name, value.type, "local", name.span)
             self.bound[var] = self.fixed_place(value)
             self._lent.add(variable_of(value))
+            self.changes_argument(variable_of(value))
         else:
             var = self._holder(name, value, key, None, is_shared=True)
         if by_reference:
@@ -206,8 +214,8 @@ class Variables(Context, ABC):
             elif is_compound(place) or is_compound(value) or is_fixed(place):
                 if not are_same(place, value):
                     hint = "in a branch or a loop, only its numbers can change"
-                    kinds = f"{a(place.type)} to {a(value.type)}"
-                    kinds = f"one {place.type} to another" if place.type == value.type else kinds
+                    old, new = a(place.type), a(value.type)
+                    kinds = f"one {place.type} to another" if old == new else f"{old} to {new}"
                     raise CompileError(f"{name} changes from {kinds}", span, hint)
             elif isinstance(place, ir.Ref) and not is_same(place, value):
                 if is_copied:

@@ -267,3 +267,49 @@ def test_a_struct_on_the_host():
     assert Body.names == ("at", "mass")
     with pytest.raises(TypeError, match="one value for each of at, mass"):
         Body(mass=1)
+
+
+@cu.defstruct
+class Blocks:
+    """The cells of some blocks of four."""
+
+    active: cu.Array[cu.int32, 1]
+    count: cu.Array[cu.int32, 1]
+
+    def __prange__(self):
+        for n in cu.prange(self.count[0] * 4):
+            yield self.active[n // 4], n % 4
+
+
+def test_a_struct_says_what_prange_runs_over(device):
+    @cu.defkernel
+    def kernel(blocks, cells):
+        most = 0.0
+        for i, j in cu.prange(blocks):
+            cells[i, j] += 1
+            most = max(most, i + j / 8)
+        has_large = any(cells[i, j] > 1.5 for i, j in cu.prange(blocks))
+        return most, has_large, sum(cells[index] for index in cu.prange(blocks))
+
+    agree(kernel, Blocks(np.int32([5, 1, 2, 7]), np.int32([3])), RANDOM.random((9, 4)))
+
+
+@cu.defstruct
+class Tally:
+    count: Any
+
+    def bump(self):
+        self.count += 1
+        return self.count
+
+
+def test_an_object_is_shared_as_in_python():
+    @cu.defkernel
+    def kernel(n: int):
+        first, counter = Tally(n), Counter(n)
+        second, advance = first, lambda: counter.next()
+        second.bump()
+        advance()
+        return first.count + first.bump() * 10 + first.count * 100, counter.state
+
+    agree(kernel, 4)
