@@ -45,6 +45,8 @@ def emit(
     fast_math: bool = False,
 ) -> Emitted:
     """LLVM IR for a void kernel, specialised to one shape of block or, with None, good for any."""
+    if lanes := program.entry.declarations.get(ir.ONE_GANG):
+        block = lanes[0], 1, 1
     with deep_recursion():
         return emit_inlined(
             flatten(program, block, fast_math), target, dense, fast_math, tunes=True

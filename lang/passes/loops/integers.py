@@ -30,7 +30,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE, cast, long, op, ref
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import BOOL, LONG, Scalar, Type, is_integer
-from clcuda.lang.ir.walk import variable_of, walk
+from clcuda.lang.ir.walk import children, variable_of, walk
 from clcuda.lang.passes.fold import fold
 
 _MOST_TERMS = 24
@@ -193,9 +193,11 @@ class Integers:
         self.here.loops += (counter,)
         starts = dict(self.here.forms)
         self._forget(loop)
-        match loop:
-            case ir.Loop(step=(ir.Assign(ir.Ref(_, var)) as step,)) if var in starts:
-                if _step(step) and count_writes(loop)[var] == 1:  # it follows from the pass alone
+        # A variable that every pass steps once follows from the pass alone.
+        for node in children(loop):
+            if isinstance(node, ir.Assign) and _step(node):
+                var = variable_of(node.place)
+                if var in starts and count_writes(loop)[var] == 1:
                     (made,) = quantities(self.here.forms[var])
                     made.loops = Quantity(0, [starts[var], counter.form]).loops
         if self.make_interior:

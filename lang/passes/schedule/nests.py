@@ -130,7 +130,7 @@ class Nest:
 
     def _declarations(self, arrangement: Arrangement, made: Tuned) -> Iterator[tuple[str, Any]]:
         if made.choice.lanes > 1:
-            yield ir.ONE_GANG, ()
+            yield ir.ONE_GANG, (made.choice.lanes,)
         if len(set(arrangement.twins)) == len(self.arrays):
             yield ir.DISTINCT, ()
         if arrangement.is_compact:
