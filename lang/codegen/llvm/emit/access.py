@@ -207,7 +207,9 @@ class Access:
             picks = [n % step % len(fields) * length + n // step for n in range(length * step)]
             mask = self._wide_mask(segment, step, len(fields) == step)
             wide = b.shuffle(joined, picks)
-            if large and not mask and cx.unit.may_duplicate(_NONTEMPORAL_STORE_NODES):
+            # LLVM would cut three interleaved fields up lane by lane, even for a small array.
+            bypasses = not mask and len(fields) != 3
+            if large and bypasses and cx.unit.may_duplicate(_NONTEMPORAL_STORE_NODES):
                 nontemporal.store(b, wide, base, large)
             else:
                 b.store_lanes(wide, base, mask)
