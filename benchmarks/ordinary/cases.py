@@ -31,6 +31,11 @@ def case(data, size, small_size):
     return lambda function: Case(function, data, size, small_size)
 
 
+def cases_in(*modules):
+    named = (item for module in modules for item in vars(module).items())
+    return {name: value for name, value in named if isinstance(value, Case)}
+
+
 def floats(*shape):
     return doubles(*shape).astype(np.float32)
 

@@ -9,16 +9,13 @@ import numpy as np
 
 import clcuda.api as cu
 from benchmarks.ordinary import held_out, tuning
-from benchmarks.ordinary.cases import F1, Case, assert_same, floats
+from benchmarks.ordinary.cases import F1, assert_same, cases_in, floats
 from benchmarks.processes import Process, best_time, settle
 from benchmarks.report import Report, Table, Target
 from benchmarks.workloads import placed
 from clcuda.api import prange
 
-HALVES = {
-    title: {name: case for name, case in vars(module).items() if isinstance(case, Case)}
-    for title, module in [("Held out", held_out), ("Tuned on", tuning)]
-}
+HALVES = {"Held out": cases_in(held_out), "Tuned on": tuning.CASES}
 CASES = {name: case for cases in HALVES.values() for name, case in cases.items()}
 TOOLS = ["clcuda", "Numba"]
 _TURN = 0.03  # seconds
