@@ -188,6 +188,23 @@ def test_threads_add_atomically(device):
     assert z.tolist() == [6 + 6j, 12 + 6j]
 
 
+def test_views(device):
+    @cu.defkernel
+    def rows(a: cu.Array[cu.complex64, 2], x: cu.Array[float, 1], out: cu.Array[complex, 2]):
+        for i in cu.prange(len(a)):
+            row = a[i]
+            out[i] = row.conj() * x + np.exp(row * 1j) - row.real
+            out[i, :2] = x[:2]
+            out[i, 1:] *= 2j
+            out[i, 2] = row.sum() + row.mean() + np.vdot(row, a[0]) + row @ x
+            out[i, 3] = np.linalg.norm(row) + (row * 0.1j)[i % 2]
+
+    a, x = normal((9, 6), np.complex64), np.arange(6.0)
+    rows(a, x, found := np.zeros((9, 6), complex))
+    rows.__wrapped__(a, x, expected := np.zeros((9, 6), complex))
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
 def test_whole_array_sums(device):
     z = normal(100, np.complex64)
     assert cu.sum(z) == pytest.approx(z.sum(), rel=1e-5)

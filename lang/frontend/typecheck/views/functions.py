@@ -63,6 +63,9 @@ def apply(
     shapes = [elements.shape_of(x) for x in values if _is_small(x)]
     if name in _PRODUCTS and shapes:
         return _on_vectors(call, values, shapes[0][-1:] if _is_small(values[0]) else shapes[0][:1])
+    if name in ("np.vdot", "np.linalg.norm") and isinstance(element_of(values[0]), Complex):
+        first = "np.conjugate" if name == "np.vdot" else "np.absolute"
+        values = [table.scalar(cx, first, values[:1], span), *values[1:]]
     if name in _PRODUCTS:
         return product(call, *values)
     if name in REDUCTIONS:

@@ -11,6 +11,7 @@ from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.frontend.typecheck.conversions import convert
 from clcuda.lang.frontend.typecheck.matrices.elements import promoted_together
 from clcuda.lang.frontend.typecheck.matrices.table import Call
+from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.views.traversal import (
     Indices,
     allocate,
@@ -45,8 +46,16 @@ from clcuda.lang.ir.types import (
     is_float,
     promoted,
 )
+from clcuda.lang.source import Span
 
 Change = Callable[[ir.Expr], ir.Expr]
+
+
+def _applied(cx: Context, name: str, x: ir.Expr, y: ir.Expr, span: Span) -> ir.Expr:
+    """A built-in on two numbers of one type, which may be complex."""
+    if isinstance(x.type, Complex):
+        return apply(cx, name, [x, y], span)
+    return op(name, x, y, span=span)
 
 
 class Line(NamedTuple):
@@ -73,7 +82,7 @@ class Line(NamedTuple):
         total = cx.temporary(identity(name, type_, span), "total")
 
         def step(indices: Indices) -> None:
-            value = op(reducer(name, type_), total, term(indices), span=span)
+            value = _applied(cx, reducer(name, type_), total, term(indices), span)
             cx.emit(ir.Assign(total, value, span))
 
         for_each_index(cx, self.shape, step, self.spread, span)
@@ -250,7 +259,10 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     cx, span, ranks = call.cx, call.span, (rank_of(left), rank_of(right))
     if not {*ranks} <= ({1, 2} if call.name in ("np.matmul", "np.dot") else {1}):
         raise call.error(f"cannot take {a(left.type)} and {a(right.type)} in a kernel")
-    type_ = promoted_together([_scalar_element(call, x) for x in (left, right)])
+    type_ = promoted_together(
+        own if isinstance(own := element_of(x), Complex) else _scalar_element(call, x)
+        for x in (left, right)
+    )
     wide, spread = promoted(type_), may_spread(cx, left, right)
     left, right = _reused(cx, left, ranks[1] == 2), _reused(cx, right, ranks[0] == 2)
     require_length(cx, shape_of(left)[-1], shape_of(right)[0], span)
@@ -260,9 +272,9 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
             x = element_at(cx, left, [*outer[: ranks[0] - 1], *inner], span)
             y = element_at(cx, right, [*inner, *outer[ranks[0] - 1 :]], span)
             name = "logand" if type_ == BOOL else "*"
-            return op(name, convert(cx, x, wide), convert(cx, y, wide), span=span)
+            return _applied(cx, name, convert(cx, x, wide), convert(cx, y, wide), span)
 
-        line = Line(call, type_, shape_of(left)[-1:], term, spread)
+        line = Line(call, getattr(type_, "part", type_), shape_of(left)[-1:], term, spread)
         return convert(cx, line.fold("logior" if type_ == BOOL else "+", wide), type_)
 
     if ranks == (1, 1):
