@@ -167,8 +167,9 @@ class _Library:
             call(NOWHERE, "defstruct", found.name, *rows),
             call(NOWHERE, "defkernel", f"{found.name}.%get-__name__", signature, title),
         )
-        for addition in (*resolver.take()[0], Lowered.of(*resolver.struct_forms(), *forms)):
-            module._add(addition)
+        for link in resolver.take()[0]:
+            module._add(link)
+        module._add(Lowered.of(*resolver.struct_forms(), *forms))
         for name, method in found.methods.items():
             module._add(Link(f"{found.name}.{name}", *self.function(method)))
 

@@ -84,8 +84,7 @@ def adapter(kernel: Kernel, args: Sequence[Any], keywords: Mapping[str, Any]) ->
     found = matched(kernel.name, parameters, test.positions, test.keywords)
     if not namespace.is_generic(kernel.name):
         for position, code in enumerate(found):
-            given = code or test.known(namespace.default(kernel.name, position))
-            test.passed.append(str(given))
+            test.passed.append(str(code or test.known(namespace.default(kernel.name, position))))
         return Adapter(test.function(), kernel)
     values = dict(zip(test.positions, args, strict=True))
     values |= {code: keywords[name] for name, code in test.keywords.items()}

@@ -89,7 +89,7 @@ class StructType:
         formats = [x.dtype if isinstance(x, StructType) else plain[n] for n, x in members.items()]
         offsets = [plain.fields[name][1] for name in members]  # type: ignore[index]
         layout = {"names": [*members], "formats": formats, "offsets": offsets}
-        return np.dtype((self.record, {**layout, "itemsize": plain.itemsize}))  # type: ignore[call-overload, no-any-return]
+        return np.dtype((self.record, {**layout, "itemsize": plain.itemsize}))
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:

@@ -194,7 +194,7 @@ class Namespace:
     def object_slots(self, type_: Form) -> list[Parameter] | None:
         """The fields of a struct that cannot be stored."""
         found = object_type(type_, self._table)
-        return found and slots_of(found.definition)
+        return slots_of(found.definition) if found else None
 
     def kind_of(self, name: str, space: Space = "function") -> str:
         """Such as "kernel" or "macro"; empty if nothing has that name."""

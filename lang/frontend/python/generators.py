@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+from typing import Any
 
 from clcuda.lang.frontend.python.expressions import DYNAMIC
 from clcuda.lang.frontend.python.liveness import names
@@ -12,7 +13,7 @@ from clcuda.lang.frontend.python.nested import NestedFunction, function_of, plac
 from clcuda.lang.frontend.python.resolution import prange
 
 # What comes before the loops, in them and after them. The names cannot be the user's.
-_REDUCTIONS = {
+_REDUCTIONS: dict[Any, tuple[str, str, str]] = {
     sum: ("TOTAL = 0", "TOTAL += ITEM", "return TOTAL"),
     any: ("TOTAL = False", "if ITEM: return True", "return TOTAL"),
     all: ("TOTAL = True", "if not ITEM: return False", "return TOTAL"),

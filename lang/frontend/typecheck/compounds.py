@@ -21,6 +21,8 @@ UNPACKERS: list[Callable[..., Sequence[ir.Expr] | None]] = []
 # Each takes (cx, name, values, keywords, span), the receiver first, and gives the result of a
 # built-in method, or None if it has no such method.
 METHODS: list[Callable[..., ir.Expr | None]] = []
+# Each takes (cx, value, name, span), and gives a built-in attribute, or None.
+ATTRIBUTES: list[Callable[..., ir.Expr | None]] = []
 # Each takes (cx, name, values, span), and gives the result of an operator that has no built-in
 # form for these values, or None.
 OPERATIONS: list[Callable[..., ir.Expr | None]] = []

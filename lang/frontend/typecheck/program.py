@@ -292,8 +292,7 @@ def default_value(definition: Definition, position: int) -> object:
             raise CompileError("a launch can use only a constant as a default", form.span)
         return cx.literals.get(value, value.value)
 
-    form = signature(definition.form)[position].default
-    assert form is not None
+    form = signature(definition.form)[position].default or List()
     cx = Context(Checker(no_global), definition.home)
     return plain(cx.value(Expander(definition.home).expand(form)))
 

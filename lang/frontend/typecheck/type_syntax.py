@@ -145,7 +145,7 @@ def home_of(type_: Struct | Object) -> Definitions | None:
     if isinstance(type_, Object):
         return type_.definition.home
     home: _Home | None = vars(type_).get("home")
-    return home and home()
+    return home() if home else None
 
 
 def slots_of(definition: Definition) -> list[Parameter]:

@@ -64,7 +64,7 @@ def call_arguments(
         if isinstance(form, Symbol) and form.is_keyword and form.key != ":none":
             if not pending:
                 raise CompileError(f"{form.key} has no value after it", form.span)
-            form, label = pending.pop(), form.key[1:]
+            label, form = form.key[1:], pending.pop()
         if isinstance(form, List) and head_of(form) == "%spread":
             found = unpacked(cx, cx.value(arguments(form, "tuple", 1, 1)[0]), None, form.span)
             marked += [("", value, cx.mark()) for value in found]
@@ -91,7 +91,7 @@ def unpacked(cx: Context, value: ir.Expr, count: int | None, span: Span) -> list
     if isinstance(value, ir.Table):
         assert isinstance(value.type, FixedArray)
         found = [ir.Const(value.type.element, entry, span) for entry in value.values]
-        cx.literals.update({x: x.value for x in found if value in cx.weak})  # type: ignore[union-attr]
+        cx.literals.update({x: x.value for x in found if value in cx.weak})
     for unpack in compounds.UNPACKERS:
         found = unpack(cx, value, count, span) if found is None else found
     if found is None:

@@ -97,7 +97,10 @@ def conformed(cx: Context, value: ir.Expr, declared: Form, what: str, narrows: b
             raise CompileError(f"{what} must be {a(wanted)}, not {a(kind)}", span)
         return value
     if isinstance(declared, List) and is_open(declared, cx.home):
-        rank, ranks = getattr(kind, "rank", 0), [x.value for x in declared.items[2:3]]
+        rank, ranks = (
+            getattr(kind, "rank", 0),
+            [getattr(x, "value", x) for x in declared.items[2:3]],
+        )
         if not rank or ranks not in ([], [rank]):
             axes = "".join(f" of rank {n}" for n in ranks)
             raise CompileError(f"{what} must be an array{axes}, not {a(kind)}", span)
@@ -184,10 +187,11 @@ def _check_body(
                 value = convert(cx, value, cx.real)
             cx.define(each.name, value, by_reference=code.is_python or is_receiver)
     first = cx.variables.find(code.parameters[0].name) if code.parameters else None
-    value = cx.body(code.body, wanted and code.result is None and not code.is_python)
-    if value is not None:
-        call.leave(cx, value, value.span)
-    call.first_argument = first and cx.bound.get(first, ir.Ref(first.type, first, code.span))
+    last = cx.body(code.body, wanted and code.result is None and not code.is_python)
+    if last is not None:
+        call.leave(cx, last, last.span)
+    if first is not None:
+        call.first_argument = cx.bound.get(first, ir.Ref(first.type, first, code.span))
     for head, items in function_declarations(cx, code.declarations).items():
         if head == "derivative" and not is_entry:
             hint = "give a type to each of its parameters, and to its result"
@@ -244,9 +248,12 @@ def resolved(body: Sequence[ir.Stmt], label: object) -> ir.Body:
     def is_exit(node: ir.Node) -> bool:
         return isinstance(node, Leave) and node.label is label
 
-    for loop in walk(body):
+    nodes = list(walk(body))
+    if not any(map(is_exit, nodes)):
+        return tuple(body)
+    for loop in nodes:
         if isinstance(loop, ir.Pfor | ir.Preduce):
-            for node in filter(is_exit, walk(loop.body)):
+            for node in [x for x in walk(loop.body) if isinstance(x, Leave) and is_exit(x)]:
                 hint = "its passes run at once, so each can only end itself, with continue"
                 raise CompileError("nothing can leave a parallel loop", node.span, hint)
     return without_exits(tuple(body), is_exit)

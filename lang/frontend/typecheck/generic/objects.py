@@ -23,7 +23,6 @@ from clcuda.lang.frontend.typecheck.generic.functions import (
 )
 from clcuda.lang.frontend.typecheck.generic.inlining import conformed, inline
 from clcuda.lang.frontend.typecheck.type_syntax import home_of, object_type, slots_of, struct_type
-from clcuda.lang.frontend.typecheck.views import rules as views
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import LONG, Array, Complex, FixedArray, Pointer, Struct, Vector
@@ -69,7 +68,8 @@ def attribute(cx: Context, value: ir.Expr, name: str, span: Span) -> ir.Expr | N
         return compounds.static(kind.element, span)
     if name == "type" and compounds.static_value(value, None):  # as in x.dtype.type(1)
         return value
-    return views.attribute(cx, value, name, span)
+    found = (each(cx, value, name, span) for each in compounds.ATTRIBUTES)
+    return next(filter(None, found), None)
 
 
 def no_attribute(value: ir.Expr, name: str, span: Span) -> CompileError:
@@ -203,7 +203,7 @@ def initialise(cx: Context, owner: Form, name: str, value: ir.Expr, span: Span) 
     """Gives a field its first value, if `owner` is the `self` of an `__init__` and it has none."""
     var = cx.variables.find(owner) if isinstance(owner, Symbol) else None
     whole = cx.bound.get(var) if var else None
-    position = whole and position_of(whole, name)
+    position = position_of(whole, name) if whole else None
     if var is None or whole is None or position is None or not isinstance(whole.type, Object):
         return False
     parts = list(compounds.parts_of(whole))

@@ -112,3 +112,4 @@ def _unpacked(cx: Context, value: ir.Expr, count: int | None, span: Span) -> lis
 table.ARRAY_RULES.append(_apply)
 table.ARRAY_READERS.append(_read)
 compounds.UNPACKERS.append(_unpacked)
+compounds.ATTRIBUTES.append(attribute)
