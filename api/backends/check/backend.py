@@ -15,6 +15,10 @@ class CheckDevice(CpuDevice):
     checks = True
     prepares_launches = False
 
+    @property
+    def vector_unit(self) -> None:
+        """Its checks are for threads that are free to run in any order, as the user wrote them."""
+
     def compile(self, program: ir.Program, options: Options) -> Executable:
         from clcuda.api.backends.check.executable import CheckExecutable
 

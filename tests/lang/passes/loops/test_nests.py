@@ -256,3 +256,9 @@ def test_a_capture_replays_tuned_code_and_a_tape_derives_it_as_written(versions)
         recording.replay()
     (gradient,) = tape.vjp([out], [np.ones_like(out)], wrt=[x])
     assert np.array_equal(gradient, np.ones_like(x))
+
+
+def test_the_check_device_runs_nests_as_written(versions):
+    with cu.device("check"):
+        agree(row_sums, whole(4, 50), whole(4), fast_math=True)
+    assert not versions
