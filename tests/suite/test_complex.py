@@ -188,6 +188,7 @@ def test_threads_add_atomically(device):
     assert z.tolist() == [6 + 6j, 12 + 6j]
 
 
+@pytest.mark.slow
 def test_views(device):
     @cu.defkernel
     def rows(a: cu.Array[cu.complex64, 2], x: cu.Array[float, 1], out: cu.Array[complex, 2]):
@@ -265,6 +266,7 @@ def test_a_struct_of_ones_own_may_still_be_named_complex():
     assert m.f() == 3
 
 
+@pytest.mark.slow
 def test_vectors_and_matrices(device):
     Spinor, Gate = cu.Vector[cu.complex128, 2], cu.Matrix[cu.complex64, 2, 2]
 

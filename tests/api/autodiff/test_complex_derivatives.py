@@ -46,6 +46,7 @@ def test_each_function_matches_differences():
     assert cu.gradcheck(run, POINTS)
 
 
+@pytest.mark.slow
 def test_arguments_and_results_are_followed(device):
     def total(z, c):
         return abs(mix(z, 2j * c - 1, np.zeros(2, complex)) / c + z[1].conjugate())

@@ -101,7 +101,7 @@ def typed_step(rng: cu.Random) -> float:
     return rng.normal()
 
 
-def test_a_helper_advances_its_callers_generator(device):
+def test_a_helper_advances_its_callers_generator():
     @cu.defkernel
     def walk(out: Table):
         for i in cu.prange(len(out)):

@@ -62,6 +62,7 @@ _CHANGES: list[tuple[str, _Change]] = [
     (r"\b(vector|matrix)-(\w+(-[0-9]+)+)", lambda m: f"{m[1].title()}[{m[2].replace('-', ', ')}]"),
     (r"\b([a-z][\w-]*)\*(?![\w*])", r"Pointer[\1]"),
     (rf"(?<![\w/-])(?<!\w\w\w\.)({'|'.join(_DTYPES)})\b(?![-/.]\w)", lambda m: _DTYPES[m[1]]),
+    (r"\brandom-(state|stream)\b", "Random"),
     (r"^write cu.floor.*", "write int(...) or math.floor(...)"),
     (r"\ba (int|Array)", r"an \1"),
 ]  # fmt: skip
