@@ -14,7 +14,7 @@ from clcuda.lang.frontend.python.resolution import prange
 
 # What comes before the loops, in them and after them. The names cannot be the user's.
 _REDUCTIONS: dict[Any, tuple[str, str, str]] = {
-    sum: ("TOTAL = 0", "TOTAL += ITEM", "return TOTAL"),
+    sum: ("TOTAL = 0", "TOTAL = TOTAL + ITEM", "return TOTAL"),
     any: ("TOTAL = False", "if ITEM: return True", "return TOTAL"),
     all: ("TOTAL = True", "if not ITEM: return False", "return TOTAL"),
     **{

@@ -129,6 +129,8 @@ class Liveness:
     def _loop(self, node: ast.For | ast.While, after: Live) -> Live:
         if isinstance(node, ast.For):
             targets, head, first = names(node.target, ast.Store), after, names(node.iter, ast.Load)
+            for lazy in [x for x in ast.walk(node.iter) if isinstance(x, ast.GeneratorExp)]:
+                head = head | names(lazy, ast.Load)  # it reads them again for each pass
         else:
             endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
             targets, head, first = {}, ({} if endless else after) | names(node.test, ast.Load), {}

@@ -41,7 +41,12 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
     widened,
 )
 from clcuda.lang.frontend.typecheck.python.reductions import with_reductions
-from clcuda.lang.frontend.typecheck.python.variables import Inferred, Variables, changes_type
+from clcuda.lang.frontend.typecheck.python.variables import (
+    Inferred,
+    Variables,
+    changes_type,
+    is_vector_sum,
+)
 from clcuda.lang.frontend.typecheck.views.signs import with_signs_settled
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import FOLDABLE, fits
@@ -245,6 +250,7 @@ class PythonContext(Variables):
         else:
             known.strong = _joined(var, known.strong or given, given, span)
         is_real = not isinstance(known.strong, Complex)  # else it holds any Python number
+        is_real &= not is_vector_sum(var, known.strong)
         if (
             known.weak
             and known.strong

@@ -34,7 +34,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 from clcuda.lang.frontend.typecheck.generic.code import Generator
 from clcuda.lang.frontend.typecheck.matrices import assignment
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref
+from clcuda.lang.ir.builder import ref, zero
 from clcuda.lang.ir.constants import is_constant
 from clcuda.lang.ir.types import (
     INT,
@@ -79,6 +79,11 @@ class Inferred:
 def changes_type(var: ir.Var, old: Type, new: Type, span: Span) -> CompileError:
     message = f"{var.name} changes its type from {old} to {new}"
     return CompileError(message, span, "use another variable, or convert one of the values")
+
+
+def is_vector_sum(var: ir.Var, type_: Type | None) -> bool:
+    """Whether `var` is the total of Python's `sum`, whose first 0 stands for a vector of zeros."""
+    return var.name == "total%" and isinstance(type_, Vector)
 
 
 def becomes_complex(source: Type, to: Type) -> bool:
@@ -299,6 +304,7 @@ class Variables(Context, ABC):
         var = ir.Var(name.name, known.type, "local", name.span)
         self.inferred[var] = known
         self.infer(var, value, len(self.reads), name.span)
+        value = zero(var.type, name.span) if is_vector_sum(var, var.type) else value
         is_steady = not (known.is_reassigned or known.is_pinned)
         if is_steady and isinstance(value, ir.Const) and value not in self.literals:
             self.constants[var] = value

@@ -222,3 +222,15 @@ def test_lisp_and_python_call_one_another(device):
     m.apply(scaled, x, out=out)
     np.testing.assert_allclose(out, 2 * np.minimum(x, 0.1) + rest, rtol=1e-14)
     assert kernel(x) == pytest.approx(x[0] + 0.1 * (x[1] - x[0]), rel=1e-14)
+
+
+def test_generator_expressions(device):
+    @cu.defkernel
+    def kernel(x):
+        total, n = 0.0, 3
+        for value in (x[j] * n for j in range(3)):
+            n = 5
+            total += value
+        return total, sum(np.arange(3) * value for value in x if value > 0)[2]
+
+    agree(kernel, RANDOM.normal(size=9))
