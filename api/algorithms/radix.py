@@ -18,7 +18,7 @@ from clcuda.lang.limits import WARP
 _DIGITS = 256
 _MOST_KEYS = 2**32 - 1
 _SEGMENT = 8192
-_TILE_WARPS, _TILE_BYTES = 16, 32 * 1024
+_TILE_WARPS, _TILE_BYTES = 12, 32 * 1024
 _WORDS_A_PASS = 260  # as in radix.lisp
 
 # Takes the pass's number, whether to number the keys, the keys and values, and where they go.
@@ -72,8 +72,9 @@ def radix_sort(
 
 
 def _in_one_kernel(session: Session, keys: Buffer, passes: int, words: dict[str, Any]) -> _Pass:
-    n, tile = keys.size, _TILE_BYTES // words["word"].itemsize
-    tiles, items = count_of(n, tile), tile // (WARP * _TILE_WARPS)
+    n, threads = keys.size, WARP * _TILE_WARPS
+    items = _TILE_BYTES // words["word"].itemsize // threads
+    tiles = count_of(n, threads * items)
     kernels = Kernels(session, "radix", _TILE_WARPS, passes=passes, items=items, **words)
     state = unset(session, np.uint64, passes * _WORDS_A_PASS + tiles * _DIGITS)
     clear(session, state)

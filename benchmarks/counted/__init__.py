@@ -1,1 +1,1 @@
-"""The jobs of the `counts` section, and the peers' code for them."""
+"""The jobs of the `counts` section."""

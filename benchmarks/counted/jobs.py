@@ -12,6 +12,7 @@ from benchmarks.ordinary.cases import F2, assert_same
 from benchmarks.sections import gpu_loops
 
 LENGTH = 2**18  # four times the counters' cache in float32, and both a square and a cube
+_TABLE = 512, 512
 _VERTICES, _STEPS, _SOURCES = 4096, 10, 4
 # The ordinary kernels that stream through memory, with sizes that are quick to count.
 _STREAMING = {
@@ -96,13 +97,13 @@ def scan(function=None):
     return _call(running, partial(np.cumsum, dtype=np.int32))
 
 
-def _sort_by_key():
+def sort_by_key(function=None):
     keys, values = numbers(), np.arange(LENGTH, dtype=np.int32)
     arrays = upload(keys), upload(values)
     # As CUB does it: the keys are read to count their digits, and then four passes move both.
     least = keys.nbytes + 4 * 2 * _nbytes(keys, values)
     check = _equals(keys.argsort(kind="stable"))
-    return Job(lambda: cu.sort_by_key(*arrays)[1], check, LENGTH, least)
+    return Job(lambda: (function or cu.sort_by_key)(*arrays)[1], check, LENGTH, least)
 
 
 @cu.defkernel
@@ -165,8 +166,13 @@ def _graph(name):
 JOBS = {
     **{name: partial(loop, name) for name in gpu_loops.LOOPS},
     "sum": lambda: _call(cu.sum, np.sum),
+    "sum_of_columns": lambda: _call(partial(cu.sum, axis=0), partial(np.sum, axis=0), shape=_TABLE),
+    "argmax_of_rows": lambda: _call(
+        partial(cu.argmax, axis=1), partial(np.argmax, axis=1), shape=_TABLE
+    ),
     "scan": scan,
-    "sort_by_key": _sort_by_key,
+    "sort_by_key": sort_by_key,
+    "sort": lambda: _call(cu.sort, np.sort, passes=4),
     "gradient": _gradient,
     **{
         name: partial(_graph, name)

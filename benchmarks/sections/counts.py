@@ -41,13 +41,15 @@ def measure(options):
                         rows[tool] = dict(zip(_HEADER[1:], row, strict=True))
                         report.tables[0].announce([label, *row])
             if _OURS in rows:
-                report.targets += _targets(name, rows[_OURS], rows.get("Triton"))
+                report.targets += _targets(name, rows[_OURS], rows.get("Triton"), rows.get("CUB"))
     return report
 
 
-def _targets(name, ours, tritons):
+def _targets(name, ours, tritons, cubs):
     if ours["Traffic"] is not None:
         yield Target(f"{name}: traffic over the least", ours["Traffic"], most=1.15)
+    if cubs:
+        yield Target(f"{name}: traffic over CUB's", ours["Traffic"] / cubs["Traffic"], most=1.05)
     for column, most in _MOST.get(name, {}).items():
         yield Target(f"{name}: {column.lower()}", ours[column], most=most)
     if tritons and name.startswith(("saxpy", "stencil")):
@@ -88,7 +90,7 @@ def _count(tool, name):
 def _with_triton(name):
     if name not in gpu_loops.LOOPS:
         return None
-    from benchmarks.counted import with_triton
+    from benchmarks.contenders import with_triton
     from tests.standin import images, loader
 
     launch = with_triton.launch_for(name, gpu_loops.case(name, jobs.LENGTH)[1][0].shape)
@@ -107,4 +109,12 @@ def _with_triton(name):
     return jobs.loop(name, lambda *given: kernel(*given, launch.size, 0, 0, **shape))
 
 
-_PEERS = {"Triton": _with_triton}
+def _with_cub(name):
+    if name not in ("scan", "sort_by_key"):
+        return None
+    from benchmarks.contenders import with_cub
+
+    return jobs.JOBS[name](getattr(with_cub, name)(jobs.LENGTH))
+
+
+_PEERS = {"Triton": _with_triton, "CUB": _with_cub}

@@ -1,22 +1,26 @@
-"""On a GPU: kernels beside hand-written CUDA C; launches and library kernels beside CuPy's.
+"""On a GPU: kernels beside hand-written CUDA C; loops, launches and the library beside the peers.
 
-numba-cuda is shown where it has the like. Data stays on the device while anything is timed.
+Data stays on the device while anything is timed.
 """
 
 import math
 import time
 from functools import partial
+from statistics import geometric_mean
 
 import numpy as np
 
 import clcuda.api as cu
+from benchmarks.contenders import on_a_gpu
 from benchmarks.contenders.grids import load_unchecked
+from benchmarks.contenders.on_a_gpu import upload
 from benchmarks.report import Report, Table, Target, ratio
 from benchmarks.sections import gpu_loops
 from benchmarks.sections.cubins import BY_HAND
 from benchmarks.sections.launches import SIZE, SOURCE
 from benchmarks.workloads import WORKLOADS, output
 
+_OURS, _NUMBA = "clcuda", "numba-cuda"
 _LAUNCHES_A_REPLAY = 10
 _SECONDS_A_TURN = 0.01
 _C_TYPES = {"float32": "float*", "float64": "double*", "int32": "int*"}
@@ -36,47 +40,27 @@ def measure(options):
         if not report.publishable:
             report.notes.append("**That is no GPU, so these times mean nothing.**")
         _kernels([WORKLOADS[name] for name in options.workloads], options.rounds, report)
-        cupy, numba_cuda = _peers(report)
-        _launches(cupy, numba_cuda, options.rounds, report)
-        _library(cupy, numba_cuda, options.length, options.rounds, report)
-        _loops(4 * options.length, options.rounds, report)
+        tools = {_OURS: on_a_gpu.ours(), **_peers(report)}
+        _launches(tools, options.rounds, report)
+        times = _library(tools, options.length, options.rounds, report)
+        times |= _loops(tools, 4 * options.length, options.rounds, report)
+        leads = [row[_NUMBA] / row[_OURS] for row in times.values() if _NUMBA in row]
+        mean = geometric_mean(leads) if leads else None
+        report.targets.append(Target("Speed over numba-cuda's, geometric mean", mean, least=1.3))
     if not report.publishable:
         report.targets.clear()
     return report
 
 
 def _peers(report):
-    found = []
-    for name, start in ("CuPy", _start_cupy), ("numba-cuda", _start_numba):
+    found = {}
+    for name, start in on_a_gpu.PEERS.items():
         try:
-            module, version = start()
-            found.append(module)
-            report.notes.append(f"{name} {version}.")
+            found[name] = start()
+            report.notes.append(f"{name} {found[name].version}.")
         except Exception as error:  # absent, or unable to use this driver
-            found.append(None)
             report.notes.append(f'Skipped {name}, of `pip install ".[bench-gpu]"`: {error}.')
     return found
-
-
-def _start_cupy():
-    import cupy
-
-    cupy.arange(1).get()
-    return cupy, cupy.__version__
-
-
-def _start_numba():
-    import numba_cuda
-    from numba import cuda
-
-    cuda.to_device(np.zeros(1))
-    return cuda, numba_cuda.__version__
-
-
-def _upload(array):
-    memory = cu.DeviceMemory(array.dtype, array.shape)
-    cu.memcpy(memory, array)
-    return memory
 
 
 def _download(memory):
@@ -90,7 +74,7 @@ def _kernels(workloads, rounds, report):
     for workload in workloads:
         arguments, answer = workload.data()
         types = ["int" if isinstance(x, int) else _C_TYPES[x.dtype.name] for x in arguments]
-        on_device = [x if isinstance(x, int) else _upload(x) for x in arguments]
+        on_device = [x if isinstance(x, int) else upload(x) for x in arguments]
         shape = {"grid_dim": workload.grid, "block_dim": workload.block}
         by_hand = cu.RawKernel(BY_HAND.read_text(), workload.symbol, types)
         recordings = []
@@ -139,25 +123,52 @@ def _best(calls, rounds):
     return best
 
 
-def _loops(length, rounds, report):
+def _race(name, calls, answer, rounds, report):
+    """The seconds of each tool whose first call gives the answer."""
+    right = {}
+    for tool, call in calls.items():
+        rounding = 1e-3 * (name == "total")  # only its partial sums may be too large to be exact
+        if np.allclose(_to_numpy(call()), answer, rtol=rounding, atol=0):
+            right[tool] = call
+        else:
+            report.faults.append(f"{tool}: wrong result from {name}")
+    return _best(right, rounds)
+
+
+def _milliseconds(seconds, tools):
+    return [1000 * seconds[tool] if tool in seconds else None for tool in tools]
+
+
+def _filling(loop, arrays):
+    return lambda: (loop(*arrays), arrays[-1])[1]
+
+
+def _loops(tools, length, rounds, report):
     """`length` must be well past the size of the GPU's cache."""
-    table = Table(["Parallel loop", "Milliseconds", "Share of the copy rate"])
+    table = Table(["Milliseconds a parallel loop", *tools, "Our share of the copy rate"])
     report.tables.append(table)
-    source, target = (_upload(np.arange(length, dtype=np.int32)) for _ in range(2))
+    source, target = (upload(np.arange(length, dtype=np.int32)) for _ in range(2))
     copy_rate = 8 * length / _best({"copy": lambda: cu.memcpy(target, source)}, rounds)["copy"]
     report.notes.append(f"A copy reads and writes {copy_rate / 1e9:,.0f} GB a second.")
+    times = {}
     for name in gpu_loops.LOOPS:
-        kernel, inputs, answer = gpu_loops.case(name, length)
-        arrays = [*map(_upload, inputs), cu.DeviceMemory(answer.dtype, answer.shape)]
-        kernel(*arrays)
-        if not np.array_equal(_download(arrays[-1]), answer):
-            report.faults.append(f"wrong result from the parallel loop {kernel.name}")
-        seconds = _best({"loop": partial(kernel, *arrays)}, rounds)["loop"]
-        least_bytes = sum(array.nbytes for array in (*inputs, answer))
-        table.announce([kernel.name, 1000 * seconds, least_bytes / seconds / copy_rate])
+        _, inputs, answer = gpu_loops.case(name, length)
+        arrays = [*inputs, np.zeros(answer.shape, answer.dtype)]
+        calls = {
+            label: _filling(tool.loops[name], list(map(tool.upload, arrays)))
+            for label, tool in tools.items()
+            if name in tool.loops
+        }
+        best = _race(name, calls, answer, rounds, report)
+        if _OURS in best:
+            times[name] = best
+            share = sum(array.nbytes for array in arrays) / best[_OURS] / copy_rate
+            table.announce([name, *_milliseconds(best, tools), share])
+            report.targets.append(Target(f"{name}: share of the copy rate", share, least=0.9))
+    return times
 
 
-def _launches(cupy, numba_cuda, rounds, report):
+def _launches(tools, rounds, report):
     kernel, host = cu.module(SOURCE).on_grid, np.arange(SIZE, dtype=np.float32)
     calls, results = {}, {}
 
@@ -168,14 +179,19 @@ def _launches(cupy, numba_cuda, rounds, report):
     def plain(x, y):
         return lambda: kernel(x, y, grid_dim=1, block_dim=SIZE)
 
-    enter("clcuda", _upload, plain)
-    enter("clcuda, bound", _upload, lambda x, y: kernel.bind(x, y, grid_dim=1, block_dim=SIZE))
+    enter("clcuda", upload, plain)
+    enter("clcuda, bound", upload, lambda x, y: kernel.bind(x, y, grid_dim=1, block_dim=SIZE))
     enter("clcuda, memory blocks", lambda array: cu.asblock(array, copy=True), plain)
-    if cupy:
+    if "PyTorch" in tools:
+        enter("clcuda, PyTorch tensors", tools["PyTorch"].upload, plain)
+    if "CuPy" in tools:
+        import cupy
+
         raw = cupy.RawKernel(_DOUBLE, "twice")
         enter("clcuda, CuPy arrays", cupy.asarray, plain)
         enter("CuPy", cupy.asarray, lambda x, y: lambda: raw((1,), (SIZE,), (x, y)))
-    if numba_cuda:
+    if _NUMBA in tools:
+        from numba import cuda as numba_cuda
 
         @numba_cuda.jit
         def twice(x, y):
@@ -194,6 +210,9 @@ def _launches(cupy, numba_cuda, rounds, report):
         table.announce([label, 1e6 * seconds])
     share = ratio(best["clcuda"], best.get("CuPy"))
     report.targets.append(Target("Launch: time over CuPy's RawKernel's", share, most=1))
+    for arrays in "CuPy arrays", "PyTorch tensors":
+        share = ratio(best.get(f"clcuda, {arrays}"), best["clcuda, memory blocks"])
+        report.targets.append(Target(f"Launch: {arrays} over memory blocks", share, most=1.5))
 
 
 def _to_numpy(result):
@@ -202,37 +221,32 @@ def _to_numpy(result):
     return np.asarray(result if on_host else cu.asblock(result).numpy(copy=True))
 
 
-def _library(cupy, numba_cuda, length, rounds, report):
+def _library(tools, length, rounds, report):
     random = np.random.default_rng(0)
     keys = random.permutation(np.arange(length, dtype=np.int32))
-    values, keep = random.integers(0, 100, length, np.int32), random.random(length) < 0.5
+    values, keep = random.integers(-9, 10, length, np.int32), random.random(length) < 0.5
     answers = {
         "sum": values.sum(),
         "scan": values.cumsum(),
+        "sort": np.arange(length),
         "sort_by_key": values[keys.argsort()],
         "compact": values[keep],
     }
-    k, v, m = map(_upload, (keys, values, keep))
-    calls = {name: {} for name in answers}
-    calls["sum"]["clcuda"] = lambda: cu.sum(v)
-    calls["scan"]["clcuda"] = lambda: cu.scan(v)
-    calls["sort_by_key"]["clcuda"] = lambda: cu.sort_by_key(k, v)[1]
-    calls["compact"]["clcuda"] = lambda: cu.compact(v, m)
-    if cupy:
-        ck, cv, cm = map(cupy.asarray, (keys, values, keep))
-        calls["sum"]["CuPy"] = lambda: cv.sum().item()
-        calls["scan"]["CuPy"] = cv.cumsum
-        calls["sort_by_key"]["CuPy"] = lambda: (ck[order := ck.argsort()], cv[order])[1]
-        calls["compact"]["CuPy"] = lambda: cv[cm]
-    if numba_cuda:
-        nv, add = numba_cuda.to_device(values), numba_cuda.reduce(lambda a, b: a + b)
-        calls["sum"]["numba-cuda"] = lambda: add(nv)
-    tools = list(calls["sum"])
-    table = Table([f"Milliseconds for {length:,} int32", *tools])
+    tools = {label: tool for label, tool in tools.items() if tool.library}
+    inputs = {label: list(map(tool.upload, (keys, values, keep))) for label, tool in tools.items()}
+    table, times = Table([f"Milliseconds for {length:,} int32", *tools]), {}
     for name, answer in answers.items():
-        for tool, call in calls[name].items():
-            if not np.array_equal(_to_numpy(call()), answer):
-                report.faults.append(f"{tool}: wrong result from {name}")
-        best = _best(calls[name], rounds)
-        table.announce([name, *(1000 * best[t] if t in best else None for t in tools)])
+        calls = {
+            label: partial(tool.library[name], *inputs[label])
+            for label, tool in tools.items()
+            if name in tool.library
+        }
+        best = _race(name, calls, answer, rounds, report)
+        if _OURS in best:
+            times[name] = best
+        table.announce([name, *_milliseconds(best, tools)])
+        if name in ("sum", "scan", "sort"):
+            share = ratio(best.get(_OURS), best.get("CuPy"))
+            report.targets.append(Target(f"{name}: time over CUB's, in CuPy", share, most=1.15))
     report.tables.append(table)
+    return times

@@ -96,7 +96,7 @@ LOOPS = {
 def case(name, length):
     """The kernel, inputs of about `length` elements, and the answer for an output of zeros.
 
-    Sums of these whole numbers are exact.
+    They are whole numbers, so that sums in any order agree.
     """
     kernel, ranks, answer = LOOPS[name]
     random = np.random.default_rng(0)

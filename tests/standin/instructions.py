@@ -9,6 +9,7 @@ _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": 
 _COMPARISONS |= {"lo": "<", "ls": "<=", "hi": ">", "hs": ">="}
 _SHUFFLES = {"idx": "__shfl_sync", "up": "__shfl_up_sync", "down": "__shfl_down_sync"}
 _SHUFFLES["bfly"] = "__shfl_xor_sync"
+_VOTES = {name: f"__{name}_sync" for name in ("ballot", "any", "all")}
 _ATOMICS = {"cas": "CAS"}
 _UPDATES = ("add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas")
 _ACCESSES = {"ld": "read", "ldu": "read", "st": "write", "atom": "atomic", "red": "atomic"}
@@ -202,13 +203,24 @@ class Instruction:
     def _shfl(self):
         target, value, lane, clamp, mask = self.operands
         call = f"{self._choice(_SHUFFLES)}({mask}, (u32){value}, {lane}, 32 - ({clamp} >> 8))"
-        return f"{target.partition('|')[0]} = {call}"
+        target, _, is_inside = target.partition("|")
+        place, last = f"(_machine->lane & (31 - ({clamp} >> 8)))", f"31 - ({clamp} >> 8)"
+        test = self._choice({"up": f"{place} >= {lane}", "down": f"{place} + {lane} <= {last}"})
+        return f"{is_inside or 'sink'} = {test or 1}; {target} = {call}"
 
     def _vote(self):
         target, test, mask = self.operands
-        return f"{target} = __{self.words[1]}_sync({mask}, {test})"
+        return f"{target} = {self._choice(_VOTES)}({mask}, {test})"
+
+    def _nanosleep(self):
+        return "_machine->yield()"
 
     def _bar(self):
+        if "red" in self.words:
+            assert "or" in self.words
+            target, _, test = self.operands
+            steps = "static bool any", "any = false", f"any |= {test}", f"{target} = any"
+            return "; __syncthreads(); ".join(steps)
         return f"__syncwarp({self.operands[0]})" if "warp" in self.words else "__syncthreads()"
 
     def _membar(self):

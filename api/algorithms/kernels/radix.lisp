@@ -20,9 +20,9 @@
 (defkernelmacro lanes-alike (digit among)
   `(logand ,among
            ,@(mapcar (lambda (bit)
-                       `(let ((is-set (/= (logand ,digit ,bit) 0)))
-                          (xor (ballot is-set) (if is-set (uint 0) (uint #xFFFFFFFF)))))
-                     '(1 2 4 8 16 32 64 128))))
+                       `(let ((on-top (shl ,digit (- 31 ,bit))))
+                          (xor (ballot (>= on-top 0)) (uint (shr on-top 31)))))
+                     (iota 8))))
 
 ;;; A pass in two kernels, with a scan between them. For a CPU, a block is one thread.
 
