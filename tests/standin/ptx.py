@@ -16,7 +16,10 @@ _VARIABLE = re.compile(
 _CALL = re.compile(r"\s*(?:\((.*?)\),)?\s*([\w$]+)(.*)", re.DOTALL)
 _NAME = re.compile(r"(?<![\w$])[%$A-Za-z_][\w$]*(?:\.[xyz])?")
 _SPECIAL = {"%laneid": "_machine->lane", "_": "sink", "WARP_SZ": "32"}
-_SPECIAL |= {"%lanemask_le": "((2u << _machine->lane) - 1)", "%lanemask_ge": "(~0u << _machine->lane)"}
+_SPECIAL |= {
+    "%lanemask_le": "((2u << _machine->lane) - 1)",
+    "%lanemask_ge": "(~0u << _machine->lane)",
+}
 _SPECIAL |= {
     f"%{register}.{axis}": f"{name}.{axis}"
     for register, name in {
