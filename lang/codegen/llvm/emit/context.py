@@ -13,7 +13,7 @@ from clcuda.lang.codegen.llvm.emit.masks import WideMaskBuilder
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.emit.values import Lanes, Leaf, Strided
 from clcuda.lang.codegen.llvm.runtime.abi import Fault, Frame, Job, Request
-from clcuda.lang.codegen.llvm.runtime.support import FRAME, define_fault, define_refuel
+from clcuda.lang.codegen.llvm.runtime.support import FRAME, call_refuel, define_fault
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, FixedArray
 
@@ -222,7 +222,7 @@ class Context:
         b = self.b
         b.store(left := b.op("sub", b.load(i64(0), self._fuel), fuel), self._fuel)
         with b.when(b.compare("slt", left, 0), likely=False):
-            b.store(more := b.call(define_refuel(b.module), left, FRAME, declare=False), self._fuel)
+            b.store(more := call_refuel(b, self.unit.target), self._fuel)
             b.jump_unless(b.compare("ne", more, 0), STOP)
 
     def save_fuel(self) -> None:

@@ -59,4 +59,4 @@ def inverse_root(b: Builder, x: Reg) -> Reg:
     for _ in range(1 if x.element == "float" else 2):
         error = _remainder(b, 1.0, b.op("fmul", x, better), better)
         better = b.intrinsic("fma", b.op("fmul", better, 0.5), error, better)
-    return _unless_nan(b, better, rough)
+    return b.select(b.compare("ord", error, 0), better, rough)

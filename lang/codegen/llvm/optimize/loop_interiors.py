@@ -207,8 +207,10 @@ class LoopInterior:
                 value, limit = self._bounds.of(index), self._bounds.of(length)
                 if value and limit:
                     self._require(value.natural + value.below(limit), self._is_positional)
-                    self.walks_array |= bool(value.slope)
                     return index
+            case ir.Index(_, _, indices):
+                values = (self._bounds.of(index) for index in indices)
+                self.walks_array = self.walks_array or any(x and x.slope for x in values)
         return node
 
     def _select(self, node: ir.Select) -> ir.Expr:

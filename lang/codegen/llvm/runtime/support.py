@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from clcuda.lang.codegen.llvm.builder import Builder, Module, Reg, constant, i32, i64
 from clcuda.lang.codegen.llvm.runtime.abi import WORD, Fault, Frame, Job, Stop
+from clcuda.lang.codegen.llvm.target import Target
 
 FRAME = Reg("ptr", 0, "%frame")
 _SITE, _LANE, _BITS = Reg("i32", 0, "%site"), Reg("i32", 0, "%lane"), Reg("i64", 0, "%bits")
@@ -56,12 +57,18 @@ def define_strided_fault(module: Module) -> str:
     return "strided_fault"
 
 
-def define_refuel(module: Module) -> str:
+def call_refuel(b: Builder, target: Target) -> Reg:
+    """Where it can, the callee saves all the registers, so that the loop round it spills none."""
+    convention = "" if "windows" in target.triple else "preserve_mostcc "
+    _define_refuel(b.module, convention)
+    return b.value("i64", 0, f"call {convention}i64 @refuel({FRAME})")
+
+
+def _define_refuel(module: Module, convention: str) -> None:
     if "refuel" not in module.parts:
         b = Builder(module)
         job = b.word(FRAME, Frame.JOB, "ptr")
         fuel = b.call(b.word(job, Job.POLL, "ptr"), i64(0), job, b.word(FRAME, Frame.ROLE))
         b.set_word(FRAME, Frame.STOPPED, b.compare("eq", fuel, 0))
         b.end(f"ret {fuel}")
-        b.finish("refuel", f"internal i64 @refuel({FRAME}) {_COLD}")
-    return "refuel"
+        b.finish("refuel", f"internal {convention}i64 @refuel({FRAME}) {_COLD}")
