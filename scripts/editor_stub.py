@@ -15,8 +15,8 @@ from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.resolution import lisp_name
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck.context import RULES
-from clcuda.lang.frontend.typecheck.matrices.rules import OWN_FUNCTIONS
 from clcuda.lang.frontend.typecheck.names import COORDINATES, LITERALS
+from clcuda.lang.frontend.typecheck.numpy_rules import OWN_FUNCTIONS
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
     BOOL,

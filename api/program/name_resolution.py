@@ -44,8 +44,8 @@ from clcuda.lang.frontend.python.resolution import (
 )
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
 from clcuda.lang.frontend.syntax.signatures import AUTO, CONST
-from clcuda.lang.frontend.typecheck.matrices.rules import OWN_FUNCTIONS
 from clcuda.lang.frontend.typecheck.names import is_built_in
+from clcuda.lang.frontend.typecheck.numpy_rules import OWN_FUNCTIONS
 from clcuda.lang.ir.types import NAMED, Complex, Scalar, Struct, is_built_in_type, vector
 from clcuda.lang.limits import VECTOR_ELEMENTS
 from clcuda.lang.source import NOWHERE

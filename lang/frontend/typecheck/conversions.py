@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from clcuda.lang.analysis.alias import storage_of
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import fields
+from clcuda.lang.ir.builder import all_of, fields, op
 from clcuda.lang.ir.constants import constant, fits
 from clcuda.lang.ir.types import (
     BOOL,
@@ -27,6 +28,8 @@ from clcuda.lang.ir.types import (
     Type,
     Vector,
     complex_of,
+    is_float,
+    is_integer,
     is_number,
     promoted,
 )
@@ -135,6 +138,23 @@ def convert(cx: Context, value: ir.Expr, to: Type) -> ir.Expr:
     if value.type != to:
         return ir.Cast(to, value, value.span)
     return replace(value) if value in cx.weak else value
+
+
+def converted(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
+    """A scalar as Python converts it: a float must have a whole part that an integer type holds."""
+    if not (is_float(value.type) and is_integer(to)):
+        return convert(cx, value, to)
+    assert isinstance(to, Scalar)
+    below, above = to.limits[0] - 1, to.limits[1] + 1
+    if isinstance(value, ir.Const) and below < cx.literals.get(value, value.value) < above:
+        return convert(cx, value, to)
+    value = cx.share(promote(cx, convert(cx, value, value.type)))
+    real: Any = value.type
+    # Where the float type is too coarse to hold `below`, that rounds up to the least integer.
+    low = op(">" if real.round(below) == below else ">=", value, ir.Const(real, real.round(below)))
+    test = all_of(low, op("<", value, ir.Const(real, float(above))))
+    cx.emit(ir.Assert(test, f"cannot convert NaN, or a float out of range, to {to.dtype}", span))
+    return convert(cx, value, to)
 
 
 def converts(cx: Context, value: ir.Expr, to: Type) -> bool:

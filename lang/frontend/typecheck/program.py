@@ -41,7 +41,7 @@ from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.generic import generators, objects, outlining, subscripts  # noqa: F401
 from clcuda.lang.frontend.typecheck.generic.code import Code
 from clcuda.lang.frontend.typecheck.generic.functions import call_form, in_order
-from clcuda.lang.frontend.typecheck.matrices.rules import function_form
+from clcuda.lang.frontend.typecheck.numpy_rules import function_form
 from clcuda.lang.frontend.typecheck.type_syntax import (
     is_generic,
     is_open,

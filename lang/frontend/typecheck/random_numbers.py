@@ -29,10 +29,10 @@ from clcuda.lang.frontend.typecheck.matrices.elements import (
     shape_of,
     unpack,
 )
-from clcuda.lang.frontend.typecheck.matrices.rules import function_form
 from clcuda.lang.frontend.typecheck.matrices.table import Call, function
 from clcuda.lang.frontend.typecheck.matrices.ufuncs import do
 from clcuda.lang.frontend.typecheck.names import LIBRARY
+from clcuda.lang.frontend.typecheck.numpy_rules import function_form
 from clcuda.lang.frontend.typecheck.type_syntax import object_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import negation, op

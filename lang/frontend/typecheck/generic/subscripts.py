@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List, Symbol
 from clcuda.lang.frontend.syntax.matching import arguments
-from clcuda.lang.frontend.typecheck import compounds, places
+from clcuda.lang.frontend.typecheck import (
+    compounds,
+    numpy_rules,  # noqa: F401
+    places,
+)
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.generic import objects, tuples
 from clcuda.lang.frontend.typecheck.generic.functions import call_definition, method
-from clcuda.lang.frontend.typecheck.matrices import rules  # noqa: F401
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.source import Span
 

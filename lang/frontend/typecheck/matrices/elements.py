@@ -16,11 +16,11 @@ from clcuda.lang.frontend.typecheck.conversions import (
     are_weak,
     coerce,
     convert,
+    converted,
     literal_values,
     weakened,
 )
 from clcuda.lang.frontend.typecheck.matrices.table import ARRAY_READERS, is_array
-from clcuda.lang.frontend.typecheck.python.numbers import converted
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (

@@ -7,6 +7,7 @@ of a vector or a warp stay together.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import reduce
 from itertools import combinations
@@ -153,7 +154,7 @@ def _sweeps(
     if not (pairs := list(combinations(range(size), 2))):
         return
     with code.cx.block(code.span) as body:
-        is_going = reduce(Term.__or__, [is_coupled(*pair) for pair in pairs])
+        is_going = reduce(operator.or_, [is_coupled(*pair) for pair in pairs])
         code.cx.emit(ir.If(code.op("not", is_going).value, (ir.Break(),), (), code.span))
         for pair in pairs:
             rotate(*pair)

@@ -135,7 +135,8 @@ def _slerp(code: Code, p: Row, q: Row, t: Any) -> Row:
     angle = code.let(code.op("acos", code.where(is_near, 0.0, abs(cosine))))
     first, second = [code.where(is_near, x, code.op("sin", x * angle)) for x in (1 - t, t)]
     second = code.where(cosine < 0, -second, second)
-    return _normalized(code, [code.let(first * x + second * y) for x, y in zip(p, q, strict=True)])
+    between = [code.let(first * x + second * y) for x, y in zip(p, q, strict=True)]
+    return list(_normalized(code, between))
 
 
 def _homogeneous(rows: Rows, translation: Row) -> Rows:

@@ -99,7 +99,8 @@ def _arange(call: Call) -> ir.Expr:
     bounds = [call.integer(name) for name in ("start", "stop") if name in call.given]
     if not (step := call.integer("step", 1)):
         raise call.error("needs a step that is not zero")
-    numbers = range(*[0, *bounds][-2:], step)
+    start, stop = [0, *bounds][-2:]
+    numbers = range(start, stop, step)
     require_small((len(numbers),), call.span)
     items: list[ir.Expr] = [literal(call.cx, n, call.span) for n in numbers]
     whole = LONG if call.cx.is_python else INT
@@ -116,8 +117,9 @@ def _transpose(call: Call) -> ir.Expr:
 def _reshape(call: Call) -> ir.Expr:
     value, shape = call.given["a"], _shape(call, "shape") if "shape" in call.given else (-1,)
     count = prod(shape_of(value))
-    if shape.count(-1) == 1 and prod(shape):
-        shape = tuple([count // -prod(shape) if size == -1 else size for size in shape])
+    known = prod(shape)
+    if shape.count(-1) == 1 and known:
+        shape = tuple([-count // known if size == -1 else size for size in shape])
     if prod(shape) != count:
         raise call.error(f"cannot give {count} elements the shape {shape}")
     if call.name == "np.flatten" or value in call.cx.unit.parts:  # of a view, NumPy may copy too

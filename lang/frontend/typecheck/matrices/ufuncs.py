@@ -21,7 +21,6 @@ from clcuda.lang.frontend.typecheck.matrices.elements import (
 )
 from clcuda.lang.frontend.typecheck.matrices.elementwise import each
 from clcuda.lang.frontend.typecheck.matrices.table import Call, function, is_whole, scalar
-from clcuda.lang.frontend.typecheck.python import rules  # noqa: F401  (it has %power)
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import reducer, select
 from clcuda.lang.ir.constants import fits

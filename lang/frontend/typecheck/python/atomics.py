@@ -6,8 +6,8 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
+from clcuda.lang.frontend.typecheck.conversions import converted
 from clcuda.lang.frontend.typecheck.operations import apply
-from clcuda.lang.frontend.typecheck.python.numbers import converted
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS

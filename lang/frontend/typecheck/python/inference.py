@@ -20,6 +20,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
     are_weak,
     coerce,
     convert,
+    converted,
     literal,
     literal_values,
     weakened,
@@ -33,7 +34,6 @@ from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
 from clcuda.lang.frontend.typecheck.python.numbers import (
     OPERATORS,
-    converted,
     counted,
     guess,
     is_narrow,

@@ -14,10 +14,9 @@ from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List, Symbol
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated
-from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values, promote
+from clcuda.lang.frontend.typecheck.conversions import convert, literal, literal_values
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS, apply, select
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, op
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -27,7 +26,6 @@ from clcuda.lang.ir.types import (
     ULONG,
     Scalar,
     Type,
-    is_float,
     is_integer,
     is_number,
     promoted,
@@ -161,20 +159,3 @@ def checked(cx: Context, comparison: str, value: ir.Expr, message: str, span: Sp
     value = cx.share(value)
     cx.emit(ir.Assert(apply(cx, comparison, (value, literal(cx, 0, span)), span), message, span))
     return value
-
-
-def converted(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr:
-    """A scalar as the type `to`. A float must have a whole part that an integer type holds."""
-    if not (is_float(value.type) and is_integer(to)):
-        return convert(cx, value, to)
-    assert isinstance(to, Scalar)
-    below, above = to.limits[0] - 1, to.limits[1] + 1
-    if isinstance(value, ir.Const) and below < cx.literals.get(value, value.value) < above:
-        return convert(cx, value, to)
-    value = cx.share(promote(cx, convert(cx, value, value.type)))
-    real: Any = value.type
-    # Where the float type is too coarse to hold `below`, that rounds up to the least integer.
-    low = op(">" if real.round(below) == below else ">=", value, ir.Const(real, real.round(below)))
-    test = all_of(low, op("<", value, ir.Const(real, float(above))))
-    cx.emit(ir.Assert(test, f"cannot convert NaN, or a float out of range, to {to.dtype}", span))
-    return convert(cx, value, to)

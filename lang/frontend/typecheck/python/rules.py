@@ -19,6 +19,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
     coerce,
     common_type,
     convert,
+    converted,
     decay,
     literal,
     literal_values,
@@ -29,7 +30,7 @@ from clcuda.lang.frontend.typecheck.generic import objects
 from clcuda.lang.frontend.typecheck.generic.functions import unpacked
 from clcuda.lang.frontend.typecheck.matrices import assignment
 from clcuda.lang.frontend.typecheck.matrices.elements import as_type, unpack
-from clcuda.lang.frontend.typecheck.matrices.rules import attribute, lift
+from clcuda.lang.frontend.typecheck.numpy_rules import attribute, lift
 from clcuda.lang.frontend.typecheck.operations import apply, select
 from clcuda.lang.frontend.typecheck.places import assignable
 from clcuda.lang.frontend.typecheck.python import targets
@@ -39,7 +40,6 @@ from clcuda.lang.frontend.typecheck.python.inference import (
 )
 from clcuda.lang.frontend.typecheck.python.numbers import (
     checked,
-    converted,
     counted,
     exactly,
     is_huge,

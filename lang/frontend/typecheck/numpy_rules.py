@@ -1,6 +1,6 @@
 """Routes the forms whose operands turn out to be vectors or matrices.
 
-The rest of this package is slow to import, so that waits until a kernel needs it.
+The package `matrices` is slow to import, so that waits until a kernel needs it.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _OWN_RULES = """
 
 
 def _module(name: str) -> Any:
-    return import_module(f"{__package__}.{name}")
+    return import_module(f"{__package__}.matrices.{name}")
 
 
 def call(
