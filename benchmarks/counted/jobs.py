@@ -67,7 +67,7 @@ def loop(name, launch=None):
 
 
 def _ordinary(name):
-    case = getattr(tuning, name)
+    case = tuning.CASES[name]
     wanted = case._replace(size=_STREAMING[name]).arguments()
     kernel, arguments = cu.defkernel(fast_math=True)(case.function), list(map(upload, wanted))
     with cu.device("cpu"):
