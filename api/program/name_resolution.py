@@ -46,6 +46,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
 from clcuda.lang.frontend.syntax.signatures import AUTO, CONST
 from clcuda.lang.frontend.typecheck.names import is_built_in
 from clcuda.lang.frontend.typecheck.numpy_rules import OWN_FUNCTIONS
+from clcuda.lang.frontend.typecheck.type_syntax import REAL_NAMES
 from clcuda.lang.ir.types import NAMED, Complex, Scalar, Struct, is_built_in_type, vector
 from clcuda.lang.limits import VECTOR_ELEMENTS
 from clcuda.lang.source import NOWHERE
@@ -351,7 +352,7 @@ class NameResolver:
             if link.module is module and link.original == original:
                 return Named(link.name)
         name = original
-        while name in self.links or name in self.structs or name == self.name:
+        while name in self.links or name in self.structs or name in (self.name, *REAL_NAMES):
             name += "+"
         self.links[name] = Link(name, module, original)
         return Named(name)

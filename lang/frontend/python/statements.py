@@ -31,7 +31,8 @@ _MEMORY = {
 
 
 def lower(source: FunctionSource, resolver: Resolver, declarations: Sequence[Form]) -> List:
-    hidden = frozenset({"t", "nil"})
+    # A mention of the type `real` would change the precision of the function's Python floats.
+    hidden = frozenset({"t", "nil", "real", "real2", "real3", "real4"})
     while True:
         function = _Function(source, resolver, hidden, declarations)
         form = function.definition()

@@ -41,9 +41,12 @@ class Code:
 
 
 def uses_real(form: Form) -> bool:
-    if isinstance(form, List):
-        return any(map(uses_real, form[2:] if head_of(form) == "%field" else form))  # not z.real
-    return isinstance(form, Symbol) and mentions_real(Symbol(form.key.removeprefix(":")))
+    """Whether `form` names a type that is built on `real`. Most keywords name something else."""
+    if not isinstance(form, List):
+        return mentions_real(form)
+    made = form[1] if head_of(form) in ("%construct", "%make-vector") else None
+    makes_real = isinstance(made, Symbol) and mentions_real(Symbol(made.key.removeprefix(":")))
+    return makes_real or any(map(uses_real, form))
 
 
 def symbols(forms: Sequence[Form]) -> Iterator[Symbol]:

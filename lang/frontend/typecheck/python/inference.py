@@ -308,7 +308,8 @@ def _python(cx: Context, form: List, wanted: bool) -> None:
         cx.body(form.items[1:])
     else:
         definition = cx.home.find("function", cx.name)
-        real = cx.real if definition is None or uses_real(definition.form) else DOUBLE
+        is_generic = definition is None or any(map(uses_real, definition.form[2:]))
+        real = cx.real if is_generic else DOUBLE
         cx.out += settle(cx, real, lambda inner: inner.body(form.items[1:]))
 
 
