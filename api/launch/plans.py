@@ -38,7 +38,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.schedule import host, pfor, preduce, scratch
+from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, strips
 from clcuda.lang.passes.schedule.candidates import is_candidate
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
@@ -100,6 +100,7 @@ class PlanRunner:
         self.name = program.entry.name
         self._program = program
         self._options = options
+        self._fast_math = with_declarations(options, program).fast_math
         self._inputs = inputs_of(self.plan.program)
         self._written = [var in written for var in program.entry.params]
         self._is_parallel = any(isinstance(step, Parallel) for step in self.plan.launches)
@@ -112,6 +113,7 @@ class PlanRunner:
         self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
         self.versions = cache(self._versions)
+        self.by_strips = cache(self._by_strips)
         self.evaluator = cache(host.evaluator)
 
     def run(self, session: Session, operands: Sequence[Operand], block: Triple | None) -> Any:
@@ -188,9 +190,13 @@ class PlanRunner:
             return None
         from clcuda.api.launch.nests import Versions  # the loop optimiser is slow to import
 
-        options = with_declarations(self._options, self._program)
         prepare = partial(_Launch, options=self._options)
-        return Versions(self.plan, loop, unit, device.compute_units, options.fast_math, prepare)
+        return Versions(self.plan, loop, unit, device.compute_units, self._fast_math, prepare)
+
+    def _by_strips(self, device: Device, loop: ir.Preduce) -> ir.Preduce | None:
+        if not self.versions(device, loop):
+            return None
+        return strips.by_strips(self.plan.program, loop, self._fast_math)
 
     def _grids(
         self, device: Device, loop: ir.Pfor, extents: tuple[int, ...], block: Triple | None
@@ -327,7 +333,13 @@ class _Run:
             self._launch(self.runner.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
             return
         previous: list[Buffer] = []
-        has_values = self._run_tuned(loop, extents, previous)
+        has_values = False
+        is_long = self._may_tune and extents[0] >= strips.LEAST_PASSES
+        if is_long and (outer := self.runner.by_strips(self.session.device, loop)):
+            fewer = (self._evaluate(outer.extents[0]),)
+            if has_values := self._run_tuned(outer, fewer, previous):
+                extents = fewer
+        has_values = has_values or self._run_tuned(loop, extents, previous)
         passes = self.runner.passes(self.session.device, loop, extents, has_values)
         for launch, own, geometry in passes:
             blocks = geometry.grid[0]

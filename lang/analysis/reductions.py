@@ -20,7 +20,7 @@ from clcuda.lang.ir.types import BOOL, Complex, Scalar, Struct, Type
 from clcuda.lang.ir.walk import children, replace, walk
 from clcuda.lang.source import Span
 
-_OPERATORS = ("+", "*", "min", "max", "logand", "logior", "xor", "%minimum", "%maximum")
+OPERATORS = ("+", "*", "min", "max", "logand", "logior", "xor", "%minimum", "%maximum")
 
 
 class NotAReduction(Exception):
@@ -49,7 +49,7 @@ def _accumulation(var: ir.Var, value: ir.Expr) -> str | None:
         else:
             return None
         value = inner
-    if len(found) != 1 or (name := found.pop()) not in _OPERATORS:
+    if len(found) != 1 or (name := found.pop()) not in OPERATORS:
         return None
     return None if is_cast and name in EXTREMES else name
 
@@ -88,7 +88,7 @@ def as_reduction(
     span = loop.span
     own = {var: replace(var) for var in operators}
     members: Any = tuple((f"part-{n}", var.type) for n, var in enumerate(own))
-    name = "-".join(f"{_OPERATORS.index(operators[var])}{var.type}" for var in own)
+    name = "-".join(f"{OPERATORS.index(operators[var])}{var.type}" for var in own)
     type_ = Struct(f"%totals-{name}", members) if len(own) > 1 else members[0][1]
 
     def pack(values: list[ir.Expr]) -> ir.Expr:

@@ -5,7 +5,6 @@ On each path through the nest at most one loop goes on the lanes, and at most on
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from math import ceil, inf, log2
 from typing import Any, NamedTuple
 
@@ -16,14 +15,15 @@ from clcuda.lang.analysis.variables import contains, variables_assigned, variabl
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import leaves, size_of
 from clcuda.lang.ir.types import DOUBLE, FLOAT, FixedArray
-from clcuda.lang.ir.walk import children, variable_of, walk
+from clcuda.lang.ir.walk import children, walk
 from clcuda.lang.limits import VectorUnit
 from clcuda.lang.passes.loops import timings
 from clcuda.lang.passes.loops.dependences import Dependent, deciders, dependents, pivots
 from clcuda.lang.passes.loops.jam import differing
 from clcuda.lang.passes.loops.lanes import Vectorized
 from clcuda.lang.passes.loops.normal_form import declared
-from clcuda.lang.passes.loops.survey import Access, LoopFacts, Survey, has_atomics
+from clcuda.lang.passes.loops.recurrences import recurrence
+from clcuda.lang.passes.loops.survey import LoopFacts, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 
 _LEAST_LANES, _MOST_LANES = 4, 64
@@ -167,7 +167,7 @@ class CostModel:
 
     def _paced(self, found: Choice, loop: Any, passes: float, cx: _Context, extra: float) -> Choice:
         """One pass takes as long as its work, or as the chain that the next pass waits for."""
-        carried, chain = self._once(_recurrence, cx.survey, loop)
+        carried, chain = self._once(recurrence, cx.survey, loop)
         held = sum(
             timings.registers(size_of(var.type), cx.width, self._machine.unit) * cx.copies([var])
             for var in carried
@@ -238,7 +238,7 @@ class CostModel:
             each = Choice(test).plus(self._body(node.body + node.step, cx))
             each = self._paced(each, node, _OVERLAPPED_PASSES, cx, 0)
             passes = _OPEN_PASSES * (_DIVERGENCE if diverges else 1)
-            return Choice(3 * timings.MISPREDICTION).plus(each, passes)
+            return Choice(2 * timings.MISPREDICTION).plus(each, passes)
         arms = self._body(node.then + node.otherwise, cx)
         if diverges:
             return Choice(test).plus(arms)
@@ -260,6 +260,8 @@ class CostModel:
 
     def _access(self, node: ir.Index, cx: _Context) -> float:
         access, size = cx.survey.accesses[node], size_of(node.type)
+        if node in self._once(_repeated_loads, cx.survey):
+            return 0
         lanes, copies = cx.lanes(self._uses(node)), cx.copies(self._uses(node))
         moves = any(cx.lanes(self._uses(index)) > 1 for index in node.indices)
         is_local = isinstance(node.base.type, FixedArray)
@@ -306,6 +308,17 @@ def _sizes(facts: LoopFacts) -> set[Any]:
     return {term for term in facts.count.terms if not any(each.loops for each in term)}
 
 
+def _repeated_loads(survey: Survey) -> set[ir.Index]:
+    """Those of an element that the pass has loaded already, which LLVM will not load again."""
+    first: dict[Any, ir.Index] = {}
+    loads = [x for x in survey.accesses.values() if not x.writes]
+    return {
+        x.node
+        for x in loads
+        if first.setdefault((x.storage, x.indices, x.loops), x.node) is not x.node
+    }
+
+
 def _length(loop: Counted) -> int:
     return sum(1 for _ in walk(loop))
 
@@ -319,54 +332,3 @@ def _is_on_data(survey: Survey, branch: ir.If) -> bool:
     loaded = {x.var for x in walk(survey.nest) if isinstance(x, ir.Let) and contains(x, ir.Index)}
     is_loaded = contains(branch.test, ir.Index) or bool(loaded & {*variables_used(branch.test)})
     return is_loaded and contains(branch.then + branch.otherwise, (ir.Index, ir.Loop, ir.Break))
-
-
-def _recurrence(survey: Survey, loop: Counted | ir.Loop) -> tuple[set[ir.Var], float]:
-    """The variables that an innermost loop carries, and the longest chain from pass to pass."""
-    carried = variables_assigned(loop) - declared([loop])
-    if any(x.count.value is None for x in _inner(survey, loop)) or contains(loop.body, ir.Loop):
-        return carried, 0
-    accesses = [survey.accesses[x] for x in walk(loop) if isinstance(x, ir.Index)]
-    writes = [x for x in accesses if x.writes]
-    # These may load what the pass before has stored.
-    fed = {
-        x.node: x.storage
-        for x in accesses
-        if any(x.storage is y.storage and _is_behind(x, y) for y in writes) and not x.writes
-    }
-    ready: dict[Any, float] = dict.fromkeys(carried, 0)
-
-    def time(node: Any) -> float:
-        if isinstance(node, ir.Ref):
-            return ready.get(node.var, -inf)
-        start = max(map(time, children(node)), default=-inf)
-        return (max(start, 0) if node in fed else start) + timings.latency(node)
-
-    def follow(body: ir.Body, decided: float) -> None:
-        for node in body:
-            if isinstance(node, ir.Let) and node.value:
-                ready[node.var] = time(node.value)
-            elif isinstance(node, ir.Assign):
-                stored = survey.accesses.get(root_of(node.place))  # type: ignore[call-overload]
-                place = stored.storage if stored else variable_of(node.place)
-                ready[place] = max(time(node.value), decided, ready.get(place, -inf))
-            elif isinstance(node, ir.If):
-                is_choice = not contains(node.then + node.otherwise, ir.Index)
-                follow(node.then + node.otherwise, time(node.test) + 1 if is_choice else -inf)
-            elif isinstance(node, Counted):
-                follow(node.body, decided)
-
-    follow(loop.body, -inf)
-    return carried, max([0, *(ready.get(place, 0) for place in (*carried, *fed.values()))])
-
-
-def _is_behind(load: Access, store: Access) -> bool:
-    gaps = [y - x for x, y in zip(load.indices, store.indices, strict=True)]
-    if any(gap.terms for gap in gaps):
-        return False
-    weights = (n for index in store.indices for term, n in index.terms.items() if term[0].loops)
-    return sum(gap.constant for gap in gaps) * [1, *weights][-1] > 0
-
-
-def _inner(survey: Survey, loop: Counted | ir.Loop) -> Iterator[LoopFacts]:
-    return (survey.loops[x.index] for x in walk(loop.body) if isinstance(x, Counted))

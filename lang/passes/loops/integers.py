@@ -143,6 +143,16 @@ class Integers:
         made.cases, made.bounds = cases, []
         return made.form
 
+    def from_end(self, node: ir.Select, cases: list[tuple[Affine, Known]]) -> Affine:
+        """A choice that follows from the index which it tests, and so is made only once."""
+        if not (isinstance(node.test, ir.Op) and node.test.name == "<"):
+            return self.one_of(node.type, cases)
+        operands = (*map(self.exact, node.test.args), *(value for value, _ in cases))
+        form = self._function_of(node.type, "from the end", *operands)
+        (made,) = quantities(form)
+        made.cases, made.bounds = cases, []
+        return form
+
     # Variables and control
 
     def read(self, node: ir.Ref, is_volatile: bool) -> ir.Ref:

@@ -11,7 +11,7 @@ from clcuda.lang.ir.types import FixedArray
 from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.passes.loops.dependences import Dependent, pivots
 from clcuda.lang.passes.loops.normal_form import declared
-from clcuda.lang.passes.loops.survey import Survey, has_atomics
+from clcuda.lang.passes.loops.survey import Access, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 
 
@@ -47,7 +47,7 @@ def _swapped(survey: Survey, outer: Counted) -> Counted | None:
     facts = survey.loops[outer.index]
     writes = [access for access in facts.accesses if access.writes]
     is_held = all(not varies(x, facts.counter) for access in writes for x in access.indices)
-    if not (writes and is_held and all(access.node.in_bounds for access in facts.accesses)):
+    if not (writes and is_held and all(_fails_alike(survey, x, inner) for x in facts.accesses)):
         return None
     swapped = replace(inner, body=(replace(outer, body=(*first, *inner.body)),))
     trial = survey.again(swapped, at=outer)
@@ -55,3 +55,20 @@ def _swapped(survey: Survey, outer: Counted) -> Counted | None:
         return None if pivots(trial.loops[inner.index], survey.launch.prover) else swapped
     except Dependent:
         return None
+
+
+def _fails_alike(survey: Survey, access: Access, inner: Counted) -> bool:
+    """Whether an access is out of bounds in every pass of `inner` or in none.
+
+    The first fault is then the same in either order of the loops.
+    """
+    node, own = access.node, declared([inner])
+    goals = [
+        goal
+        for axis, (index, form) in enumerate(zip(node.indices, access.indices, strict=True))
+        if not own.isdisjoint(variables_used(index))
+        for goal in (form, survey.extent(node.base, axis) - form - 1)
+    ]
+    tests = [x.test for x in walk(inner) if isinstance(x, ir.If | ir.Select | ir.Loop)]
+    is_always_made = own.isdisjoint(variables_used(tests))
+    return node.in_bounds or (is_always_made and survey.launch.prover.proves(goals, access.known))

@@ -6,6 +6,7 @@ counts, the parallel one included, is a `Counted`.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
@@ -39,10 +40,12 @@ def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) ->
     """The nest, with a `Counted` for each parallel index. `arrays` are those of the launch."""
     body = _inlined(program, ir.Function("", (), VOID, loop.body))
     changing = variables_changed(body)
+    uses = Counter(node.var for node in walk(body) if isinstance(node, ir.Ref))
 
     def tidied(body: ir.Body) -> ir.Body:
         """Puts arrays in place of their other names, and each loop's jumps in order."""
         out: list[ir.Stmt] = []
+        body = _with_steps_in_place(_without_single_pass(body), uses)
         while body:
             node, body = body[0], body[1:]
             match node:
@@ -58,7 +61,7 @@ def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) ->
                     out.append(node)
         return tuple(out)
 
-    body = _without_continue(program, tidied(_without_single_pass(body)))
+    body = _without_continue(program, tidied(body))
     _refuse_the_unknown(body, arrays)
     function = ir.Function("", (), VOID, body)
     body = Counting(function, _is_invariant).body(body)
@@ -121,6 +124,20 @@ def _without_single_pass(body: ir.Body) -> ir.Body:
                 if not jumps_out(inner, (ir.Break, ir.Continue)):
                     return *body[:position], *inner, *body[position + 1 :]
     return body
+
+
+def _with_steps_in_place(body: ir.Body, uses: Mapping[ir.Var, int]) -> ir.Body:
+    """In `p, q = p + 1, q + 1`, neither sum needs the variable that holds it."""
+    out: list[Any] = list(body)
+    for position, node in enumerate(body):
+        match node:
+            case ir.Let(held, ir.Op(_, "+" | "-", (ir.Ref(_, var), ir.Const())) as step):
+                rest = range(position + 1, len(body))
+                later = next((n for n in rest if var in variables_changed(body[n])), position)
+                match body[later]:
+                    case ir.Assign(ir.Ref(), ir.Ref(_, value)) if value is held and uses[held] == 1:
+                        out[position], out[later] = None, replace(body[later], value=step)
+    return tuple(node for node in out if node)
 
 
 def _without_continue(program: ir.Program, body: ir.Body) -> ir.Body:

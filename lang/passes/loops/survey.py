@@ -245,6 +245,8 @@ class Survey:
                 cases.append((numbers.exact(arms[-1]), numbers.here.known[len(known) :]))
             numbers.here.known = known
         made = replace(node, test=test, then=arms[0], otherwise=arms[1])
+        if cases and _counts_from_end(node):
+            return numbers.having(made, numbers.from_end(made, cases))
         return numbers.having(made, numbers.one_of(node.type, cases)) if cases else made
 
     def _place(self, node: Any) -> Any:

@@ -18,7 +18,7 @@ GATHER = 16  # for each register
 STREAM = 1.5  # more, for a lane that walks a row of its own
 ATOMIC = 12
 BRANCH = 1
-MISPREDICTION = 5  # on average, for a branch on data
+MISPREDICTION = 8  # on average, for a branch on data
 STORE_TO_LOAD = 5
 FIRST_CACHE, SECOND_CACHE, LINE = 32 << 10, 1 << 20, 64  # bytes
 
@@ -50,7 +50,7 @@ def throughput(node: ir.Expr, lanes: int, unit: VectorUnit, fast_math: bool) -> 
         each *= 6 if lanes == 1 else 1  # a lone polynomial mostly waits for itself
         return count * each * _LIBRARY_OPERATIONS * (2 if name == "expt" else 1)
     if name == "sqrt" or (name == "/" and kind.kind == "float"):
-        return count * max(4, lanes * size / (11 if fast_math else 4.5))
+        return count * (max(2, lanes * size / 11) if fast_math else max(4, lanes * size / 4.5))
     if name in DIVISIONS and kind.is_integer:
         if (divisor := integer(node.args[1])) is None:
             return count * 10 * lanes

@@ -262,3 +262,22 @@ def test_the_check_device_runs_nests_as_written(versions):
     with cu.device("check"):
         agree(row_sums, whole(4, 50), whole(4), fast_math=True)
     assert not versions
+
+
+def extent_of(points: I2) -> int:
+    total, top = 0, -5
+    for i in prange(1, len(points)):
+        if points[i, 0] == 3:
+            continue
+        total += points[i, 0] * points[i, 1]
+        top = max(top, points[i, 2] + i)
+    return total * 1000 + top
+
+
+def test_a_long_reduction_of_integers_keeps_no_value_for_each_pass(versions):
+    points = whole(140_001, 3, dtype=np.int32)
+    kept = np.flatnonzero(points[1:, 0] != 3) + 1
+    x, y, z = points[kept].astype(np.int64).T
+    assert cu.defkernel(extent_of)(points) == (x * y).sum() * 1000 + (z + kept).max()
+    (version,) = versions
+    assert version.tuned.model.vectorized[version.tuned.choice.on_lanes[0]].reductions
