@@ -9,6 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
+from clcuda.api.algorithms.launching import Kernels
+from clcuda.api.devices.registry import current_device
 from clcuda.api.launch.launcher import Session, is_taping, observer
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
@@ -16,9 +18,11 @@ from clcuda.api.memory.coherence import region_of
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of
+from clcuda.lang.limits import ARRAY_RANK
 
 Result = NDArray[Any] | MemoryBlock
 Axes = int | tuple[int, ...] | None
+_WORDS = 8, 4, 2, 1
 
 
 def on_host(*buffers: Buffer) -> bool:
@@ -36,6 +40,13 @@ def packed(value: Any, buffer: Buffer) -> Buffer:
         raise ValueError(f"{buffer.name} must be contiguous: a tape could not follow a copy of it")
     if buffer.array is not None and region_of(buffer.array, buffer.name) is None:
         return describe(buffer.array.copy(), buffer.name)
+    size, rank = dtype.itemsize, len(buffer.shape)
+    if buffer.foreign and size in _WORDS and rank <= ARRAY_RANK and buffer.is_aligned(size):
+        with Session(current_device()) as session:
+            copy = describe(_left_unset(session, MemoryBlock(dtype, buffer.shape)), buffer.name)
+            kernels = Kernels(session, "rows", item=np.dtype(f"u{size}"), rank=rank)
+            kernels.on_elements("pack", buffer.size, buffer, copy)
+        return copy
     return describe(asblock(value, copy=True), buffer.name)
 
 
@@ -73,7 +84,7 @@ def require_rows(rows: Buffer, guide: Buffer) -> None:
 def row_words(rows: Buffer) -> tuple[np.dtype[Any], int]:
     """The widest unsigned type in which rows can be moved, and how many of it make a row."""
     size = prod(rows.shape[1:]) * rows.dtype.itemsize
-    word = next(word for word in (8, 4, 2, 1) if (size | rows.address) % word == 0)
+    word = next(word for word in _WORDS if (size | rows.address) % word == 0)
     return np.dtype(f"u{word}"), size // word
 
 

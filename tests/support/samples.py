@@ -2,9 +2,16 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 TYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
 TYPES = [*map(np.dtype, TYPES.split()), *map(np.dtype, [ml_dtypes.bfloat16, "c8", "c16"])]
+
+
+def mostly_slow(values, *quick):
+    """Each case compiles kernels of its own, so all but the `quick` ones are marked slow."""
+    slow = pytest.mark.slow
+    return [pytest.param(x, marks=() if str(x) in quick else slow, id=str(x)) for x in values]
 
 
 def awkward(rng, dtype, shape, nans=0.01):

@@ -1,4 +1,4 @@
-;;;; Moving rows, each of `width` items.
+;;;; Moving elements, and rows of `width` items each.
 
 (defkernel keep-rows (void ((n long) (segment long) (keep bool*) (through ulong*)
                             (width long) (rows $item*) (out $item*)))
@@ -25,3 +25,18 @@
     (let ((source (long (aref order i))))
       (do ((k (long 0) (+ k 1))) ((>= k width))
         (set (aref out (+ (* i width) k)) (aref rows (+ (* source width) k)))))))
+
+;;; Copies an array of $rank axes and any strides into C order.
+(defkernelmacro element-in-c-order (array position)
+  (let ((indices (loop repeat $rank collect (gensym))))
+    `(let* ((left ,position)
+            ,@(loop for axis from (- $rank 1) downto 1
+                    append `((,(nth axis indices) (rem left (array-dimension ,array ,axis)))
+                             (left (/ left (array-dimension ,array ,axis)))))
+            (,(first indices) left))
+       (aref ,array ,@indices))))
+
+(defkernel pack (void ((n long) (x (array $item $rank)) (out $item*)))
+  (declare (unchecked))
+  (do-elements (i)
+    (set (aref out i) (element-in-c-order x i))))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from tests.support.runtime import InterfaceArray
 
 SIZES = [0, 1, 31, 33, 2048, 2049, 9000]
 
@@ -120,6 +121,15 @@ def test_blocks_stay_on_the_gpu(standin, rng):
     keys, _ = cu.sort_by_key(block, cu.scan(block, dtype="int"))
     assert cu.transfers() == before
     assert cu.sum(keys) == x.cumsum().sum()
+
+
+def test_a_strided_gpu_array_is_packed_on_the_gpu(cuda_device, rng):
+    x = rng.integers(0, 99, (4, 6, 5)).astype(np.float32)
+    view = x[:, ::2].transpose(2, 0, 1)
+    array, before = InterfaceArray(x, shape=view.shape, strides=view.strides), cu.transfers()
+    sums = cu.sum(array, 1)
+    assert cu.transfers() == before
+    assert_same(sums.numpy(), view.sum(1))
 
 
 INTS = np.arange(4, dtype=np.int32)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from tests.support.samples import assert_equal, awkward
+from tests.support.samples import assert_equal, awkward, mostly_slow
 
 
 def check(x, *args, **options):
@@ -23,7 +23,7 @@ def test_equal_and_given_bins(device, rng):
     check(x[:1, :1])
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64", "float16", "float64"])
+@pytest.mark.parametrize("dtype", mostly_slow(["u1", "i4", "i8", "f2", "f8"], "i4"))
 def test_other_types(rng, dtype):
     x = rng.integers(0, 120, 3000).astype(dtype)
     check(x, 17)
@@ -35,6 +35,7 @@ def test_large_integers_are_compared_exactly():
     check(x, x[[0, 1, 5, 8]])
 
 
+@pytest.mark.slow
 def test_weights_and_density(device, rng):
     x = rng.random(3000, np.float32)
     check(x, 7, density=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from tests.support.samples import TYPES, as_numpy_knows, assert_equal, awkward
+from tests.support.samples import TYPES, as_numpy_knows, assert_equal, awkward, mostly_slow
 
 NAMES = ["sum", "min", "max", "argmin", "argmax"]
 SHAPES = [(1,), (31,), (4500,), (3, 2049), (2100, 3), (65, 33), (2, 70, 5), (4200, 1, 1), (130, 40)]
@@ -23,7 +23,7 @@ def test_every_shape_and_axis(device, rng):
             check("sum", x.view(np.int32), axis)
 
 
-@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@pytest.mark.parametrize("dtype", mostly_slow(TYPES, "int8", "complex64"))
 def test_every_type(rng, dtype):
     x = awkward(rng, dtype, (12, 70))
     check("argmin", x, 1)
@@ -32,12 +32,13 @@ def test_every_type(rng, dtype):
         assert cu.max(x, 0).dtype == dtype
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bool", "float16", "complex64"])
 def test_narrow_and_complex_types_on_every_device(device, rng, dtype):
     check("min", awkward(rng, dtype, (9, 40)), 1)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", mostly_slow(NAMES, "sum", "argmin"))
 def test_options_and_layouts(rng, name):
     x = rng.integers(-9, 9, (4, 6, 5, 14), np.int32)[::-1, :, :, ::2].transpose(1, 0, 2, 3)
     several = [(0, 2), (-1, 0), (1, 2), (0, 1, 3), (0, 1, 2, 3), ()] * ("arg" not in name)
@@ -60,6 +61,7 @@ def test_nothing_sums_to_zero_and_has_no_extreme(device):
             getattr(cu, name)(x, 1)
 
 
+@pytest.mark.slow
 def test_complex_sums_along_an_axis(rng):
     x = rng.integers(-9, 9, (70, 80)).astype(np.float32).view(np.complex64)
     for axis in None, 0, 1:
@@ -71,6 +73,7 @@ def test_long_columns_stay_accurate():
     assert cu.sum(x, 0) == pytest.approx(1e6 * float(x[0, 0]), rel=2e-6)
 
 
+@pytest.mark.slow
 def test_derivatives(rng):
     x = rng.random((40, 70))
     for axis in 0, 1:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from clcuda.api.devices.interface import Feature
 
 TILE = 3840
 
@@ -49,3 +50,16 @@ def test_a_capture_can_be_replayed_on_new_data(device, rng):
         recording.replay()
         np.testing.assert_array_equal(sums.numpy(copy=True), x.cumsum())
         np.testing.assert_array_equal(keys.numpy(copy=True), np.sort(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "n"), [("cpu", 5_000_000), ("check", 17_000)])
+def test_blocks_that_overlap_and_threads_that_might_race(rng, monkeypatch, name, n):
+    """The stand-in runs one block at a time, so there none ever waits or looks far back."""
+    x = rng.integers(-(2**31), 2**31, n, np.int32)
+    with cu.device(name) as device:
+        monkeypatch.setattr(device, "features", frozenset(Feature))
+        np.testing.assert_array_equal(cu.scan(x), x.cumsum())
+        np.testing.assert_array_equal(cu.argsort(x), x.argsort(kind="stable"))
+        floats = rng.standard_normal(n, np.float32)
+        assert len({cu.scan(floats).tobytes() for _ in range(3)}) == 1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from tests.support.samples import TYPES, as_numpy_knows, assert_equal, awkward
+from tests.support.samples import TYPES, as_numpy_knows, assert_equal, awkward, mostly_slow
 
 
 def check(x, axis=-1):
@@ -19,7 +19,7 @@ def check_unique(x):
         assert_equal(got, wanted)
 
 
-@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@pytest.mark.parametrize("dtype", mostly_slow(TYPES, "int8", "complex64"))
 def test_every_type(rng, dtype):
     x = awkward(rng, dtype, 400, nans=0.2)
     order = np.argsort(as_numpy_knows(x), kind="stable")
@@ -27,12 +27,14 @@ def test_every_type(rng, dtype):
     assert_equal(cu.argsort(x[:100]), order[order < 100])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "complex64"])
 def test_narrow_and_complex_types_on_every_device(device, rng, dtype):
     x = awkward(rng, dtype, 300, nans=0.2)
     assert_equal(cu.sort(x), np.sort(x, kind="stable"))
 
 
+@pytest.mark.slow
 def test_along_an_axis(device, rng):
     x = awkward(rng, np.float32, (2, 130, 3))
     for axis in None, 1, -1:
@@ -55,6 +57,7 @@ def test_unique(device, rng):
     assert_equal(cu.unique(x[:1, :1]), x[0, :1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bool", "int64", "complex64"])
 def test_unique_of_other_types(rng, dtype):
     check_unique(awkward(rng, dtype, 500, nans=0.1))
