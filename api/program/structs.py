@@ -15,6 +15,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from clcuda.api.memory.dtypes import VectorValue, dtype_of
+from clcuda.api.program.vector_types import DtypeLike
 from clcuda.lang import pickles
 from clcuda.lang.ir.types import Scalar, Struct, Vector
 
@@ -72,7 +73,7 @@ def stored_struct(definition: type, found: Declared, type_: Struct) -> StructTyp
     return StructType(type(definition.__name__, (np.void,), members))
 
 
-class StructType:
+class StructType(DtypeLike):
     """Serves wherever NumPy takes a dtype, and makes values, which are NumPy's records."""
 
     def __init__(self, record: type) -> None:
@@ -92,7 +93,7 @@ class StructType:
         return np.dtype((self.record, {**layout, "itemsize": plain.itemsize}))
 
     @cached_property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[Any]:  # type: ignore[override]
         """It names the class only if that has code, since a pickled array then needs the class."""
         return self._record_dtype if self.has_code else dtype_of(self.kernel_type)
 
@@ -126,15 +127,6 @@ class StructType:
         is_own = name.startswith("_") or name in vars(self.record)
         is_field = name in self._declared.fields
         return getattr(self.record if is_own and not is_field else self.dtype, name)
-
-    def __getitem__(self, field: Any) -> Any:
-        return self.dtype[field]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, StructType | np.dtype) and self.dtype == other
-
-    def __hash__(self) -> int:
-        return hash(self.dtype)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not self.has_code:

@@ -14,8 +14,23 @@ from clcuda.lang.limits import VECTOR_ELEMENTS
 from clcuda.lang.pickles import stored
 
 
+class DtypeLike:
+    """Stands for its `dtype`, which NumPy finds by that name."""
+
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, field: Any) -> Any:
+        return self.dtype[field]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DtypeLike | np.dtype) and self.dtype == other
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+
 @stored
-class VectorType:
+class VectorType(DtypeLike):
     """Serves wherever NumPy takes a dtype, as the record of its elements, and makes values."""
 
     def __init__(self, element: str, shape: tuple[int, ...]) -> None:
@@ -40,15 +55,6 @@ class VectorType:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.dtype, name)
-
-    def __getitem__(self, field: Any) -> Any:
-        return self.dtype[field]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, VectorType | np.dtype) and self.dtype == other
-
-    def __hash__(self) -> int:
-        return hash(self.dtype)
 
     def __getstate__(self) -> tuple[str, tuple[int, ...]]:
         return self.kernel_type.element.name, self.kernel_type.shape
