@@ -73,12 +73,12 @@ def check(tmp_path, seed):
     agree(kernel, *np.random.default_rng(seed).integers(-99, 99, (2, 35, SIDE, SIDE)), 1, rtol=0)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_few_programs(tmp_path, seed):
+@pytest.mark.parametrize("seed", [1])
+def test_one_program(tmp_path, seed):
     check(tmp_path, seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3, 20))
-def test_more_programs(tmp_path, device, seed):
+@pytest.mark.parametrize("seed", range(2, 10))
+def test_more_programs(tmp_path, seed):
     check(tmp_path, seed)

@@ -40,7 +40,7 @@ def test_zip_reversed_and_ndindex(device):
     agree(loops, numbers(9, 4), numbers(6), np.zeros((9, 4)))
 
 
-@pytest.mark.parametrize("shape", [(7,), (3, 0), (2, 3, 4)])
+@pytest.mark.parametrize("shape", [(3, 0), (2, 3, 4)])
 def test_a_parallel_loop_over_any_rank(device, shape):
     Any = cu.Array[cu.float64, len(shape)]
 

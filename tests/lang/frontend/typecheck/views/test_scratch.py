@@ -11,6 +11,7 @@ from tests.support.views import agree, numbers
 Floats, Matrix = cu.Array[cu.float64, 1], cu.Array[cu.float64, 2]
 
 
+@pytest.mark.slow
 def test_each_pass_has_arrays_of_its_own(device):
     def distance(a, b):
         rows = np.zeros((2, len(b) + 1), dtype=np.int32)

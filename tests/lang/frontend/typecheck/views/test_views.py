@@ -13,6 +13,7 @@ Longs = cu.Array[cu.int64, 2]
 Vec = cu.Vector[cu.float64, 3]
 
 
+@pytest.mark.slow
 def test_every_slice_of_a_short_array(device):
     @cu.defkernel
     def slices(x: cu.Array[cu.int64, 1], bounds: Longs, out: Longs):
@@ -129,7 +130,9 @@ def test_a_pass_keeps_its_own_row_without_atomics():
     assert "atomicAdd" not in scale.cuda_source
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
+@pytest.mark.parametrize(
+    "dtype", [np.float32, *[pytest.param(x, marks=pytest.mark.slow) for x in (np.uint8, np.int64)]]
+)
 def test_reductions(device, dtype):
     Rows = cu.Array[dtype, 2]
 
@@ -153,6 +156,7 @@ def test_reductions(device, dtype):
     agree(reduce, x, y, np.zeros((33, 15)), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_expression_keeps_the_values_that_it_was_made_from(device):
     def clear(v):
         v[:] = 0
@@ -189,6 +193,7 @@ def test_rows_meet_vectors(device):
     agree(move, numbers(20, 3), np.zeros((20, 3)))
 
 
+@pytest.mark.slow
 def test_views_of_complex_numbers_and_of_vectors(device):
     @cu.defkernel
     def mix(z: cu.Array[cu.complex128, 2], x: Matrix, v: cu.Array[Vec, 1]):
@@ -245,6 +250,7 @@ def test_the_lisp_spelling(device):
     np.testing.assert_allclose(out, expected)
 
 
+@pytest.mark.slow
 def test_derivatives_pass_through_views_and_scratch(device):
     @cu.defkernel
     def energy(x: Matrix, w: Floats, out: Matrix) -> float:
