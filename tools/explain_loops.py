@@ -16,7 +16,7 @@ from clcuda.lang.passes.schedule.candidates import is_candidate, least_elements
 from clcuda.lang.passes.schedule.nests import Nest
 from clcuda.lang.passes.schedule.plan import Parallel, Serial, Set, every_step
 from clcuda.lang.passes.schedule.planner import make_plan
-from clcuda.lang.passes.whole_arrays import needs_plan
+from clcuda.lang.passes.schedule.whole_arrays import needs_plan
 from clcuda.lang.source import Span
 from clcuda.tools.export.examples import Example
 

@@ -19,7 +19,7 @@ from clcuda.lang.ir.types import VOID, Scalar, Struct
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes import parallelize
 from clcuda.lang.passes.schedule.candidates import least_elements
-from clcuda.lang.passes.whole_arrays import kept_apart, needs_plan
+from clcuda.lang.passes.schedule.whole_arrays import kept_apart, needs_plan
 
 if TYPE_CHECKING:
     from clcuda.api.launch.plans import PlanRunner

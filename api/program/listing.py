@@ -18,7 +18,7 @@ from clcuda.lang.passes.schedule import pfor, preduce
 from clcuda.lang.passes.schedule.outline import outline, program_of
 from clcuda.lang.passes.schedule.plan import Serial
 from clcuda.lang.passes.schedule.planner import make_plan
-from clcuda.lang.passes.whole_arrays import needs_plan
+from clcuda.lang.passes.schedule.whole_arrays import needs_plan
 
 _LARGE = 4096
 _USUAL_BLOCK = (256, 1, 1)

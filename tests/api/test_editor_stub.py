@@ -11,6 +11,7 @@ from importlib.resources import files
 import pytest
 
 import clcuda.api as cu
+from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.resolution import lisp_name
 from clcuda.lang.frontend.typecheck.names import is_built_in
 from scripts import editor_stub
@@ -77,7 +78,8 @@ def test_the_stub_is_current():
 
 def test_each_name_in_the_stub_is_one_that_a_kernel_can_use():
     unknown = {name for name in declared() - set(cu.__all__) if not is_built_in(lisp_name(name))}
-    assert unknown == {"shared_array", "local_array"}  # which only the Python spelling has
+    only_in_python = {"shared_array", "local_array", *numba_names.NAMES}
+    assert unknown == only_in_python
 
 
 def test_the_stub_has_each_function_that_the_language_s_page_lists():

@@ -11,6 +11,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_sy
 from clcuda.lang.frontend.syntax.matching import arguments, distinct
 from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck import compounds
+from clcuda.lang.frontend.typecheck import view_rules as views
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
     address,
@@ -26,8 +27,7 @@ from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import parse_storable
-from clcuda.lang.frontend.typecheck.views import rules as views
-from clcuda.lang.frontend.typecheck.views.values import is_array, is_view
+from clcuda.lang.frontend.typecheck.view_values import is_array, is_view
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     INT,

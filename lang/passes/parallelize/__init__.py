@@ -5,7 +5,7 @@ from __future__ import annotations
 from clcuda.lang.analysis.effects import is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import with_entry
-from clcuda.lang.passes.whole_arrays import with_array_operations
+from clcuda.lang.passes.schedule.whole_arrays import with_array_operations
 from clcuda.lang.source import Span
 
 

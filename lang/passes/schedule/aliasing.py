@@ -10,7 +10,7 @@ from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory
 from clcuda.lang.analysis.references import Indices, LoopReferences, Use, parallel_references
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.passes.whole_arrays import kept_apart
+from clcuda.lang.passes.schedule.whole_arrays import kept_apart
 
 
 class Aliasing:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.affine import is_lossless
+from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.effects import has_parallel_loop
 from clcuda.lang.analysis.variables import (
     contains,
@@ -184,17 +185,21 @@ def _parallel(loop: ir.Pfor | ir.Preduce, out: list[ir.Stmt]) -> None:
     out.append(loop)
 
 
+def _combined(name: str, values: list[ir.Expr]) -> ir.Expr:
+    return reduce(partial(op, name), values)
+
+
 def _in_turns(loop: ir.Pfor, sizes: _Sizes, out: list[ir.Stmt]) -> ir.Pfor:
     """A group of threads takes a run of the last index at each turn."""
     *outer, last = [bind(out, "passes", op("max", cast(LONG, x), 0)) for x in loop.extents]
     runs = bind(out, "runs", op("/", op("+", last, _LANES - 1), _LANES))
-    turns = bind(out, "turns", reduce(partial(op, "*"), outer, runs))
+    turns = bind(out, "turns", _combined("*", [runs, *outer]))
     group, lane, turn = (ir.Var(name, LONG) for name in ("group", "lane", "turn"))
     groups, arrays = _allocate_for_groups(sizes, turns, out)
 
-    def own(access: Any) -> ir.Expr:
+    def own(access: ir.Index) -> ir.Expr:
         indices = ref(group), *access.indices, ref(lane)
-        return replace(access, base=ref(arrays[access.base.var]), indices=indices)
+        return replace(access, base=ref(arrays[array_of(access)]), indices=indices)
 
     start: list[ir.Stmt] = []
     number: ir.Expr = ref(turn)
@@ -221,8 +226,8 @@ def _allocate_for_groups(
         assert isinstance(var.type, Array)
         extents[:] = [bind(out, "extent", op("max", extent, 1)) for extent in extents]
         arrays[var] = replace(var, type=Array(var.type.element, var.type.rank + 2))
-        total.append(reduce(partial(op, "*"), extents, long(_LANES * var.type.element.size)))
-    affordable = op("/", long(_BUDGET), op("max", reduce(partial(op, "+"), total), 1))
+        total.append(_combined("*", [long(_LANES * var.type.element.size), *extents]))
+    affordable = op("/", long(_BUDGET), op("max", _combined("+", total), 1))
     groups = bind(out, "groups", op("min", op("min", turns, ref(GROUPS)), op("max", affordable, 1)))
     out += [_allocation(arrays[var], [groups, *sizes[var], long(_LANES)]) for var in sizes]
     return groups, arrays

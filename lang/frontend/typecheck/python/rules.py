@@ -12,6 +12,7 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import compounds, names
+from clcuda.lang.frontend.typecheck import view_rules as views
 from clcuda.lang.frontend.typecheck.complex_numbers import part_of
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, a, rule
 from clcuda.lang.frontend.typecheck.conversions import (
@@ -49,8 +50,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 )
 from clcuda.lang.frontend.typecheck.python.variables import becomes_complex, changes_type
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
-from clcuda.lang.frontend.typecheck.views import rules as views
-from clcuda.lang.frontend.typecheck.views.values import is_array, is_view
+from clcuda.lang.frontend.typecheck.view_values import is_array, is_view
 from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import is_constant

@@ -14,7 +14,16 @@ from clcuda.lang.frontend.typecheck.conversions import (
 )
 from clcuda.lang.frontend.typecheck.matrices import elements
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
-from clcuda.lang.frontend.typecheck.python.variables import becomes_complex
+from clcuda.lang.frontend.typecheck.view_values import (
+    Window,
+    axes_of,
+    element_of,
+    is_array,
+    rank_of,
+    shape_of,
+    window_of,
+    windows_in,
+)
 from clcuda.lang.frontend.typecheck.views.traversal import (
     Indices,
     copy_of,
@@ -24,16 +33,6 @@ from clcuda.lang.frontend.typecheck.views.traversal import (
     ready,
     require_broadcast,
     require_length,
-)
-from clcuda.lang.frontend.typecheck.views.values import (
-    Window,
-    axes_of,
-    element_of,
-    is_array,
-    rank_of,
-    shape_of,
-    window_of,
-    windows_in,
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long
@@ -106,7 +105,7 @@ def _store(cx: Context, place: ir.Index, value: ir.Expr, span: Span, operator: s
             raise CompileError(message, span, "assign the result to its elements instead")
     if isinstance(to, Vector):
         value = elements.as_type(cx, value, to, span)
-    elif becomes_complex(value.type, to):
+    elif isinstance(to, Complex) and isinstance(value.type, Scalar | Complex):
         value = convert(cx, value, to)
     elif isinstance(to, Scalar) and isinstance(value.type, Scalar) and (cx.is_python or operator):
         value = elements.cast(cx, value, to, span)

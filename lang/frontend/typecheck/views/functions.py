@@ -11,7 +11,16 @@ from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.frontend.typecheck.conversions import convert, literal_values
 from clcuda.lang.frontend.typecheck.matrices import elements, table
 from clcuda.lang.frontend.typecheck.matrices.table import Call
-from clcuda.lang.frontend.typecheck.python.variables import becomes_complex
+from clcuda.lang.frontend.typecheck.view_values import (
+    axes_of,
+    element_of,
+    is_array,
+    minus,
+    plus,
+    rank_of,
+    times,
+    window_of,
+)
 from clcuda.lang.frontend.typecheck.views.reductions import REDUCTIONS, product, reduction
 from clcuda.lang.frontend.typecheck.views.subscripts import as_long
 from clcuda.lang.frontend.typecheck.views.traversal import (
@@ -23,16 +32,6 @@ from clcuda.lang.frontend.typecheck.views.traversal import (
     generate,
     may_spread,
     ready,
-)
-from clcuda.lang.frontend.typecheck.views.values import (
-    axes_of,
-    element_of,
-    is_array,
-    minus,
-    plus,
-    rank_of,
-    times,
-    window_of,
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long, op, ref, zero
@@ -219,7 +218,7 @@ def _converted(call: Call, array: ir.Expr) -> ir.Expr:
         return array
     if to == element_of(array) and call.name != "np.astype":
         return copy_of(cx, array, span)
-    if becomes_complex(element_of(array), to):
+    if isinstance(to, Complex) and isinstance(element_of(array), Scalar | Complex):
         return elementwise(cx, lambda inner, x: convert(inner, x[0], to), [array], span)
     if not (isinstance(to, Scalar) and isinstance(element_of(array), Scalar)):
         raise call.error(f"cannot convert {a(array.type)} to {to}")

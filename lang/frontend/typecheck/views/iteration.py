@@ -16,8 +16,7 @@ from clcuda.lang.frontend.typecheck.generic.functions import call_arguments, unp
 from clcuda.lang.frontend.typecheck.generic.generators import ITERATORS, iterate
 from clcuda.lang.frontend.typecheck.generic.inlining import Consumer
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
-from clcuda.lang.frontend.typecheck.views.subscripts import as_long
-from clcuda.lang.frontend.typecheck.views.values import (
+from clcuda.lang.frontend.typecheck.view_values import (
     arithmetic,
     is_array,
     minus,
@@ -26,6 +25,7 @@ from clcuda.lang.frontend.typecheck.views.values import (
     times,
     window_of,
 )
+from clcuda.lang.frontend.typecheck.views.subscripts import as_long
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, long, op, ref
 from clcuda.lang.ir.constants import integer

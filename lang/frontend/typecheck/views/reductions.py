@@ -12,6 +12,14 @@ from clcuda.lang.frontend.typecheck.conversions import convert
 from clcuda.lang.frontend.typecheck.matrices.elements import promoted_together
 from clcuda.lang.frontend.typecheck.matrices.table import Call
 from clcuda.lang.frontend.typecheck.operations import apply
+from clcuda.lang.frontend.typecheck.view_values import (
+    Elementwise,
+    element_of,
+    plus,
+    rank_of,
+    shape_of,
+    times,
+)
 from clcuda.lang.frontend.typecheck.views.traversal import (
     Indices,
     allocate,
@@ -24,14 +32,6 @@ from clcuda.lang.frontend.typecheck.views.traversal import (
     may_spread,
     ready,
     require_length,
-)
-from clcuda.lang.frontend.typecheck.views.values import (
-    Elementwise,
-    element_of,
-    plus,
-    rank_of,
-    shape_of,
-    times,
 )
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, any_of, field, identity, long, op, reducer, select
@@ -96,12 +96,18 @@ class Line(NamedTuple):
     def real(self) -> Scalar:
         """The type of a mean."""
         whole = DOUBLE if self.call.cx.is_python else self.call.cx.real
-        return self.call.dtype() or (self.element if is_float(self.element) else whole)
+        return _dtype(self.call) or (self.element if is_float(self.element) else whole)
+
+
+def _dtype(call: Call) -> Scalar | None:
+    if isinstance(type_ := call.dtype(), Complex):
+        raise call.error("of real numbers cannot take a complex dtype")
+    return type_
 
 
 def _total(name: str, line: Line) -> ir.Expr:
     own = line.element
-    type_ = line.call.dtype() or (
+    type_ = _dtype(line.call) or (
         own if is_float(own) else ULONG if own.kind == "unsigned" else LONG
     )
     return convert(line.call.cx, line.fold(name, promoted(type_)), type_)
@@ -142,8 +148,10 @@ def _position(name: str, line: Line) -> ir.Expr:
     line.require_elements()
 
     def flat(indices: Indices) -> ir.Expr:
-        pairs = zip(indices, line.shape, strict=True)
-        return reduce(lambda before, pair: plus(times(before, pair[1]), pair[0]), pairs, long(0))  # type: ignore[arg-type]
+        position: ir.Expr = long(0)
+        for index, count in zip(indices, line.shape, strict=True):
+            position = plus(times(position, count), index)
+        return position
 
     def item_at(indices: Indices) -> ir.Expr:
         return cx.share(convert(cx, line.at(indices), type_))
@@ -263,6 +271,7 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         own if isinstance(own := element_of(x), Complex) else _scalar_element(call, x)
         for x in (left, right)
     )
+    assert isinstance(type_, Scalar)
     wide, spread = promoted(type_), may_spread(cx, left, right)
     left, right = _reused(cx, left, ranks[1] == 2), _reused(cx, right, ranks[0] == 2)
     require_length(cx, shape_of(left)[-1], shape_of(right)[0], span)

@@ -10,8 +10,7 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.compounds import parts_of, static_value
 from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.frontend.typecheck.conversions import convert
-from clcuda.lang.frontend.typecheck.views.traversal import require_length
-from clcuda.lang.frontend.typecheck.views.values import (
+from clcuda.lang.frontend.typecheck.view_values import (
     ELLIPSIS,
     NEW_AXIS,
     Axis,
@@ -25,6 +24,7 @@ from clcuda.lang.frontend.typecheck.views.values import (
     times,
     window_of,
 )
+from clcuda.lang.frontend.typecheck.views.traversal import require_length
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, all_of, long, op, select
 from clcuda.lang.ir.constants import integer
@@ -69,7 +69,8 @@ def subscript(cx: Context, array: ir.Expr, items: Sequence[ir.Expr], span: Span)
             axes.append(old)
             continue
         if isinstance(item.type, Slice):
-            first, step, count, length = _sliced(cx, old, *parts_of(item), span)
+            start, stop, given = parts_of(item)
+            first, step, count, length = _sliced(cx, old, start, stop, given, span)
             axes.append(Axis(old.source, times(old.step, step), count, length))
             is_whole &= all(_is_none(x) or isinstance(x, ir.Const) for x in parts_of(item))
         else:
@@ -160,10 +161,9 @@ def _upward(size: ir.Expr, start: ir.Expr, stop: ir.Expr) -> tuple[ir.Expr, ir.E
     first = long(0) if _is_none(start) else _by_sign(start, from_end(start), start)
     if _is_none(stop):
         return first, minus(size, first)
-    is_small = (
-        isinstance(stop, ir.Const) and abs(stop.value) < 2**31 and isinstance(first, ir.Const)
-    )
-    before = plus(stop, size) if is_small and first.value < 2**31 else from_end(stop)  # type: ignore[union-attr]
+    # Small constants cannot make the distance wrap, so it needs no clamp.
+    is_small = all(isinstance(x, ir.Const) and abs(x.value) < 2**31 for x in (first, stop))
+    before = plus(stop, size) if is_small else from_end(stop)
     return first, minus(_by_sign(stop, before, arithmetic("min", stop, size)), first)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.compounds import parts_of
 from clcuda.lang.frontend.typecheck.context import Context, MustStore, a
-from clcuda.lang.frontend.typecheck.views.values import (
+from clcuda.lang.frontend.typecheck.view_values import (
     Axis,
     Elementwise,
     arithmetic,

@@ -73,7 +73,7 @@ class Axis(NamedTuple):
 
     source: int | None
     step: ir.Expr
-    count: ir.Expr
+    count: ir.Expr  # type: ignore[assignment]
     length: int | None
 
 

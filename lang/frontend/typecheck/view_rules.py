@@ -1,6 +1,6 @@
 """Routes the forms whose operands turn out to be views.
 
-The rest of this package is slow to import, so that waits until a kernel needs it.
+The package `views` is slow to import, so that waits until a kernel needs it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, rule
 from clcuda.lang.frontend.typecheck.conversions import literal
 from clcuda.lang.frontend.typecheck.matrices import table
-from clcuda.lang.frontend.typecheck.views.values import (
+from clcuda.lang.frontend.typecheck.view_values import (
     ELLIPSIS,
     Slice,
     element_of,
@@ -34,7 +34,7 @@ _MARKS = {":newaxis": None, ":ellipsis": ELLIPSIS}
 
 
 def _module(name: str) -> Any:
-    return import_module(f"{__package__}.{name}")
+    return import_module(f"{__package__}.views.{name}")
 
 
 @rule("slice %slice")
