@@ -12,8 +12,8 @@ from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes import parallelize
 from clcuda.lang.passes.loops.costs import Machine
 from clcuda.lang.passes.loops.explanations import explain
+from clcuda.lang.passes.loops.nests import Nest
 from clcuda.lang.passes.schedule.candidates import is_candidate, least_elements
-from clcuda.lang.passes.schedule.nests import Nest
 from clcuda.lang.passes.schedule.plan import Parallel, Serial, Set, every_step
 from clcuda.lang.passes.schedule.planner import make_plan
 from clcuda.lang.passes.schedule.whole_arrays import needs_plan

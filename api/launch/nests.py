@@ -16,7 +16,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer
 from clcuda.lang.limits import VectorUnit, deep_recursion
 from clcuda.lang.passes.loops.costs import Machine
-from clcuda.lang.passes.schedule.nests import Arrangement, Nest, Version
+from clcuda.lang.passes.loops.nests import Arrangement, Nest, Version
 from clcuda.lang.passes.schedule.plan import Outlined, Plan, Serial
 
 L = TypeVar("L")

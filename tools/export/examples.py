@@ -11,8 +11,8 @@ from clcuda.api.arrays import dense_strides
 from clcuda.api.launch.nests import find_layout
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, Array, Pointer, is_integer
+from clcuda.lang.passes.loops.nests import Arrangement, Nest
 from clcuda.lang.passes.schedule import host
-from clcuda.lang.passes.schedule.nests import Arrangement, Nest
 
 _LARGE = 512  # each axis and each integer, where the user gives no example
 _LARGE_FLAT = 1 << 27  # elements, enough for any index that is made of three such numbers

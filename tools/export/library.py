@@ -22,9 +22,9 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import VOID, Array, Pointer, Scalar
 from clcuda.lang.limits import OFFSET_BITS, USUAL_BLOCKS, deep_recursion
 from clcuda.lang.passes.guards.lowering import Word
+from clcuda.lang.passes.loops.nests import BLOCKS_A_CORE
 from clcuda.lang.passes.schedule import preduce
 from clcuda.lang.passes.schedule.aliasing import Aliasing
-from clcuda.lang.passes.schedule.nests import BLOCKS_A_CORE
 from clcuda.tools.export.c_syntax import Spelling, Unexportable, braces, distinct, string
 from clcuda.tools.export.instruction_sets import Processor, object_file
 from clcuda.tools.export.plans import PlanWriter

@@ -11,7 +11,7 @@ from clcuda.lang.analysis.inequalities import Size
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array, Pointer
 from clcuda.lang.passes.loops.costs import Machine
-from clcuda.lang.passes.schedule.nests import Arrangement, Nest, Version
+from clcuda.lang.passes.loops.nests import Arrangement, Nest, Version
 from clcuda.lang.passes.schedule.plan import Plan
 from clcuda.tools.export.examples import Example
 from clcuda.tools.export.expressions import Expressions

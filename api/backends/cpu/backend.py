@@ -23,7 +23,7 @@ class CpuDevice(HostDevice):
         return threads.thread_count()
 
     @property
-    def vector_unit(self) -> VectorUnit:
+    def vector_unit(self) -> VectorUnit | None:
         from clcuda.api.backends.cpu import jit
 
         return jit.host().vector_unit

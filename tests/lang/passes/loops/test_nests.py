@@ -7,7 +7,7 @@ import pytest
 
 import clcuda.api as cu
 from clcuda.api import prange
-from clcuda.lang.passes.schedule.nests import Nest
+from clcuda.lang.passes.loops.nests import Nest
 
 F1, F2, F3 = (cu.Array[cu.float32, rank] for rank in (1, 2, 3))
 D1, D2 = (cu.Array[cu.float64, rank] for rank in (1, 2))
