@@ -47,7 +47,7 @@ def parts(x: Vecs, a: Mats, picks: Ints, single: cu.Array[cu.Vector[cu.float32, 
             single[i, -1] += item
 
 
-def test_parts_are_assigned_as_in_numpy(device):
+def test_parts_are_assigned_as_in_numpy():
     x, a = RANDOM.normal(size=(6, 3)), RANDOM.normal(size=(6, 3, 3))
     assert_as_in_python(parts, x, a, np.arange(-3, 3), np.zeros((6, 5), np.float32))
 
@@ -78,6 +78,12 @@ def scatter(
     return total
 
 
+@pytest.mark.slow
+def test_parts_are_assigned_alike_on_every_device(device):
+    test_parts_are_assigned_as_in_numpy()
+
+
+@pytest.mark.slow
 def test_updates_of_shared_elements_are_not_lost(device):
     x, at = RANDOM.random((3000, 3)), RANDOM.integers(0, 3, 3000)
     outs = np.zeros((3, 3, 3)), np.zeros((3, 3), "f4"), np.zeros((3, 2), "i2"), np.zeros((3, 3))
@@ -89,6 +95,7 @@ def test_every_shared_update_is_atomic():
     assert not [x for x in stores if any(isinstance(y, ir.Index) for y in walk(x.place))]
 
 
+@pytest.mark.slow
 def test_an_index_out_of_bounds_fails_the_launch(device):
     with pytest.raises(cu.KernelError, match="out of bounds for an axis of size 3"):
         parts(np.ones((1, 3)), np.ones((1, 3, 3)), np.array([3]), np.ones((1, 5), "f4"))
@@ -200,6 +207,7 @@ def stress(F, mu, lam=0.0):
     return 2 * mu * (F - U @ Vt) @ F.T + lam * J * (J - 1) * np.eye(3), J
 
 
+@pytest.mark.slow
 def test_a_step_of_a_material_point_method(device):
     @cu.defkernel
     def step(x: Vecs, F: Mats, grid: cu.Array[Vec, 3], volume: cu.Array[cu.float64, 1]):

@@ -74,10 +74,9 @@ def assert_orthogonal(q):
 
 SHAPES = [
     ("float32", (3, 3)),
-    ("float64", (3, 3)),
     *(
         pytest.param("float64", shape, marks=pytest.mark.slow)
-        for shape in [(1, 1), (2, 2), (4, 2), (2, 3), (5, 5)]
+        for shape in [(1, 1), (2, 2), (3, 3), (4, 2), (2, 3), (5, 5)]
     ),
 ]
 
@@ -98,6 +97,7 @@ def test_svd_and_qr(dtype, shape, tmp_path):
     np.testing.assert_allclose(r[1:31], np.linalg.qr(a[1:31])[1], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "size"), [("float32", 3), ("float64", 4)])
 def test_eigh_reads_the_lower_triangle(dtype, size, tmp_path):
     a = awkward(dtype, shape := (size, size), symmetric=True)
@@ -108,6 +108,7 @@ def test_eigh_reads_the_lower_triangle(dtype, size, tmp_path):
     assert_near(v * w[:, None] @ v.mT, a, a)
 
 
+@pytest.mark.slow
 def test_polar_can_refuse_to_reflect(device, tmp_path):
     a = awkward("float64", (3, 3))
     r, s = kernel_of(tmp_path, "cu.polar(a, rotation=True)", "float64", (3, 3), [(3, 3)] * 2)(a)

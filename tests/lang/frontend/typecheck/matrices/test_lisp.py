@@ -25,6 +25,7 @@ SOURCE = """
   (return (np.matmul (frame-turn f) (np.astype (frame-cell f) double))))"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("real", [np.float32, np.float64])
 def test_lisp_has_the_same_functions(real, device):
     random = np.random.default_rng(0)
