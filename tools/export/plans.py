@@ -87,8 +87,9 @@ class PlanWriter:
     def _steps(self, steps: Steps) -> list[str]:
         c, lines = self._c, []
         for step in steps:
-            for example in self._examples if isinstance(step, Set) else ():
-                example.assign(step.var, step.value)
+            if isinstance(step, Set):
+                for example in self._examples:
+                    example.assign(step.var, step.value)
             match step:
                 case Set(var=var, value=ir.Allocate(Array(element, rank), extents)):
                     self._programs.most_axes = max(self._programs.most_axes, rank)
@@ -102,10 +103,10 @@ class PlanWriter:
                 case Serial():
                     lines.append(self._one_thread(outline(self._plan, step.body)))
                 case Parallel(loop=loop):
-                    extents = f"const int64_t extents[] = {braces(map(c, loop.extents))};"
+                    sizes = f"const int64_t extents[] = {braces(map(c, loop.extents))};"
                     body = self._pfor(loop) if isinstance(loop, ir.Pfor) else self._preduce(loop)
                     body = self._unless_tuned(loop, body)
-                    lines += ["{", *_indented([extents, *body]), "}"]
+                    lines += ["{", *_indented([sizes, *body]), "}"]
                 case Branch():
                     lines += [f"if ((bool){c(step.test)}) {{", *_indented(self._steps(step.then))]
                     lines += ["} else {", *_indented(self._steps(step.otherwise)), "}"]

@@ -16,7 +16,7 @@ from clcuda.lang.codegen.llvm.optimize.shared_counters import with_shared_counte
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
 from clcuda.lang.codegen.llvm.target import VECTORISING, Target
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.inlined import Inlined, Shape
+from clcuda.lang.ir.inlined import Inlined, Repeat, Routine, Shape
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.bounds import with_checks
 from clcuda.lang.passes.inline.flatten import flatten
@@ -51,6 +51,11 @@ def emit(
         return emit_inlined(
             flatten(program, block, fast_math), target, dense, fast_math, tunes=True
         )
+
+
+def _runs_once(routines: list[Routine]) -> bool:
+    """Whether it is a few serial statements between launches, which do not repay optimising."""
+    return len(routines) == 1 and not contains(routines, (Repeat, ir.Coordinate))
 
 
 def emit_inlined(
@@ -97,6 +102,8 @@ def emit_inlined(
     text = unit.module.text(target.triple)
     longest = max(part.count("\n") for part in unit.module.parts.values())
     effort = 2 if longest <= _FUNCTION_LINES and text.count("\n") <= _MODULE_LINES else 0
+    if code.block == (1, 1, 1) and _runs_once(plan.routines):
+        effort = 0
     if effort and plan.layout.lanes == 1 and contains(kernel, Unpolled):
         effort = VECTORISING
     return Emitted(

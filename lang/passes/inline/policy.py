@@ -17,6 +17,7 @@ from clcuda.lang.ir.walk import walk
 _INLINE_EVERYTHING = 6_000  # nodes; past it, functions with several callers stay out of line
 _ALWAYS_INLINE = 40
 _MAX_NODES = 1_000_000
+_RARE = ("%reduce-huge-angle",)  # of the maths library: long, and hardly ever run
 
 
 class Callee(NamedTuple):
@@ -36,7 +37,7 @@ def callee_of(node: ir.Node, program: ir.Program) -> Callee | None:
 
 
 class Policy:
-    """Everything is inlined but recursion and, in a large kernel, what has several callers."""
+    """Inlines all but recursion, rare cases and, in a large kernel, what has several callers."""
 
     def __init__(self, program: ir.Program) -> None:
         root = Callee(program, program.entry)
@@ -44,6 +45,7 @@ class Policy:
         self._own_sizes: dict[Callee, int] = {}
         self._sizes: dict[Callee, int] = {}
         callees_first, self.out_of_line = postorder(root, self._visit)
+        self.out_of_line |= {callee for callee in callees_first if callee.function.name in _RARE}
         if sum(map(self._size, {root, *self.out_of_line})) > _INLINE_EVERYTHING:
             callers = Counter(callee for calls in self._calls.values() for callee in calls)
             found = traits(program)

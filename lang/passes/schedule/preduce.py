@@ -29,6 +29,7 @@ from clcuda.lang.ir.builder import (
     zero,
 )
 from clcuda.lang.ir.types import BOOL, INT, LONG, FixedArray, Scalar, Struct
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.schedule.layout import THREADS, Layout, ceiling, choose_row_axis, unravel
 from clcuda.lang.passes.schedule.outline import outline
@@ -88,7 +89,8 @@ def outline_pass(plan: Plan, loop: ir.Preduce, layout: Layout, is_first: bool) -
         value = element(partials, ref(index))
         loop = ir.Preduce(loop.var, loop.combine, loop.initial, (index,), (), (), value, loop.span)
     tree = _Tree(loop, layout, "assert" in traits(plan.program)[loop.combine])
-    body = tree.body(is_last, results)
+    # A later pass has little to do, so its tree is not worth the time to compile it unrolled.
+    body = tree.body(is_last, results, None if is_first else 1)
     return outline(plan, body, (*tree.extents, *tree.counts, *own))
 
 
@@ -122,7 +124,7 @@ class _Tree:
                 indices = [loop.indices[axis] for axis in axes]
                 unravel(self.start, layer, indices, [self.extents[axis] for axis in axes])
 
-    def body(self, is_last: ir.Var, results: ir.Var) -> ir.Body:
+    def body(self, is_last: ir.Var, results: ir.Var, unroll: int | None) -> ir.Body:
         body = [*self.start, ir.Let(self.totals, None), ir.Let(self.total, None), *self._runs()]
         x, y = coordinate("thread-idx", 0), coordinate("thread-idx", 1)
         width, height = self.layout.width, self.layout.height
@@ -142,7 +144,7 @@ class _Tree:
             fold = ir.If(partner, self._combine(mine, mine, other))
             step = ir.Assign(ref(half), op("shr", ref(half), 1))
             loop = ir.Loop(op(">", ref(half), 0), (ir.If(takes_part, (fold,)), _BARRIER), (step,))
-            return ir.Let(half, ir.Const(INT, size // 2)), loop
+            return ir.Let(half, ir.Const(INT, size // 2)), replace(loop, unroll=unroll)
 
         if height > 1:
             body += halvings(height, width)

@@ -18,8 +18,10 @@ from clcuda.lang.codegen.llvm.runtime.support import FRAME
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import field_leaves, size_of, split_fields
 from clcuda.lang.ir.types import Struct
+from clcuda.lang.ir.walk import walk
 
 _SPECULATED_NODES = 24  # cheaper to run with no lane on than to branch round
+_NODES_AN_ACCESS = 200  # with more arithmetic than this, masked accesses cost too little to matter
 
 
 class GangFlow(Flow):
@@ -48,18 +50,25 @@ class GangFlow(Flow):
         summary = self.cx.usage.of_body(body)
         jumps = any(self.destinations[label].direct for label in summary.exits)
         if summary.touches_memory or summary.loops or jumps or summary.size > _SPECULATED_NODES:
-            for _ in self.expressions.if_any(mask, summary.size * summary.touches_memory):
+            for _ in self.expressions.if_any(mask, summary.size * self._repays_copy(body)):
                 yield from speculation.attempts(self.cx, body)
         else:
             with self.cx.under(mask):
                 yield
 
     def if_coherent(self, test: ir.Expr, value: bool, body: ir.Body) -> Iterator[bool]:
-        summary = self.cx.usage.of_body(body)
-        if summary.touches_memory:
-            yield from self.expressions.if_coherent(test, value, summary.size)
+        if self._repays_copy(body):
+            yield from self.expressions.if_coherent(test, value, self.cx.usage.of_body(body).size)
         else:
             yield False
+
+    def _repays_copy(self, body: ir.Body) -> bool:
+        """Whether to write it again for when all lanes are on. A mask slows only its accesses."""
+        summary = self.cx.usage.of_body(body)
+        if summary.loops or summary.size <= _NODES_AN_ACCESS:
+            return summary.touches_memory
+        accesses = sum(isinstance(node, ir.Index) for node in walk(body))
+        return summary.size <= _NODES_AN_ACCESS * accesses
 
     def arranged(self, body: ir.Body) -> ir.Body:
         return outline(body, self.cx.usage, self._crossing)

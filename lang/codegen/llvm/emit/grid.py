@@ -24,6 +24,7 @@ from clcuda.lang.codegen.llvm.target import CACHE_LINE
 
 _JOB, _ROLE = Reg("ptr", 0, "%job"), Reg("i64", 0, "%role")
 _CHUNKS_A_THREAD = 32
+_CLAIMS_OF_THE_REST = 4  # a claim takes this part of what is left of a share
 
 
 def define_entry(unit: Unit, run: str) -> None:
@@ -72,18 +73,23 @@ def _claim(cx: Context) -> tuple[str, Reg, Reg]:
     shares = b.intrinsic("umin", threads, MAX_SHARES)
     size = b.op("mul", _part(b, _part(b, blocks, chunk), shares), chunk)
     b.store(b.op("urem", b.word(FRAME, Frame.ROLE), shares), turn := b.slot(size))
+    many = b.op("mul", b.op("mul", _part(b, threads, shares), _CLAIMS_OF_THE_REST), chunk)
     claimed = b.offset(cx.job, WORD * Job.CLAIMED)
     b.begin(claim := b.label("claim"))
     stop, taken = (b.load_atomic(size, at) for at in (b.offset(cx.job, WORD * Job.STOP), claimed))
     b.jump_unless(b.op("and", b.compare("ult", taken, blocks), b.compare("eq", stop, 0)), STOP)
     share = b.load(size, turn)
     counter = b.offset(cx.job, b.op("add", b.op("mul", share, LINE_WORDS), Job.SHARES), "i64")
-    within = b.atomic("add", counter, chunk)
+    # Large claims first and small ones last, since each passes a cache line between the cores.
+    left = b.intrinsic("usub.sat", size, b.load_atomic(size, counter))
+    amount = b.op("mul", b.intrinsic("umax", b.op("udiv", left, many), 1), chunk)
+    within = b.atomic("add", counter, amount)
     first = b.op("add", b.op("mul", share, size), within)
     with b.when(b.op("or", b.compare("uge", within, size), b.compare("uge", first, blocks))):
         b.store(b.op("urem", b.op("add", share, 1), shares), turn)
         b.jump(claim)
-    end = b.intrinsic("umin", b.op("add", first, chunk), blocks)
+    amount = b.intrinsic("umin", amount, b.op("sub", size, within))
+    end = b.intrinsic("umin", b.op("add", first, amount), blocks)
     b.atomic("add", claimed, b.op("sub", end, first))
     return claim, first, end
 

@@ -89,7 +89,7 @@ class _Splitter:
             return None
         if self._around.variances.labels[loop.label] > Level.GANG:
             return None
-        if contains(loop, (ir.Call, ir.Print)) or not (counted := counted_loops.recognise(loop)):
+        if contains(loop, ir.Print) or not (counted := counted_loops.recognise(loop)):
             return None
         if any(isinstance(node, ir.Let) and node.var in usage.private for node in walk(loop)):
             return None

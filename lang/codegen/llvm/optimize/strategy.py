@@ -15,10 +15,12 @@ from clcuda.lang.codegen.llvm.optimize.interleaving import strided_loops, strip_
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Repeat, Routine, Shape
+from clcuda.lang.ir.types import DOUBLE
 from clcuda.lang.ir.walk import children, walk
 from clcuda.lang.limits import WARP
 
 _LARGE_NODES = 4000  # wide gangs in code this large cost more compile time than they save
+_MANY_DOUBLES = 100  # so do they in code that is made of so many operations on doubles
 _NODES_A_GATHER = 14  # with less arithmetic than this, a gather costs more than its lanes save
 
 
@@ -53,8 +55,10 @@ def _sums_lanes(kernel: Routine, usage: Usage, variances: Variances) -> bool:
     )
 
 
-def _usual_lanes(target: Target, size: int) -> int:
-    return max(target.float_lanes * (1 if size > _LARGE_NODES else 2), 8)
+def _usual_lanes(target: Target, kernel: Routine, size: int) -> int:
+    doubles = sum(isinstance(node, ir.Op) and node.type == DOUBLE for node in walk(kernel))
+    is_large = size > _LARGE_NODES or (doubles > _MANY_DOUBLES and doubles * 6 > size)
+    return max(target.float_lanes * (1 if is_large else 2), 8)
 
 
 def as_one_gang(routines: list[Routine], block: Shape) -> Strategy:
@@ -73,7 +77,7 @@ def choose(
     kernel = routines[0]
     usage = Usage(routines)
     summary = usage.of(kernel)
-    lanes = _usual_lanes(target, summary.size)
+    lanes = _usual_lanes(target, kernel, summary.size)
     layout = choose_layout(block, lanes, warps)
     variances = Variances(kernel, usage, layout)
     tiled = block and block[1] > 1 and usage.shares_memory
