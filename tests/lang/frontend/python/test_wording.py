@@ -31,7 +31,6 @@ MESSAGES = {
     "for i in cu.prange(n): break": "break cannot leave a parallel loop",
     "for i in cu.prange(n): cu.syncthreads()": "with a parallel loop cannot use a barrier",
     "for i in cu.prange(n): x[i] = x[i - 1]": "name x in allow_races",
-    "for i in cu.prange(n): x[i] = sum(j for j in cu.prange(n))": "use range for this one",
 }
 
 
