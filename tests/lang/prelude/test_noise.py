@@ -41,6 +41,7 @@ def test_it_is_bounded_centred_and_zero_on_the_lattice():
     assert not sampled(at.round()).any()
 
 
+@pytest.mark.slow
 def test_its_derivative_holds_across_the_faces_of_cells():
     at = points(4)
     at[[0, 1, 2, 3], [0, 1, 2, 3]] = [0, -3, 7, 1]

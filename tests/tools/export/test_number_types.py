@@ -20,6 +20,7 @@ SOURCE = """
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+@pytest.mark.slow
 def test_a_python_module(tmp_path):
     (source := tmp_path / "kinds.lisp").write_text(SOURCE)
     assert main(["export", str(source), "-o", str(tmp_path), "--python"]) == 0
