@@ -8,6 +8,7 @@ type is changed back when the last tape closes.
 from __future__ import annotations
 
 import ctypes
+import operator
 import weakref
 from collections.abc import Callable, Iterator
 from types import MethodDescriptorType
@@ -32,10 +33,15 @@ _SPECIAL_METHODS = [
     "str",
     "format",
 ]
-_EXPORTING_METHODS = ("__reduce_ex__", "__dlpack__")
+_EXPORTING_METHODS = ("__reduce__", "__reduce_ex__", "__dlpack__")
+_OPERATORS = (
+    *("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "divmod", "pow"),
+    *("lt", "le", "eq", "ne", "ge", "gt"),
+)
 _ON_THE_OBJECT_ITSELF = ("resize", "setflags")
 
 _watched: dict[int, weakref.ref[NDArray[Any]]] = {}
+_is_watching = False
 _word_at = ctypes.c_size_t.from_address
 _keep = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 
@@ -93,18 +99,32 @@ def watch(array: NDArray[Any]) -> None:
     """Watch an array of floats, unless it belongs to a subclass."""
     if type(array) is np.ndarray and array.dtype.kind in "fcV":
         _keep(WatchedArray)  # each instance of a class holds a reference to it
-        _watched[id(array)] = weakref.ref(array)
-        _set_type(array, WatchedArray)
+        set_type(array, WatchedArray)
+        _enrol(array)
+
+
+def _enrol(array: NDArray[Any], source: Any = None) -> None:
+    """Notes a watched array. NumPy calls this for a view that it makes by no method, as `.T`."""
+    _watched[id(array)] = weakref.ref(array)
+    if not _is_watching:  # the last tape has closed meanwhile, on another thread
+        set_type(array, np.ndarray)
+
+
+def start_watching() -> None:
+    global _is_watching
+    _is_watching = True
 
 
 def stop_watching() -> None:
+    global _is_watching
+    _is_watching = False
     while _watched:
         if (array := _watched.popitem()[1]()) is not None:
-            _set_type(array, np.ndarray)
+            set_type(array, np.ndarray)
 
 
-def _set_type(array: NDArray[Any], type_: type) -> None:
-    _word_at(id(array) + _TYPE_FIELD).value = id(type_)
+def set_type(instance: object, type_: type) -> None:
+    _word_at(id(instance) + _TYPE_FIELD).value = id(type_)
 
 
 def _call(function: Callable[..., Any], args: Any, options: Any, outcome: Any = None) -> Any:
@@ -155,14 +175,23 @@ def _items(values: Any) -> Iterator[Any]:
         yield from _items(value) if type(value) in (list, tuple) else (value,)
 
 
-def _finalize(self: Any, source: Any) -> None:
-    """NumPy has made a view, such as `.T`, without calling a method."""
-    _watched[id(self)] = weakref.ref(self)
+def _operator(name: str) -> Callable[..., Any]:
+    """Python asks a subclass on the right first, such as `np.matrix`, if the left is plain."""
+    own, apply = getattr(np.ndarray, f"__{name}__"), getattr(operator, name, divmod)
+
+    def call(self: Any, other: Any) -> Any:
+        if isinstance(other, np.ndarray) and type(other) not in (np.ndarray, WatchedArray):
+            return _call(apply, (self, other), {})
+        return own(self, other)
+
+    return call
 
 
 def _members() -> Iterator[tuple[str, Any]]:
     yield from {"__array_ufunc__": _ufunc, "__array_function__": _function}.items()
-    yield "__array_finalize__", _finalize
+    yield "__array_finalize__", _enrol
+    yield "_baseclass", np.ndarray  # or a masked array would keep our type for good
+    yield from ((f"__{name}__", _operator(name)) for name in _OPERATORS)
     for name, member in vars(np.ndarray).items():
         is_public = isinstance(member, MethodDescriptorType) and not name.startswith("_")
         is_special = name.strip("_") in _SPECIAL_METHODS

@@ -9,7 +9,7 @@ from typing import Any
 from clcuda.api.autodiff.recording.conversions import watch_conversions
 from clcuda.api.autodiff.recording.copy_kernels import converter, prefix_copier
 from clcuda.api.autodiff.recording.recorder import Recorder
-from clcuda.api.autodiff.recording.watched_arrays import stop_watching
+from clcuda.api.autodiff.recording.watched_arrays import start_watching, stop_watching
 from clcuda.api.autodiff.storage.layouts import layout_of
 from clcuda.api.launch.launcher import Operand, buffers_in, observer
 from clcuda.api.launch.scalars import Sourced
@@ -27,6 +27,7 @@ class TapeWatcher(Watcher):
     def start(self, frame: FrameType) -> None:
         """`frame` is the code that the tape records."""
         with _lock:
+            start_watching()
             self.recorder.host.start(frame)
             WATCHERS.append(self)
             watch_conversions(True)

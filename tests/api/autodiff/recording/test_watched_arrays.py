@@ -29,6 +29,8 @@ USES = [
     lambda a: (repr(a), str(a), f"{a}", a.tolist(), a.tobytes(), list(a), bytes(a.data)),
     lambda a: (np.array(a, ndmin=3), np.asarray(a, dtype=int), np.frombuffer(a), a.ctypes.shape[0]),
     lambda a: (copy.deepcopy(a), pickle.loads(pickle.dumps(a)), np.from_dlpack(a)),
+    lambda a: (a * np.ones((3, 2)).view(np.matrix), a == np.ma.masked_less(a, 2), 2**a, a**2),
+    lambda a: (repr(np.ma.array(a)), pickle.dumps(np.ma.array(a)), pickle.dumps(a.__reduce__())),
     lambda a: (a.astype("f8", copy=False) is a, np.zeros_like(a), a.view(np.int64), 3 in a),
 ]
 
@@ -66,9 +68,18 @@ def test_a_period_knows_its_own_arrays():
 
 
 def test_numpys_conversions_keep_their_identity_and_their_errors():
-    function, module = np.asarray, np.asarray.__self__
+    function, kind = np.asarray, type(np.asarray)
+    facts = {function: (function.__doc__, function.__module__, function.__self__)}
     with cu.Tape():
+        gc.collect()
+        # Numba finds its own version of a function in such a dict.
+        assert facts[np.asarray] == (function.__doc__, function.__module__, function.__self__)
         assert np.asarray is function is pickle.loads(pickle.dumps(function))
         with pytest.raises(ValueError, match="inhomogeneous"):
             np.asarray([1, [2]])
-    assert np.asarray.__self__ is module
+    assert type(np.asarray) is kind
+
+
+def test_a_view_that_is_finished_after_the_tape_is_plain():
+    """As when another thread was making it while the tape closed."""
+    assert type(np.ones(3).view(WatchedArray)) is np.ndarray
