@@ -54,6 +54,12 @@ def effect_of(node: ir.Node) -> str | None:
     return BUILTINS[node.name].effect if isinstance(node, ir.Op) else None
 
 
+def kind_of(atomic: ir.Op) -> str:
+    """Atomics of one kind commute."""
+    name = atomic.name.removeprefix("atomic-")
+    return {"sub": "add", "div": "mul"}.get(name, name)
+
+
 def is_atomic(node: ir.Node) -> TypeGuard[ir.Op]:
     """Whether `node` updates the place that its first operand points to. A fence does not."""
     return isinstance(node, ir.Op) and bool(node.args) and BUILTINS[node.name].effect == "atomic"

@@ -14,6 +14,7 @@ from typing import Any
 
 from clcuda.lang.analysis.affine import is_word
 from clcuda.lang.analysis.alias import array_of, root_of
+from clcuda.lang.analysis.effects import kind_of
 from clcuda.lang.analysis.jumps import jumps_out, leaves
 from clcuda.lang.analysis.updates import (
     KINDS,
@@ -52,12 +53,6 @@ from clcuda.lang.source import Span
 
 Code = list[ir.Stmt]
 _INVERSES = {"-": "sub", "/": "div"}
-
-
-def kind_of(atomic: ir.Op) -> str:
-    """Atomics of one kind commute."""
-    name = atomic.name.removeprefix("atomic-")
-    return {"sub": "add", "div": "mul"}.get(name, name)
 
 
 class AtomicUpdates:

@@ -11,6 +11,7 @@ from collections.abc import Container, Iterator, Mapping
 from itertools import product
 
 from clcuda.lang.analysis.alias import Memory, racing_memory
+from clcuda.lang.analysis.effects import kind_of
 from clcuda.lang.analysis.ownership import Ownership, may_start_negative
 from clcuda.lang.analysis.references import Reference, parallel_references
 from clcuda.lang.analysis.variables import variables_changed, variables_used
@@ -18,7 +19,6 @@ from clcuda.lang.analysis.witnesses import depends
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.atomic_updates import (
     AtomicUpdates,
-    kind_of,
     with_fields_in_place,
 )
 from clcuda.lang.frontend.typecheck.context import a

@@ -33,7 +33,7 @@ from clcuda.lang.ir.builder import (
 from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.schedule.meetings.formulas import Formulas, Unknowable
-from clcuda.lang.passes.schedule.meetings.hazards import contested_writes
+from clcuda.lang.passes.schedule.meetings.hazards import contested_writes, reads_run_of
 from clcuda.lang.passes.schedule.meetings.inspector import Code, Inspector
 from clcuda.lang.passes.schedule.meetings.overlaps import Overlaps
 from clcuda.lang.passes.schedule.plan import ON_HOST
@@ -101,9 +101,13 @@ class _Tests:
             if is_pair and self._is_new(writer, other) and self._ownership.may_meet(writer, other):
                 with suppress(Unknowable):
                     self.required.append(self._overlaps.stay_apart(writer, other))
-        with suppress(Unknowable):
-            if undecided:
-                self._inspect(undecided, references)
+        keys = {x.indices for x in undecided}
+        alike = [x for x in references if x.indices in keys]
+        runs = [x for x in references if any(reads_run_of(self._loop, x, y) for y in undecided)]
+        for inspected in ([*alike, *runs], alike) if undecided else ():
+            with suppress(Unknowable):
+                self._inspect(undecided, inspected)
+                break
 
     def _is_new(self, *references: Reference) -> bool:
         key = frozenset((x.memory, x.indices, x.scope) for x in references)
@@ -113,11 +117,10 @@ class _Tests:
 
     def _inspect(self, contested: list[Reference], references: list[Reference]) -> None:
         excuse = all_of(*map(self._excuse, contested))
-        keys = {x.indices for x in contested}
         chosen: list[Reference] = []
         # A reference needs no visit of its own if one to the same element runs whenever it does.
         for each in sorted(references, key=lambda x: (x.use == "read", len(x.scope.guards))):
-            if each.indices in keys and not any(_covers(x, each) for x in chosen):
+            if not any(_covers(x, each) for x in chosen):
                 chosen.append(each)
         key = frozenset((tuple(map(before_wrapping, x.indices)), x.scope) for x in chosen)
         if key not in self._seen:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from clcuda.lang.analysis.affine import Affine
+from clcuda.lang.analysis.effects import kind_of
 from clcuda.lang.analysis.ownership import Ownership
 from clcuda.lang.analysis.references import LoopReferences, Reference
-from clcuda.lang.analysis.terms import UNTRACED, Term, sources_of, term_of
+from clcuda.lang.analysis.terms import UNTRACED, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.analysis.witnesses import terms_under
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.walk import walk
 
 # One of these with a value that is out of date only repeats a step of a relaxation.
 _IDEMPOTENT = {f"atomic-{name}" for name in ("min", "max", "fmin", "fmax", "and", "or", "load")}
+_UPDATES = {"add", "mul", "min", "max", "fmin", "fmax", "and", "or", "xor"}
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -28,6 +30,7 @@ def contested_writes(
     updates = {(x.node.span, x.old) for x in references if x.use == "atomic"}
     references = [x for x in references if x.use != "write" or (x.node.span, x.old) not in updates]
     sinks = [x for x in loop.references if x.use != "write" or (x.node.span, x.old) not in updates]
+    updated = {old for _, old in updates}
     for writer in references:
         if writer.use == "read" or _is_settled(writer) or _may_be_exclusive(loop, writer):
             continue
@@ -35,11 +38,51 @@ def contested_writes(
         is_mixed = writer.use == "write" and any(
             x.use == "atomic" and x.fields == writer.fields for x in same
         )
-        reads = [x for x in same if x.use == "read" and ownership.may_meet(writer, x)]
-        if (is_mixed and ownership.may_meet(writer, writer)) or any(
-            _feeds(read, writer, sink) for read in reads for sink in sinks
+        reads = [x for x in references if reads_run_of(loop, x, writer)]
+        reads = [x for x in reads if ownership.may_meet(writer, x)]
+        if (
+            (is_mixed and ownership.may_meet(writer, writer))
+            or any(_clash(writer, x) and ownership.may_meet(writer, x) for x in references)
+            or any(_feeds(read, writer, sink) for read in reads for sink in sinks)
+            or (_is_update_by_untraced(writer) and any(x.old not in updated for x in reads))
         ):
             yield writer
+
+
+def reads_run_of(loop: LoopReferences, read: Reference, writer: Reference) -> bool:
+    """Whether `read` is of the element that `writer` changes, or of a run that starts alike.
+
+    A pass may load a row or a slice in one inner loop, and store it in another.
+    """
+    if read.use != "read" or len(read.indices) != len(writer.indices):
+        return False
+    inner = {*read.scope.counters, *writer.scope.counters} - {*loop.indices}
+    pairs = zip(read.indices, writer.indices, strict=True)
+    gaps = [before_wrapping(ours) - before_wrapping(theirs) for ours, theirs in pairs]
+    moving = [sources_of([gap]) for gap in gaps if gap.value != 0]
+    return read.indices == writer.indices or (
+        bool(moving) and all(sources and sources <= inner for sources in moving)
+    )
+
+
+def _clash(first: Reference, second: Reference) -> bool:
+    """Whether both are atomic updates, whose order matters, as for a sum and a product."""
+    kinds = {_kind(first), _kind(second)}
+    return first.fields == second.fields and len(kinds) == 2 and kinds <= _UPDATES
+
+
+def _kind(reference: Reference) -> str:
+    return kind_of(reference.node) if isinstance(reference.node, ir.Op) else ""
+
+
+def _is_untraced(value: Affine) -> bool:
+    """Whether a value may have come from any read, by way of an inner loop or a scratch array."""
+    return UNTRACED in sources_of([value]) or any(x.name == "Allocate" for x in terms_under(value))
+
+
+def _is_update_by_untraced(writer: Reference) -> bool:
+    is_update = _kind(writer) in ("add", "mul", "xor")
+    return is_update and writer.value is not None and _is_untraced(writer.value)
 
 
 def _is_settled(writer: Reference) -> bool:
@@ -66,7 +109,7 @@ def _feeds(read: Reference, writer: Reference, sink: Reference) -> bool:
         return True
     if sink.use == "atomic":
         return sink is writer and old in terms_under(*tests)
-    if sink is writer and UNTRACED in sources_of([sink.value]):
+    if sink is writer and _is_untraced(sink.value):
         return True
     # Passes that only test for a marker claim the element, and any of them may come first.
     return UNTRACED not in sources_of(sink.indices) and _is_ranked(old, tests)

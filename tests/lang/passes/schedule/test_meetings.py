@@ -123,6 +123,26 @@ def test_passes_run_in_order_just_if_their_indices_repeat(compiled, body):
     assert runs_in_parallel(kernel, plain, arguments("distinct"))
 
 
+IN_STEPS = [
+    "y[g[i]] *= 0.5 | y[g[i]] += x[i]",
+    "t = a[g[i]].copy() | a[g[i]] = 0.5 * t + x[i]",
+    "a[g[i]] -= 0.1 * a[g[i]].sum() * x[i]",
+    "y[g[i]] += x[i] | y[g[i]] = min(y[g[i]], 20.0)",
+    "a[g[i]] *= 0.5 | a[g[i]] += x[i]",
+    "a[g[i]] = 0.5 * a[g[i], ::-1] + x[i]",
+    "y[g[i] : g[i] + 2] = 0.5 * y[g[i] : g[i] + 2] + x[i]",
+]
+
+
+@pytest.mark.parametrize(
+    "body", IN_STEPS[:3] + [pytest.param(x, marks=pytest.mark.slow) for x in IN_STEPS[3:]]
+)
+def test_an_element_that_changes_in_several_steps(compiled, body):
+    kernel, plain = compiled(body)
+    assert len(kernel.routine().runner.plan.launches) > 1
+    agrees(kernel, plain, arguments("repeated"))
+
+
 def test_each_way_of_showing_that_indices_differ(compiled):
     kernel, plain = compiled("y[g[i]] = 0.5 * y[g[i]] + x[i]")
     for groups in "permutation", "ascending", "distinct", "one repeat", "from both ends":
@@ -167,6 +187,11 @@ def test_passes_run_in_order_just_if_the_arguments_make_them_meet(compiled, body
     [
         ("y[g[i]] = x[i]", ""),
         ("y[g[i]] += x[i]", ""),
+        ("y[g[i]] += x[i] | y[c[i]] -= x[i]", ""),
+        ("a[g[i]] += x[:k].sum() | a[g[i]] -= x[i]", ""),
+        ("y[0] += x[i] | y[1] = max(y[1], x[i])", ""),
+        ("y[i] *= 0.5 | y[i] += x[i]", ""),
+        ("a[g[i]] = x[:3].copy()", ""),
         ("if c[g[i]] == -1: c[g[i]] = i", ""),
         ("if x[i] < y[g[i]]: |  y[g[i]] = x[i] |  c[0] = 1", ""),
         ("y[g[i]] = min(y[g[i]], y[c[i]]) | y[c[i]] = min(y[g[i]], y[c[i]])", ""),
