@@ -134,7 +134,7 @@ class CostModel:
             groups, rest = self._shares(facts, _COPIES), facts.passes % _COPIES
             each = self._pass(facts, cx._replace(by_copy=own))
             jammed = Choice(0, jammed=(loop.index,)).plus(each, groups)
-            is_known = loop.index is not self._shared and facts.count.value is not None
+            is_known = loop.index is not self._shared and facts.extent.value is not None
             extra = best.cycles * (rest if is_known else 1) / max(facts.passes, 1)
             if jammed.cycles + extra < best.cycles * _JAM_GAIN and not each.jammed:
                 best = jammed._replace(cycles=jammed.cycles + extra)
@@ -142,7 +142,7 @@ class CostModel:
 
     def _shares(self, facts: LoopFacts, group: int) -> float:
         """How many groups of passes one core runs."""
-        is_exact = None not in basis(facts.count) and not facts.count.terms.keys() - _sizes(facts)
+        is_exact = None not in basis(facts.extent) and not facts.extent.terms.keys() - _sizes(facts)
         groups = ceil(facts.passes / group) if is_exact else (facts.passes + group / 2) / group
         if (
             facts.loop.index is not self._shared
@@ -153,12 +153,12 @@ class CostModel:
 
     def _in_order(self, facts: LoopFacts, cx: _Context) -> Choice:
         passes = self._shares(facts, 1)
-        if cx.counter and varies(facts.count, cx.counter):
-            passes = passes * _DIVERGENCE if None in basis(facts.count) else passes + cx.width / 2
+        if cx.counter and varies(facts.extent, cx.counter):
+            passes = passes * _DIVERGENCE if None in basis(facts.extent) else passes + cx.width / 2
         return Choice(0).plus(self._pass(facts, cx), passes)
 
     def _pass(self, facts: LoopFacts, cx: _Context) -> Choice:
-        is_unrolled = facts.count.value is not None and facts.passes <= 8
+        is_unrolled = facts.extent.value is not None and facts.passes <= 8
         inner = cx if is_unrolled and cx.innermost else cx._replace(innermost=facts)
         found = self._body(facts.loop.body, inner)
         return self._paced(
@@ -305,7 +305,7 @@ class CostModel:
 
 
 def _sizes(facts: LoopFacts) -> set[Any]:
-    return {term for term in facts.count.terms if not any(each.loops for each in term)}
+    return {term for term in facts.extent.terms if not any(each.loops for each in term)}
 
 
 def _repeated_loads(survey: Survey) -> set[ir.Index]:

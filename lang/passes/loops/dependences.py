@@ -82,7 +82,7 @@ def may_meet(
     With `is_ordered`, it does not count where `first` is in the earlier pass.
     """
     counter = facts.counter
-    if facts.count.value == 1:
+    if facts.extent.value == 1:
         return False
     for ours, theirs in zip(first.indices, second.indices, strict=True):
         if ours == theirs and not _is_inner(ours - counter.form, counter):
@@ -96,7 +96,7 @@ def _differ_later(facts: LoopFacts, early: Access, late: Access, prover: Prover)
     counter = facts.counter
     later = Quantity(counter.typical + 1)
     later.at_least(counter.form + 1)
-    later.at_most(facts.count - 1)
+    later.at_most(facts.extent - 1)
     twins = {counter: later.form}
 
     def twin(quantity: Quantity) -> Affine:

@@ -39,7 +39,7 @@ def _swapped(survey: Survey, outer: Counted) -> Counted | None:
         any(x.storage in survey.written or not x.node.in_bounds for x in loads)
         or not own.isdisjoint(variables_used(inner.count))
         or not declared(inner.body).issuperset(variables_assigned(outer))
-        or any(isinstance(x.var.type, FixedArray) for x in first)  # type: ignore[union-attr]
+        or any(isinstance(x.var.type, FixedArray) for x in first)
         or contains(outer, ir.Assert)
         or has_atomics(outer)
     ):

@@ -74,11 +74,11 @@ class _Packing:
             return
         (row,), is_far = along, abs(step) > node.type.size
         is_fixed = self._inner.isdisjoint(variables_used(row.loop.count))
-        if not (is_far and is_fixed) or varies(row.count, counter):
+        if not (is_far and is_fixed) or varies(row.extent, counter):
             return
         if self._uses(group) < _LEAST_REUSE * row.passes or row.counter not in access.loops:
             return
-        if not (copy := self._array(node.type, [row.count])):
+        if not (copy := self._array(node.type, [row.extent])):
             return
         index = replace(row.loop.index)
         source = substitute(node, {row.loop.index: ref(index)})

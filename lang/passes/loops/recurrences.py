@@ -19,7 +19,7 @@ from clcuda.lang.passes.parallelize.counted import Counted
 def recurrence(survey: Survey, loop: Counted | ir.Loop) -> tuple[set[ir.Var], float]:
     """The variables that an innermost loop carries, and the longest chain from pass to pass."""
     carried = variables_assigned(loop) - declared([loop])
-    if any(x.count.value is None for x in _inner(survey, loop)) or contains(loop.body, ir.Loop):
+    if any(x.extent.value is None for x in _inner(survey, loop)) or contains(loop.body, ir.Loop):
         return carried, 0
     accesses = [survey.accesses[x] for x in walk(loop) if isinstance(x, ir.Index)]
     writes = [x for x in accesses if x.writes]

@@ -14,14 +14,17 @@ from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import EXTREMES, bind, cast, identity, op, ref, select, substitute, zero
-from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Scalar, is_float, is_integer
+from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Scalar, Type, is_float, is_integer
 from clcuda.lang.ir.walk import is_same, replace, walk
 from clcuda.lang.passes.loops.dependences import Dependent
 from clcuda.lang.passes.loops.normal_form import declared, renamed, with_nodes
 from clcuda.lang.passes.parallelize.counted import Counted
 
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
-_BITS = {FLOAT: ("float-as-int", "int-as-float"), DOUBLE: ("double-as-long", "long-as-double")}
+_BITS: dict[Type, tuple[str, str]] = {
+    FLOAT: ("float-as-int", "int-as-float"),
+    DOUBLE: ("double-as-long", "long-as-double"),
+}
 
 
 class Accumulation(NamedTuple):
@@ -155,7 +158,7 @@ def _across(name: str, value: ir.Expr) -> ir.Expr:
 
 def _of_lane(is_chosen: ir.Expr, value: ir.Expr) -> ir.Expr:
     """The value in the one lane that is chosen."""
-    names = _BITS.get(value.type)  # type: ignore[call-overload]
+    names = _BITS.get(value.type)
     bits = op(names[0], value) if names else cast(LONG if value.type.size > 4 else INT, value)  # type: ignore[union-attr]
     picked = _across("logior", select(is_chosen, bits, zero(bits.type)))
     return op(names[1], picked) if names else cast(value.type, picked)

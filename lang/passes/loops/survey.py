@@ -63,7 +63,7 @@ class Access(NamedTuple):
 class LoopFacts(NamedTuple):
     loop: Counted
     counter: Quantity
-    count: Affine
+    extent: Affine
     passes: float  # an estimate
     entry: Point
     accesses: list[Access]

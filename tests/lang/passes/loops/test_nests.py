@@ -281,3 +281,33 @@ def test_a_long_reduction_of_integers_keeps_no_value_for_each_pass(versions):
     assert cu.defkernel(extent_of)(points) == (x * y).sum() * 1000 + (z + kept).max()
     (version,) = versions
     assert version.tuned.model.vectorized[version.tuned.choice.on_lanes[0]].reductions
+
+
+LISP = """
+(defkernel flat (void ((a float*) (b float*) (c float*) (layers int) (n int)))
+  (pfor ((layer layers) (i n))
+    (dotimes (j n)
+      (dotimes (k n)
+        (incf (aref c (+ (* (+ (* layer n) i) n) j))
+              (* (aref a (+ (* i n) k)) (aref b (+ (* (+ (* layer n) k) n) j))))))))
+(defkernel wrapped (void ((x int*) (out int*) (by int)))
+  (pfor ((i 3))
+    (dotimes (j 40)
+      (incf (aref out i) (aref x (min (* j by) 7))))))
+"""
+
+
+def test_flat_indices_under_two_parallel_ones(versions):
+    a, b, c = whole(37, 37), whole(2, 37, 37), np.zeros((2, 37, 37), np.float32)
+    cu.module(LISP).flat(a, b, c, 2, 37)
+    assert np.array_equal(c, a @ b)
+    assert on_lanes(versions[0]) == ["j"]
+
+
+def test_an_index_that_wraps_round_its_type_is_still_checked():
+    kernel, x, out = cu.module(LISP).wrapped, np.arange(8, dtype=np.int32), np.zeros(3, np.int32)
+    kernel(x, out, 1)
+    assert out.tolist() == [np.minimum(np.arange(40), 7).sum()] * 3
+    with pytest.raises(cu.KernelError) as error:
+        kernel(x, out, 1 << 30)
+    assert error.value.index == -(1 << 31)
