@@ -1,4 +1,4 @@
-"""Gives each worker its own copy of a small array that the kernel only adds to.
+"""Gives each worker its own copy of an array that the kernel only adds to.
 
 Histograms and sums then need no lock until the worker adds its copy to the real array at the end.
 No thread can tell, as none reads the array or the old values.
@@ -8,18 +8,21 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from clcuda.lang.codegen.llvm.analysis.arrays import element_type, only_added_to
+from clcuda.lang.analysis.alias import array_of
+from clcuda.lang.codegen.llvm.analysis.arrays import added_place, element_type, only_added_to
 from clcuda.lang.codegen.llvm.builder import NULL, Reg, i64
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.delayed_adds import SPARE, DelayedAdds
 from clcuda.lang.codegen.llvm.emit.unit import Unit
 from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided, element_of
-from clcuda.lang.codegen.llvm.runtime.abi import Request
+from clcuda.lang.codegen.llvm.runtime.abi import Job, Request
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Vector
+from clcuda.lang.ir.walk import walk
 
 _MAX_BYTES = 1 << 20
+_MAX_BYTES_IN_ALL = 1 << 26  # of all the workers' larger copies
 _ELEMENTS_A_THREAD = 2  # a copy must be zeroed and scanned, which a small launch cannot repay
 _PASSES = 32  # a guess, for a kernel that has loops
 _LEAST_WITH_LOOPS = 1 << 12  # elements that even a few threads repay, if each may do much
@@ -81,16 +84,30 @@ def _addresses(cx: Context, var: ir.Var) -> tuple[Reg, Reg]:
     return low, b.op("add", high, element_type(var).size)
 
 
-def begin(cx: Context, var: ir.Var, loops: bool) -> PrivateCopy:
+def _most_elements(cx: Context, var: ir.Var, kernel: Routine, size: int) -> Reg:
+    """The longest copy that this launch is likely to repay."""
+    b, loops = cx.b, cx.usage.of(kernel).loops
+    work = i64(_ELEMENTS_A_THREAD * (_PASSES if loops else 1))
+    for position in range(Request.GRID, Request.BLOCK + 3):
+        work = b.intrinsic("umin", b.op("mul", work, cx.request_word(position)), 1 << 31)
+    if loops:  # a few threads may then go through all the rows of another array
+        for other in cx.unit.words:
+            if other is not var and isinstance(other.type, Pointer | Array):
+                work = b.intrinsic("umax", work, b.intrinsic("umin", cx.length(other), 1 << 31))
+        work = b.intrinsic("umax", work, _LEAST_WITH_LOOPS)
+    # Every worker merges a copy, so a large one needs more additions than all of them together.
+    places = sum(array_of(place) is var for place in map(added_place, walk(kernel)) if place)
+    large = b.intrinsic("umin", b.op("mul", work, places), _MAX_BYTES_IN_ALL // size)
+    large = b.op("udiv", large, b.word(cx.job, Job.THREADS))
+    return b.intrinsic("umax", b.intrinsic("umin", work, _MAX_BYTES // size), large)
+
+
+def begin(cx: Context, var: ir.Var, kernel: Routine) -> PrivateCopy:
     b = cx.b
     kind, (low, high) = _number_type(var), _addresses(cx, var)
     # The copy has the array's own layout. What lies in its gaps stays zero, and is never added.
     length = b.op("udiv", b.op("sub", high, low), kind.size)
-    threads = i64(_ELEMENTS_A_THREAD * (_PASSES if loops else 1))
-    for position in range(Request.GRID, Request.BLOCK + 3):
-        threads = b.intrinsic("umin", b.op("mul", threads, cx.request_word(position)), 1 << 31)
-    threads = b.intrinsic("umax", threads, _LEAST_WITH_LOOPS * loops)
-    worthwhile = b.compare("ule", length, b.intrinsic("umin", threads, _MAX_BYTES // kind.size))
+    worthwhile = b.compare("ule", length, _most_elements(cx, var, kernel, kind.size))
     for extent, stride in cx.axes(var):
         is_whole = b.compare("eq", b.op("urem", extent.like(stride), kind.size), 0)
         worthwhile = b.op("and", worthwhile, b.op("and", is_whole, b.compare("ne", extent, 0)))

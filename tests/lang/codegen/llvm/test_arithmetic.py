@@ -135,6 +135,12 @@ def count_pairs(keys: cu.Array[cu.int32, 2], counts: cu.Array[cu.int32, 2]):
         counts[keys[i, 0], keys[i, 1]] += 1
 
 
+def test_a_large_array_that_is_often_added_to():
+    keys = np.random.default_rng(0).integers(0, 600, (1_000_000, 2), np.int32)
+    count_pairs(keys, counts := np.zeros((600, 600), np.int32))
+    np.testing.assert_array_equal(counts.ravel(), np.bincount(keys @ [600, 1], minlength=360_000))
+
+
 @pytest.mark.parametrize("view", [np.s_[:9, :9], np.s_[17::-2, 3:12], np.s_[:9, 17::-2]])
 def test_a_private_copy_has_the_layout_of_its_array(view):
     keys = np.random.default_rng(0).integers(-9, 9, (50_000, 2), np.int32)
