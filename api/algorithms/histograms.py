@@ -54,6 +54,11 @@ def histogram(
     return (counts, edges) if for_host else (asblock(counts, density), asblock(edges, copy=True))
 
 
+def _numpy_dtype(x: Buffer) -> np.dtype[Any]:
+    """The type in which NumPy takes the elements. It has no arithmetic on bools or bfloat16."""
+    return np.dtype({"b": "uint8", "V": "float32"}.get(x.dtype.kind, x.dtype))
+
+
 def _edges(array: Any, x: Buffer, bins: Any, limits: Any) -> NDArray[Any]:
     if isinstance(bins, str):
         raise TypeError(f"bins must be a number or an array of edges, not the rule {bins!r}")
@@ -61,8 +66,7 @@ def _edges(array: Any, x: Buffer, bins: Any, limits: Any) -> NDArray[Any]:
         bins = asblock(bins, copy=True).numpy()
     needs_limits = np.ndim(bins) == 0 and limits is None and x.size
     ends = [extremes.min(array), extremes.max(array)] if needs_limits else []
-    dtype = {"b": np.dtype(np.uint8), "V": np.dtype(np.float32)}.get(x.dtype.kind, x.dtype)
-    edges = np.histogram_bin_edges(np.array(ends, dtype), bins, limits)
+    edges = np.histogram_bin_edges(np.array(ends, _numpy_dtype(x)), bins, limits)
     if not len(edges) or edges.dtype.kind not in "iuf" or np.isnan(edges).any():
         raise ValueError(f"the edges of a histogram must be real numbers, not {edges}")
     if len(edges) - 1 > _MOST_BINS:
@@ -72,9 +76,10 @@ def _edges(array: Any, x: Buffer, bins: Any, limits: Any) -> NDArray[Any]:
 
 def _tally(session: Session, x: Buffer, weights: Buffer | None, edges: NDArray[Any]) -> Buffer:
     n, bins = x.size, len(edges) - 1
-    word = np.result_type(np.float32 if x.dtype.kind == "V" else x.dtype, edges.dtype)
+    word = np.result_type(_numpy_dtype(x), edges.dtype)
     if word.itemsize < 4:
         word = np.dtype(np.float32 if word.kind == "f" else np.int32)
+    total: np.dtype[Any]
     if weights:
         total = np.dtype(np.float64 if kind_of(weights.dtype) == "f" else np.uint64)
     else:
@@ -84,7 +89,7 @@ def _tally(session: Session, x: Buffer, weights: Buffer | None, edges: NDArray[A
     with np.errstate(all="ignore"):  # a useless scale only costs a search
         scale = float(np.float32(bins / (np.float64(edges[-1]) - np.float64(edges[0]))))
     types = {"item": x.dtype, "word": word, "total": total, "weight": (weights or x).dtype}
-    kernels = Kernels(session, "histograms", weighted=weights is not None, **types)
+    kernels = Kernels(session, "histograms", 0, weighted=weights is not None, **types)
     on_device = describe(asblock(edges.astype(word), copy=True), "the edges")
     name, segment, shared = "tally", _SEGMENT, 0
     if tallies.nbytes <= _SHARED_BYTES:

@@ -98,7 +98,8 @@ def sort_into(session: Session, x: Buffer, out: Buffer) -> None:
 def _sorted(array: Any, x: Buffer, axis: int | None, indexed: bool) -> Result:
     require_numbers(x)
     require_sortable_size(x)
-    shape, at = ((x.size,), 0) if axis is None else (x.shape, *chosen_axes(x, operator.index(axis)))
+    shape = (x.size,) if axis is None else x.shape
+    at = 0 if axis is None else chosen_axes(x, operator.index(axis))[0]
     n, length, inner = x.size, shape[at], prod(shape[at + 1 :])
     dtype = np.dtype(np.int64) if indexed else x.dtype
     with Session(current_device()) as session:
