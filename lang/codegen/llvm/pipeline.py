@@ -24,6 +24,7 @@ from clcuda.lang.source import Span
 
 _FUNCTION_LINES = 30_000
 _MODULE_LINES = 400_000
+_FEW_NODES = 150
 
 
 class Emitted(NamedTuple):
@@ -102,7 +103,7 @@ def emit_inlined(
     text = unit.module.text(target.triple)
     longest = max(part.count("\n") for part in unit.module.parts.values())
     effort = 2 if longest <= _FUNCTION_LINES and text.count("\n") <= _MODULE_LINES else 0
-    if code.block == (1, 1, 1) and _runs_once(plan.routines):
+    if code.block == (1, 1, 1) and size <= _FEW_NODES and _runs_once(plan.routines):
         effort = 0
     if effort and plan.layout.lanes == 1 and contains(kernel, Unpolled):
         effort = VECTORISING
