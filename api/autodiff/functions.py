@@ -43,7 +43,7 @@ def record(
 
 def _traced_copy(value: Any, tape: Tape, label: str) -> Any:
     if isinstance(value, numbers.Complex):
-        return tape.scalar(value)  # type: ignore[arg-type]
+        return tape.scalar(value)
     array = np.array(value) if isinstance(value, list | tuple) else describe(value, label).array
     if array is None:
         return asblock(value, copy=True)

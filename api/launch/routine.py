@@ -109,7 +109,8 @@ class Routine:
             return plain.run(operands, shape if plain.is_parallel else ONE_THREAD, stream)
         for target, source, may_be_same in self.apart:
             given = dict(zip(self.program.entry.params, operands, strict=False))
-            check_assignment(*buffers_in(given[target]), *buffers_in(given[source]), may_be_same)
+            [written], [read] = buffers_in(given[target]), buffers_in(given[source])
+            check_assignment(written, read, may_be_same)
         device = self.device()
         with Session(device, stream_on(stream, device)) as session:
             if self.launcher is None:

@@ -70,7 +70,7 @@ def type_of(dtype: Any) -> Scalar | Struct:
 def _type_of(dtype: np.dtype[Any]) -> Scalar | Struct:
     for known in NAMED.values():
         # A scalar goes by name, as NumPy may know its dtype only once a package has added it.
-        is_named = isinstance(known, Struct) or known.dtype == dtype.name
+        is_named = not isinstance(known, Scalar) or known.dtype == dtype.name
         if is_named and dtype_of(known) == dtype:
             return known
     if not dtype.names:

@@ -56,7 +56,7 @@ def _subclass() -> type:
     members = {**kept, "__slots__": (), "__call__": _convert}
     flags.value |= _ALLOWS_SUBCLASSES
     try:
-        return type(BuiltinFunctionType.__name__, (BuiltinFunctionType,), members)
+        return type("builtin_function_or_method", (BuiltinFunctionType,), members)
     finally:
         flags.value &= ~_ALLOWS_SUBCLASSES
 
