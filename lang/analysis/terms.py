@@ -129,12 +129,21 @@ class Frame(Linearizer):
         if self._depth > 2 or not (is_word(call.type) or call.type == BOOL):
             return None
         frame = Frame(self._terms, function, args, self._depth + 1)
-        for statement in function.body:
+        return frame._returned(function.body, call.type)
+
+    def _returned(self, body: ir.Body, type_: Type) -> Affine | None:
+        for position, statement in enumerate(body):
             match statement:
                 case ir.Let(var, value) if value:
-                    frame.forms[var] = frame.form(value)
+                    self.forms[var] = self.form(value)
                 case ir.Return(value) if value:
-                    return frame.form(value)
+                    return self.form(value)
+                case ir.If(test, then, otherwise):
+                    first = self._returned(then, type_)
+                    second = first and self._returned((*otherwise, *body[position + 1 :]), type_)
+                    if first and second:
+                        return self._terms.form("Select", type_, self.form(test), first, second)
+                    break
                 case _ if not isinstance(statement, ir.Assert):
                     break
         return None

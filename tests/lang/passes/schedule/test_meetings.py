@@ -23,6 +23,12 @@ Row, Grid, Longs = cu.Array[float, 1], cu.Array[float, 2], cu.Array[int, 1]
 def blend(y: Row, k: int, v: float):
     y[k] = 0.5 * y[k] + v
 
+@cu.defkernel
+def clamped(k: int, most: int) -> int:
+    if k > most:
+        return most
+    return k
+
 @cu.defkernel({options})
 def run(y: {row}, x: Row, a: Grid, g: Longs, c: Longs, n: int, m: int, k: int):
 {body}
@@ -46,7 +52,7 @@ def compiled(tmp_path):
         path = tmp_path / f"meeting{len(list(tmp_path.iterdir()))}.py"
         path.write_text(SOURCE.format(body=body, options=options, row=row))
         module = imported(path)
-        plain = vars(module) | {"blend": module.blend.__wrapped__}
+        plain = vars(module) | {x: getattr(module, x).__wrapped__ for x in ("blend", "clamped")}
         return module.run, type(load)(module.run.__wrapped__.__code__, plain)
 
     return load
@@ -127,6 +133,8 @@ IN_STEPS = [
     "y[g[i]] *= 0.5 | y[g[i]] += x[i]",
     "t = a[g[i]].copy() | a[g[i]] = 0.5 * t + x[i]",
     "a[g[i]] -= 0.1 * a[g[i]].sum() * x[i]",
+    "y[c[g[i]]] -= x[i] | c[g[i]] = i",
+    "blend(y, clamped(g[i], k), x[i])",
     "y[g[i]] += x[i] | y[g[i]] = min(y[g[i]], 20.0)",
     "a[g[i]] *= 0.5 | a[g[i]] += x[i]",
     "a[g[i]] = 0.5 * a[g[i], ::-1] + x[i]",
@@ -135,7 +143,7 @@ IN_STEPS = [
 
 
 @pytest.mark.parametrize(
-    "body", IN_STEPS[:3] + [pytest.param(x, marks=pytest.mark.slow) for x in IN_STEPS[3:]]
+    "body", IN_STEPS[:5] + [pytest.param(x, marks=pytest.mark.slow) for x in IN_STEPS[5:]]
 )
 def test_an_element_that_changes_in_several_steps(compiled, body):
     kernel, plain = compiled(body)
