@@ -15,6 +15,8 @@ def lower_call(lowerer: Expressions, node: ast.Call) -> Form | None:
     if isinstance(callee, ArrayFunction):
         return call(span, callee.name, *_operands(lowerer, node))
     if callee is tuple and len(node.args) == 1 and not node.keywords:
+        if isinstance(node.args[0], ast.Starred):
+            raise lowerer.source.unsupported(node.args[0])
         return call(span, "%as-tuple", *_operands(lowerer, node))
     if isinstance(callee, TypeName) and callee.is_vector and not node.keywords:
         return call(span, "%make-vector", f":{callee.name}", *_operands(lowerer, node))
@@ -37,6 +39,8 @@ def operand(lowerer: Expressions, node: ast.expr) -> Form:
     span = lowerer.source.span(node)
     if isinstance(node, ast.List | ast.Tuple):
         return call(span, "%sequence", *[operand(lowerer, item) for item in node.elts])
+    if isinstance(node, ast.Starred):
+        return call(span, "%spread", operand(lowerer, node.value))
     if isinstance(node, ast.ListComp):
         return call(span, "%sequence", *_unrolled(lowerer, node))
     return lowerer.value(node)

@@ -88,14 +88,15 @@ def _arguments(
     labels, named = operands[count::2], operands[count + 1 :: 2]
     if len(labels) != len(named) or not all(map(_is_keyword, labels)):
         raise CompileError("each keyword takes one value, after the other operands", span)
-    values = cx.values([_operand(cx, operand) for operand in (*operands[:count], *named)])
+    values = _spread(cx, [_operand(cx, operand) for operand in (*operands[:count], *named)])
+    count = len(values) - len(named)
     keys = [getattr(label, "key", "")[1:].replace("-", "_") for label in labels]
     return values[:count], dict(zip(keys, values[count:], strict=True))
 
 
 @rule("%sequence")
 def _sequence(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    return compounds.tuple_of(cx.values([_operand(cx, x) for x in form.items[1:]]), form.span)
+    return compounds.tuple_of(_spread(cx, [_operand(cx, x) for x in form.items[1:]]), form.span)
 
 
 @rule("%make-vector")
@@ -104,7 +105,20 @@ def _make_vector(cx: Context, form: List, wanted: bool) -> ir.Expr:
     type_ = named_type(getattr(label, "key", "")[1:], cx.home, cx.real)
     if not isinstance(type_, Vector):
         raise CompileError("expected the name of a vector or a matrix", label.span)
-    return _module("assignment").construct(cx, type_, cx.values(operands), form.span)  # type: ignore[no-any-return]
+    values = _spread(cx, operands)
+    return _module("assignment").construct(cx, type_, values, form.span)  # type: ignore[no-any-return]
+
+
+def _spread(cx: Context, operands: Sequence[Form]) -> list[ir.Expr]:
+    """The values of operands, with the items of each that is written `*items`."""
+    marked = []
+    for operand in operands:
+        if isinstance(operand, List) and head_of(operand) == "%spread":
+            values = compounds.items(_as_tuple(cx, operand, True)) or ()
+        else:
+            values = [cx.value(operand)]
+        marked += [(value, cx.mark()) for value in values]
+    return [cx.keep(value, mark) for value, mark in marked[::-1]][::-1]
 
 
 def _is_keyword(form: Form) -> bool:

@@ -60,7 +60,17 @@ def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
     if any(head_of(x) in ("slice", "%slice") or views.index_form(x) is not x for x in merged):
         return operands
     whole = var and isinstance(var.type, Array | FixedArray) and len(merged) <= var.type.rank + 1
-    return merged if whole else operands
+    if not (var and whole and merged is not operands and isinstance(inner := operands[0], List)):
+        return operands
+    # Only numbers join. A tuple is several indices, and a vector picks items to be indexed in turn.
+    array, *given = flattened(cx, inner.items[1:])
+    if not isinstance(array, Symbol):
+        return List((inner[0], array, *given), inner.span), *operands[1:]
+    values = [x for index in cx.values(given) for x in compounds.items(index) or [index]]
+    first, rank = (array, *map(Evaluated, values)), getattr(var.type, "rank", 1)
+    if all(isinstance(x.type, Scalar) for x in values) and len(values) < rank:
+        return *first, *operands[1:]
+    return Evaluated(cx.value(List((inner[0], *first), inner.span))), *operands[1:]
 
 
 @rule("aref")

@@ -222,3 +222,15 @@ def test_a_step_of_a_material_point_method(device):
 
     x, F = RANDOM.uniform(1, 3, (50, 3)), np.eye(3) + RANDOM.normal(0, 0.2, (50, 3, 3))
     assert_as_in_python(step, x, F, np.zeros((5, 5, 5, 3)), np.zeros(50))
+
+
+@cu.defkernel
+def by_tuples(grid: cu.Array[Vec, 2], cube: cu.Array[cu.float64, 3]):
+    for node in cu.prange((4, 5)):
+        grid[node][2] += grid[node][0] + cube[node][1]
+        cube[node][0] = np.dot(Vec(*node, 1), np.array([2, *grid[node][:2]]))
+        cube[node][1] = np.maximum(*node)
+
+
+def test_a_tuple_is_followed_by_an_index_and_spreads_into_a_vector(device):
+    assert_as_in_python(by_tuples, *RANDOM.random((2, 4, 5, 3)))
