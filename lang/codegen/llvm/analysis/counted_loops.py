@@ -44,7 +44,8 @@ def recognise(loop: Repeat) -> CountedLoop | None:
         test, holds = test.args[0], not holds
     body = loop.body[1:]
     while isinstance(test, ir.Select) and holds and integer(test.otherwise) == 0:  # an `and`
-        test, body = test.test, (replace(loop.body[0], test=op("not", test.then)), *body)
+        body = replace(loop.body[0], test=op("not", test.then)), *body
+        test = test.test
     if isinstance(test, ir.Select) and integer(step) is None:  # on the direction of a `range`
         premise, test = test.test, test.then
     # A pass starts only if the test fails, and then all these comparisons hold.

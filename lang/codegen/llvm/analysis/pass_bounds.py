@@ -142,7 +142,7 @@ class PassBounds:
         """None stands for any value."""
         if self._around.usage.in_memory(var):
             value = None
-        found = value and self.hoisted(value), value and self.of(value)
+        found = (self.hoisted(value), self.of(value)) if value else (None, None)
         self._hoisted[var], self._variables[var] = found
 
     def save(self) -> Any:

@@ -38,7 +38,8 @@ Ranges = dict[ir.Var, Range]
 
 
 def of_type(kind: Any, is_data: bool = False) -> Range:
-    return Range(*kind.limits, is_data) if is_integer(kind) else Range(-inf, inf, is_data, True)
+    low, high = kind.limits if is_integer(kind) else (-inf, inf)
+    return Range(low, high, is_data, may_be_nan=not is_integer(kind))
 
 
 def of_constant(node: ir.Const) -> Range:

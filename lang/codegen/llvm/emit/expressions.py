@@ -88,9 +88,9 @@ class Expressions:
                 ]
             case ir.Dimension(_, ir.Ref(_, var), axis):
                 return [cx.length(var, axis)]
-            case FittingCast(Scalar() as kind, value):
-                target = cx.unit.target
-                return self._map(variance, [value], lambda x: fitting_cast(b, target, x, kind))
+            case FittingCast(Scalar() as whole, value):
+                fit = partial(fitting_cast, b, cx.unit.target, result=whole)
+                return self._map(variance, [value], fit)
             case ir.Cast(kind, value) | IndexCast(kind, value):
                 types: Any = value.type, kind
                 return self._map(variance, [value], lambda x: cast(b, cx.unit.target, x, *types))

@@ -76,7 +76,7 @@ class _Splitter:
         if not usage.of(node).loops:
             return node
         if isinstance(node, Repeat) and not usage.of_body(node.body).loops:
-            new = self._split(node) or node
+            new: Any = self._split(node) or node
         else:
             new = map_children(node, self.visit)
         if node in usage.interleaved:
@@ -116,7 +116,7 @@ class _Splitter:
         else:
             code = _strips(loop, passes, _STRIP_WORK // summary.size, constraints, bounds)
         code = (*_needed(bounds.prelude, code), *code)
-        return (Scope(done, code),) if breaks else code  # type: ignore[return-value]
+        return (Scope(done, code),) if breaks else code
 
 
 def _tests(body: ir.Body) -> int:
@@ -158,7 +158,7 @@ def _passes(body: ir.Body, size: int, done: Label | None, count: ir.Expr) -> tup
 
 
 def _whole(
-    loop: Repeat, interior: _Passes, constraints: list[Constraint], bounds: PassBounds
+    loop: Any, interior: _Passes, constraints: list[Constraint], bounds: PassBounds
 ) -> tuple[Any, ...]:
     """All passes are interior or none is, as only a fault can break a constraint."""
     last = bounds.passes.low - 1

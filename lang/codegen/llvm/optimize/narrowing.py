@@ -118,8 +118,8 @@ class _Narrower:
             return arms[not known]
         found = arms[0][1] | arms[1][1]
         if kind := self._narrowest(node.type, [found]):
-            choice = ir.Select(kind, test, *(_as(kind, arm) for arm, _ in arms), node.span)
-            return cast(node.type, choice), found
+            then, otherwise = (_as(kind, arm) for arm, _ in arms)
+            return cast(node.type, ir.Select(kind, test, then, otherwise, node.span)), found
         return replace(node, test=test, then=arms[0][0], otherwise=arms[1][0]), found
 
     def _narrowest(self, kind: Any, values: list[Range]) -> Scalar | None:
