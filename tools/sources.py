@@ -71,7 +71,7 @@ def _lisp_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
 def _python_kernels(args: argparse.Namespace) -> dict[str, Kernel]:
     """The kernels that the file's top-level variables hold."""
     from clcuda.api.program.kernel import Kernel
-    from clcuda.api.program.specialisation import renamed
+    from clcuda.api.program.modules import renamed
     from clcuda.lang.errors import CompileError
     from clcuda.lang.frontend.python.resolution import lisp_name
 

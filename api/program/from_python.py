@@ -8,30 +8,26 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from threading import RLock
 from types import FrameType, FunctionType
 from typing import Any
-from weakref import WeakValueDictionary
 
 from clcuda.api.devices.geometry import block_shape
 from clcuda.api.program import structs
 from clcuda.api.program.captures import Captures, Lowering
 from clcuda.api.program.definitions import Lowered
 from clcuda.api.program.kernel import Kernel
-from clcuda.api.program.linking import BaseModule, Link
+from clcuda.api.program.library import library_of
+from clcuda.api.program.linking import Link
 from clcuda.api.program.modules import Module, default_module
 from clcuda.api.program.name_resolution import NameResolver, struct_form
 from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_open
-from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.python.constants import constant_form
 from clcuda.lang.frontend.python.resolution import call, lisp_name
 from clcuda.lang.frontend.python.source import FunctionSource
-from clcuda.lang.frontend.python.statements import lower, refusal
-from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol
-from clcuda.lang.frontend.syntax.signatures import AUTO
+from clcuda.lang.frontend.python.statements import lower
+from clcuda.lang.frontend.syntax.forms import Form
 from clcuda.lang.ir.types import Scalar, Struct, is_built_in_type
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.source import NOWHERE, Span
+from clcuda.lang.source import NOWHERE
 
 
 def kernel_from(
@@ -46,7 +42,7 @@ def kernel_from(
     if not isinstance(function, FunctionType):
         kind = type(function).__name__
         raise TypeError(f"defkernel takes source text or a function made by def, not a {kind}")
-    resolver = NameResolver(function, caller.f_locals, LIBRARY)
+    resolver = NameResolver(function, caller.f_locals, library_of(Module._new))
     declarations = _declarations(options)
     if derivative is not None and not isinstance(derivative, Kernel):
         raise TypeError(f"derivative takes a kernel, not {derivative!r}")
@@ -100,81 +96,6 @@ def _declarations(options: Mapping[str, Any]) -> list[Form]:
         if value:
             forms.append(call(NOWHERE, lisp_name(name), *items))
     return forms
-
-
-class _Library:
-    """The modules of plain functions and of classes, each for as long as a kernel links to it."""
-
-    def __init__(self) -> None:
-        self._modules: WeakValueDictionary[int, Module] = WeakValueDictionary()
-        self._lock = RLock()
-
-    def _new(self, owner: object) -> Module:
-        """It is entered before it is filled, since the code may lead back to itself."""
-        module = self._modules[id(owner)] = Module()
-        vars(module)["_owner"] = owner  # so that no other object takes its id
-        return module
-
-    def function(self, function: FunctionType) -> tuple[BaseModule, str]:
-        name = lisp_name(function.__code__.co_name)
-        with self._lock:
-            if (module := self._modules.get(id(function))) is None:
-                self._translate(function, name, module := self._new(function))
-        return module, name
-
-    def _translate(self, function: FunctionType, name: str, module: Module) -> None:
-        """A fault waits for a kernel to reach it: a class may have methods for the host alone."""
-        resolver = NameResolver(function, None, self)
-        resolver.name = name
-
-        def refused(error: CompileError, span: Span) -> Form:
-            return call(span, "defkernel", name, List((Symbol(AUTO), List())), refusal(error))
-
-        def lowering() -> Lowering:
-            try:
-                with deep_recursion():
-                    form: Form = lower(source, resolver, ())
-            except CompileError as error:
-                form = refused(error, source.span(source.tree))
-            links, reads = resolver.take()
-            return Lowering([*links, Lowered.of(*resolver.struct_forms(), form)], reads)
-
-        try:
-            source = FunctionSource(function)
-        except CompileError as error:
-            module._add(Lowered.of(refused(error, NOWHERE)))
-        else:
-            Captures(module, lowering, source, None)
-
-    def struct(self, kind: type) -> tuple[BaseModule, str]:
-        found = structs.declared(kind)
-        assert found is not None
-        with self._lock:
-            if (module := self._modules.get(id(kind))) is None:
-                self._define(kind, found, module := self._new(kind))
-        return module, found.name
-
-    def _define(self, kind: type, found: structs.Declared, module: Module) -> None:
-        resolver, rows = NameResolver.apart(found.name, self), list[Form]()
-        for name, annotation in found.fields.items():
-            row = [Symbol(name), resolver.type_name(annotation).form(NOWHERE)]
-            if name in found.defaults:
-                row.append(constant_form(found.defaults[name], resolver, NOWHERE))
-            rows.append(List(row))
-        signature = List((Symbol(AUTO), List([List((Symbol("self"), Symbol(AUTO)))])))
-        title = call(NOWHERE, "return", String(kind.__name__))
-        forms = (
-            call(NOWHERE, "defstruct", found.name, *rows),
-            call(NOWHERE, "defkernel", f"{found.name}.%get-__name__", signature, title),
-        )
-        for link in resolver.take()[0]:
-            module._add(link)
-        module._add(Lowered.of(*resolver.struct_forms(), *forms))
-        for name, method in found.methods.items():
-            module._add(Link(f"{found.name}.{name}", *self.function(method)))
-
-
-LIBRARY = _Library()
 
 
 def struct_from(definition: type, caller: FrameType) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
 from math import prod
 from operator import is_
 from typing import Any, NamedTuple
@@ -26,7 +25,8 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.program import captures
-from clcuda.api.program.linking import BaseModule
+from clcuda.api.program.definitions import Addition
+from clcuda.api.program.linking import BaseKernel, BaseModule
 from clcuda.api.program.reads import Read
 from clcuda.lang import pickles
 from clcuda.lang.frontend.namespace import Namespace
@@ -36,7 +36,7 @@ from clcuda.lang.ir.types import FLOAT, Array, Pointer, Scalar
 
 _NO_NAMESPACE: Any = None
 _ADAPTERS = 64  # that one kernel remembers
-_SPECIALISATION = "clcuda.api.program.specialisation"  # slow to import, and built on this module
+_SPECIALISATIONS = 256  # likewise
 
 
 class Ready(NamedTuple):
@@ -77,14 +77,13 @@ class _Current:
     repeat: Callable[..., Any] = _decline  # of the cache that was used last
 
 
-class Kernel:
+class Kernel(BaseKernel):
     """A function of a module. It is compiled for a device when first launched there."""
 
     __wrapped__: Callable[..., Any]  # the plain function, if it was written in Python
 
     def __init__(self, module: BaseModule, name: str, options: Options) -> None:
-        self.module: Any = module  # to its users a `Module`, which is built on this class
-        self.name = name
+        super().__init__(module, name)
         self.options = options
         self._current = _Current(_NO_NAMESPACE, 0)
         self._specialisations: dict[Hashable, Kernel] = {}
@@ -208,11 +207,29 @@ class Kernel:
             if (own := adapter.attempt(args, keywords)) is not None:
                 break
         else:
-            adapter = import_module(_SPECIALISATION).adapter(self, args, keywords)
+            adapter = self._new_adapter(args, keywords)
             own = adapter.attempt(args, keywords)
             assert own is not None
         state.adapters = [adapter, *[x for x in state.adapters[:_ADAPTERS] if x is not adapter]]
         return adapter, own
+
+    def _new_adapter(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Adapter:
+        from clcuda.api.program.specialisation import adaptation  # slow to import
+
+        attempt, additions, has_objects = adaptation(self, args, keywords)
+        known = self._specialisations
+        if (kernel := known.get(additions) if additions else self) is None:
+            if len(known) >= _SPECIALISATIONS:
+                known.pop(next(iter(known)), None)
+            kernel = known[additions] = self._defined_by(additions, self.name)
+        return Adapter(attempt, kernel, has_objects)
+
+    def _defined_by(self, additions: Sequence[Addition], name: str) -> Kernel:
+        """A kernel with the same options, in a module of its own."""
+        module = self.module._new()
+        for addition in additions:
+            module._add(addition)
+        return Kernel(module, name, self.options)
 
     def program(self, real: Scalar = FLOAT) -> ir.Program:
         """The typed form of the kernel and of all that it calls."""

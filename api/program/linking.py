@@ -1,8 +1,9 @@
-"""The part of a module that kernels and other modules refer to, and links between modules."""
+"""The parts of modules and kernels that definitions refer to, and links between modules."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from clcuda.api.locks import ProcessLock
 from clcuda.api.program.code import ModuleCode
@@ -10,6 +11,9 @@ from clcuda.api.program.definitions import Addition, Defined
 from clcuda.api.program.globals import Globals
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.pickles import stored
+
+DEFAULT_MODULE = "__clcuda_module__"  # its key in a Python module's globals
+_Module = TypeVar("_Module", bound="BaseModule")
 
 
 class BaseModule:
@@ -35,6 +39,22 @@ class BaseModule:
     def _use_code(self, code: ModuleCode) -> None:
         self.globals._move_to(code)
         self._code = code
+
+
+class BaseKernel:
+    """A function of a module."""
+
+    def __init__(self, module: BaseModule, name: str) -> None:
+        self.module: Any = module  # to its users a `Module`, which is built on this class
+        self.name = name
+
+
+def home_module(python_globals: dict[str, Any], new_module: Callable[[], _Module]) -> _Module:
+    """The module kept in a Python module's globals, so that both have one lifetime."""
+    if DEFAULT_MODULE not in python_globals:
+        python_globals.setdefault(DEFAULT_MODULE, new_module())
+    found: _Module = python_globals[DEFAULT_MODULE]
+    return found
 
 
 @stored

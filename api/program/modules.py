@@ -15,19 +15,18 @@ from clcuda.api.devices.interface import Options
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.code import ModuleCode
-from clcuda.api.program.definitions import Addition, Files, file_text, inline_text
+from clcuda.api.program.definitions import Addition, Files, Lowered, file_text, inline_text
 from clcuda.api.program.globals import spelled
 from clcuda.api.program.kernel import Kernel, compile_options
-from clcuda.api.program.linking import BaseModule, Link
+from clcuda.api.program.linking import BaseModule, Link, home_module
 from clcuda.lang import pickles
 from clcuda.lang.errors import CompileError
-from clcuda.lang.frontend.syntax.forms import List
+from clcuda.lang.frontend.syntax.forms import List, Symbol, head_of
 from clcuda.lang.frontend.syntax.printer import brief, show
 from clcuda.lang.frontend.syntax.reader import read
 from clcuda.lang.ir.types import Scalar, Struct
 from clcuda.lang.source import Source
 
-DEFAULT_MODULE = "__clcuda_module__"  # its key in a Python module's globals
 _PICKLE_FORMAT = 1
 _FORMS_SHOWN = 10
 _UNPICKLING = ProcessLock()
@@ -40,6 +39,11 @@ class Module(BaseModule):
         super().__init__()
         self._options = compile_options(Options(), fast_math, cuda_options)
         self._kernels: dict[str, Kernel] = {}
+
+    @staticmethod
+    def _new() -> Module:
+        """For what makes modules but lies below this class: a kernel, and a library."""
+        return Module()
 
     def define(self, text: str) -> None:
         """Add definitions, or replace them. Kernels in use follow at their next launch."""
@@ -156,11 +160,21 @@ def _passed_over(forms: Sequence[List]) -> CompileError:
 
 
 def default_module(python_globals: dict[str, Any]) -> Module:
-    """The module kept in a Python module's globals, so that both have one lifetime."""
-    if DEFAULT_MODULE not in python_globals:
-        python_globals.setdefault(DEFAULT_MODULE, Module())
-    found: Module = python_globals[DEFAULT_MODULE]
-    return found
+    return home_module(python_globals, Module)
+
+
+def renamed(kernel: Kernel, name: str) -> Kernel:
+    """A specialisation under a name of its own; any other kernel as it is."""
+    *links, last = kernel.module._code.additions
+    form = last.forms[-1] if isinstance(last, Lowered) else None
+    if (
+        not isinstance(form, List)
+        or head_of(form[-1]) != "return"
+        or head_of(form[-1][-1]) != "%launch"
+    ):
+        return kernel
+    own = List((form[0], Symbol(name), *form.items[2:]), form.span)
+    return kernel._defined_by((*links, Lowered.of(*last.forms[:-1], own)), name)
 
 
 def _expansion(expand: Callable[[Any], Any], text: str) -> str:

@@ -8,7 +8,7 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, Protocol
 
@@ -16,9 +16,7 @@ import numpy as np
 
 from clcuda.api.program.definitions import PythonMacro
 from clcuda.api.program.globals import Globals, spelled
-from clcuda.api.program.kernel import Kernel
-from clcuda.api.program.linking import BaseModule, Link
-from clcuda.api.program.modules import DEFAULT_MODULE, Module, default_module
+from clcuda.api.program.linking import DEFAULT_MODULE, BaseKernel, BaseModule, Link, home_module
 from clcuda.api.program.noise import noise
 from clcuda.api.program.random_numbers import Random
 from clcuda.api.program.reads import Read
@@ -69,6 +67,8 @@ _UFUNCS: dict[object, object] = {
 class Library(Protocol):
     """Translates what a kernel names. Each method gives a module, and the name in that."""
 
+    new_module: Callable[[], BaseModule]
+
     def function(self, function: FunctionType) -> tuple[BaseModule, str]: ...
 
     def struct(self, kind: type) -> tuple[BaseModule, str]: ...
@@ -86,7 +86,7 @@ class NameResolver:
     def __init__(
         self, function: FunctionType, scope: Mapping[str, Any] | None, library: Library
     ) -> None:
-        self.home = default_module(function.__globals__)
+        self.home = home_module(function.__globals__, library.new_module)
         self._library, self._is_plain = library, scope is None
         self.name = lisp_name(function.__name__)
         self.links: dict[str, Link] = {}
@@ -124,7 +124,7 @@ class NameResolver:
             read = Read.of(part, self._cells, self._function.__globals__)
             if read is None or _is_fixed(read):
                 return
-            if isinstance(read.value, Module | Globals | Kernel):
+            if isinstance(read.value, BaseModule | Globals | BaseKernel):
                 break  # links follow what is in these
         assert read is not None
         self.reads[read.code] = read
@@ -150,7 +150,7 @@ class NameResolver:
         if name in function.__globals__:
             value = function.__globals__[name]
             # Through its name, so that the caller follows when the callee is defined again.
-            if isinstance(value, Kernel) and value.name == lisp_name(name):
+            if isinstance(value, BaseKernel) and value.name == lisp_name(name):
                 published = Link(value.name, value.module, value.name)
                 if published in self.home._code.additions:
                     return self.link(self.home, value.name)
@@ -169,7 +169,7 @@ class NameResolver:
         self.reads[code] = Read(node, code, {holder: home, "is_filled": _is_filled}, False)
 
     def attribute(self, owner: object, name: str) -> object:
-        if isinstance(owner, Module):
+        if isinstance(owner, BaseModule):
             return self._definition(owner, name)
         if owner is sys.modules["clcuda.api"] and not _serves_kernels(owner, name):
             return self._in_language(name)
@@ -182,7 +182,7 @@ class NameResolver:
             raise LookupError(str(error)) from None
 
     def item(self, owner: Any, key: Any) -> object:
-        if isinstance(owner, Globals | Module) and isinstance(key, str):
+        if isinstance(owner, Globals | BaseModule) and isinstance(key, str):
             return self._definition(owner._module if isinstance(owner, Globals) else owner, key)
         if _is_vector(owner):
             return DYNAMIC  # the kernel indexes it
@@ -194,7 +194,7 @@ class NameResolver:
             raise LookupError(f"there is no item {key!r}") from None
 
     def meaning(self, value: object) -> object:
-        if isinstance(value, Kernel):
+        if isinstance(value, BaseKernel):
             return self.link_to(value)
         if value is Random or value is noise:
             return ArrayFunction("noise" if value is noise else "random-stream")
@@ -331,7 +331,7 @@ class NameResolver:
             return numba_names.NAMES[name]
         return self.link(self.home, symbol)
 
-    def _definition(self, module: Module, name: str) -> object:
+    def _definition(self, module: BaseModule, name: str) -> object:
         if name == "globals":
             return module.globals
         namespace = module._code.namespace
@@ -344,7 +344,7 @@ class NameResolver:
             raise LookupError(f"the module defines nothing named {name}")
         return self.link(module, found)
 
-    def link_to(self, kernel: Kernel) -> Named:
+    def link_to(self, kernel: BaseKernel) -> Named:
         return self.link(kernel.module, kernel.name)
 
     def link(self, module: BaseModule, original: str) -> Named:

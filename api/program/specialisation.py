@@ -16,9 +16,8 @@ import numpy as np
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import VectorValue, dtype_of
 from clcuda.api.program.definitions import Addition, Lowered
-from clcuda.api.program.from_python import LIBRARY
-from clcuda.api.program.kernel import Adapter, Kernel
-from clcuda.api.program.modules import Module
+from clcuda.api.program.library import library_of
+from clcuda.api.program.linking import BaseKernel
 from clcuda.api.program.name_resolution import NameResolver
 from clcuda.api.program.reads import same
 from clcuda.api.program.structs import StructType, declared
@@ -26,13 +25,12 @@ from clcuda.api.program.type_annotations import Array, Const, is_open, is_type
 from clcuda.api.program.vector_types import Matrix, Vector
 from clcuda.lang.frontend.python.constants import constant_form
 from clcuda.lang.frontend.python.resolution import TypeName, call
-from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of, is_symbol
+from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, is_symbol
 from clcuda.lang.frontend.syntax.signatures import AUTO, CONST, matched
 from clcuda.lang.ir.types import NAMED
 from clcuda.lang.limits import ARRAY_RANK
 from clcuda.lang.source import Span
 
-_KEPT = 256  # specialisations of one kernel
 _ATTEMPT = """
 def attempt(args, keywords):
     try:
@@ -78,14 +76,22 @@ class _Test:
         return self.scope["attempt"]  # type: ignore[no-any-return]
 
 
-def adapter(kernel: Kernel, args: Sequence[Any], keywords: Mapping[str, Any]) -> Adapter:
+class Adaptation(NamedTuple):
+    """`additions` define the typed kernel, unless the one that is called has its types already."""
+
+    attempt: Callable[..., Any]
+    additions: tuple[Addition, ...] = ()
+    has_objects: bool = False
+
+
+def adaptation(kernel: BaseKernel, args: Sequence[Any], keywords: Mapping[str, Any]) -> Adaptation:
     namespace, test = kernel.module._code.namespace, _Test(args, keywords)
     parameters = namespace.signature(kernel.name)
     found = matched(kernel.name, parameters, test.positions, test.keywords)
     if not namespace.is_generic(kernel.name):
         for position, code in enumerate(found):
             test.passed.append(str(code or test.known(namespace.default(kernel.name, position))))
-        return Adapter(test.function(), kernel)
+        return Adaptation(test.function())
     values = dict(zip(test.positions, args, strict=True))
     values |= {code: keywords[name] for name, code in test.keywords.items()}
     wrapper, forms = _Wrapper(kernel, test), dict[str, Form]()
@@ -97,23 +103,7 @@ def adapter(kernel: Kernel, args: Sequence[Any], keywords: Mapping[str, Any]) ->
     operands = [forms[code] for code in test.positions]
     for name, code in test.keywords.items():
         operands += [Symbol(f":{name}"), forms[code]]
-    return Adapter(test.function(), wrapper.kernel(operands), wrapper.has_objects)
-
-
-def renamed(kernel: Kernel, name: str) -> Kernel:
-    """A specialisation under a name of its own; any other kernel as it is."""
-    *links, last = kernel.module._code.additions
-    form = last.forms[-1] if isinstance(last, Lowered) else None
-    if (
-        not isinstance(form, List)
-        or head_of(form[-1]) != "return"
-        or head_of(form[-1][-1]) != "%launch"
-    ):
-        return kernel
-    module, own = Module(), List((form[0], Symbol(name), *form.items[2:]), form.span)
-    for addition in (*links, Lowered.of(*last.forms[:-1], own)):
-        module._add(addition)
-    return Kernel(module, name, kernel.options)
+    return Adaptation(test.function(), wrapper.additions(operands), wrapper.has_objects)
 
 
 class _Argument(NamedTuple):
@@ -128,32 +118,20 @@ class _Argument(NamedTuple):
 class _Wrapper:
     """Each method that takes an argument gives the form that stands for it in the call."""
 
-    def __init__(self, generic: Kernel, test: _Test) -> None:
+    def __init__(self, generic: BaseKernel, test: _Test) -> None:
         self._generic, self._test = generic, test
         self._namespace = generic.module._code.namespace
-        self._resolver = NameResolver.apart(generic.name, LIBRARY)
+        self._resolver = NameResolver.apart(generic.name, library_of(generic.module._new))
         self._parameters: list[Form] = []
         self.has_objects = False
 
-    def kernel(self, operands: Sequence[Form]) -> Kernel:
+    def additions(self, operands: Sequence[Form]) -> tuple[Addition, ...]:
         generic, resolver = self._generic, self._resolver
         span = self._namespace.form(generic.name).span
         launch = call(span, "%launch", resolver.link_to(generic).form(span), *operands)
         signature = List((Symbol(AUTO, span), List(self._parameters, span)), span)
         form = call(span, "defkernel", generic.name, signature, call(span, "return", launch))
-        additions: tuple[Addition, ...] = (
-            *resolver.take()[0],
-            Lowered.of(*resolver.struct_forms(), form),
-        )
-        known = generic._specialisations
-        if additions not in known:
-            if len(known) >= _KEPT:
-                known.pop(next(iter(known)), None)
-            module = Module()
-            for addition in additions:
-                module._add(addition)
-            known[additions] = Kernel(module, generic.name, generic.options)
-        return known[additions]
+        return *resolver.take()[0], Lowered.of(*resolver.struct_forms(), form)
 
     def by_form(self, argument: _Argument, type_: Form) -> Form:
         """For a parameter or a field whose type the kernel's own module declares."""
