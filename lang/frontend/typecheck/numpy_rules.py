@@ -6,7 +6,6 @@ The package `matrices` is slow to import, so that waits until a kernel needs it.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 from clcuda.lang.errors import CompileError
@@ -22,7 +21,6 @@ from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import VECTORS, FixedArray, Vector
 from clcuda.lang.source import Span
 
-_FUNCTION_MODULES = ("shapes", "ufuncs", "reductions", "products", "linalg", "geometry")
 # The functions that are ours and not NumPy's.
 OWN_FUNCTIONS = """
     vector normalize lerp smoothstep polar quat-from-axis-angle quat-from-matrix quat-to-matrix
@@ -36,16 +34,12 @@ _OWN_RULES = """
     truncate %true-divide %floor-quotient"""
 
 
-def _module(name: str) -> Any:
-    return import_module(f"{__package__}.matrices.{name}")
-
-
 def call(
     cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
 ) -> ir.Expr:
     """A function of the table."""
-    for module in _FUNCTION_MODULES:
-        _module(module)
+    from clcuda.lang.frontend.typecheck.matrices import functions  # noqa: F401
+
     cx.unit.uses_numpy = True
     return table.apply(cx, name, values, keywords, span)
 
@@ -60,7 +54,9 @@ def lift(names: str) -> None:
                 if found := table.on_arrays(cx, name, values, {}, span):
                     return found
             elif any(isinstance(x.type, Vector) for x in values):
-                return _module("elementwise").operation(cx, name, values, span)  # type: ignore[no-any-return]
+                from clcuda.lang.frontend.typecheck.matrices import elementwise
+
+                return elementwise.operation(cx, name, values, span)
             return on_numbers(cx, List((form[0], *map(Evaluated, values)), span), wanted)
 
         return check
@@ -106,7 +102,9 @@ def _make_vector(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if not isinstance(type_, Vector):
         raise CompileError("expected the name of a vector or a matrix", label.span)
     values = _spread(cx, operands)
-    return _module("assignment").construct(cx, type_, values, form.span)  # type: ignore[no-any-return]
+    from clcuda.lang.frontend.typecheck.matrices import assignment
+
+    return assignment.construct(cx, type_, values, form.span)
 
 
 def _spread(cx: Context, operands: Sequence[Form]) -> list[ir.Expr]:
@@ -171,7 +169,9 @@ def _unpacked(cx: Context, value: ir.Expr, count: int | None, span: Span) -> lis
         return None
     if count not in (None, length := value.type.shape[0]):
         raise CompileError(f"{a(value.type)} has {length} items to unpack, not {count}", span)
-    whole, indexed = cx.share(value), _module("indexing").indexed
+    from clcuda.lang.frontend.typecheck.matrices import indexing
+
+    whole, indexed = cx.share(value), indexing.indexed
     return [indexed(cx, whole, [literal(cx, n, span)], span) for n in range(length)]
 
 
@@ -205,7 +205,9 @@ def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
                 hint = "take it as an array of numbers, with one more axis"
                 raise CompileError("a view cannot reach into an array's vectors", span, hint)
     if isinstance(value.type, Vector):
-        return _module("indexing").subscript(cx, value, indices, span)  # type: ignore[no-any-return]
+        from clcuda.lang.frontend.typecheck.matrices import indexing
+
+        return indexing.subscript(cx, value, indices, span)
     return _ON_ARRAYS["aref"](cx, List((form[0], base, *indices), span), wanted)
 
 

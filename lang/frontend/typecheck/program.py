@@ -38,7 +38,13 @@ from clcuda.lang.frontend.typecheck.context import (
     a,
 )
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
-from clcuda.lang.frontend.typecheck.generic import generators, objects, outlining, subscripts  # noqa: F401
+from clcuda.lang.frontend.typecheck.generic import (  # noqa: F401
+    generators,
+    iteration_rules,
+    objects,
+    outlining,
+    subscripts,
+)
 from clcuda.lang.frontend.typecheck.generic.code import Code
 from clcuda.lang.frontend.typecheck.generic.functions import call_form, in_order
 from clcuda.lang.frontend.typecheck.numpy_rules import function_form

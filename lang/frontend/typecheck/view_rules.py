@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from importlib import import_module
-from typing import Any
 
 from clcuda.lang.frontend.syntax.forms import Form, List, is_nil, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments
@@ -33,10 +31,6 @@ from clcuda.lang.source import Span
 _MARKS = {":newaxis": None, ":ellipsis": ELLIPSIS}
 
 
-def _module(name: str) -> Any:
-    return import_module(f"{__package__}.views.{name}")
-
-
 @rule("slice %slice")
 def _slice(cx: Context, form: List, wanted: bool) -> ir.Expr:
     gap, given = (
@@ -46,12 +40,9 @@ def _slice(cx: Context, form: List, wanted: bool) -> ir.Expr:
     bounds = cx.values(
         [gap if is_nil(x) or is_symbol(x, ":none") else x for x in (*given, gap)[:3]]
     )
-    return _module("subscripts").slice_of(cx, bounds, form.span)  # type: ignore[no-any-return]
+    from clcuda.lang.frontend.typecheck.views import subscripts
 
-
-@rule("zip enumerate reversed %range np.ndindex")
-def _iterable(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    return _module("iteration").iterable(cx, form)  # type: ignore[no-any-return]
+    return subscripts.slice_of(cx, bounds, form.span)
 
 
 def index_form(form: Form) -> Form:
@@ -66,11 +57,15 @@ def subscript(cx: Context, base: ir.Expr, indices: Sequence[ir.Expr], span: Span
     has_slice = any(isinstance(index.type, Slice | compounds.Static) for index in indices)
     if not (is_view(base) or is_partial or has_slice):
         return None
-    return _module("subscripts").subscript(cx, base, indices, span)  # type: ignore[no-any-return]
+    from clcuda.lang.frontend.typecheck.views import subscripts
+
+    return subscripts.subscript(cx, base, indices, span)
 
 
 def assign(cx: Context, target: ir.Expr, value: ir.Expr, span: Span, operator: str = "") -> None:
-    _module("assignment").assign(cx, target, value, span, operator)
+    from clcuda.lang.frontend.typecheck.views import assignment
+
+    assignment.assign(cx, target, value, span, operator)
 
 
 def extents_of(cx: Context, view: ir.Expr) -> list[ir.Expr]:
@@ -97,16 +92,25 @@ def attribute(cx: Context, value: ir.Expr, name: str, span: Span) -> ir.Expr | N
 def _apply(
     cx: Context, name: str, values: Sequence[ir.Expr], keywords: Mapping[str, ir.Expr], span: Span
 ) -> ir.Expr | None:
-    return _module("functions").apply(cx, name, values, keywords, span)  # type: ignore[no-any-return]
+    from clcuda.lang.frontend.typecheck.views import functions
+
+    return functions.apply(cx, name, values, keywords, span)
 
 
 def _read(cx: Context, value: ir.Expr, shape: Sequence[int], span: Span) -> list[ir.Expr] | None:
-    return _module("traversal").elements_of(cx, value, shape, span) if is_array(value) else None
+    if not is_array(value):
+        return None
+    from clcuda.lang.frontend.typecheck.views import traversal
+
+    return traversal.elements_of(cx, value, shape, span)
 
 
 def _unpacked(cx: Context, value: ir.Expr, count: int | None, span: Span) -> list[ir.Expr] | None:
-    is_candidate = is_array(value) and not isinstance(value, ir.Table)
-    return _module("subscripts").unpacked(cx, value, count, span) if is_candidate else None
+    if not is_array(value) or isinstance(value, ir.Table):
+        return None
+    from clcuda.lang.frontend.typecheck.views import subscripts
+
+    return subscripts.unpacked(cx, value, count, span)
 
 
 table.ARRAY_RULES.append(_apply)
