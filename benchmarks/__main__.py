@@ -68,9 +68,10 @@ def run_section(name, options):
     publish = options.update_docs and report.targets and report.publishable and not report.faults
     if publish:
         PAGE.write_text(with_figures(PAGE.read_text("utf-8"), name, text), "utf-8")
-    if name == "cpu" and report.tables[0].rows:
+    if name == "ordinary" and report.tables and report.tables[0].rows:
+        speeds = {kernel: speed for kernel, _, _, speed, _ in report.tables[0].rows}
         try:
-            chart.draw(report.tables[0], machine, options.results / "speed.svg")
+            chart.draw(speeds, machine, options.results / "speed.svg")
         except ImportError:
             print('No chart: it needs matplotlib, from `pip install ".[bench]"`.')
         else:
