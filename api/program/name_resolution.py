@@ -176,6 +176,8 @@ class NameResolver:
         is_own = lisp_name(name) in OWN_FUNCTIONS and owner is sys.modules["clcuda.api"]
         if is_own and lisp_name(name) in self.home._code.namespace.names():
             return self.link(self.home, lisp_name(name))  # the user's definition comes first
+        if isinstance(owner, np.ndarray) and callable(getattr(owner, name, None)):
+            return DYNAMIC  # the kernel calls the method
         try:
             return getattr(owner, name)
         except AttributeError as error:

@@ -18,7 +18,7 @@ from clcuda.lang.frontend.typecheck.matrices import table
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import VECTORS, FixedArray, Vector
+from clcuda.lang.ir.types import VECTORS, FixedArray, Scalar, Vector
 from clcuda.lang.source import Span
 
 # The functions that are ours and not NumPy's.
@@ -141,6 +141,9 @@ def _method(
     name = "conjugate" if name == "conj" else name
     if name not in _METHODS.split():
         return None
+    element = getattr(values[0].type, "element", None)
+    if name == "conjugate" and isinstance(element, Scalar) and len(values) + len(keywords) == 1:
+        return values[0]  # as in NumPy, this is no copy
     if name == "reshape" and len(values) > 2:
         values = [values[0], compounds.tuple_of(values[1:], span)]
     return call(cx, f"np.{name}", values, keywords, span)

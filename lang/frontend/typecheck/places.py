@@ -33,6 +33,7 @@ from clcuda.lang.ir.types import (
     INT,
     LONG,
     Array,
+    Complex,
     FixedArray,
     Pointer,
     Scalar,
@@ -144,6 +145,9 @@ def _place(cx: Context, form: Form) -> ir.Expr:
     named = form
     while isinstance(inner, ir.Field) and isinstance(named, List) and may_be_field(named):
         inner, named = inner.value, named[-1]
+    match inner:
+        case ir.Field(_, ir.Index(Complex(), in_bounds=True) as element):
+            inner = element  # of a view such as z.real
     if isinstance(inner, ir.Ref):
         is_place = isinstance(named, Symbol) or inner.var in cx.cells
     else:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.typecheck.compounds import Compound, parts_of
 from clcuda.lang.frontend.typecheck.context import MustStore
+from clcuda.lang.ir import builder
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long, op
 from clcuda.lang.ir.constants import evaluate, integer
@@ -29,6 +30,7 @@ class View(Compound):
     stretching: tuple[bool, ...]  # the axes of length one, which broadcast
     lengths: tuple[int | None, ...] = field(compare=False)
     is_whole: bool = field(compare=False)  # no variable chose it, so it is likely to be large
+    part: str = ""  # "real" or "imag", if it shows only that of each complex element
 
     @property
     def rank(self) -> int:
@@ -87,20 +89,24 @@ class Window(NamedTuple):
     starts: Sequence[ir.Expr]
     axes: Sequence[Axis]
     is_whole: bool = True
+    part: str = ""
 
     def value(self, span: Span) -> ir.Expr:
         sources, steps, counts, lengths = zip(*self.axes, strict=True)
         stretching = tuple([length == 1 for length in lengths])
-        kind = View(element_of(self.array), sources, stretching, lengths, self.is_whole)
+        whole: Any = element_of(self.array)
+        element = whole.part if self.part else whole
+        kind = View(element, sources, stretching, lengths, self.is_whole, self.part)
         return ir.Make(kind, (self.array, *self.starts, *steps, *counts), span)
 
-    def at(self, indices: Sequence[ir.Expr], span: Span) -> ir.Index:
+    def at(self, indices: Sequence[ir.Expr], span: Span) -> ir.Expr:
         """The element at indices that are known to be within the view."""
         found = list(self.starts)
         for axis, index in zip(self.axes, indices, strict=True):
             if axis.source is not None:
                 found[axis.source] = plus(found[axis.source], times(axis.step, index))
-        return ir.Index(element_of(self.array), self.array, tuple(found), span, in_bounds=True)
+        element = ir.Index(element_of(self.array), self.array, tuple(found), span, in_bounds=True)
+        return builder.field(element, self.part, span) if self.part else element
 
 
 def is_array(value: object) -> bool:
@@ -131,7 +137,7 @@ def window_of(value: ir.Expr) -> Window:
         array, *rest = parts_of(value)
         starts, steps = rest[: -2 * kind.rank], rest[-2 * kind.rank : -kind.rank]
         axes = map(Axis, kind.axes, steps, rest[-kind.rank :], kind.lengths)
-        return Window(array, starts, list(axes), kind.is_whole)
+        return Window(array, starts, list(axes), kind.is_whole, kind.part)
     if isinstance(kind, Array):
         counts: list[ir.Expr] = [ir.Dimension(LONG, value, n, value.span) for n in range(kind.rank)]
     elif isinstance(kind, FixedArray) and kind.shape:

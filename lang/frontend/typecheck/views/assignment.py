@@ -89,7 +89,7 @@ def _assign_each(
     for_each_index(cx, shape_of(target)[:outer], store, may_spread(cx, target), span)
 
 
-def _store(cx: Context, place: ir.Index, value: ir.Expr, span: Span, operator: str) -> None:
+def _store(cx: Context, place: ir.Expr, value: ir.Expr, span: Span, operator: str) -> None:
     to = place.type
     if operator:
         if cx.in_parallel and cx.is_python and operator in _COMMUTING:

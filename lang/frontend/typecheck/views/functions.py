@@ -12,6 +12,7 @@ from clcuda.lang.frontend.typecheck.conversions import convert, literal_values
 from clcuda.lang.frontend.typecheck.matrices import elements, table
 from clcuda.lang.frontend.typecheck.matrices.table import Call
 from clcuda.lang.frontend.typecheck.view_values import (
+    Elementwise,
     axes_of,
     element_of,
     is_array,
@@ -34,7 +35,7 @@ from clcuda.lang.frontend.typecheck.views.traversal import (
     ready,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import long, op, ref, zero
+from clcuda.lang.ir.builder import field, long, op, ref, zero
 from clcuda.lang.ir.constants import constant, is_constant
 from clcuda.lang.ir.types import DOUBLE, Complex, Scalar, Type, Vector, vector
 from clcuda.lang.ir.walk import replace
@@ -60,6 +61,7 @@ def apply(
     if not any(map(is_array, operands)):
         return _on_vectors(call, values, ()) if any(map(table.is_array, values)) else None
     shapes = [elements.shape_of(x) for x in values if _is_small(x)]
+    shapes += [x.type.shape for x in keywords.values() if isinstance(x.type, Vector)]
     if name in _PRODUCTS and shapes:
         return _on_vectors(call, values, shapes[0][-1:] if _is_small(values[0]) else shapes[0][:1])
     if name in ("np.vdot", "np.linalg.norm") and isinstance(element_of(values[0]), Complex):
@@ -179,6 +181,8 @@ def _filler(call: Call, element: Type, given: Sequence[ir.Expr]) -> ir.Expr | No
     if "zeros" in call.name:
         return zero(element, call.span)
     value = given[0] if given else constant(1, DOUBLE, call.span)
+    if isinstance(element, Complex) and isinstance(value.type, Scalar | Complex):
+        return call.cx.held(convert(call.cx, value, element))
     if not (isinstance(element, Scalar) and isinstance(value.type, Scalar)):
         raise call.error("fills an array of numbers with a number")
     return call.cx.held(elements.cast(call.cx, value, element, call.span))
@@ -195,7 +199,7 @@ def _created(call: Call, shape: ir.Expr, *given: ir.Expr) -> ir.Expr:
             raise call.error("cannot take a negative size")
         if not isinstance(count, ir.Const | ir.Dimension):
             cx.emit(ir.Assert(op(">=", count, 0), f"{call.name} is given a negative size", span))
-    is_number = bool(given) and isinstance(given[0].type, Scalar)
+    is_number = bool(given) and isinstance(given[0].type, Scalar | Complex)
     real = DOUBLE if cx.is_python else cx.real
     element = _dtype(call, elements.default_type(cx, given[0]) if is_number else real)
     filler, result = _filler(call, element, given), allocate(cx, element, counts, counts, span)
@@ -241,7 +245,20 @@ def _flipped(call: Call, array: ir.Expr) -> ir.Expr:
     return window._replace(starts=starts, axes=axes).value(call.span)
 
 
+def _complex_part(call: Call, array: ir.Expr) -> ir.Expr:
+    """As in NumPy, a part is a view, so that a write through it reaches the array."""
+    part = call.name.removeprefix("np.")
+    if not isinstance(element_of(array), Complex):
+        is_itself = part == "real" and isinstance(element_of(array), Scalar)
+        return array if is_itself else _on_each(call, [array])
+    if not isinstance(array.type, Elementwise):
+        return window_of(array)._replace(part=part).value(call.span)
+    found = elementwise(call.cx, lambda _, x: field(x[0], part), [array], array.type.origin)
+    return replace(found, span=call.span)  # to store it is to store the whole
+
+
 _RESHAPERS = {
+    **dict.fromkeys(("np.real", "np.imag"), _complex_part),
     **dict.fromkeys(("np.array", "np.asarray", "np.copy", "np.astype"), _converted),
     "np.transpose": _transposed,
     "np.flip": _flipped,

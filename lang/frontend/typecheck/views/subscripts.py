@@ -15,7 +15,6 @@ from clcuda.lang.frontend.typecheck.view_values import (
     NEW_AXIS,
     Axis,
     Slice,
-    Window,
     arithmetic,
     element_of,
     is_array,
@@ -79,7 +78,7 @@ def subscript(cx: Context, array: ir.Expr, items: Sequence[ir.Expr], span: Span)
             starts[old.source] = plus(starts[old.source], times(old.step, first))
     if len(axes) > limits.ARRAY_RANK:
         raise CompileError(f"an array has at most {limits.ARRAY_RANK} axes", span)
-    found = Window(window.array, starts, axes, is_whole)
+    found = window._replace(starts=starts, axes=axes, is_whole=is_whole)
     return found.value(span) if axes else found.at((), span)
 
 
