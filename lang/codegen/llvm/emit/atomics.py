@@ -129,7 +129,7 @@ class Atomic:
             return [self._b.compare("ne", self._cx.lanes.vector(old), 0) for old in olds]
         if self._cx.layout.lanes == 1 and all(map(is_uniform, (pointer, *operands))):
             scalar = self._cx.lanes.scalar
-            return [self._update(scalar(pointer), [*map(scalar, operands)])]
+            return [self.update(scalar(pointer), [*map(scalar, operands)])]
         combines = self._adds and (self._kind.is_integer or not self._used)
         if combines and isinstance(pointer, Reg) and is_uniform(pointer):
             return self._combined(pointer, operands[0])
@@ -138,7 +138,7 @@ class Atomic:
             return self._contiguous(pointer, operands[0])
         return self._lane_by_lane(pointer, indexed, operands)
 
-    def _update(self, pointer: Reg, operands: list[Reg]) -> Reg:
+    def update(self, pointer: Reg, operands: list[Reg]) -> Reg:
         b = self._b
         if self._opcode == "load":
             return b.load_atomic(self._element, pointer, "acquire")
@@ -171,7 +171,7 @@ class Atomic:
             )
             if indexed:
                 place = b.offset(indexed.base, place, f"[{indexed.scale} x i8]")
-            old = self._update(place, values)
+            old = self.update(place, values)
             if results:
                 b.store(old, b.offset(results, lane, old.element))
         return [b.load(result, results)] if results else []
@@ -198,10 +198,10 @@ class Atomic:
             while (half := running.lanes // 2) > 0:
                 low, high = (b.shuffle(running, range(n, n + half)) for n in (0, half))
                 running = b.op(add, low, high)
-            self._update(pointer, [b.extract(running, i32(0))])
+            self.update(pointer, [b.extract(running, i32(0))])
             return []
         for shift in (1 << n for n in range(lanes.bit_length() - 1)):
             earlier = b.shuffle(nothing, range(lanes - shift, 2 * lanes - shift), running)
             running = b.op(add, running, earlier)
-        old = self._update(pointer, [b.extract(running, i32(lanes - 1))])
+        old = self.update(pointer, [b.extract(running, i32(lanes - 1))])
         return [b.op(self._opcode, cx.lanes.vector(old), b.op("sub", running, terms))]

@@ -16,8 +16,8 @@ SPARE = -1  # the element, just before a copy's first, that takes the additions 
 class DelayedAdds:
     """A ring of the last turns' indices, and of their terms unless those are one constant."""
 
-    def __init__(self, cx: Context, copy: Reg, opcode: str, indices: Reg, term: Reg) -> None:
-        self._cx, self._copy, self._opcode = cx, copy, opcode
+    def __init__(self, cx: Context, opcode: str, indices: Reg, term: Reg) -> None:
+        self._cx, self._opcode = cx, opcode
         self._constant = term if term.is_constant and not term.lanes else None
         b = cx.b
         with b.prologue():
@@ -34,14 +34,14 @@ class DelayedAdds:
             b.store(empty, b.offset(ring, turn, empty.type))
         return empty._replace(lanes=0), ring
 
-    def _add(self, rings: list[tuple[Reg, Reg]], position: Reg) -> None:
+    def _add(self, copy: Reg, rings: list[tuple[Reg, Reg]], position: Reg) -> None:
         b = self._cx.b
         index, *terms = (self._cx.at_lane(ring, position) for ring in rings)
         term = self._constant or terms[0]
-        place = b.offset(self._copy, index, term.element)
+        place = b.offset(copy, index, term.element)
         b.store(b.op(self._opcode, b.load(term, place), term), place)
 
-    def push(self, indices: Reg, term: Reg) -> None:
+    def push(self, copy: Reg, indices: Reg, term: Reg) -> None:
         """Makes the oldest turn's additions, and keeps these in their place. No lane may be off."""
         cx, b = self._cx, self._cx.b
         turn = b.load(i32(0), self._turn)
@@ -49,10 +49,10 @@ class DelayedAdds:
         first = b.resize(b.op("mul nuw", turn, indices.lanes), "i64")
         oldest = [(like, b.offset(ring, first, like.element)) for like, ring in self._rings]
         for lane in cx.each_lane(unroll=True):
-            self._add(oldest, lane)
+            self._add(copy, oldest, lane)
         for value, (_, place) in zip((indices, term), oldest, strict=False):
             b.store(cx.lanes.vector(value), place)
 
-    def drain(self) -> None:
+    def drain(self, copy: Reg) -> None:
         with self._cx.b.count(i32(0), _TURNS * self._cx.layout.lanes) as position:
-            self._add(self._rings, position)
+            self._add(copy, self._rings, position)

@@ -9,7 +9,7 @@ from typing import Any
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.variance import Level, Variance
 from clcuda.lang.codegen.llvm.analysis.nodes import FittingCast, FittingStep, LaneExtreme
-from clcuda.lang.codegen.llvm.builder import NULL, Reg, constant, i32
+from clcuda.lang.codegen.llvm.builder import Reg, constant, i32
 from clcuda.lang.codegen.llvm.emit import calls, coherence, privatization, warps
 from clcuda.lang.codegen.llvm.emit.access import Access
 from clcuda.lang.codegen.llvm.emit.atomics import Atomic
@@ -42,7 +42,7 @@ class Expressions:
         self.places = Places(cx, self.evaluate)
         self.access = Access(cx, self.places)
         self.recomputed = recomputed
-        self._copies = copies
+        self.copies = copies
         self.bound: dict[ir.Var, Value] = {}
         self.cells: dict[ir.Var, Cell] = {}
 
@@ -215,15 +215,15 @@ class Expressions:
         operands = [self.evaluate(arg)[0] for arg in node.args[1:]]
         name = node.name.removeprefix("atomic-")
         direct = Atomic(cx, name, kind, location.contended, used)
-        if not (private := self._copies.get(array_of(root_of(target.place)))):
+        if not (private := self.copies.get(array_of(root_of(target.place)))):
             return direct.apply(pointer, indexed, operands)
-        for own in self.b.either(self.b.compare("ne", private.copy, NULL)):
-            if own and indexed and private.is_flat and not cx.mask:
-                private.defer(cx, name, indexed.indices, operands[0])
-            elif own:
-                moved = indexed and indexed._replace(base=private.moved(cx, indexed.base))
+        for copy in private.cases(cx, cx.layout.lanes):
+            if copy and indexed and private.is_flat and not cx.mask:
+                private.defer(cx, copy, name, indexed.indices, operands[0])
+            elif copy:
+                moved = indexed and indexed._replace(base=private.moved(cx, copy, indexed.base))
                 Atomic(cx, name, kind, False, used).apply(
-                    private.place(cx, pointer), moved, operands
+                    private.place(cx, copy, pointer), moved, operands
                 )
             else:
                 direct.apply(pointer, indexed, operands)

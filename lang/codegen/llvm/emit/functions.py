@@ -36,8 +36,7 @@ def define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
     unit.has_barriers = summary.barrier
     unit.has_interior = plan.interior is not None
     copies = {
-        var: privatization.begin(cx, var, kernel)
-        for var in privatization.candidates(plan.routines, unit)
+        var: privatization.begin(cx, var) for var in privatization.candidates(plan.routines, unit)
     }
     outputs = arrays.only_stored_to(plan.routines, unit.usage) if unit.target.is_x86 else []
     cx.nontemporal = {var: cx.has_bytes(var, nontemporal.LEAST_BYTES) for var in outputs}

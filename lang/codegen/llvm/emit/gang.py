@@ -8,7 +8,7 @@ from typing import Any
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis.nodes import Work
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i64
-from clcuda.lang.codegen.llvm.emit import outlined, speculation
+from clcuda.lang.codegen.llvm.emit import outlined, speculation, vector_adds
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.flow import Flow
 from clcuda.lang.codegen.llvm.emit.values import Value, zero
@@ -71,7 +71,8 @@ class GangFlow(Flow):
         return summary.size <= _NODES_AN_ACCESS * accesses
 
     def arranged(self, body: ir.Body) -> ir.Body:
-        return outline(body, self.cx.usage, self._crossing)
+        body = outline(body, self.cx.usage, self._crossing)
+        return vector_adds.grouped(self.expressions, body) if self.expressions.copies else body
 
     def _write_outlined(self, expressions: Expressions, body: ir.Body) -> None:
         GangFlow(expressions, self._crossing).body(body)
@@ -80,6 +81,8 @@ class GangFlow(Flow):
         match node:
             case Outlined():
                 outlined.call(self.expressions, node, self._bind, self._write_outlined)
+            case vector_adds.VectorAdd():
+                vector_adds.write(self.expressions, node)
             case ir.Let(var, value):
                 self._declare(var, value)
             case ir.Assign():
