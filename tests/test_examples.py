@@ -22,6 +22,7 @@ ON_EVERY_DEVICE = {
 ON_THE_CPU = {
     "graph_pipeline.py": "",
     "inverse_diffusion.py": "--size 24 --steps 5 --iterations 20",
+    "material_points.py": "--size 8 --steps 3",
 }
 
 
