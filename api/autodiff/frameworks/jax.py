@@ -30,7 +30,8 @@ def jax_function(
 ) -> Callable[..., Any]:
     """A function for `jax.jit`, `jax.grad` and `jax.vmap` that takes the kernel's arguments.
 
-    It returns the new contents of each array that the kernel writes, then the kernel's result.
+    It returns the new contents of each array that the kernel writes, then the kernel's result,
+    or each number in it if it is a tuple.
     """
     launch = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
     require_kernel(kernel)
@@ -71,8 +72,8 @@ def jax_function(
         if missing := set(pure.arrays).difference(traced):
             raise TypeError(f"argument {min(missing) + 1} of {kernel.name} must be an array")
         results = [types[at] for at in pure.written]
-        if pure.result is not None:
-            results.append(jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(pure.result)))
+        for dtype in pure.results:
+            results.append(jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(dtype)))
 
         def call(work: Callable[..., Any], outputs: list[Any], *inputs: Any) -> Any:
             def on_device(*values: Any) -> list[Any]:

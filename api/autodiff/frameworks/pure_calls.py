@@ -10,11 +10,11 @@ import numpy as np
 from clcuda.api.autodiff.tape import Request, Tape
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.kernel import Kernel
-from clcuda.lang.ir.types import VOID, Array, Complex, Pointer, Scalar
+from clcuda.lang.ir.types import VOID, Array, Complex, Pointer, Scalar, Struct, Type, is_tuple
 
 
 class PureKernel:
-    """The positions of a kernel's `arrays`, of those that are `written`, and its `result`'s dtype.
+    """The positions of a kernel's `arrays`, of those that are `written`, and its `results`' dtypes.
 
     `examples` need only have the arguments' dtypes.
     """
@@ -23,18 +23,29 @@ class PureKernel:
         self._kernel, self._launch = kernel, launch
         routine = kernel.routine_for(examples)
         entry, params = routine.program.entry, routine.program.entry.params
-        if not (entry.result == VOID or isinstance(entry.result, Scalar | Complex)):
-            raise TypeError(f"{entry.name} returns a {entry.result}; store it in an array instead")
+        types = _item_types(entry.result)
+        for type_ in [x for x in types if not isinstance(x, Scalar | Complex)]:
+            raise TypeError(f"{entry.name} returns a {type_}; store it in an array instead")
         self.arrays = [at for at, var in enumerate(params) if isinstance(var.type, Pointer | Array)]
         self.written = [at for at in self.arrays if params[at] in routine.written]
-        self.result = None if entry.result == VOID else dtype_of(entry.result)
-        if not self.written and self.result is None:
+        self.results = [dtype_of(type_) for type_ in types]
+        if not self.written and not self.results:
             raise TypeError(f"{entry.name} writes no argument and returns nothing")
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
-        """The outputs: the written arguments, which the caller has copied, then any result."""
+        """The outputs: the written arguments, which the caller has copied, then the results."""
         result = self._kernel(*args, **self._launch)
-        return [args[at] for at in self.written] + ([] if self.result is None else [result])
+        return [args[at] for at in self.written] + (_items(result) if self.results else [])
+
+
+def _item_types(result: Type) -> list[Type]:
+    if isinstance(result, Struct) and is_tuple(result):
+        return [type_ for _, member in result.fields for type_ in _item_types(member)]
+    return [] if result == VOID else [result]
+
+
+def _items(result: Any) -> list[Any]:
+    return [x for item in result for x in _items(item)] if isinstance(result, tuple) else [result]
 
 
 class RecordedCall:

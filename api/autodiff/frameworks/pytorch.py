@@ -22,7 +22,8 @@ def torch_function(
 ) -> Any:
     """A `torch.autograd.Function` whose `apply` takes the kernel's arguments and changes none.
 
-    It returns the new contents of each array that the kernel writes, then the kernel's result.
+    It returns the new contents of each array that the kernel writes, then the kernel's result,
+    or each number in it if it is a tuple.
     """
     launch = {"grid_dim": grid_dim, "block_dim": block_dim, "shared_bytes": shared_bytes}
     require_kernel(kernel)
@@ -81,9 +82,9 @@ def torch_function(
         ctx.call = RecordedCall(pure, given, list(ctx.floats))
         # New tensor objects, since torch ties those that it is given to `ctx`, in a cycle.
         outputs = [given[at].detach() for at in pure.written]
-        if pure.result is not None:
-            device = next((given[at].device for at in pure.arrays), None)
-            outputs.append(tensor(np.array(ctx.call.outputs[-1], pure.result), None, device))
+        device = next((given[at].device for at in pure.arrays), None)
+        for number, dtype in zip(ctx.call.outputs[len(outputs) :], pure.results, strict=True):
+            outputs.append(tensor(np.array(number, dtype), None, device))
         ctx.outputs = {n: (x.dtype, x.device) for n, x in enumerate(outputs) if is_inexact(x)}
         ctx.counts = len(args), len(outputs)
         ctx.mark_non_differentiable(*[x for x in outputs if not is_inexact(x)])
