@@ -36,6 +36,7 @@ from clcuda.lang.ir.walk import map_children, replace, variable_of
 from clcuda.lang.passes.autodiff import rules, ssa
 from clcuda.lang.passes.autodiff.arithmetic import Arithmetic
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant, zeros
+from clcuda.lang.passes.autodiff.eigenvectors import stored_apart
 from clcuda.lang.passes.autodiff.memory import Memory, Target, no_rule, whole
 from clcuda.lang.passes.autodiff.signature import Signature
 from clcuda.lang.passes.autodiff.ssa import Atom, Place, expression
@@ -73,6 +74,10 @@ class _Lowering:
         self.addressed = variables_addressed(program.functions.values())
         self.traits = traits(program)
         self.recursive = recursive(program)
+        # For each entry of an eigenvector: its step, and what to check if it is stored apart.
+        self._entries: dict[ir.Var, tuple[ssa.Chain, ssa.Define, str]] = {}
+        declared = [f.declarations.get("derivative", ()) for f in program.functions.values()]
+        self._has_eigenvectors = any(len(keys) > 2 for keys in declared)
 
     def run(self) -> Lowered:
         params = self.program.entry.params
@@ -92,6 +97,10 @@ class _Lowering:
             else:
                 self.roots[var] = param
         self._inline(self.program.entry, args)
+        for var in stored_apart(tuple(self.b.out), self._entries) if self._entries else ():
+            chain, slope, check = self._entries[var]
+            slope.value = ir.Call(var.type, check, (slope.value,), var.span)
+            chain.terms = tuple([(operand, slope.var) for operand, _ in chain.terms])
         return lowered._replace(body=tuple(self.b.out))
 
     def _scalar_operand(self, param: ir.Var, position: int, lowered: Lowered) -> Iterator[Atom]:
@@ -194,12 +203,14 @@ class _Lowering:
         )
 
     def _call_with_linear_rule(self, function: ir.Function, args: list[Value], span: Span) -> Value:
-        """The checker's own functions of floats name two others, and the rule is traced once.
+        """The checker's own functions of floats name two others or four; the rule is traced once.
 
         The second moves the result to where it has a derivative. The first takes the arguments,
-        that result and the arguments' tangents, in which it is linear.
+        that result and the arguments' tangents, in which it is linear. The third marks the entries
+        of the vectors whose values repeat, and the fourth fails on such a mark, or else gives 1.
         """
-        rule, nearby = [self.program.functions[key] for key in function.declarations["derivative"]]
+        keys = function.declarations["derivative"]
+        rule, nearby, *for_vectors = [self.program.functions[key] for key in keys]
 
         def following(values: Value, sources: Value) -> Value:
             pairs = zip(values, sources, strict=True)
@@ -208,10 +219,23 @@ class _Lowering:
             )
 
         fixed = [tuple([self.b.define(expression(atom)) for atom in arg]) for arg in args]
-        result = self._inline(nearby, [self._inline(function, fixed)])
+        result = exact = self._inline(function, fixed)
+        if self._has_eigenvectors:  # values that are found alone may be put together with them
+            result = self._inline(nearby, [exact])
         # Each is zero, and has the derivative of an argument.
         seeds = [following(zeros(p.type), x) for p, x in zip(function.params, args, strict=True)]
-        return following(result, self._inline(rule, [*fixed, result, *seeds]))
+        tangents = self._inline(rule, [*fixed, result, *seeds])
+        if not for_vectors:
+            return following(result, tangents)
+        found: list[Atom] = []
+        marks = self._inline(for_vectors[0], [exact])
+        for value, tangent, mark in zip(result, tangents, marks, strict=True):
+            slope = ssa.Define(ir.Var("slope", mark.type), expression(mark))
+            self.b.out.append(slope)
+            found += following((value,), (tangent,))
+            if isinstance(mark, ir.Var) and isinstance(chain := self.b.out[-1], ssa.Chain):
+                self._entries[chain.var] = chain, slope, for_vectors[1].name
+        return tuple(found)
 
     # Statements.
 

@@ -5,7 +5,8 @@ Differentiating the iterations would give nothing where none runs, as at the ide
 Where two singular values or eigenvalues are equal, their vectors have no derivative, although a
 smooth function such as `U @ np.diag(f(s)) @ Vt` does. It holds the quotient of `f(a) - f(b)` by
 `a - b`. So derivatives are taken at a nearby matrix, whose values differ by about the square root
-of the precision. That is also their relative error there.
+of the precision. That is also their relative error there. Vectors that are stored for another
+launch cannot be treated so, and their derivative fails where their values repeat.
 """
 
 from __future__ import annotations
@@ -32,6 +33,10 @@ from clcuda.lang.ir.types import Vector, vector
 from clcuda.lang.ir.walk import replace
 
 Factors = Sequence[Rows]  # a vector among them is a matrix of one row
+_STORED_APART = (
+    "these vectors have no derivative where their values repeat, and they are stored; multiply "
+    "the factors together again in the loop that finds them, or use cu.polar"
+)
 
 
 class Decomposition(NamedTuple):
@@ -39,6 +44,7 @@ class Decomposition(NamedTuple):
     factors: Callable[[Code, Rows], Factors]
     tangents: Callable[[Code, Rows, Factors, Rows], Factors]  # of the matrix, factors and tangent
     nearby: Callable[[Code, Factors], Factors] = lambda code, factors: factors
+    repeated: Callable[[Code, Factors], Factors] | None = None  # marks the vectors of equal values
 
     def __call__(self, outer: Code, matrix: Rows) -> Factors:
         """Calls the function for this shape and precision."""
@@ -69,11 +75,22 @@ class Decomposition(NamedTuple):
             shape,
         )
         rules = [tangent, define("-nearby", self.nearby, layout)[0]]
+        if self.repeated is not None:
+            rules += define("-repeated", self.repeated, layout)[0], _require_distinct(name, outer)
         key = unit.generated(
             replace(function, declarations={"derivative": tuple(map(unit.generated, rules))})
         )
         result = outer.cx.temporary(ir.Call(function.result, key, (given,), span), self.name)
         return _split(outer, result, layout)
+
+
+def _require_distinct(name: str, code: Code) -> ir.Function:
+    mark, span = ir.Var("mark", code.real, "local", code.span), code.span
+    check = ir.Assert(
+        builder.op("=", builder.ref(mark), builder.zero(code.real)), _STORED_APART, span
+    )
+    body = check, ir.Return(ir.Const(code.real, 1.0), span)
+    return ir.Function(f"{name}-distinct", (mark,), code.real, body, span)
 
 
 def _type_of(code: Code, layout: Sequence[tuple[int, int]]) -> Vector:
@@ -109,6 +126,13 @@ def _apart(code: Code, ascending: Row) -> Row:
         least = result[-1] + size * (math.sqrt(code.epsilon) / 2)
         result.append(code.let(code.op("%maximum", value, least)))
     return result
+
+
+def _repeating(code: Code, ascending: Row) -> Row:
+    """For each value, how many of its neighbours are too near."""
+    moved = [new > old for new, old in zip(_apart(code, ascending)[1:], ascending[1:], strict=True)]
+    marks = [0.0, *[code.where(test, 1.0, 0.0) for test in moved], 0.0]
+    return [code.let(own + following) for own, following in pairwise(marks)]
 
 
 def _projected(code: Code, u: Rows, change: Rows, vt: Rows) -> Rows:
@@ -151,6 +175,13 @@ def _svd_nearby(code: Code, factors: Factors) -> Factors:
     return u, [_apart(code, floor + values[::-1])[::-1][: len(values)]], vt
 
 
+def _svd_repeated(code: Code, factors: Factors) -> Factors:
+    u, (values,), vt = factors
+    further = [0.0] * (len(u) - len(vt))
+    marks = _repeating(code, further[:1] + values[::-1])[::-1][: len(values)]
+    return [marks + further for _ in u], _zeros([values]), [[x] * len(vt) for x in marks]
+
+
 def _value_tangents(code: Code, matrix: Rows, factors: Factors, change: Rows) -> Factors:
     u, (s,), vt = factors
     p = _projected(code, u, change, vt)
@@ -187,6 +218,15 @@ def _eigh_tangents(code: Code, matrix: Rows, factors: Factors, change: Rows) -> 
     return [[p[k][k] for k in range(len(w))]], code.product(v, turn)
 
 
+def _eigh_nearby(code: Code, factors: Factors) -> Factors:
+    return [_apart(code, factors[0][0])], factors[1]
+
+
+def _eigh_repeated(code: Code, factors: Factors) -> Factors:
+    (values,), vectors = factors
+    return _zeros([values]), [_repeating(code, values)] * len(vectors)
+
+
 def _qr_tangents(code: Code, matrix: Rows, factors: Factors, change: Rows) -> Factors:
     q, r = factors
     moved, count = code.product(transposed(q), change), min(len(q) - 1, len(r[0]))
@@ -215,12 +255,12 @@ def _determinant_tangent(code: Code, matrix: Rows, factors: Factors, change: Row
     return [[[_handedness(code, u, vt) * code.dot(others, [p[k][k] for k in range(len(s))])]]]
 
 
-SVD = Decomposition("svd", _svd, _svd_tangents, _svd_nearby)
-SINGULAR_VALUES = Decomposition("svdvals", _svd, _value_tangents)
+SVD = Decomposition("svd", _svd, _svd_tangents, _svd_nearby, _svd_repeated)
+SINGULAR_VALUES = Decomposition("svdvals", _svd, _value_tangents, _svd_nearby)
 POLAR = Decomposition("polar", _polar, _polar_tangents)
 POLAR_ROTATION = Decomposition("rotation", lambda code, a: _polar(code, a, True), _polar_tangents)
-EIGH = Decomposition("eigh", _eigh, _eigh_tangents, lambda code, f: ([_apart(code, f[0][0])], f[1]))
-EIGENVALUES = Decomposition("eigvalsh", _eigh, _eigh_tangents)
+EIGH = Decomposition("eigh", _eigh, _eigh_tangents, _eigh_nearby, _eigh_repeated)
+EIGENVALUES = Decomposition("eigvalsh", _eigh, _eigh_tangents, _eigh_nearby)
 QR = Decomposition("qr", factorisations.qr, _qr_tangents)
 DETERMINANT = Decomposition(
     "det", lambda code, a: [[[factorisations.determinant(code, a)]]], _determinant_tangent
