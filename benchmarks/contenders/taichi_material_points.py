@@ -8,7 +8,6 @@ os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
 import taichi as ti
 
 ti.init(arch=ti.cpu, fast_math=True, offline_cache=False, log_level=ti.ERROR)
-VERSION = "Taichi " + ".".join(map(str, ti.__version__))
 
 
 def simulation(positions, n, dt, gravity, stiffness, wall):

@@ -1,15 +1,10 @@
 """Kernels with vectors and matrices beside the same arithmetic written out on numbers."""
 
 import math
-from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 
 import clcuda.api as cu
-from benchmarks.processes import best_time
-from benchmarks.report import Report, Table, Target
-from tests.standin.cubin import Cubin
 
 Vecs, Mats = cu.Array[cu.float3, 1], cu.Array[cu.Matrix[cu.float32, 3, 3], 1]
 F2, F3 = cu.Array[cu.float32, 2], cu.Array[cu.float32, 3]
@@ -100,35 +95,8 @@ PAIRS = [
 ]
 
 
-def _times(calls, rounds):
-    """The best milliseconds of each, in turns."""
-    return 1000 * np.min([[best_time(call, 0.01) for call in calls] for _ in range(rounds)], 0)
-
-
-def _local_bytes(kernel):
-    if find_spec("cuda") and find_spec("cuda.bindings"):
-        return max(x.local_bytes for x in Cubin(kernel.cubin("sm_90")).kernels.values())
-
-
-def measure(options):
+def cases():
     random, count = np.random.default_rng(0), 200_000
     a, x = random.random((count, 3, 3), np.float32), random.random((count, 3), np.float32)
-    table = Table(["Kernel", "With matrices, ms", "In numbers, ms", "Ratio", "Local bytes"])
-    with cu.device("cpu"):
-        for kernels in PAIRS:
-            outs = np.zeros((2, 1001 if kernels[0] is deposit else count, 3), x.dtype)
-            calls = [partial(k, a, x, out) for k, out in zip(kernels, outs, strict=True)]
-            for call in calls:
-                call()
-            np.testing.assert_allclose(*outs, 1e-4, 1e-4)
-            ours, plain = _times(calls, options.rounds)
-            table.announce([kernels[0].name, ours, plain, ours / plain, _local_bytes(kernels[0])])
-        calls = partial(svd, a, a.copy(), x.copy(), a.copy()), partial(np.linalg.svd, a[:2000])
-        ours, theirs = 1e6 * _times(calls, options.rounds + 1) / (count, 2000)
-    local = [row[4] for row in table.rows] + [_local_bytes(svd)]
-    targets = [
-        Target("Time over that in numbers, at worst", max(row[3] for row in table.rows), most=1.05),
-        Target("Bytes of local memory on sm_90", None if None in local else max(local), most=0),
-    ]
-    note = f"An svd of 3 by 3 in float32 takes {ours:.0f} ns a matrix, and NumPy's {theirs:.0f} ns."
-    return Report([table], targets, [note], publishable=False)
+    for pair in PAIRS:
+        yield pair, [a, x], np.zeros((1001 if pair[0] is deposit else count, 3), x.dtype)

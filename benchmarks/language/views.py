@@ -1,17 +1,13 @@
 """Kernels with views, beside the same loops written with plain indices, on the CPU."""
 
 import math
-import time
 from typing import TypeAlias
 
 import numpy as np
 
 import clcuda.api as cu
-from benchmarks.report import Report, Table, Target, ratio
 
 Matrix: TypeAlias = cu.Array[cu.float32, 2]
-SHAPE = (4000, 200)
-_REPEATS = 10
 
 
 @cu.defkernel
@@ -105,26 +101,6 @@ PAIRS = [
 ]
 
 
-def _milliseconds(kernels, x, rounds):
-    """The best time of each. They take turns, and must agree."""
-    outs, best = [np.zeros_like(x) for _ in kernels], [math.inf] * len(kernels)
-    for _ in range(rounds * _REPEATS):
-        for n, kernel in enumerate(kernels):
-            start = time.perf_counter()
-            kernel(x, outs[n])
-            best[n] = min(best[n], 1e3 * (time.perf_counter() - start))
-    np.testing.assert_allclose(*outs, rtol=1e-4)
-    return best
-
-
-def measure(options):
-    report, rows = Report(), []
-    x = np.random.default_rng(0).random(SHAPE, np.float32)
-    with cu.device("cpu"):
-        for pair in PAIRS:
-            ours, plain = _milliseconds(pair, x, options.rounds)
-            rows.append([pair[0].name, ours, plain])
-            label = f"{pair[0].name}: time with views over that with indices"
-            report.targets.append(Target(label, ratio(ours, plain), most=1.05))
-    report.tables.append(Table(["Kernel", "Views, ms", "Indices, ms"], rows))
-    return report
+def cases():
+    x = np.random.default_rng(0).random((4000, 200), np.float32)
+    return [(pair, [x], np.zeros_like(x)) for pair in PAIRS]
