@@ -113,6 +113,7 @@ class PlanRunner:
         self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
         self.versions = cache(self._versions)
+        self._has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
         self.by_strips = cache(self._by_strips)
         self.evaluator = cache(host.evaluator)
 
@@ -204,7 +205,7 @@ class PlanRunner:
         if min(extents) <= 0:
             return []
         sizes = _BLOCK_SIZES
-        if has_inner_loops(self.plan.program, loop.body) and device.vector_unit:
+        if device.vector_unit and self._has_inner_loops(loop.body):
             sizes = [pfor.threads_for_long_passes(extents, device.compute_units)]
         for threads in sizes:
             layout = pfor.choose_layout(extents, block, threads)
