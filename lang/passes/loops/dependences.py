@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -12,7 +12,10 @@ from clcuda.lang.analysis.inequalities import (
     Bound,
     Prover,
     Quantity,
+    basis,
+    coefficient,
     replaced,
+    typical,
 )
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import variables_used
@@ -24,6 +27,8 @@ from clcuda.lang.passes.parallelize.counted import Counted
 
 _MOST_PIVOTS = 2
 _MOST_ACCESSES = 120
+_MOST_DISTANCES = 4
+_LEAST_DISTANCE = 64  # where it is known: below this, wide gangs would never run
 
 
 class Dependent(Exception):
@@ -36,8 +41,44 @@ def pivots(facts: LoopFacts, prover: Prover, in_step: bool = False) -> list[ir.E
     In `d[j] = min(d[j], d[k] + 1)`, that is the pass `k`. Passes that run `in_step` all make one
     access before any makes the next, so `d[j] = d[j + 1]` needs none.
     """
-    private, found = declared([facts.loop]), dict[Affine, ir.Expr]()
-    shared = {x.storage for x in facts.accesses if x.writes} - private
+    found = dict[Affine, ir.Expr]()
+    for first, second, _ in _conflicts(facts, prover, in_step):
+        pivot = _pivot(facts.counter, first, second)
+        value = pivot and facts.entry.expression(pivot)
+        if not (pivot and value) or len({*found, pivot}) > _MOST_PIVOTS:
+            raise _sharing(first)
+        found[pivot] = value
+    return list(found.values())
+
+
+def distances(facts: LoopFacts, prover: Prover) -> list[ir.Expr]:
+    """By how many passes one depends on an earlier one, as `w` in `d[j] += d[j - w]`.
+
+    A gang of passes may run in step if none of these is positive and less than its width.
+    """
+    found = dict[Affine, ir.Expr]()
+    for first, second, is_ordered in _conflicts(facts, prover, in_step=True):
+        if (distance := _distance(facts.counter, first, second)) is None:
+            raise _sharing(first)
+        for each in [distance] if is_ordered else [distance, distance * -1]:
+            is_short = None not in basis(each) and 0 < typical(each) < _LEAST_DISTANCE
+            value = facts.entry.expression(each)
+            if is_short or not value or len({*found, each}) > _MOST_DISTANCES:
+                raise _sharing(first)
+            found[each] = value
+    return list(found.values())
+
+
+def _sharing(access: Access) -> Dependent:
+    assert access.storage
+    return Dependent(f"two passes may use one element of {access.storage.name}")
+
+
+def _conflicts(
+    facts: LoopFacts, prover: Prover, in_step: bool
+) -> Iterator[tuple[Access, Access, bool]]:
+    """Accesses that may meet in two passes, and whether it is harmless if the first is earlier."""
+    shared = {x.storage for x in facts.accesses if x.writes} - declared([facts.loop])
     accesses = [x for x in facts.accesses if x.storage in shared]
     if len(accesses) > _MOST_ACCESSES:
         raise Dependent("it has too many accesses to compare")
@@ -50,13 +91,18 @@ def pivots(facts: LoopFacts, prover: Prover, in_step: bool = False) -> list[ir.E
             facts.counter,
         }
         if may_meet(facts, first, second, prover, is_ordered):
-            pivot = _pivot(facts.counter, first, second)
-            value = pivot and facts.entry.expression(pivot)
-            if not (pivot and value) or len({*found, pivot}) > _MOST_PIVOTS:
-                assert first.storage
-                raise Dependent(f"two passes may use one element of {first.storage.name}")
-            found[pivot] = value
-    return list(found.values())
+            yield first, second, is_ordered
+
+
+def _distance(counter: Quantity, first: Access, second: Access) -> Affine | None:
+    """How many passes after `second` has named an element `first` does, if that is fixed."""
+    for ours, theirs in zip(first.indices, second.indices, strict=True):
+        weight = coefficient(ours, counter)
+        if weight is not None and (sign := weight.value) in (1, -1):
+            rests = (x - counter.form * sign for x in (ours, theirs))
+            if not any(_is_inner(rest, counter) for rest in rests):
+                return (theirs - ours) * sign
+    return None
 
 
 def _pivot(counter: Quantity, write: Access, other: Access) -> Affine | None:

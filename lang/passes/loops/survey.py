@@ -33,7 +33,7 @@ from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import FixedArray, Struct, is_integer
 from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.passes.loops.integers import Integers, Point
-from clcuda.lang.passes.parallelize.counted import Counted
+from clcuda.lang.passes.parallelize.counted import Counted, Gap
 
 _MOST_CONSTANT_PASSES = 8
 _UNKNOWN_PASSES = 24  # of a loop whose length is data
@@ -74,6 +74,7 @@ class Survey:
 
     def __init__(self, nest: Counted, launch: Launch, parallel: Sequence[ir.Var]) -> None:
         self.launch = launch
+        self.mirrored: Quantity | None = None  # the counter of a loop whose lanes count down
         self.parallel = parallel  # the indices of the parallel loop
         self.written = {launch.storage.get(var, var) for var in arrays_written([nest])}
         self._changing = variables_changed(nest)
@@ -91,12 +92,14 @@ class Survey:
         loop: Counted,
         interior: Callable[[Quantity], Interior] | None = None,
         at: Counted | None = None,
+        assuming: Known = (),
     ) -> Survey:
         """A survey of `loop` alone, or of its middle, in place of the loop `at` or of its own."""
         inner = copy(self)
         inner._changing = self._changing | variables_changed(loop)
         integers = self.integers.at(self.loops[(at or loop).index].entry)
         integers.make_interior = interior
+        integers.here.known += assuming
         inner._start(integers, loop)
         return inner
 
@@ -110,7 +113,7 @@ class Survey:
         return all(node.in_bounds for node in trial.accesses)
 
     def step(self, access: Access, counter: Quantity) -> float | None:
-        """The bytes by which an access moves from one pass to the next, if it moves evenly."""
+        """The bytes by which an access moves from one pass or lane to the next, if evenly."""
         type_, total = access.node.base.type, 0.0
         if isinstance(type_, FixedArray):
             shape, size = type_.shape, type_.element.size
@@ -124,7 +127,7 @@ class Survey:
                 return None
             is_guess = None in basis(weight)
             total += stride * (_UNKNOWN_PASSES if is_guess else typical(weight))
-        return total
+        return -total if counter is self.mirrored else total
 
     def extent(self, base: ir.Expr, axis: int) -> Affine:
         if isinstance(base.type, FixedArray):
@@ -230,7 +233,10 @@ class Survey:
             case ir.Select():
                 return self._select(node, for_these_sizes)
         made = replace(map_children(node, lambda part: self._value(part, for_these_sizes)))
-        return numbers.simplified(made, for_these_sizes)
+        made = numbers.simplified(made, for_these_sizes)
+        if isinstance(made, Gap) and numbers.form(made) is not numbers.exact(made):
+            return self._value(node.clamped())
+        return made
 
     def _select(self, node: ir.Select, for_these_sizes: bool) -> Any:
         numbers = self.integers

@@ -14,8 +14,8 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, ref, substituted
-from clcuda.lang.ir.types import INT, LONG
+from clcuda.lang.ir.builder import cast, op, ref, rewrite, substituted
+from clcuda.lang.ir.types import INT, LONG, Type
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.passes.fold import folded
 from clcuda.lang.source import Span
@@ -35,6 +35,31 @@ class Counted(ir.Node):
     body: ir.Body
     span: Span
     unroll: int | None = None
+
+
+class Gap(ir.Op):
+    """How far a loop's counter has to go. If that is far below zero, the difference wraps."""
+
+    type: Type
+    name: str
+    args: tuple[ir.Expr, ...]
+    span: Span
+
+    def clamped(self) -> ir.Expr:
+        end, start = self.args
+        return op("-", op("max", end, start), start)
+
+
+def without_gaps(body: ir.Body) -> ir.Body:
+    """With plain operations. A gap beside a constant is not clamped, to keep proofs of bounds."""
+
+    def plain(node: Any) -> Any:
+        if not isinstance(node, Gap):
+            return node
+        has_constant = any(isinstance(arg, ir.Const) for arg in node.args)
+        return ir.Op(**vars(node)) if has_constant else node.clamped()
+
+    return rewrite(body, plain)
 
 
 class Counting:
@@ -109,14 +134,14 @@ class Counting:
         index = ir.Var(var.name, bound.type, "local", var.span)
         position: ir.Expr = ref(index) if step == 1 else op("*", ref(index), step)
         origin = cast(bound.type, start)
-        count = bound if step > 0 else op("-", origin, bound)
+        end = op("+", bound, 1 if step > 0 else -1) if "=" in comparison else bound
+        count: ir.Expr = Gap(bound.type, "-", (end, origin) if step > 0 else (origin, end), span)
         if not (isinstance(start, ir.Const) and start.value == 0):
             position = op("+", origin, position)
-            count = op("-", count, origin) if step > 0 else count
-        if extra := abs(step) - ("=" not in comparison):
-            count = op("+", count, extra)
+        elif step > 0:
+            count = end
         if abs(step) > 1:
-            count = op("%floor-divide", count, abs(step))
+            count = op("%floor-divide", op("+", count, abs(step) - 1), abs(step))
         known = folded(count)
         count = known if isinstance(known, ir.Const) else self._named(count, before)
         body = self.body(substituted(loop.body, {var: cast(var.type, position)}))

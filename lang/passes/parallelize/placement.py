@@ -18,7 +18,7 @@ from clcuda.lang.ir.walk import map_body, map_children, replace, walk
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.parallelize.accesses import Accesses
 from clcuda.lang.passes.parallelize.collapse import can_collapse, parallel_loop
-from clcuda.lang.passes.parallelize.counted import Counted, Counting
+from clcuda.lang.passes.parallelize.counted import Counted, Counting, without_gaps
 from clcuda.lang.passes.parallelize.dependences import require_isl
 from clcuda.lang.passes.parallelize.promotion import with_element_in_variable
 from clcuda.lang.passes.parallelize.reordering import Around, Reordering, groups_of, reductions_in
@@ -45,7 +45,7 @@ class Placement:
             self._accesses = Accesses(program)
             self._order = Reordering(self._accesses)
             counting = Counting(entry, self._accesses.is_invariant)
-            body = self._serial(counting.body(entry.body), ())
+            body = without_gaps(self._serial(counting.body(entry.body), ()))
         for span, outcome in counting.left:
             self._outcomes[span].append(outcome)
         self._functions[entry.name] = entry = replace(entry, body=body)

@@ -115,6 +115,43 @@ def test_only_dependences_that_lanes_keep_are_put_on_them(versions):
         assert np.array_equal(x, wanted)
 
 
+def coins(ways: I2, weights: cu.Array[cu.int64, 1]):
+    for i in prange(len(ways)):
+        for t in range(len(weights)):
+            w = weights[t]
+            for down in range(ways.shape[1] - 80, 70, -1):
+                ways[i, down] = (ways[i, down] + ways[i, down - w]) & 1023
+            for up in range(71, ways.shape[1] - 80):
+                ways[i, up] = (ways[i, up] + 3 * ways[i, up - w]) & 1023
+
+
+def test_a_distance_that_is_data_is_tested_before_the_loop(versions):
+    weights = np.array([*range(-70, 71), 75, 300, 395])  # the last ones count from the end
+    kernel = agree(coins, whole(2, 400, dtype=np.int32), weights)
+    assert on_lanes(versions[0]) == ["down", "up"]
+    down, up = (versions[0].tuned.model.vectorized[x] for x in versions[0].tuned.choice.on_lanes)
+    assert down.survey.mirrored and not up.survey.mirrored
+    for wild in (-81, 1 << 32, -1 << 63):
+        weights[-1] = wild
+        with pytest.raises(cu.KernelError, match="out of bounds"):
+            kernel(whole(2, 400, dtype=np.int32), weights)
+
+
+def spans(bounds: cu.Array[cu.int64, 2], low: int, high: int, counts: I1):
+    for i in prange(len(counts)):
+        for _ in range(bounds[i, 0], bounds[i, 1]):
+            counts[i] += 1
+        for _ in range(bounds[i, 1], bounds[i, 0], -2):
+            counts[i] += 10
+        for _ in range(low, high):
+            counts[i] += 100
+
+
+def test_a_range_is_empty_however_far_its_start_is_past_its_stop():
+    most = (1 << 63) - 1
+    agree(spans, np.array([[most, -most], [2, 7], [7, 2]]), most, -most, whole(3, dtype=np.int32))
+
+
 def shifted(source: I2, target: I2):
     for i in prange(1, len(source)):
         for j in range(1, source.shape[1]):
