@@ -20,6 +20,7 @@ from clcuda.api.program.library import library_of
 from clcuda.api.program.linking import Link
 from clcuda.api.program.modules import Module, default_module
 from clcuda.api.program.name_resolution import NameResolver, struct_form
+from clcuda.api.program.random_numbers import Random
 from clcuda.api.program.type_annotations import Array, Pointer, element_type, is_open
 from clcuda.lang.frontend.python.resolution import call, lisp_name
 from clcuda.lang.frontend.python.source import FunctionSource
@@ -106,7 +107,7 @@ def struct_from(definition: type, caller: FrameType) -> Any:
     stored = {
         name: element_type(type_)
         for name, type_ in fields.items()
-        if not (is_open(type_) or isinstance(type_, Array | Pointer))
+        if not (is_open(type_) or isinstance(type_, Array | Pointer) or type_ is Random)
     }
     if len(stored) < len(fields):
         return structs.object_class(definition, found)

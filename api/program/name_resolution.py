@@ -28,6 +28,7 @@ from clcuda.api.program.type_annotations import (
     element_type,
     is_open,
     is_type,
+    spells_vector,
 )
 from clcuda.lang.frontend.python import numba_names
 from clcuda.lang.frontend.python.expressions import DYNAMIC
@@ -92,6 +93,7 @@ class NameResolver:
         self.links: dict[str, Link] = {}
         self.structs: dict[str, Struct] = {}
         self.reads: dict[str, Read] = {}
+        self.spells_vectors = False
         self._function = function
         self._scope = scope or {}
         self._types: dict[str, TypeName] = {}  # by their text; they are evaluated once
@@ -259,6 +261,7 @@ class NameResolver:
             if value not in self._types:
                 self._types[value] = self._type_from_text(value)
             return self._types[value]
+        self.spells_vectors |= spells_vector(value)
         if value is Random:
             return TypeName("random-state", is_object=True)
         if declared(value) is not None:

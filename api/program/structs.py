@@ -86,11 +86,9 @@ class StructType(DtypeLike):
 
     @cached_property
     def _record_dtype(self) -> np.dtype[Any]:
-        plain, members = dtype_of(self.kernel_type), self._declared.fields
-        formats = [x.dtype if isinstance(x, StructType) else plain[n] for n, x in members.items()]
-        offsets = [plain.fields[name][1] for name in members]  # type: ignore[index]
-        layout = {"names": [*members], "formats": formats, "offsets": offsets}
-        return np.dtype((self.record, {**layout, "itemsize": plain.itemsize}))
+        members = self._declared.fields.items()
+        own = {n: x._record_dtype for n, x in members if isinstance(x, StructType) and x.has_code}
+        return np.dtype((self.record, _aligned(dtype_of(self.kernel_type), own)))
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:  # type: ignore[override]
@@ -135,6 +133,16 @@ class StructType(DtypeLike):
 
     def __repr__(self) -> str:
         return self.record.__name__
+
+
+def _aligned(plain: np.dtype[Any], own: dict[str, np.dtype[Any]]) -> np.dtype[Any]:
+    """Without this flag, `np.array` of a list of records drops their padding and their class."""
+    if not (names := plain.names):
+        return plain
+    formats = [own[name] if name in own else _aligned(plain[name], {}) for name in names]
+    offsets = [plain.fields[name][1] for name in names]  # type: ignore[index]
+    layout: Any = {"names": names, "formats": formats, "offsets": offsets}
+    return np.dtype({**layout, "itemsize": plain.itemsize}, align=True)
 
 
 def _field(name: str, member: Scalar | Struct) -> property:

@@ -9,15 +9,15 @@ import numpy as np
 
 from clcuda.api.memory.dtypes import dtype_of, kind_of, struct_of
 from clcuda.api.program.structs import StructType, declared
-from clcuda.api.program.vector_types import Vector, VectorType
+from clcuda.api.program.vector_types import VectorType
 from clcuda.lang.frontend.python.resolution import TypeName
 from clcuda.lang.ir.types import NAMED, Scalar, Struct
 from clcuda.lang.pickles import stored
 
 real = TypeName("real")
 int2, int3, int4, float2, float3, float4, double2, double3, double4 = (
-    Vector.__class_getitem__((element, count))
-    for element in (np.int32, np.float32, np.float64)
+    VectorType(element, (count,), is_cudas=True)
+    for element in ("int", "float", "double")
     for count in (2, 3, 4)
 )
 
@@ -65,6 +65,15 @@ def is_open(annotation: object) -> bool:
     is_hint = isinstance(annotation, TypeVar) or get_origin(annotation) not in (None, list, dict)
     is_object = isinstance(annotation, type) and declared(annotation) is not None
     return is_hint or is_object or any(annotation is x for x in (Any, object, tuple, Array, Const))
+
+
+def spells_vector(annotation: object) -> bool:
+    """Whether a type or one of its fields is written with `Vector` or `Matrix`."""
+    if (struct := declared(annotation)) is not None:
+        return any(map(spells_vector, struct.fields.values()))
+    if isinstance(annotation, Array | Pointer):
+        return spells_vector(annotation._element)
+    return isinstance(annotation, VectorType) and not annotation.is_cudas
 
 
 def is_type(value: object) -> bool:

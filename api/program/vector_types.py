@@ -31,9 +31,13 @@ class DtypeLike:
 
 @stored
 class VectorType(DtypeLike):
-    """Serves wherever NumPy takes a dtype, as the record of its elements, and makes values."""
+    """Serves wherever NumPy takes a dtype, as the record of its elements, and makes values.
 
-    def __init__(self, element: str, shape: tuple[int, ...]) -> None:
+    `float3` equals `Vector[float32, 3]`. But it `is_cudas`: kernels may treat it as a plain value.
+    """
+
+    def __init__(self, element: str, shape: tuple[int, ...], is_cudas: bool = False) -> None:
+        self.is_cudas = is_cudas
         scalar = types.NAMED[element]
         assert isinstance(scalar, types.Numeric)
         self.kernel_type = types.vector(scalar, *shape)
@@ -56,10 +60,10 @@ class VectorType(DtypeLike):
             raise AttributeError(name)
         return getattr(self.dtype, name)
 
-    def __getstate__(self) -> tuple[str, tuple[int, ...]]:
-        return self.kernel_type.element.name, self.kernel_type.shape
+    def __getstate__(self) -> tuple[str, tuple[int, ...], bool]:
+        return self.kernel_type.element.name, self.kernel_type.shape, self.is_cudas
 
-    def __setstate__(self, state: tuple[str, tuple[int, ...]]) -> None:
+    def __setstate__(self, state: tuple[str, tuple[int, ...], bool]) -> None:
         vars(self).update(vars(_interned(*state)))
 
     def __repr__(self) -> str:

@@ -16,8 +16,8 @@ from clcuda.lang.ir.builder import (
     replace_jumps,
     substituted,
 )
-from clcuda.lang.ir.types import BOOL, Complex, Scalar, Struct, Type
-from clcuda.lang.ir.walk import children, replace, walk
+from clcuda.lang.ir.types import BOOL, Complex, Scalar, Struct, Type, Vector
+from clcuda.lang.ir.walk import children, is_same, replace, walk
 from clcuda.lang.source import Span
 
 OPERATORS = ("+", "*", "min", "max", "logand", "logior", "xor", "%minimum", "%maximum")
@@ -54,6 +54,24 @@ def _accumulation(var: ir.Var, value: ir.Expr) -> str | None:
     return None if is_cast and name in EXTREMES else name
 
 
+def _extreme_of_each(var: ir.Var, value: ir.Expr) -> str | None:
+    """The `min` or `max` that makes each entry of a vector from that entry of `var` alone."""
+    if not (isinstance(var.type, Vector) and isinstance(value, ir.Make)):
+        return None
+    found = set()
+    for old, new in zip(fields(ref(var)), value.fields, strict=True):
+        is_update = isinstance(new, ir.Op) and any(is_same(old, x) for x in new.args)
+        found.add(getattr(new, "name", None) if is_update and _mentions(new, var) == 1 else None)
+    return found.pop() if len(found) == 1 and found <= {*EXTREMES} else None
+
+
+def _combined(operator: str, left: ir.Expr, right: ir.Expr, span: Span) -> ir.Expr:
+    if not (isinstance(left.type, Vector) and operator in EXTREMES):
+        return ir.Op(left.type, operator, (left, right), span)
+    pairs = zip(fields(left, span), fields(right, span), strict=True)
+    return ir.Make(left.type, tuple([_combined(operator, *pair, span) for pair in pairs]), span)
+
+
 def _is_same_kind(to: Type, source: Type, own: Type) -> bool:
     """Whether a cast only widens the accumulator, or brings it back to its `own` type."""
     if isinstance(to, Complex) and isinstance(own, Complex):
@@ -68,7 +86,7 @@ def operator_for(var: ir.Var, body: ir.Body) -> str:
     while pending:
         match node := pending.pop():
             case ir.Assign(place=ir.Ref() as place) if place.var is var:
-                found = _accumulation(var, node.value)
+                found = _extreme_of_each(var, node.value) or _accumulation(var, node.value)
                 is_narrow = isinstance(var.type, Scalar) and var.type != BOOL and var.type.size < 4
                 if found is None or operator not in (None, found) or is_narrow:
                     raise NotAReduction(var, node.span)
@@ -99,7 +117,7 @@ def as_reduction(
 
     def joined(lefts: list[ir.Expr], rights: list[ir.Expr]) -> list[ir.Expr]:
         rows = zip(operators.values(), lefts, rights, strict=True)
-        return [ir.Op(left.type, operator, (left, right), span) for operator, left, right in rows]
+        return [_combined(*row, span) for row in rows]
 
     left, right, total = (ir.Var(label, type_, "local", span) for label in ("a", "b", "total"))
     combined = (ir.Return(pack(joined(unpack(left), unpack(right))), span),)

@@ -33,6 +33,8 @@ class Calls(Loops, ABC):
                 return self.nested(node)
             case ast.Tuple():
                 return call(span, "tuple", *map(self._argument, node.elts))
+            case ast.List(elts=[_, *_]) | ast.ListComp():
+                return numpy_calls.operand(self, node)
             case ast.GeneratorExp():
                 return call(span, "funcall", self.nested(generators.as_generator(node)))
             case ast.Subscript(value=ast.Attribute(attr="shape"), slice=ast.Slice()):

@@ -38,7 +38,8 @@ def constant_form(value: object, resolver: Resolver, span: Span) -> Form:
         case Typed(value=tuple() | list()):
             entries = [constant_form(entry, resolver, span) for entry in known.value]
             if isinstance(known.value, list):
-                return call(span, "%make-vector", f":{known.type}", *entries)
+                made = call(span, "%make-vector", f":{known.type}", *entries)
+                return call(span, "%captured", made)
             return call(span, "%table", known.type, *entries)
         case Typed():
             return call(span, known.type, constant_form(known.value, resolver, span))

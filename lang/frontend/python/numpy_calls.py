@@ -38,11 +38,12 @@ def _operands(lowerer: Expressions, node: ast.Call) -> list[Form]:
 def operand(lowerer: Expressions, node: ast.expr) -> Form:
     span = lowerer.source.span(node)
     if isinstance(node, ast.List | ast.Tuple):
-        return call(span, "%sequence", *[operand(lowerer, item) for item in node.elts])
+        head = "%list" if isinstance(node, ast.List) else "%sequence"
+        return call(span, head, *[operand(lowerer, item) for item in node.elts])
     if isinstance(node, ast.Starred):
         return call(span, "%spread", operand(lowerer, node.value))
     if isinstance(node, ast.ListComp):
-        return call(span, "%sequence", *_unrolled(lowerer, node))
+        return call(span, "%list", *_unrolled(lowerer, node))
     return lowerer.value(node)
 
 

@@ -73,6 +73,8 @@ class ArrayFunction:
 class Resolver(Protocol):
     """The Python objects around a function. Each method raises LookupError or TypeError."""
 
+    spells_vectors: bool  # whether it has met `cu.Vector[T, 3]` where `cu.float3` would have done
+
     def find(self, name: str, called: bool) -> object:
         """The object that a free name has."""
 

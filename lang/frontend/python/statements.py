@@ -53,6 +53,14 @@ def _gives_value(node: ast.AST) -> bool:
     return isinstance(node, ast.Return | ast.Yield | ast.YieldFrom)
 
 
+def _only_updates(statement: ast.stmt, name: str) -> bool:
+    """Whether every store to the variable is by `+=` or its kin."""
+    nodes = list(ast.walk(statement))
+    updated = [x.target for x in nodes if isinstance(x, ast.AugAssign)]
+    stores = [x for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+    return all(x in updated for x in stores if x.id == name)
+
+
 class _Function(Calls):
     def __init__(
         self,
@@ -104,7 +112,9 @@ class _Function(Calls):
             if name in own_variables(tree) and name not in parameters:
                 hint = "give it a value on every path that leads here"
                 raise self.source.error(f"{name} may be read before it is assigned", read, hint)
-        return call(self.source.span(tree), "%python", *body)
+        span = self.source.span(tree)
+        rules = [call(span, "%numpy-rules")] if self.resolver.spells_vectors else []
+        return call(span, "%python", *rules, *body)
 
     def nested(self, node: NestedFunction) -> Form:
         span, rows = self.source.span(node), list[Form]()
@@ -285,7 +295,8 @@ class _Function(Calls):
             return [refusal(error)]
 
     def _body(self, loop: Repeated) -> list[Form]:
-        return self._scope(self._live.own(loop), loop.body)
+        indices = names(loop.target, ast.Store) if isinstance(loop, ast.For) else ()
+        return self._scope([x for x in self._live.own(loop) if x not in indices], loop.body)
 
     def _with(self, node: ast.With) -> Form:
         """`with macro(operand): body` is `(macro operand body...)`."""
@@ -328,12 +339,15 @@ class _Function(Calls):
 
     def _indices(self, node: ast.For) -> list[str]:
         indices = list(names(node.target, ast.Store))
+        has_items = not self.calls(node.iter, range, prange)  # as in `for row in a: row *= 2`
         for name in indices:
             if read := self._live.after[node].get(name):
                 message = f"the loop variable {name} is used after its loop"
                 raise self.source.error(message, read, "copy it to another variable in the loop")
             for statement in node.body:
-                if store := names(statement, ast.Store).get(name):
+                if (store := names(statement, ast.Store).get(name)) and not (
+                    has_items and _only_updates(statement, name)
+                ):
                     raise self.source.error(f"the loop variable {name} cannot be assigned", store)
         return indices
 

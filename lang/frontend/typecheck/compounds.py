@@ -38,9 +38,11 @@ class Compound(Opaque):
 @dataclass(frozen=True)
 class Tuple(Compound):
     count: int
+    is_list: bool = False  # a kernel cannot change one, but as an index it is no tuple
+    names: tuple[str, ...] = field(default=(), compare=False)  # those of NumPy's named results
 
     def __str__(self) -> str:
-        return f"tuple of {self.count}"
+        return f"{'list' if self.is_list else 'tuple'} of {self.count}"
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,14 @@ def is_place(value: ir.Expr) -> bool:
     return is_element(value) or variable_of(value) is not None
 
 
-def tuple_of(values: Sequence[ir.Expr], span: Span) -> ir.Expr:
-    return ir.Make(Tuple(len(values)), tuple(values), span)
+def tuple_of(
+    values: Sequence[ir.Expr], span: Span, *, is_list: bool = False, names: str = ""
+) -> ir.Expr:
+    return ir.Make(Tuple(len(values), is_list, tuple(names.split())), tuple(values), span)
+
+
+def is_list(value: ir.Expr) -> bool:
+    return isinstance(value.type, Tuple) and value.type.is_list
 
 
 def items(value: ir.Expr) -> list[ir.Expr] | None:

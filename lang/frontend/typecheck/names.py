@@ -16,6 +16,7 @@ from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck import calls, compounds
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Rule, a, type_list
 from clcuda.lang.frontend.typecheck.conversions import coerce, convert, converts, literal
+from clcuda.lang.frontend.typecheck.matrices.table import converted_elements
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.ir import builder
@@ -122,6 +123,8 @@ def call(cx: Context, head: Symbol, form: List, wanted: bool) -> ir.Expr | None:
         if isinstance(value.type, Complex) and type_ == BOOL:
             return apply(cx, "/=", [value, literal(cx, 0, form.span)], form.span)
         if not isinstance(value.type, Scalar | Complex):
+            if type_ != BOOL and (found := converted_elements(cx, value, type_, form.span)):
+                return found
             for operation in compounds.OPERATIONS if type_ == BOOL else ():
                 if (truth := operation(cx, "bool", [value], form.span)) is not None:
                     return truth

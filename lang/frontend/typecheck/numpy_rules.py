@@ -12,10 +12,12 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, String, Symbol, head_of, is_symbol
 from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import arithmetic, compounds, places  # noqa: F401
+from clcuda.lang.frontend.typecheck import view_rules as views
 from clcuda.lang.frontend.typecheck.context import RULES, Context, Evaluated, Rule, a, rule
 from clcuda.lang.frontend.typecheck.conversions import literal
 from clcuda.lang.frontend.typecheck.matrices import table
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
+from clcuda.lang.frontend.typecheck.view_values import rank_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import VECTORS, FixedArray, Scalar, Vector
@@ -90,9 +92,10 @@ def _arguments(
     return values[:count], dict(zip(keys, values[count:], strict=True))
 
 
-@rule("%sequence")
+@rule("%sequence %list")
 def _sequence(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    return compounds.tuple_of(_spread(cx, [_operand(cx, x) for x in form.items[1:]]), form.span)
+    items = _spread(cx, [_operand(cx, x) for x in form.items[1:]])
+    return compounds.tuple_of(items, form.span, is_list=head_of(form) == "%list")
 
 
 @rule("%make-vector")
@@ -151,7 +154,10 @@ def _method(
 
 def attribute(cx: Context, name: str, value: ir.Expr, span: Span) -> ir.Expr | None:
     type_ = value.type
-    if name == "T" and (isinstance(type_, Vector) or table.is_array(value)):
+    is_matrix = len(type_.shape) == 2 if isinstance(type_, Vector) else rank_of(value) == 2
+    if (name == "T" or (name == "mT" and is_matrix)) and (
+        isinstance(type_, Vector) or table.is_array(value)
+    ):
         return call(cx, "np.transpose", [value], {}, span)
     if name in ("real", "imag") and (isinstance(type_, Vector) or table.is_array(value)):
         return call(cx, f"np.{name}", [value], {}, span)
@@ -199,7 +205,7 @@ def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     type_ = value.type
     if not isinstance(base, Symbol):
         base = Evaluated(value)
-    if not isinstance(type_, Vector) and isinstance(getattr(type_, "element", None), Vector):
+    if isinstance(element := getattr(type_, "element", None), Vector):
         rank = getattr(type_, "rank", 1)
         if len(indices) > rank:
             value = cx.value(List((form[0], base, *indices[:rank]), span))
@@ -207,6 +213,13 @@ def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
             if not isinstance(value.type, Vector):
                 hint = "take it as an array of numbers, with one more axis"
                 raise CompileError("a view cannot reach into an array's vectors", span, hint)
+            if value.type != element:  # a vector of positions has added an axis
+                indices = [List((Symbol("%slice"), Symbol(":none"), Symbol(":none"))), *indices]
+                with cx.block(span):
+                    given = [cx.value(views.index_form(x)) for x in indices]
+                if any(isinstance(x.type, Vector) or compounds.items(x) for x in given):
+                    hint = "take it as an array of numbers, with one more axis"
+                    raise CompileError("positions cannot reach into an array's vectors", span, hint)
     if isinstance(value.type, Vector):
         from clcuda.lang.frontend.typecheck.matrices import indexing
 

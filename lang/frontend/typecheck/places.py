@@ -24,7 +24,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
     require_writable,
 )
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
-from clcuda.lang.frontend.typecheck.matrices.table import scalar
+from clcuda.lang.frontend.typecheck.matrices.table import scalar, spliced
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import parse_storable
 from clcuda.lang.frontend.typecheck.view_values import is_array, is_view
@@ -67,7 +67,7 @@ def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
     array, *given = flattened(cx, inner.items[1:])
     if not isinstance(array, Symbol):
         return List((inner[0], array, *given), inner.span), *operands[1:]
-    values = [x for index in cx.values(given) for x in compounds.items(index) or [index]]
+    values = [x for index in cx.values(given) for x in spliced(cx, index)]
     first, rank = (array, *map(Evaluated, values)), getattr(var.type, "rank", 1)
     if all(isinstance(x.type, Scalar) for x in values) and len(values) < rank:
         return *first, *operands[1:]
@@ -78,7 +78,7 @@ def flattened(cx: Context, operands: Sequence[Form]) -> Sequence[Form]:
 def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr:
     operands, span = flattened(cx, arguments(form, "array index...", 2)), form.span
     base, *indices = cx.values([*map(views.index_form, operands)])
-    indices = [x for index in indices for x in compounds.items(index) or [index]]
+    indices = [x for index in indices for x in spliced(cx, index)]
     if any(isinstance(index.type, Vector) for index in indices):
         return indexed_by_vector(cx, base, indices, span)
     if (view := views.subscript(cx, base, indices, span)) is not None:

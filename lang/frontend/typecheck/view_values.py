@@ -14,6 +14,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long, op
 from clcuda.lang.ir.constants import evaluate, integer
 from clcuda.lang.ir.types import LONG, Array, FixedArray, Type
+from clcuda.lang.ir.walk import is_same
 from clcuda.lang.source import Span
 
 
@@ -176,6 +177,24 @@ def axes_of(value: ir.Expr) -> list[Axis]:
 
 def shape_of(value: ir.Expr) -> list[ir.Expr]:
     return [axis.count for axis in axes_of(value)]
+
+
+def distance(start: ir.Expr, stop: ir.Expr) -> int | None:
+    """The distance up from `i` to `i + 3`, or from `3 * i` to `3 * (i + 1)`."""
+    (base, scale, low), (other, factor, high) = _linear(start), _linear(stop)
+    return high - low if high >= low and scale == factor and is_same(base, other) else None
+
+
+def _linear(value: ir.Expr) -> tuple[ir.Expr, int, int]:
+    """An expression, a factor and an offset that make up `value`."""
+    match value:
+        case ir.Op(_, "+" | "-" as name, (inner, ir.Const(_, amount))):
+            base, scale, offset = _linear(inner)
+            return base, scale, offset + (int(amount) if name == "+" else -int(amount))
+        case ir.Op(_, "*", (inner, ir.Const(_, factor)) | (ir.Const(_, factor), inner)):
+            base, scale, offset = _linear(inner)
+            return base, scale * int(factor), offset * int(factor)
+    return value, 1, 0
 
 
 def arithmetic(name: str, left: ir.Expr, right: ir.Expr) -> ir.Expr:

@@ -53,7 +53,7 @@ def test_a_captured_array_is_followed_when_it_changes():
 
 
 def test_cudas_vectors_are_still_dtypes():
-    assert cu.float3 is cu.Vector[cu.float32, 3]
+    assert cu.float3 == cu.Vector[cu.float32, 3]
     records = np.zeros(2, cu.float4)
     assert records.dtype == cu.float4 == records.dtype and cu.float4.itemsize == 16
     assert np.dtype([("at", cu.float3)])["at"].names == cu.float3.names == ("x", "y", "z")

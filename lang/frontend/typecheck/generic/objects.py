@@ -34,7 +34,7 @@ _UNSET = compounds.Compound()  # the type of a field that `__init__` has yet to 
 
 def field_names(value: ir.Expr) -> list[str]:
     kind = value.type
-    if isinstance(kind, Object):
+    if isinstance(kind, Object | compounds.Tuple):
         return list(kind.names)
     return [name for name, _ in kind.fields] if isinstance(kind, Struct) else []
 
@@ -73,7 +73,9 @@ def attribute(cx: Context, value: ir.Expr, name: str, span: Span) -> ir.Expr | N
 
 
 def no_attribute(value: ir.Expr, name: str, span: Span) -> CompileError:
-    hint = f"it has {', '.join(names)}" if (names := field_names(value)) else ""
+    names = field_names(value)
+    is_numbered = isinstance(value.type, Vector) and names[0] != "x"
+    hint = f"it has {', '.join(names)}" if names and not is_numbered else ""
     message = f"{a(value.type)} has no attribute {name} that a kernel can use"
     return CompileError(message, span, hint)
 
@@ -235,6 +237,8 @@ def pieces(cx: Context, value: ir.Expr) -> list[Form] | None:
         for item in items:
             is_text = isinstance(text := compounds.static_value(item), str)
             listed += String(repr(text)) if is_text else Evaluated(item), String(", ")
+        if compounds.is_list(value):
+            return [String("["), *listed[:-1], String("]")]
         return [String("("), *listed[:-1], String(",)" if len(items) == 1 else ")")]
     if not isinstance(kind, Struct | Object) or isinstance(kind, Vector | Complex):
         return None

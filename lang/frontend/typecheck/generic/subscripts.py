@@ -31,10 +31,10 @@ _REFLECTED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": 
 def _aref(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     base, *indices = places.flattened(cx, arguments(form, "array index...", 2))
     value, span = cx.value(base), form.span
-    if (items := compounds.items(value)) is not None:
+    if isinstance(value.type, compounds.Tuple):
         if len(indices) > 1:
             raise CompileError("a tuple takes one index", span)
-        return tuples.subscript(cx, items, indices[0], span)
+        return tuples.subscript(cx, value, indices[0], span)
     if found := method(cx, value, "__getitem__") or method(cx, value, "__element__"):
         mark = cx.mark()
         key = objects.key_of(cx, indices, span)

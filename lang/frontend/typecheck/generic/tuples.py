@@ -48,8 +48,9 @@ def _destructuring_bind(cx: Context, form: List, wanted: bool) -> ir.Expr | None
         return cx.body(without_declarations(form.items[3:]), wanted)
 
 
-def subscript(cx: Context, items: Sequence[ir.Expr], index: Form, span: Span) -> ir.Expr:
+def subscript(cx: Context, whole: ir.Expr, index: Form, span: Span) -> ir.Expr:
     """An item or a slice of a tuple."""
+    items: Sequence[ir.Expr] = compounds.parts_of(whole)
     if isinstance(index, List) and head_of(index) in ("slice", "%slice"):
         ends = [
             None if is_symbol(x, ":none") else constant_integer(cx, x, "this bound", -(2**31))
@@ -57,7 +58,7 @@ def subscript(cx: Context, items: Sequence[ir.Expr], index: Form, span: Span) ->
         ]
         if ends[2:] == [0]:
             raise CompileError("the step of a slice must not be zero", span)
-        return compounds.tuple_of(items[slice(*ends)], span)
+        return compounds.tuple_of(items[slice(*ends)], span, is_list=compounds.is_list(whole))
     mark = cx.mark()
     position, count = cx.value(index), len(items)
     items = [cx.keep(item, mark) for item in items[::-1]][::-1]
@@ -68,6 +69,11 @@ def subscript(cx: Context, items: Sequence[ir.Expr], index: Form, span: Span) ->
         if not least <= position.value < count:
             raise CompileError(f"a tuple of {count} has no item {position.value}", span)
         return items[int(position.value)]
+    if len({x.type for x in items}) == 1 and isinstance(row := items[0].type, compounds.Tuple):
+        at = Evaluated(cx.share(position))  # in a table, each column is chosen from by itself
+        columns = zip(*map(compounds.parts_of, items), strict=True)
+        chosen = [subscript(cx, compounds.tuple_of(x, span), at, span) for x in columns]
+        return ir.Make(row, tuple(chosen), span)
     if not items or any(compounds.is_compound(x) or hasattr(x.type, "rank") for x in items):
         raise CompileError("the index of this tuple must be a constant", index.span)
     type_ = arm_type(cx, items, span, "item")
@@ -91,17 +97,19 @@ def subscript(cx: Context, items: Sequence[ir.Expr], index: Form, span: Span) ->
 def operation(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir.Expr | None:
     """What an operator does with tuples and constants, or None."""
     listed = [compounds.items(value) for value in values]
+    is_list = any(map(compounds.is_list, values))
     is_known = None not in listed or any(isinstance(value.type, _STATIC) for value in values)
     if name in ("=", "/=") and len(values) == 2 and is_known:
         same = _equal(cx, values[0], values[1], span)
         return same if name == "=" else negation(same)
     if name == "+" and None not in listed:
-        return compounds.tuple_of([x for each in listed for x in each or ()], span)
+        joined = [x for each in listed for x in each or ()]
+        return compounds.tuple_of(joined, span, is_list=is_list)
     if name == "*" and len(values) == 2 and listed.count(None) == 1:
         count = values[listed.index(None)]
         if isinstance(count, ir.Const) and is_integer(count.type) and count.value <= 64:
             items = [cx.share(x) for x in listed[0] or listed[1] or ()]
-            return compounds.tuple_of(items * int(count.value), span)
+            return compounds.tuple_of(items * int(count.value), span, is_list=is_list)
     if name == "length" and listed[0] is not None:
         return literal(cx, len(listed[0]), span)
     if name == "bool" and listed[0] is not None:
@@ -113,7 +121,7 @@ def operation(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> 
 
 def _equal(cx: Context, left: ir.Expr, right: ir.Expr, span: Span) -> ir.Expr:
     lefts, rights = compounds.items(left), compounds.items(right)
-    if lefts is not None and rights is not None and len(lefts) == len(rights):
+    if lefts is not None and rights is not None and left.type == right.type:
         return conjunction(
             cx, [_equal(cx, *x, span) for x in zip(lefts, rights, strict=True)], span
         )

@@ -7,16 +7,17 @@ is changed in place and the other is then read.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List
 from clcuda.lang.frontend.syntax.matching import arguments
+from clcuda.lang.frontend.typecheck.compounds import is_element
 from clcuda.lang.frontend.typecheck.context import Context, Unit, rule
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
-from clcuda.lang.ir.types import VECTORS, Struct, Vector
+from clcuda.lang.ir.types import VECTORS, Complex, Struct, Vector
 from clcuda.lang.ir.walk import children, replace, variable_of, walk
 
 _CAPTURED = "a captured array"
@@ -40,14 +41,64 @@ def check_aliases(unit: Unit, name: str, parameters: Iterable[ir.Var], body: ir.
     changes = set(unit.in_place)
     if unit.in_place_of_cuda and (unit.uses_numpy or any(map(_is_not_cudas, walk(body)))):
         changes |= unit.in_place_of_cuda
-    vectors = [var for var in parameters if isinstance(var.type, Vector)]
-    outside = {ir.Var(var.name, var.type): var for var in vectors}
+    given = [
+        x for x in parameters if isinstance(x.type, Struct) and not isinstance(x.type, Complex)
+    ]
+    outside = {ir.Var(var.name, var.type): var for var in given}
     if changes or outside:
         pairs = {*outside.items(), *[pair[::-1] for pair in outside.items()]}
         flow = _Flow(unit, changes, set(outside))
         flow.run(body, _State(frozenset(pairs), frozenset()))
         if flow.returns_argument:
             unit.returning_arguments.add(name)
+    if changes or unit.in_place_of_cuda:
+        _refuse_lost_changes(unit, changes, set(given), body)
+
+
+def _refuse_lost_changes(
+    unit: Unit, changes: set[ir.Node], parameters: set[ir.Var], body: ir.Body
+) -> None:
+    """A change to a copy that nothing reads was surely meant for the element or the argument."""
+    nodes = list(walk(body))
+    copies: set[ir.Var | None] = set()
+    for node in nodes:
+        match node:
+            case ir.Let(var, value) | ir.Assign(ir.Ref(_, var), value) if value:
+                part = unit.parts.get(value)
+                if isinstance(var.type, Vector) and is_element(part.whole if part else value):
+                    copies.add(var)
+    for change in [x for x in nodes if isinstance(x, ir.Assign)]:
+        var, path = _path(change.place)
+        is_field = var in parameters and bool(path) and change in unit.in_place_of_cuda
+        if var is None or not (is_field or (var in copies and change in changes)):
+            continue
+        changed = path[:1] if is_field else ()
+        if not any(own[: len(changed)] in ((), changed) for own in _reads(body, var, changed)):
+            what, place = ("the argument", "an array") if is_field else ("an element", "the array")
+            message = f"{var.name} is a copy of {what}, so this change would be lost"
+            raise CompileError(message, change.span, f"store the new value in {place}")
+
+
+def _path(value: ir.Node) -> tuple[ir.Var | None, tuple[str, ...]]:
+    """The variable that `value` is or lies in, and the fields that lead to it."""
+    if isinstance(value, ir.Field):
+        var, path = _path(value.value)
+        return var, (*path, value.name)
+    return (value.var if isinstance(value, ir.Ref) else None), ()
+
+
+def _reads(
+    nodes: Iterable[ir.Node], var: ir.Var, skipped: tuple[str, ...]
+) -> Iterator[tuple[str, ...]]:
+    """The paths by which `var` is read, other than to assign what lies under `skipped`."""
+    for node in nodes:
+        root, path = _path(node.place if isinstance(node, ir.Assign) else node)
+        if root is not var:
+            yield from _reads(children(node), var, skipped)
+        elif not isinstance(node, ir.Assign):
+            yield path
+        elif path[: len(skipped)] != skipped:
+            yield from _reads([node.value], var, skipped)
 
 
 def _is_not_cudas(node: ir.Node) -> bool:
@@ -68,6 +119,23 @@ class _Flow:
         self._unit, self._changes, self._arguments = unit, changes, arguments
         self._jumps: dict[type, _State] = {}
         self.returns_argument = False
+        self._members: dict[tuple[ir.Var, tuple[str, ...]], ir.Var] = {}
+        self._owners: dict[ir.Var, ir.Var] = {}
+
+    def _member(self, place: ir.Node) -> ir.Var | None:
+        """A name for the vector in a struct variable that `place` is, or is an entry of."""
+        if not isinstance(place, ir.Field):
+            return None
+        if isinstance(place.value.type, Vector):
+            return self._member(place.value)
+        var, path = _path(place)
+        if var is None or not isinstance(place.type, Vector):
+            return None
+        made = self._members.setdefault(
+            (var, path), ir.Var(".".join((var.name, *path)), place.type)
+        )
+        self._owners[made] = var
+        return made
 
     def run(self, body: ir.Body, state: _State) -> _State:
         for node in body:
@@ -78,7 +146,12 @@ class _Flow:
         if isinstance(node, ir.Loop | ir.Pfor | ir.Preduce):
             return self._loop(node, state)
         is_whole = isinstance(node, ir.Assign) and isinstance(node.place, ir.Ref)
+        member = self._member(node.place) if isinstance(node, ir.Assign) else None
+        is_member = isinstance(node, ir.Assign) and member and member.type == node.place.type
+        is_whole |= bool(is_member)
         self._read([x for x in children(node)[is_whole:] if isinstance(x, ir.Expr)], state)
+        if is_member:
+            state = state._replace(stale=frozenset(x for x in state.stale if x[0] is not member))
         match node:
             case ir.If():
                 return self.run(node.then, state) | self.run(node.otherwise, state)
@@ -90,7 +163,9 @@ class _Flow:
                 self.returns_argument |= not names.isdisjoint(self._arguments)
                 return _NOTHING
             case ir.Assign() if node in self._changes:
-                others = {b for a, b in state.same if a is variable_of(node.place)}
+                others = {b for a, b in state.same if a in (variable_of(node.place), member)}
+                owners = {self._owners[x] for x in others if x in self._owners}
+                others |= {b for a, b in state.same if a in owners}
                 if any(var.name == _CAPTURED for var in others):
                     raise _refusal(node, _CAPTURED)
                 for var in others & self._arguments:
@@ -99,9 +174,10 @@ class _Flow:
             case ir.Let(var, value) | ir.Assign(ir.Ref(_, var), value):
                 if isinstance(var.type, Struct) and var.space == "local":
                     others = (self._names(value, state) if value else set()) - {var}
-                    same = {pair for pair in state.same if var not in pair}
+                    gone = {var, *(x for x, owner in self._owners.items() if owner is var)}
+                    same = {pair for pair in state.same if gone.isdisjoint(pair)}
                     same |= {pair for x in others for pair in ((var, x), (x, var))}
-                    stale = {pair for pair in state.stale if pair[0] is not var}
+                    stale = {pair for pair in state.stale if pair[0] not in gone}
                     return _State(frozenset(same), frozenset(stale))
         return state
 
@@ -129,14 +205,26 @@ class _Flow:
             sources = value.args
         elif isinstance(value, ir.Ref) and isinstance(value.type, Struct):
             return {value.var, *(b for a, b in state.same if a is value.var)}
+        elif isinstance(value.type, Vector) and (member := self._member(value)):
+            return {member, *(b for a, b in state.same if a is member)}
         return set().union(*[self._names(source, state) for source in sources])
 
     def _read(self, values: Iterable[ir.Expr], state: _State) -> None:
         missed = dict(state.stale)
-        for node in walk(values) if missed else ():
-            if isinstance(node, ir.Ref) and node.var in missed:
-                other = "an array" if _TEMPORARY.fullmatch(node.var.name) else node.var.name
-                raise _refusal(missed[node.var], f"{other}, which is read at {node.span}")
+        pending: list[ir.Node] = list(values)[::-1] if missed else []
+        while pending:
+            root, path = _path(node := pending.pop())
+            if root is None:
+                pending += children(node)[::-1]
+                continue
+            members = [
+                member
+                for (var, own), member in self._members.items()
+                if var is root and own[: len(path)] == path[: len(own)]
+            ]
+            for var in [x for x in (root, *members) if x in missed]:
+                other = "an array" if _TEMPORARY.fullmatch(var.name) else var.name
+                raise _refusal(missed[var], f"{other}, which is read at {node.span}")
 
 
 def _refusal(change: ir.Assign, other: str) -> CompileError:

@@ -8,24 +8,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.updates import Place
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, head_of, is_nil, is_symbol
-from clcuda.lang.frontend.typecheck import compounds
+from clcuda.lang.frontend.typecheck.compounds import Static
 from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.frontend.typecheck.conversions import convert, require_writable
 from clcuda.lang.frontend.typecheck.declarations import constant_integer
 from clcuda.lang.frontend.typecheck.matrices.elements import (
     Elements,
+    broadcast,
     held,
     is_place,
     pack,
+    read_as,
     shape_of,
     unpack,
 )
-from clcuda.lang.frontend.typecheck.matrices.table import scalar
+from clcuda.lang.frontend.typecheck.matrices.table import is_array, scalar, spliced
+from clcuda.lang.frontend.typecheck.view_values import axes_of, distance
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import TRUE, all_of, any_of, field, op, select
 from clcuda.lang.ir.types import BOOL, LONG, UINT, ULONG, Vector, is_integer, promoted
@@ -34,6 +38,13 @@ from clcuda.lang.source import Span
 
 Positions = Elements[int]
 _Choice = tuple[ir.Expr, Positions]  # a test, and the fields that are meant if it holds
+
+
+class _Moving(NamedTuple):
+    """A slice such as `i : i + 3`."""
+
+    start: ir.Expr
+    width: int
 
 
 class Part(NamedTuple):
@@ -128,7 +139,7 @@ def subscript(cx: Context, value: ir.Expr, forms: Sequence[Form], span: Span) ->
     indices: list[Any] = []
     for form in forms:
         index = next(given) if _is_value(form) else _constant_index(cx, form)
-        indices += (isinstance(index, ir.Make) and compounds.items(index)) or [index]
+        indices += spliced(cx, index) if isinstance(index, ir.Expr) else [index]
     if cx.keep(value, mark) is not value and is_place(value):  # an index had an effect
         value = cx.keep_place(value, mark)
     return indexed(cx, value, indices, span)
@@ -141,6 +152,8 @@ def _is_value(form: Form) -> bool:
 def _constant_index(cx: Context, form: Form) -> Any:
     if not isinstance(form, List):
         return None if is_symbol(form, ":newaxis") else ...
+    if moving := _moving(cx, form):
+        return moving
     what = "a bound of a slice of a vector or a matrix"
     bounds = [
         None if is_nil(x) or is_symbol(x, ":none") else constant_integer(cx, x, what, -(2**31))
@@ -151,10 +164,30 @@ def _constant_index(cx: Context, form: Form) -> Any:
     return slice(*bounds)
 
 
+def _moving(cx: Context, form: List) -> _Moving | None:
+    is_given = [not (is_nil(x) or is_symbol(x, ":none")) for x in form.items[1:]]
+    if is_given not in ([True, True], [True, True, False]):
+        return None
+    with cx.block(form.span) as statements:
+        start, stop = cx.values(form.items[1:3])
+    width = distance(start, stop) if is_integer(start.type) and not statements else None
+    return _Moving(cx.share(start), width) if width and not isinstance(start, ir.Const) else None
+
+
+def _runs(cx: Context, index: _Moving, size: int, span: Span) -> list[tuple[ir.Expr, range]]:
+    """The positions that a slice may mean, each with its test."""
+    if not (starts := range(size - index.width + 1)):
+        raise CompileError(f"this slice is longer than its axis, of size {size}", span)
+    start = convert(cx, index.start, LONG)
+    inside = all_of(op(">=", start, 0), op("<", start, len(starts)))
+    cx.emit(ir.Assert(inside, f"the slice must lie within an axis of size {size}", span))
+    return [(op("=", start, n), range(n, n + index.width)) for n in starts]
+
+
 def indexed(cx: Context, value: ir.Expr, indices: list[Any], span: Span) -> ir.Expr:
     """Each index is an expression, a slice, None or an ellipsis."""
     shape = shape_of(value)
-    if any(isinstance(getattr(index, "type", None), Vector) for index in indices):
+    if any(map(_is_vector, indices)):
         return gathered(cx, pack(cx, unpack(cx, value, True), span), indices, span)
     missing = len(shape) - sum(index is not None and index is not ... for index in indices)
     if missing < 0 or indices.count(...) > 1:
@@ -168,6 +201,9 @@ def indexed(cx: Context, value: ir.Expr, indices: list[Any], span: Span) -> ir.E
         elif isinstance(index, slice):
             axes.append([(TRUE, range(next(sizes))[index])])
             result.append(len(axes[-1][0][1]))
+        elif isinstance(index, _Moving):
+            axes.append([*_runs(cx, index, next(sizes), span)])
+            result.append(index.width)
         else:
             axes.append([(test, [n]) for test, n in _alternatives(cx, index, next(sizes), span)])
     whole, choices = _part_of(cx, value)
@@ -200,18 +236,40 @@ def _alternatives(cx: Context, index: ir.Expr, size: int, span: Span) -> list[tu
 
 
 def gathered(cx: Context, base: ir.Expr, indices: Sequence[Any], span: Span) -> ir.Expr:
-    """NumPy's indexing by a vector of integers, which gives a copy of each item that it names."""
-    index, rank = indices[0], getattr(base.type, "rank", 1)
+    """NumPy's indexing by vectors of integers, which gives a copy of each item that they name."""
+    rank, vectors = getattr(base.type, "rank", 1), [x for x in indices if _is_vector(x)]
     is_spread = not cx.is_python and len(indices) == 1 and not isinstance(base.type, Vector)
-    if is_spread and shape_of(index) == (rank,):
-        return scalar(cx, "aref", [base, *unpack(cx, index).items], span)
-    if len(indices) > 1 or rank > 1:
-        hint = "to give one index to each axis, write a[tuple(index)]"
-        message = "NumPy would take this vector for a list of positions along one axis"
-        raise CompileError(message, span, hint if cx.is_python else "")
-    if index.type.element == BOOL:
+    if is_spread and shape_of(vectors[0]) == (rank,):
+        return scalar(cx, "aref", [base, *unpack(cx, vectors[0]).items], span)
+    if any(x.type.element == BOOL for x in vectors):
         raise CompileError("a kernel cannot index by a vector of bools", span, "use np.where")
-    positions = unpack(cx, index)
-    parts = [unpack(cx, scalar(cx, "aref", [base, at], span)) for at in positions.items]
-    items = [item for part in parts for item in part.items]
-    return pack(cx, Elements(positions.shape + parts[0].shape, items), span)
+    if any(x in (None, ...) or isinstance(getattr(x, "type", None), Static) for x in indices):
+        raise CompileError("in a kernel, a vector of positions cannot go with None or ...", span)
+    shape = broadcast([shape_of(x) for x in vectors], span)
+    spread = {x: unpack(cx, x, True).spread(shape).items for x in vectors}
+    indices = [cx.share(x) if isinstance(x, ir.Expr) and x not in spread else x for x in indices]
+    parts = []
+    for n in range(prod(shape)):
+        at = [spread[x][n] if _is_vector(x) else x for x in indices]
+        parts.append(_item(cx, base, at, span))
+    found = Elements(shape + parts[0].shape, [item for part in parts for item in part.items])
+    is_slice_first = not (_is_vector(indices[0]) or is_integer(getattr(indices[0], "type", BOOL)))
+    return pack(cx, found.transposed() if is_slice_first else found, span)
+
+
+def _is_vector(index: Any) -> bool:
+    return isinstance(getattr(index, "type", None), Vector)
+
+
+def _item(cx: Context, base: ir.Expr, indices: list[Any], span: Span) -> Elements[ir.Expr]:
+    if isinstance(base.type, Vector):
+        return unpack(cx, indexed(cx, base, indices, span))
+    if not is_array(item := scalar(cx, "aref", [base, *indices], span)):
+        return unpack(cx, item)
+    if not all(shape := tuple([axis.length or 0 for axis in axes_of(item)])):
+        message = (
+            "NumPy would take this vector for a list of positions, with an axis of unknown size"
+        )
+        hint = "give that a length, as in a[index, :3]; or for one element, write a[tuple(index)]"
+        raise CompileError(message, span, hint if cx.is_python else "")
+    return read_as(cx, item, shape, span)

@@ -77,7 +77,7 @@ def _qr(call: Call) -> ir.Expr:
     triangle = code.matrix([[0.0] * min(i, len(x)) + x[i:] for i, x in enumerate(r[:count])])
     if mode == "r":
         return triangle
-    return tuple_of([code.matrix([row[:count] for row in q]), triangle], call.span)
+    return tuple_of([code.matrix([row[:count] for row in q]), triangle], call.span, names="Q R")
 
 
 @function("np.linalg.eigh np.linalg.eigvalsh", "a UPLO=")
@@ -87,7 +87,8 @@ def _eigh(call: Call) -> ir.Expr:
     if call.name == "np.linalg.eigvalsh":
         return code.vector(decompositions.EIGENVALUES(code, rows)[0][0])
     (values,), vectors = decompositions.EIGH(code, rows)
-    return tuple_of([code.vector(values), code.matrix(vectors)], call.span)
+    results = code.vector(values), code.matrix(vectors)
+    return tuple_of(results, call.span, names="eigenvalues eigenvectors")
 
 
 @function("np.linalg.svd", "a full_matrices= compute_uv=")
@@ -102,7 +103,9 @@ def _svd(call: Call) -> ir.Expr:
     if not call.constant("full_matrices", True):
         u = [row[: len(values)] for row in u]
     u, vt = (transposed(vt), transposed(u)) if is_wide else (u, vt)
-    return tuple_of([code.matrix(u), code.vector(values), code.matrix(vt)], call.span)
+    return tuple_of(
+        [code.matrix(u), code.vector(values), code.matrix(vt)], call.span, names="U S Vh"
+    )
 
 
 @function("polar", "a rotation=")

@@ -12,7 +12,7 @@ from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import BOOL, Array, Complex, FixedArray, Numeric, is_integer
+from clcuda.lang.ir.types import BOOL, Array, Complex, FixedArray, Numeric, Type, Vector, is_integer
 from clcuda.lang.source import Span
 
 # Each takes (cx, name, values, keywords, span), and gives the result of an operator or a function
@@ -103,6 +103,12 @@ def scalar(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir.
     return cx.value(List((Symbol(name, span, home=PRELUDE), *map(Evaluated, values)), span))
 
 
+def spliced(cx: Context, index: ir.Expr) -> list[ir.Expr]:
+    """The indices that one operand of `aref` stands for. A list is a vector of positions."""
+    items = [index] if compounds.is_list(index) else compounds.items(index) or [index]
+    return [scalar(cx, "np.array", [x], x.span) if compounds.items(x) else x for x in items]
+
+
 def is_array(value: ir.Expr) -> bool:
     """Whether `value` is or holds an array in memory, or a view of one."""
     if (items := compounds.items(value)) is not None:
@@ -110,6 +116,13 @@ def is_array(value: ir.Expr) -> bool:
     if isinstance(value.type, compounds.Static) or isinstance(value, ir.Table):
         return False
     return isinstance(value.type, Array | FixedArray | compounds.Compound)
+
+
+def converted_elements(cx: Context, value: ir.Expr, to: Type, span: Span) -> ir.Expr | None:
+    """What `np.float32` and its kin make of a vector, a sequence or an array; else None."""
+    if not (isinstance(value.type, Vector | compounds.Tuple) or hasattr(value.type, "rank")):
+        return None
+    return scalar(cx, "np.asarray", [value, compounds.static(to, span)], span)
 
 
 def holds_complex(value: ir.Expr) -> bool:

@@ -28,6 +28,7 @@ from clcuda.lang.frontend.typecheck.conversions import (
 from clcuda.lang.frontend.typecheck.generic.cleanup import cleaned
 from clcuda.lang.frontend.typecheck.generic.code import uses_real
 from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
+from clcuda.lang.frontend.typecheck.matrices.table import converted_elements
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
 from clcuda.lang.frontend.typecheck.places import storable_type
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
@@ -91,7 +92,6 @@ class PythonContext(Variables):
     ):
         super().__init__(outer, known)
         self.real, self.is_python = real, True
-        self.parameters = set(filter(None, outer.variables.visible.values()))
         self.settled = settled
         self.numbers: dict[ir.Var, int | float] = {}  # of variables that only name one
         self.numbers_of_loops: dict[ir.Var, list[int | float]] = {}  # over tuples of floats
@@ -164,6 +164,10 @@ class PythonContext(Variables):
     def _conversion(self, form: List) -> ir.Expr:
         to, value = _CONVERSIONS[head_of(form)], self.value(arguments(form, "value", 1, 1)[0])
         if not isinstance(value.type, Scalar | Complex):
+            if head_of(form) != "%int" and (
+                found := converted_elements(self, value, to, form.span)
+            ):
+                return found
             raise CompileError(f"{a(value.type)} cannot be converted to {to}", form.span)
         result = replace(self.shallow(converted(self, value, to, form.span)))
         self.numpy_types[result] = set() if head_of(form) == "%int" else {to}

@@ -167,6 +167,8 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
     var, target = _variable(cx, target), targets.evaluated(cx, target)
     if var and isinstance(var.type, Vector):
         cx.changes_argument(var)
+    if var and compounds.is_list(held := cx.bound.get(var, builder.ref(var))):
+        raise targets.unchangeable(held, span)
     is_in_place = var and (isinstance(var.type, Vector) or is_array(var))
     if (var and not is_in_place) or targets.is_special(cx, target):
         _store(cx, target, operate(cx, name, cx.values([target, operand]), span), first_read, span)
@@ -193,6 +195,12 @@ def _update(outer: Context, form: List, wanted: bool) -> None:
             if is_integer(amount.type) and not literal_values(cx, amount):
                 amount = convert(cx, amount, place.type)
     cx.assign(place, _stored(cx, operate(cx, name, [old, amount], span), place.type, span), span)
+
+
+@rule("%numpy-rules")
+def _numpy_rules(cx: Context, form: List, wanted: bool) -> None:
+    """The function spells a type as `cu.Vector[...]`, so its vectors are not plain values."""
+    cx.unit.uses_numpy = True
 
 
 @rule("%return")

@@ -43,7 +43,7 @@ def _owner(cx: Variables, target: Form) -> ir.Expr | None:
         cx.loops = loops
         return None
     if isinstance(owner.type, compounds.Tuple):
-        raise CompileError("a tuple cannot be changed", target.span, "make a new one")
+        raise unchangeable(owner, target.span)
     if head_of(target) == "aref":
         names = ["__setitem__", "__element__", "__getitem__"]
     elif isinstance(owner.type, compounds.Object):
@@ -52,6 +52,12 @@ def _owner(cx: Variables, target: Form) -> ir.Expr | None:
     else:
         names = [f"%{verb}-{target[1].key[1:]}" for verb in ("set", "get")]
     return owner if any(method(cx, owner, name) for name in names) else None
+
+
+def unchangeable(value: ir.Expr, span: Span) -> CompileError:
+    if compounds.is_list(value):
+        return CompileError("a kernel cannot change a list", span, "make it with np.array")
+    return CompileError("a tuple cannot be changed", span, "make a new one")
 
 
 def _owner_form(target: List) -> Form:

@@ -97,6 +97,7 @@ class Variables(Context, ABC):
         super().__init__(outer.unit, outer.home, outer.real, outer.name)
         self.continue_from(outer)
         self.known = known
+        self.parameters = set(filter(None, outer.variables.visible.values()))
         self.inferred: dict[ir.Var, Inferred] = {}
         self.assigned: set[ir.Var] = set()
         self.constants: dict[ir.Var, ir.Const] = {}  # of variables that only name a typed one
@@ -145,6 +146,8 @@ class Variables(Context, ABC):
         if isinstance(statement, ir.Assign) and (var := variable_of(statement.place)):
             if isinstance(statement.place, ir.Field):
                 self.changes_argument(var)
+                if self.is_python and (isinstance(var.type, Vector) or var in self.parameters):
+                    self.unit.in_place_of_cuda.add(statement)
             if var in self._lent and self.is_python and not isinstance(var.type, Vector):
                 self.unit.in_place.add(statement)
                 self.changed_by_calls[var] = statement.span
@@ -161,7 +164,11 @@ class Variables(Context, ABC):
         key = self.site(name.span)
         known = self.known.setdefault(key, Inferred(is_pinned=name.name in self.addressed))
         # A struct that the function turns out to change is the caller's own, as in Python.
-        if by_reference and known.is_pinned and isinstance(value.type, Struct) and is_place(value):
+        is_lent = by_reference and known.is_pinned and isinstance(value.type, Struct)
+        if is_lent and (part := self.unit.parts.get(value)):
+            self.bound[var := ir.Var(name.name, value.type, "local", name.span)] = value
+            self.changes_argument(variable_of(part.whole))
+        elif is_lent and is_place(value):
             var = ir.Var(name.name, value.type, "local", name.span)
             self.bound[var] = self.fixed_place(value)
             self._lent.add(variable_of(value))

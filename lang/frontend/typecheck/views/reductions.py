@@ -271,7 +271,6 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         own if isinstance(own := element_of(x), Complex) else _scalar_element(call, x)
         for x in (left, right)
     )
-    assert isinstance(type_, Scalar)
     wide, spread = promoted(type_), may_spread(cx, left, right)
     left, right = _reused(cx, left, ranks[1] == 2), _reused(cx, right, ranks[0] == 2)
     require_length(cx, shape_of(left)[-1], shape_of(right)[0], span)
@@ -283,7 +282,13 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
             name = "logand" if type_ == BOOL else "*"
             return _applied(cx, name, convert(cx, x, wide), convert(cx, y, wide), span)
 
-        line = Line(call, getattr(type_, "part", type_), shape_of(left)[-1:], term, spread)
+        line = Line(
+            call,
+            type_.part if isinstance(type_, Complex) else type_,
+            shape_of(left)[-1:],
+            term,
+            spread,
+        )
         return convert(cx, line.fold("logior" if type_ == BOOL else "+", wide), type_)
 
     if ranks == (1, 1):

@@ -16,6 +16,7 @@ from clcuda.lang.frontend.typecheck.view_values import (
     Axis,
     Slice,
     arithmetic,
+    distance,
     element_of,
     is_array,
     minus,
@@ -28,7 +29,6 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import FALSE, all_of, long, op, select
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import LONG, ULONG, Vector, is_integer
-from clcuda.lang.ir.walk import is_same
 from clcuda.lang.source import Span
 
 
@@ -137,11 +137,11 @@ def _sliced(
     if stride is None:
         cx.emit(ir.Assert(op("/=", step, 0), "the step of a slice must not be zero", span))
     pairs = zip(_upward(old.count, start, stop), _downward(old.count, start, stop), strict=True)
-    first, distance = [_by_sign(step, down, up) for up, down in pairs]
-    count = distance
+    first, reach = [_by_sign(step, down, up) for up, down in pairs]
+    count = reach
     if stride not in (1, -1):
         size = _by_sign(step, minus(long(0), step), step)
-        count = plus(arithmetic("%floor-divide", minus(distance, long(1)), size), long(1))
+        count = plus(arithmetic("%floor-divide", minus(reach, long(1)), size), long(1))
     if not (_is_none(start) and _is_none(stop)):
         count = arithmetic("max", count, long(0))
     length = integer(count)
@@ -186,12 +186,4 @@ def _width(start: ir.Expr, stop: ir.Expr) -> int | None:
         return -first if first < 0 else None
     if first is not None and (last := integer(stop)) is not None:
         return max(last - first, 0) if (first < 0) == (last < 0) else None
-    (base, low), (other, high) = _with_offset(start), _with_offset(stop)
-    return high - low if high >= low and is_same(base, other) and first is None else None
-
-
-def _with_offset(value: ir.Expr) -> tuple[ir.Expr, int]:
-    match value:
-        case ir.Op(_, "+" | "-" as name, (base, ir.Const(_, amount))):
-            return base, int(amount) if name == "+" else -int(amount)
-    return value, 0
+    return distance(start, stop) if first is None else None

@@ -17,7 +17,7 @@ def k(x: cu.Array[cu.float32, 1], n: int, p: cu.Pointer[cu.float4], u: cu.uint64
 # The line at fault ends in "#".
 BODIES = {
     "try is not": "try: #\n  pass\nfinally:\n  pass",
-    "a list comprehension": "y = [i for i in range(3)] #",
+    "a list comprehension runs over a constant range": "y = [i for i in x] #",
     "yield is outside any generator": "yield 1 #",
     "import is not": "import os #",
     "global is not": "global g #",

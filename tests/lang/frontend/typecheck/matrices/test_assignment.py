@@ -139,6 +139,7 @@ REFUSED = {
     "pair = a, m; b, c = pair; b[0] = 1 #; x[0] = a": "would also change a",
     "for row in m:;   row[0] = 1 #; x[0] = m[0]": "would also change",
     "for item in a:;   a[2] += item #": "would also change an array",
+    "p = cu.float3(1, 2, 3); q = p; q.x = 2 #; x[0] = p + q": "would also change p",
     "b = GRAVITY; b *= 2 #": "a captured array",
     "given[0] = 1 #": "the caller's given",
     "x[0] = a + np.ones(2) #": "(3,) and (2,) do not broadcast",
@@ -178,7 +179,6 @@ def test_what_numpy_would_not_mean_is_refused_at_its_line(body, tmp_path):
         "b = same(a.astype(np.float32) * 2); b[0] = 1; x[0] = a + b",
         "b = a; a = a + 1; a[0] = 1; x[0] = a + b",
         "for i in range(n):;   old = a;   a = a * 2;   a[0] = 1;   x[i] = a - old",
-        "p = cu.float3(1, 2, 3); q = p; q.x = 2; x[0] = p + q",
     ],
 )
 def test_a_change_that_no_other_name_could_show_is_allowed(body, tmp_path):
@@ -196,9 +196,9 @@ def test_cuda_vectors_stay_values_where_nothing_of_numpy_is_used():
     assert moved((1, 2, 3), (1, 1, 1)).tolist() == [4, 7, 10]
 
 
-def test_a_function_cannot_change_a_view_whose_array_is_still_read(tmp_path):
+def test_a_function_cannot_change_a_copy_of_a_row_whose_matrix_is_still_read(tmp_path):
     with pytest.raises(cu.CompileError, match="would also change m"):
-        program_of(tmp_path, "x[1] = spoil(m[0]); x[0] = m[n]")
+        program_of(tmp_path, "row = m[0]; x[1] = spoil(row); x[0] = m[n]")
 
 
 def stress(F, mu, lam=0.0):
