@@ -78,17 +78,21 @@ def iterate(cx: Context, values: ir.Expr, consume: Consumer, span: Span) -> None
     elif (method := functions.method(cx, values, "__iter__")) is not None:
         made = functions.call_definition(cx, method, [values], {}, True, span)
         iterate(cx, made or compounds.static(None, span), consume, span)
-    elif isinstance(kind, Vector):  # read item by item, so that a change on the way is noticed
-        for item in functions.unpacked(cx, cx.held(values), None, span):
-            consume(cx, item)
-    elif isinstance(kind, compounds.Tuple):
-        for item in [cx.held(item) for item in functions.unpacked(cx, values, None, span)]:
+    elif isinstance(kind, Vector | compounds.Tuple):
+        for item in fixed_items(cx, values, span):
             consume(cx, item)
     elif not any(each(cx, values, consume, span) for each in ITERATORS):
         if not hasattr(kind, "rank"):
             hint = "a loop runs over a range, an array, a tuple or a generator"
             raise CompileError(f"a kernel cannot loop over {a(kind)}", span, hint)
         _elements(cx, cx.held(values), consume, span)
+
+
+def fixed_items(cx: Context, values: ir.Expr, span: Span) -> list[ir.Expr]:
+    """Of a tuple or a vector. A vector's are read late, so that a change on the way is noticed."""
+    if isinstance(values.type, Vector):
+        return list(functions.unpacked(cx, cx.held(values), None, span))
+    return [cx.held(item) for item in functions.unpacked(cx, values, None, span)]
 
 
 def _elements(cx: Context, array: ir.Expr, consume: Consumer, span: Span) -> None:

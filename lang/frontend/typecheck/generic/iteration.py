@@ -13,7 +13,7 @@ from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.compounds import Compound, parts_of, tuple_of
 from clcuda.lang.frontend.typecheck.context import Context, a
 from clcuda.lang.frontend.typecheck.generic.functions import call_arguments, unpacked
-from clcuda.lang.frontend.typecheck.generic.generators import ITERATORS, iterate
+from clcuda.lang.frontend.typecheck.generic.generators import ITERATORS, fixed_items, iterate
 from clcuda.lang.frontend.typecheck.generic.inlining import Consumer
 from clcuda.lang.frontend.typecheck.matrices.table import scalar
 from clcuda.lang.frontend.typecheck.view_values import (
@@ -132,7 +132,7 @@ def _indexed(cx: Context, value: ir.Expr, span: Span) -> _Indexed:
         window_of(array := cx.held(value))  # an element-wise expression has to be stored
         return _Indexed(shape_of(array)[0], lambda at: scalar(cx, "aref", [array, at], span))
     if not isinstance(kind := value.type, Iterable):
-        items = [cx.held(item) for item in unpacked(cx, value, None, span)]
+        items = fixed_items(cx, value, span)
         return _Indexed(long(len(items)), lambda at: items[integer(at) or 0], len(items))
     if kind.name == "%range":
         return _range(cx, *[cx.held(as_long(cx, x, "a bound")) for x in parts_of(value)])

@@ -221,8 +221,9 @@ def promoted_together(types: Iterable[Numeric]) -> Numeric:
 def read_as(cx: Context, value: ir.Expr, shape: Shape, span: Span) -> Values:
     """The elements of `value`, broadcast to `shape` as an assignment would."""
     for read in ARRAY_READERS if is_array(value) else ():
-        if (items := read(cx, value, shape, span)) is not None:
-            return Elements(shape, list(items))
+        last = shape[-getattr(value.type, "rank", 0) :]
+        if (items := read(cx, value, last, span)) is not None:
+            return Elements(last, list(items)).spread(shape)
     own = shape_of(value)
     while len(own) > len(shape) and own[0] == 1:
         own = own[1:]

@@ -53,6 +53,32 @@ def test_the_conjugate_method_of_a_real_vector_is_no_copy(tmp_path):
         defined(tmp_path, text)["run"](1.0)
 
 
+@pytest.mark.parametrize(
+    "header", ["_, y in enumerate(v)", "y in reversed(v)", "y, _ in zip(v, v)"]
+)
+def test_a_vector_that_changes_under_a_loop_is_refused(tmp_path, header):
+    text = f"""
+        @cu.defkernel
+        def run(x: float) -> float:
+            v = np.array([x, x, x])
+            for {header}:
+                v[1] += 1
+                x += y
+            return x"""
+    with pytest.raises(cu.CompileError, match="would also change"):
+        defined(tmp_path, text)["run"](1.0)
+
+
+def test_a_view_broadcasts_into_a_matrix():
+    @cu.defkernel
+    def run(m: cu.Array[cu.Matrix[cu.float64, 2, 3], 1], x):
+        for i in cu.prange(len(m)):
+            m[i] = x[i]
+            m[i] -= x[i, ::-1]
+
+    agree(run, numbers(9, 2, 3), numbers(9, 3))
+
+
 def test_methods_of_a_captured_array_and_a_vector_as_a_bound():
     @cu.defkernel
     def run(x):
