@@ -20,7 +20,7 @@ from types import FunctionType, SimpleNamespace
 import numpy as np
 
 import clcuda.api as cu
-from tests.differential import legs
+from tests.differential import array_kernels, legs
 from tests.differential.campaign import DEVICES
 from tests.differential.python_expressions import (
     ARRAYS,
@@ -202,9 +202,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--programs", type=int, default=20_000, help="how many to run")
-    parser.add_argument("--each", type=int, default=200, help="programs in a kernel")
+    parser.add_argument("--each", type=int, help="programs in a kernel")
+    parser.add_argument("--arrays", action="store_true", help="of vectors, views and helpers")
     parser.add_argument("--leg", default="cpu", choices=[*legs.CPU_LEGS, *DEVICES])
     options, counts = parser.parse_args(), Counter()
+    kind, usual = (array_kernels.Kernel, 8) if options.arrays else (Kernel, 200)
+    options.each = options.each or usual
     if options.leg == "standin":
         loader.load()
     with tempfile.TemporaryDirectory() as folder:
@@ -212,8 +215,11 @@ def main():
         gc.set_threshold(100_000)
         for seed in range(options.first, options.first - options.programs // -options.each):
             with cu.device(DEVICES.get(options.leg, "cpu")):
-                kernel = Kernel(seed, options.each)
+                kernel = kind(seed, options.each)
                 failures = kernel.failures(folder, options.leg)
+                if options.arrays:
+                    print(*kernel.refusals, sep="\n", end="\n" * bool(kernel.refusals))
+                    failures = failures and [kernel.shrunk(folder, options.leg)]
             counts.update(kernel.kinds, programs=options.each, failures=len(failures))
             for failure in failures:
                 print(f"FAILED in seed {seed}: {failure}")
