@@ -6,8 +6,6 @@ import pytest
 import clcuda.api as cu
 from examples import material_points as example
 
-MATERIALS = ["water", pytest.param("jelly", marks=pytest.mark.slow)]
-
 
 def thrown(material):
     """A block that is being squeezed, and that meets the walls."""
@@ -16,7 +14,7 @@ def thrown(material):
     return state
 
 
-@pytest.mark.parametrize("material", MATERIALS)
+@pytest.mark.parametrize("material", ["water", pytest.param("jelly", marks=pytest.mark.slow)])
 def test_it_agrees_with_numpy(device, material):
     ours, plain = thrown(material), thrown(material)
     for _ in range(3):
@@ -26,7 +24,8 @@ def test_it_agrees_with_numpy(device, material):
         np.testing.assert_allclose(found, wanted, 1e-9, 1e-9)
 
 
-@pytest.mark.parametrize("material", MATERIALS)
+@pytest.mark.slow
+@pytest.mark.parametrize("material", ["water", "jelly"])
 def test_the_gradient_through_100_steps(material):
     def simulate(state):
         for _ in range(100):

@@ -164,6 +164,9 @@ class Prover:
             for region in (None, interior) if interior else (None,):
                 self._steps = _STEPS
                 if (found := self._proof(goal, known, region, always)) is not None:
+                    if region and always and found:  # these sizes may need no edges at all
+                        self._steps = _STEPS
+                        found = self._proof(goal, known, None, False) or found
                     needs += found
                     break
             else:

@@ -348,3 +348,17 @@ def test_an_index_that_wraps_round_its_type_is_still_checked():
     with pytest.raises(cu.KernelError) as error:
         kernel(x, out, 1 << 30)
     assert error.value.index == -(1 << 31)
+
+
+def window_sums(x: F2, out: F2):
+    for i, j in prange(out.shape):
+        out[i, j] = x[i, j : j + 5].sum()
+
+
+def test_a_slice_has_edges_only_for_sizes_that_cut_it_short(versions):
+    kernel = agree(window_sums, x := whole(6, 200), whole(6, 196))
+    kernel(x, out := whole(6, 200))
+    window_sums(x, wanted := whole(6, 200))
+    np.testing.assert_array_equal(out, wanted)
+    loops = [x.tuned.model.vectorized[x.tuned.choice.on_lanes[0]] for x in versions]
+    assert [loop.has_edges for loop in loops] == [False, True]
