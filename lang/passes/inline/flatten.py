@@ -30,9 +30,11 @@ _DECLARED_UNROLL_NODES = 20_000
 _ZERO = ir.Const(INT, 0)
 
 
-def flatten(program: ir.Program, block: Shape | None, fast_math: bool = False) -> Inlined:
+def flatten(
+    program: ir.Program, block: Shape | None, fast_math: bool = False, expands_powers: bool = True
+) -> Inlined:
     """`program` for one shape of block or, with None, for any."""
-    flattener = _Flattener(program, block, fast_math)
+    flattener = _Flattener(program, block, fast_math, expands_powers)
     params = tuple(replace(param, space="global") for param in program.entry.params)
     # Every thread stores each `:shared` global's first value, and all wait for that.
     out: Code = [
@@ -95,11 +97,13 @@ def _without_last_exit(body: tuple[Any, ...], label: Label) -> tuple[Any, ...]:
 
 
 class _Flattener(Inliner):
-    def __init__(self, program: ir.Program, block: Shape | None, fast_math: bool) -> None:
+    def __init__(
+        self, program: ir.Program, block: Shape | None, fast_math: bool, expands_powers: bool
+    ) -> None:
         super().__init__(program)
         self._policy = Policy(program)
         self._block = block
-        self._fast_math = fast_math
+        self._fast_math, self._expands_powers = fast_math, expands_powers
         self._count_writes = cache(count_writes)
         self._names: dict[tuple[Any, ...], str] = {}
         self._unroll_nodes = _UNROLL_NODES
@@ -139,7 +143,8 @@ class _Flattener(Inliner):
             return ir.Const(INT, self._block[node.axis])
         if isinstance(node, ir.Coordinate) and self._block and node.register == "thread-idx":
             return _ZERO if self._block[node.axis] == 1 else node
-        if power := powers.expanded(node, self.frame.program, self._fast_math, out):
+        program = self.frame.program
+        if self._expands_powers and (power := powers.expanded(node, program, self._fast_math, out)):
             return power
         if callee := callee_of(node, self.frame.program):
             if callee in self._policy.out_of_line:

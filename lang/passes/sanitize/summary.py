@@ -55,7 +55,7 @@ class Summary:
     """`inputs` are the inlined kernel's parameters, then the globals that live in blocks."""
 
     def __init__(self, program: ir.Program, block: Shape) -> None:
-        code = flatten(program, block)
+        code = flatten(program, block, expands_powers=False)  # a fault is the power's own
         marker = AccessMarker(code.routines)
         self.program, self.block, self.uses_warps = program, block, code.uses_warps
         self.recursive = bool(recursive(program))
