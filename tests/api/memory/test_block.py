@@ -21,8 +21,8 @@ def test_every_named_type_has_a_dtype_of_its_size_and_back():
     assert type_of(np.dtype([("a", "u1"), ("b", "f8")], align=True)).offsets == (0, 8)
     with pytest.raises(TypeError, match="lacks CUDA's layout"):
         type_of([("a", "u1"), ("b", "f8")])
-    with pytest.raises(TypeError, match="no type for the dtype complex64"):
-        type_of(np.complex64)
+    with pytest.raises(TypeError, match="no type for the dtype datetime64"):
+        type_of("datetime64[s]")
 
 
 def test_address_of_agrees_with_numpy():

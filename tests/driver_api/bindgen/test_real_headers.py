@@ -139,8 +139,8 @@ def share_bound(binding, prefix):
 def confirm_cuda(binding, headers, folder):
     include = wheel_file("nvidia-cuda-runtime", "cuda.h").parent
     (folder / "nv").mkdir()
-    (folder / "nv" / "target").touch()  # gcc needs a file, and the wheels have none
-    assert confirm(binding, headers, folder, f"-I{folder}", f"-I{include}") > 200
+    (folder / "nv" / "target").touch()  # gcc needs a file, which only CCCL's wheel has
+    assert confirm(binding, headers, folder, f"-I{include}", f"-I{folder}") > 200
 
 
 def test_nccl(tmp_path):

@@ -26,9 +26,9 @@ SOURCE = """\
 (defkernel spread (void ((from float4*) (to float*)))
   (set (aref to (+ 7 thread-idx-x)) (float4-w (aref from thread-idx-x))))
 
-(defkernel fold (void ((grid (array int 2)) (row int)))
+(defkernel fold (void ((grid (array int 2)) (row int) (to int*)))
   (pfor ((j (array-dimension grid 1)))
-    (set (aref grid row (min j 2)) (int j))))
+    (set (aref grid row (aref to j)) (int j))))
 
 (defkernel rows (void ((all int**)))
   (set (aref (aref all thread-idx-x) 1) thread-idx-x))
@@ -126,8 +126,9 @@ def test_views_of_different_types_race_only_where_they_meet(module):
 
 @pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T[::-1, ::2]], ids=["dense", "strided"])
 def test_passes_of_a_parallel_loop_race_at_a_shaped_index(module, view):
-    module.fold(view(ints(8, 8))[:, :3], 1)
-    error = fault(module.fold, view(ints(8, 8)), 1)
+    to = np.minimum(np.arange(8, dtype=np.int32), 2)
+    module.fold(view(ints(8, 8))[:, :3], 1, to)
+    error = fault(module.fold, view(ints(8, 8)), 1, to)
     assert (error.kind, error.array, error.index, error.line) == ("race", "grid", (1, 2), 16)
 
 
