@@ -8,6 +8,7 @@ from __future__ import annotations
 from math import ceil, inf, log2
 from typing import Any, NamedTuple
 
+from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.inequalities import Quantity, basis, typical, varies
@@ -23,7 +24,7 @@ from clcuda.lang.passes.loops.jam import differing
 from clcuda.lang.passes.loops.lanes import Vectorized
 from clcuda.lang.passes.loops.normal_form import declared
 from clcuda.lang.passes.loops.recurrences import recurrence
-from clcuda.lang.passes.loops.survey import LoopFacts, Survey, has_atomics
+from clcuda.lang.passes.loops.survey import Access, LoopFacts, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 
 _LEAST_LANES, _MOST_LANES = 4, 64
@@ -65,7 +66,7 @@ class _Context(NamedTuple):
     counter: Quantity | None = None  # of the loop that is on the lanes
     by_lane: frozenset[ir.Var] = frozenset()
     by_copy: frozenset[ir.Var] = frozenset()
-    innermost: LoopFacts | None = None
+    innermost: LoopFacts | None = None  # None if that loop does not count
     is_fixed: bool = False  # whether no further choice is open
 
     def lanes(self, variables: Any) -> int:
@@ -230,6 +231,7 @@ class CostModel:
                 return Choice(self._value(node.value, cx) + self._access(place, cx))
             return Choice(sum(self._value(part, cx) for part in children(node)))
         deciding = self._once(deciders, node)
+        cx = cx._replace(innermost=None) if isinstance(node, ir.Loop) else cx
         if cx.copies(deciding) > 1:
             alone = cx._replace(by_copy=frozenset())
             return Choice(0).plus(self._statement(node, alone), _COPIES)
@@ -280,9 +282,12 @@ class CostModel:
             cycles += timings.GATHER * vectors
             each = timings.LANE * (2.0 if access.writes or size < 4 else 1.0)
             # Each lane is a stream of its own, and the processor fetches only a few ahead.
-            if across and abs(across) >= timings.LINE and not is_local:
+            apart = _row_step(cx, access) if across is None else across
+            if apart and abs(apart) >= timings.LINE and not is_local:
                 is_large = self._bytes(node, 1, cx) > timings.SECOND_CACHE
                 each += timings.STREAM * (0.5 + is_large * size / 4)
+                if along is None or 0 < abs(along) < timings.LINE or not cx.innermost:
+                    each += timings.ROW_WALK
             return indices + (cycles + lanes * each) * copies
         return indices + (cycles + self._traffic(node, lanes, along, cx)) * copies
 
@@ -302,6 +307,12 @@ class CostModel:
             return used / 32
         # The processor fetches a stream ahead, but not pieces that lie far apart.
         return ceil(used / timings.LINE) * 2.5 + (8 if is_large else 0)
+
+
+def _row_step(cx: _Context, access: Access) -> float | None:
+    """The bytes from one lane's row to the next one's."""
+    row = access._replace(indices=(*access.indices[:-1], Affine({})))
+    return cx.survey.step(row, cx.counter) if cx.counter else None
 
 
 def _sizes(facts: LoopFacts) -> set[Any]:
@@ -331,4 +342,9 @@ def _is_on_data(survey: Survey, branch: ir.If) -> bool:
     """Whether a branch is hard to foresee, and too much to run as a choice of values."""
     loaded = {x.var for x in walk(survey.nest) if isinstance(x, ir.Let) and contains(x, ir.Index)}
     is_loaded = contains(branch.test, ir.Index) or bool(loaded & {*variables_used(branch.test)})
-    return is_loaded and contains(branch.then + branch.otherwise, (ir.Index, ir.Loop, ir.Break))
+    if not is_loaded or contains(arms := branch.then + branch.otherwise, ir.Break):
+        return False  # a loop is left only once, and pays for that itself
+    repeated = _repeated_loads(survey)
+    return contains(arms, ir.Loop) or any(
+        isinstance(x, ir.Index) and x not in repeated for x in walk(arms)
+    )

@@ -46,7 +46,7 @@ def recurrence(survey: Survey, loop: Counted | ir.Loop) -> tuple[set[ir.Var], fl
                 place = stored.storage if stored else variable_of(node.place)
                 ready[place] = max(time(node.value), decided, ready.get(place, -inf))
             elif isinstance(node, ir.If):
-                is_choice = not contains(node.then + node.otherwise, ir.Index)
+                is_choice = not contains(node.then + node.otherwise, (ir.Index, ir.Break))
                 follow(node.then + node.otherwise, time(node.test) + 1 if is_choice else -inf)
             elif isinstance(node, Counted):
                 follow(node.body, decided)

@@ -235,6 +235,32 @@ def test_maths_after_a_rows_sum_runs_across_the_rows(versions):
     assert versions[0].tuned.reshaping == "fission"
 
 
+def first_above(x: F2, out: I1):
+    for i in prange(len(x)):
+        out[i] = -1
+        for j in range(x.shape[1]):
+            if x[i, j] > 298:
+                out[i] = j
+                break
+
+
+def switchings(x: F2, out: I1):
+    for i in prange(len(x)):
+        is_on, count = False, 0
+        for j in range(x.shape[1]):
+            if is_on and x[i, j] < 5:
+                is_on = False
+            elif not is_on and x[i, j] > 295:
+                is_on, count = True, count + 1
+        out[i] = count
+
+
+@pytest.mark.parametrize("function", [first_above, switchings])
+def test_a_light_scan_along_each_row_stays_on_one_lane(versions, function):
+    agree(function, whole(300, 300, limit=300), whole(300, dtype=np.int32))
+    assert on_lanes(versions[0]) == []
+
+
 @pytest.mark.parametrize("passes", [2, 8])
 def test_a_short_heavy_loop_has_a_block_for_each_core(versions, passes):
     agree(row_sums, whole(passes, 3000), whole(passes))
