@@ -186,7 +186,17 @@ class Flow(ABC):
         load: Any = next(watched, None)
         watchdog = load and Watchdog(self.cx, load.span)
         b.store(self.active, slot := b.slot(self.everyone))
-        b.begin(top := b.label("repeat"))
+
+        def begin_passes() -> str:
+            """Gives the way round. The code outside pays for the first pass, so LLVM can rotate."""
+            b.jump(top := b.label("repeat"))
+            b.begin(again := b.label("again"))
+            if not isinstance(node, Unpolled):
+                self.cx.burn(fuel)
+            b.begin(top)
+            return again
+
+        again = begin_passes()
         # While the loop's test is the only way to lose a thread, and loses none, nothing is masked.
         turns: Iterable[bool] = [False]
         match node.body:
@@ -195,13 +205,11 @@ class Flow(ABC):
                     turns = self.if_coherent(test, False, node.body[1:])
         for coherent in turns:
             if not coherent:
-                b.begin(top := b.label("repeat"))
+                again = begin_passes()
             self.resume(slot if self.may_deactivate(*node.body) and not coherent else None, entered)
-            if not isinstance(node, Unpolled):
-                self.cx.burn(fuel)
             if watchdog:
                 watchdog.count_pass()
-            self.body(node.body[coherent:], None, (top, slot))
+            self.body(node.body[coherent:], None, (again, slot))
 
     def _labelled(self, node: Scope | Repeat) -> None:
         b, entered = self.b, self.mask

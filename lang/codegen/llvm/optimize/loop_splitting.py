@@ -22,6 +22,7 @@ from clcuda.lang.codegen.llvm.optimize.loop_interiors import LoopInterior
 from clcuda.lang.codegen.llvm.optimize.strategy import Strategy
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, bind, long, op, ref, rewrite
+from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine, Scope
 from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import map_children, replace, walk
@@ -29,6 +30,7 @@ from clcuda.lang.passes.fold import fold
 
 _COPIED_NODES = 3000  # in one kernel, which bounds the time to compile it
 _NODES_A_TEST = 60  # with more work than this for each, a gang's tests cost too little to matter
+_LONGEST_VECTOR_STEP = 8
 _STRIP_WORK = 1 << 24  # a few milliseconds
 _UNPOLLED_PASSES = 1 << 28
 
@@ -102,14 +104,16 @@ class _Splitter:
             body = (*body[:-1], replace(step, value=FittingStep(**vars(step.value))))
         tests = _tests(counted.body) - _tests(body)
         is_worthwhile = interior.spares_gathers or tests * _NODES_A_TEST >= summary.size
-        if self._lanes > 1 and not is_worthwhile:
+        breaks = done in usage.of_body(body).exits
+        # One lane gains even where no test is spared, if LLVM can then vectorise the loop.
+        may_vectorise = not breaks and (integer(counted.step) or 1) <= _LONGEST_VECTOR_STEP
+        if not is_worthwhile and (self._lanes > 1 or not (tests or may_vectorise)):
             return None
         constraints = _tightest([*bounds.passes.needs, *interior.constraints], bounds)
         if any(not slope and (form.value or 0) < 0 for form, slope in constraints):
             return None
         self._spare_nodes -= summary.size
         is_whole = interior.walks_array and not interior.has_edges
-        breaks = done in usage.of_body(body).exits
         passes = partial(_passes, body, summary.size, done if breaks else None)
         if is_whole:
             code = _whole(loop, passes, constraints, bounds)
