@@ -218,7 +218,12 @@ class PlanRunner:
         ]
 
     def _passes(
-        self, device: Device, loop: ir.Preduce, extents: tuple[int, ...], has_values: bool
+        self,
+        device: Device,
+        loop: ir.Preduce,
+        extents: tuple[int, ...],
+        has_values: bool,
+        may_tune: bool,
     ) -> _Schedule:
         """With `has_values`, an array already holds the value of each of the loop's passes."""
         passes: _Schedule = []
@@ -226,6 +231,10 @@ class PlanRunner:
             is_first = not (passes or has_values)
             for threads in _BLOCK_SIZES:
                 layout, blocks, arguments = preduce.choose_tiling(loop, extents, threads)
+                if may_tune and device.vector_unit and not is_first:
+                    launch = self.launch_for(preduce.outline_serial_pass, loop, layout)
+                    layout = layout._replace(width=1, height=1)
+                    break
                 launch = self.launch_for(preduce.outline_pass, loop, layout, is_first)
                 if launch.fits(device, layout.width * layout.height):
                     break
@@ -341,7 +350,7 @@ class _Run:
             if has_values := self._run_tuned(outer, fewer, previous):
                 extents = fewer
         has_values = has_values or self._run_tuned(loop, extents, previous)
-        passes = self.runner.passes(self.session.device, loop, extents, has_values)
+        passes = self.runner.passes(self.session.device, loop, extents, has_values, self._may_tune)
         for launch, own, geometry in passes:
             blocks = geometry.grid[0]
             if blocks == 1:

@@ -94,6 +94,68 @@ def outline_pass(plan: Plan, loop: ir.Preduce, layout: Layout, is_first: bool) -
     return outline(plan, body, (*tree.extents, *tree.counts, *own))
 
 
+def outline_serial_pass(plan: Plan, loop: ir.Preduce, layout: Layout) -> Outlined:
+    """A later pass in which one thread does a block's work, and combines in the same order.
+
+    It takes the parameters of `outline_pass`. A CPU compiles it several times faster.
+    """
+    type_, width, size = loop.var.type, layout.width, layout.width * layout.height
+    assert isinstance(type_, Scalar | Struct)
+    names = ("extent", "across", "down", "columns", "rows", "i", "slot", "half")
+    *counts, i, slot, half = (ir.Var(name, LONG) for name in names)
+    is_last, totals = ir.Var("last-pass", BOOL), ir.Var("totals", FixedArray(type_, (size,)))
+    results, partials = (ir.Var(name, pointer_to(type_)) for name in ("results", "partials"))
+
+    def at(array: ir.Var, index: ir.Expr) -> ir.Expr:
+        return replace(element(array, index), in_bounds=True)
+
+    def first_of(slot: ir.Expr) -> ir.Expr:
+        return op(
+            "+", op("+", left, op("*", op("/", slot, width), stretch)), op("rem", slot, width)
+        )
+
+    body: list[ir.Stmt] = [ir.Let(totals, None)]
+    block, extent = coordinate("block-idx", 0, LONG), ref(counts[0])
+    stretch = bind(body, "stretch", op("*", ref(counts[1]), width))
+    left = bind(body, "left", op("*", op("*", block, stretch), layout.height))
+    mine, each = at(totals, ref(slot)), list[ir.Stmt]()
+    first = bind(each, "first", first_of(ref(slot)))
+    run: list[ir.Stmt] = [ir.Let(i, op("+", first, width))]
+    total = bind(run, "total", at(partials, first))
+    end = bind(run, "end", op("min", op("+", first, stretch), extent))
+    add = _combined(loop, total, total, at(partials, ref(i)))
+    run += [
+        ir.Loop(op("<", ref(i), end), add, (ir.Assign(ref(i), op("+", ref(i), width)),)),
+        ir.Assign(mine, total),
+    ]
+    body += count_up(slot, long(size), (*each, ir.If(op("<", first, extent), tuple(run))))
+    slot = replace(slot)
+    mine, partner = at(totals, ref(slot)), op("+", ref(slot), ref(half))
+    fold = ir.If(
+        op("<", first_of(partner), extent), _combined(loop, mine, mine, at(totals, partner))
+    )
+    halve = ir.Assign(ref(half), op("shr", ref(half), 1))
+    halvings = ir.Loop(
+        op(">", ref(half), 0), count_up(slot, ref(half), (fold,)), (halve,), unroll=1
+    )
+    body += [ir.Let(half, long(size // 2)), halvings]
+    total = bind(body, "total", at(totals, long(0)))
+    if loop.initial is not None:
+        body.append(ir.If(ref(is_last), _combined(loop, total, loop.initial, total)))
+    body.append(ir.Assign(element(results, block), total))
+    return outline(plan, tuple(body), (*counts, is_last, results, partials))
+
+
+def _call(loop: ir.Preduce, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    return ir.Call(left.type, loop.combine, (left, right), loop.span)
+
+
+def _combined(loop: ir.Preduce, place: ir.Expr, left: ir.Expr, right: ir.Expr) -> ir.Body:
+    body: list[ir.Stmt] = []
+    combined = bind(body, "combined", _call(loop, left, right))
+    return *body, ir.Assign(place, combined)
+
+
 class _Tree:
     def __init__(self, loop: ir.Preduce, layout: Layout, may_fail: bool) -> None:
         assert isinstance(loop.var.type, Scalar | Struct)
@@ -141,7 +203,7 @@ class _Tree:
                 takes_part = op("<", y, ref(half))
                 partner = self._has_elements(x, op("+", y, ref(half)))
             other = element(self.totals, op("+", slot, op("*", ref(half), stride)))
-            fold = ir.If(partner, self._combine(mine, mine, other))
+            fold = ir.If(partner, _combined(self.loop, mine, mine, other))
             step = ir.Assign(ref(half), op("shr", ref(half), 1))
             loop = ir.Loop(op(">", ref(half), 0), (ir.If(takes_part, (fold,)), _BARRIER), (step,))
             return ir.Let(half, ir.Const(INT, size // 2)), replace(loop, unroll=unroll)
@@ -151,7 +213,7 @@ class _Tree:
         body += halvings(width, 1)
         finish: list[ir.Stmt] = [ir.Assign(ref(self.total), mine)]
         if self.loop.initial is not None:
-            with_initial = self._combine(ref(self.total), self.loop.initial, ref(self.total))
+            with_initial = _combined(self.loop, ref(self.total), self.loop.initial, ref(self.total))
             finish.append(ir.If(ref(is_last), with_initial))
         finish.append(ir.Assign(element(results, coordinate("block-idx", 0)), ref(self.total)))
         return *body, ir.If(op("=", slot, 0), tuple(finish))
@@ -166,9 +228,9 @@ class _Tree:
         total = ref(self.total)
         if self.may_fail:
             first = (ir.Assign(total, value),)
-            inner.append(ir.If(is_first, first, self._combine(total, total, value)))
+            inner.append(ir.If(is_first, first, _combined(self.loop, total, total, value)))
         else:
-            inner.append(ir.Assign(total, select(is_first, value, self._call(total, value))))
+            inner.append(ir.Assign(total, select(is_first, value, _call(loop, total, value))))
         y = coordinate("thread-idx", 1)
         start = op("+", self._row_left(y), op("*", ref(k), layout.width))
         body = count_up(k, ref(self.counts[0]), self._at(-1, start, 0, tuple(inner)))
@@ -204,14 +266,6 @@ class _Tree:
             top = op("+", self.top, cast(LONG, y))
             tests.append(op("<", top, cast(LONG, ref(self.extents[row]))))
         return all_of(*tests)
-
-    def _combine(self, place: ir.Expr, left: ir.Expr, right: ir.Expr) -> ir.Body:
-        body: list[ir.Stmt] = []
-        combined = bind(body, "combined", self._call(left, right))
-        return *body, ir.Assign(place, combined)
-
-    def _call(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
-        return ir.Call(left.type, self.loop.combine, (left, right), self.loop.span)
 
 
 def _refuse_continue(jump: ir.Continue) -> None:

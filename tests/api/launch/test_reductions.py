@@ -60,6 +60,24 @@ def test_devices_agree_to_the_bit(cuda_device):
         assert m.total(x) == found
 
 
+def folded_rows(x: cu.Array[cu.float32, 2]) -> cu.float32:
+    total = np.float32(0.25)
+    for i in cu.prange(len(x)):
+        row = np.float32(0)
+        for j in range(x.shape[1]):
+            row += x[i, j]
+        total += row
+    return total
+
+
+def test_a_pass_of_one_thread_combines_in_the_order_of_a_block():
+    kernel, x = cu.defkernel(folded_rows), np.random.default_rng(3).standard_normal((600_011, 9))
+    with cu.device("cpu"):
+        for n in (1, 31, 33, 255, 257, 2047, 2049, 9000, len(x)):
+            rows = x[:n].astype(np.float32)
+            assert kernel(rows) == kernel(rows, block_dim=32)  # which runs the loop as written
+
+
 def test_a_struct_and_a_function_with_no_identity():
     x = 1 + np.random.default_rng(3).random(3001)
     assert m.argmin(x).item() == (x.min(), x.argmin())
