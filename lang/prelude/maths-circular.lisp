@@ -16,6 +16,7 @@
          (high (ulong 0))
          (low (ulong 0)))
     (do ((i 5 (- i 1))) ((< i 0))
+      (declare (unroll 1))
       (let* ((at (+ (shr start 5) i))
              (window (logior (shl (ulong (aref %two-over-pi-bits at)) 32)
                              (ulong (aref %two-over-pi-bits (+ at 1)))))

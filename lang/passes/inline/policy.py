@@ -27,7 +27,11 @@ class Callee(NamedTuple):
 
 def callee_of(node: ir.Node, program: ir.Program) -> Callee | None:
     if isinstance(node, ir.Call):
-        return Callee(program, program.functions[node.function])
+        function = program.functions[node.function]
+        if function.name in _RARE and not function.span.is_users:  # sin and cos share one copy
+            found = library(function.name)
+            return Callee(found, found.entry)
+        return Callee(program, function)
     if isinstance(node, ir.Op) and node.args and node.args[0].type in (FLOAT, DOUBLE):
         row = BUILTINS[node.name]
         if row.cpu == "library" or node.name in ("mod", "rem"):

@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from clcuda.lang.codegen.llvm.builder import NULL, Builder, Reg, i32, i64
 from clcuda.lang.codegen.llvm.emit.context import STOP, Context
 from clcuda.lang.codegen.llvm.emit.unit import Unit
+from clcuda.lang.codegen.llvm.runtime import claims
 from clcuda.lang.codegen.llvm.runtime.abi import (
     ENTRY,
     FIRST_FUEL,
-    LINE_WORDS,
-    MAX_SHARES,
-    WORD,
     Fault,
     Frame,
     Job,
@@ -23,8 +21,6 @@ from clcuda.lang.codegen.llvm.runtime.support import FRAME, stop_job
 from clcuda.lang.codegen.llvm.target import CACHE_LINE
 
 _JOB, _ROLE = Reg("ptr", 0, "%job"), Reg("i64", 0, "%role")
-_CHUNKS_A_THREAD = 32
-_CLAIMS_OF_THE_REST = 4  # a claim takes this part of what is left of a share
 
 
 def define_entry(unit: Unit, run: str) -> None:
@@ -54,49 +50,18 @@ def define_entry(unit: Unit, run: str) -> None:
 
 
 def _claim(cx: Context) -> tuple[str, Reg, Reg]:
-    """Claims a chunk of blocks, or leaves. Gives the label that claims the next, and the range.
-
-    A worker starts on its own share of the grid, whose data its cache may still hold, and then
-    helps with the others. The launching thread goes in order, so a block may wait for an earlier.
-    """
-    b = cx.b
-    blocks, threads = b.word(cx.job, Job.BLOCKS), b.word(cx.job, Job.THREADS)
-    chunk = b.intrinsic("umax", b.op("udiv", blocks, b.op("mul", threads, _CHUNKS_A_THREAD)), 1)
+    """Claims a chunk of blocks, or leaves. Gives the label that claims the next, and the range."""
+    b, width, least = cx.b, cx.request_word(Request.GRID), i64(1)
     if cx.layout.fused:
         least = i64(cx.layout.fused_blocks if cx.unit.has_barriers else cx.layout.lanes)
         if cx.unit.has_interior:  # which is found once a row
-            whole_row = b.intrinsic("umin", cx.request_word(Request.GRID), cx.layout.fused_blocks)
-            least = b.intrinsic("umax", least, whole_row)
-        chunk = b.intrinsic("umax", chunk, b.intrinsic("umin", _part(b, blocks, threads), least))
-    part_row = b.op("urem", chunk, cx.request_word(Request.GRID))
-    chunk = b.select(b.compare("ult", part_row, chunk), b.op("sub", chunk, part_row), chunk)
-    shares = b.intrinsic("umin", threads, MAX_SHARES)
-    size = b.op("mul", _part(b, _part(b, blocks, chunk), shares), chunk)
-    b.store(b.op("urem", b.word(FRAME, Frame.ROLE), shares), turn := b.slot(size))
-    many = b.op("mul", b.op("mul", _part(b, threads, shares), _CLAIMS_OF_THE_REST), chunk)
-    claimed = b.offset(cx.job, WORD * Job.CLAIMED)
+            least = b.intrinsic("umax", least, b.intrinsic("umin", width, cx.layout.fused_blocks))
+    state = b.slot(i64(0), claims.State.SIZE)
+    b.set_word(state, claims.State.CHUNK, i64(0))
     b.begin(claim := b.label("claim"))
-    stop, taken = (b.load_atomic(size, at) for at in (b.offset(cx.job, WORD * Job.STOP), claimed))
-    b.jump_unless(b.op("and", b.compare("ult", taken, blocks), b.compare("eq", stop, 0)), STOP)
-    share = b.load(size, turn)
-    counter = b.offset(cx.job, b.op("add", b.op("mul", share, LINE_WORDS), Job.SHARES), "i64")
-    # Large claims first and small ones last, since each passes a cache line between the cores.
-    left = b.intrinsic("usub.sat", size, b.load_atomic(size, counter))
-    amount = b.op("mul", b.intrinsic("umax", b.op("udiv", left, many), 1), chunk)
-    within = b.atomic("add", counter, amount)
-    first = b.op("add", b.op("mul", share, size), within)
-    with b.when(b.op("or", b.compare("uge", within, size), b.compare("uge", first, blocks))):
-        b.store(b.op("urem", b.op("add", share, 1), shares), turn)
-        b.jump(claim)
-    amount = b.intrinsic("umin", amount, b.op("sub", size, within))
-    end = b.intrinsic("umin", b.op("add", first, amount), blocks)
-    b.atomic("add", claimed, b.op("sub", end, first))
-    return claim, first, end
-
-
-def _part(b: Builder, whole: Reg, parts: Reg) -> Reg:
-    """The quotient, rounded up."""
-    return b.op("add", b.op("udiv", b.op("sub", whole, 1), parts), 1)
+    end = b.call(claims.define_claim(b.module), i64(0), FRAME, state, least, width, declare=False)
+    b.jump_unless(b.compare("ne", end, 0), STOP)
+    return claim, b.word(state, claims.State.FIRST), end
 
 
 def each_run(cx: Context) -> Iterator[tuple[Reg, Reg]]:

@@ -7,6 +7,7 @@ a wrong one costs speed alone.
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import array_of
@@ -22,6 +23,7 @@ from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import map_children, replace, walk
 
 _MOST_WEIGHT = 4000  # in a larger kernel the tests cost too little to repay compiling a copy
+_NODES_A_CHECK = 128  # so do they among this much arithmetic
 _LEAST_RESOLVED = 5  # tests and indices: fewer cost less than the memory that they guard
 _ACROSS: Any = IndexCast(LONG, coordinate("thread-idx", 0))
 
@@ -42,7 +44,8 @@ def is_worth_seeking(kernel: Routine, usage: Usage) -> bool:
     summary = usage.of(kernel)
     if summary.loops or summary.weight > _MOST_WEIGHT:
         return False
-    return not any(isinstance(node, ir.Print) for node in walk(kernel))
+    kinds = Counter(map(type, walk(kernel)))
+    return not kinds[ir.Print] and summary.size <= _NODES_A_CHECK * (kinds[ir.Check] + 1)
 
 
 def find(kernel: Routine, usage: Usage, layout: Layout) -> Interior | None:
