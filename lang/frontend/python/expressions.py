@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 from clcuda.lang.frontend.python.liveness import names
@@ -69,6 +69,11 @@ class Expressions:
                 case ast.UnaryOp(op=ast.USub()):
                     number = self.static(node.operand)
                     return -number if type(number) is int else DYNAMIC
+                case ast.Call(ast.Attribute(ast.Name(), "finfo" | "iinfo"), [kind], []):
+                    limits, given = self.static(node.func), self.static(kind)
+                    if getattr(limits, "__module__", "") == "numpy" and given is not DYNAMIC:
+                        with suppress(ValueError):  # then it is refused as any other call is
+                            return limits(given)  # type: ignore[operator]
                 case ast.Attribute() if (owner := self._static(node.value)) is not DYNAMIC:
                     if not isinstance(owner, Named):
                         return self.resolver.attribute(owner, node.attr)

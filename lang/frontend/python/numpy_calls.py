@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from clcuda.lang.frontend.python.expressions import Expressions
+from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.resolution import ArrayFunction, TypeName, call
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol
 from clcuda.lang.limits import VECTOR_ELEMENTS
@@ -12,9 +12,17 @@ from clcuda.lang.limits import VECTOR_ELEMENTS
 
 def lower_call(lowerer: Expressions, node: ast.Call) -> Form | None:
     span, callee = lowerer.source.span(node), lowerer.meaning(node.func, called=True)
+    is_unary = len(node.args) == 1 and not node.keywords
     if isinstance(callee, ArrayFunction):
+        if callee.name in ("np.shape", "np.size", "np.ndim") and is_unary:
+            return call(span, "%field", f":{callee.name[3:]}", *lowerer.values(node.args))
         return call(span, callee.name, *_operands(lowerer, node))
-    if callee is tuple and len(node.args) == 1 and not node.keywords:
+    if callee is divmod and len(node.args) == 2 and not node.keywords:
+        rows: list[Form] = []
+        pair = [lowerer.held("operand", value, rows) for value in lowerer.values(node.args)]
+        results = call(span, "%floor-quotient", *pair), call(span, "mod", *pair)
+        return within(rows, call(span, "tuple", *results))
+    if callee is tuple and is_unary:
         if isinstance(node.args[0], ast.Starred):
             raise lowerer.source.unsupported(node.args[0])
         return call(span, "%as-tuple", *_operands(lowerer, node))

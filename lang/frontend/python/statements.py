@@ -53,6 +53,17 @@ def _gives_value(node: ast.AST) -> bool:
     return isinstance(node, ast.Return | ast.Yield | ast.YieldFrom)
 
 
+def _separate_updates(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    """The pairs in `a, b = min(a, x), max(b, x)`, where each value reads only its own variable."""
+    if not (isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple)):
+        return []
+    own = [x.id for x in target.elts if isinstance(x, ast.Name)]
+    read = [names(x, ast.Load).keys() & own for x in value.elts]
+    is_plain = len({*own}) == len(target.elts) and ast.Starred not in map(type, value.elts)
+    is_separate = is_plain and read == [{name} for name in own]
+    return [*zip(target.elts, value.elts, strict=True)] if is_separate else []
+
+
 def _only_updates(statement: ast.stmt, name: str) -> bool:
     """Whether every store to the variable is by `+=` or its kin."""
     nodes = list(ast.walk(statement))
@@ -364,6 +375,8 @@ class _Function(Calls):
         span = self.source.span(node)
         if len(targets) > 1:
             return call(span, "%assign-all", self.value(value), *map(self._place, targets))
+        if self._parallel and (updates := _separate_updates(targets[0], value)):
+            return call(span, "progn", *[call(span, "%assign", *self._pairs(*x)) for x in updates])
         return call(span, "%assign", *self._pairs(targets[0], value))
 
     def _pairs(self, target: ast.expr, value: ast.expr) -> list[Form]:

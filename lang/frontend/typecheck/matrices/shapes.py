@@ -21,8 +21,8 @@ from clcuda.lang.frontend.typecheck.matrices.indexing import Positions, rearrang
 from clcuda.lang.frontend.typecheck.matrices.table import Call, function, on_arrays
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import zero
-from clcuda.lang.ir.constants import constant
-from clcuda.lang.ir.types import DOUBLE, INT, LONG, Numeric, Vector
+from clcuda.lang.ir.constants import constant, integer
+from clcuda.lang.ir.types import DOUBLE, INT, LONG, Numeric, Vector, is_integer
 from clcuda.lang.limits import VECTOR_ELEMENTS
 
 _LONGEST_AXIS = 16  # a longer one is seldom indexed by constants, so it is better in memory
@@ -96,11 +96,16 @@ def _eye(call: Call) -> ir.Expr:
 
 @function("np.arange", "start stop= step= dtype=")
 def _arange(call: Call) -> ir.Expr:
-    bounds = [call.integer(name) for name in ("start", "stop") if name in call.given]
+    bounds = [call.given[name] for name in ("start", "stop") if name in call.given]
     if not (step := call.integer("step", 1)):
         raise call.error("needs a step that is not zero")
-    start, stop = [0, *bounds][-2:]
-    numbers = range(start, stop, step)
+    known = [integer(x) for x in bounds if x not in call.cx.guesses and is_integer(x.type)]
+    ends = [n for n in known if n is not None]
+    numbers = range(*[0, *ends][-2:], step) if len(ends) == len(bounds) else range(0)
+    if not numbers or numbers[VECTOR_ELEMENTS:]:
+        options = {name: x for name, x in call.given.items() if name in ("step", "dtype")}
+        if found := on_arrays(call.cx, call.name, bounds, options, call.span):
+            return found
     require_small((len(numbers),), call.span)
     items: list[ir.Expr] = [literal(call.cx, n, call.span) for n in numbers]
     whole = LONG if call.cx.is_python else INT

@@ -11,6 +11,7 @@ from clcuda.lang.frontend.syntax.matching import suggestion
 from clcuda.lang.frontend.syntax.prelude import PRELUDE
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, a
+from clcuda.lang.frontend.typecheck.view_values import axes_of, is_view
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, Array, Complex, FixedArray, Numeric, Type, Vector, is_integer
 from clcuda.lang.source import Span
@@ -106,7 +107,16 @@ def scalar(cx: Context, name: str, values: Sequence[ir.Expr], span: Span) -> ir.
 def spliced(cx: Context, index: ir.Expr) -> list[ir.Expr]:
     """The indices that one operand of `aref` stands for. A list is a vector of positions."""
     items = [index] if compounds.is_list(index) else compounds.items(index) or [index]
-    return [scalar(cx, "np.array", [x], x.span) if compounds.items(x) else x for x in items]
+    return [_positions(cx, item) for item in items]
+
+
+def _positions(cx: Context, index: ir.Expr) -> ir.Expr:
+    """A sequence, or a view whose length is spelt out, as a vector."""
+    if compounds.items(index):
+        return scalar(cx, "np.array", [index], index.span)
+    if is_view(index) and all(axis.length for axis in axes_of(index)):
+        return scalar(cx, "np.concatenate", [compounds.tuple_of([index], index.span)], index.span)
+    return index
 
 
 def is_array(value: ir.Expr) -> bool:

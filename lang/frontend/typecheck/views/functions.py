@@ -13,6 +13,7 @@ from clcuda.lang.frontend.typecheck.matrices import elements, table
 from clcuda.lang.frontend.typecheck.matrices.table import Call
 from clcuda.lang.frontend.typecheck.view_values import (
     Elementwise,
+    arithmetic,
     axes_of,
     element_of,
     is_array,
@@ -37,7 +38,7 @@ from clcuda.lang.frontend.typecheck.views.traversal import (
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import field, long, op, ref, zero
 from clcuda.lang.ir.constants import constant, is_constant
-from clcuda.lang.ir.types import DOUBLE, Complex, Scalar, Type, Vector, vector
+from clcuda.lang.ir.types import DOUBLE, LONG, Complex, Scalar, Type, Vector, vector
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
 
@@ -53,6 +54,8 @@ def apply(
     call = Call(cx, name, keywords, span)
     if name in _CREATORS:
         return _created(call, *values)
+    if name == "np.arange":
+        return _counted(call, *values)
     operands = [*values, *keywords.values()]
     row = table.FUNCTIONS.get(name)
     is_function = name.startswith("np.") or row is not None
@@ -75,6 +78,9 @@ def apply(
         return _created_like(call, *values)
     if name in ("np.reshape", "np.ravel"):
         raise call.error("cannot take a view", "index it, or make a vector of it first")
+    if name in ("np.diag", "np.diagonal") and rank_of(values[0]) > 1:  # NumPy would give a view
+        hint = "make a matrix of it first, as in cu.Matrix[cu.float32, 3, 3](a[i])"
+        raise call.error("cannot take a view with several axes", hint)
     if name in ("np.transpose", "np.flip") and isinstance(element_of(values[0]), Vector):
         raise call.error("cannot take an array of vectors", "take it as an array of numbers")
     if name in _RESHAPERS:
@@ -205,6 +211,23 @@ def _created(call: Call, shape: ir.Expr, *given: ir.Expr) -> ir.Expr:
     filler, result = _filler(call, element, given), allocate(cx, element, counts, counts, span)
     if filler is not None:
         fill(cx, result, lambda _: filler, may_spread(cx, result), span)
+    return result
+
+
+def _counted(call: Call, *bounds: ir.Expr) -> ir.Expr:
+    """`np.arange` of integers, as scratch."""
+    cx, span, step = call.cx, call.span, call.integer("step", 1)
+    start, stop = [long(0), *[cx.held(as_long(cx, x, "a bound")) for x in bounds]][-2:]
+    reach = minus(stop, start) if step > 0 else minus(start, stop)
+    if abs(step) > 1:
+        reach = arithmetic("%floor-divide", plus(reach, long(abs(step) - 1)), long(abs(step)))
+    counts = [reach if isinstance(reach, ir.Dimension) else arithmetic("max", reach, long(0))]
+    result = allocate(cx, element := call.dtype() or LONG, counts, counts, span)
+
+    def number(at: Sequence[ir.Expr]) -> ir.Expr:
+        return convert(cx, plus(start, times(long(step), at[0])), element)
+
+    fill(cx, result, number, may_spread(cx, result), span)
     return result
 
 

@@ -53,6 +53,21 @@ def test_lists_conversions_and_named_results():
     assert_as_in_python(small, v, m, row, row + 1j * row[::-1], 1)
 
 
+def test_ranges_limits_and_positions_from_a_view():
+    @cu.defkernel
+    def assorted(x, corners, n):
+        for i in cu.prange(len(x)):
+            x[i] += np.arange(x.shape[1]) * i
+        return (
+            x[corners[1, :3], :2], np.arange(n, -3, -2).sum(), np.arange(2, n, 3).sum(),
+            len(np.arange(n, 0)), np.arange(200, dtype=np.float32).sum(), np.shape(x), np.size(x),
+            np.ndim(x[0]), divmod(-n, 4), divmod(x[0, 0], 0.25), np.finfo(np.float32).eps,
+            np.iinfo(np.int16).min,
+        )  # fmt: skip
+
+    assert_as_in_python(assorted, RANDOM.random((3, 5)), np.array([[0, 0, 0], [2, 0, 1]]), 9)
+
+
 @cu.defkernel
 def blocks(v: Vec, count: int):
     b = np.zeros((3, 6))
@@ -73,8 +88,7 @@ def test_the_extremes_of_vectors_are_reductions(device):
     def bounds(x: Vecs):
         low, high = np.full(3, np.inf), np.full(3, -np.inf)
         for i in cu.prange(len(x)):
-            low = np.minimum(low, x[i])
-            high = np.maximum(x[i] * 2, high)
+            low, high = np.minimum(low, x[i]), np.maximum(x[i] * 2, high)
         return low, high
 
     assert_as_in_python(bounds, RANDOM.normal(size=(3000, 3)))
@@ -176,6 +190,7 @@ def test_only_cudas_spelling_of_a_vector_makes_it_a_plain_value(body, tmp_path):
     ("body", "message"),
     [
         ("given.n += 1; x[0] = given.o", "given is a copy of the argument"),
+        ("np.diagonal(out[:3, None])", "cannot take a view with several axes"),
         ("count()", "a captured array"),
         ("w = [1, 2]; w[0] = 3", "cannot change a list"),
         ("w = [1, 2]; w += [3]", "cannot change a list"),
