@@ -157,7 +157,8 @@ def apply(
         given = by_name(name, row, values, keywords, span)
         values = [given[parameter] for parameter in row.required]
         keywords = {key: given[key] for key in row.optional if key in given}
-    if any(map(is_array, values)) and (found := on_arrays(cx, name, values, keywords, span)):
+    operands = given.values() if name == "np.clip" else values  # its bounds are optional
+    if any(map(is_array, operands)) and (found := on_arrays(cx, name, values, keywords, span)):
         return found
     if row is None:
         raise CompileError(f"a kernel cannot call {name}", span, suggestion(name, FUNCTIONS))

@@ -79,11 +79,12 @@ def test_a_view_broadcasts_into_a_matrix():
     agree(run, numbers(9, 2, 3), numbers(9, 3))
 
 
-def test_methods_of_a_captured_array_and_a_vector_as_a_bound():
+def test_methods_of_a_captured_array_and_mixed_bounds():
     @cu.defkernel
     def run(x):
         for i in cu.prange(len(x)):
             x[i] = np.clip(x[i], 0.2, GAINS.max(axis=0) / 2) + GAINS[1].sum()
+            x[i] += np.clip(GAINS[0], -1, x[i]) + np.clip(4.5, 0, x[i])
 
     agree(run, numbers(9, 3))
     GAINS[1, 1] += 1
