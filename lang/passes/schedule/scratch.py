@@ -24,16 +24,18 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, cast, element, long, op, ref, rewrite, substitute
+from clcuda.lang.ir.builder import bind, cast, element, long, op, ref, rewrite, select, substitute
 from clcuda.lang.ir.types import LONG, Array, FixedArray, is_integer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule import host
+from clcuda.lang.passes.schedule.plan import ON_HOST
 
 # Whoever runs a plan sets this to the number of groups of threads that keep the device busy.
 GROUPS = ir.Var("groups", LONG)
 GROUPS_A_CORE, GROUPS_A_MULTIPROCESSOR = 16, 64
 _LANES = limits.WARP  # of a group. Their elements lie side by side, so that accesses coalesce
 _BUDGET = 256 << 20  # bytes for the scratch of one loop, unless one group needs more
+_BUDGET_A_CORE = 1 << 20  # more than its cache holds costs a core more than uneven shares do
 _SMALL = 1024  # bytes, up to which scratch of a constant size is a local array
 
 N = TypeVar("N", bound=ir.Node)
@@ -227,7 +229,10 @@ def _allocate_for_groups(
         extents[:] = [bind(out, "extent", op("max", extent, 1)) for extent in extents]
         arrays[var] = replace(var, type=Array(var.type.element, var.type.rank + 2))
         total.append(_combined("*", [long(_LANES * var.type.element.size), *extents]))
-    affordable = op("/", long(_BUDGET), op("max", _combined("+", total), 1))
-    groups = bind(out, "groups", op("min", op("min", turns, ref(GROUPS)), op("max", affordable, 1)))
+    size = bind(out, "bytes", op("max", _combined("+", total), 1))
+    affordable = op("max", op("/", long(_BUDGET), size), 1)
+    a_core = op("max", op("/", long(_BUDGET_A_CORE), size), 1)
+    cached = select(ref(ON_HOST), op("*", op("/", ref(GROUPS), GROUPS_A_CORE), a_core), turns)
+    groups = bind(out, "groups", _combined("min", [turns, ref(GROUPS), affordable, cached]))
     out += [_allocation(arrays[var], [groups, *sizes[var], long(_LANES)]) for var in sizes]
     return groups, arrays
