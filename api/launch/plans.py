@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import closing
 from functools import cache, lru_cache, partial
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,11 +36,12 @@ from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang import errors
 from clcuda.lang.analysis.effects import has_inner_loops
+from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Type
+from clcuda.lang.ir.types import LONG, Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, strips
+from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, short_steps, strips
 from clcuda.lang.passes.schedule.candidates import is_candidate
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
@@ -59,6 +62,8 @@ if TYPE_CHECKING:
     from clcuda.api.launch.nests import Versions
 
 _SHAPES_REMEMBERED = 64
+# So many short steps take about as long to launch as one launch for all of them does to compile.
+_STEPS_WORTH_JOINING, _SHORT_STEPS_IN_A_ROW = 4096, 16
 _BLOCK_SIZES = [THREADS >> halvings for halvings in range(THREADS.bit_length())]
 
 
@@ -116,6 +121,9 @@ class PlanRunner:
         self._has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
         self.by_strips = cache(self._by_strips)
         self.evaluator = cache(host.evaluator)
+        self.short_steps = Counter[Repeat]()  # of each time loop, in all calls
+        self.uneven_loops: set[Repeat] = set()  # where a very long step has followed short ones
+        self.loop_variables = cache(partial(short_steps.host_variables, self.plan))
 
     def run(self, session: Session, operands: Sequence[Operand], block: Triple | None) -> Any:
         """Run on checked operands, the arguments and then the globals, and give the result."""
@@ -205,7 +213,7 @@ class PlanRunner:
         if min(extents) <= 0:
             return []
         sizes = _BLOCK_SIZES
-        if device.vector_unit and self._has_inner_loops(loop.body):
+        if self._has_inner_loops(loop.body) and device.vector_unit:
             sizes = [pfor.threads_for_long_passes(extents, device.compute_units)]
         for threads in sizes:
             layout = pfor.choose_layout(extents, block, threads)
@@ -260,6 +268,8 @@ class _Run:
         self._recording = current if isinstance(current, RecordedPlan) else None
         is_plain = current is self._recording  # no tape or capture
         self.values: dict[ir.Var, Any] = {ON_HOST: session.device.is_host and is_plain}
+        self._may_join = may_tune and current is None and bool(session.device.vector_unit)
+        self._most_passes = 0  # of the parallel loops in a time loop's step
         self._is_strict = session.device.checks
         self._staged: dict[Hashable, tuple[Launch, list[Any]]] = {}
         self._twins: dict[int, int] = {}  # by `id`: each array's first name, where it has several
@@ -280,6 +290,7 @@ class _Run:
             match step:
                 case Parallel(loop=loop):
                     extents = tuple([self._evaluate(extent) for extent in loop.extents])
+                    self._most_passes = max(self._most_passes, prod(extents))
                     if isinstance(loop, ir.Preduce):
                         self._reduce(loop, extents)
                     elif not self._run_tuned(loop, extents):
@@ -298,14 +309,42 @@ class _Run:
                 case Serial() if not self._run_tuned(step, (1,)):
                     self._launch(self.runner.launch_for(outline, step.body), (), ONE_THREAD)
                 case Repeat():
-                    while (end := self.follow(step.body)) is None or end.kind == "continue":
-                        self.follow(step.step)
-                    jump = end if end.kind == "return" else None
+                    jump = self._repeat(step)
                 case Jump():
                     jump = step
             if jump:
                 return jump
         return None
+
+    def _repeat(self, loop: Repeat) -> Jump | None:
+        in_a_row = self._most_passes = 0
+        while (end := self.follow(loop.body)) is None or end.kind == "continue":
+            self.follow(loop.step)
+            in_a_row = in_a_row + 1 if self._most_passes <= short_steps.MOST_PASSES else 0
+            self._most_passes = 0
+            if self._may_join and in_a_row >= _SHORT_STEPS_IN_A_ROW:
+                self.runner.short_steps[loop] += 1
+                if self.runner.short_steps[loop] >= _STEPS_WORTH_JOINING:
+                    if self._run_short_steps(loop):
+                        return None
+                    in_a_row = 0
+        return end if end.kind == "return" else None
+
+    def _run_short_steps(self, loop: Repeat) -> bool:
+        """Goes on with a time loop in one launch, if it can. Says whether the loop has ended."""
+        runner = self.runner
+        if loop in runner.uneven_loops or (variables := runner.loop_variables(loop)) is None:
+            return False
+        words = [LONG.wrap(int(self.values.get(var, 0))) for var in variables]
+        state = np.array([*words, 0], np.int64)
+        launch = runner.launch_for(short_steps.outline_steps, loop)
+        self._launch(launch, (describe(state, "state"),), ONE_THREAD)
+        *words, passes = state.tolist()
+        for var, word in zip(variables, words, strict=True):
+            self.values[var] = constants.cast(word, var.type)
+        if passes > _SHORT_STEPS_IN_A_ROW * short_steps.MOST_PASSES:
+            runner.uneven_loops.add(loop)
+        return not passes
 
     def result(self, value: ir.Expr) -> Any:
         if self._recording and isinstance(value, ir.Ref) and value.var in self.runner.plan.cells:

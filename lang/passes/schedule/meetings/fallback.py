@@ -152,21 +152,21 @@ class _Tests:
                 inspected = (ir.If(all_of(*self._excuses), chosen, inspected),)
             chosen = inspected
         if self.required:
-            chosen = (ir.If(all_of(*self.required), chosen, _serial(loop)),)
+            chosen = (ir.If(all_of(*self.required), chosen, in_order(loop)),)
         return [*out, *chosen]
 
     def _inspected(self) -> ir.Body:
         loop, have_met = self._loop.loop, self.inspector.have_met
         if isinstance(loop, ir.Pfor):  # the device decides, so the host does not wait
             skipping = replace(loop, body=(ir.If(negation(have_met), loop.body),))
-            chosen = *_parallel(skipping), ir.If(have_met, _serial(loop))
+            chosen = *_parallel(skipping), ir.If(have_met, in_order(loop))
         else:
-            chosen = (ir.If(have_met, _serial(loop), _parallel(loop)),)
+            chosen = (ir.If(have_met, in_order(loop), _parallel(loop)),)
         most = _FEW_SHORT_PASSES if self.inspector.has_short_passes else _FEW_PASSES
         counts = [op("min", op("max", cast(LONG, x), 0), most + 1) for x in loop.extents]
         passes = reduce(lambda a, b: op("min", op("*", a, b), most + 1), counts)
         is_short = op("<=", passes, select(ref(ON_HOST), long(most), long(1)))
-        return (ir.If(is_short, _serial(loop), (*self.inspector.code, *chosen)),)
+        return (ir.If(is_short, in_order(loop), (*self.inspector.code, *chosen)),)
 
 
 def _is_equation(test: Affine, holds: bool) -> bool:
@@ -204,7 +204,7 @@ def _parallel(loop: Loop) -> ir.Body:
     return copy, ir.Assign(ref(loop.var), ref(copy.var), loop.span)
 
 
-def _serial(loop: Loop) -> ir.Body:
+def in_order(loop: Loop) -> ir.Body:
     copy, out = _copied(loop), Code()
     body: ir.Body = copy.body
     ends = [bind(out, "end", extent) for extent in loop.extents]
