@@ -6,7 +6,6 @@ import math
 from functools import partial, reduce
 from typing import Any
 
-from clcuda.lang.frontend.typecheck.complex_numbers import parts
 from clcuda.lang.frontend.typecheck.compounds import tuple_of
 from clcuda.lang.frontend.typecheck.conversions import convert
 from clcuda.lang.frontend.typecheck.matrices import decompositions, factorisations
@@ -16,6 +15,7 @@ from clcuda.lang.frontend.typecheck.matrices.table import Call, function, holds_
 from clcuda.lang.frontend.typecheck.matrices.terms import Code, Rows, identity, transposed
 from clcuda.lang.frontend.typecheck.matrices.ufuncs import do, extreme, truth
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import fields
 from clcuda.lang.ir.constants import constant
 from clcuda.lang.ir.types import INT
 
@@ -139,7 +139,7 @@ def _matrix_power(call: Call) -> ir.Expr:
 
 def _vector_norm(order: Any, call: Call, line: Line) -> ir.Expr:
     if holds_complex(line[0]) and order == 2:
-        line = [part for item in line for part in parts(call.cx, item)]
+        line = [part for item in line for part in fields(call.cx.share(item), call.span)]
     elif holds_complex(line[0]):
         line = [do(call, "abs", item) for item in line]
     line = as_floats(call, line)
