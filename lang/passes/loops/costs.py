@@ -68,6 +68,7 @@ class _Context(NamedTuple):
     by_copy: frozenset[ir.Var] = frozenset()
     innermost: LoopFacts | None = None  # None if that loop does not count
     is_fixed: bool = False  # whether no further choice is open
+    unrolled: frozenset[ir.Var] = frozenset()  # counters that become constants
 
     def lanes(self, variables: Any) -> int:
         return 1 if self.by_lane.isdisjoint(variables) else self.width
@@ -161,6 +162,8 @@ class CostModel:
     def _pass(self, facts: LoopFacts, cx: _Context) -> Choice:
         is_unrolled = facts.extent.value is not None and facts.passes <= 8
         inner = cx if is_unrolled and cx.innermost else cx._replace(innermost=facts)
+        if is_unrolled and facts.loop.index not in cx.by_lane:
+            inner = inner._replace(unrolled=cx.unrolled | {facts.loop.index})
         found = self._body(facts.loop.body, inner)
         return self._paced(
             found, facts.loop, facts.passes, cx, 0 if is_unrolled else timings.BRANCH
@@ -243,7 +246,9 @@ class CostModel:
             return Choice(2 * timings.MISPREDICTION).plus(each, passes)
         arms = self._body(node.then + node.otherwise, cx)
         if diverges:
-            return Choice(test).plus(arms)
+            # Plain arithmetic runs under a mask, so an unrolled loop of it has no jump left.
+            is_plain = not contains(node.then + node.otherwise, (ir.Index, ir.Loop, Counted))
+            return Choice(test - (is_plain and bool(cx.unrolled)) * timings.BRANCH).plus(arms)
         is_data = self._once(_is_on_data, cx.survey, node)
         return Choice(test + is_data * timings.MISPREDICTION).plus(arms, 0.5 if is_data else 0.8)
 
@@ -253,6 +258,8 @@ class CostModel:
         parts = sum(self._value(part, cx) for part in children(node))
         if not isinstance(node, ir.Op | ir.Cast | ir.Select) or not children(node):
             return parts
+        if isinstance(node, ir.Select) and self._uses(node.test) <= cx.unrolled:
+            return max(self._value(arm, cx) for arm in (node.then, node.otherwise))
         used = self._uses(node)
         if is_atomic(node):
             return parts + timings.ATOMIC * (cx.width if cx.counter else 1)
