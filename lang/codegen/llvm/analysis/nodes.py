@@ -22,6 +22,12 @@ class Work(ir.Node):
     amount: Expr
 
 
+class RowStart(ir.Node):
+    """Says that a loop is about to read on from `place`, and that later rows lie beyond it."""
+
+    place: Expr
+
+
 class LaneExtreme(ir.Node):
     """As a long, the "min" or "max" over all lanes of a lane-affine integer, if it did not wrap."""
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.variance import Level
-from clcuda.lang.codegen.llvm.analysis.nodes import Work
+from clcuda.lang.codegen.llvm.analysis.nodes import RowStart, Work
 from clcuda.lang.codegen.llvm.builder import Reg, constant, i64
-from clcuda.lang.codegen.llvm.emit import outlined, speculation, vector_adds
+from clcuda.lang.codegen.llvm.emit import outlined, prefetch, speculation, vector_adds
 from clcuda.lang.codegen.llvm.emit.expressions import Expressions
 from clcuda.lang.codegen.llvm.emit.flow import Flow
 from clcuda.lang.codegen.llvm.emit.values import Value, zero
@@ -91,6 +92,9 @@ class GangFlow(Flow):
                 self.expressions.evaluate(value, used=False)
             case Work(amount):
                 self.cx.burn(self.expressions.scalar(amount))
+            case RowStart(place):
+                pointer = self.expressions.places.locate(place).pointer
+                prefetch.before_row(self.cx, array_of(place), pointer)
             case ir.Print():
                 self._print(node)
             case ir.Assert():

@@ -8,7 +8,7 @@ from clcuda.lang.codegen.llvm.analysis import arrays
 from clcuda.lang.codegen.llvm.builder import Builder, Reg, i32
 from clcuda.lang.codegen.llvm.emit import nontemporal
 from clcuda.lang.codegen.llvm.emit.context import Context, Prefetch
-from clcuda.lang.codegen.llvm.emit.values import Strided
+from clcuda.lang.codegen.llvm.emit.values import Leaf, Strided
 from clcuda.lang.codegen.llvm.target import CACHE_LINE
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Routine
@@ -16,6 +16,7 @@ from clcuda.lang.ir.walk import walk
 
 _VECTORS_AHEAD = 64
 _INTERLEAVED_BYTES_AHEAD = 1024  # each pass of such a loop reads a short run of memory
+_RAGGED_BYTES_AHEAD, _RAGGED_LINES, _RAGGED_LEAST_BYTES = 1024, 3, 4 << 20
 _STENCIL_BYTES_AHEAD = 2048
 _STENCIL_LEAST_BYTES = 8 << 20  # a stencil over less is slowed by prefetching
 
@@ -45,6 +46,13 @@ def before_load(cx: Context, pointer: Strided, prefetch: Prefetch) -> None:
         with cx.b.when(prefetch.test) if prefetch.test else nullcontext():
             size = min(pointer.stride * cx.layout.length, prefetch.ahead // 2)
             _fetch(cx.b, pointer.bases[0], prefetch.ahead, size)
+
+
+def before_row(cx: Context, var: ir.Var, pointer: Leaf) -> None:
+    """The end of each ragged row is mispredicted, so the core itself never runs far ahead."""
+    if isinstance(pointer, Reg):
+        with cx.b.when(cx.has_bytes(var, _RAGGED_LEAST_BYTES)):
+            _fetch(cx.b, pointer, _RAGGED_BYTES_AHEAD, _RAGGED_LINES * CACHE_LINE)
 
 
 def _fetch(b: Builder, base: Reg, offset: int, size: int) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from clcuda.lang.analysis.affine import Affine
+from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.ranges import conjuncts
 from clcuda.lang.analysis.usage import Usage
 from clcuda.lang.analysis.variables import variables_assigned
@@ -47,6 +49,7 @@ class LoopInterior:
         self.has_edges = False  # whether some passes may break a constraint and yet not fail
         self.walks_array = False  # whether an array's length bounds the number of passes
         self.spares_gathers = False
+        self.streams: dict[ir.Var, tuple[ir.Index, Affine]] = {}  # read in order from that index
 
     def body(self, body: ir.Body) -> ir.Body:
         out: list[Any] = []
@@ -209,7 +212,9 @@ class LoopInterior:
                     self._require(value.natural + value.below(limit), self._is_positional)
                     return index
             case ir.Index(_, _, indices):
-                values = (self._bounds.of(index) for index in indices)
+                values = [self._bounds.of(index) for index in indices]
+                if len(values) == 1 and (only := values[0]) and only.slope == 1:
+                    self.streams[array_of(node)] = node, only.low
                 self.walks_array = self.walks_array or any(x and x.slope for x in values)
         return node
 

@@ -15,7 +15,7 @@ from clcuda.lang.analysis.usage import Usage, mentioned, written
 from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis import counted_loops
-from clcuda.lang.codegen.llvm.analysis.nodes import FittingStep, Unpolled, Versioned, Work
+from clcuda.lang.codegen.llvm.analysis.nodes import FittingStep, RowStart, Unpolled, Versioned, Work
 from clcuda.lang.codegen.llvm.analysis.pass_bounds import Constraint, PassBounds, Surroundings
 from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize.loop_interiors import LoopInterior
@@ -41,7 +41,7 @@ def split_loops(plan: Strategy) -> Strategy:
     kernel, *others = plan.routines
     if not plan.usage.of(kernel).loops:
         return plan
-    splitter = _Splitter(_surroundings(kernel, plan), plan.layout.lanes)
+    splitter = _Splitter(kernel, _surroundings(kernel, plan), plan.layout.lanes)
     if (split := splitter.visit(kernel)) is kernel:
         return plan
     usage = Usage(routines := [split, *others], splitter.interleaved)
@@ -66,7 +66,8 @@ def _surroundings(kernel: Routine, plan: Strategy) -> Surroundings:
 
 
 class _Splitter:
-    def __init__(self, around: Surroundings, lanes: int) -> None:
+    def __init__(self, kernel: Routine, around: Surroundings, lanes: int) -> None:
+        self._kernel = kernel
         self._around = around
         self._usage = around.usage
         self._lanes = lanes
@@ -116,11 +117,34 @@ class _Splitter:
         is_whole = interior.walks_array and not interior.has_edges
         passes = partial(_passes, body, summary.size, done if breaks else None)
         if is_whole:
-            code = _whole(loop, passes, constraints, bounds)
+            starts = [
+                RowStart(replace(place, indices=(bounds.expression(first),)))
+                for var, (place, first) in interior.streams.items()
+                if var in usage.parameters and self._lanes == 1
+            ]
+            if starts and not _walks_ragged_rows(self._kernel, loop, counted.end):
+                starts = []
+            code = _whole(loop, lambda count: (*starts, *passes(count)), constraints, bounds)
         else:
             code = _strips(loop, passes, _STRIP_WORK // summary.size, constraints, bounds)
         code = (*_needed(bounds.prelude, code), *code)
         return (Scope(done, code),) if breaks else code
+
+
+def _walks_ragged_rows(kernel: Routine, loop: Repeat, end: ir.Expr) -> bool:
+    """Whether the loop's `end` comes from memory, while the rows are taken in their order."""
+    loaded: set[ir.Var] = set()
+
+    def is_loaded(code: Any) -> bool:
+        return contains(code, ir.Index) or not loaded.isdisjoint(variables_used(code))
+
+    own = set(walk(loop))
+    for node in walk(kernel):
+        if isinstance(node, ir.Let) and node.value and is_loaded(node.value):
+            loaded.add(node.var)
+        elif isinstance(node, ir.Index) and node not in own and is_loaded(node.indices):
+            return False
+    return is_loaded(end)
 
 
 def _tests(body: ir.Body) -> int:
