@@ -185,12 +185,15 @@ class Builder:
         yield (index := self.load(start, slot))
         self.store(following := self.op("add nuw nsw", index, 1), slot)
         more = self.compare("ult", following, stop)
-        after, number = self.label("after"), 2 + len(self.module.parts)
-        self.module.parts[f"!{number}"] = (
-            f'!{number} = distinct !{{!{number}, !{{!"llvm.loop.unroll.disable"}}}}'
-        )
-        self.end(f"br {more}, label %{top}, label %{after}, !llvm.loop !{number}")
+        after, hint = self.label("after"), self.loop_hint('!"llvm.loop.unroll.disable"')
+        self.end(f"br {more}, label %{top}, label %{after}{hint}")
         self.begin(after)
+
+    def loop_hint(self, hint: str) -> str:
+        """The metadata for the branch that goes round one loop."""
+        name = f"!{2 + len(self.module.parts)}"
+        self.module.parts[name] = f"{name} = distinct !{{{name}, !{{{hint}}}}}"
+        return f", !llvm.loop {name}"
 
     # Arithmetic
 

@@ -293,8 +293,9 @@ class CostModel:
             if apart and abs(apart) >= timings.LINE and not is_local:
                 is_large = self._bytes(node, 1, cx) > timings.SECOND_CACHE
                 each += timings.STREAM * (0.5 + is_large * size / 4)
-                if along is None or 0 < abs(along) < timings.LINE or not cx.innermost:
-                    each += timings.ROW_WALK
+                each += timings.ROW_WALK if along is None or 0 < abs(along) < timings.LINE else 0
+            if apart and not (is_local or cx.innermost):  # a search, along a row of any length
+                each += timings.ROW_WALK
             return indices + (cycles + lanes * each) * copies
         return indices + (cycles + self._traffic(node, lanes, along, cx)) * copies
 

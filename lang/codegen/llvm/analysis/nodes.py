@@ -20,6 +20,7 @@ class Work(ir.Node):
     """Counts `amount`, a uniform long, towards the next call of the scheduler."""
 
     amount: Expr
+    polls: bool = True  # or else the code round it makes that call
 
 
 class RowStart(ir.Node):

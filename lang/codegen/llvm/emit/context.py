@@ -217,10 +217,12 @@ class Context:
 
     # Stopping
 
-    def burn(self, fuel: Operand) -> None:
+    def burn(self, fuel: Operand, polls: bool = True) -> None:
         """Count work done, and now and then ask the host whether to go on."""
         b = self.b
         b.store(left := b.op("sub", b.load(i64(0), self._fuel), fuel), self._fuel)
+        if not polls:
+            return
         with b.when(b.compare("slt", left, 0), likely=False):
             b.store(more := call_refuel(b, self.unit.target), self._fuel)
             b.jump_unless(b.compare("ne", more, 0), STOP)

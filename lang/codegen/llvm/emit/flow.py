@@ -21,6 +21,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Scope
 
 _MAX_NESTED_GUARDS = 4
+_ALIGNED = '!"llvm.loop.align", i32 32'
 
 
 @dataclass
@@ -193,6 +194,8 @@ class Flow(ABC):
             b.begin(again := b.label("again"))
             if not isinstance(node, Unpolled):
                 self.cx.burn(fuel)
+            if self.cx.layout.lanes == 1:  # a loop of a few instructions is bound by their fetching
+                b.end(f"br label %{top}{b.loop_hint(_ALIGNED)}")
             b.begin(top)
             return again
 

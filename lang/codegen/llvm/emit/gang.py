@@ -90,8 +90,8 @@ class GangFlow(Flow):
                 self._assign(node)
             case ir.Eval(value):
                 self.expressions.evaluate(value, used=False)
-            case Work(amount):
-                self.cx.burn(self.expressions.scalar(amount))
+            case Work(amount, polls):
+                self.cx.burn(self.expressions.scalar(amount), polls)
             case RowStart(place):
                 pointer = self.expressions.places.locate(place).pointer
                 prefetch.before_row(self.cx, array_of(place), pointer)

@@ -21,7 +21,7 @@ from clcuda.lang.codegen.llvm.analysis.variance import Variances
 from clcuda.lang.codegen.llvm.optimize.loop_interiors import LoopInterior
 from clcuda.lang.codegen.llvm.optimize.strategy import Strategy
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, bind, long, op, ref, rewrite
+from clcuda.lang.ir.builder import all_of, bind, long, op, ref
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.inlined import Exit, Label, Repeat, Routine, Scope
 from clcuda.lang.ir.types import LONG
@@ -30,9 +30,10 @@ from clcuda.lang.passes.fold import fold
 
 _COPIED_NODES = 3000  # in one kernel, which bounds the time to compile it
 _NODES_A_TEST = 60  # with more work than this for each, a gang's tests cost too little to matter
-_LONGEST_VECTOR_STEP = 8
+_LONGEST_DENSE_STEP = 8
 _STRIP_WORK = 1 << 24  # a few milliseconds
 _UNPOLLED_PASSES = 1 << 28
+_UNPOLLED_SEARCH = 1 << 16  # it polls only afterwards, and the first poll calls the other cores in
 
 _Passes = Callable[[ir.Expr], tuple[Any, ...]]
 
@@ -106,16 +107,16 @@ class _Splitter:
         tests = _tests(counted.body) - _tests(body)
         is_worthwhile = interior.spares_gathers or tests * _NODES_A_TEST >= summary.size
         breaks = done in usage.of_body(body).exits
-        # One lane gains even where no test is spared, if LLVM can then vectorise the loop.
-        may_vectorise = not breaks and (integer(counted.step) or 1) <= _LONGEST_VECTOR_STEP
-        if not is_worthwhile and (self._lanes > 1 or not (tests or may_vectorise)):
+        # One lane gains from losing the poll alone, unless the loop skips through memory.
+        is_dense = (integer(counted.step) or 1) <= _LONGEST_DENSE_STEP
+        if not is_worthwhile and (self._lanes > 1 or not (tests or is_dense)):
             return None
         constraints = _tightest([*bounds.passes.needs, *interior.constraints], bounds)
         if any(not slope and (form.value or 0) < 0 for form, slope in constraints):
             return None
         self._spare_nodes -= summary.size
         is_whole = interior.walks_array and not interior.has_edges
-        passes = partial(_passes, body, summary.size, done if breaks else None)
+        passes = partial(_passes, body, summary.size, breaks)
         if is_whole:
             starts = [
                 RowStart(replace(place, indices=(bounds.expression(first),)))
@@ -124,7 +125,8 @@ class _Splitter:
             ]
             if starts and not _walks_ragged_rows(self._kernel, loop, counted.end):
                 starts = []
-            code = _whole(loop, lambda count: (*starts, *passes(count)), constraints, bounds)
+            most = _UNPOLLED_SEARCH if breaks and not tests else _UNPOLLED_PASSES
+            code = _whole(loop, lambda n: (*starts, *passes(n)), most, constraints, bounds)
         else:
             code = _strips(loop, passes, _STRIP_WORK // summary.size, constraints, bounds)
         code = (*_needed(bounds.prelude, code), *code)
@@ -171,27 +173,24 @@ def _all_natural(forms: list[Affine], bounds: PassBounds) -> list[ir.Expr]:
     return tests
 
 
-def _passes(body: ir.Body, size: int, done: Label | None, count: ir.Expr) -> tuple[Any, ...]:
-    """`body`, `count` times. Its work is counted first, unless it may leave early for `done`."""
+def _passes(body: ir.Body, size: int, breaks: bool, count: ir.Expr) -> tuple[Any, ...]:
+    """`body`, `count` times. Its work is counted first, unless it may leave early."""
     left, label = ref(ir.Var("left", LONG)), Label()
     leave: Any = Exit(label)
     test, step = ir.If(op("=", left, 0), (leave,)), ir.Assign(left, op("-", left, 1))
-    if done:
-        so_far = Work(op("*", op("-", count, left), size))
-        body = rewrite(
-            body, lambda x: (so_far, x) if isinstance(x, Exit) and x.label is done else x
-        )
-    whole, loop = Work(op("*", count, size)), Unpolled(label, (test, *body, step))
-    return ir.Let(left.var, count), *((loop, whole) if done else (whole, loop))
+    if breaks:
+        loop = Unpolled(label, (test, *body, Work(long(size), polls=False), step))
+        return ir.Let(left.var, count), loop
+    return ir.Let(left.var, count), Work(op("*", count, size)), Unpolled(label, (test, *body, step))
 
 
 def _whole(
-    loop: Any, interior: _Passes, constraints: list[Constraint], bounds: PassBounds
+    loop: Any, interior: _Passes, most: int, constraints: list[Constraint], bounds: PassBounds
 ) -> tuple[Any, ...]:
     """All passes are interior or none is, as only a fault can break a constraint."""
     last = bounds.passes.low - 1
     forms = [form + last * min(slope, 0) for form, slope in constraints]
-    tight = _tightest([*map(Constraint, [*forms, last, last * -1 + _UNPOLLED_PASSES])], bounds)
+    tight = _tightest([*map(Constraint, [*forms, last, last * -1 + most])], bounds)
     tests = _all_natural([form for form, _ in tight], bounds)
     passes = interior(bounds.expression(bounds.passes.low))
     return (Versioned(all_of(*tests), passes, (loop,)),) if tests else passes
