@@ -135,11 +135,16 @@ class Context:
 
     def each_lane(self, unroll: bool = False) -> Iterator[Reg]:
         """Gives a lane number in a loop over the active lanes, or if it can unroll, each number."""
-        b, lanes = self.b, self.layout.lanes
+        lanes = self.layout.lanes
         if not self.mask and (lanes == 1 or (unroll and self.may_duplicate(3 * lanes))):
             yield from map(i32, range(lanes))
-            return
-        b.store(bits := b.to_bits(self.active), left := b.slot(bits))
+        else:
+            yield from self.each_set_lane(self.active)
+
+    def each_set_lane(self, mask: Reg) -> Iterator[Reg]:
+        """A loop over the lanes that are on in `mask`, of which there is at least one."""
+        b = self.b
+        b.store(bits := b.to_bits(mask), left := b.slot(bits))
         b.begin(top := b.label("lane"))
         bits = b.load(bits, left)
         yield b.first_lane(bits)

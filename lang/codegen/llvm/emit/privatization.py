@@ -23,7 +23,7 @@ from clcuda.lang.ir.types import Array, Pointer, Scalar, Vector
 
 _SMALL_BYTES = 1 << 20  # which any number of workers may copy
 _MAX_BYTES_IN_ALL = 1 << 27  # of all the workers' larger copies
-_BYTES_A_LOCK = 128  # that are zeroed and scanned in the time of one locked addition
+_BYTES_A_LOCK = 64  # that are zeroed and scanned in the time of one locked addition
 _HEADER = 16  # bytes before a copy, which hold its spare element and keep it aligned
 _SCANNED = 16  # elements that the merge passes over at once if all are zero
 _NEVER = (1 << 63) - 1
@@ -138,10 +138,10 @@ def finish(cx: Context, private: PrivateCopy) -> None:
             first = b.op("mul", group, _SCANNED)
             like = number._replace(lanes=_SCANNED)
             totals = b.load_lanes(like, b.offset(copy, first, element), None)
-            is_used = b.any(b.compare(differs, totals, 0))
-            with b.when(is_used), b.count(first, b.op("add", first, _SCANNED)) as index:
-                total = b.load(number, b.offset(copy, index, element))
-                with b.when(b.compare(differs, total, 0)):
+            with b.when(b.any(used := b.compare(differs, totals, 0))):
+                for lane in cx.each_set_lane(used):
+                    index = b.op("add", first, b.resize(lane, "i64"))
+                    total = b.load(number, b.offset(copy, index, element))
                     opcode = "fadd" if total.is_float else "add"
                     b.atomic(opcode, b.offset(array, index, element), total)
         b.call("free", None, b.offset(copy, -_HEADER))
