@@ -403,7 +403,7 @@ class _Run:
         """A time loop keeps its array from one step to the next."""
         assert isinstance(made.type, Array)
         shape = tuple([max(self._evaluate(extent), 0) for extent in made.extents])
-        if watching := observer.get():
+        if (watching := observer.get()) and not (self._recording and self.session.device.is_host):
             watching.will_allocate()
         if var not in self.values or self.values[var].shape[: len(shape)] != shape:
             self.values[var] = self.scratch(var.name, dtype_of(made.type.element), shape)

@@ -72,7 +72,7 @@ def launch(args, grid, block, shared, stream, bind=False):
         return None
     if {is_plan}:
         plan = plans.get(request) or record_plan(request, args, start, stream, bind)
-        if plan is None or {has_scratch}:
+        if plan is None or {has_scratch} or plan.scratch:
             return None if plan is None or bind else plan.run(queue)
         steps = plan.steps
     else:

@@ -27,7 +27,7 @@ class RecordedPlan(Observer):
         self.steps: list[tuple[Callable[[bytes, DeviceStream], None], bytes]] = []
         self.weight = 0
         self.result: Any = None  # a number, or the buffer in which the launches leave it
-        self._scratch: list[Buffer] = []
+        self.scratch: list[Buffer] = []
         self._running = threading.Lock()
 
     def launch(
@@ -44,13 +44,14 @@ class RecordedPlan(Observer):
         yield True
 
     def will_allocate(self) -> None:
+        """On a device with streams, which would share the array."""
         raise NotRepeatable
 
     def read_back(self, buffer: Buffer, type_: Any, data: bytes) -> bytes:
         raise NotRepeatable
 
     def keep(self, scratch: Buffer) -> None:
-        self._scratch.append(scratch)
+        self.scratch.append(scratch)
         self._weigh(scratch.nbytes >> 10)
 
     def _weigh(self, more: int) -> None:

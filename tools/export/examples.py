@@ -13,6 +13,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, Array, Pointer, is_integer
 from clcuda.lang.passes.loops.nests import Arrangement, Nest
 from clcuda.lang.passes.schedule import host
+from clcuda.lang.passes.schedule.plan import ON_HOST
 
 _LARGE = 512  # each axis and each integer, where the user gives no example
 _LARGE_FLAT = 1 << 27  # elements, enough for any index that is made of three such numbers
@@ -37,7 +38,7 @@ class Example:
         if texts is not None and len(texts) != len(params):
             names = " ".join(var.name for var in params)
             raise ValueError(f"--like needs a shape, an integer or _ for each of: {names}")
-        self._values: dict[ir.Var, Any] = {}
+        self._values: dict[ir.Var, Any] = {ON_HOST: True}
         for var, text in zip(params, texts or "_" * len(params), strict=True):
             self._values[var] = _usual(var) if text == "_" else _parsed(var, text)
 

@@ -33,7 +33,9 @@ class Arrangement(NamedTuple):
     is_compact: bool  # whether each has no negative stride, and spans less than 2 GiB
 
     def loosened(self) -> Arrangement:
-        return self._replace(short_strides=())
+        """It keeps the strides of one number, as scratch has where its last axis is one lane."""
+        kept = (each for each in self.short_strides if each[2] <= LONG.size)
+        return self._replace(short_strides=tuple(kept))
 
 
 class Version(NamedTuple):
@@ -119,6 +121,7 @@ class Nest:
             prover.conditions = Conditions()
             _note_magnitudes(launch)
             return Version([*prover.conditions], why=str(why))
+        launch.estimated.difference_update(map(Size, self.extents[:-1]))  # they sway no choice
         _note_magnitudes(launch)
         own = (*self.extents, made.passes, made.parts, *self.values)
         declarations = dict(self._declarations(arrangement, made))

@@ -24,11 +24,25 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, cast, element, long, op, ref, rewrite, select, substitute
+from clcuda.lang.ir.builder import (
+    all_of,
+    any_of,
+    bind,
+    cast,
+    element,
+    long,
+    negation,
+    op,
+    ref,
+    rewrite,
+    select,
+    substitute,
+)
 from clcuda.lang.ir.types import LONG, Array, FixedArray, is_integer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule import host
 from clcuda.lang.passes.schedule.plan import ON_HOST
+from clcuda.lang.passes.schedule.scratch_layout import most_bytes_side_by_side
 
 # Whoever runs a plan sets this to the number of groups of threads that keep the device busy.
 GROUPS = ir.Var("groups", LONG)
@@ -194,10 +208,27 @@ def _combined(name: str, values: list[ir.Expr]) -> ir.Expr:
 def _in_turns(loop: ir.Pfor, sizes: _Sizes, out: list[ir.Stmt]) -> ir.Pfor:
     """A group of threads takes a run of the last index at each turn."""
     *outer, last = [bind(out, "passes", op("max", cast(LONG, x), 0)) for x in loop.extents]
-    runs = bind(out, "runs", op("/", op("+", last, _LANES - 1), _LANES))
+    size = _bytes_of_a_pass(sizes, out)
+    cores = op("/", ref(GROUPS), GROUPS_A_CORE)
+    are_lanes_full = all_of(
+        op(">=", last, _LANES // 2), op(">", _combined("*", [last, *outer]), op("*", cores, _LANES))
+    )
+    is_wide = all_of(are_lanes_full, op("<=", size, most_bytes_side_by_side(loop, sizes)))
+    is_wide = bind(out, "is-wide", any_of(is_wide, negation(ref(ON_HOST))))
+    lanes = bind(out, "lanes", select(is_wide, long(_LANES), long(1)))
+    runs = bind(out, "runs", _ceiling(last, lanes))
     turns = bind(out, "turns", _combined("*", [runs, *outer]))
     group, lane, turn = (ir.Var(name, LONG) for name in ("group", "lane", "turn"))
-    groups, arrays = _allocate_for_groups(sizes, turns, out)
+    groups = bind(out, "groups", _groups(turns, op("*", size, lanes), cores))
+    # A group of one lane takes neighbouring passes, which may share lines of the cache.
+    share = bind(out, "share", select(is_wide, long(1), _ceiling(turns, op("max", groups, 1))))
+    stride = bind(out, "stride", select(is_wide, groups, long(1)))
+    reach = bind(out, "reach", select(is_wide, turns, share))
+    arrays = {}
+    for var, extents in sizes.items():
+        assert isinstance(var.type, Array)
+        arrays[var] = replace(var, type=Array(var.type.element, var.type.rank + 2))
+        out.append(_allocation(arrays[var], [groups, *extents, lanes]))
 
     def own(access: ir.Index) -> ir.Expr:
         indices = ref(group), *access.indices, ref(lane)
@@ -210,29 +241,35 @@ def _in_turns(loop: ir.Pfor, sizes: _Sizes, out: list[ir.Stmt]) -> ir.Pfor:
         digits.insert(0, op("rem", number, extent))
         number = bind(start, "outer", op("/", number, extent))
     *positions, run = number, *digits
-    along = bind(start, "position", op("+", op("*", run, _LANES), ref(lane)))
+    along = bind(start, "position", op("+", op("*", run, lanes), ref(lane)))
     pairs = zip(loop.indices, (*positions, along), strict=True)
     indices = [ir.Let(index, cast(index.type, value)) for index, value in pairs]
     one = ir.If(op("<", along, last), (*indices, *_moved(loop.body, sizes, own)))
-    step = ir.Assign(ref(turn), op("+", ref(turn), groups))
-    body = ir.Let(turn, ref(group)), ir.Loop(op("<", ref(turn), turns), (*start, one), (step,))
-    return ir.Pfor((group, lane), (groups, long(_LANES)), body, loop.span)
+    first, step = op("*", ref(group), share), ir.Assign(ref(turn), op("+", ref(turn), stride))
+    is_left = op("<", ref(turn), op("min", op("+", first, reach), turns))
+    body = ir.Let(turn, first), ir.Loop(is_left, (*start, one), (step,))
+    return ir.Pfor((group, lane), (groups, lanes), body, loop.span)
 
 
-def _allocate_for_groups(
-    sizes: _Sizes, turns: ir.Expr, out: list[ir.Stmt]
-) -> tuple[ir.Expr, dict[ir.Var, ir.Var]]:
-    """The number of groups, and each array with an axis for those and another for their lanes."""
-    arrays, total = {}, list[ir.Expr]()
+def _ceiling(dividend: ir.Expr, divisor: ir.Expr) -> ir.Expr:
+    return op("/", op("+", dividend, op("-", divisor, 1)), divisor)
+
+
+def _bytes_of_a_pass(sizes: _Sizes, out: list[ir.Stmt]) -> ir.Expr:
+    """Also puts a variable in place of each extent."""
+    total = []
     for var, extents in sizes.items():
         assert isinstance(var.type, Array)
         extents[:] = [bind(out, "extent", op("max", extent, 1)) for extent in extents]
-        arrays[var] = replace(var, type=Array(var.type.element, var.type.rank + 2))
-        total.append(_combined("*", [long(_LANES * var.type.element.size), *extents]))
-    size = bind(out, "bytes", op("max", _combined("+", total), 1))
-    affordable = op("max", op("/", long(_BUDGET), size), 1)
-    a_core = op("max", op("/", long(_BUDGET_A_CORE), size), 1)
-    cached = select(ref(ON_HOST), op("*", op("/", ref(GROUPS), GROUPS_A_CORE), a_core), turns)
-    groups = bind(out, "groups", _combined("min", [turns, ref(GROUPS), affordable, cached]))
-    out += [_allocation(arrays[var], [groups, *sizes[var], long(_LANES)]) for var in sizes]
-    return groups, arrays
+        total.append(_combined("*", [long(var.type.element.size), *extents]))
+    return bind(out, "bytes", _combined("+", total))
+
+
+def _groups(turns: ir.Expr, size: ir.Expr, cores: ir.Expr) -> ir.Expr:
+    """How many groups there are, if each needs `size` bytes."""
+
+    def within(budget: int) -> ir.Expr:
+        return op("max", op("/", long(budget), op("max", size, 1)), 1)
+
+    cached = select(ref(ON_HOST), op("*", cores, within(_BUDGET_A_CORE)), turns)
+    return _combined("min", [turns, ref(GROUPS), within(_BUDGET), cached])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from clcuda.api.launch import plans
 from tests.support.views import agree, numbers
 
 Floats, Matrix = cu.Array[cu.float64, 1], cu.Array[cu.float64, 2]
@@ -93,3 +94,29 @@ def test_a_mapped_function_may_use_views_and_scratch(device):
     x = numbers(50, 6)
     np.testing.assert_allclose(cu.vmap(spread)(x), np.diff(x).max(axis=1))
     assert spread(x[0]) == pytest.approx(np.diff(x[0]).max())
+
+
+def smoothed(x: cu.Array[cu.int64, 3], out: cu.Array[cu.int64, 3]):
+    for i in cu.prange(x.shape[0]):
+        for j in cu.prange(x.shape[1]):
+            row = np.empty(x.shape[2], np.int64)
+            for k in range(x.shape[2]):
+                row[k] = x[i, j, k] * k
+            for k in range(x.shape[2]):
+                out[i, j, k] += row[k - 1] + row[k]
+
+
+def test_the_cpu_lays_long_scratch_in_rows_and_short_scratch_side_by_side(monkeypatch):
+    lanes, allocate = [], plans._Run.scratch
+    monkeypatch.setattr(plans._Run, "scratch", lambda *x: lanes.append(x[3][-1]) or allocate(*x))
+    kernel = cu.defkernel(smoothed)
+    with cu.device("cpu") as device:
+        many = 11 * device.compute_units
+        for shape, wanted in [((many, 41, 5), 32), ((many, 41, 70), 1), ((3, 5, 70), 1)]:
+            x, out = np.random.default_rng(0).integers(0, 99, (2, *shape))
+            smoothed(x, once := np.zeros_like(out))
+            expected = out + 3 * once
+            for _ in range(3):  # later calls repeat a recorded one
+                kernel(x, out)
+            assert (out == expected).all() and lanes[-1] == wanted
+    assert len(lanes) < 9
