@@ -294,7 +294,7 @@ class CostModel:
                 is_large = self._bytes(node, 1, cx) > timings.SECOND_CACHE
                 each += timings.STREAM * (0.5 + is_large * size / 4)
                 each += timings.ROW_WALK if along is None or 0 < abs(along) < timings.LINE else 0
-            if apart and not (is_local or cx.innermost):  # a search, along a row of any length
+            if not (is_local or cx.innermost):  # a search, or a walk along links
                 each += timings.ROW_WALK
             return indices + (cycles + lanes * each) * copies
         return indices + (cycles + self._traffic(node, lanes, along, cx)) * copies

@@ -7,8 +7,8 @@ from typing import Any
 
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref
-from clcuda.lang.ir.walk import map_children
+from clcuda.lang.ir.builder import OPPOSITE, bind, ref
+from clcuda.lang.ir.walk import is_same, map_children, replace
 from clcuda.lang.passes.loops.dependences import are_apart, may_meet
 from clcuda.lang.passes.loops.normal_form import declared
 from clcuda.lang.passes.loops.survey import Access, LoopFacts, Survey, has_atomics
@@ -38,6 +38,21 @@ def with_elements_in_variables(survey: Survey) -> Counted:
 
     nest: Counted = visit(survey.nest)
     return nest if taken else survey.nest
+
+
+def with_one_load(branch: ir.If) -> ir.Body:
+    """`if a[k] < m: m = a[k]` with one checked load, so that LLVM can drop the branch."""
+    match branch:
+        case ir.If(ir.Op(_, name, args) as test, (ir.Assign(ir.Ref(), value) as first, *rest)):
+            loads = [arg for arg in args if contains(arg, ir.Index)]
+            is_compared = name in OPPOSITE and len(loads) == 1 and is_same(value, loads[0])
+            if is_compared and isinstance(value, ir.Index):
+                before: list[ir.Stmt] = []
+                held = bind(before, "element", value)
+                test = replace(test, args=tuple(held if x is loads[0] else x for x in args))
+                then = replace(first, value=ref(held.var)), *rest
+                return *before, replace(branch, test=test, then=then)
+    return (branch,)
 
 
 def _invariant_elements(survey: Survey, facts: LoopFacts, taken: Any) -> list[list[Access]]:

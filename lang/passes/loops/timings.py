@@ -16,7 +16,7 @@ CHECK = 0.6
 LANE = 1  # more for each lane of a gather; twice that for a scatter, or for small elements
 GATHER = 16  # for each register
 STREAM = 1.5  # more, for a lane that walks a row of its own
-# More again where one lane would read that row in order. A core runs such a loop better than its
+# More again in a search or a scan along that row. A core runs such a loop better than its
 # operations suggest, as it foresees most branches, while a gang waits for its slowest lane.
 ROW_WALK = 2.5
 ATOMIC = 12

@@ -14,7 +14,7 @@ from clcuda.lang.passes.loops.fission import STRIP, in_strips
 from clcuda.lang.passes.loops.interchange import interchanged
 from clcuda.lang.passes.loops.jam import jammed
 from clcuda.lang.passes.loops.normal_form import Unsupported, plain_loop, renamed
-from clcuda.lang.passes.loops.reuse import with_elements_in_variables
+from clcuda.lang.passes.loops.reuse import with_elements_in_variables, with_one_load
 from clcuda.lang.passes.loops.survey import Launch, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
 from clcuda.lang.passes.schedule.layout import unravel
@@ -116,7 +116,8 @@ class _Lowering:
                     return self._counted(node, zero(index.type), count, in_lanes, as_chosen)
                 case ir.If():
                     arms = (self._body(x, in_lanes, as_chosen) for x in (node.then, node.otherwise))
-                    return replace(node, then=next(arms), otherwise=next(arms))
+                    branch = replace(node, then=next(arms), otherwise=next(arms))
+                    return with_one_load(branch) if self._choice.lanes == 1 else branch
                 case ir.Loop():
                     return replace(node, body=self._body(node.body, in_lanes, as_chosen))
                 case ir.Let(ir.Var(type=FixedArray(shape=shape)) as var):

@@ -261,6 +261,27 @@ def test_a_light_scan_along_each_row_stays_on_one_lane(versions, function):
     assert on_lanes(versions[0]) == []
 
 
+def least_neighbours(starts: I1, others: I1, labels: I1, out: I1):
+    for i in prange(len(out)):
+        least, at = labels[i], -1
+        for k in range(starts[i], starts[i + 1]):
+            if labels[others[k]] < least:
+                least = labels[others[k]]
+                at = k
+        out[i] = least + 100 * at
+
+
+def test_a_minimum_over_ragged_rows_loads_once_and_still_checks():
+    starts = np.cumsum([0, *whole(400, dtype=np.int32)], dtype=np.int32)
+    others = whole(starts[-1], dtype=np.int32, limit=800) - 400
+    labels, out = whole(2, 400, dtype=np.int32, limit=99)
+    kernel = agree(least_neighbours, starts, others, labels, out)
+    others[-1] = 400
+    with pytest.raises(cu.KernelError) as error:
+        kernel(starts, others, labels, out)
+    assert error.value.index == 400
+
+
 @pytest.mark.parametrize("passes", [2, 8])
 def test_a_short_heavy_loop_has_a_block_for_each_core(versions, passes):
     agree(row_sums, whole(passes, 3000), whole(passes))
