@@ -28,7 +28,16 @@ class Division:
         self._floors = floors and sign == "s"
 
     def remainder(self, x: Reg, y: Reg) -> Reg:
-        return self._b.op("sub", x, self._b.op("mul", self.quotient(x, y), y))
+        b = self._b
+        if x.lanes or _known(y) is not None:
+            return b.op("sub", x, b.op("mul", self.quotient(x, y), y))
+        # The instruction gives the remainder too, which shortens a chain such as Euclid's.
+        rest = b.op(self._sign + "rem", x, b.select(self._may_trap(y), y.like(1), y))
+        if self._floors:
+            differs = b.compare("slt", b.op("xor", x, y), 0)
+            is_off = b.op("and", b.compare("ne", rest, 0), differs)
+            rest = b.select(is_off, b.op("add", rest, y), rest)
+        return b.select(b.compare("eq", y, 0), x, rest)
 
     def quotient(self, x: Reg, y: Reg) -> Reg:
         b, known = self._b, _known(y)
