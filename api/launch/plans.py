@@ -341,6 +341,7 @@ class _Run:
         self._launch(launch, (describe(state, "state"),), ONE_THREAD)
         *words, passes = state.tolist()
         for var, word in zip(variables, words, strict=True):
+            assert isinstance(var.type, Scalar)
             self.values[var] = constants.cast(word, var.type)
         if passes > _SHORT_STEPS_IN_A_ROW * short_steps.MOST_PASSES:
             runner.uneven_loops.add(loop)

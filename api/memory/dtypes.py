@@ -74,7 +74,7 @@ def _type_of(dtype: np.dtype[Any]) -> Scalar | Struct:
         if is_named and dtype_of(known) == dtype:
             return known
     if not dtype.names:
-        names = ", ".join(scalar.dtype for scalar in (*SCALARS, *COMPLEXES))
+        names = ", ".join([x.dtype for x in SCALARS] + [x.dtype for x in COMPLEXES])
         raise TypeError(f"kernels have no type for the dtype {dtype}; they have {names}")
     struct = Struct("struct", tuple((name, _type_of(dtype[name])) for name in dtype.names))
     if dtype_of(struct) != dtype:

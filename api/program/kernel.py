@@ -123,7 +123,8 @@ class Kernel(BaseKernel):
             raise TypeError(
                 f"write {self.name}[grid, block], or [grid, block, stream, shared_bytes]"
             )
-        grid, block, stream, shared = *launch, *(0, 0)[len(launch) - 2 :]
+        padded: list[Any] = [*launch, 0, 0]
+        grid, block, stream, shared = padded[:4]
         stream = None if stream == 0 else stream
         return partial(self, grid_dim=grid, block_dim=block, shared_bytes=shared, stream=stream)
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.program.definitions import PythonMacro
 from clcuda.api.program.globals import Globals, spelled
 from clcuda.api.program.linking import DEFAULT_MODULE, BaseKernel, BaseModule, Link, home_module
@@ -344,7 +345,7 @@ class NameResolver:
             has_code = any(x.startswith(f"{found}.") for x in namespace.names())
             if has_code or namespace.is_open(Symbol(found)):
                 return TypeName(self.link(module, found).name, 0, namespace.is_open(Symbol(found)))
-            return module.dtype(found)
+            return dtype_of(namespace.struct(found))
         if (found := spelled(name, namespace.names())) is None:
             raise LookupError(f"the module defines nothing named {name}")
         return self.link(module, found)

@@ -142,7 +142,9 @@ def _aligned(plain: np.dtype[Any], own: dict[str, np.dtype[Any]]) -> np.dtype[An
     formats = [own[name] if name in own else _aligned(plain[name], {}) for name in names]
     offsets = [plain.fields[name][1] for name in names]  # type: ignore[index]
     layout: Any = {"names": names, "formats": formats, "offsets": offsets}
-    return np.dtype({**layout, "itemsize": plain.itemsize}, align=True)
+    layout["itemsize"] = plain.itemsize
+    aligned: np.dtype[Any] = np.dtype(layout, align=True)
+    return aligned
 
 
 def _field(name: str, member: Scalar | Struct) -> property:

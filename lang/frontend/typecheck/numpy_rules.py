@@ -115,7 +115,9 @@ def _spread(cx: Context, operands: Sequence[Form]) -> list[ir.Expr]:
     marked = []
     for operand in operands:
         if isinstance(operand, List) and head_of(operand) == "%spread":
-            values = compounds.items(_as_tuple(cx, operand, True)) or ()
+            spread = _as_tuple(cx, operand, True)
+            assert spread is not None
+            values = compounds.items(spread) or ()
         else:
             values = [cx.value(operand)]
         marked += [(value, cx.mark()) for value in values]

@@ -82,7 +82,7 @@ def outline_steps(plan: Plan, loop: Repeat) -> Outlined:
     is_long = op(">", ref(longest), MOST_PASSES)
     pause = ir.If(is_long, (ir.Assign(places[-1], ref(longest)), ir.Break()), ())
     pairs = [*zip(variables, places, strict=False)]
-    body = (
+    body: ir.Body = (
         *(ir.Let(var, cast(var.type, place)) for var, place in pairs),
         ir.Let(longest, long(0)),
         ir.Loop(TRUE, (pause, *lowered(loop.body)), (*lowered(loop.step),)),

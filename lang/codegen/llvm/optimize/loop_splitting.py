@@ -179,7 +179,8 @@ def _passes(body: ir.Body, size: int, breaks: bool, count: ir.Expr) -> tuple[Any
     leave: Any = Exit(label)
     test, step = ir.If(op("=", left, 0), (leave,)), ir.Assign(left, op("-", left, 1))
     if breaks:
-        loop = Unpolled(label, (test, *body, Work(long(size), polls=False), step))
+        work: Any = Work(long(size), polls=False)
+        loop = Unpolled(label, (test, *body, work, step))
         return ir.Let(left.var, count), loop
     return ir.Let(left.var, count), Work(op("*", count, size)), Unpolled(label, (test, *body, step))
 

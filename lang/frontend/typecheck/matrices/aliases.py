@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List
@@ -63,10 +63,10 @@ def _refuse_lost_changes(
     copies: set[ir.Var | None] = set()
     for node in nodes:
         match node:
-            case ir.Let(var, value) | ir.Assign(ir.Ref(_, var), value) if value:
+            case ir.Let(copy, value) | ir.Assign(ir.Ref(_, copy), value) if value:
                 part = unit.parts.get(value)
-                if isinstance(var.type, Vector) and is_element(part.whole if part else value):
-                    copies.add(var)
+                if isinstance(copy.type, Vector) and is_element(part.whole if part else value):
+                    copies.add(copy)
     for change in [x for x in nodes if isinstance(x, ir.Assign)]:
         var, path = _path(change.place)
         is_field = var in parameters and bool(path) and change in unit.in_place_of_cuda
@@ -211,7 +211,7 @@ class _Flow:
 
     def _read(self, values: Iterable[ir.Expr], state: _State) -> None:
         missed = dict(state.stale)
-        pending: list[ir.Node] = list(values)[::-1] if missed else []
+        pending: list[Any] = list(values)[::-1] if missed else []
         while pending:
             root, path = _path(node := pending.pop())
             if root is None:

@@ -101,7 +101,8 @@ def _arange(call: Call) -> ir.Expr:
         raise call.error("needs a step that is not zero")
     known = [integer(x) for x in bounds if x not in call.cx.guesses and is_integer(x.type)]
     ends = [n for n in known if n is not None]
-    numbers = range(*[0, *ends][-2:], step) if len(ends) == len(bounds) else range(0)
+    start, stop = [0, 0, *ends][-2:]
+    numbers = range(start, stop, step) if len(ends) == len(bounds) else range(0)
     if not numbers or numbers[VECTOR_ELEMENTS:]:
         options = {name: x for name, x in call.given.items() if name in ("step", "dtype")}
         if found := on_arrays(call.cx, call.name, bounds, options, call.span):
