@@ -145,6 +145,8 @@ def spans(bounds: cu.Array[cu.int64, 2], low: int, high: int, counts: I1):
             counts[i] += 10
         for _ in range(low, high):
             counts[i] += 100
+    for _ in prange(low, high):
+        counts[0] += 1000
 
 
 def test_a_range_is_empty_however_far_its_start_is_past_its_stop():
