@@ -13,10 +13,10 @@ demo: $(VENV)/installed
 	$(BIN)/clcuda demo
 
 test: $(VENV)/with-test
-	$(BIN)/pytest -q -m "not (slow or gpu or opencl)" $(IN_PARALLEL) $(TESTS)
+	$(BIN)/pytest -q -m "not slow and not gpu and not opencl" $(IN_PARALLEL) $(TESTS)
 
 test-slow: $(VENV)/with-test
-	$(BIN)/pytest -q -m "slow and not (gpu or opencl)" $(IN_PARALLEL) $(TESTS)
+	$(BIN)/pytest -q -m "slow and not gpu and not opencl" $(IN_PARALLEL) $(TESTS)
 
 test-gpu: $(VENV)/with-test
 	$(BIN)/pytest -q -m gpu $(TESTS)

@@ -47,5 +47,6 @@ run_sample() {
     mapfile -t tests < <(awk -v name="${0##*/}" \
         '!/^#/ { for (i = 2; i <= NF; i++) if ($i == name) print $1 }' .ci/sample.txt)
     [ -z "${TESTS:-}" ] || read -ra tests <<< "$TESTS"
-    timeout 1800 "$@" -m pytest -q -n 2 --dist loadfile -p no:cacheprovider "${tests[@]}"
+    timeout 1800 "$@" -m pytest -q -n 2 --dist loadfile -p no:cacheprovider \
+        -m "not slow and not gpu and not opencl" "${tests[@]}"
 }

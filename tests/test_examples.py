@@ -9,6 +9,8 @@ import pytest
 
 import clcuda.api as cu
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 # The sizes leave a last block part-full.

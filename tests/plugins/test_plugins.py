@@ -16,7 +16,7 @@ SKIPS = """
 import pytest
 from tests.support.data import shared_file
 
-pytestmark = pytest.mark.{mark}
+pytestmark = [pytest.mark.slow, pytest.mark.{mark}]
 def test_tool(): pytest.skip("NVRTC is not installed")
 def test_data(): shared_file("no-such-file")
 def test_hardware(): pytest.skip("no GPU")

@@ -14,6 +14,8 @@ import pytest
 
 from tests.support.standin import standin_environment
 
+pytestmark = pytest.mark.slow
+
 FULL = os.environ.get("CLCUDA_SOAK") == "1"
 WORKLOADS = Path(__file__).with_name("workloads.py")
 _LLVMLITE_LEAK_BYTES = 2048  # its pass builder never frees its instrumentation callbacks

@@ -7,6 +7,8 @@ import pytest
 
 import clcuda.api as cu
 
+pytestmark = pytest.mark.slow
+
 Numbers = cu.Array[cu.complex128, 1]
 # On the axes, the formulas for the values treat zeros apart.
 POINTS = np.array([0.3 + 0.4j, -1.5 + 2j, 0.5, 0.5j, 2 - 2j])
@@ -46,7 +48,6 @@ def test_each_function_matches_differences():
     assert cu.gradcheck(run, POINTS)
 
 
-@pytest.mark.slow
 def test_arguments_and_results_are_followed(device):
     def total(z, c):
         return abs(mix(z, 2j * c - 1, np.zeros(2, complex)) / c + z[1].conjugate())

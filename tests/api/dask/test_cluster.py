@@ -23,7 +23,7 @@ from clcuda.api.devices import registry
 from tests.support.dask import KERNELS, networkx_answers, random_edges
 
 LIMIT = 300 * 2**20
-pytestmark = pytest.mark.timeout(90, func_only=True)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(90, func_only=True)]
 # Spill early, and never stop a worker for the memory that its libraries take.
 MEMORY = {"target": 0.2, "spill": False, "pause": False, "terminate": False}
 

@@ -15,6 +15,8 @@ from tests.support.centralities import (
     two_hubs,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def error(found, expected):
     return np.abs(found.array - expected).sum()

@@ -11,6 +11,8 @@ import pytest
 from clcuda.driver_api.bindgen import bind
 from tests.driver_api.c_compiler import confirm
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def debian(tmp_path):

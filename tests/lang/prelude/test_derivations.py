@@ -6,6 +6,8 @@ import pytest
 
 from scripts import maths_constants, xorwow_jumps
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("script", "name"),

@@ -5,6 +5,8 @@ import pytest
 
 import clcuda.api as cu
 
+pytestmark = pytest.mark.slow
+
 # Whole weights and seeds make every sum exact.
 SLANT = """
   (defkernel slant (void ((f (array real 2)) (out (array real 2))))

@@ -8,6 +8,8 @@ import pytest
 import clcuda.api as cu
 from tests.support.derivatives import samples
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
 (defkernel blend (void ((x real*) (w real*) (y real*) (a real) (n int)))
   (let ((i thread-idx-x))

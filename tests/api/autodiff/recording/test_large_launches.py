@@ -7,6 +7,8 @@ import pytest
 
 import clcuda.api as cu
 
+pytestmark = pytest.mark.slow
+
 WIDTH, HEIGHT = 512, 640
 SIZE = WIDTH * HEIGHT
 GRID = {"grid_dim": (WIDTH // 16, HEIGHT // 4), "block_dim": (16, 4)}

@@ -8,6 +8,8 @@ import clcuda.api as cu
 import clcuda.cudax.graph as cg
 from clcuda.cudax.graph.kernels import launch
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def checking():

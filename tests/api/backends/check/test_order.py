@@ -10,6 +10,8 @@ import pytest
 import clcuda.api as cu
 from clcuda.api.backends.check import executable
 
+pytestmark = pytest.mark.slow
+
 READ, WRITE, ATOMIC = 1, 2, 3
 BARRIER, SYNCWARP = 1, 2
 EVERY_LANE = -1

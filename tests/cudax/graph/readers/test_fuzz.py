@@ -13,6 +13,8 @@ from clcuda.cudax.graph.readers import bulk, table, text
 from tests.support.graph_edges import edges_of
 from tests.support.memory_cap import memory_cap
 
+pytestmark = pytest.mark.slow
+
 FUZZ = settings(
     max_examples=300,
     deadline=None,

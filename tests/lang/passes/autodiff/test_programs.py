@@ -15,6 +15,8 @@ from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import DOUBLE
 from tests.support.derivatives import check_derivatives, samples
 
+pytestmark = pytest.mark.slow
+
 THOROUGH = "CLCUDA_TEST_PROGRAMS" in os.environ
 CASES = [
     "jumps",

@@ -15,7 +15,7 @@ from clcuda.lang.passes.autodiff import kernel as replays
 from tests.support.derivatives import check_derivatives, check_with_one_seed, samples
 
 AXES = "xyz"
-pytestmark = pytest.mark.usefixtures("uncleared")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("uncleared")]
 
 
 @pytest.fixture(autouse=True)
