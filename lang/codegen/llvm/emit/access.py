@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from clcuda.lang.analysis.variance import LOADED
-from clcuda.lang.codegen.llvm.builder import Reg, constant, i32, i64
+from clcuda.lang.codegen.llvm.builder import Reg, constant, constants, i32, i64
 from clcuda.lang.codegen.llvm.emit import nontemporal, prefetch
 from clcuda.lang.codegen.llvm.emit.context import Context
 from clcuda.lang.codegen.llvm.emit.places import Location, Places
@@ -17,6 +17,7 @@ from clcuda.lang.ir.types import BOOL, Scalar, Type
 
 _WORD = 4  # bytes
 _MAX_INTERLEAVE = 4
+_LEAST_PIECE = 16  # bytes
 _CONSECUTIVE_TEST_NODES = 10
 _NONTEMPORAL_STORE_NODES = 10
 
@@ -127,7 +128,15 @@ class Access:
         like = _stored(kind, self._cx.layout.length * step)
         parts = []
         for segment, base in enumerate(pointer.bases):
-            wide = b.load_lanes(like, base, self._wide_mask(segment, step, field is not None))
+            if self._cx.mask and field is None and self._in_thirds(pointer, kind):
+                third = _stored(kind, self._cx.layout.length)
+                pieces = [
+                    b.load_lanes(third, b.offset(base, places.start * kind.size), mask)
+                    for places, mask in self._thirds(segment)
+                ]
+                wide = b.concatenate([*pieces, pieces[0]])
+            else:
+                wide = b.load_lanes(like, base, self._wide_mask(segment, step, field is not None))
             parts.append(b.shuffle(wide, range(field or 0, like.lanes, step)))
         return b.concatenate(parts)
 
@@ -189,11 +198,34 @@ class Access:
                 leaf if is_uniform(leaf) else b.extract(leaf, cx.first_active()), pointer, kind.size
             )
         elif isinstance(pointer, Strided) and _interleave(pointer, kind.size):
-            self._store_vectors(pointer, kind, [leaf], None)
+            if self._in_thirds(pointer, kind):
+                self._store_thirds(pointer, kind, cx.lanes.vector(leaf))
+            else:
+                self._store_vectors(pointer, kind, [leaf], None)
         else:
             values, pointers = cx.lanes.vector(leaf), cx.lanes.vector(pointer)
             name = f"llvm.masked.scatter.{values.mangled}.{pointers.mangled}"
             b.call(name, None, values, pointers, cx.active)
+
+    def _in_thirds(self, pointer: Strided, kind: Scalar) -> bool:
+        """Whether to cover it by three vectors, as LLVM builds one so long lane by lane."""
+        is_long = self._cx.layout.length * kind.size >= _LEAST_PIECE
+        return is_long and _interleave(pointer, kind.size) == 3
+
+    def _thirds(self, segment: int) -> Iterator[tuple[range, Reg]]:
+        """The scalars of each of the three vectors, and its mask for every third scalar."""
+        cx, b, length = self._cx, self._b, self._cx.layout.length
+        for first in range(0, 3 * length, length):
+            places = range(first, first + length)
+            mask = b.shuffle(cx.lanes.segment(cx.active, segment), [n // 3 for n in places])
+            yield places, b.op("and", mask, constants("i1", [n % 3 == 0 for n in places]))
+
+    def _store_thirds(self, pointer: Strided, kind: Scalar, vector: Reg) -> None:
+        b = self._b
+        for segment, base in enumerate(pointer.bases):
+            for places, mask in self._thirds(segment):
+                piece = b.shuffle(self._cx.lanes.segment(vector, segment), [n // 3 for n in places])
+                b.store_lanes(piece, b.offset(base, places.start * kind.size), mask)
 
     def _store_vectors(
         self, pointer: Strided, kind: Scalar, fields: Value, large: Reg | None
