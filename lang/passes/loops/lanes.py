@@ -21,12 +21,13 @@ from clcuda.lang.ir.types import INT, LONG
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.fold import folded
 from clcuda.lang.passes.loops.dependences import Dependent, distances, pivots
-from clcuda.lang.passes.loops.normal_form import copied, plain_loop
+from clcuda.lang.passes.loops.normal_form import copied, plain_loop, rolled
 from clcuda.lang.passes.loops.packing import packed
 from clcuda.lang.passes.loops.reductions import InLanes, reductions
 from clcuda.lang.passes.loops.survey import Survey
 from clcuda.lang.passes.parallelize.counted import Counted
 
+_MANY_GANGS = 16
 _HUGE = 1 << 62
 _MODERATE = 1 << 30
 
@@ -186,5 +187,9 @@ class Vectorized:
             out += plain_loop(whole, start, end, gang(ref(whole.index), width), lanes)
         if integer(left) != 0:
             is_on = op("<", coordinate("thread-idx", 0), cast(INT, left))
-            out.append(ir.If(op(">", left, 0), (ir.If(is_on, gang(end, left)),)))
+            last, passes = gang(end, left), self._facts.passes
+            is_minor = passes >= _MANY_GANGS * lanes or not (passes % lanes or self.has_edges)
+            # Unrolling folds products of counters, which then round before they are added.
+            last = rolled(last) if is_minor and self._fast_math else last
+            out.append(ir.If(op(">", left, 0), (ir.If(is_on, last),)))
         return *out, *own.after

@@ -184,6 +184,17 @@ def copied(body: Iterable[Any], values: Mapping[ir.Var, ir.Expr] | None = None) 
     return renamed(body, {var: replace(var) for var in declared(body)}, values)
 
 
+def rolled(body: ir.Body) -> ir.Body:
+    """For a copy that seldom runs: its loops stay loops, unless that keeps an array in memory."""
+    if any(isinstance(getattr(node, "type", None), FixedArray) for node in walk(body)):
+        return body
+    return rewrite(body, kept_as_loop)
+
+
+def kept_as_loop(node: Any) -> Any:
+    return replace(node, unroll=1) if isinstance(node, ir.Loop) else node
+
+
 def renamed(
     body: Iterable[Any],
     names: Mapping[ir.Var, ir.Var],

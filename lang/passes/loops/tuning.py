@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, zero, zero_fill
+from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, rewrite, zero, zero_fill
 from clcuda.lang.ir.types import LONG, FixedArray
 from clcuda.lang.ir.walk import map_body, replace
 from clcuda.lang.passes.loops.costs import Choice, CostModel, Machine
 from clcuda.lang.passes.loops.fission import STRIP, in_strips
 from clcuda.lang.passes.loops.interchange import interchanged
 from clcuda.lang.passes.loops.jam import jammed
-from clcuda.lang.passes.loops.normal_form import Unsupported, plain_loop, renamed
+from clcuda.lang.passes.loops.normal_form import Unsupported, kept_as_loop, plain_loop, renamed
 from clcuda.lang.passes.loops.reuse import with_elements_in_variables, with_one_load
 from clcuda.lang.passes.loops.survey import Launch, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted
@@ -123,7 +123,7 @@ class _Lowering:
                 case ir.Let(ir.Var(type=FixedArray(shape=shape)) as var):
                     if self._choice.lanes > 1 and not in_lanes:  # all lanes see one array
                         common[var] = replace(var, space="shared")
-                        return node, *zero_fill(var, shape)
+                        return node, *rewrite(zero_fill(var, shape), kept_as_loop)
             return node
 
         lowered = map_body(body, lower)

@@ -87,3 +87,38 @@ def test_loads_a_constant_apart(stride):
     a, out = np.arange(5000, dtype=np.float32), np.zeros(128, np.float32)
     k(a, out, grid_dim=2, block_dim=64)
     assert (out == 400 + stride * np.arange(128)).all()
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("uint8", "u1"), ("float", "f4"), ("double", "f8")])
+@pytest.mark.parametrize("block", [(64, 1), (16, 4)])
+def test_every_third_element_under_a_mask(kind, dtype, block):
+    pick = cu.module(f"""
+    (defkernel pick (void ((x {kind}*) (out {kind}*) (wanted int*) (n int)))
+      (let ((i (+ (* 64 block-idx-x) (* block-dim-x thread-idx-y) thread-idx-x)))
+        (when (< i n)
+          (set (aref out (* 3 i)) (aref x (+ (* 3 i) 1)))
+          (when (= (aref wanted i) 1)
+            (set (aref out (+ (* 3 i) 2)) (aref x (* 3 i)))))))""").pick
+    random = np.random.default_rng(0)
+    x, out = random.integers(0, 200, (2, 203, 3)).astype(dtype)
+    wanted, expected = random.integers(0, 2, 203, np.int32), out.copy()
+    expected[:, 0], expected[wanted == 1, 2] = x[:, 1], x[wanted == 1, 0]
+    with cu.device("cpu"):
+        pick(x.ravel(), out.ravel(), wanted, 203, grid_dim=4, block_dim=block)
+    assert np.array_equal(out, expected)
+
+
+def test_ragged_rows_that_are_prefetched_up_to_their_end():
+    sums = cu.module("""
+    (defkernel sums (void ((starts int*) (values int*) (out (array int 1))))
+      (pfor ((row (length out)))
+        (let ((end (aref starts (+ row 1))))
+          (do ((j (aref starts row) (+ j 1))) ((>= j end))
+            (set (aref out row) (logxor (* 3 (aref out row)) (aref values j)))))))""").sums
+    random = np.random.default_rng(0)
+    starts = np.arange(0, 4 * 300_001, 4, dtype=np.int32)
+    values, out = random.integers(0, 99, starts[-1], np.int32), np.zeros(300_000, np.int32)
+    with cu.device("cpu"):
+        sums(starts, values, out)
+    a, b, c, d = values.reshape(-1, 4).T
+    assert np.array_equal(out, 3 * (3 * (3 * a ^ b) ^ c) ^ d)
