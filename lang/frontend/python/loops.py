@@ -11,6 +11,7 @@ from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
 from clcuda.lang.frontend.python.resolution import Named, call, prange
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol, head_of
+from clcuda.lang.source import Span
 
 _REDUCERS: tuple[tuple[object, str], ...] = (
     (sum, "+"), (min, "min"), (max, "max"), (any, "or"), (all, "and"),
@@ -91,6 +92,7 @@ class Loops(Expressions):
             passes = call(span, "-", stop, start)
             offset: Form = number
             if step != Number(1):
+                passes = call(span, "-", _reachable(start, stop, step, span), start)
                 passes, offset = call(span, "ceiling", passes, step), call(span, "*", step, number)
             made.rows.append(List((number, _wide(passes)), span))
             made.inside.append(List((index, call(span, "+", start, offset)), span))
@@ -202,6 +204,16 @@ class Loops(Expressions):
         last: list[Form | str] = [":initial", *initial] if initial else []
         rows = List(made.rows, span)
         return within(made.before, call(span, "preduce", combine, rows, *body, *last))
+
+
+def _reachable(start: Form, stop: Form, step: Form, span: Span) -> Form:
+    """`stop`, or `start` if the range is empty: the gap between two sentinels would wrap."""
+    if isinstance(start, Number) or isinstance(stop, Number):
+        return stop
+    above, below = call(span, "max", start, stop), call(span, "min", start, stop)
+    if isinstance(step, Number):
+        return above if step.value > 0 else below
+    return call(span, "if", call(span, ">", step, 0), above, below)
 
 
 def _wide(bound: Form) -> Form:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, op, ref
 from clcuda.lang.ir.types import LONG
+from clcuda.lang.ir.walk import replace
 
 THREADS = 256  # of a block, unless the device or the user says otherwise
 
@@ -48,3 +49,15 @@ def unravel(
         number = bind(body, "outer", op("/", number, size))
     if indices:
         body.append(ir.Let(indices[0], cast(indices[0].type, number)))
+
+
+def without_wrapping(loop: ir.Pfor | ir.Preduce) -> ir.Pfor | ir.Preduce:
+    """A range is empty even if it starts so far past its stop that the difference would wrap."""
+
+    def extent(value: ir.Expr) -> ir.Expr:
+        match value:
+            case ir.Op(kind, "-", (stop, ir.Ref() as start)) if kind == LONG:
+                return replace(value, args=(op("max", stop, start), start))
+        return value
+
+    return replace(loop, extents=tuple(map(extent, loop.extents)))

@@ -17,13 +17,14 @@ from clcuda.lang.analysis.variables import (
 )
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, op, ref, substitute, zero
+from clcuda.lang.ir.builder import all_of, ref, substitute, zero
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import LONG, Array, FixedArray, Pointer, Scalar, Struct
+from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host
 from clcuda.lang.passes.schedule.inline import inline_parallel_calls
+from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.meetings.fallback import with_meetings_ordered
 from clcuda.lang.passes.schedule.outline import free_variables
 from clcuda.lang.passes.schedule.partition import Partition
@@ -184,7 +185,7 @@ class _Planner:
             case ir.Loop():
                 return Repeat(self._steps(statement.body), self._steps(statement.step))
             case ir.Pfor() | ir.Preduce():
-                self._launches.append(parallel := Parallel(_without_wrapping(statement)))
+                self._launches.append(parallel := Parallel(without_wrapping(statement)))
                 return parallel
             case ir.Return():
                 return Jump("return", statement.value)
@@ -240,18 +241,6 @@ class _Planner:
                 copies[var] = ref(copy)
         value = self._recomputed[let.var] = substitute(let.value, copies)
         return replace(let, value=value)
-
-
-def _without_wrapping(loop: ir.Pfor | ir.Preduce) -> ir.Pfor | ir.Preduce:
-    """A range is empty even if it starts so far past its stop that the difference would wrap."""
-
-    def extent(value: ir.Expr) -> ir.Expr:
-        match value:
-            case ir.Op(kind, "-", (stop, ir.Ref() as start)) if kind == LONG:
-                return replace(value, args=(op("max", stop, start), start))
-        return value
-
-    return replace(loop, extents=tuple(map(extent, loop.extents)))
 
 
 def _with_sources(wanted: set[ir.Var], leaves: list[ir.Stmt]) -> set[ir.Var]:

@@ -41,6 +41,7 @@ from clcuda.lang.ir.builder import (
 from clcuda.lang.ir.types import LONG, Array, FixedArray, is_integer
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.schedule import host
+from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.plan import ON_HOST
 from clcuda.lang.passes.schedule.scratch_layout import most_bytes_side_by_side
 
@@ -188,7 +189,7 @@ def _parallel(loop: ir.Pfor | ir.Preduce, out: list[ir.Stmt]) -> None:
         out.append(_in_turns(loop, sizes, out) if sizes else loop)
         return
     if sizes:  # the passes store their values, and a second loop combines those
-        extents = tuple([bind(out, "passes", extent) for extent in loop.extents])
+        extents = tuple([bind(out, "passes", x) for x in without_wrapping(loop).extents])
         values = ir.Var("values", Array(loop.var.type, len(extents)), span=loop.span)  # type: ignore[arg-type]
         out.append(_allocation(values, [cast(LONG, extent) for extent in extents]))
         store = ir.Assign(element(values, *map(ref, loop.indices)), loop.value, loop.span)
@@ -207,7 +208,8 @@ def _combined(name: str, values: list[ir.Expr]) -> ir.Expr:
 
 def _in_turns(loop: ir.Pfor, sizes: _Sizes, out: list[ir.Stmt]) -> ir.Pfor:
     """A group of threads takes a run of the last index at each turn."""
-    *outer, last = [bind(out, "passes", op("max", cast(LONG, x), 0)) for x in loop.extents]
+    counts = without_wrapping(loop).extents
+    *outer, last = [bind(out, "passes", op("max", cast(LONG, x), 0)) for x in counts]
     size = _bytes_of_a_pass(sizes, out)
     cores = op("/", ref(GROUPS), GROUPS_A_CORE)
     are_lanes_full = all_of(

@@ -32,6 +32,7 @@ from clcuda.lang.ir.builder import (
 )
 from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import replace
+from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.meetings.formulas import Formulas, Unknowable
 from clcuda.lang.passes.schedule.meetings.hazards import contested_writes, reads_run_of
 from clcuda.lang.passes.schedule.meetings.inspector import Code, Inspector
@@ -207,7 +208,7 @@ def _parallel(loop: Loop) -> ir.Body:
 def in_order(loop: Loop) -> ir.Body:
     copy, out = _copied(loop), Code()
     body: ir.Body = copy.body
-    ends = [bind(out, "end", extent) for extent in loop.extents]
+    ends = [bind(out, "end", extent) for extent in without_wrapping(loop).extents]
     if isinstance(loop, ir.Preduce):
         total, step, combined = ref(loop.var), Code(), Code()
         out += [ir.Assign(total, loop.initial)] if loop.initial else []
