@@ -69,9 +69,12 @@ def ready(cx: Context, value: ir.Expr) -> ir.Expr:
 def require_broadcast(cx: Context, axes: Sequence[Axis], to: Sequence[Axis], span: Span) -> None:
     """An axis stretches only if the source shows that it has one element."""
     for axis, wanted in zip(axes[::-1], to[::-1], strict=False):
-        require_length(
-            cx, axis.count, long(1) if axis.length == 1 != wanted.length else wanted.count, span
-        )
+        count = wanted.count
+        if axis.length == 1 != wanted.length:
+            count = long(1)
+            if not isinstance(axis.count, ir.Const):  # cut to nothing, it still fits an empty axis
+                count = op("max", axis.count, op("min", wanted.count, count))
+        require_length(cx, axis.count, count, span)
 
 
 def require_length(cx: Context, count: ir.Expr, wanted: ir.Expr, span: Span) -> None:
