@@ -81,7 +81,7 @@ def row_sum(a, i):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_plain_functions(device, dtype):
+def test_plain_functions(device, recursion, dtype):
     @cu.defkernel
     def kernel(x, table, out):
         for i in cu.prange(len(x)):
