@@ -12,7 +12,7 @@ from scripts.gpu_report import PACK, ROOT
 # Too large to carry, and on any machine that is set up for CUDA from Python.
 _EXPECTED_THERE = {"numpy", "scipy", "cuda_bindings", "nvidia_cuda_nvrtc"}
 _GLIBC_VERSIONS = range(5, 32)
-_LARGE_BYTES = 16 << 20
+_LARGE_BYTES = 3 << 19
 
 
 def pack(python: str, machine: str) -> None:
@@ -41,7 +41,7 @@ def pack(python: str, machine: str) -> None:
 
 
 def _recompress(wheel: Path, target: Path) -> None:
-    """LZMA takes a third off LLVM's library, and pip still reads the wheel."""
+    """LZMA takes up to a third off a compiled library, and pip still reads the wheel."""
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(target, "w") as copy:
         for member in source.infolist():
             copy.writestr(member, source.read(member), zipfile.ZIP_LZMA)
