@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -48,4 +49,7 @@ def test_readers_see_whole_entries_while_others_write():
         return disk_cache.load("a", "key")
 
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(write_and_read, versions)) <= set(versions)
+        found = set(pool.map(write_and_read, versions))
+    if sys.platform == "win32":  # a file cannot be opened while it is replaced, which is a miss
+        found.discard(None)
+    assert found and found <= set(versions)
