@@ -262,7 +262,7 @@ def concordant_pairs(x: F1, y: F1) -> int:
             if product > 0:
                 score += 1
             elif product < 0:
-                score -= 1
+                score += -1  # Numba refuses a second kind of update
     return score
 
 
