@@ -43,11 +43,17 @@ def _exported(file, name, instructions, folder, flags):
     return getattr(importlib.import_module(module), name.replace("-", "_"))
 
 
+def _described(argument):
+    if isinstance(argument, np.ndarray):
+        return "x".join(map(str, argument.shape))
+    return str(argument) if isinstance(argument, int) else "_"
+
+
 def _ordinary(name, export, folder):
     kernel = cu.defkernel(fast_math=True)(ORDINARY[name].function)
     (file := Path(folder, "kernel.lisp")).write_text(kernel.source)
     arguments = ORDINARY[name].arguments()
-    like = " ".join([name, *("x".join(map(str, array.shape)) for array in arguments)])
+    like = " ".join([name, *map(_described, arguments)])
     return kernel, export(file, kernel.name, flags=["--fast-math", "--like", like]), arguments
 
 
