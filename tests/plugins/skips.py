@@ -7,7 +7,11 @@ import pytest
 
 from tests.support.markers import wants_real_gpu
 
-_ALWAYS = [r"\.\./shared/"]  # outside data
+_ALWAYS = [
+    r"\.\./shared/",  # outside data
+    "older REPLs keep no source",  # the run on the newest Python has that test
+    "this processor has none",  # of an instruction set
+]
 _WITHOUT_A_GPU = [r"\bno (usable |real )?(NVIDIA )?(GPU|driver)\b"]
 _ON_A_GPU = [
     "libcugraph is not installed",  # 1.8 GiB
