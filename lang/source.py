@@ -17,6 +17,7 @@ class Source:
     text: str = field(repr=False)
     first_line: int = 1
     is_prelude: bool = False
+    is_python: bool = False
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -59,6 +60,17 @@ class Span:
     def is_users(self) -> bool:
         """Whether this is text that the user wrote, and not the prelude's or generated."""
         return self is not NOWHERE and not self.source.is_prelude
+
+    @property
+    def is_python(self) -> bool:
+        """Whether the user wrote this in Python, or the call of the macro that made it."""
+        if self.expansion and not self.is_users:
+            return self.expansion.call.is_python
+        return self.source.is_python
+
+    def either(self, lisp: str, python: str) -> str:
+        """The wording for a message about this text."""
+        return python if self.is_python else lisp
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"

@@ -18,6 +18,7 @@ from clcuda.api.launch.arguments import converter
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.program.kernel import Kernel
+from clcuda.lang.ir.spelling import type_name
 from clcuda.lang.ir.types import Array, Pointer
 
 
@@ -65,9 +66,10 @@ class Call:
                 why = "written" if at in self.written else "lazy"
                 raise TypeError(f"{label} is {why}, so it must be a Dask array")
             if at in self.chunked and not isinstance(var.type, Pointer | Array):
-                raise TypeError(f"{label} is a {var.type}, not an array; compute() it first")
+                named = type_name(var.type, var.span)
+                raise TypeError(f"{label} is a {named}, not an array; compute() it first")
             if not callable(arg):
-                converter(var.type, label, False)(samples[at])
+                converter(var, label, False)(samples[at])
         if not any(map(callable, launch.values())):
             routine.geometry(**launch)
         self.result = routine.program.entry.result

@@ -13,6 +13,8 @@ from clcuda.api.launch.scalars import packer
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.spelling import type_name
 from clcuda.lang.ir.types import (
     DOUBLE,
     FLOAT,
@@ -21,52 +23,54 @@ from clcuda.lang.ir.types import (
     Pointer,
     Scalar,
     Struct,
-    Type,
     Vector,
 )
+from clcuda.lang.source import NOWHERE, Span
 
 Converter = Callable[[Any], Operand]
 
 
-def converter(type_: Type, label: str, written: bool) -> Converter:
+def converter(parameter: ir.Var, label: str, written: bool) -> Converter:
     """A function that checks a value for a parameter; its errors start with `label`."""
+    type_, span = parameter.type, parameter.span
     if isinstance(type_, Scalar | Struct):
-        return packer(type_, label)
+        return packer(type_, label, span)
     assert isinstance(type_, Pointer | Array)
     if isinstance(type_.element, Pointer):
         return _list_converter(type_.element, label, written)
     element, rank = type_.element, type_.rank if isinstance(type_, Array) else None
-    dtype = dtype_of(element)
+    dtype, named = dtype_of(element), type_name(type_, span)
     dense = (element.size,)
 
     def convert(value: Any) -> Buffer:
         buffer = describe(value, label)
         axes = len(buffer.shape)
         if buffer.dtype != dtype:
-            axes = element_axes(buffer, element, label)
+            axes = element_axes(buffer, element, label, span)
         if rank is None:
             if buffer.strides != dense and not buffer.contiguous:
+                strided = type_name(Array(element, max(axes, 1)), span)
                 raise ValueError(
-                    f"{label} is a {type_}, which needs C-contiguous memory, but the array has "
+                    f"{label} is a {named}, which needs C-contiguous memory, but the array has "
                     f"shape {buffer.shape} and strides {buffer.strides}; pass "
-                    f"np.ascontiguousarray(...), or declare it (array {element} {max(axes, 1)})"
+                    f"np.ascontiguousarray(...), or declare it {strided}"
                 )
         elif axes != rank:
             raise ValueError(
-                f"{label} is an {type_}, but the array has rank {axes} (shape {buffer.shape})"
+                f"{label} is an {named}, but the array has rank {axes} (shape {buffer.shape})"
             )
-        check_access(buffer, element, label, written)
+        check_access(buffer, element, label, written, span)
         return buffer
 
     return convert
 
 
-def element_axes(buffer: Buffer, element: Scalar | Struct, label: str) -> int:
+def element_axes(buffer: Buffer, element: Scalar | Struct, label: str, span: Span = NOWHERE) -> int:
     """How many axes index whole elements: a vector's components may have the last ones."""
     dtype = dtype_of(element)
     if buffer.dtype == dtype:
         return len(buffer.shape)
-    wanted = str(dtype)
+    wanted, named = str(dtype), type_name(element, span)
     if isinstance(element, Vector):
         component = dtype_of(element.element)
         wanted = f"{component} of shape (..., {', '.join(map(str, element.shape))})"
@@ -76,18 +80,21 @@ def element_axes(buffer: Buffer, element: Scalar | Struct, label: str) -> int:
             is_dense = is_contiguous(element.shape, buffer.strides[inner], component.itemsize)
             if not is_dense and 0 not in buffer.shape:
                 raise ValueError(
-                    f"{label} needs the components of each {element} side by side in memory; "
+                    f"{label} needs the components of each {named} side by side in memory; "
                     "pass np.ascontiguousarray(...)"
                 )
             return len(buffer.shape) - len(element.shape)
     remedy = f"; convert it with .astype('{dtype}')" if isinstance(element, Scalar) else ""
+    wanted += f" ({named})" * (named != wanted)
     raise TypeError(
-        f"{label} takes an array of {wanted} ({element}), "
+        f"{label} takes an array of {wanted}, "
         f"not of {buffer.dtype} with shape {buffer.shape}{remedy}"
     )
 
 
-def check_access(buffer: Buffer, element: Scalar | Struct, label: str, written: bool) -> None:
+def check_access(
+    buffer: Buffer, element: Scalar | Struct, label: str, written: bool, span: Span = NOWHERE
+) -> None:
     """Refuse an array that the kernel could not read, or write, where it lies."""
     if written and not buffer.writable:
         raise ValueError(f"{label} is read-only, but the kernel writes it; pass a writable copy")
@@ -97,7 +104,8 @@ def check_access(buffer: Buffer, element: Scalar | Struct, label: str, written: 
     alignment = _scalar_alignment(element)
     if not buffer.is_aligned(alignment):
         raise ValueError(
-            f"{label} is not aligned to {alignment} bytes, as {element} must be; pass a copy"
+            f"{label} is not aligned to {alignment} bytes, as {type_name(element, span)} must be; "
+            "pass a copy"
         )
 
 

@@ -247,7 +247,7 @@ class PlanRunner:
                 if launch.fits(device, layout.width * layout.height):
                     break
             if blocks > MAX_BLOCKS:
-                raise ValueError(f"a preduce of {self.name} is too large: {extents}")
+                raise ValueError(f"a parallel reduction of {self.name} is too large: {extents}")
             geometry = Geometry((blocks, 1, 1), (layout.width, layout.height, 1))
             passes.append((launch, (*arguments, blocks == 1), geometry))
             extents = (blocks,)

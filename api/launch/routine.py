@@ -15,6 +15,7 @@ from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
 from clcuda.api.launch.overlap import check_assignment, overlap_at_all
 from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.spelling import type_name
 from clcuda.lang.ir.types import VOID, Scalar, Struct
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes import parallelize
@@ -43,18 +44,23 @@ class Routine:
         self.declared_block = block_shape(declared) if declared else None
         self.most_threads = entry.declarations.get("launch-bounds", (None,))[0]
         if entry.result != VOID and not isinstance(entry.result, Scalar | Struct):
-            raise TypeError(f"{entry.name} returns a {entry.result}, which Python cannot receive")
+            result = type_name(entry.result, entry.span)
+            raise TypeError(f"{entry.name} returns a {result}, which Python cannot receive")
         self.apart = kept_apart(program)
         self.launcher = None if needs_plan(program) else launcher or Launcher(program, options)
         self.written = (self.launcher.accesses if self.launcher else accesses(program)).written
         self._converters = [
-            converter(var.type, f"argument {var.name} of {entry.name}", var in self.written)
+            converter(var, f"argument {var.name} of {entry.name}", var in self.written)
             for var in entry.params
         ]
 
     def check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self._converters):
-            params = " ".join(f"({var.name} {var.type})" for var in self.program.entry.params)
+            span = self.program.entry.span
+            typed = [(var.name, type_name(var.type, span)) for var in self.program.entry.params]
+            params = span.either(" ", ", ").join(
+                span.either("({} {})", "{}: {}").format(*pair) for pair in typed
+            )
             raise TypeError(
                 f"{self.name} takes {len(self._converters)} arguments, ({params}), "
                 f"but was given {len(args)}"
@@ -71,7 +77,8 @@ class Routine:
         """The launch's shape, checked. A plan heeds only the block, and None leaves it free."""
         declared = self.declared_block
         if declared and block_dim is not None and block_shape(block_dim) != declared:
-            raise ValueError(f"{self.name} declares block-dim {declared}, not {block_dim}")
+            option = self.program.entry.span.either("block-dim", "block_dim")
+            raise ValueError(f"{self.name} declares {option} {declared}, not {block_dim}")
         if self.is_parallel:
             if grid_dim is not None or shared_bytes != 0:
                 raise TypeError(
@@ -154,8 +161,9 @@ class Routine:
 
     def _bounded(self, shape: Geometry) -> Geometry:
         if self.most_threads and prod(shape.block) > self.most_threads:
+            option = self.program.entry.span.either("launch-bounds", "launch_bounds")
             raise ValueError(
                 f"block_dim {shape.block} has {prod(shape.block)} threads, "
-                f"but {self.name} declares launch-bounds {self.most_threads}"
+                f"but {self.name} declares {option} {self.most_threads}"
             )
         return shape

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from clcuda.api.memory.dtypes import VectorValue, dtype_of, kind_of, struct_of
+from clcuda.lang.ir.spelling import type_name
 from clcuda.lang.ir.types import (
     BFLOAT16,
     Complex,
@@ -20,6 +21,7 @@ from clcuda.lang.ir.types import (
     is_tuple,
     narrow_float_bits,
 )
+from clcuda.lang.source import NOWHERE, Span
 
 Packer = Callable[[Any], bytes]
 
@@ -78,13 +80,13 @@ def _pack_bfloat16(value: Any) -> bytes:
     return struct.pack("=H", narrow_float_bits(BFLOAT16, rounded))
 
 
-def packer(type_: Scalar | Struct, label: str) -> Packer:
+def packer(type_: Scalar | Struct, label: str, span: Span = NOWHERE) -> Packer:
     """A function that checks and packs a value; its errors start with `label`."""
     if isinstance(type_, Complex):
-        return _complex_packer(type_, label)
+        return _complex_packer(type_, label, span)
     if isinstance(type_, Struct):
-        return _struct_packer(type_, label)
-    pack = raw_packer(type_)
+        return _struct_packer(type_, label, span)
+    pack, named = raw_packer(type_), type_name(type_, span)
     usual: type
     accepted: tuple[type, ...]
     if type_.kind == "bool":
@@ -103,18 +105,18 @@ def packer(type_: Scalar | Struct, label: str) -> Packer:
             if isinstance(value, np.generic) and kind_of(value.dtype) != value.dtype.kind:
                 value = np.float32(value.item())  # NumPy does not count a bfloat16 as a number
             if not isinstance(value, accepted) or (type(value) is bool and usual is not bool):
-                raise TypeError(f"{label} takes {wanted} ({type_}), not {_shown(value)}")
+                raise TypeError(f"{label} takes {wanted} ({named}), not {_shown(value)}")
         try:
             return pack(value)
         except (struct.error, OverflowError):
-            span = " ({} to {})".format(*type_.limits) if type_.is_integer else ""
-            raise ValueError(f"{label} is {value}, out of range for {type_}{span}") from None
+            limits = " ({} to {})".format(*type_.limits) if type_.is_integer else ""
+            raise ValueError(f"{label} is {value}, out of range for {named}{limits}") from None
 
     return pack_scalar
 
 
-def _complex_packer(type_: Complex, label: str) -> Packer:
-    pack_parts = _struct_packer(Struct(type_.name, type_.fields), label)
+def _complex_packer(type_: Complex, label: str, span: Span) -> Packer:
+    pack_parts = _struct_packer(Struct(type_.name, type_.fields), label, span)
 
     def pack_complex(value: Any) -> bytes:
         if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -130,10 +132,10 @@ def _complex_packer(type_: Complex, label: str) -> Packer:
     return pack_complex
 
 
-def _struct_packer(type_: Struct, label: str) -> Packer:
+def _struct_packer(type_: Struct, label: str, span: Span) -> Packer:
     dtype = dtype_of(type_)
     names = dtype.names or ()
-    members = [packer(member, f"{label}, field {name},") for name, member in type_.fields]
+    members = [packer(member, f"{label}, field {name},", span) for name, member in type_.fields]
 
     def pack_struct(value: Any) -> bytes:
         if (isinstance(value, np.void | np.ndarray) and value.dtype.names == names) or (
@@ -145,7 +147,7 @@ def _struct_packer(type_: Struct, label: str) -> Packer:
         is_row = isinstance(value, np.ndarray) and value.ndim == 1
         if not (is_row or isinstance(value, tuple | list)) or len(value) != len(names):
             raise TypeError(
-                f"{label} takes a {type_}: a tuple, dict or NumPy record of "
+                f"{label} takes a {type_name(type_, span)}: a tuple, dict or NumPy record of "
                 f"({', '.join(names)}), not {_shown(value)}"
             )
         data, sources = b"", dict[int, Any]()

@@ -158,7 +158,7 @@ def _array(value: Any, type_: Type, label: str) -> _Mapped:
     assert isinstance(element, Scalar | Struct)
     axes = element_axes(buffer, element, label)
     if axes < core:
-        raise ValueError(f"{label} is an {type_}, but the array has rank {axes}")
+        raise ValueError(f"{label} needs an array of rank {core} or more, but this has rank {axes}")
     return _Mapped(buffer, buffer.shape[: axes - core], core > 0)
 
 

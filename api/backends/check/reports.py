@@ -11,7 +11,8 @@ from clcuda.api.errors import KernelError, Triple
 from clcuda.lang.codegen.llvm.runtime import abi
 from clcuda.lang.errors import describe
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array, FixedArray, Pointer
+from clcuda.lang.ir.spelling import builtin_name, type_name
+from clcuda.lang.ir.types import SCALARS, Array, FixedArray, Pointer
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.sanitize.accesses import Kind
 from clcuda.lang.passes.sanitize.instrument import Instrumented
@@ -26,6 +27,7 @@ _VERBS = {
     Kind.ATOMIC_READ: "atomically reads",
     None: "",
 }
+_SCALARS = {scalar.name: scalar for scalar in SCALARS}
 _SPELLINGS = {"%negate": "-", "%floor-divide": "floor"}
 
 
@@ -81,14 +83,26 @@ def _position(span: Span, prefix: str = "") -> dict[str, object]:
     return {f"{prefix}filename": span.source.name, f"{prefix}line": span.line}
 
 
+def _call(name: str, span: Span) -> str:
+    return span.either(f"({name})", f"cu.{name}()")
+
+
+def _operation(name: str, a: int, b: int, span: Span) -> str:
+    head = _SPELLINGS.get(name, name)
+    if name in ("%negate", "abs"):
+        return span.either(f"({head} {a})", f"{head}({a})")
+    return span.either(f"({head} {a} {b})", f"{a} {'//' if head == 'floor' else head} {b}")
+
+
 def _remedy(one: _Event, other: _Event, element: _Element) -> str:
-    kinds = {one.site.kind, other.site.kind}
+    kinds, span = {one.site.kind, other.site.kind}, one.site.span
     if one.block != other.block:
         order = "move one access to a later launch, as blocks run in no order"
     elif one.warp == other.warp:
-        order = "put (syncthreads), or within a warp (syncwarp), between the two accesses"
+        order = f"put {_call('syncthreads', span)}, or within a warp {_call('syncwarp', span)},"
+        order += " between the two accesses"
     else:
-        order = "put (syncthreads) between the two accesses"
+        order = f"put {_call('syncthreads', span)} between the two accesses"
     if kinds == {Kind.WRITE}:
         order = f"give each thread its own element, or use an atomic, or {order}"
     elif kinds & {Kind.ATOMIC, Kind.ATOMIC_READ}:
@@ -96,7 +110,8 @@ def _remedy(one: _Event, other: _Event, element: _Element) -> str:
     else:
         order += "; to update one element from many threads, use an atomic"
     name = element.array.partition("[")[0]
-    return f"{order}\nif the race is meant, (declare (allow-races {name}))"
+    allow = span.either(f"(declare (allow-races {name}))", f'give defkernel allow_races=["{name}"]')
+    return f"{order}\nif the race is meant, {allow}"
 
 
 class Reporter:
@@ -164,8 +179,9 @@ class Reporter:
         event = self._event(int(state[State.UNWRITTEN_STAMP]))
         element = self._element(int(state[State.UNWRITTEN_CELL]), event.site.var)
         what = f"{event.who} {_VERBS[event.site.kind]} {element}, which nothing has written"
+        barrier = _call("syncthreads", event.site.span)
         fix = (
-            "shared memory starts with no values: store to it first, then (syncthreads)"
+            f"shared memory starts with no values: store to it first, then {barrier}"
             if element.shared
             else "write the element first; if a new block's zeros are meant, say block[...] = 0"
         )
@@ -193,7 +209,8 @@ class Reporter:
             span, what = self._code.sites[site].span, f"divergent barrier: {who} waits here"
         fix = (
             "move the barrier out of the branch, or give every thread of the block the same number"
-            " of passes\na thread with nothing left to do may (return) instead"
+            f" of passes\na thread with nothing left to do may {span.either('(return)', 'return')}"
+            " instead"
         )
         return self._error(
             "barrier", what, span, place, fix, (other, f"while {other.who} waits here")
@@ -211,20 +228,18 @@ class Reporter:
             return self._barrier(a, b, (block, thread))
         if kind == "shuffle":
             what = f"lane {a} shuffles from lane {b}, which does not take part"
-            fix = (
-                "shuffle outside the branch, in a block of whole warps, or use warp-sum or its kin"
-            )
+            fix = "shuffle outside the branch, in a block of whole warps, or use "
+            fix += f"{builtin_name('warp-sum', span)} or its kin"
         elif kind == "overflow":
             name, type_ = words
-            operands = f"{a}" if name in ("%negate", "abs") else f"{a} {b}"
-            what = (
-                f"signed overflow: ({_SPELLINGS.get(name, name)} {operands}) does not fit {type_}"
-            )
+            type_ = type_name(_SCALARS[type_], span)
+            what = f"signed overflow: {_operation(name, a, b, span)} does not fit {type_}"
             fix = "convert an operand to a wider type first, or to an unsigned one, which wraps"
         elif kind == "shift":
-            bits = 64 if "long" in words[0] else 32
+            shifted = _SCALARS[words[0]]
+            bits, type_ = shifted.bits, type_name(shifted, span)
             what = f"oversized shift: the count is {a % 2**64 if words[1] == 'ulong' else a}"
-            fix = f"keep the count from 0 to {bits - 1}, as {words[0]} has {bits} bits"
+            fix = f"keep the count from 0 to {bits - 1}, as {type_} has {bits} bits"
         elif kind == "division":
             what, fix = "integer division by zero", "test the divisor first"
         elif kind == "nan":

@@ -236,7 +236,7 @@ class CudaExecutable(Executable):
         if threads > most:
             raise ValueError(
                 f"{self.name} needs so many registers that a block on {self._context.name} holds "
-                f"at most {most} of its threads, not {threads}; launch-bounds makes it use fewer"
+                f"at most {most} of its threads, not {threads}; with launch bounds it uses fewer"
             ) from None
 
 

@@ -46,7 +46,7 @@ class FunctionSource:
             return
         try:
             lines, first_line = loaded.source_lines(function, code)
-            self.text = Source(code.co_filename, "".join(lines), first_line)
+            self.text = Source(code.co_filename, "".join(lines), first_line, is_python=True)
             self._added = int(lines[0][0].isspace())
             tree: ast.stmt = ast.parse("if 1:\n" * self._added + self.text.text).body[0]
         except (OSError, SyntaxError, IndexError):
@@ -64,7 +64,7 @@ class FunctionSource:
     def _find_lambda(self, function: FunctionType, code: CodeType) -> None:
         """A line may hold several, so it is the smallest one round all of the code's positions."""
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        self.text, self._added = Source(code.co_filename, text), 0
+        self.text, self._added = Source(code.co_filename, text, is_python=True), 0
         places = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if d]
         found = [
             node

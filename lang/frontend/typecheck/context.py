@@ -19,7 +19,7 @@ from clcuda.lang.frontend.typecheck.sequencing import Sequencer
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import BOOL, FLOAT, VOID, Array, FixedArray, Scalar, Struct, Type
 from clcuda.lang.ir.walk import replace, variable_of
-from clcuda.lang.source import Source, Span
+from clcuda.lang.source import Span
 
 # A rule is told whether the form's value is wanted, and gives None if there is none.
 Rule = Callable[["Context", List, bool], ir.Expr | None]
@@ -112,7 +112,6 @@ class Unit(ABC):
         self.python_floats: set[ir.Var] = set()  # among the parameters of a launch
         self.stored: set[Span] = set()  # the origins of earlier checks' `MustStore`s
         self.overlaps: list[Overlap] = []
-        self.python_sources: set[Source] = set()
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}
         self._generated: dict[str, str] = {}

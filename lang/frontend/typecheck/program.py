@@ -111,7 +111,7 @@ class Checker(Unit):
                 checker = Checker(self._global_of)
                 checker.stored = self.stored
             except CompileError as error:
-                if error.span.source not in checker.python_sources or error.span.expansion:
+                if not error.span.source.is_python or error.span.expansion:
                     raise
                 from clcuda.lang.frontend.typecheck.python import wording  # slow to import
 

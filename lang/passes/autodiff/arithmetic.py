@@ -9,13 +9,12 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import EXTREMES
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.builtins.row import FLAT, NO_RULE
+from clcuda.lang.ir.spelling import builtin_name
 from clcuda.lang.ir.types import BOOL, Type, Vector, is_float
 from clcuda.lang.passes.autodiff import rules
 from clcuda.lang.passes.autodiff.builder import Builder, Value, is_constant
 from clcuda.lang.passes.autodiff.ssa import Atom, Chain, Forbid, Shuffle
 from clcuda.lang.source import Span
-
-_HINT = "; give a function around it its own derivative with (declare (derivative f))"
 
 
 class Arithmetic:
@@ -62,7 +61,10 @@ class Arithmetic:
     def without_rule(self, what: str, value: Atom, operands: Sequence[Atom], span: Span) -> Atom:
         """`value`, of which asking for the derivative is an error."""
         floats = [x for x in operands if isinstance(x, ir.Var) and is_float(x.type)]
-        message = f"{what} has no derivative{_HINT}"
+        how = span.either("(declare (derivative f))", "@cu.defkernel(derivative=f)")
+        message = (
+            f"{what} has no derivative; give a function around it its own derivative with {how}"
+        )
         if not is_float(value.type):  # the bits may become a float again
             self._b.out += [Forbid(operand, message, span, always=True) for operand in floats]
             return value
@@ -74,7 +76,7 @@ class Arithmetic:
     def _scalar(self, type_: Type, name: str, operands: Value, span: Span) -> Atom:
         result, rule = self._b.operation(type_, name, operands, span), BUILTINS[name].derivative
         if rule == NO_RULE:
-            return self.without_rule(name, result, operands, span)
+            return self.without_rule(builtin_name(name, span), result, operands, span)
         if rule == FLAT or not is_float(type_) or not self.wants_partials:
             return result
         self.wants_partials = False

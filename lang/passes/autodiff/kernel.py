@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from clcuda.lang.errors import CompileError, CompilerBug
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.spelling import builtin_name, type_name
 from clcuda.lang.ir.types import INT, NARROW_FLOATS, Pointer, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
@@ -56,12 +57,13 @@ class LaunchFacts(NamedTuple):
 
 def _require_wide_shadow(access: ssa.Load | ssa.Store | ssa.Atomic) -> None:
     root, type_ = access.place.root, place_of(access.place).type
+    named = type_name(type_, access.place.span)
     is_dynamic = root.space == "shared" and getattr(root.type, "shape", None) == ()
     if type_ in NARROW_FLOATS and is_dynamic:  # whose shadow has as many bytes as it has
-        message = f"a {type_} in shared memory that is sized at launch has no derivative"
+        message = f"a {named} in shared memory that is sized at launch has no derivative"
         raise CompileError(message, access.place.span, "give the array a constant size")
     if type_ in NARROW_FLOATS and ssa.is_argument(root) and not is_widened(ssa.element_of(root)):
-        message = f"a {type_} beside fields of other sizes has no derivative"
+        message = f"a {named} beside fields of other sizes has no derivative"
         raise CompileError(message, access.place.span, "keep it in an array of its own")
 
 
@@ -184,7 +186,7 @@ class Replay:
                 "threads that order their reads and writes by atomics or fences "
                 "cannot be differentiated",
                 spans[0],
-                "use barriers, atomic-add, or two launches",
+                f"use barriers, {builtin_name('atomic-add', spans[0])}, or two launches",
             )
 
     @cached_property

@@ -11,6 +11,7 @@ from typing import Any
 from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import size_of, split_fields
+from clcuda.lang.ir.spelling import type_name
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
@@ -133,7 +134,8 @@ def _check_range(operation: ir.Op, operands: list[int], exact: Any) -> None:
         if not 0 <= operands[1] < type_.bits:
             raise HostFault(f"oversized shift: the count is {operands[1]}", span, "shift")
     elif type_.kind == "signed" and type_.wrap(exact) != exact:
-        raise HostFault(f"signed overflow: {exact} does not fit {type_}", span, "overflow")
+        message = f"signed overflow: {exact} does not fit {type_name(type_, span)}"
+        raise HostFault(message, span, "overflow")
 
 
 def decode(type_: Type, data: bytes) -> int | bytes:

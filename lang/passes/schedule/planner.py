@@ -19,6 +19,7 @@ from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, ref, substitute, zero
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.spelling import builtin_name, type_name
 from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.limits import deep_recursion
@@ -47,8 +48,9 @@ def make_plan(program: ir.Program) -> Plan:
     """The plan for a program that has parallel loops, or a result, or both."""
     if is_parallel(program):
         if found := find_grid_use(program):
-            message = f"{found[0]} has no meaning in a kernel with parallel loops"
-            raise CompileError(message, found[1], "use pfor's indices, or an explicit grid")
+            name, span = builtin_name(*found), found[1]
+            hint = f"use {span.either('pfor', 'cu.prange')}'s indices, or an explicit grid"
+            raise CompileError(f"{name} has no meaning in a kernel with parallel loops", span, hint)
         for item in program.globals:
             if item.var.space == "shared":
                 message = f"a kernel with parallel loops cannot use the :shared {item.var.name}"
@@ -271,7 +273,8 @@ def _check_cell(var: ir.Var) -> None:
         type_ = type_.element
     if not isinstance(type_, Scalar | Struct):
         raise CompileError(
-            f"the {var.type} {var.name} cannot be carried into or past a parallel loop",
+            f"the {type_name(var.type, var.span)} {var.name} cannot be carried into or past "
+            "a parallel loop",
             var.span,
             "a pointer may be bound once, or set to whole arrays; keep an index instead",
         )

@@ -307,7 +307,6 @@ def _is_small(value: ir.Expr) -> bool:
 
 @rule("%python")
 def _python(cx: Context, form: List, wanted: bool) -> None:
-    cx.unit.python_sources.add(form.span.source)
     if cx.frame is not None and cx.infers:
         cx.body(form.items[1:])
     else:
