@@ -152,7 +152,7 @@ def _list_converter(pointer: Pointer, label: str, written: bool) -> Converter:
                 f"not a {type(value).__name__}"
             )
         return [
-            converter(pointer, f"item {number} of {label}", written)(item)
+            converter(ir.Var("item", pointer), f"item {number} of {label}", written)(item)
             for number, item in enumerate(value)
         ]
 
