@@ -1,0 +1,1 @@
+"""Tile loops: their own statements, their derivatives, and their lowering for each device."""
