@@ -189,6 +189,8 @@ inline void __assertfail(const char *message, const char *file, unsigned line, c
     _machine->fault(710, "a failed assertion");
 }
 
+#include "tensor.h"
+
 // Calling a kernel
 
 template <class T> constexpr size_t _pointee_alignment() {

@@ -127,7 +127,7 @@ def host_build(source, options, facts):
     With STANDIN_PTX=1, the PTX that NVRTC makes of it is built instead, and with
     STANDIN_PTX=count it has counters too. A source that is PTX already is always built as that.
     """
-    headers = [HERE / "device.h", HERE / "module.h"]
+    headers = [HERE / "device.h", HERE / "module.h", HERE / "tensor.h"]
     mode, is_ptx = os.environ.get("STANDIN_PTX"), re.search(r"^\.target sm_", source, re.MULTILINE)
     if from_ptx := bool(is_ptx) or mode in ("1", "count"):
         if not is_ptx:

@@ -2,7 +2,7 @@
 
 import re
 
-_TYPE = re.compile(r"[busf]\d+|pred")
+_TYPE = re.compile(r"[busf]\d+|pred|bf16")
 _ROUNDING = {"rz": "toward_zero", "rm": "downward", "rp": "upward"}
 _TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -39,7 +39,7 @@ class Instruction:
         self.name, *self.words = (word.partition("::")[0] for word in opcode.split("."))
         self.types = [word for word in self.words if _TYPE.fullmatch(word)]
         self.type = self.types[-1] if self.types else None
-        self.width = int(self.type[1:]) if self.type not in (None, "pred") else 1
+        self.width = int(self.type.lstrip("busf")) if self.type not in (None, "pred") else 1
         self.operands = operands
 
     def code(self):
@@ -53,6 +53,14 @@ class Instruction:
         if self.name in ("mov", "cvta") or "param" in self.words:
             return ""
         code = "++_machine->instructions; "
+        if self.name == "ldmatrix":
+            rows = f"_machine->lane < {8 * len(self._listed(0))}"
+            row = f"_in_shared({self.operands[1]}, 1)"
+            return f"{code}if ({rows}) note({site}, Access::read, {row}, 16); "
+        if self.name == "cp" and "shared" in self.words:
+            target, source, size, read = self._copy()
+            code += f"if ({read}) note({site}, Access::read, (void *)({source}), {size}); "
+            return f"{code}note({site}, Access::write, _in_shared({target}, 1), {size}); "
         if self.name not in _ACCESSES or {"const", "local"} & set(self.words):
             return code
         address, data = self.operands[:2] if self.name in ("st", "red") else self.operands[1::-1]
@@ -89,7 +97,7 @@ class Instruction:
         if not is_float and self.name in ("add", "addc", "sub", "subc", "mul", "mad", "madc"):
             return self._with_carry()
         table = _EXPRESSIONS | (_ON_FLOATS if is_float else _ON_INTEGERS)
-        if self.name not in table or self.type == "f16":
+        if self.name not in table or self.type in ("f16", "bf16", None):
             raise NotImplementedError(f"the PTX instruction {self.name}.{'.'.join(self.words)}")
         text = table[self.name].format(*self._values(), raw=self.operands[1:], width=self.width)
         return self._write(text)
@@ -136,14 +144,23 @@ class Instruction:
         return f"{self.operands[0]} = {result}"
 
     def _cvt(self):
+        if {"f16x2", "bf16x2", "tf32"} & set(self.words):
+            return (
+                f"_ptx_cvt_{'_'.join(self.words)}({self.operands[0]}, {', '.join(self._values())})"
+            )
         to, source = self.types
         value = self._read(self.operands[1], source)
         if source == "f16":
             value = f"from_half({value})"
+        elif source == "bf16":
+            value, source = f"from_bfloat16({value})", "f32"
         if whole := self._choice(_TO_WHOLE):
             value = f"{whole}{'f' * (source != 'f64')}({value})"
         if to == "f16":
             value = f"to_half({value})"
+        elif to == "bf16":
+            assert source == "f32" and "rn" in self.words
+            value = f"_to_bfloat16({value})"
         elif source[0] == "f" and to[0] != "f":
             value = f"_saturated<{to}>({value})"
         return self._write(value, to)
@@ -211,6 +228,27 @@ class Instruction:
     def _vote(self):
         target, test, mask = self.operands
         return f"{target} = {self._choice(_VOTES)}({mask}, {test})"
+
+    def _listed(self, at):
+        return self.operands[at] if isinstance(self.operands[at], list) else [self.operands[at]]
+
+    def _mma(self):
+        registers = ", ".join(each for group in self.operands for each in group)
+        return f"_ptx_mma_{'_'.join(self.words)}({registers})"
+
+    def _ldmatrix(self):
+        assert {"m8n8", "shared", "b16"} <= set(self.words)
+        transposes, registers = int("trans" in self.words), ", ".join(self._listed(0))
+        return f"_ldmatrix({transposes}, {self.operands[1]}, {registers})"
+
+    def _copy(self):
+        """The target, the source, and the bytes that are written and that are read."""
+        return (*self.operands, self.operands[2])[:4]
+
+    def _cp(self):
+        if "shared" in self.words:
+            return "_copy_async({}, (void *)({}), {}, {})".format(*self._copy())
+        return f"_ptx_cp_{'_'.join(self.words)}({', '.join(self.operands)})"
 
     def _nanosleep(self):
         return "_machine->yield()"

@@ -4,9 +4,14 @@
 namespace standin {
 
 struct Triple { unsigned x, y, z; };
-enum class WarpOp { sync, ballot, any, all, index, up, down, butterfly };
+enum class WarpOp { sync, ballot, any, all, index, up, down, butterfly, aligned };
 enum class Access : char { read, uncached_read, write, atomic };
 enum class Space : char { global, shared, other };
+enum class Format : char { f16, bf16, tf32 };
+
+// One lane's operands of `mma`, whose result replaces `c`, and of `ldmatrix`.
+struct Fragments { Format format; unsigned a[4], b[2]; float c[4]; };
+struct Matrices { int count; bool transposes; const char *row; unsigned registers[4]; };
 
 // The state of the running thread, and the services of the scheduler.
 struct Machine {
@@ -19,6 +24,11 @@ struct Machine {
     void (*fault)(int status, const char *why);
     bool (*is_local)(const void *);
     void (*note)(unsigned site, Access, Space, unsigned long long address, unsigned bytes);
+    void (*multiply)(Fragments *, const void *site);
+    void (*load_matrices)(Matrices *, const void *site);
+    void (*copy_async)(char *to, const void *from, unsigned bytes, unsigned read);
+    void (*commit_copies)();
+    void (*wait_for_copies)(unsigned pending);
     long long instructions;
 };
 

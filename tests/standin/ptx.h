@@ -9,7 +9,7 @@ typedef int s32;
 typedef long long s64;
 typedef __int128 s128;
 typedef unsigned char u8, b8;
-typedef unsigned short u16, b16, f16;
+typedef unsigned short u16, b16, f16, bf16;
 typedef unsigned u32, b32;
 typedef unsigned long long u64, b64;
 typedef unsigned __int128 u128;
@@ -22,9 +22,6 @@ enum { downward = 0x400, upward = 0x800, toward_zero = 0xc00 };
 enum { upward = 0x400000, downward = 0x800000, toward_zero = 0xc00000 };
 #endif
 
-// Addresses in shared memory have 32 bits, so they count from below this library.
-#define SHARED_BASE ((u64)&_machine / 1024 * 1024 - (1 << 30))
-
 template <class T> T *at(u64 address, unsigned alignment = sizeof(T)) {
     if (address % alignment) _machine->fault(716, "a misaligned address");
     return (T *)address;
@@ -33,9 +30,7 @@ template <class T> T *at(u64 address, unsigned alignment = sizeof(T)) {
 // For the counters. An address of no stated space may be in any.
 using standin::Access, standin::Space;
 inline void note(u32 site, Access access, const void *p, u32 bytes) {
-    bool is_shared = (__start_standin_shared <= p && p < __stop_standin_shared) ||
-                     u64(p) - u64(_dynamic_shared) < sizeof _dynamic_shared;
-    _machine->note(site, access, is_shared ? Space::shared : __isLocal(p) ? Space::other : Space::global, u64(p), bytes);
+    _machine->note(site, access, __isShared(p) ? Space::shared : __isLocal(p) ? Space::other : Space::global, u64(p), bytes);
 }
 inline void note_loop(u32 site) { _machine->note(site, Access::read, Space::other, 0, 0); }
 
@@ -45,6 +40,7 @@ inline f32 ftz(f32 x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
 inline f64 ftz(f64 x) { return fabs(x) < 0x1p-1022 ? copysign(0, x) : x; }
 inline f32 from_half(u16 h) { f32 x; return _ptx_cvt_f32_f16(x, h), x; }
 inline u16 to_half(f64 x) { u16 h; return _ptx_cvt_rn_f16_f64(h, x), h; }
+inline f32 from_bfloat16(u16 h) { return __builtin_bit_cast(f32, u32(h) << 16); }
 inline f32 fused(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
 inline f64 fused(f64 a, f64 b, f64 c) { return fma(a, b, c); }
 template <class T> T least(T a, T b) { return a == b && __builtin_signbit(f64(b)) ? b : min(a, b); }

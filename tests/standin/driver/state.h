@@ -156,6 +156,14 @@ void free_all_of(const Shared<Context> &);
 struct Launch { Triple grid, block; unsigned shared_bytes; };
 CUresult run_grid(const Image &, const Kernel &, const Launch &, void **arguments);
 
+// tensor.cpp
+void multiply_fragments(void **lanes);
+void distribute_matrices(void **lanes);
+void start_copy(int thread, char *to, const void *from, unsigned bytes, unsigned read);
+void commit_copies(int thread);
+void finish_copies(int thread, unsigned pending);
+void forget_copies(int thread);
+
 // counters.cpp
 void note_access(int thread, unsigned site, Access, Space, uint64_t address, unsigned bytes);
 void count_accesses(int threads);

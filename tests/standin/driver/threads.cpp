@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <algorithm>
+
 #include "state.h"
 
 namespace standin {
@@ -23,6 +25,7 @@ struct Fiber {
     Triple index;
     const void *site;
     WarpOp op;
+    void (*together)(void **lanes);
     unsigned mask;
     int operand, width;
     unsigned long long value, result;
@@ -93,6 +96,12 @@ unsigned long long warp(WarpOp op, unsigned mask, unsigned long long value, int 
     return me.result;
 }
 
+// An instruction that all 32 lanes must reach together. `together` gets each lane's operands.
+template <auto together> void aligned(auto *operands, const void *site) {
+    running->together = together, running->site = site;
+    warp(WarpOp::aligned, ~0u, (unsigned long long)operands, 0, 32);
+}
+
 bool is_local(const void *pointer) { return stacks <= pointer && pointer < stacks + most_fibers * stack_bytes; }
 
 void note(unsigned site, Access access, Space space, unsigned long long address, unsigned bytes) {
@@ -100,7 +109,11 @@ void note(unsigned site, Access access, Space space, unsigned long long address,
 }
 
 Machine machine = {.barrier = barrier, .warp = warp, .yield = [] { suspend(Status::ready); },
-                   .exit = exit_thread, .fault = fault, .is_local = is_local, .note = note};
+                   .exit = exit_thread, .fault = fault, .is_local = is_local, .note = note,
+                   .multiply = aligned<multiply_fragments>, .load_matrices = aligned<distribute_matrices>,
+                   .copy_async = [](auto... copy) { start_copy(running - fibers, copy...); },
+                   .commit_copies = [] { commit_copies(running - fibers); },
+                   .wait_for_copies = [](unsigned pending) { finish_copies(running - fibers, pending); }};
 
 int source_lane(const Fiber &fiber, int lane) {
     int first = lane & -fiber.width, last = first + fiber.width - 1;
@@ -135,6 +148,23 @@ bool try_warp_op(Fiber *lanes, int count, const Fiber &asker) {
     return true;
 }
 
+// A warp runs on through such instructions alone, so that a missing barrier is not hidden.
+void run_aligned(Fiber *lanes, int count, int &live) {
+    auto waits = [](const Fiber &fiber) { return fiber.status == Status::in_warp_op && fiber.op == WarpOp::aligned; };
+    while (count == 32 && std::all_of(lanes, lanes + 32, waits)) {
+        void *operands[32];
+        for (int lane = 0; lane < 32; ++lane) {
+            if (lanes[lane].site != lanes->site) fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "lanes at different aligned instructions");
+            operands[lane] = (void *)lanes[lane].value;
+        }
+        lanes->together(operands);
+        for (Fiber *fiber = lanes; fiber < lanes + 32; ++fiber) {
+            resume(fiber - fibers);
+            live -= running->status == Status::exited;
+        }
+    }
+}
+
 void pass_barrier() {
     const void *site = nullptr;
     if (machine.instructions) count_accesses(thread_count);
@@ -150,18 +180,20 @@ void pass_barrier() {
 }
 
 void run_block() {
-    for (int thread = 0; thread < thread_count; ++thread) fibers[thread].status = Status::ready;
+    for (int thread = 0; thread < thread_count; ++thread) fibers[thread].status = Status::ready, forget_copies(thread);
     for (int live = thread_count; live;) {
         bool can_go_on = false;
         for (int thread = 0; thread < thread_count; ++thread) {
             if (fibers[thread].status != Status::ready) continue;
             resume(thread);
             live -= running->status == Status::exited;
-            can_go_on |= running->status == Status::ready;
         }
+        for (int first = 0; first < thread_count; first += 32)
+            run_aligned(fibers + first, std::min(32, thread_count - first), live);
         for (int thread = 0; thread < thread_count; ++thread) {
             int first = thread / 32 * 32;
-            if (fibers[thread].status == Status::in_warp_op)
+            can_go_on |= fibers[thread].status == Status::ready;
+            if (fibers[thread].status == Status::in_warp_op && fibers[thread].op != WarpOp::aligned)
                 can_go_on |= try_warp_op(fibers + first, std::min(32, thread_count - first), fibers[thread]);
         }
         if (!can_go_on) pass_barrier();
