@@ -24,6 +24,7 @@ from clcuda.lang.ir.types import Array, FixedArray, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import children, replace
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host
+from clcuda.lang.passes.schedule.accumulators import without_accumulators
 from clcuda.lang.passes.schedule.inline import inline_parallel_calls
 from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.meetings.fallback import with_meetings_ordered
@@ -57,6 +58,7 @@ def make_plan(program: ir.Program) -> Plan:
                 raise CompileError(message, item.var.span)
     with deep_recursion():
         made = with_meetings_ordered(_with_constant_parameters(_as_call(program)), program)
+        made = without_accumulators(made)
         entry = replace(made.entry, body=with_scratch_allocated(made.entry.body))
         return _Planner(replace(made, entry=entry)).plan
 
