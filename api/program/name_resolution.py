@@ -386,7 +386,8 @@ def _is_vector(value: object) -> bool:
 
 
 def _numpy_name(value: object) -> str:
-    is_function = value is np.ndindex or (callable(value) and not isinstance(value, type))
+    is_called_class = any(value is x for x in (np.ndindex, np.finfo, np.iinfo))
+    is_function = is_called_class or (callable(value) and not isinstance(value, type))
     name = getattr(value, "__name__", "") if is_function else ""
     for prefix, module in (("np", np), ("np.linalg", np.linalg)):
         if vars(module).get(name) is value is not None:

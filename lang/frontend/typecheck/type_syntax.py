@@ -153,7 +153,11 @@ def slots_of(definition: Definition) -> list[Parameter]:
     rows = [slot for slot in definition.form.items[2:] if not isinstance(slot, String)]
     slots = []
     for field, type_, *default in [parts(row, "(field type)", 2, 3) for row in rows]:
-        slots.append(Parameter(name_of(field, "a field"), type_, next(iter(default), None), ""))
+        if isinstance(field, Symbol) and field.key in ("t", "nil"):  # reserved only as variables
+            name = field
+        else:
+            name = name_of(field, "a field")
+        slots.append(Parameter(name, type_, next(iter(default), None), ""))
     distinct([Symbol(slot.name.name, slot.name.span) for slot in slots])
     return slots
 

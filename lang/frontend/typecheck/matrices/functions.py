@@ -6,5 +6,6 @@ from clcuda.lang.frontend.typecheck.matrices import (  # noqa: F401
     products,
     reductions,
     shapes,
+    type_limits,
     ufuncs,
 )

@@ -68,6 +68,37 @@ def test_ranges_limits_and_positions_from_a_view():
     assert_as_in_python(assorted, RANDOM.random((3, 5)), np.array([[0, 0, 0], [2, 0, 1]]), 9)
 
 
+@pytest.mark.parametrize(("real", "whole"), [("f2", "i1"), ("f4", "u4"), ("f8", "i8")])
+def test_the_limits_of_a_generic_type(real, whole):
+    @cu.defkernel
+    def limits(x, n):
+        of_x, of_n = np.finfo(x.dtype), np.iinfo(n.dtype)
+        return of_x.eps, of_x.min, of_x.max, of_x.tiny, of_x.smallest_normal, of_n.min, of_n.max
+
+    x, n = np.zeros(1, real), np.zeros(1, whole)
+    assert limits(x, n) == limits.__wrapped__(x, n)
+    with pytest.raises(cu.CompileError, match="finfo needs a type of floats"):
+        limits(n, n)
+
+
+def test_a_field_may_be_named_t():
+    @cu.defstruct
+    class Stored:
+        t: float
+
+    @cu.defstruct
+    class Generic:
+        t: object
+
+    @cu.defkernel
+    def later(times, step):
+        times[0].t += Generic(t=step.t).t
+
+    times = np.array([Stored(t=1.0)])
+    later(times, Generic(2.0))
+    assert times["t"] == 3
+
+
 @cu.defkernel
 def blocks(v: Vec, count: int):
     b = np.zeros((3, 6))
