@@ -314,6 +314,8 @@ class Device(ABC):
     checks = False  # whether arithmetic that CUDA leaves unspecified is a fault
     prepares_launches = False  # whether `Executable.prepare` is worth asking; needs raw addresses
     limits_each_kernel = False  # whether a kernel may allow less than even a usual block
+    packet_bytes = 0  # of a thread's widest load or store, on a GPU; 0 leaves that to the compiler
+    has_shuffles = False  # whether a warp's lanes exchange values without memory or barriers
     sharing: Sharing | None = None
 
     def __init__(self, name: str) -> None:

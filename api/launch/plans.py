@@ -59,8 +59,11 @@ from clcuda.lang.passes.schedule.plan import (
 from clcuda.lang.passes.schedule.planner import make_plan
 
 if TYPE_CHECKING:
+    from clcuda.api.launch.coarsened import Variants
     from clcuda.api.launch.nests import Versions
+    from clcuda.lang.passes.coarsening.variants import Choice
 
+LEAST_COARSENED = 1 << 15  # with fewer passes, a GPU has threads to spare
 _SHAPES_REMEMBERED = 64
 # So many short steps take about as long to launch as one launch for all of them does to compile.
 _STEPS_WORTH_JOINING, _SHORT_STEPS_IN_A_ROW = 4096, 16
@@ -117,6 +120,8 @@ class PlanRunner:
         # Time loops and repeated calls meet the same extents again and again.
         self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
+        self.coarsened_grids = lru_cache(_SHAPES_REMEMBERED)(self._coarsened_grids)
+        self.variants = cache(self._variants)
         self.versions = cache(self._versions)
         self._has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
         self.by_strips = cache(self._by_strips)
@@ -225,6 +230,23 @@ class PlanRunner:
             for grid, own in pfor.grids(extents, layout)
         ]
 
+    def _variants(self, loop: ir.Pfor, packet_bytes: int) -> Variants:
+        from clcuda.api.launch.coarsened import Variants  # as slow to import as the loop optimiser
+
+        return Variants(self.plan, loop, packet_bytes)
+
+    def _coarsened_grids(self, device: Device, choice: Choice) -> _Schedule:
+        """Empty if the variant needs too many registers for its blocks."""
+        from clcuda.lang.passes.coarsening.outline import outline_variant
+
+        variant, threads, *counts = choice
+        launch, layout = self.launch_for(outline_variant, variant), variant.layout
+        return [
+            (launch, (*own, *counts), Geometry(grid, (layout.width, layout.height, 1)))
+            for grid, own in pfor.grids(threads, layout)
+            if launch.fits(device, layout.width * layout.height)
+        ]
+
     def _passes(
         self,
         device: Device,
@@ -294,9 +316,7 @@ class _Run:
                     if isinstance(loop, ir.Preduce):
                         self._reduce(loop, extents)
                     elif not self._run_tuned(loop, extents):
-                        device = self.session.device
-                        for launch in self.runner.grids(device, loop, extents, self.block):
-                            self._launch(*launch)
+                        self._run_pfor(loop, extents)
                 case Set(var=var, value=ir.Allocate() as made):
                     self._allocate(var, made)
                 case Set(var=var, value=None):
@@ -377,6 +397,18 @@ class _Run:
             values.append(self.scratch("values", dtype_of(loop.var.type), extents))
         self._launch(launch, (*own, *(values or ())), geometry)
         return True
+
+    def _run_pfor(self, loop: ir.Pfor, extents: tuple[int, ...]) -> None:
+        runner, device = self.runner, self.session.device
+        launches: _Schedule = []
+        is_long = min(extents) > 0 and prod(extents) >= LEAST_COARSENED
+        if self._may_tune and device.packet_bytes and is_long:
+            is_kept = observer.get() is not self._recording
+            variants = runner.variants(loop, device.packet_bytes)
+            if choice := variants.find(self.session, extents, self.values, self._twins, is_kept):
+                launches = runner.coarsened_grids(device, choice)
+        for launch in launches or runner.grids(device, loop, extents, self.block):
+            self._launch(*launch)
 
     def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...]) -> None:
         if min(extents) <= 0:

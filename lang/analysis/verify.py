@@ -21,6 +21,7 @@ from clcuda.lang.ir.types import (
     VOID,
     Array,
     FixedArray,
+    Packet,
     Pointer,
     Scalar,
     Storable,
@@ -226,7 +227,10 @@ class _Verifier:
             if not isinstance(base, Pointer | Array | FixedArray):
                 return None
             fit = len(node.indices) == (1 if isinstance(base, Pointer) else base.rank)
-            return base.element if fit and set(_types(node.indices)) <= set(INTEGERS) else None
+            if not (fit and set(_types(node.indices)) <= set(INTEGERS)):
+                return None
+            is_packet = isinstance(type_, Packet) and type_.fields[0][1] == base.element
+            return type_ if is_packet and node.in_bounds else base.element
         if isinstance(node, ir.Dimension | ir.Stride):
             array = node.array.type
             rank = array.rank if isinstance(array, Array | FixedArray) else 1

@@ -125,7 +125,8 @@ class Field(Node):
 class Index(Node):
     """An element, and a place. A pointer takes one index; an array takes one an axis.
 
-    With `in_bounds`, a pass has proved that the element exists, so it gets no `Check`.
+    With `in_bounds`, a pass has proved that the element exists, so it gets no `Check`. For a GPU,
+    its type may then be a `Packet`, which is that element and those after it in memory.
     """
 
     type: Type

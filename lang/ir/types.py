@@ -164,6 +164,17 @@ class Complex(Struct):
 
 
 @dataclass(frozen=True)
+class Packet(Struct):
+    """Neighbouring elements of an array, which a GPU loads or stores at once."""
+
+    alignment: int
+
+    @cached_property
+    def align(self) -> int:
+        return self.alignment
+
+
+@dataclass(frozen=True)
 class Pointer:
     element: Scalar | Struct | Pointer
     size = 8
@@ -247,6 +258,11 @@ def tuple_type(members: Sequence[Type]) -> Struct:
     """The struct in which a function returns a tuple."""
     fields: Any = tuple((f"%{n}", member) for n, member in enumerate(members))
     return Struct(f"%tuple-{len(members)}-{'-'.join(map(str, members))}", fields)
+
+
+def packet(element: Scalar | Struct, count: int, alignment: int) -> Packet:
+    fields = tuple((f"e{n}", element) for n in range(count))
+    return Packet(f"%packet-{count}-{element}-{alignment}", fields, alignment)
 
 
 def is_tuple(type_: Type) -> bool:

@@ -50,7 +50,8 @@ class CudaDevice(Device):
     """A GPU and one context on it."""
 
     features = frozenset(Feature)
-    prepares_launches = True
+    prepares_launches = has_shuffles = True
+    packet_bytes = 16
     default_stream: CudaStream
     sharing: CudaSharing
 

@@ -50,6 +50,8 @@ class OpenClDevice(Device):
         self.default_stream = Queue(self, handle)
         atexit.register(self._finish)
         self.features = features_of(handle)
+        # A processor's driver makes vectors of neighbouring work-items, which packets would hinder.
+        self.packet_bytes = 0 if handle.type & cl.device_type.CPU else 16
         x, y, z = map(min, WIDEST.block, handle.max_work_item_sizes)
         self.limits = WIDEST._replace(
             threads=min(WIDEST.threads, handle.max_work_group_size),

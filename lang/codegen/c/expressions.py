@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+from typing import Any
+
 from clcuda.lang.codegen.c import operations
 from clcuda.lang.codegen.c.code import CHOICE, OR, POSTFIX, UNARY, Code, binary, call, unary
 from clcuda.lang.codegen.c.dialect import Dialect
@@ -9,9 +12,9 @@ from clcuda.lang.codegen.c.memory import load_uncached, store_uncached
 from clcuda.lang.codegen.c.survey import Survey
 from clcuda.lang.errors import CompilerBug
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import address, negation
+from clcuda.lang.ir.builder import address, element, negation
 from clcuda.lang.ir.builtins import BUILTINS
-from clcuda.lang.ir.types import BOOL, Array, Pointer, Scalar, Struct
+from clcuda.lang.ir.types import BOOL, Array, Packet, Pointer, Scalar, Struct
 from clcuda.lang.ir.walk import replace
 
 
@@ -88,6 +91,13 @@ class Expressions:
         raise CompilerBug(f"the C printer has no rule for {node!r}")
 
     def _element(self, node: ir.Index) -> Code:
+        if isinstance(node.type, Packet):
+            pointer = address(element(node.base, *node.indices))
+            kind: Any = self.dialect.type_of(pointer)
+            wider = self.dialect.cast(
+                dataclasses.replace(kind, element=node.type), self.code(pointer)
+            )
+            return unary("*", wider)
         base, indices = self.code(node.base), [self._index(index) for index in node.indices]
         if isinstance(node.base.type, Array):
             return self.dialect.array_element(base, node.type, indices)

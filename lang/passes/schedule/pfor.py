@@ -52,13 +52,23 @@ def grids(extents: Sequence[int], layout: Layout) -> Iterator[tuple[Triple, tupl
                 yield grid, (*extents, *(x, y, z)[:rank])
 
 
-def outline_pfor(plan: Plan, loop: ir.Pfor, layout: Layout) -> Outlined:
-    """Its own parameters are the extents, then the number of the first block along x, y and z."""
+def outline_pfor(
+    plan: Plan,
+    loop: ir.Pfor,
+    layout: Layout,
+    more: Sequence[ir.Var] = (),
+    tests_last_index: bool = True,
+) -> Outlined:
+    """Its own parameters are the extents, the first block's number along x, y and z, and `more`.
+
+    Unless it `tests_last_index`, the body also runs for the threads that fill a row's last block.
+    """
     indices = loop.indices
     extents = [ir.Var(f"{index.name}-extent", index.type) for index in indices]
     body = replace_jumps(loop.body, ir.Continue, lambda jump: ir.Return(None, jump.span))
     origins = [ir.Var("first-block-x", indices[-1].type)]
-    body = _guarded(indices[-1], extents[-1], origins[0], 0, layout.width, body)
+    limit = extents[-1] if tests_last_index else None
+    body = _guarded(indices[-1], limit, origins[0], 0, layout.width, body)
     if (row := layout.row_axis) is not None:
         origins.append(ir.Var("first-block-y", indices[row].type))
         body = _guarded(indices[row], extents[row], origins[1], 1, layout.height, body)
@@ -67,11 +77,11 @@ def outline_pfor(plan: Plan, loop: ir.Pfor, layout: Layout) -> Outlined:
         origins.append(ir.Var("first-block-z", LONG))
         layer = bind(start, "layer", op("+", ref(origins[2]), coordinate("block-idx", 2, LONG)))
         unravel(start, layer, [indices[a] for a in axes], [extents[a] for a in axes])
-    return outline(plan, (*start, *body), (*extents, *origins))
+    return outline(plan, (*start, *body), (*extents, *origins, *more))
 
 
 def _guarded(
-    index: ir.Var, extent: ir.Var, origin: ir.Var, axis: int, threads: int, body: ir.Body
+    index: ir.Var, extent: ir.Var | None, origin: ir.Var, axis: int, threads: int, body: ir.Body
 ) -> ir.Body:
     # An extent rounded up to a power of two still fits its type; other sizes count in a long.
     type_ = index.type if threads.bit_count() == 1 else LONG
@@ -81,6 +91,8 @@ def _guarded(
     if threads == 1:
         return ir.Let(index, block), *body
     position = op("+", op("*", block, threads), coordinate("thread-idx", axis, type_))
+    if extent is None:
+        return ir.Let(index, cast(index.type, position)), *body
     if type_ == index.type:
         return ir.Let(index, position), ir.If(op("<", ref(index), ref(extent)), body)
     start: list[ir.Stmt] = []
