@@ -13,8 +13,10 @@ from clcuda.api.autodiff.recording.traced_arrays import traced_array
 from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Request, Tape
 from clcuda.api.memory.copies import asblock
+from clcuda.api.memory.deferred_copies import deferred_copy
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of
+from clcuda.api.memory.watchers import WATCHERS
 
 Function = Callable[..., Any]
 
@@ -44,9 +46,10 @@ def record(
 def _traced_copy(value: Any, tape: Tape, label: str) -> Any:
     if isinstance(value, numbers.Complex):
         return tape.scalar(value)
-    array = np.array(value) if isinstance(value, list | tuple) else describe(value, label).array
-    if array is None:
-        return asblock(value, copy=True)
+    buffer = describe(np.array(value) if isinstance(value, list | tuple) else value, label)
+    if (array := buffer.array) is None:
+        twin = None if buffer.block is None or WATCHERS else deferred_copy(buffer.block)
+        return asblock(value, copy=True) if twin is None else twin
     dtype = np.float64 if array.dtype.kind in "iu" else array.dtype
     if not array.ndim and not array.dtype.names:
         return tape.scalar(array.item())

@@ -7,7 +7,8 @@ brings the arrays to the device, finds the code that suits their layout, and sta
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from math import prod
 from typing import Any
@@ -53,6 +54,19 @@ class Session(Staging):
             self._held[id(buffer)] = view
         return views
 
+    def views(self, requests: Sequence[tuple[Buffer, bool]]) -> list[View]:
+        for buffer, write in requests:  # a guard may move a block that another request reads
+            if write and buffer.block is not None and buffer.block._guards:
+                with buffer.block._changing_under(observer.get()):
+                    pass
+        return super().views(requests)
+
+    def view(self, buffer: Buffer, write: bool) -> View:
+        if write and buffer.block is not None and buffer.block._guards:
+            with buffer.block._changing_under(observer.get()):
+                return super().view(buffer, write)
+        return super().view(buffer, write)
+
     def is_steady(self, operand: Operand) -> bool:
         """Whether a host device's view of an array is good for every launch of the session."""
         return id(operand) in self._held or (isinstance(operand, Buffer) and operand.block is None)
@@ -62,6 +76,9 @@ class Session(Staging):
         if not (held := self._held):
             return self.views(requests)
         return [held.get(id(buffer)) or self.view(buffer, write) for buffer, write in requests]
+
+
+Call = tuple["Launcher", Sequence[Operand], Geometry]
 
 
 class Observer(ABC):
@@ -81,6 +98,15 @@ class Observer(ABC):
         A tuned program is only for its device to run: a tape could not derive it.
         """
         yield False
+
+    def summing(
+        self, session: Session, as_atomics: Callable[[], Call | None]
+    ) -> AbstractContextManager[None]:
+        """Surrounds the launches that store a sum in a new array of one element.
+
+        `as_atomics` gives a launch that would add each term to that element instead.
+        """
+        return nullcontext()
 
     def will_allocate(self) -> None:  # noqa: B027
         """The plan is about to make an array that lasts only for this call."""

@@ -15,7 +15,7 @@ from clcuda.api.arrays import address_of, array_at, bytes_at, checked_shape
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import cuda_device, current_device
 from clcuda.api.interop import cuda_array, dlpack
-from clcuda.api.memory.coherence import HOST, REGIONS, Coherent, region_of
+from clcuda.api.memory.coherence import HOST, REGIONS, Coherent, Guard, region_of
 from clcuda.api.memory.dtypes import element_dtype, has_padding
 from clcuda.api.memory.watchers import exports, reads, writes
 from clcuda.lang.pickles import stored
@@ -37,6 +37,7 @@ class MemoryBlock(Coherent):
         super().__init__(element_dtype(type), checked_shape(shape))
         self._forced_copies = 0
         self._captures = 0  # how many open captures have recorded a launch on it
+        self._separation: Guard | None = None  # while it is a copy that has been put off
         if self._nbytes >= 1 << 63:
             raise ValueError(f"a block of shape {self._shape} is larger than any memory")
 
@@ -225,6 +226,7 @@ class MemoryBlock(Coherent):
             raise
 
     def _expose(self, view: Any) -> Any:
+        self._tell_guards()
         if self._home is not None:
             view.flags.writeable = False
         elif self._writable:

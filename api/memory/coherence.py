@@ -5,7 +5,9 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -52,6 +54,16 @@ class Permit:
 
 
 _REVOKED = Permit()
+
+
+class Guard(ABC):
+    """Work that is put off until a block may change. The block refers to it weakly."""
+
+    follower: int | None = None  # the `id` of an observer whose launches need no notice
+
+    @abstractmethod
+    def before_change(self) -> None:
+        """The block is about to be written, or handed to code that could write it unseen."""
 
 
 @dataclass(eq=False)
@@ -121,6 +133,7 @@ class Coherent:
         # Whether all elements have been written, or none, or else a flag for each.
         self._written: bool | NDArray[np.bool_] = False
         self._to_read = self._to_write = _REVOKED
+        self._guards: tuple[weakref.ref[Guard], ...] = ()
 
     def _view(self, stream: DeviceStream, write: bool) -> View:
         """Bring a device's copy up to date for work on its `stream`, and record a write to it.
@@ -162,6 +175,41 @@ class Coherent:
         permit, self._to_read, self._to_write = self._to_read, _REVOKED, _REVOKED
         permit.stream = None  # first: a launch that finds the stream has found the view already
         permit.view = None
+
+    def _sees_every_write(self) -> bool:
+        return self._home is None and not (self._residencies or self._host_is_shared())
+
+    def _add_guard(self, guard: Guard) -> None:
+        """It is told once, of the next change."""
+        with self._lock:
+            self._guards = (*[x for x in self._guards if x() is not None], weakref.ref(guard))
+            self._revoke()
+
+    def _tell_guards(self) -> None:
+        while self._guards:
+            guards = self._guards
+            self._guards = guards[:-1]
+            try:
+                if guard := guards[-1]():
+                    guard.before_change()
+            except BaseException:  # so the change does not happen either
+                self._guards = guards
+                raise
+            finally:
+                self._revoke()
+
+    @contextmanager
+    def _changing_under(self, observer: object) -> Iterator[None]:
+        """Tell the guards of a change, except those that learn of it from `observer`."""
+        with self._lock:
+            spared = [x for x in self._guards if getattr(x(), "follower", None) == id(observer)]
+            self._guards = tuple([x for x in self._guards if x not in spared])
+            try:
+                self._tell_guards()
+                yield
+            finally:
+                self._guards += tuple(spared)
+                self._revoke()
 
     def _settle(self) -> None:
         """Carry a write to the memory that other code holds."""
@@ -242,6 +290,8 @@ class Coherent:
             raise ValueError("the memory block has been freed")
         if write and not self._writable:
             raise ValueError("the memory block is read-only, as the array that it was made from is")
+        if write and self._guards:
+            self._tell_guards()
         if write and self._on_write is not None:
             self._on_write()
         if self._home is not None:

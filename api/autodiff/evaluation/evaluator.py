@@ -15,6 +15,7 @@ from clcuda.api.autodiff.recording.recorder import Recorder, Segment
 from clcuda.api.autodiff.recording.steps import Arithmetic, Launch, Values
 from clcuda.api.autodiff.recording.versions import SavedArray
 from clcuda.api.autodiff.storage import pool
+from clcuda.api.autodiff.storage.checksums import differ
 from clcuda.api.autodiff.storage.derivatives import Derivatives, rounded
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.autodiff.storage.shadows import Shadows
@@ -30,7 +31,8 @@ class Evaluator:
         self._reverse = reverse
         for device in recorder.streamed:
             device.synchronize()
-        structure = tuple([step.structure for step in recorder.steps])
+        self._steps = recorder.steps_for(reverse)
+        structure = tuple([step.structure for step in self._steps])
         self._schedule = schedule = schedule_for(structure, wrt, of, reverse)
         self.is_connected = schedule.activity.is_connected
         self._refuse_host_changes()
@@ -40,7 +42,7 @@ class Evaluator:
         self._needed = [
             saved
             for position, derivative in schedule.launches.items()
-            if isinstance(step := recorder.steps[position], Launch)
+            if isinstance(step := self._steps[position], Launch)
             for slot, saved in step.saved.items()
             if slot in derivative.slots and isinstance(saved, SavedArray)
         ]
@@ -59,16 +61,20 @@ class Evaluator:
     def run(self, seeds: Sequence[Buffer], on_host: Sequence[bool]) -> list[Any]:
         """For each target an array, or else a block, that shares no memory with another."""
         recorder, schedule = self._recorder, self._schedule
-        shadows = Derivatives(storage := schedule.activity.storage, self._allocate)
+        targets = zip(schedule.targets, on_host, strict=True)
+        blocks = [layout for layout, is_array in targets if not is_array and self._is_alone(layout)]
+        shadows = Derivatives(storage := schedule.activity.storage, self._allocate, blocks)
         for layout, seed in zip(schedule.sources, seeds, strict=True):
             shadows.seed(layout, seed)
         recomputed: dict[int, Values] = {}
         for position in schedule.order:
-            if isinstance(step := recorder.steps[position], Launch):
+            if isinstance(step := self._steps[position], Launch):
                 if recorder.segments and position not in recomputed:
                     recomputed = recompute(recorder, self._segment(position), schedule.launches)
                 run = schedule.launches[position].run
                 run(step, recomputed.pop(position, step.saved), shadows, recorder.budget)
+                if self._reverse and position in recorder.sums:  # which was stored, not added
+                    shadows.drop(storage[step.structure.layouts[step.structure.written[0]]])
             elif isinstance(step, Arithmetic):
                 self._through_arithmetic(step, shadows)
             for layout in step.structure.used:
@@ -85,11 +91,14 @@ class Evaluator:
         return written_zeros(np.uint8, nbytes)
 
     def _as_array(self, layout: Layout, shadows: Shadows) -> Any:
-        array, storage = shadows.on_host(layout), self._schedule.activity.storage
+        array = shadows.on_host(layout)
         if array.dtype != layout.dtype:
             return rounded(array, layout.dtype)
-        is_alone = sum(storage[other] == storage[layout] for other in self._schedule.targets) == 1
-        return array if is_alone and shadows.fills_storage(layout) else array.copy()
+        return array if self._is_alone(layout) and shadows.fills_storage(layout) else array.copy()
+
+    def _is_alone(self, layout: Layout) -> bool:
+        storage = self._schedule.activity.storage
+        return sum(storage[other] == storage[layout] for other in self._schedule.targets) == 1
 
     def _segment(self, position: int) -> Segment:
         segments = self._recorder.segments
@@ -107,7 +116,7 @@ class Evaluator:
         for position, layout, name, expected, found in recorder.tracker.comparisons:
             matters = activity.is_useful(layout, position) and layout.dtype.kind in "fcV"
             repeated = bool(recorder.segments) and position < len(recorder.steps)
-            if (matters or repeated) and int(expected) != int(found):
+            if (matters or repeated) and differ(expected, found):
                 raise RuntimeError(
                     f"{name} was changed outside a launch while the tape was recording, so what "
                     "it depends on is unknown; make the change with a kernel, or use a new array"

@@ -132,7 +132,7 @@ def _zeroed_by_kernel(config: Configuration, active: frozenset[ir.Var]) -> list[
     """The adjoints that the reverse kernel will zero itself, with one range of its threads."""
     covers = [
         cover
-        for cover in (config.facts.covers if config.device.is_host else ())
+        for cover in config.facts.covers
         if (root := cover.load.place.root) in active
         and config.layouts[root].nbytes >= _BYTES_TO_ZERO
         and cover.shape == _shape(config, root)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from clcuda.api.autodiff.recording.host_reads import HostReads
 from clcuda.api.autodiff.recording.kernels import analysed
-from clcuda.api.autodiff.recording.steps import Dependency, Launch, Values
+from clcuda.api.autodiff.recording.steps import Dependency, Launch, Step, Values
 from clcuda.api.autodiff.recording.traced_numbers import NumberRecorder, TracedNumber
 from clcuda.api.autodiff.recording.versions import SavedArray, TrackedArray, VersionTracker
 from clcuda.api.autodiff.storage.budget import Budget
@@ -18,7 +19,7 @@ from clcuda.api.autodiff.storage.layouts import Layout, layout_of
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in, observer
+from clcuda.api.launch.launcher import Call, Launcher, Operand, Session, buffers_in, observer
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of
@@ -57,11 +58,13 @@ class Recorder(NumberRecorder):
     def __init__(self, limit: int, checkpoint: bool) -> None:
         super().__init__()
         self.budget = Budget(limit)
-        self.tracker = VersionTracker(self.budget)
+        self.tracker = VersionTracker(self.budget, id(self))
         self.host = HostReads(self.steps)
         self.segments = [Segment(0)] if checkpoint else []
         self.failure: BaseException | None = None
         self.streamed: set[Device] = set()  # devices that were given work on a stream
+        # By the number of a sum's last step: that of its first, and what reverse mode derives.
+        self.sums: dict[int, tuple[int, Launch]] = {}
         self._checkpoints = 0
 
     def launch(
@@ -85,11 +88,7 @@ class Recorder(NumberRecorder):
         tracker, device = self.tracker, session.device
         if session.stream is not device.default_stream:
             self.streamed.add(device)
-        uses = [
-            _Use(at, buffer, tracker.track(buffer, device), var in launcher.accesses.written)
-            for at, (var, operand) in enumerate(zip(launcher.inputs, operands, strict=True))
-            for buffer in buffers_in(operand)
-        ]
+        uses = self._uses(launcher, device, operands)
         for at, buffer, array, _ in uses:
             self.host.use(buffer, array.layout, launcher.inputs[at] in launcher.accesses.read)
         staged = session.find([(use.buffer, use.writes) for use in uses])
@@ -115,6 +114,44 @@ class Recorder(NumberRecorder):
             launcher.perform(session, [_plain(operand) for operand in operands], geometry)
         tracker.after_write(session, views, written)
         self.steps.append(step)
+
+    def _uses(self, launcher: Launcher, device: Device, operands: Sequence[Operand]) -> list[_Use]:
+        return [
+            _Use(at, buffer, self.tracker.track(buffer, device), var in launcher.accesses.written)
+            for at, (var, operand) in enumerate(zip(launcher.inputs, operands, strict=True))
+            for buffer in buffers_in(operand)
+        ]
+
+    @contextmanager
+    def summing(self, session: Session, as_atomics: Callable[[], Call | None]) -> Iterator[None]:
+        """The adjoint of atomic additions only reads, where that of a tree undoes each level."""
+        with self.lock:
+            first = len(self.steps)
+            yield
+            tree = self.steps[first:]
+            if self.segments or not tree or not all(isinstance(x, Launch) for x in tree):
+                return
+            if (call := as_atomics()) is None:
+                return
+            launcher, operands, geometry = call
+            uses = self._uses(launcher, session.device, operands)
+            step = _step(launcher, session.device, operands, geometry, uses)
+            if not isinstance(step, Launch) or step.structure.replay.recording:
+                return
+            if sum(use.writes for use in uses) == 1:  # so what the terms read is still there
+                for at, buffer, array, _ in uses:
+                    if at in step.structure.needed:
+                        step.saved[Slot("input", at)] = self.tracker.save(array, buffer.name)
+                self.sums[len(self.steps) - 1] = first, step
+
+    def steps_for(self, reverse: bool) -> list[Step]:
+        """Forward mode keeps the tree of a sum, which rounds less than atomics would."""
+        steps = self.steps.copy()
+        for last, (first, launch) in self.sums.items() if reverse else ():
+            for at in range(first, last):
+                steps[at] = Dependency(steps[at].structure.used, ())
+            steps[last] = launch
+        return steps
 
     def _add_to_segment(self, uses: list[_Use], can_repeat: bool) -> None:
         # A segment is as long as there are checkpoints before it: both grow as the square root.

@@ -2,7 +2,8 @@
 
 An array is copied only when a launch is about to overwrite contents that a derivative needs.
 Until then a checksum stands in for the copy. Checksums are compared when a derivative is asked
-for, so recording waits for no device.
+for, so recording waits for no device. A memory block that sees every write needs none, unless
+something other than the tape's launches is about to change it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,13 @@ from functools import cache
 from typing import NamedTuple
 
 from clcuda.api.autodiff.storage.budget import Budget
-from clcuda.api.autodiff.storage.checksums import Checksum, Checksummer
+from clcuda.api.autodiff.storage.checksums import (
+    Checksum,
+    Checksummer,
+    DeferredChecksum,
+    Version,
+    differ,
+)
 from clcuda.api.autodiff.storage.layouts import Layout, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
@@ -30,8 +37,13 @@ class TrackedArray:
     buffer: Buffer
     memory: object
     device: Device
-    checksum: Checksum | None = None
+    checksum: Version | None = None
     is_written: bool = False
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether it is known to match its checksum, with no need to look."""
+        return isinstance(self.checksum, DeferredChecksum) and self.checksum.is_current
 
 
 @dataclass(eq=False)
@@ -40,9 +52,9 @@ class SavedArray:
 
     array: TrackedArray
     name: str
-    checksum: Checksum
+    checksum: Version
     copy: MemoryBlock | None = None
-    checksum_of_copy: Checksum | None = None
+    checksum_of_copy: Version | None = None
 
     def view(self, session: Session) -> View:
         if self.copy is not None:
@@ -56,15 +68,18 @@ class Comparison(NamedTuple):
     position: int
     layout: Layout
     name: str
-    expected: Checksum
-    found: Checksum
+    expected: Version
+    found: Version
 
 
 Views = Mapping[TrackedArray, View]  # the arrays of one launch, as its session has staged them
 
 
 class VersionTracker:
-    def __init__(self, budget: Budget) -> None:
+    """`follower` is the `id` of the observer that reports launches to it."""
+
+    def __init__(self, budget: Budget, follower: int) -> None:
+        self._follower = follower
         self.arrays: dict[Layout, TrackedArray] = {}
         self.comparisons: list[Comparison] = []
         # Kept apart from the arrays: with no cycles, a tape's memory goes when the tape does.
@@ -95,7 +110,9 @@ class VersionTracker:
     ) -> None:
         """A step is about to use some arrays, and the contents of those that are `read`."""
         for array, where, view in self._with_overlapping(views, session, views):
-            if array.checksum is not None or array in read:
+            if array.checksum is None and array in read:
+                array.checksum = self._first_sum(array, where, view)
+            elif array.checksum is not None and not array.is_unchanged:
                 self._compare(position, array, self._sum(array, where, view))
 
     def save(self, array: TrackedArray, name: str) -> SavedArray:
@@ -115,12 +132,16 @@ class VersionTracker:
 
     def after_write(self, session: Session, views: Views, written: list[TrackedArray]) -> None:
         for array, where, view in self._with_overlapping(written, session, views):
-            array.checksum, array.is_written = self._sum(array, where, view), True
+            if isinstance(array.checksum, DeferredChecksum):
+                array.checksum.is_current = False
+            array.checksum, array.is_written = self._first_sum(array, where, view), True
 
     def close(self, position: int) -> None:
         """Look for changes to results since the last launch."""
         for array in self.arrays.values():
-            if array.is_written and not array.buffer.is_freed:
+            if isinstance(array.checksum, DeferredChecksum):
+                array.checksum.follower = None
+            if array.is_written and not (array.buffer.is_freed or array.is_unchanged):
                 self._compare(position, array, self._sum_now(array))
 
     def verify(self, needed: Collection[SavedArray]) -> None:
@@ -128,7 +149,7 @@ class VersionTracker:
         sum_now = cache(self._sum_now)
         found = [saved.checksum_of_copy or sum_now(saved.array) for saved in needed]
         for saved, checksum in zip(needed, found, strict=True):
-            if int(checksum) != int(saved.checksum):
+            if differ(checksum, saved.checksum):
                 raise RuntimeError(
                     f"{saved.name} has been changed outside the tape since that launch, and the "
                     "derivative needs its old contents; change a copy, or change it afterwards"
@@ -149,15 +170,25 @@ class VersionTracker:
                 with Session(get_device("cpu")) as on_host:
                     yield array, on_host, on_host.view(array.buffer, False)
 
-    def _compare(self, position: int, array: TrackedArray, found: Checksum) -> None:
+    def _compare(self, position: int, array: TrackedArray, found: Version) -> None:
         if array.checksum is not None:
             name = array.buffer.name
             self.comparisons.append(Comparison(position, array.layout, name, array.checksum, found))
         array.checksum = found
 
+    def _first_sum(self, array: TrackedArray, session: Session, view: View) -> Version:
+        """For contents that have nothing earlier to be compared with."""
+        if (block := array.buffer.block) is not None:
+            with block._lock:
+                if block._sees_every_write():
+                    return DeferredChecksum(array.buffer, self._follower)
+        return self._sum(array, session, view)
+
     def _sum(self, array: TrackedArray, session: Session, view: View) -> Checksum:
         return self._checksum(session, view, array.layout.dtype.itemsize)
 
-    def _sum_now(self, array: TrackedArray) -> Checksum:
+    def _sum_now(self, array: TrackedArray) -> Version:
+        if array.checksum is not None and array.is_unchanged and not array.buffer.is_freed:
+            return array.checksum
         with Session(get_device("cpu") if array.buffer.is_on_host else array.device) as session:
             return self._sum(array, session, session.view(array.buffer, False))

@@ -37,6 +37,7 @@ class Budget:
 
     def copy(self, session: Session, view: View, dtype: np.dtype[Any], name: str) -> MemoryBlock:
         block = self.allocate(np.dtype((np.void, dtype.itemsize)), view.shape, f"a copy of {name}")
+        block._leave_unset(session.device)
         words.copy(session, view, session.block_view(block, True), dtype.itemsize)
         return block
 

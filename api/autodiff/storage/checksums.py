@@ -11,8 +11,10 @@ from clcuda.api.autodiff.storage import words
 from clcuda.api.devices.host import array_of, host_view
 from clcuda.api.devices.interface import View
 from clcuda.api.devices.registry import get_device
-from clcuda.api.launch.launcher import Session
+from clcuda.api.launch.launcher import Session, observer
 from clcuda.api.memory.block import MemoryBlock, written_zeros
+from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.coherence import Guard
 
 _PAGE = 1024
 
@@ -25,6 +27,44 @@ class Checksum(NamedTuple):
 
     def __int__(self) -> int:
         return int(self.totals[self.position])
+
+
+class DeferredChecksum(Guard):
+    """That of a block which sees every write. It is taken only if the block is about to change.
+
+    Until then it `is_current`, and is only ever compared with itself.
+    """
+
+    def __init__(self, buffer: Buffer, follower: int) -> None:
+        assert buffer.block is not None
+        self.follower = follower
+        self.is_current = True
+        self._buffer, self._block = buffer, buffer.block
+        self._taken: Checksum | None = None
+        buffer.block._add_guard(self)
+
+    def before_change(self) -> None:
+        if not self.is_current:
+            return
+        token = observer.set(None)  # or a capture would put it off
+        try:
+            with Session(self._block._best_device() or get_device("cpu")) as session:
+                view = session.view(self._buffer, False)
+                self._taken = Checksummer()(session, view, self._buffer.dtype.itemsize)
+        finally:
+            observer.reset(token)
+        self.is_current = False
+
+    def __int__(self) -> int:
+        assert self._taken is not None
+        return int(self._taken)
+
+
+Version = Checksum | DeferredChecksum
+
+
+def differ(first: Version, second: Version) -> bool:
+    return first is not second and int(first) != int(second)
 
 
 class Checksummer:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -53,11 +53,15 @@ class Derivatives(Shadows):
     """Takes the layouts of the recorded arrays. `on_host` gives the dtype that is held."""
 
     def __init__(
-        self, storage: Mapping[Layout, ByteRange], allocate: Callable[[int, bool], MemoryBlock]
+        self,
+        storage: Mapping[Layout, ByteRange],
+        allocate: Callable[[int, bool], MemoryBlock],
+        results: Iterable[Layout] = (),
     ) -> None:
         self._wide = {x: wide for x in storage if (wide := _widened(x)) is not x}
         doubled = {wide: _doubled(storage[x]) for x, wide in self._wide.items()}
-        super().__init__({**storage, **doubled} if doubled else storage, allocate)
+        results = [self._wide.get(layout, layout) for layout in results]
+        super().__init__({**storage, **doubled} if doubled else storage, allocate, results)
 
     def view(self, layout: Layout, session: Session, write: bool) -> View:
         return super().view(self._wide.get(layout, layout), session, write)

@@ -5,7 +5,7 @@ Shadows hold derivatives, or copies on which a checkpoint runs launches again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clcuda.api.autodiff.storage import words
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout
 from clcuda.api.devices.interface import View
-from clcuda.api.devices.registry import current_device
+from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.launch.launcher import Session
 from clcuda.api.memory.block import MemoryBlock, written_zeros
 from clcuda.api.memory.buffer import Buffer
@@ -23,15 +23,23 @@ from clcuda.api.memory.dtypes import kind_of
 
 
 class Shadows:
-    """One block for each storage, made on first use by `allocate(nbytes, zeroed)`."""
+    """One block for each storage, made on first use by `allocate(nbytes, zeroed)`.
+
+    `as_block` will be asked for each of `results`, which share their storage with no other.
+    """
 
     def __init__(
-        self, storage: Mapping[Layout, ByteRange], allocate: Callable[[int, bool], MemoryBlock]
+        self,
+        storage: Mapping[Layout, ByteRange],
+        allocate: Callable[[int, bool], MemoryBlock],
+        results: Iterable[Layout] = (),
     ) -> None:
         self._storage = storage
         self._allocate = allocate
         self._blocks: dict[ByteRange, MemoryBlock] = {}
         self._seeds: dict[ByteRange, Buffer] = {}  # read in place until something writes
+        self._reserved: set[ByteRange] = set()  # until their first use
+        self._results = {storage[x]: x for x in results if self.fills_storage(x)}
 
     def view(self, layout: Layout, session: Session, write: bool) -> View:
         storage = self._storage[layout]
@@ -50,7 +58,9 @@ class Shadows:
         return np.ndarray(layout.shape, layout.dtype, memory, offset, layout.strides)
 
     def as_block(self, layout: Layout) -> MemoryBlock:
-        """A copy of the contents, on the current device."""
+        """The contents, in a block of their own."""
+        if self._storage[layout] in self._results:
+            return self._block(self._storage[layout])
         block = written_zeros(layout.dtype, layout.shape)
         with Session(current_device()) as session:
             views = self.view(layout, session, False), session.block_view(block, True)
@@ -60,7 +70,7 @@ class Shadows:
     def reserve(self, layout: Layout) -> bool:
         """Whether nothing has touched this array yet. If so, the caller must write all of it."""
         if is_untouched := self._is_untouched(layout):
-            self._blocks[self._storage[layout]] = self._allocate(layout.nbytes, False)
+            self._reserved.add(self._storage[layout])
         return is_untouched
 
     def drop(self, storage: ByteRange) -> None:
@@ -82,15 +92,26 @@ class Shadows:
 
     def _is_untouched(self, layout: Layout) -> bool:
         storage = self._storage[layout]
-        is_new = storage not in self._blocks and storage not in self._seeds
+        is_new = not any(storage in x for x in (self._blocks, self._seeds, self._reserved))
         return is_new and self.fills_storage(layout)
 
     def _block(self, storage: ByteRange, session: Session | None = None) -> MemoryBlock:
         if storage not in self._blocks:
             seed = self._seeds.pop(storage, None)
-            block = self._blocks[storage] = self._allocate(storage.end - storage.start, not seed)
+            is_filled = seed is not None or storage in self._reserved
+            self._reserved.discard(storage)
+            if result := self._results.get(storage):
+                block = written_zeros(result.dtype, result.shape)
+            else:
+                block = self._allocate(storage.end - storage.start, not is_filled)
+            self._blocks[storage] = block
+            device = session.device if session else current_device()
+            if seed and seed.array is not None:
+                device = get_device("cpu")
+            if is_filled:
+                block._leave_unset(device)
             if seed:
-                with Session(session.device if session else current_device()) as own:
+                with Session(device) as own:
                     target = own.block_view(block, True).part(0, seed.shape, seed.strides)
                     words.copy(own, own.view(seed, False), target, seed.dtype.itemsize)
         return self._blocks[storage]

@@ -1,7 +1,4 @@
-"""Drops a variable that starts at zero and only receives a parallel sum.
-
-Setting it and adding to it would each take a launch.
-"""
+"""Rewrites of parallel sums that spare launches, in a kernel and in its derivative."""
 
 from __future__ import annotations
 
@@ -9,8 +6,10 @@ from collections.abc import Mapping
 
 from clcuda.lang.analysis.variables import count_writes, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref, substituted
+from clcuda.lang.ir.builder import address, bind, element, long, op, pointer_to, ref, substituted
+from clcuda.lang.ir.types import DOUBLE, FLOAT
 from clcuda.lang.ir.walk import replace
+from clcuda.lang.passes.schedule.plan import Plan
 
 
 def is_sum(program: ir.Program, loop: ir.Preduce) -> bool:
@@ -22,6 +21,7 @@ def is_sum(program: ir.Program, loop: ir.Preduce) -> bool:
 
 
 def without_accumulators(program: ir.Program) -> ir.Program:
+    """Drops each variable that starts at zero and only receives a parallel sum."""
     body = program.entry.body
     body = _without(program, body, count_writes(body))
     return replace(program, entry=replace(program.entry, body=body))
@@ -60,3 +60,21 @@ def _start_of(var: ir.Var, body: list[ir.Stmt]) -> ir.Let | None:
 
 def _is_zero(value: ir.Expr | None) -> bool:
     return isinstance(value, ir.Const) and str(value.value) in ("0", "0.0")
+
+
+def as_atomics(plan: Plan, loop: ir.Preduce) -> tuple[ir.Pfor, ir.Var] | None:
+    """A loop that adds each term of a sum of floats to one element, and the name of its array.
+
+    It has the sum's derivative, since it leaves out nothing but a constant.
+    """
+    initial, type_ = loop.initial, loop.var.type
+    while isinstance(initial, ir.Ref) and initial.var in plan.recomputed:
+        initial = plan.recomputed[initial.var]
+    if not isinstance(initial, ir.Const | None) or type_ not in (FLOAT, DOUBLE):
+        return None
+    if not is_sum(plan.program, loop):
+        return None
+    body, total = list(loop.body), ir.Var("sum", pointer_to(type_))
+    term = bind(body, "term", loop.value)
+    body.append(ir.Eval(op("atomic-add", address(element(total, long(0))), term), loop.span))
+    return ir.Pfor(loop.indices, loop.extents, tuple(body), loop.span), total
