@@ -66,6 +66,8 @@ from clcuda.api.program.modules import load as load
 from clcuda.api.program.modules import module as module
 from clcuda.api.program.noise import noise as noise
 from clcuda.api.program.random_numbers import Random as Random
+from clcuda.api.program.tiles import ptiles as ptiles
+from clcuda.api.program.tiles import tiles as tiles
 from clcuda.api.program.vectorize import elementwise as elementwise
 from clcuda.api.program.vectorize import vmap as vmap
 from clcuda.driver_api import CudaError as CudaError

@@ -22,6 +22,7 @@ from clcuda.api.program.noise import noise
 from clcuda.api.program.random_numbers import Random
 from clcuda.api.program.reads import Read
 from clcuda.api.program.structs import StructType, declared
+from clcuda.api.program.tiles import ptiles, tiles
 from clcuda.api.program.type_annotations import (
     Array,
     Const,
@@ -203,6 +204,8 @@ class NameResolver:
             return self.link_to(value)
         if value is Random or value is noise:
             return ArrayFunction("noise" if value is noise else "random-stream")
+        if value is tiles or value is ptiles:
+            return ArrayFunction(value.__name__)
         if is_type(value):
             return self.type_name(value)
         if isinstance(value, np.generic):

@@ -338,6 +338,9 @@ STRIDES = "%strides"  # an array, an axis and the stride in bytes; and so on
 # Triples of an entry: two parameters that must not overlap, and whether they may be one array.
 APART = "%apart"
 ELEMENT = "%element"  # names the counters of a nest of loops whose passes may run in any order
+EACH = "%each"  # names those of an operation on views that stands in a loop over tiles
+TILE = "%tile"  # names the variable that holds the start of a tile
+TILE_SIZE = "%tile-size"  # a function of an axis's length, whose result a device may choose anew
 UNCHECKED = "unchecked"  # declared by a function whose indices a GPU is to trust
 
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from clcuda.lang.frontend.python import numba_names, numpy_calls
 from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
-from clcuda.lang.frontend.python.resolution import Named, call, prange
+from clcuda.lang.frontend.python.resolution import ArrayFunction, Named, call, prange
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol, head_of
 from clcuda.lang.source import Span
 
+PTILES = ArrayFunction("ptiles")
 _REDUCERS: tuple[tuple[object, str], ...] = (
     (sum, "+"), (min, "min"), (max, "max"), (any, "or"), (all, "and"),
 )  # fmt: skip
@@ -37,7 +38,9 @@ class Loops(Expressions):
         if not isinstance(node, ast.Call):
             return False
         found = self.meaning(node.func, called=True)
-        return any(found is x or (isinstance(found, Named) and found == x) for x in callees)
+        return any(
+            found is x or (isinstance(found, Named | ArrayFunction) and found == x) for x in callees
+        )
 
     def is_plain(self, node: ast.AST) -> bool:
         """Whether `node` reads no array and has no effect, so that it may be evaluated early."""
@@ -46,7 +49,7 @@ class Loops(Expressions):
                 return True
             case ast.Subscript():
                 return False
-            case ast.Call() if not self.calls(node, len, min, max, abs, prange):
+            case ast.Call() if not self.calls(node, len, min, max, abs, prange, PTILES):
                 return False
         return all(map(self.is_plain, ast.iter_child_nodes(node)))
 
@@ -80,6 +83,9 @@ class Loops(Expressions):
         """Parallel loops, from the target and the range of each."""
         made = Ranges([], [], [])
         for target, header in headers:
+            if self.calls(header, PTILES):
+                self._over_tiles(target, header, made)
+                continue
             if isinstance(target, ast.Tuple | ast.List):
                 made.rows.extend(self._over_shape(target, header, made.before))
                 continue
@@ -97,6 +103,17 @@ class Loops(Expressions):
             made.rows.append(List((number, _wide(passes)), span))
             made.inside.append(List((index, call(span, "+", start, offset)), span))
         return made
+
+    def _over_tiles(self, target: ast.expr, header: ast.expr, made: Ranges) -> None:
+        span = self.source.span(header)
+        if not isinstance(target, ast.Tuple | ast.List):
+            made.rows.append(List((self.target(target), self.value(header)), span))
+            return
+        item, indices = self.temporary("tile", span), [*map(self.target, target.elts)]
+        made.rows.append(List((item, self.value(header)), span))
+        for index in indices:
+            taken = call(span, "destructuring-bind", List(indices, span), item, index)
+            made.inside.append(List((index, taken), span))
 
     def _shape(self, target: ast.Tuple | ast.List, header: ast.expr) -> Form:
         """The extents of `for i, j in cu.prange(shape)`."""

@@ -10,6 +10,7 @@ from clcuda.lang.frontend.python.calls import Calls
 from clcuda.lang.frontend.python.expressions import DYNAMIC, within
 from clcuda.lang.frontend.python.generators import own_prange
 from clcuda.lang.frontend.python.liveness import Liveness, Repeated, names, optional_variables
+from clcuda.lang.frontend.python.loops import PTILES
 from clcuda.lang.frontend.python.nested import NestedFunction, own_variables, parameters_of, placed
 from clcuda.lang.frontend.python.numba_names import by_position
 from clcuda.lang.frontend.python.resolution import (
@@ -333,11 +334,11 @@ class _Function(Calls):
     def _plain_for(self, node: ast.For) -> Form:
         nest = [node]
         indices = self._indices(node)
-        if self._parallel or not self.calls(node.iter, prange):
+        if self._parallel or not self.calls(node.iter, prange, PTILES):
             return self.serial_loop(node, self._body(node))
         while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], ast.For):
             varying = {*indices, *names(inner, ast.Store)} & names(inner.iter, ast.Load).keys()
-            fits = self.calls(inner.iter, prange) and self.is_plain(inner.iter)
+            fits = self.calls(inner.iter, prange, PTILES) and self.is_plain(inner.iter)
             if varying or inner.orelse or not fits:
                 break
             nest.append(inner)

@@ -111,6 +111,9 @@ class Unit(ABC):
         self.outlined: dict[Hashable, Instance] = {}
         self.python_floats: set[ir.Var] = set()  # among the parameters of a launch
         self.stored: set[Span] = set()  # the origins of earlier checks' `MustStore`s
+        self.in_tiles = False  # whether a loop over tiles is being checked
+        self.rebound: set[ir.Var | None] = set()  # the arrays of variables that change their tile
+        self.namings: dict[ir.Node, ir.Var | None] = {}  # stores that copy where NumPy would not
         self.overlaps: list[Overlap] = []
         self._global_of = global_of
         self._keys: dict[str, Instance | None] = {}

@@ -170,6 +170,8 @@ class Checker(Unit):
             from clcuda.lang.frontend.typecheck.python import atomics, rules  # noqa: F401
         if head.key in ("random-stream", "noise"):
             from clcuda.lang.frontend.typecheck import random_numbers  # noqa: F401  (slow too)
+        if head.key in ("tiles", "ptiles"):
+            from clcuda.lang.frontend.typecheck import tiles  # noqa: F401  (slow too)
         if head.key in RULES:
             return RULES[head.key](cx, form, wanted)
         if head.key.startswith("np."):

@@ -68,6 +68,13 @@ class Slice(Compound):
         return "slice"
 
 
+@dataclass(frozen=True)
+class TileSlice(Slice):
+    """An item of `tiles`. Its parts are its start and its length, which never change."""
+
+    is_mutable = True  # so that every holder shares those, and later passes see one axis
+
+
 ELLIPSIS = "..."  # as a static value among indices
 
 
@@ -211,6 +218,8 @@ def plus(left: ir.Expr, right: ir.Expr) -> ir.Expr:
 
 
 def minus(left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    if isinstance(left, ir.Op) and left.name == "+" and is_same(left.args[0], right):
+        return left.args[1]
     return left if integer(right) == 0 else arithmetic("-", left, right)
 
 

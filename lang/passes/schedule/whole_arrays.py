@@ -20,10 +20,12 @@ from clcuda.lang.ir.builder import with_functions
 from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.schedule.tile_sizes import with_sizes
 
 
 def with_array_operations(program: ir.Program) -> ir.Program:
     """The program as a launch runs it."""
+    program = with_sizes(program)
     functions, entry = dict(program.functions), program.entry
     has_scratch = contains(functions.values(), ir.Allocate)
     if not (has_scratch or any(map(_is_marked, walk(entry)))):

@@ -132,6 +132,10 @@ def _held(cx: Context, value: ir.Expr) -> ir.Expr:
     """`value` as it is now, whatever is assigned next."""
     if isinstance(value, ir.Const) or isinstance(value.type, Array | FixedArray):
         return value
+    if cx.unit.in_tiles:
+        from clcuda.lang.frontend.typecheck.views import rebinding  # slow to import
+
+        value = rebinding.kept(cx, value, value.span)
     if cx.is_generic or compounds.is_compound(value):
         return cx.held(value)
     if isinstance(value.type, Complex) and are_weak(cx, [value]):

@@ -67,6 +67,7 @@ class Inferred:
     is_wide: bool = False  # it is a parallel sum, or is given a number that no uint32 holds
     is_reassigned: bool = False
     is_pinned: bool = False  # a macro or a pointer may change it
+    tile_element: Type | None = None  # if it holds a tile, and is given others
 
     @property
     def type(self) -> Type:
@@ -105,6 +106,7 @@ class Variables(Context, ABC):
         self.reads: list[ir.Var] = []  # of inferred variables, in order
         self.is_stale = False
         self._holders: dict[ir.Var, Inferred] = {}  # of the variables that hold compounds
+        self._tile_holders: set[ir.Var] = set()  # those of them that could have their own array
         self._lent: set[ir.Var | None] = set()  # the structs that a function is given to change
         self.changed_by_calls: dict[ir.Var, Span] = {}
         self._overwritten: set[ir.Expr] = set()  # the parts of those that are assigned again
@@ -202,6 +204,8 @@ class Variables(Context, ABC):
         if slot and (is_own or (var in self.inferred and var not in self.assigned)):
             hoisted = None if is_own else slot.hoisted
             self.variables.rebind(name, self._holder(name, value, self.site(name.span), hoisted))
+        elif var in self._tile_holders and self._rebinds(var, value, span):
+            pass
         elif var in self._holders:
             known = self._holders[var]
             self.is_stale |= not known.is_reassigned
@@ -212,6 +216,20 @@ class Variables(Context, ABC):
             raise CompileError(message, span, "assign the new value to another variable")
         else:
             raise changes_type(var, var.type, value.type, span)
+        return True
+
+    def _rebinds(self, var: ir.Var, value: ir.Expr, span: Span) -> bool:
+        """Gives a variable another tile, unless `value` is no more than another view of its own."""
+        from clcuda.lang.frontend.typecheck.views import rebinding  # slow to import
+
+        known, old = self._holders[var], self.bound[var]
+        if not (known.tile_element or rebinding.is_other_array(old, value)):
+            return False
+        element = rebinding.common_element(var.name, old, value, span)
+        if element == known.tile_element:
+            rebinding.rebind(self, old, value, span)
+        else:
+            known.tile_element, self.is_stale = element, True
         return True
 
     def overwrite(self, name: str, old: ir.Expr, new: ir.Expr, first_read: int, span: Span) -> None:
@@ -278,6 +296,14 @@ class Variables(Context, ABC):
             return self._variable(name, value, key, hoisted).var
         var = ir.Var(name.name, value.type, "local", name.span)
         known = self._holders[var] = self.known.setdefault(key, Inferred())
+        if self.unit.in_tiles and hoisted is None:
+            from clcuda.lang.frontend.typecheck.views import rebinding  # slow to import
+
+            self._tile_holders.add(var)
+            if known.tile_element:
+                value = rebinding.with_storage(self, value, known.tile_element, name.span)
+            elif not is_shared:
+                value = rebinding.kept(self, value, name.span)
         is_borrowed = not is_shared and not self._overwritten.isdisjoint(leaves_of(value))
         copies = known.is_reassigned or hoisted is not None or is_borrowed
 

@@ -23,7 +23,7 @@ from clcuda.lang.frontend.typecheck.view_values import (
     times,
     window_of,
 )
-from clcuda.lang.frontend.typecheck.views.reductions import REDUCTIONS, product, reduction
+from clcuda.lang.frontend.typecheck.views.reductions import REDUCTIONS, product, reduction, running
 from clcuda.lang.frontend.typecheck.views.subscripts import as_long
 from clcuda.lang.frontend.typecheck.views.traversal import (
     allocate,
@@ -74,6 +74,8 @@ def apply(
         return product(call, *values)
     if name in REDUCTIONS:
         return reduction(call, values[0])
+    if name in ("np.cumsum", "np.cumprod") and not all(x.length for x in axes_of(values[0])):
+        return running(call, values[0])
     if name.removesuffix("_like") in _CREATORS:
         return _created_like(call, *values)
     if name in ("np.reshape", "np.ravel"):
@@ -217,8 +219,9 @@ def _created(call: Call, shape: ir.Expr, *given: ir.Expr) -> ir.Expr:
 def _counted(call: Call, *bounds: ir.Expr) -> ir.Expr:
     """`np.arange` of integers, as scratch."""
     cx, span, step = call.cx, call.span, call.integer("step", 1)
-    start, stop = [long(0), *[cx.held(as_long(cx, x, "a bound")) for x in bounds]][-2:]
+    start, stop = [long(0), *[as_long(cx, x, "a bound") for x in bounds]][-2:]
     reach = minus(stop, start) if step > 0 else minus(start, stop)
+    start = cx.held(start)
     if abs(step) > 1:
         reach = arithmetic("%floor-divide", plus(reach, long(abs(step) - 1)), long(abs(step)))
     counts = [reach if isinstance(reach, ir.Dimension) else arithmetic("max", reach, long(0))]

@@ -34,7 +34,18 @@ from clcuda.lang.frontend.typecheck.views.traversal import (
     require_length,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, any_of, field, identity, long, op, reducer, select
+from clcuda.lang.ir.builder import (
+    all_of,
+    any_of,
+    count_up,
+    field,
+    identity,
+    long,
+    op,
+    reducer,
+    ref,
+    select,
+)
 from clcuda.lang.ir.types import (
     BOOL,
     DOUBLE,
@@ -105,11 +116,13 @@ def _dtype(call: Call) -> Scalar | None:
     return type_
 
 
+def _widened(own: Scalar) -> Scalar:
+    """The type of a sum."""
+    return own if is_float(own) else ULONG if own.kind == "unsigned" else LONG
+
+
 def _total(name: str, line: Line) -> ir.Expr:
-    own = line.element
-    type_ = _dtype(line.call) or (
-        own if is_float(own) else ULONG if own.kind == "unsigned" else LONG
-    )
+    type_ = _dtype(line.call) or _widened(line.element)
     return convert(line.call.cx, line.fold(name, promoted(type_)), type_)
 
 
@@ -262,6 +275,41 @@ def reduction(call: Call, array: ir.Expr) -> ir.Expr:
     return generate(cx, array, axes, type_, result_at, span)
 
 
+def running(call: Call, array: ir.Expr) -> ir.Expr:
+    """`np.cumsum` and `np.cumprod`: a serial loop along the axis, which carries the totals."""
+    cx, span, rank = call.cx, call.span, rank_of(array)
+    if rank > 1 and "axis" not in call.given:
+        raise call.error("needs an axis for a view that has several")
+    axis, array = call.axis(rank, 0), ready(cx, array)
+    name, type_ = "+" if call.name == "np.cumsum" else "*", _total_type(call, array)
+    others = [None if n == axis else n for n in range(rank)]
+    start = identity(name, wide := promoted(type_), span)
+    totals = generate(cx, array, others, wide, lambda _: start, span)
+    result = generate(cx, array, range(rank), type_, None, span)
+    position = ir.Var("position", LONG, span=span)
+
+    def along(at: Indices) -> Indices:
+        return [*at[:axis], ref(position, span), *at[axis + 1 :]]
+
+    def total(at: Indices) -> ir.Expr:
+        item = convert(cx, element_at(cx, array, along(at), span), wide)
+        return op(name, element_at(cx, totals, at, span), item, span=span)
+
+    def store(at: Indices) -> None:
+        value = convert(cx, element_at(cx, totals, at, span), type_)
+        cx.emit(ir.Assign(element_at(cx, result, along(at), span), value, span))
+
+    with cx.block(span) as step:
+        fill(cx, totals, total, False, span)
+        for_each_index(cx, shape_of(totals), store, False, span)
+    cx.out += count_up(position, shape_of(array)[axis], tuple(step))
+    return result
+
+
+def _total_type(call: Call, array: ir.Expr) -> Scalar:
+    return _dtype(call) or _widened(_scalar_element(call, array))
+
+
 def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     """`@` and `np.dot`, of arrays of one or two axes."""
     cx, span, ranks = call.cx, call.span, (rank_of(left), rank_of(right))
@@ -272,6 +320,7 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         for x in (left, right)
     )
     wide, spread = promoted(type_), may_spread(cx, left, right)
+    type_ = wide if cx.unit.in_tiles and is_float(type_) else type_
     left, right = _reused(cx, left, ranks[1] == 2), _reused(cx, right, ranks[0] == 2)
     require_length(cx, shape_of(left)[-1], shape_of(right)[0], span)
 

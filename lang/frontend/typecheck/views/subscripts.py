@@ -15,6 +15,7 @@ from clcuda.lang.frontend.typecheck.view_values import (
     NEW_AXIS,
     Axis,
     Slice,
+    TileSlice,
     arithmetic,
     distance,
     element_of,
@@ -67,7 +68,12 @@ def subscript(cx: Context, array: ir.Expr, items: Sequence[ir.Expr], span: Span)
         if item is None:
             axes.append(old)
             continue
-        if isinstance(item.type, Slice):
+        if isinstance(item.type, TileSlice):
+            first, most = parts_of(item)
+            count = op("max", op("min", most, minus(old.count, first)), 0)
+            axes.append(Axis(old.source, old.step, count, None))
+            is_whole = False
+        elif isinstance(item.type, Slice):
             start, stop, given = parts_of(item)
             first, step, count, length = _sliced(cx, old, start, stop, given, span)
             axes.append(Axis(old.source, times(old.step, step), count, length))

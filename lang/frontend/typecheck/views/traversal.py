@@ -110,7 +110,8 @@ def for_each_index(
     cx: Context, shape: Indices, body: Callable[[Indices], object], spread: bool, span: Span
 ) -> None:
     """Emits a nest of loops. With `spread`, its passes may run in any order."""
-    counters = [ir.Var(ir.ELEMENT if spread else "element", LONG, span=span) for _ in shape]
+    name = ir.ELEMENT if spread else ir.EACH if cx.unit.in_tiles else "element"
+    counters = [ir.Var(name, LONG, span=span) for _ in shape]
     with cx.block(span) as statements:
         body([ref(counter, span) for counter in counters])
     nest: Any = tuple(statements)
