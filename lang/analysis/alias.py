@@ -145,6 +145,9 @@ class PointsTo:
             self.read |= memories
             if node.name != "atomic-load":
                 self.written |= memories
+        elif isinstance(node, ir.Op) and node.name == "%copy-async":
+            self.written |= self.pointees(node.args[0], context)
+            self.read |= self.pointees(node.args[1], context)
         elif isinstance(node, ir.Call):
             self.enter(node.function, node.args, context)
         elif isinstance(node, ir.Preduce):

@@ -126,7 +126,7 @@ def call(name, types):
 def test_each_row_has_every_column():
     for row in BUILTINS.values():
         assert row.signatures and row.derivative, row.name
-        assert row.cpu == "library" or row.cpu.startswith("native:"), row.name
+        assert row.cpu in ("library", "absent") or row.cpu.startswith("native:"), row.name
         if isinstance(row.derivative, tuple):
             assert {len(types) for types in row.signatures} == {len(row.derivative)}, row.name
 

@@ -24,6 +24,7 @@ from clcuda.lang.frontend.typecheck.operations import COMPARISONS, apply, conjun
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import fields, negation
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.builtins.row import ABSENT
 from clcuda.lang.ir.constants import constant
 from clcuda.lang.ir.types import (
     BOOL,
@@ -67,7 +68,7 @@ def _row(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     return cx.effect(value, wanted) if BUILTINS[name].effect else value
 
 
-RULES.update({name: _row for name in BUILTINS if name not in RULES})
+RULES.update({x.name: _row for x in BUILTINS.values() if x.name not in RULES and x.cpu != ABSENT})
 
 
 @rule("+ - * / min max logand logior xor logxor")

@@ -1,5 +1,6 @@
 """CUDA's spelling of each built-in, and the names that it keeps from a program."""
 
+from clcuda.lang.codegen.c.cuda import tensor_cores
 from clcuda.lang.codegen.c.dialect import MATHS, Spelling
 from clcuda.lang.codegen.c.operations import HELPERS
 
@@ -67,5 +68,8 @@ _MENTIONED = r"""
     to_(u?int\d*|u?long|half|float|bfloat16) (make_)?(int|float|double)[234]
 """
 RESERVED = "|".join(
-    [*_MENTIONED.split(), *HELPERS.split(), *(f"{name}f?" for name in MATHS.values())]
+    [
+        *f"{_MENTIONED} {HELPERS} {tensor_cores.HELPERS}".split(),
+        *(f"{name}f?" for name in MATHS.values()),
+    ]
 )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from clcuda.lang.analysis.alias import PointsTo
 from clcuda.lang.codegen.c.atomics import UPDATES, plain_update, swapping_update, word_of
 from clcuda.lang.codegen.c.code import POSTFIX, Code, call, string
+from clcuda.lang.codegen.c.cuda import tensor_cores
 from clcuda.lang.codegen.c.cuda.builtins import BUILTINS, MISSING_ATOMICS, RESERVED
 from clcuda.lang.codegen.c.dialect import Dialect
 from clcuda.lang.ir import nodes as ir
@@ -128,6 +129,8 @@ class Cuda(Dialect):
         return None
 
     def cooperate(self, node: ir.Op, args: Sequence[Code]) -> Code:
+        if node.name in tensor_cores.NAMES:
+            return tensor_cores.instruction(self, node, args)
         name, own_name = str(BUILTINS.get(node.name)), node.name.replace("-", "_")
         params = {param: arg.type for param, arg in zip("pab", node.args, strict=False)}
         if missing := MISSING_ATOMICS.get((node.name, str(node.type))):

@@ -20,7 +20,7 @@ def source(body, definitions="", params="(x float*) (n long*)"):
 def test_each_dialect_spells_every_built_in():
     shared = {*OPERATORS, *COMPOSED, *UPDATES, "atomic-load", "atomic-store"}
     warps = {name for name, row in BUILTINS.items() if row.effect == "warp"}
-    assert BUILTINS.keys() - shared <= cuda.builtins.BUILTINS.keys()
+    assert BUILTINS.keys() - shared <= cuda.builtins.BUILTINS.keys() | cuda.tensor_cores.NAMES
     assert BUILTINS.keys() - shared - warps <= opencl.builtins.BUILTINS.keys()
 
 
