@@ -25,6 +25,8 @@ def describe(value: Any, name: str) -> Buffer:
         return Buffer(
             name, value._dtype, value._shape, value._strides, value._writable, block=value
         )
+    if isinstance(value, Buffer):
+        return value
     if isinstance(value, RawMemory):
         return describe(value._contents(name), name)
     if isinstance(value, np.generic):

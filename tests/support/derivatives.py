@@ -45,3 +45,39 @@ def check_with_one_seed(run, *arrays):
 
 def samples(*shape, seed=1, low=0.5, high=1.5):
     return np.random.default_rng(seed).uniform(low, high, shape)
+
+
+def evaluated(function, inputs):
+    """The outputs of a pure function, which must write all of each."""
+    outputs = [np.full(shape, 77, dtype) for shape, dtype in function.results(inputs)]
+    function(inputs, outputs)
+    return outputs
+
+
+def check_pure_function(function, inputs, depth, tolerance=2e-6):
+    """Checks its jvp and its vjp, and so on for each of those. Its floats are float64."""
+    random, outputs = np.random.default_rng(depth), evaluated(function, inputs)
+    wrt, of = (
+        [n for n, x in enumerate(side) if getattr(x, "dtype", None) == np.float64]
+        for side in (inputs, outputs)
+    )
+    tangents = {n: random.normal(size=inputs[n].shape) for n in wrt}
+    cotangents = [random.normal(size=outputs[n].shape) for n in of]
+    derived = [
+        (function.jvp(wrt, of), [*inputs, *tangents.values()]),
+        (function.vjp(wrt, of), [*inputs, *cotangents]),
+    ]
+    forward, reverse = (evaluated(*each) for each in derived)
+    ahead, behind = (
+        evaluated(function, [x + h * tangents[n] if n in wrt else x for n, x in enumerate(inputs)])
+        for h in (1e-6, -1e-6)
+    )
+    for found, n in zip(forward, of, strict=True):
+        expected = (ahead[n] - behind[n]) / 2e-6
+        scale = 1 + max(np.abs(expected).max(), np.abs(ahead[n]).max())
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+    terms = np.concatenate([np.ravel(a * b) for a, b in zip(forward, cotangents, strict=True)])
+    pulled = sum(np.vdot(a, b) for a, b in zip(reverse, tangents.values(), strict=True))
+    assert abs(terms.sum() - pulled) <= tolerance / 100 * (1 + np.abs(terms).sum())
+    for each in derived if depth > 1 else ():
+        check_pure_function(*each, depth - 1, tolerance)

@@ -57,9 +57,11 @@ class LaunchDerivative:
         programs = filter(None, (code.main, code.prepass, *code.gathers.values()))
         self.slots = {slot for derived in programs for slot in derived.slots}
 
-    def run(self, step: Launch, saved: Values, shadows: Shadows, budget: Budget) -> None:
+    def run(
+        self, step: Launch, saved: Values, shadows: Shadows, budget: Budget, stream: Any = None
+    ) -> None:
         config, code, values = self.config, self._code, dict(saved)
-        with Session(config.device) as session:
+        with Session(config.device, stream) as session:
 
             def run(derived: Derived, grid: Triple | None = None) -> None:
                 # Those that are written go first, since a write may move a shadow.

@@ -44,10 +44,10 @@ class Configuration:
         self.layouts = dict(layouts)
         self.names = dict(names)
         pairs = combinations(self.layouts.items(), 2)
-        self._overlaps = frozenset(
+        self.overlaps = frozenset(
             (a, b) for (a, x), (b, y) in pairs if x.byte_range.overlaps(y.byte_range)
         )
-        self.replay = replay(self._overlaps)
+        self.replay = replay(self.overlaps)
         self.arrays = self.replay.kernel.arrays
         self.used = tuple(self.layouts.values())
         self.written = [root for root in self.arrays.values() if root in self.replay.kernel.written]
@@ -78,6 +78,6 @@ class Configuration:
             tuple(group)
             for (layout, _), group in same.items()
             if not layout.overlaps_itself
-            and all((a in group) == (b in group) for a, b in self._overlaps)
+            and all((a in group) == (b in group) for a, b in self.overlaps)
         )
         return kernel.prove(self.geometry.grid, self.geometry.block, tuple(known.items()), groups)

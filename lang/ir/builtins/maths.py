@@ -17,7 +17,11 @@ def _fast(name: str, *partials: str) -> Builtin:
 
 
 _SCALINGS: Signatures = {(t, INT): t for t in REALS}
-_POWER_PARTIALS = ("(if (= b 0) 0 (* b (expt a (- b 1))))", "(if (= r 0) 0 (* r (log a)))")
+_POWER_PARTIALS = (
+    # Where b is 0 this is 0, but it must still vary with b.
+    "(let ((p (expt a (- b 1)))) (if (and (= b 0) (not (isfinite p))) 0 (* b p)))",
+    "(if (= r 0) 0 (* r (log a)))",
+)
 
 ROWS = (
     _rounding("ffloor"),

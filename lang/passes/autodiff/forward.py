@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, select
+from clcuda.lang.ir.builder import all_of, cast, negation, op, select
 from clcuda.lang.ir.types import is_float, promoted
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.from_ssa import write
@@ -16,12 +16,20 @@ from clcuda.lang.passes.autodiff.ssa import Atom, Block, Step, expression
 
 def forward(block: Block, active: frozenset[ir.Var], shadows: Shadows) -> ir.Body:
     """Code that carries tangents through the shadows, and writes nothing else."""
-    both = _Forward(active, shadows).block(block)
+    both = with_tangents(block, active, shadows, is_final=True)
     return write(both, shadows.of_root.values(), (ssa.Sync,))
 
 
+def with_tangents(
+    block: Block, active: frozenset[ir.Var], shadows: Shadows, is_final: bool
+) -> Block:
+    """Unless they are final, the tangents will be differentiated in turn."""
+    return _Forward(active, shadows, is_final).block(block)
+
+
 class _Forward:
-    def __init__(self, active: frozenset[ir.Var], shadows: Shadows) -> None:
+    def __init__(self, active: frozenset[ir.Var], shadows: Shadows, is_final: bool) -> None:
+        self._term = _term if is_final else _smooth_term
         self._active = active
         self._shadows = shadows
         self._tangents: dict[Atom, ir.Var] = {}
@@ -52,9 +60,9 @@ class _Forward:
             case ssa.Chain(var, _, terms, extreme):
                 wide = promoted(var.type)
                 parts = [
-                    _term(cast(wide, expression(self._of(operand))), factor, operand in extreme)
-                    for operand, factor in terms
-                    if operand in self._active
+                    self._term(cast(wide, expression(self._of(x))), factor, x in extreme)
+                    for x, factor in terms
+                    if x in self._active
                 ]
                 return ssa.Define(self._var(var), reduce(lambda a, b: op("+", a, b), parts))
             case ssa.Shuffle(var, name, value, amount):
@@ -94,3 +102,12 @@ def _term(tangent: ir.Expr, factor: Atom, may_overflow: bool) -> ir.Expr:
     if may_overflow and is_float(slope.type):
         term = select(op("=", slope, ir.Const(slope.type, 0.0)), nothing, term)
     return select(op("=", tangent, nothing), nothing, term)
+
+
+def _smooth_term(tangent: ir.Expr, factor: Atom, may_overflow: bool) -> ir.Expr:
+    """A zero tangent or slope may still have a derivative, so only saturation is tested."""
+    slope = cast(promoted(factor.type), expression(factor))
+    if not (may_overflow and is_float(slope.type)):
+        return product(tangent, slope)
+    is_flat = all_of(op("=", slope, ir.Const(slope.type, 0.0)), negation(op("isfinite", tangent)))
+    return select(is_flat, ir.Const(tangent.type, 0.0), product(tangent, slope))

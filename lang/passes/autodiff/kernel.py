@@ -68,13 +68,16 @@ def _require_wide_shadow(access: ssa.Load | ssa.Store | ssa.Atomic) -> None:
 
 
 class SsaKernel:
-    """What is known of a kernel whatever its arguments. Lowering it may raise CompileError."""
+    """What is known of a kernel whatever its arguments. Lowering it may raise CompileError.
 
-    def __init__(self, program: ir.Program) -> None:
-        self.program = program
+    `order` counts the derivatives to come: this form's, and those of the programs made from it.
+    """
+
+    def __init__(self, program: ir.Program, order: int = 1) -> None:
+        self.program, self.order = program, order
         self.names = Signature()
         with deep_recursion():
-            body, self.arrays, self.scalars = lower(program, self.names)
+            body, self.arrays, self.scalars = lower(program, self.names, order)
             self.body = converged(body)
             self.steps = list(ssa.steps(self.body))
         accesses = [s for s in self.steps if isinstance(s, ssa.Load | ssa.Store | ssa.Atomic)]
@@ -102,13 +105,20 @@ class SsaKernel:
             covers = list(zeroing.find(indexing, inputs))
             return LaunchFacts(owned, dict(stencils.find(self.body, indexing, roots)), covers)
 
-    def assemble(self, kind: str, body: ir.Body, shadows: Shadows | None = None) -> Derived:
+    def assemble(
+        self,
+        kind: str,
+        body: ir.Body,
+        shadows: Shadows | None = None,
+        source: ir.Program | None = None,
+    ) -> Derived:
+        """`source` is the kernel's program with further functions, if `body` calls any."""
         stored = [item.var for item in self.program.globals if item.var.space == "global"]
         inputs = [*self.program.entry.params, *stored]
         storage = {inputs[at]: root for at, root in self.arrays.items()}
         storage |= {root: root for root in sorted(self.own, key=lambda root: root.name)}
         of_root = shadows.of_root if shadows else {}
-        return assemble(self.program, kind, body, self.names, storage, of_root)
+        return assemble(source or self.program, kind, body, self.names, storage, of_root)
 
 
 class Replay:

@@ -19,6 +19,9 @@ from clcuda.lang.source import NOWHERE, Span
 
 Atom = ir.Var | ir.Const
 BLOCK_ANY = "%block-any"  # an operation of this form alone: whether any thread's operand holds
+# Declared by a function that returns its first argument, with the derivative that the others give:
+# each operand is followed by its slope. The declaration holds the `declared_by` of that `Chain`.
+CHAIN = "%chain"
 ZERO, ONE = ir.Const(INT, 0), ir.Const(INT, 1)
 
 
@@ -39,7 +42,11 @@ class Define:
 
 @dataclass(eq=False)
 class Chain:
-    """`var` is `value`. A term is an operand with its partial derivative; a bool is 1 or 0."""
+    """`var` is `value`. A term is an operand with its partial derivative; a bool is 1 or 0.
+
+    `declared_by` names the function whose declared derivative gave the terms, where they must
+    outlast this form. It is empty for a copy of that function's argument, which has no terms.
+    """
 
     var: ir.Var
     value: Atom
@@ -47,6 +54,7 @@ class Chain:
     extreme: frozenset[
         Atom
     ]  # the operands and factors that may be infinite where the result is flat
+    declared_by: str | None = None
 
 
 @dataclass(eq=False)

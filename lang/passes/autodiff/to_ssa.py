@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -58,13 +58,15 @@ class Lowered(NamedTuple):
     scalars: dict[tuple[int, int], ir.Var]
 
 
-def lower(program: ir.Program, signature: Signature) -> Lowered:
-    return _Lowering(program, signature).run()
+def lower(program: ir.Program, signature: Signature, order: int) -> Lowered:
+    return _Lowering(program, signature, order).run()
 
 
 class _Lowering:
-    def __init__(self, program: ir.Program, signature: Signature) -> None:
+    def __init__(self, program: ir.Program, signature: Signature, order: int) -> None:
         self.program = program
+        self.order = order
+        self._rule_depth = 0  # of the declared derivatives that are being inlined
         self.signature = signature
         self.b = Builder()
         self.memory = Memory(self.b)
@@ -77,7 +79,7 @@ class _Lowering:
         # For each entry of an eigenvector: its step, and what to check if it is stored apart.
         self._entries: dict[ir.Var, tuple[ssa.Chain, ssa.Define, str]] = {}
         declared = [f.declarations.get("derivative", ()) for f in program.functions.values()]
-        self._has_eigenvectors = any(len(keys) > 2 for keys in declared)
+        self._has_eigenvectors = any(len(keys) > 3 for keys in declared)
 
     def run(self) -> Lowered:
         params = self.program.entry.params
@@ -97,7 +99,10 @@ class _Lowering:
             else:
                 self.roots[var] = param
         self._inline(self.program.entry, args)
-        for var in stored_apart(tuple(self.b.out), self._entries) if self._entries else ():
+        checked: Collection[ir.Var] = self._entries
+        if checked and self.order == 1:
+            checked = stored_apart(tuple(self.b.out), checked)
+        for var in checked:
             chain, slope, check = self._entries[var]
             slope.value = ir.Call(var.type, check, (slope.value,), var.span)
             chain.terms = tuple([(operand, slope.var) for operand, _ in chain.terms])
@@ -143,6 +148,10 @@ class _Lowering:
         if (keys := function.declarations.get("derivative")) and self.arithmetic.wants_partials:
             call = self._call_with_rule if len(keys) == 1 else self._call_with_linear_rule
             return call(function, args, node.span)
+        if keys := function.declarations.get(ssa.CHAIN):
+            value, *rest = [atom for (atom,) in args]
+            terms = zip(rest[::2], rest[1::2], strict=True)
+            return (self._declared(keys[0], value, list(terms), node.span),)
         return self._enter(function, args, node.span)
 
     def _enter(self, function: ir.Function, args: Sequence[Value], span: Span) -> Value:
@@ -157,15 +166,40 @@ class _Lowering:
             or any(var.space != "local" for var in variables_used(reached))
         ):
             raise no_rule(what, span, "write it as a loop")
-        given = [_joined(p.type, iter(a)) for p, a in zip(function.params, args, strict=True)]
-        call = self.b.define(ir.Call(function.result, function.name, tuple(given), span))
         operands = [atom for arg in args for atom in arg]
         return tuple(
             self.arithmetic.without_rule(what, atom, operands, span)
             if is_float(atom.type)
             else atom
-            for atom in self._split(ref(call))
+            for atom in self._called(function, args, span)
         )
+
+    def _called(self, function: ir.Function, args: Sequence[Value], span: Span) -> Value:
+        """The result of a call that stays one."""
+        given = [_joined(p.type, iter(a)) for p, a in zip(function.params, args, strict=True)]
+        call = self.b.define(ir.Call(function.result, function.name, tuple(given), span))
+        return self._split(ref(call))
+
+    def _declared(self, name: str, value: Atom, terms: list[tuple[Atom, Atom]], span: Span) -> Atom:
+        """`value`, a result of the function `name`, with the derivative that `terms` give."""
+        if name and isinstance(value, ir.Var):
+            message = (
+                f"{name} reads memory that is being differentiated, which its declared "
+                "derivative does not cover; pass the values as arguments"
+            )
+            self.b.out.append(ssa.Forbid(value, message, span, True))
+        if not is_float(value.type):
+            return value
+        found = self.arithmetic.chain(value, terms, span)
+        if self.order == 1:
+            return self.b.define(expression(value)) if found is value else found
+        if found is value:
+            found = ir.Var("v", value.type, span=span)
+            self.b.out.append(ssa.Chain(found, value, (), frozenset()))
+        chain = self.b.out[-1]
+        assert isinstance(chain, ssa.Chain)
+        chain.declared_by = name
+        return found
 
     def _call_with_rule(self, function: ir.Function, args: list[Value], span: Span) -> Value:
         rule = self.program.functions[function.declarations["derivative"][0]]
@@ -179,14 +213,12 @@ class _Lowering:
             tuple([self.b.define(expression(atom)) for atom in arg]) if n in varying else arg
             for n, arg in enumerate(args)
         ]
-        result = self._enter(function, fixed, span)
-        message = (
-            f"{function.name} reads memory that is being differentiated, which its declared "
-            "derivative does not cover; pass the values as arguments"
-        )
-        self.b.out += [ssa.Forbid(x, message, span, True) for x in result if isinstance(x, ir.Var)]
+        # No derivative goes through the function's body. Those of higher order go through the rule.
+        detached = [tuple([self._declared("", atom, [], span) for atom in arg]) for arg in fixed]
+        result = self._enter(function, detached, span)
         columns: list[tuple[Atom, Value]] = []
-        self.arithmetic.wants_partials = False
+        self._rule_depth += 1
+        self.arithmetic.wants_partials = self._rule_depth < self.order
         for n in varying:
             for position, atom in enumerate(args[n]):
                 if isinstance(atom, ir.Var) and is_float(atom.type):
@@ -194,23 +226,23 @@ class _Lowering:
                     unit[n][position] = ir.Const(atom.type, 1.0)
                     tangents = [tuple(row) for row in unit.values()] if with_tangents else []
                     columns.append((atom, self._enter(rule, fixed + tangents, span)))
+        self._rule_depth -= 1
         self.arithmetic.wants_partials = True
         return tuple(
-            self.arithmetic.chain(atom, [(x, column[row]) for x, column in columns], span)
-            if is_float(atom.type)
-            else atom
+            self._declared(function.name, atom, [(x, column[row]) for x, column in columns], span)
             for row, atom in enumerate(result)
         )
 
     def _call_with_linear_rule(self, function: ir.Function, args: list[Value], span: Span) -> Value:
-        """The checker's own functions of floats name two others or four; the rule is traced once.
+        """The checker's own functions of floats name three others or five; the rule is traced once.
 
-        The second moves the result to where it has a derivative. The first takes the arguments,
-        that result and the arguments' tangents, in which it is linear. The third marks the entries
-        of the vectors whose values repeat, and the fourth fails on such a mark, or else gives 1.
+        The third moves the result to where it has a derivative. The first takes the arguments,
+        that result and the arguments' tangents, in which it is linear. So does the second, which
+        can be differentiated. The fourth marks the entries of the vectors whose values repeat,
+        and the fifth fails on such a mark, or else gives 1.
         """
         keys = function.declarations["derivative"]
-        rule, nearby, *for_vectors = [self.program.functions[key] for key in keys]
+        rule, smooth_rule, nearby, *for_vectors = [self.program.functions[key] for key in keys]
 
         def following(values: Value, sources: Value) -> Value:
             pairs = zip(values, sources, strict=True)
@@ -219,9 +251,13 @@ class _Lowering:
             )
 
         fixed = [tuple([self.b.define(expression(atom)) for atom in arg]) for arg in args]
-        result = exact = self._inline(function, fixed)
-        if self._has_eigenvectors:  # values that are found alone may be put together with them
-            result = self._inline(nearby, [exact])
+        if self.order > 1:  # so that the next derivative finds the rules again
+            result = exact = self._called(function, fixed, span)
+            rule = smooth_rule
+        else:
+            result = exact = self._inline(function, fixed)
+            if self._has_eigenvectors:  # values that are found alone may be put together with them
+                result = self._inline(nearby, [exact])
         # Each is zero, and has the derivative of an argument.
         seeds = [following(zeros(p.type), x) for p, x in zip(function.params, args, strict=True)]
         tangents = self._inline(rule, [*fixed, result, *seeds])

@@ -7,12 +7,17 @@ smooth function such as `U @ np.diag(f(s)) @ Vt` does. It holds the quotient of 
 `a - b`. So derivatives are taken at a nearby matrix, whose values differ by about the square root
 of the precision. That is also their relative error there. Vectors that are stored for another
 launch cannot be treated so, and their derivative fails where their values repeat.
+
+A second derivative is the derivative of a rule, so it needs the derivatives of all the factors that
+the rule uses. Where a decomposition gives those none, its `smooth_tangents` find them again by one
+that does. The vectors' own rule divides by the gap, which is too much for a nearby matrix to mend.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,8 +39,9 @@ from clcuda.lang.ir.walk import replace
 
 Factors = Sequence[Rows]  # a vector among them is a matrix of one row
 _STORED_APART = (
-    "these vectors have no derivative where their values repeat, and they are stored; multiply "
-    "the factors together again in the loop that finds them, or use cu.polar"
+    "these vectors have no derivative where their values repeat, if they are stored or the "
+    "derivative is a second one; use the values alone or cu.polar, or for a first derivative "
+    "multiply the factors together again in the loop that finds them"
 )
 
 
@@ -45,6 +51,7 @@ class Decomposition(NamedTuple):
     tangents: Callable[[Code, Rows, Factors, Rows], Factors]  # of the matrix, factors and tangent
     nearby: Callable[[Code, Factors], Factors] = lambda code, factors: factors
     repeated: Callable[[Code, Factors], Factors] | None = None  # marks the vectors of equal values
+    smooth_tangents: Callable[[Code, Rows, Factors, Rows], Factors] | None = None
 
     def __call__(self, outer: Code, matrix: Rows) -> Factors:
         """Calls the function for this shape and precision."""
@@ -67,14 +74,15 @@ class Decomposition(NamedTuple):
             return ir.Function(name + suffix, params, result, tuple(code.cx.out), span), layout
 
         function, layout = define("", lambda code, a: self.factors(code, *a), shape)
-        tangent, _ = define(
-            "-tangent",
-            lambda code, a, f, da: self.tangents(code, a[0], f, da[0]),
-            shape,
-            layout,
-            shape,
-        )
-        rules = [tangent, define("-nearby", self.nearby, layout)[0]]
+
+        def rule(suffix: str, tangents: Callable[..., Factors]) -> Any:
+            return define(
+                suffix, lambda code, a, f, da: tangents(code, a[0], f, da[0]), shape, layout, shape
+            )[0]
+
+        tangent = rule("-tangent", self.tangents)
+        smooth = rule("-smooth-tangent", self.smooth_tangents) if self.smooth_tangents else tangent
+        rules = [tangent, smooth, define("-nearby", self.nearby, layout)[0]]
         if self.repeated is not None:
             rules += define("-repeated", self.repeated, layout)[0], _require_distinct(name, outer)
         key = unit.generated(
@@ -188,8 +196,8 @@ def _value_tangents(code: Code, matrix: Rows, factors: Factors, change: Rows) ->
     return _zeros(u), [[p[k][k] for k in range(len(s))]], _zeros(vt)
 
 
-def _polar(code: Code, matrix: Rows, is_rotation: bool = False) -> Factors:
-    u, s, vt = factorisations.svd(code, matrix)
+def _polar(code: Code, matrix: Rows, is_rotation: bool = False, svd: Any = _svd) -> Factors:
+    u, (s,), vt = svd(code, matrix)
     if is_rotation:
         sign = code.let(code.op("copysign", 1.0, _handedness(code, u, vt)))
         u, s = [[*row[:-1], code.let(row[-1] * sign)] for row in u], [*s[:-1], s[-1] * sign]
@@ -245,9 +253,11 @@ def _qr_tangents(code: Code, matrix: Rows, factors: Factors, change: Rows) -> Fa
     return code.product(q, turn), dr
 
 
-def _determinant_tangent(code: Code, matrix: Rows, factors: Factors, change: Rows) -> Factors:
+def _determinant_tangent(
+    code: Code, matrix: Rows, factors: Factors, change: Rows, svd: Any = _svd
+) -> Factors:
     """Through the singular values, since a singular matrix has cofactors but no inverse."""
-    u, s, vt = factorisations.svd(code, matrix)
+    u, (s,), vt = svd(code, matrix)
     p, others = (
         _projected(code, u, change, vt),
         [math.prod(s[:k] + s[k + 1 :]) for k in range(len(s))],
@@ -255,13 +265,28 @@ def _determinant_tangent(code: Code, matrix: Rows, factors: Factors, change: Row
     return [[[_handedness(code, u, vt) * code.dot(others, [p[k][k] for k in range(len(s))])]]]
 
 
+def _partial(
+    name: str, factors: Callable[..., Factors], tangents: Any, whole: Any, **others: Any
+) -> Decomposition:
+    """One that gives some factors no derivative. `whole` finds the same factors with theirs."""
+
+    def smooth(code: Code, matrix: Rows, _: Factors, change: Rows) -> Any:
+        return tangents(code, matrix, whole(code, matrix), change)
+
+    return Decomposition(name, factors, tangents, smooth_tangents=smooth, **others)
+
+
+_rotation = partial(_polar, is_rotation=True)
 SVD = Decomposition("svd", _svd, _svd_tangents, _svd_nearby, _svd_repeated)
-SINGULAR_VALUES = Decomposition("svdvals", _svd, _value_tangents, _svd_nearby)
-POLAR = Decomposition("polar", _polar, _polar_tangents)
-POLAR_ROTATION = Decomposition("rotation", lambda code, a: _polar(code, a, True), _polar_tangents)
+SINGULAR_VALUES = _partial("svdvals", _svd, _value_tangents, SVD, nearby=_svd_nearby)
+POLAR = _partial("polar", _polar, _polar_tangents, partial(_polar, svd=SVD))
+POLAR_ROTATION = _partial("rotation", _rotation, _polar_tangents, partial(_rotation, svd=SVD))
 EIGH = Decomposition("eigh", _eigh, _eigh_tangents, _eigh_nearby, _eigh_repeated)
-EIGENVALUES = Decomposition("eigvalsh", _eigh, _eigh_tangents, _eigh_nearby)
+EIGENVALUES = _partial("eigvalsh", _eigh, _eigh_tangents, EIGH, nearby=_eigh_nearby)
 QR = Decomposition("qr", factorisations.qr, _qr_tangents)
 DETERMINANT = Decomposition(
-    "det", lambda code, a: [[[factorisations.determinant(code, a)]]], _determinant_tangent
+    "det",
+    lambda code, a: [[[factorisations.determinant(code, a)]]],
+    _determinant_tangent,
+    smooth_tangents=partial(_determinant_tangent, svd=SVD),
 )
