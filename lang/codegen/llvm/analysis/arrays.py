@@ -7,7 +7,7 @@ from typing import Any
 
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.usage import Usage
-from clcuda.lang.analysis.variables import Code
+from clcuda.lang.analysis.variables import Code, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.inlined import Routine
@@ -46,6 +46,24 @@ def loads(code: Code) -> Counter[ir.Var]:
     """At how many places each array is loaded from."""
     elements = Counter(array_of(node) for node in walk(code) if isinstance(node, ir.Index))
     return elements - _stores(code)
+
+
+def appended_to(code: Code) -> set[ir.Var]:
+    """The arrays that are filled at places which another array counts up, as in a counting sort."""
+    nodes = list(walk(code))
+    loaded = {
+        node.var: array_of(node.value)
+        for node in nodes
+        if isinstance(node, ir.Let) and isinstance(node.value, ir.Index)
+    }
+    stores = [x for x in nodes if isinstance(x, ir.Assign) and isinstance(x.place, ir.Index)]
+    cursors = {
+        var
+        for store in stores
+        for var in variables_used(store.value)
+        if var in loaded and loaded[var] is array_of(store.place)
+    }
+    return {array_of(x.place) for x in stores if cursors.intersection(variables_used(x.place))}
 
 
 def only_stored_to(routines: list[Routine], usage: Usage) -> list[ir.Var]:

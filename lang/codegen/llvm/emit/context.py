@@ -44,6 +44,7 @@ class Context:
         self.bailout: str | None = None  # where speculative code goes if a lane is out of bounds
         self.nontemporal: dict[ir.Var, Reg] = {}  # outputs, and whether each is large this launch
         self.prefetched: dict[ir.Var, Prefetch] = {}
+        self.appended: set[ir.Var] = set()
         self.stack: dict[ir.Var, Reg] = {}  # the local arrays that are not in scratch memory
         self.gang = i32(0)
         self.row = self.fused_width = i32(0)  # in a fused layout

@@ -41,6 +41,7 @@ def define_kernel(unit: Unit, plan: strategy.Strategy) -> None:
     outputs = arrays.only_stored_to(plan.routines, unit.usage) if unit.target.is_x86 else []
     cx.nontemporal = {var: cx.has_bytes(var, nontemporal.LEAST_BYTES) for var in outputs}
     cx.prefetched = prefetch.choose(cx, plan.routines)
+    cx.appended = arrays.appended_to(plan.routines).intersection(cx.usage.parameters)
     with cx.b.prologue():
         cx.stack = _stack_arrays(cx, kernel)
     regions = Regions(kernel.body, unit.usage, variances) if unit.has_barriers else None

@@ -122,8 +122,10 @@ class GangFlow(Flow):
         cx, ex, place = self.cx, self.expressions, node.place
         if ex.in_memory(place):
             size = size_of(split_fields(place)[0].type)
-            value = ex.evaluate(node.value)
-            ex.access.store(ex.places.locate(place), place.type, value, size)
+            value, location = ex.evaluate(node.value), ex.places.locate(place)
+            if isinstance(place, ir.Index) and cx.appended and array_of(place) in cx.appended:
+                prefetch.before_append(cx, location.pointer)
+            ex.access.store(location, place.type, value, size)
             return
         first = 0
         while isinstance(place, ir.Field):

@@ -55,6 +55,12 @@ def before_row(cx: Context, var: ir.Var, pointer: Leaf) -> None:
             _fetch(cx.b, pointer, _RAGGED_BYTES_AHEAD, _RAGGED_LINES * CACHE_LINE)
 
 
+def before_append(cx: Context, pointer: Leaf) -> None:
+    """Stores finish in order, and the core cannot foresee which of many runs goes on next."""
+    if isinstance(pointer, Reg) and not pointer.lanes:
+        _fetch(cx.b, pointer, CACHE_LINE, 1)
+
+
 def _fetch(b: Builder, base: Reg, offset: int, size: int) -> None:
     for line in range(offset, offset + size, CACHE_LINE):
         b.call("llvm.prefetch.p0", None, b.offset(base, line), i32(0), i32(3), i32(1))

@@ -122,3 +122,17 @@ def test_ragged_rows_that_are_prefetched_up_to_their_end():
         sums(starts, values, out)
     a, b, c, d = values.reshape(-1, 4).T
     assert np.array_equal(out, 3 * (3 * (3 * a ^ b) ^ c) ^ d)
+
+
+def test_runs_that_are_appended_to_are_prefetched_up_to_their_end():
+    place = cu.module("""
+    (defkernel place (void ((keys int*) (next int*) (out int*) (n int)))
+      (dotimes (i n)
+        (let ((at (aref next (aref keys i))))
+          (set (aref next (aref keys i)) (+ at 1))
+          (set (aref out at) i))))""").place
+    keys, out = np.random.default_rng(0).integers(0, 7, 1024, np.int32), np.zeros(1024, np.int32)
+    starts = np.searchsorted(np.sort(keys), range(7)).astype(np.int32)
+    with cu.device("cpu"):
+        place(keys, starts, out, len(keys))
+    assert np.array_equal(out, np.argsort(keys, kind="stable"))
