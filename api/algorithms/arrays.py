@@ -92,8 +92,24 @@ def scratch(dtype: Any, size: int) -> Buffer:
     return describe(MemoryBlock(dtype, size), "a working array")
 
 
+class ReusingSession(Session):
+    """Takes its working arrays from `kept`, where a session that did the same work left them."""
+
+    def __init__(self, kept: dict[Any, MemoryBlock]) -> None:
+        super().__init__(current_device())
+        self._blocks, self._taken = kept, 0
+
+    def block(self, dtype: Any, size: int) -> MemoryBlock:
+        self._taken += 1
+        if (key := (self._taken, dtype, size)) not in self._blocks:
+            self._blocks[key] = _left_unset(self, MemoryBlock(dtype, size))
+        return self._blocks[key]
+
+
 def unset(session: Session, dtype: Any, size: int) -> Buffer:
     """A working array of which kernels write each element before any reads it."""
+    if isinstance(session, ReusingSession):
+        return describe(session.block(dtype, size), "a working array")
     return describe(_left_unset(session, MemoryBlock(dtype, size)), "a working array")
 
 
