@@ -9,23 +9,42 @@ import numpy as np
 from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
-from clcuda.cudax.graph.kernels import launch
+from clcuda.cudax.graph.kernels import launch, paths
 from clcuda.cudax.graph.kernels.launch import fetch, filled, place, scratch
 
 _KERNELS = launch.Kernels("betweenness")
-_BYTES_A_VERTEX = 44
+_LEVELS = launch.Kernels("betweenness_levels")
+_BYTES_A_VERTEX, _BYTES_AN_ITEM = 44, 28
 _MOST_BYTES = 1 << 30
-_MOST_GPU_WORKERS = 1 << 14
+_MOST_GPU_WORKERS, _BUSY_GPU_WORKERS = 1 << 14, 1 << 11
+_EDGES_A_THREAD = 8
 _EDGES_A_TURN = 1 << 25  # for one worker, between reports of progress
 
 
 def betweenness_centrality(
     graph: Graph, sources: Array | None, normalized: bool, endpoints: bool, weighted: bool
 ) -> Array:
-    n, rows = len(graph), launch.rows(graph, weighted)
+    n, weighted = len(graph), weighted and graph.weighted
     chosen = np.arange(n, dtype=np.int32) if sources is None else sources.astype(np.int32)
     wanted = launch.cores() if launch.on_host() else _MOST_GPU_WORKERS
     workers = max(1, min(wanted, len(chosen), _MOST_BYTES // (_BYTES_A_VERTEX * n)))
+    total = None
+    # Distances by weight are found for one source at a time, which many sources would outweigh.
+    if not launch.on_host() and not (weighted and workers >= _BUSY_GPU_WORKERS):
+        total = _by_levels(graph, chosen, endpoints, weighted)
+    if total is None:
+        total = _by_sources(graph, chosen, endpoints, weighted, workers)
+    if not np.isfinite(total).all():
+        raise ValueError(
+            "two vertices have more shortest paths between them than a float can count"
+        )
+    return total * _scale(graph, sources, normalized, endpoints)
+
+
+def _by_sources(
+    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, workers: int
+) -> Array:
+    n, rows = len(graph), launch.rows(graph, weighted)
     size = workers * n
     lists = [scratch(size if used else 1, np.int32) for used in (True, weighted, weighted)]
     notes = filled(size, -1, np.float64), scratch(size, np.float64), filled(size, 0, np.float64)
@@ -37,11 +56,39 @@ def betweenness_centrality(
         _KERNELS.workers("accumulate", workers, n, *rows, *task, *lists, *notes, scores)
         progress.advance("sources", len(part), len(chosen))
     total: Array = fetch(scores).reshape(workers, n).sum(0)
-    if not np.isfinite(total).all():
-        raise ValueError(
-            "two vertices have more shortest paths between them than a float can count"
-        )
-    return total * _scale(graph, sources, normalized, endpoints)
+    return total
+
+
+def _by_levels(graph: Graph, chosen: Array, endpoints: bool, weighted: bool) -> Array | None:
+    """None if a weight is lost in a distance, as only one thread's order can then rank the ends."""
+    n, rows = len(graph), launch.rows(graph, weighted)
+    places = launch.row_places(n, len(rows.indices))
+    slots = max(1, min(len(chosen), _MOST_BYTES // (_BYTES_AN_ITEM * n + 4 * places)))
+    size, queue = slots * n, scratch(slots * places, np.int32)
+    keys, waiting = (
+        filled(size, paths.UNREACHED, np.uint64),
+        filled(size if weighted else 1, 0, np.int32),
+    )
+    sums = filled(size, 0, np.float64), filled(size, 0, np.float64)
+    levels = filled(n + 2, 0, np.int64), scratch(n + 2, np.int64)
+    scores, blocks = (
+        filled(n, 0, np.float64),
+        launch.grid(slots * len(rows.indices) // _EDGES_A_THREAD),
+    )
+    for start in range(0, len(chosen), slots):
+        part = chosen[start : start + slots]
+        if weighted:
+            for slot, source in enumerate(part.tolist()):
+                _LEVELS.run("take-distances", n, n, slot, paths.distance_keys(graph, source), keys)
+            absorbed, counted = filled(1, 0, np.int32), (len(part), keys, waiting)
+            _LEVELS.run("count-arcs", size * launch.WARP, n, *rows, *counted, absorbed)
+            if fetch(absorbed)[0]:
+                return None
+        task = len(part), place(part)
+        _LEVELS.rounds("sweep", blocks, n, *rows, *task, queue, *levels, keys, waiting, *sums)
+        _LEVELS.run("collect", n, n, *task, endpoints, keys, *sums, scores)
+        progress.advance("sources", len(part), len(chosen))
+    return fetch(scores)
 
 
 def _scale(graph: Graph, sources: Array | None, normalized: bool, endpoints: bool) -> Array | float:

@@ -52,16 +52,17 @@
 
 ;;; One block plans round after round and runs them itself, until one is empty or is worth a whole
 ;;; grid. A larger grid runs the one round that was planned. So a thin graph costs few launches.
+;;; After an empty round both do nothing, so the host can queue launches without looking.
 (defkernelmacro in-rounds (plan &body body)
   `(while t
      (when (= grid-dim-x 1)
        (barrier)
-       (when (= thread-idx-x 0)
+       (when (and (= thread-idx-x 0) (or (= round-number 0) (> round-size 0)))
          (incf round-number)
          ,plan)
-       (barrier)
-       (when (or (= round-size 0) (> round-work work-limit))
-         (break)))
+       (barrier))
+     (when (or (= round-size 0) (and (= grid-dim-x 1) (> round-work work-limit)))
+       (break))
      ,@body
      (when (> grid-dim-x 1)
        (break))))

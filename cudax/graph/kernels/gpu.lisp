@@ -33,6 +33,53 @@
   `(when ,test
      (set (aref queue (+ queue-base (fetch-add queue-tail (long 1)))) (int ,item))))
 
+;;; A queue of rows has a place for each piece of a row. The first holds the item, and the others
+;;; how far back that is, negated. launch.py has the length of a piece too.
+
+(defkernel-symbol-macro piece-length 128)
+
+(defkernelmacro enqueue-row (item length &optional (test t))
+  `(when ,test
+     (let* ((further (/ (max (- (long ,length) 1) 0) piece-length))
+            (row-place (+ queue-base (fetch-add queue-tail (+ further 1)))))
+       (set (aref queue row-place) (int ,item))
+       (do-range (piece 1 (+ further 1))
+         (set (aref queue (+ row-place piece)) (int (- piece)))))))
+
+;;; For each edge of the queued rows. A warp takes up to 32 pieces, and deals their edges to its
+;;; lanes in turn, so that neither a hub nor a leaf leaves any idle. `vertex` is that of `item`.
+(defkernelmacro share-queued-edges ((item u entry) (head count vertex) &body body)
+  `(let* ((piece-count ,count)
+          (warps (shr thread-count 5))
+          (taken (min 32 (/ (+ piece-count warps -1) warps))))
+     (do-stride (first-piece (* (shr thread-number 5) taken) piece-count (* warps taken))
+       (let ((own-item 0)
+             (own-start (long 0))
+             (own-length 0))
+         (when (and (< team-member taken) (< (+ first-piece team-member) piece-count))
+           (let* ((own-place (+ ,head first-piece team-member))
+                  (piece (max 0 (- (aref queue own-place))))
+                  (,item (aref queue (- own-place piece)))
+                  (,u ,vertex))
+             (set own-item ,item)
+             (set own-start (+ (aref offsets ,u) (* (long piece) piece-length)))
+             (set own-length (int (min piece-length (- (aref offsets (+ ,u 1)) own-start))))))
+         (let* ((own-end (warp-scan own-length))
+                (own-shift (- own-start (- own-end own-length)))
+                (edge-count (shfl own-end 31)))
+           (do ((dealt 0 (+ dealt 32))) ((>= dealt edge-count))
+             (let ((edge (+ dealt team-member))
+                   (owner 0))
+               ,@(mapcar (lambda (step)
+                           `(let ((end (shfl own-end (+ owner ,(- step 1)))))
+                              (incf owner (if (<= end edge) ,step 0))))
+                         '(16 8 4 2 1))
+               (let ((,item (shfl own-item owner))
+                     (,entry (+ (shfl own-shift owner) edge)))
+                 (when (< edge edge-count)
+                   (let ((,u ,vertex))
+                     ,@body))))))))))
+
 ;;; A vertex offers each neighbour a value, and `accept` runs for the offers that pass a test.
 
 (defkernelmacro with-offers ((v value type) accept &body body)
@@ -43,6 +90,13 @@
 (defkernelmacro offer-neighbours ((v entry u) (value form) test)
   `(share-neighbours (,v ,entry ,u)
      (let ((,value ,form))
+       (when ,test
+         (accept-offer ,v ,value)))))
+
+(defkernelmacro offer-from-queue ((v u) (head count) (value form) test)
+  `(share-queued-edges (item ,u entry) (,head ,count item)
+     (let* ((,v (aref indices entry))
+            (,value ,form))
        (when ,test
          (accept-offer ,v ,value)))))
 

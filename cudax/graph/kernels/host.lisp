@@ -58,6 +58,9 @@
      (when (= held-count 256)
        (flush-queue))))
 
+(defkernelmacro enqueue-row (item length &optional (test t))
+  `(enqueue ,item ,test))
+
 ;;; A vertex offers each neighbour a value, and `accept` runs for the offers that pass a test. No
 ;;; core can predict that test, so offers are sifted without a branch, and accepted in bulk.
 
@@ -85,6 +88,11 @@
            (incf offer-count (long ,test))))
        (when (>= offer-count 256)
          (accept-offers)))))
+
+(defkernelmacro offer-from-queue ((v u) (head count) offer test)
+  `(do-teams (item ,count)
+     (let ((,u (aref queue (+ ,head item))))
+       (offer-neighbours (,v entry ,u) ,offer ,test))))
 
 ;;; Sums by key, which draining leaves empty again. A block has a slot for every key, negative while
 ;;; unused, so that adding needs no branch.

@@ -28,9 +28,11 @@ _GPU_BLOCK = 256
 _MOST_GPU_BLOCKS = 2048
 _BLOCKS_A_CORE = 16
 _SPARE_SLOTS = 1 << 24
+_PIECE_LENGTH = 128  # as in gpu.lisp
+_FIRST_BATCH, _LONGEST_BATCH = 8, 128
 # The most work that one block keeps for itself.
 _HOST_WORK_LIMIT = 1 << 15
-_GPU_WORK_LIMIT = 1 << 13
+GPU_WORK_LIMIT = 1 << 13
 
 
 class State(IntEnum):
@@ -83,7 +85,18 @@ def place(array: Array) -> Placed:
 
 
 def filled(size: int, value: Any, dtype: Any) -> Placed:
-    return place(np.full(size, value, dtype))
+    if on_host():
+        return np.full(size, value, dtype)
+    block = cu.MemoryBlock(dtype, int(size))
+    if value:
+        _fill(block, np.dtype(dtype).type(value))
+    return block
+
+
+@cu.defkernel
+def _fill(array: Any, value: Any) -> None:
+    for i in cu.prange(len(array)):
+        array[i] = value
 
 
 def scratch(size: int, dtype: Any) -> Placed:
@@ -173,6 +186,22 @@ def tables(bounds: Array) -> tuple[int, tuple[Placed, Placed, Placed, int]]:
     return max(2, grid(count)), (keys, sums, scratch(total, np.uint32), 0)
 
 
+def row_places(rows: int, entries: int) -> int:
+    """The length of a queue in which `enqueue-row` can put each row once."""
+    return rows if on_host() else rows + entries // _PIECE_LENGTH
+
+
+def batches(first: int) -> Iterator[int]:
+    """How many steps of a loop to queue before each look at whether it has ended.
+
+    A look makes a GPU run dry, which costs far more than a step that finds nothing to do.
+    """
+    count = 1 if on_host() else max(first, 1)
+    while True:
+        yield count
+        count = 1 if on_host() else min(2 * count, _LONGEST_BATCH)
+
+
 def grid(threads: int) -> int:
     """How many blocks a launch has, if a GPU could use `threads` threads for it."""
     if on_host():
@@ -181,9 +210,9 @@ def grid(threads: int) -> int:
 
 
 @cache
-def _module(name: str, host: bool) -> cu.Module:
+def _module(names: tuple[str, ...], host: bool) -> cu.Module:
     module = cu.module()
-    for part in ("common", "host" if host else "gpu", name):
+    for part in ("common", "host" if host else "gpu", *names):
         module._add(file_text(Path(__file__).with_name(f"{part}.lisp"), False))
     return module
 
@@ -208,15 +237,15 @@ def _naming_lacks() -> Iterator[None]:
 
 
 class Kernels:
-    """The kernels of one .lisp file of this folder."""
+    """The kernels of some .lisp files of this folder."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, *names: str) -> None:
+        self._names = names
 
     def blocks(self, kernel: str, count: int, *args: Any, host_block: int = 1) -> None:
         with _naming_lacks():
             block = host_block if on_host() else self._block(kernel)
-            _module(self._name, on_host())[kernel](*args, grid_dim=count, block_dim=block)
+            _module(self._names, on_host())[kernel](*args, grid_dim=count, block_dim=block)
 
     def _block(self, kernel: str) -> int:
         """The threads of a GPU's block: whole warps, since a warp is a team."""
@@ -224,10 +253,14 @@ class Kernels:
         most = min(_GPU_BLOCK, device.limits.threads, device.limits.block[0])
         if device.limits_each_kernel:
             with _naming_lacks():
-                most = min(most, _module(self._name, False)[kernel].best_block_size())
+                most = min(most, _module(self._names, False)[kernel].best_block_size())
         if most < WARP:
             raise _lacking(f"blocks of {WARP} threads")
         return most - most % WARP
+
+    def warp(self, kernel: str, *args: Any) -> None:
+        with _naming_lacks():
+            _module(self._names, on_host())[kernel](*args, grid_dim=1, block_dim=WARP)
 
     def run(self, kernel: str, threads: int, *args: Any) -> None:
         self.blocks(kernel, grid(threads), *args)
@@ -237,16 +270,29 @@ class Kernels:
         self.blocks(kernel, count if on_host() else -(-count // self._block(kernel)), *args)
 
     def rounds(
-        self, kernel: str, blocks: int, *args: Any, queued: int = 0, own: tuple[int, ...] = ()
+        self,
+        kernel: str,
+        blocks: int,
+        *args: Any,
+        queued: int = 0,
+        own: tuple[int, ...] = (),
+        expected: int = _FIRST_BATCH,
     ) -> Array:
-        """Run a kernel that is written with `in-rounds` to its end, and give its own words."""
+        """Run a kernel that is written with `in-rounds` to its end, and give its own words.
+
+        About `expected` of its rounds need the whole grid.
+        """
         words = np.zeros(State.OWN + 8, np.int64)
-        words[State.LIMIT] = _HOST_WORK_LIMIT if on_host() else _GPU_WORK_LIMIT
+        words[State.LIMIT] = _HOST_WORK_LIMIT if on_host() else GPU_WORK_LIMIT
         words[State.TAIL] = queued
         words[State.OWN : State.OWN + len(own)] = own
         state, wide = place(words), max(2, blocks)
-        while True:
-            self.blocks(kernel, 1, state, *args)
-            if not (words := fetch(state))[State.SIZE]:
-                return words[State.OWN :]
-            self.blocks(kernel, wide, state, *args)
+        self.blocks(kernel, 1, state, *args)
+        counts, is_large = batches(expected), 2 * blocks * _GPU_BLOCK >= GPU_WORK_LIMIT
+        is_likely_wide = not on_host() and is_large and expected > 0
+        while is_likely_wide or (words := fetch(state))[State.SIZE]:
+            for _ in range(next(counts)):
+                self.blocks(kernel, wide, state, *args)
+                self.blocks(kernel, 1, state, *args)
+            is_likely_wide = False
+        return words[State.OWN :]

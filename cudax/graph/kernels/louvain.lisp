@@ -1,18 +1,9 @@
-;;;; Louvain's two steps, on an undirected graph. Totals are integers, and a batch of vertices
-;;;; decides before any of it moves, so the result does not depend on the order of threads.
-;;;; A vertex or a community has two strengths, out and in, as shares of `whole`.
-
-(defkernel-symbol-macro whole 1152921504606846976.0d0)
-(defkernel-symbol-macro gained (own-word 0))
-
-(defkernelmacro out-of (array item) `(aref ,array (* 2 (long ,item))))
-(defkernelmacro into (array item) `(aref ,array (+ (* 2 (long ,item)) 1)))
+;;;; Louvain's two steps for a host, on an undirected graph. Totals are integers, and a batch of
+;;;; vertices decides before any of it moves, so the result does not depend on the order of threads.
 
 ;;; What modularity gains when `v`, alone, joins a community with these links and strengths.
 (defkernelmacro appeal (links out in)
-  `(- (* ,links per-weight)
-      (* penalty (+ (* (double (out-of strengths v)) (double ,in))
-                    (* (double (into strengths v)) (double ,out))))))
+  `(- (* ,links per-weight) (expected-links v ,out ,in)))
 
 (defkernelmacro choose-target (v)
   `(let ((home (aref communities ,v))
@@ -55,13 +46,7 @@
            (set blocked t))))
      (if blocked
          (set (aref active ,v) t)
-         (progn
-           (set (aref communities ,v) target)
-           (fetch-add (out-of totals home) (- (out-of strengths ,v)))
-           (fetch-add (into totals home) (- (into strengths ,v)))
-           (fetch-add (out-of totals target) (out-of strengths ,v))
-           (fetch-add (into totals target) (into strengths ,v))
-           (incf gain (long (* (min rise 1.0d0) 1.0d12)))))))
+         (move ,v home target rise))))
 
 ;;; One pass over the active vertices: two rounds for each batch, none of which is empty.
 (defkernel move-vertices (void ((state long*) (offsets long*) (indices int*) (weights double*)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
 
+import clcuda.api as cu
 from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch
-from clcuda.cudax.graph.kernels.launch import fetch, filled, place, scratch
+from clcuda.cudax.graph.kernels.launch import Placed, fetch, filled, place, scratch
 from clcuda.cudax.graph.kernels.products import strengths
 
-_KERNELS = launch.Kernels("louvain")
+_BY_VERTICES = launch.Kernels("modularity", "louvain")
+_BY_EDGES = launch.Kernels("modularity", "louvain_edges")
 _WHOLE = 2.0**60
 _GAIN_UNIT = 1e-12
 # A small graph has nearly a batch for each vertex, which is the sequential algorithm.
@@ -101,20 +104,21 @@ def _move(
     batches = np.zeros(n, np.uint8)
     batches[linked] = random.permutation(len(linked)) % batch_count
     order, starts = launch.grouped(batches[linked])
-    lists = place(batches), place(linked[order]), place(starts)
-    schedule = batch_count, entries // batch_count, *lists
+    order = linked[order]
     if start is None:
         communities, totals = place(np.arange(n, dtype=np.int32)), level.strengths.copy()
     else:
         communities, totals = place(start), np.zeros_like(level.strengths)
         for side in (0, 1):
             np.add.at(totals[:, side], start, level.strengths[:, side])
-    standing = place(level.strengths), place(totals), communities
-    moves = scratch(n, np.int32), scratch(n, np.int32), scratch(n, np.float64)
-    arguments = *level.rows, 1 / total, resolution, *schedule, *standing, filled(n, True, np.bool_)
-    (blocks, tables), gained = launch.tables(level.degrees), 0.0
+    standing = place(level.strengths), place(totals), communities, filled(n, True, np.bool_)
+    rates, gained = (1 / total, resolution), 0.0
+    if launch.on_host():
+        run_pass = _pass_by_vertices(level, rates, batches, order, starts, standing)
+    else:
+        run_pass = _pass_by_edges(level, rates, order, starts, standing)
     for _ in range(_MOST_PASSES if start is None else _REFINING_PASSES):
-        own = _KERNELS.rounds("move-vertices", blocks, *arguments, *moves, *tables)
+        own = run_pass()
         progress.advance("passes")
         gained += (gain := int(own[0]) * _GAIN_UNIT)
         if gain <= gained * (_SETTLED_IF_SMALL if small else _SETTLED_IF_LARGE):
@@ -126,20 +130,90 @@ def _move(
     return numbers.take(found)
 
 
+def _pass_by_vertices(
+    level: _Level,
+    rates: tuple[float, float],
+    batches: Array,
+    order: Array,
+    starts: Array,
+    standing: tuple[Placed, ...],
+) -> Callable[[], Array]:
+    n, batch_count = len(level.degrees), len(starts) - 1
+    schedule = batch_count, len(level.rows.indices) // batch_count, batches, order, starts
+    moves = scratch(n, np.int32), scratch(n, np.int32), scratch(n, np.float64)
+    blocks, tables = launch.tables(level.degrees)
+    arguments = *level.rows, *rates, *schedule, *standing, *moves, *tables
+    return lambda: _BY_VERTICES.rounds("move-vertices", blocks, *arguments)
+
+
+def _pass_by_edges(
+    level: _Level,
+    rates: tuple[float, float],
+    order: Array,
+    starts: Array,
+    standing: tuple[Placed, ...],
+) -> Callable[[], Array]:
+    n, entries, batch_count = len(level.degrees), len(level.rows.indices), len(starts) - 1
+    edge_starts = place(launch.offsets_of(level.degrees[order]))
+    schedule = batch_count, place(order), place(starts), edge_starts, _rows(edge_starts, entries)
+    notes = [filled(n, 0, dtype) for dtype in (np.bool_, np.int64, np.int64)]
+    tables = filled(entries, 0, np.uint32), filled(2 * entries, -1, np.int32)
+    arguments = *level.rows, *rates, *schedule, *standing, *notes, *tables
+    sums, largest = filled(2 * entries, 0, np.int64), entries // batch_count
+    wide = 4 * batch_count if largest > launch.GPU_WORK_LIMIT else 0
+    blocks = launch.grid(2 * largest)
+    return lambda: _BY_EDGES.rounds("move-vertices", blocks, *arguments, sums, expected=wide)
+
+
+def _rows(starts: Placed, count: int) -> Placed:
+    rows = scratch(count, np.int32)
+    _BY_EDGES.run("find-rows", count, count, len(starts) - 1, starts, rows)
+    return rows
+
+
 def _merge(level: _Level, communities: Array, total: float) -> _Level:
     members, starts = launch.grouped(communities)
+    if launch.on_host():
+        rows, degrees = _merge_rows(level, communities, members, starts)
+    else:
+        rows, degrees = _merge_edges(level.rows, communities, len(starts) - 1)
+    sums = np.add.reduceat(level.strengths[members], starts[:-1])
+    weight = rows.weights.sum() if launch.on_host() else cu.sum(rows.weights)
+    return _Level(rows, degrees, sums, float(weight) / (2 * total))
+
+
+def _merge_rows(
+    level: _Level, communities: Array, members: Array, starts: Array
+) -> tuple[launch.Rows, Array]:
     size = len(starts) - 1
     bounds = np.minimum(np.add.reduceat(level.degrees[members], starts[:-1], dtype=np.int64), size)
-    room, lengths = place(launch.offsets_of(bounds)), scratch(size, np.int64)
-    spaced = room, *(scratch(int(bounds.sum()), dtype) for dtype in (np.int32, np.float64))
-    groups = place(communities), place(members), place(starts)
-    outputs = room, lengths, *spaced[1:]
+    room, degrees = launch.offsets_of(bounds), scratch(size, np.int64)
+    spaced = [scratch(int(bounds.sum()), dtype) for dtype in (np.int32, np.float64)]
     blocks, tables = launch.tables(bounds)
-    _KERNELS.blocks("merge-rows", blocks, size, *level.rows, *groups, *outputs, *tables)
-
-    degrees = fetch(lengths)
+    groups, outputs = (communities, members, starts), (room, degrees, *spaced)
+    _BY_VERTICES.blocks("merge-rows", blocks, size, *level.rows, *groups, *outputs, *tables)
     entries = [scratch(int(degrees.sum()), dtype) for dtype in (np.int32, np.float64)]
-    rows = launch.Rows(place(launch.offsets_of(degrees)), entries[0], entries[1], True)
-    _KERNELS.run("close-gaps", size, size, *spaced, *rows[:3])
-    sums = np.add.reduceat(level.strengths[members], starts[:-1])
-    return _Level(rows, degrees, sums, float(fetch(rows.weights).sum()) / (2 * total))
+    rows = launch.Rows(launch.offsets_of(degrees), entries[0], entries[1], True)
+    _BY_VERTICES.run("close-gaps", size, size, room, *spaced, *rows[:3])
+    return rows, degrees
+
+
+def _merge_edges(rows: launch.Rows, communities: Array, size: int) -> tuple[launch.Rows, Array]:
+    count = len(rows.indices)
+    pairs, crosses = scratch(count, np.int64), scratch(count, np.bool_)
+    ends = _rows(rows.offsets, count), rows.indices, place(communities)
+    _BY_EDGES.run("pair-communities", count, count, *ends, size, pairs, crosses)
+    pairs, weights = cu.compact(pairs, crosses), rows.weights
+    if rows.weighted:
+        pairs, weights = cu.sort_by_key(pairs, cu.compact(weights, crosses))
+    else:
+        pairs = cu.sort(pairs)
+    count = len(pairs)
+    places, is_first = scratch(count, np.int64), scratch(count, np.bool_)
+    _BY_EDGES.run("mark-runs", count, count, pairs, places, is_first)
+    firsts, lengths = cu.compact(places, is_first), filled(size, 0, np.int64)
+    merged = [scratch(len(firsts), dtype) for dtype in (np.int32, np.float64)]
+    runs = len(firsts), firsts, count, pairs, weights, rows.weighted
+    _BY_EDGES.run("add-runs", len(firsts) * launch.WARP, *runs, size, lengths, *merged)
+    degrees = fetch(lengths)
+    return launch.Rows(place(launch.offsets_of(degrees)), merged[0], merged[1], True), degrees

@@ -13,15 +13,20 @@
   `(let ((fresh ,first-time))
      (set (aref hops ,v) level)
      (incf found (* (long fresh) (degree ,v)))
-     (enqueue ,v fresh)))
+     (enqueue-row ,v (degree ,v) fresh)))
 
 (defkernel search (void ((state long*) (n int) (offsets long*) (indices int*)
                          (can-pull bool) (in-offsets long*) (in-indices int*) (depth-limit int)
-                         (queue int*) (hops int*) (parents uint*)))
+                         (source int) (queue int*) (hops int*) (parents uint*)))
   ;; In a round, hops change only from -1 to the round's level, and either reading will do.
   (declare (allow-races hops))
   (in-rounds
       (progn
+        (when (= round-number 1)
+          (set (aref hops source) 0)
+          (set work-found (degree source))
+          (with-queue (0)
+            (enqueue-row source (degree source))))
         (advance-queue)
         (decf unexplored round-work)
         (set pulling
@@ -45,10 +50,8 @@
                       (break))))))
             (with-offers (v parent uint)
                 (reach v (= (fetch-min (aref parents v) parent) nobody))
-              (do-teams (item round-size)
-                (let ((u (aref queue (+ head item))))
-                  (offer-neighbours (v entry u) (parent (uint u))
-                    (>= (uint (aref hops v)) (uint level))))))))
+              (offer-from-queue (v u) (head round-size) (parent (uint u))
+                (>= (uint (aref hops v)) (uint level))))))
       (contribute work-found found))))
 
 ;;; Weighted paths. Each round relaxes the pending vertices that lie within a window of the nearest,
@@ -81,11 +84,15 @@
        (enqueue ,v (and (< ,key old) (evenp old))))))
 
 (defkernel relax (void ((state long*) (n int) (offsets long*) (indices int*) (weights double*)
-                        (narrowest double) (cutoff double) (queue int*) (keys ulong*)))
+                        (narrowest double) (cutoff double) (source int) (queue int*)
+                        (keys ulong*)))
   ;; A key only falls, and a plain read only decides whether to try an atomic now.
   (declare (allow-races keys))
   (in-rounds
       (let ((width (long-as-double window)))
+        (when (= round-number 1)
+          (set (aref keys source) (pending-key 0.0d0))
+          (set (aref queue 0) source))
         (cond ((< (* 2 (+ work-found relaxed-count)) round-size)
                (set width (* width 2)))
               ((or (> (* 2 relaxed-count) round-size) (> work-found (* 8 round-size)))

@@ -10,11 +10,11 @@ import numpy as np
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Csr
 from clcuda.cudax.graph.kernels import launch
-from clcuda.cudax.graph.kernels.launch import fetch, filled, place
+from clcuda.cudax.graph.kernels.launch import Placed, fetch, filled, place, scratch
 
 _KERNELS = launch.Kernels("paths")
 _NOBODY = 2**32 - 1
-_UNREACHED, _PENDING = 0x7FF << 53, 1  # keys, as paths.lisp describes them
+UNREACHED = 0x7FF << 53  # a key, as paths.lisp describes them
 _WEIGHTS_SAMPLED = 1024
 _NARROWING = 2**-16
 
@@ -32,13 +32,12 @@ def search(
 ) -> tuple[Array, Array]:
     """Hops and predecessors, both -1 where there is none."""
     n = len(forward.offsets) - 1
-    start, queued = np.full(n, -1, np.int32), np.empty(n, np.int32)
-    start[source], queued[0] = 0, source
-    hops, parents = place(start), filled(n, _NOBODY, np.uint32)
+    queue = scratch(launch.row_places(n, len(forward.indices)), np.int32)
+    hops, parents = filled(n, -1, np.int32), filled(n, _NOBODY, np.uint32)
     limit = n if depth_limit is None else min(depth_limit, n)
     pull = backward is not None, *(backward or forward).pattern
-    arguments = n, *forward.pattern, *pull, limit, place(queued), hops, parents
-    _KERNELS.rounds("search", launch.grid(n), *arguments, queued=1, own=(len(forward.indices) + n,))
+    arguments = n, *forward.pattern, *pull, limit, source, queue, hops, parents
+    _KERNELS.rounds("search", launch.grid(n), *arguments, own=(len(forward.indices) + n,))
     return fetch(hops), fetch(parents).view(np.int32)
 
 
@@ -48,13 +47,7 @@ def sssp(graph: Graph, source: int, cutoff: float | None, weighted: bool) -> tup
         hops, found = bfs(graph, source, None if cutoff is None else int(min(cutoff, n)))
         return np.where(hops < 0, np.inf, hops), found
     rows = launch.rows(graph, True)[:3]
-    start, queued = np.full(n, _UNREACHED, np.uint64), np.empty(2 * n, np.int32)
-    start[source], queued[0] = _PENDING, source
-    keys, window = place(start), np.float64(_first_window(weights, n))
-    limits = float(window) * _NARROWING, math.inf if cutoff is None else cutoff
-    arguments, own = (n, *rows, *limits, place(queued), keys), (int(window.view(np.int64)),)
-    _KERNELS.rounds("relax", launch.grid(n), *arguments, queued=1, own=own)
-
+    keys = distance_keys(graph, source, cutoff)
     distances, parents = (fetch(keys) >> 1).view(np.float64), filled(n, _NOBODY, np.uint32)
     finder = "push-parents" if graph.directed else "pull-parents"
     _KERNELS.run(finder, n * launch.WARP, n, *rows, place(distances), parents)
@@ -66,6 +59,18 @@ def sssp(graph: Graph, source: int, cutoff: float | None, weighted: bool) -> tup
     if np.count_nonzero(found >= 0) + 1 < np.count_nonzero(reached):
         found = bfs(_tight_arcs(graph, distances), source, None)[1]
     return distances, found
+
+
+def distance_keys(graph: Graph, source: int, cutoff: float | None = None) -> Placed:
+    """The bits of each vertex's weighted distance, shifted left by one."""
+    n, rows = len(graph), launch.rows(graph, True)[:3]
+    assert graph._csr.weights is not None
+    keys, window = filled(n, UNREACHED, np.uint64), _first_window(graph._csr.weights, n)
+    limits = window * _NARROWING, math.inf if cutoff is None else cutoff
+    arguments = n, *rows, *limits, source, scratch(2 * n, np.int32), keys
+    own = (int(np.float64(window).view(np.int64)),)
+    _KERNELS.rounds("relax", launch.grid(n), *arguments, queued=1, own=own)
+    return keys
 
 
 def _first_window(weights: Array, n: int) -> float:

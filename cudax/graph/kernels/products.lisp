@@ -1,5 +1,10 @@
 ;;;; The steps of power iterations. Each block leaves its part of three sums in `partials`.
 
+;;; The words of `totals` are those of `Totals` in products.py. Once the iteration has stopped, its
+;;; kernels do nothing, so the host can queue steps without looking.
+(defkernel-symbol-macro total-stranded (aref totals 2))
+(defkernel-symbol-macro has-stopped (/= (aref totals 4) 0.0d0))
+
 (defkernelmacro leave-partials (&rest sums)
   `(progn
      ,@(mapcar (lambda (sum column)
@@ -28,7 +33,7 @@
                '((int4-x double4-x) (int4-y double4-y) (int4-z double4-z) (int4-w double4-w)))))
 
 (defkernel-symbol-macro slice-lanes (* 4 team-size))
-(defkernel-symbol-macro first-row (+ long-count (* slice-lanes (- slice long-count))))
+(defkernel-symbol-macro first-row (+ long-rows (* slice-lanes (- slice long-count))))
 
 (defkernelmacro do-slices (&body body)
   `(do-teams (part part-count)
@@ -44,7 +49,8 @@
                           (starts long*) (columns int4*) (values double4*)))
   (do-slices
     (each-lane (lane field)
-      (let* ((is-long (< slice long-count))
+      (let* ((long-rows long-count)
+             (is-long (< slice long-count))
              (own (+ (* 4 team-member) lane))
              (row (if is-long slice (+ first-row own)))
              (v (aref order (min row (- n 1))))
@@ -56,9 +62,12 @@
             (set (field double4 (aref values at)) (if (< entry end) (aref weights entry) 0.0d0)))
           (incf entry (if is-long slice-lanes 1)))))))
 
-(defkernel multiply (void ((part-count int) (parts int*) (long-count int) (starts long*)
-                           (columns int4*) (values double4*) (weighted bool)
-                           (sent double*) (products double*)))
+;;; Here the long rows may have been cut into more slices, whose sums go to `products` from `spill`.
+(defkernel multiply (void ((totals double*) (part-count int) (parts int*) (long-count int)
+                           (starts long*) (columns int4*) (values double4*) (weighted bool)
+                           (long-rows int) (spill int) (sent double*) (products double*)))
+  (when has-stopped
+    (return))
   (do-slices
     (let ((sums (double4 0.0d0 0.0d0 0.0d0 0.0d0)))
       (if weighted
@@ -77,9 +86,21 @@
             (each-lane (lane field) (incf sum (field double4 sums)))
             (set sum (team-sum sum))
             (when leader
-              (set (aref products slice) sum)))
+              (set (aref products (+ spill slice)) sum)))
           (each-lane (lane field)
             (set (aref products (+ first-row (* 4 team-member) lane)) (field double4 sums)))))))
+
+(defkernel join-slices (void ((totals double*) (long-rows int) (firsts long*) (spill int)
+                              (products double*)))
+  (when has-stopped
+    (return))
+  (do-teams (row long-rows)
+    (let ((sum 0.0d0))
+      (do-share (slice (aref firsts row) (aref firsts (+ row 1)))
+        (incf sum (aref products (+ spill slice))))
+      (set sum (team-sum sum))
+      (when leader
+        (set (aref products row) sum)))))
 
 ;;; A warp takes 32 rows at a time, on a host too.
 (defkernelmacro do-rows ((row n) &body body)
@@ -88,12 +109,18 @@
        (when (< ,row ,n)
          ,@body))))
 
-;;; x = a products + b x + base + d spread. The last two terms are a number plus, if `varied`, a
-;;; vector. With `sharing`, sent = x times shares; without, the old x takes the products' place.
-(defkernel update (void ((n int) (a double) (products double*) (b double) (x double*)
-                         (constant double) (varied bool) (base double*) (d double) (spread double*)
-                         (sharing bool) (shares double*) (sent double*) (partials double*)))
-  (let ((change 0.0d0)
+;;; x = a products + b x + base + a stranded spread. Base and spread are each a number plus, if
+;;; `varied`, a vector. With `sharing`, sent = x times shares; without, the old x takes the
+;;; products' place.
+(defkernel update (void ((totals double*) (n int) (a double) (products double*) (b double)
+                         (x double*) (even-base double) (even-spread double) (varied bool)
+                         (base double*) (spread double*) (sharing bool) (shares double*)
+                         (sent double*) (partials double*)))
+  (when has-stopped
+    (return))
+  (let ((d (* a total-stranded))
+        (constant (+ even-base (* (* a total-stranded) even-spread)))
+        (change 0.0d0)
         (squares 0.0d0)
         (stranded 0.0d0))
     (do-rows (row n)
@@ -110,6 +137,34 @@
               (incf stranded (if (= share 0.0d0) new 0.0d0)))
             (set (aref products row) old))))
     (leave-partials change squares stranded)))
+
+;;; For one warp: adds up the blocks' parts, and applies `Rule` of products.py.
+(defkernel conclude (void ((totals double*) (count int) (partials double*) (absolute double)
+                           (relative double) (longest double) (rounding double)))
+  (let ((is-running (not has-stopped))
+        (change 0.0d0)
+        (squares 0.0d0)
+        (stranded 0.0d0))
+    (do-stride (part thread-idx-x count 32)
+      (incf change (aref partials (* 3 part)))
+      (incf squares (aref partials (+ (* 3 part) 1)))
+      (incf stranded (aref partials (+ (* 3 part) 2))))
+    (set change (warp-sum change))
+    (set squares (warp-sum squares))
+    (set stranded (warp-sum stranded))
+    (syncthreads)
+    (when (and is-running (= thread-idx-x 0))
+      (set (aref totals 0) change)
+      (set (aref totals 1) squares)
+      (set total-stranded stranded)
+      (incf (aref totals 3) 1.0d0)
+      (let ((length (sqrt squares)))
+        (when (or (< change absolute)
+                  (and (> relative 0.0d0)
+                       (<= change (max (* relative (min length longest)) (* rounding length))))
+                  (and (>= absolute 0.0d0) (>= (logand (double-as-long squares) infinite-bits)
+                                               infinite-bits)))
+          (set (aref totals 4) 1.0d0))))))
 
 (defkernel rescale (void ((n int) (factor double) (previous double*) (x double*) (partials double*)))
   (let ((change 0.0d0))

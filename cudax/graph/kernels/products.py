@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch
@@ -14,7 +16,9 @@ from clcuda.cudax.graph.kernels.launch import WARP, Placed, fetch, filled, place
 
 _KERNELS = launch.Kernels("products")
 # A row is long if one slice of such rows would be a large part of the work.
-_LONG_ROW, _LONG_ROWS_ON_A_HOST = 1024, 64
+_LONG_ROW, _LONG_ROW_ON_A_HOST, _LONG_ROWS_ON_A_HOST = 64, 1024, 64
+_LONGEST_SLICE = 32  # steps on a GPU, which cuts a hub's row so that many warps share it
+_FIRST_BATCH = 16
 _WINDOW = 1024
 _PART = 1024
 _INT4, _DOUBLE4 = (np.dtype([(name, kind) for name in "xyzw"]) for kind in (np.int32, np.float64))
@@ -42,6 +46,8 @@ class _Layout(NamedTuple):
     threads: int
     slices: tuple[int, Placed, int, Placed, Placed, Placed]
     weighted: bool
+    long_rows: int
+    firsts: Placed | None  # each long row's first slice, if some have several
 
 
 def _row_order(degrees: Array) -> Array:
@@ -57,19 +63,59 @@ def _lay_out(graph: Graph, weighted: bool, transposed: bool) -> _Layout:
     n, degrees = len(graph), (graph._transpose if transposed else graph._csr).degrees()
     order, team = _row_order(degrees), 1 if launch.on_host() else WARP
     ranks, lengths = launch.inverse(order), degrees.take(order)
-    longest = max(_LONG_ROW, len(graph._csr.indices) // _LONG_ROWS_ON_A_HOST * launch.on_host())
+    on_a_host = max(_LONG_ROW_ON_A_HOST, len(graph._csr.indices) // _LONG_ROWS_ON_A_HOST)
+    longest = on_a_host if launch.on_host() else _LONG_ROW
     long_count = int(np.count_nonzero(lengths > longest))
     widths = np.maximum.reduceat(lengths, np.arange(long_count, n, 4 * team))
     steps = np.concatenate([-(-lengths[:long_count] // (4 * team)), widths])
+    size = max(team * int(steps.sum()), 1)
+    entries = scratch(size, _INT4), scratch(size if weighted else 1, _DOUBLE4)
+    slices = _slices(steps, long_count, team)
+    rows, numbering = launch.rows(graph, weighted, transposed), (place(order), place(ranks))
+    _KERNELS.run("lay-out", slices[0] * team, n, *rows, *numbering, *slices, *entries)
+    firsts = None
+    if not launch.on_host() and long_count and steps[0] > _LONGEST_SLICE:
+        pieces = -(-steps[:long_count] // _LONGEST_SLICE)
+        firsts = launch.offsets_of(pieces)
+        cut = np.full(firsts[-1], _LONGEST_SLICE)
+        cut[firsts[1:] - 1] = steps[:long_count] - (pieces - 1) * _LONGEST_SLICE
+        slices, firsts = _slices(np.concatenate([cut, widths]), len(cut), team), place(firsts)
+    return _Layout(
+        order, ranks, slices[0] * team, (*slices, *entries), weighted, long_count, firsts
+    )
+
+
+def _slices(steps: Array, long_count: int, team: int) -> tuple[int, Placed, int, Placed]:
     starts, costs = team * launch.offsets_of(steps), team * launch.offsets_of(steps + 1)
     cuts = costs.searchsorted(np.arange(0, costs[-1], _PART))
     parts = np.unique(np.append(cuts, len(steps))).astype(np.int32)
-    size, count = max(int(starts[-1]), 1), len(parts) - 1
-    entries = scratch(size, _INT4), scratch(size if weighted else 1, _DOUBLE4)
-    slices = count, place(parts), long_count, place(starts), *entries
-    rows = launch.rows(graph, weighted, transposed)
-    _KERNELS.run("lay-out", count * team, n, *rows, place(order), place(ranks), *slices)
-    return _Layout(order, ranks, count * team, slices, weighted)
+    return len(parts) - 1, place(parts), long_count, place(starts)
+
+
+class Totals(NamedTuple):
+    """What the device notes of an iteration's last step."""
+
+    change: float
+    squares: float
+    stranded: float  # the sum of x where the share is zero
+    steps: float
+    has_stopped: float
+
+
+class Rule(NamedTuple):
+    """An iteration stops at a change under `absolute`, or when x overflows.
+
+    Given `relative`, it also stops at that share of x's length, counted up to `longest`, or at the
+    share `rounding` of all of it.
+    """
+
+    absolute: float
+    relative: float = 0.0
+    longest: float = math.inf
+    rounding: float = 0.0
+
+
+_NEVER = Rule(-1.0)
 
 
 class Product:
@@ -78,15 +124,21 @@ class Product:
     def __init__(self, graph: Graph, weighted: bool, transposed: bool = True) -> None:
         choices = weighted, transposed and graph.directed
         self.key = *choices, launch.on_host()
-        self._layout = graph._cached(("layout", self.key), lambda: _lay_out(graph, *choices))
-        self.order, self.ranks = self._layout.order, self._layout.ranks
-        self.products = filled(len(graph) + 4 * WARP, 0, np.float64)
+        layout = graph._cached(("layout", self.key), lambda: _lay_out(graph, *choices))
+        self._layout, self.order, self.ranks = layout, layout.order, layout.ranks
+        padded, is_cut = len(graph) + 4 * WARP, layout.firsts is not None
+        self._spill = padded * is_cut
+        self.products = filled(padded + layout.slices[2] * is_cut, 0, np.float64)
+        self.totals = filled(len(Totals._fields), 0, np.float64)
 
     def launch(self, padded: Placed) -> None:
         """Fills `products`, from a vector that ends with an extra zero."""
         layout = self._layout
-        matrix = *layout.slices, layout.weighted
-        _KERNELS.run("multiply", layout.threads, *matrix, padded, self.products)
+        matrix = *layout.slices, layout.weighted, layout.long_rows, self._spill
+        _KERNELS.run("multiply", layout.threads, self.totals, *matrix, padded, self.products)
+        if layout.firsts is not None:
+            cuts = layout.long_rows, layout.firsts, self._spill
+            _KERNELS.run("join-slices", layout.long_rows * WARP, self.totals, *cuts, self.products)
 
     def __call__(self, vector: Array) -> Array:
         self.launch(place(np.append(vector, 0.0)))
@@ -97,7 +149,7 @@ class Product:
 
 
 class Iteration:
-    """Holds x, and replaces it by a (matrix times x) + b x + base + d spread."""
+    """Holds x, and replaces it by a (matrix times x) + b x + base + a stranded spread."""
 
     def __init__(
         self,
@@ -122,43 +174,59 @@ class Iteration:
         self._x = self._placed(start)
         self._sharing = shares is not None
         self._shares = self._sent = self._unused
-        self.stranded = 0.0
-        """The sum of x where the share is zero."""
         if shares is not None:
             self._shares = graph._cached(("shares", key), lambda: self._placed(shares()))
             self._sent = self._placed(0.0)
-            self._update(0.0, 1.0, 0.0, False, 0.0)
+            self._update(0.0, 1.0, (0.0, 0.0), False, _NEVER)
 
-    def step(self, a: float, b: float = 0.0, d: float = 0.0) -> tuple[float, float]:
-        """Gives the change in x, and its sum of squares."""
-        self._product.launch(self._sent if self._sharing else self._x)
-        return self._update(a, b, self._numbers[0] + d * self._numbers[1], self._varied, d)
+    def step(self, a: float, b: float = 0.0) -> Totals:
+        self._queue_step(a, b, _NEVER)
+        return self._totals()
+
+    def run(self, a: float, most_steps: int, rule: Rule) -> Totals:
+        """Steps until the rule is met. The device applies it, and the host seldom looks."""
+        done, counts = 0, launch.batches(_FIRST_BATCH)
+        while True:
+            for _ in range(min(next(counts), most_steps - done)):
+                self._queue_step(a, 0.0, rule)
+            totals = self._totals()
+            steps = int(totals.steps) - self._sharing
+            progress.advance("iterations", steps - done)
+            if totals.has_stopped or (done := steps) >= most_steps:
+                return totals
 
     def rescale(self, factor: float) -> float:
         """Scales the last step's result, and gives that step's change."""
-        return self._by_rows("rescale", factor, self._products, self._x)[0]
+        self._by_rows("rescale", _NEVER, self._n, factor, self._products, self._x)
+        return self._totals().change
 
     def result(self) -> Array:
         return fetch(self._x).take(self._product.ranks)
 
+    def _queue_step(self, a: float, b: float, rule: Rule) -> None:
+        self._product.launch(self._sent if self._sharing else self._x)
+        self._update(a, b, self._numbers, self._varied, rule)
+
     def _update(
-        self, a: float, b: float, constant: Array | float, varied: bool, d: float
-    ) -> tuple[float, float]:
-        terms = a, self._products, b, self._x, constant, varied, self._base, d, self._spread
+        self, a: float, b: float, numbers: tuple[Any, Any], varied: bool, rule: Rule
+    ) -> None:
+        terms = a, self._products, b, self._x, *numbers, varied, self._base, self._spread
         shared = self._sharing, self._shares, self._sent
-        change, squares, self.stranded = self._by_rows("update", *terms, *shared)
-        return change, squares
+        self._by_rows("update", rule, self._product.totals, self._n, *terms, *shared)
+
+    def _totals(self) -> Totals:
+        return Totals(*fetch(self._product.totals).tolist())
 
     def _placed(self, values: Array | float) -> Placed:
+        if not isinstance(values, np.ndarray) and not values:
+            return filled(self._n + 1, 0, np.float64)
         padded = np.zeros(self._n + 1)
         if isinstance(values, np.ndarray):
             values.take(self._product.order, out=padded[:-1], mode="clip")
-        elif values:
+        else:
             padded[:-1] = values
         return place(padded)
 
-    def _by_rows(self, kernel: str, *args: object) -> list[float]:
-        _KERNELS.blocks(kernel, self._blocks, self._n, *args, self._partials, host_block=WARP)
-        with np.errstate(over="ignore", invalid="ignore"):
-            sums: list[float] = fetch(self._partials).reshape(-1, 3).sum(0).tolist()
-        return sums
+    def _by_rows(self, kernel: str, rule: Rule, *args: object) -> None:
+        _KERNELS.blocks(kernel, self._blocks, *args, self._partials, host_block=WARP)
+        _KERNELS.warp("conclude", self._product.totals, self._blocks, self._partials, *rule)

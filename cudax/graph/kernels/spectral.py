@@ -17,7 +17,7 @@ from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.errors import ConvergenceError
 from clcuda.cudax.graph.kernels import lanczos
-from clcuda.cudax.graph.kernels.products import Iteration, Product, strengths
+from clcuda.cudax.graph.kernels.products import Iteration, Product, Rule, strengths
 
 _ROUND = 20  # the steps in one of HITS's iterations, as in ARPACK, which NetworkX uses
 
@@ -61,12 +61,9 @@ def pagerank(
     jumps = 1 / n if personalization is None else personalization
     spread = jumps if dangling is None else dangling
     iteration = Iteration(graph, weighted, start, (1 - alpha) * jumps, spread, make_shares)
-    for _ in _steps(max_iter):
-        if iteration.step(alpha, d=alpha * iteration.stranded)[0] < enough:
-            break
-    else:
-        if must_converge:
-            raise _unconverged("pagerank", max_iter)
+    totals = iteration.run(alpha, max_iter, Rule(enough))
+    if must_converge and not (totals.has_stopped and totals.change < enough):
+        raise _unconverged("pagerank", max_iter)
     return iteration.result()
 
 
@@ -82,20 +79,14 @@ def katz_centrality(
 ) -> Array:
     start = 0.0 if nstart is None else nstart
     iteration = Iteration(graph, weighted, start, beta)
-    for _ in _steps(max_iter):
-        change, squares = iteration.step(alpha)
-        if not math.isfinite(squares):
-            break
-        length = math.sqrt(squares)
-        if tol is None:
-            rounding = 1e-15 * math.sqrt(len(graph)) * length
-            settled = change <= max(
-                SETTLED_CHANGE * (length if normalized else min(length, 1)), rounding
-            )
-        else:
-            settled = change < len(graph) * tol
-        if settled:
-            return iteration.result() / (length if normalized and length else 1)
+    if tol is None:
+        rounding = 1e-15 * math.sqrt(len(graph))
+        rule = Rule(0.0, SETTLED_CHANGE, math.inf if normalized else 1.0, rounding)
+    else:
+        rule = Rule(len(graph) * tol)
+    totals = iteration.run(alpha, max_iter, rule)
+    if totals.has_stopped and math.isfinite(length := math.sqrt(totals.squares)):
+        return iteration.result() / (length if normalized and length else 1)
     raise ConvergenceError(
         f"katz_centrality did not converge in {max_iter} iterations; "
         f"alpha, here {alpha}, must be less than 1 over the largest eigenvalue"
@@ -133,7 +124,7 @@ def _power_iteration(
     """
     shift = scale / 4 or 1.0
     for step, _ in enumerate(_steps(max_iter)):
-        length = math.sqrt(iteration.step(1.0, b=shift)[1])
+        length = math.sqrt(iteration.step(1.0, b=shift).squares)
         if not math.isfinite(length) or (scale and not length):
             raise ValueError(
                 "the weights are too large or too small for this centrality; rescale them"

@@ -34,7 +34,7 @@ def graphs(request, device, monkeypatch):
     """Gives pairs of equal graphs. Small graphs reach the whole grid only if told to."""
     if request.param == "whole grid":
         monkeypatch.setattr(launch, "_HOST_WORK_LIMIT", 0)
-        monkeypatch.setattr(launch, "_GPU_WORK_LIMIT", 0)
+        monkeypatch.setattr(launch, "GPU_WORK_LIMIT", 0)
     seeds = [1, 2, 3] if device == "cpu" else [1]
     offset = 3 * (request.param == "whole grid")
 

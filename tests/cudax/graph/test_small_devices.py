@@ -31,5 +31,6 @@ def test_a_lack_is_named(opencl, monkeypatch, lack):
     if "blocks" in lack:
         monkeypatch.setattr(opencl, "limits", opencl.limits._replace(threads=16))
     monkeypatch.setattr(launch, "_module", launch._module.__wrapped__)  # nothing compiled earlier
+    monkeypatch.setattr(launch, "_fill", cu.defkernel(launch._fill.__wrapped__))
     with pytest.raises(cg.EngineError, match=f"needs {lack}, which opencl:0 lacks"):
         cg.sssp(cg.Graph.from_networkx(nx.karate_club_graph()), 0)

@@ -104,6 +104,6 @@ def test_graph_kernels(algorithm, form, monkeypatch):
     monkeypatch.setattr(launch, "on_host", lambda: form == "host")
     for work_limit in (1 << 13, 0):  # all in one block, then across the grid
         monkeypatch.setattr(launch, "_HOST_WORK_LIMIT", work_limit)
-        monkeypatch.setattr(launch, "_GPU_WORK_LIMIT", work_limit)
+        monkeypatch.setattr(launch, "GPU_WORK_LIMIT", work_limit)
         results.append(dict(algorithm(*graphs())))
     assert results[0] and results[0] == pytest.approx(results[1], nan_ok=True)
