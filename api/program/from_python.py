@@ -88,7 +88,7 @@ def _declarations(options: Mapping[str, Any]) -> list[Form]:
             raise ValueError(f'a kernel can be pinned only with device="cpu", not {value!r}')
         if name == "block_dim" and value is not None:
             items = list(block_shape(value))
-        elif name in ("parallelize", "unchecked"):
+        elif name in ("parallelize", "unchecked", "tf32"):
             items = []
         elif name in ("restrict", "allow_races") and not all(isinstance(x, str) for x in items):
             raise TypeError(f"{name} takes the names of arrays, not {value!r}")

@@ -109,6 +109,7 @@ DECLARATIONS: dict[str, Callable[[Context, List], Sequence[Any]]] = {
     "launch-bounds": _launch_bounds,
     "restrict": _restrict,
     "fast-math": _flag,
+    "tf32": _flag,
     ir.UNCHECKED: _flag,
     "parallelize": _flag,
     "allow-races": _allow_races,

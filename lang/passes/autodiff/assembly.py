@@ -137,7 +137,7 @@ def _declarations(
     shadows: Mapping[ir.Var, ir.Var],
     params: tuple[ir.Var, ...],
 ) -> dict[str, tuple[Any, ...]]:
-    heads = "fast-math", "launch-bounds", ir.UNCHECKED
+    heads = "fast-math", "tf32", "launch-bounds", ir.UNCHECKED
     kept = {k: v for k, v in entry.declarations.items() if k in heads}
     if shadows:  # which no other launch uses meanwhile
         kept[ir.SOLE_ATOMICS] = ()

@@ -18,7 +18,7 @@ from clcuda.lang.passes.schedule.outline import program_of
 Access = Literal["whole", "flat"] | tuple[int | None, ...]
 
 
-_INHERITED = ("device", "block-dim", "fast-math", ir.UNCHECKED)
+_INHERITED = ("device", "block-dim", "fast-math", "tf32", ir.UNCHECKED)
 
 
 class Pattern(NamedTuple):

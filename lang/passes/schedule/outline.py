@@ -123,7 +123,7 @@ def _cell(var: ir.Var) -> ir.Var:
 def _declarations(plan: Plan, captures: Sequence[ir.Var]) -> dict[str, tuple[Any, ...]]:
     """Those of the kernel's declarations that hold for one of its launches."""
     entry = plan.program.entry
-    heads = ["fast-math", ir.UNCHECKED, "allow-races"]
+    heads = ["fast-math", "tf32", ir.UNCHECKED, "allow-races"]
     arrays = {var for var in captures if isinstance(var.type, Pointer | Array)}
     if arrays.issubset(entry.params):  # or else the launch may have two names for one array
         heads.append("restrict")
