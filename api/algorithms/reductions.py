@@ -11,7 +11,7 @@ import numpy as np
 from clcuda.api.algorithms.arrays import Output, on_host, packed, unset
 from clcuda.api.algorithms.launching import SEGMENT, Kernels, count_of
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launcher import Session, read_back
+from clcuda.api.launch.launcher import Session, promised, read_back
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import kind_of, type_of
@@ -59,6 +59,8 @@ def reduce(
         _along(session, reduction, values, last, out.buffer)
     if shape:
         return out.result()
+    if (later := promised(out.buffer)) is not None:
+        return later
     found = out.result()[0]
     if kind_of(dtype) in "fc":
         data = read_back(out.buffer, type_of(dtype), found.tobytes())

@@ -9,9 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api.autodiff.recording.recorder import require_capturable
 from clcuda.api.autodiff.recording.traced_arrays import traced_array
-from clcuda.api.autodiff.recording.traced_numbers import Traced
+from clcuda.api.autodiff.recording.traced_numbers import PromisedNumber, Traced
+from clcuda.api.autodiff.storage import words
 from clcuda.api.autodiff.tape import DEFAULT_LIMIT, Request, Tape
+from clcuda.api.devices.registry import current_device
+from clcuda.api.launch.launcher import Session, current_capture
+from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.deferred_copies import deferred_copy
 from clcuda.api.memory.describe import describe
@@ -47,6 +53,8 @@ def _traced_copy(value: Any, tape: Tape, label: str) -> Any:
     if isinstance(value, numbers.Complex):
         return tape.scalar(value)
     buffer = describe(np.array(value) if isinstance(value, list | tuple) else value, label)
+    if current_capture():
+        return _captured_copy(buffer)
     if (array := buffer.array) is None:
         twin = None if buffer.block is None or WATCHERS else deferred_copy(buffer.block)
         return asblock(value, copy=True) if twin is None else twin
@@ -54,6 +62,15 @@ def _traced_copy(value: Any, tape: Tape, label: str) -> Any:
     if not array.ndim and not array.dtype.names:
         return tape.scalar(array.item())
     return traced_array(np.array(array, dtype, order="C"), tape._recorder)
+
+
+def _captured_copy(buffer: Buffer) -> MemoryBlock:
+    require_capturable(buffer)
+    twin = MemoryBlock(buffer.dtype, buffer.shape)
+    with Session(current_device()) as session:
+        views = session.view(buffer, False), session.block_view(twin, True)
+        words.copy(session, *views, buffer.dtype.itemsize)
+    return twin
 
 
 def value_and_grad(
@@ -66,21 +83,24 @@ def value_and_grad(
     """A function that gives `function`'s value and its gradient by the arguments `argnums`.
 
     `function` returns a kernel's result, arithmetic on such results, or an array of one element.
+    Inside a capture the value is a memory block of one element.
     """
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @wraps(function)
-    def both(*args: Any, **options: Any) -> tuple[float, Any]:
+    def both(*args: Any, **options: Any) -> tuple[Any, Any]:
         tape = Tape(limit=limit, checkpoint=checkpoint)
         inputs, result = record(tape, lambda *given: function(*given, **options), args, positions)
-        value = as_array(result)
+        is_deferred = isinstance(result, PromisedNumber | MemoryBlock) and current_capture()
+        value = getattr(result, "block", result) if is_deferred else as_array(result)
         if value.size != 1 or kind_of(value.dtype) != "f":
             raise ValueError(
                 f"a gradient is of one float, but the function returned {value.dtype} of shape "
                 f"{value.shape}; sum it with cu.sum or a preduce, or use Tape.vjp"
             )
         gradients = Request(tape, [result], inputs, reverse=True).run([1.0])
-        return value.item(), gradients[0] if isinstance(argnums, int) else gradients
+        value = value if is_deferred else value.item()
+        return value, gradients[0] if isinstance(argnums, int) else gradients
 
     return both
 

@@ -6,6 +6,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from contextvars import Token
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,8 @@ from clcuda.api.autodiff.recording.watching import TapeWatcher
 from clcuda.api.autodiff.storage.derivatives import derivative_dtype
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
-from clcuda.api.launch.launcher import observer
+from clcuda.api.launch.launcher import current_capture, observer
+from clcuda.api.launch.replay import Capture
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of
@@ -40,12 +42,16 @@ class Tape:
         self._recorder = Recorder(limit, bool(checkpoint))
         self._watcher = TapeWatcher(self._recorder)
         self._token: Token[Any] | None = None
+        self._renewing = ExitStack()
 
     def __enter__(self) -> Self:
         if self._token is not None:
             raise RuntimeError("a tape records one `with` block; make another Tape()")
-        if observer.get() is not None:
-            raise RuntimeError("a tape cannot start inside another tape, or inside a capture")
+        if isinstance(outer := observer.get(), Capture):
+            self._recorder.capture = self._recorder.tracker.capture = outer
+            self._renewing.enter_context(outer.renewing())
+        elif outer is not None:
+            raise RuntimeError("a tape cannot start inside another tape")
         self._watcher.start(sys._getframe(1))
         self._token = observer.set(self._recorder)
         return self
@@ -55,6 +61,7 @@ class Tape:
         recorder = self._recorder
         observer.reset(self._token)
         self._watcher.stop()
+        self._renewing.close()
         if recorder.failure is None:
             recorder.tracker.close(len(recorder.steps))
 
@@ -125,6 +132,8 @@ class Request:
             raise RuntimeError("ask a tape for derivatives after its `with` block has ended")
         if isinstance(observer.get(), Recorder):
             raise RuntimeError("a tape cannot record another's derivatives: no second derivatives")
+        if current_capture() is not recorder.capture:
+            raise RuntimeError("a tape and its derivatives must be in the same capture, or in none")
         if recorder.failure is not None:
             raise RuntimeError("a launch failed while this tape recorded") from recorder.failure
         sides = [tuple([end.layout for end in side]) for side in (self.sources, self.targets)]

@@ -173,6 +173,11 @@ class Allocation(ABC):
             self._write(bytes_at(source, nbytes, None), offset, stream)
             transfers.count(transfers.UPLOAD, nbytes)
 
+    def put(self, data: bytes, stream: DeviceStream) -> None:
+        """`upload` for a few words of four bytes, with no wait on a device that can do without."""
+        words = np.frombuffer(data, np.uint8).copy()
+        self.upload(address_of(words), words.size, stream)
+
     def download(self, target: int, nbytes: int, offset: int = 0) -> None:
         """Copy to a host address, after the last write, and wait for the copy."""
         if nbytes:

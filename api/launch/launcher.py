@@ -26,6 +26,7 @@ from clcuda.api.devices.interface import (
 from clcuda.api.devices.packing import input_types, inputs_of
 from clcuda.api.locks import ProcessLock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.coherence import Coherent
 from clcuda.api.memory.staging import Staging
 from clcuda.api.memory.watchers import WATCHERS, Unrecorded, report
 from clcuda.lang.analysis.effects import accesses, static_shared_bytes
@@ -67,6 +68,12 @@ class Session(Staging):
                 return super().view(buffer, write)
         return super().view(buffer, write)
 
+    def block_view(self, block: Coherent, write: bool) -> View:
+        view = super().block_view(block, write)
+        if capture := current_capture():
+            capture.staged(block, view)
+        return view
+
     def is_steady(self, operand: Operand) -> bool:
         """Whether a host device's view of an array is good for every launch of the session."""
         return id(operand) in self._held or (isinstance(operand, Buffer) and operand.block is None)
@@ -85,6 +92,7 @@ class Observer(ABC):
     """Is given every launch, unstaged, in place of the device: a tape, or a capture."""
 
     is_tape = False
+    capture: Deferrer | None = None  # where launches go instead of running
 
     @abstractmethod
     def launch(
@@ -115,8 +123,34 @@ class Observer(ABC):
         """`data`, the first element of `buffer`, on its way to Python."""
         return data
 
+    def promise(self, buffer: Buffer) -> Any:
+        """What stands for a result, the only element of `buffer`, if no launch has run yet."""
+        return None
+
+
+class Deferrer(Observer):
+    """A capture. It also takes the launches that are started with views, as a tape's own are."""
+
+    @abstractmethod
+    def staged(self, block: Any, view: View) -> None:
+        """`view` is of the whole of a memory block."""
+
+    @abstractmethod
+    def start(
+        self, launcher: Launcher, session: Session, arguments: Sequence[Any], geometry: Geometry
+    ) -> None:
+        """`launch`, for parts of views that it has been told of."""
+
 
 observer: ContextVar[Observer | None] = ContextVar("launch observer", default=None)
+
+
+def current_capture() -> Deferrer | None:
+    return None if (current := observer.get()) is None else current.capture
+
+
+def promised(buffer: Buffer) -> Any:
+    return None if (current := observer.get()) is None else current.promise(buffer)
 
 
 def is_taping() -> bool:
@@ -183,6 +217,8 @@ class Launcher:
         self.check_limits(device, geometry)
         for at, type_ in () if device.is_host else self._arrays:
             _check_alignment(arguments[at], type_, self.inputs[at].name)
+        if capture := current_capture():
+            return capture.start(self, session, arguments, geometry)
         self._executable_for(device, arguments).launch(arguments, geometry, session.stream)
 
     def stage(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> Launch:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import Device, DeviceStream
+from clcuda.api.devices.interface import Allocation, Device, DeviceStream, View
+from clcuda.api.devices.packing import input_types
 from clcuda.api.devices.streams import stream_on
-from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, buffers_in, observer
-from clcuda.api.memory.block import MemoryBlock
+from clcuda.api.launch.launcher import Deferrer, Launcher, Operand, Session, buffers_in, observer
+from clcuda.api.memory.block import SERIALS, MemoryBlock
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.watchers import WATCHERS
 
 
@@ -29,12 +32,39 @@ class _Launch(NamedTuple):
             yield from ((buffer, var in written) for buffer in buffers_in(operand))
 
 
+class _Renewal(NamedTuple):
+    """A block that each replay starts with as it was made: with `contents`, or else zeros."""
+
+    device: Device
+    block: MemoryBlock
+    contents: MemoryBlock | None
+
+    @classmethod
+    def of(cls, block: MemoryBlock, device: Device) -> _Renewal:
+        with block._lock:
+            data = block._on_host(write=False) if block._current else None
+            if data is None or not data.reshape(-1).view("u1").any():
+                return cls(device, block, None)
+            contents = MemoryBlock(block.dtype, block.shape)
+            contents[...] = data
+        return cls(device, block, contents)
+
+    def perform(self, stream: DeviceStream) -> None:
+        target, nbytes = self.block._view(stream, True).allocation, self.block.nbytes
+        if self.contents is None:
+            target.zero(nbytes, stream)
+        else:
+            target.copy_from(self.contents._view(stream, False).allocation, nbytes, stream)
+        self.block._settle()
+
+
 class Recording:
     """The launches of a `with capture()` block, with their code and their scalar arguments."""
 
     def __init__(self) -> None:
         self._runs: list[_Run] | None = None
         self._tuned: list[_Run] = []  # the same work, for when no tape has to read its programs
+        self._renewals: list[_Renewal] = []
 
     def __len__(self) -> int:
         return sum(len(run.launches) for run in self._runs or ())
@@ -49,17 +79,60 @@ class Recording:
             for buffer in run.written:
                 if buffer.has_become_read_only:
                     raise ValueError(f"{buffer.name} is now read-only, but the replay writes it")
+        if self._renewals and observer.get() is not None:
+            raise RuntimeError("a captured derivative cannot be replayed in a tape or a capture")
+        for renewal in self._renewals:
+            renewal.perform(stream_on(stream, renewal.device))
         for run in self._runs if observer.get() is not None or WATCHERS else self._tuned:
             with Session(run.device, stream_on(stream, run.device)) as session:
                 run.replay(session)
 
 
-class _Capture(Observer):
+class Capture(Deferrer):
     def __init__(self) -> None:
         self.launches: list[_Launch] = []
         self.tuned: list[_Launch] = []
         self.blocks: set[MemoryBlock] = set()
+        self.writes = Counter[MemoryBlock]()  # how many launches may write each
+        self.renewals: list[_Renewal] = []
         self._lists = [self.launches, self.tuned]
+        self._staged: dict[Allocation, tuple[MemoryBlock, int]] = {}
+        self._renewed_from: int | None = None
+
+    @property
+    def capture(self) -> Capture:  # type: ignore[override]
+        return self
+
+    @contextmanager
+    def renewing(self) -> Iterator[None]:
+        """Blocks that are made meanwhile, and written, are as new at the start of each replay."""
+        outer = self._renewed_from
+        self._renewed_from = next(SERIALS) if outer is None else outer
+        try:
+            yield
+        finally:
+            self._renewed_from = outer
+
+    def staged(self, block: MemoryBlock, view: View) -> None:
+        self._staged[view.allocation] = block, view.offset
+
+    def start(
+        self, launcher: Launcher, session: Session, arguments: Sequence[Any], geometry: Geometry
+    ) -> None:
+        rows = zip(launcher.inputs, input_types(launcher.program), arguments, strict=True)
+        operands = [
+            self._part(x, var.name, type_) if isinstance(x, View) else x for var, type_, x in rows
+        ]
+        self.launch(launcher, session, operands, geometry)
+
+    def _part(self, view: View, name: str, type_: Any) -> Buffer:
+        layout = name, dtype_of(type_.element), view.shape, view.strides, True
+        if 0 in view.shape:
+            return Buffer(*layout, block=MemoryBlock("float", 0), offset=0)
+        if view.allocation not in self._staged:
+            raise RuntimeError(f"{name} must be a memory block, for a derivative to be captured")
+        block, start = self._staged[view.allocation]
+        return Buffer(*layout, block=block, offset=view.offset - start)
 
     def rehearsals(self, device: Device) -> Generator[bool, None, None]:
         if not device.vector_unit:
@@ -78,16 +151,22 @@ class _Capture(Observer):
         launch = _Launch(session.device, launcher, list(operands), geometry)
         for launches in self._lists:
             launches.append(launch)
-        for buffer, _ in launch.arrays():
-            if buffer.block is not None and buffer.block not in self.blocks:
-                self.blocks.add(buffer.block)
-                buffer.block._captures += 1
+        for buffer, write in launch.arrays():
+            if (block := buffer.block) is None:
+                continue
+            if block not in self.blocks:
+                self.blocks.add(block)
+                block._captures += 1
+            self.writes[block] += write
+            is_new = self._renewed_from is not None and block._serial > self._renewed_from
+            if is_new and write and self.writes[block] == 1 and not block._is_left_unset:
+                self.renewals.append(_Renewal.of(block, session.device))
 
 
 @contextmanager
 def capture() -> Iterator[Recording]:
     """Record the launches in the `with` block, and run none of them."""
-    recording, seen = Recording(), _Capture()
+    recording, seen = Recording(), Capture()
     token = observer.set(seen)
     try:
         yield recording
@@ -96,6 +175,7 @@ def capture() -> Iterator[Recording]:
         for block in seen.blocks:
             block._captures -= 1
     recording._runs, recording._tuned = _by_device(seen.launches), _by_device(seen.tuned)
+    recording._renewals = seen.renewals
 
 
 def _by_device(launches: list[_Launch]) -> list[_Run]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Iterator
 from functools import partialmethod
@@ -20,6 +21,7 @@ from clcuda.api.memory.dtypes import element_dtype, has_padding
 from clcuda.api.memory.watchers import exports, reads, writes
 from clcuda.lang.pickles import stored
 
+SERIALS = itertools.count()
 _PICKLE_FORMAT = 1
 _ON_HOST = dlpack.CPU, 0
 _BUFFER_FORMAT = 4  # PyBUF_FORMAT: the consumer wants the type of the elements
@@ -35,6 +37,7 @@ class MemoryBlock(Coherent):
 
     def __init__(self, type: Any, shape: int | tuple[int, ...]) -> None:
         super().__init__(element_dtype(type), checked_shape(shape))
+        self._serial = next(SERIALS)
         self._forced_copies = 0
         self._captures = 0  # how many open captures have recorded a launch on it
         self._separation: Guard | None = None  # while it is a copy that has been put off

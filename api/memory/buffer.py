@@ -30,6 +30,7 @@ class Buffer:
     foreign: Foreign | None = None
     on_write: Callable[[], object] | None = None  # tells the library that owns it
     given: NDArray[Any] | None = None  # the caller's own array, of which `array` may be a view
+    offset: int | None = None  # of the first element in `block`, if this is only a part of it
 
     @property
     def has_become_read_only(self) -> bool:
@@ -53,7 +54,8 @@ class Buffer:
         if self.foreign is not None:
             return "gpu", self.foreign.address
         assert self.block is not None
-        return self.block._location()
+        space, start = self.block._location()
+        return space, start + (self.offset or 0)
 
     def lasting_location(self) -> tuple[object, int]:
         """`location`, which a block then keeps whether or not the host goes on to touch it."""

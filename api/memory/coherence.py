@@ -133,6 +133,7 @@ class Coherent:
         # Whether all elements have been written, or none, or else a flag for each.
         self._written: bool | NDArray[np.bool_] = False
         self._to_read = self._to_write = _REVOKED
+        self._is_left_unset = False
         self._guards: tuple[weakref.ref[Guard], ...] = ()
 
     def _view(self, stream: DeviceStream, write: bool) -> View:
@@ -346,9 +347,20 @@ class Coherent:
 
     def _leave_unset(self, device: Device) -> None:
         """Spare a new block its zeros on `device`, where a kernel is about to write all of it."""
+        self._is_left_unset = True
         if not device.is_host and self._nbytes:
             self._attach(device.allocate(self._nbytes))
             self._current = {device}
+
+    def _send_number(self, stream: DeviceStream) -> None:
+        """If it is as small as a number and on the host, send it to a device with no wait."""
+        device = stream.device
+        with self._lock:
+            is_waiting = self._current == {HOST} and not device.is_host
+            if self._nbytes in (4, 8) and is_waiting and self._sees_every_write():
+                view = self._copies.get(device) or self._attach(device.allocate(self._nbytes))
+                view.allocation.put(self._host_memory().tobytes(), stream)
+                self._current.add(device)
 
     def _attach(self, allocation: Allocation) -> View:
         view = self._copies[allocation.device] = View(allocation, 0, self._shape, self._strides)

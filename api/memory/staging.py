@@ -14,6 +14,7 @@ from clcuda.api.devices.interface import Device, DeviceStream, View
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.coherence import REGIONS, Coherent, region_of
+from clcuda.api.memory.describe import describe
 from clcuda.api.memory.foreign import ForeignArrays
 from clcuda.api.memory.mirrors import Mirrors
 
@@ -76,6 +77,9 @@ class Staging:
 
     def view(self, buffer: Buffer, write: bool) -> View:
         """Where the device finds `buffer`, up to date. The strides may differ from its own."""
+        if buffer.offset is not None:
+            whole = self.view(describe(buffer.block, buffer.name), write)
+            return whole.part(buffer.offset, buffer.shape, buffer.strides)
         if write and not buffer.writable:
             raise ValueError(f"{buffer.name} is read-only, but would be written")
         if write and buffer.on_write is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,11 @@ class Evaluator:
 
     def run(self, seeds: Sequence[Buffer], on_host: Sequence[bool]) -> list[Any]:
         """For each target an array, or else a block, that shares no memory with another."""
+        capture = self._recorder.capture
+        with capture.renewing() if capture else nullcontext():
+            return self._run(seeds, on_host)
+
+    def _run(self, seeds: Sequence[Buffer], on_host: Sequence[bool]) -> list[Any]:
         recorder, schedule = self._recorder, self._schedule
         targets = zip(schedule.targets, on_host, strict=True)
         blocks = [layout for layout, is_array in targets if not is_array and self._is_alone(layout)]
@@ -86,7 +92,7 @@ class Evaluator:
         ]
 
     def _allocate(self, nbytes: int, zeroed: bool) -> MemoryBlock:
-        if self._schedule.is_on_host:
+        if self._schedule.is_on_host and not self._recorder.capture:
             return pool.host_bytes(nbytes, zeroed)
         return written_zeros(np.uint8, nbytes)
 

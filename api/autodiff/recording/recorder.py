@@ -12,7 +12,11 @@ import numpy as np
 from clcuda.api.autodiff.recording.host_reads import HostReads
 from clcuda.api.autodiff.recording.kernels import analysed
 from clcuda.api.autodiff.recording.steps import Dependency, Launch, Step, Values
-from clcuda.api.autodiff.recording.traced_numbers import NumberRecorder, TracedNumber
+from clcuda.api.autodiff.recording.traced_numbers import (
+    NumberRecorder,
+    PromisedNumber,
+    TracedNumber,
+)
 from clcuda.api.autodiff.recording.versions import SavedArray, TrackedArray, VersionTracker
 from clcuda.api.autodiff.storage.budget import Budget
 from clcuda.api.autodiff.storage.layouts import Layout, layout_of
@@ -20,9 +24,10 @@ from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Call, Launcher, Operand, Session, buffers_in, observer
+from clcuda.api.launch.replay import Capture
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
-from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.memory.dtypes import dtype_of, kind_of
 from clcuda.lang.ir.layout import leaves
 from clcuda.lang.ir.types import Scalar, Struct, is_float
 from clcuda.lang.passes.autodiff.signature import Slot
@@ -54,6 +59,7 @@ class Recorder(NumberRecorder):
     """Observes the launches in a tape's `with` block. It has `segments` only with checkpoints."""
 
     is_tape = True
+    capture: Capture | None = None
 
     def __init__(self, limit: int, checkpoint: bool) -> None:
         super().__init__()
@@ -90,6 +96,8 @@ class Recorder(NumberRecorder):
             self.streamed.add(device)
         uses = self._uses(launcher, device, operands)
         for at, buffer, array, _ in uses:
+            if self.capture:
+                require_capturable(buffer)
             self.host.use(buffer, array.layout, launcher.inputs[at] in launcher.accesses.read)
         staged = session.find([(use.buffer, use.writes) for use in uses])
         views = {use.array: view for use, view in zip(uses, staged, strict=True)}
@@ -110,6 +118,8 @@ class Recorder(NumberRecorder):
         if saving and saving.structure.replay.recording:
             by_position = {use.position: views[use.array] for use in uses}
             saving.saved |= saving.run_tracing(session, by_position, self.budget)
+        elif self.capture:
+            self.capture.launch(launcher, session, [*map(_plain, operands)], geometry)
         else:
             launcher.perform(session, [_plain(operand) for operand in operands], geometry)
         tracker.after_write(session, views, written)
@@ -188,6 +198,20 @@ class Recorder(NumberRecorder):
                 value = np.frombuffer(data, dtype, 1, leaf.offset)[0]
                 sources[leaf.offset] = self.number(value, [(layout, 1.0)])
         return Sourced(data, sources)
+
+    def promise(self, buffer: Buffer) -> PromisedNumber | None:
+        if not self.capture or buffer.block is None or kind_of(buffer.dtype) != "f":
+            return None
+        layout = layout_of(buffer)._replace(shape=(), strides=())
+        return PromisedNumber(self.number(0.0, [(layout, 1.0)]), buffer.block)
+
+
+def require_capturable(buffer: Buffer) -> None:
+    if buffer.size and not (buffer.block is not None and buffer.block._sees_every_write()):
+        raise RuntimeError(
+            f"for a derivative to be captured, {buffer.name} must be a memory block that shares "
+            "its memory with no other array, as cu.asblock(array, copy=True) is"
+        )
 
 
 def _step(

@@ -14,6 +14,7 @@ from clcuda.api.autodiff.recording.steps import Arithmetic, Step
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout
 from clcuda.api.launch.launcher import Observer, observer
 from clcuda.api.launch.scalars import Sourced
+from clcuda.api.memory.block import MemoryBlock
 
 # The partial derivatives, from the result and the operands.
 _RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
@@ -130,6 +131,24 @@ class TracedNumber:
         if self.recorder.is_open and observer.get() in (self.recorder, None):
             return Sourced(pack(self.value), {0: self})
         return pack(float(self))
+
+
+class PromisedNumber(TracedNumber):
+    """A kernel's result inside a capture. Each replay leaves it in `block`."""
+
+    def __init__(self, number: TracedNumber, block: MemoryBlock) -> None:
+        self.layout, self.recorder, self.block = number.layout, number.recorder, block
+        self._stands_for = number.value
+
+    @property
+    def value(self) -> float:  # type: ignore[override]
+        raise RuntimeError(
+            "a capture runs no kernel, so this result has no value yet. It can only be "
+            "differentiated: do any arithmetic on it in the kernel"
+        )
+
+    def __repr__(self) -> str:
+        return "<a result in a capture>"
 
 
 def _by_parts(formula: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:

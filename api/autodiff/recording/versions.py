@@ -25,6 +25,7 @@ from clcuda.api.autodiff.storage.layouts import Layout, layout_of
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Session
+from clcuda.api.launch.replay import Capture
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 
@@ -80,6 +81,7 @@ class VersionTracker:
 
     def __init__(self, budget: Budget, follower: int) -> None:
         self._follower = follower
+        self.capture: Capture | None = None  # where a count of writes stands for a checksum
         self.arrays: dict[Layout, TrackedArray] = {}
         self.comparisons: list[Comparison] = []
         # Kept apart from the arrays: with no cycles, a tape's memory goes when the tape does.
@@ -178,13 +180,15 @@ class VersionTracker:
 
     def _first_sum(self, array: TrackedArray, session: Session, view: View) -> Version:
         """For contents that have nothing earlier to be compared with."""
-        if (block := array.buffer.block) is not None:
+        if (block := array.buffer.block) is not None and not self.capture:
             with block._lock:
                 if block._sees_every_write():
                     return DeferredChecksum(array.buffer, self._follower)
         return self._sum(array, session, view)
 
     def _sum(self, array: TrackedArray, session: Session, view: View) -> Checksum:
+        if self.capture and array.buffer.block is not None:
+            return Checksum([self.capture.writes[array.buffer.block]])
         return self._checksum(session, view, array.layout.dtype.itemsize)
 
     def _sum_now(self, array: TrackedArray) -> Version:

@@ -15,7 +15,7 @@ from clcuda.api.autodiff.storage import words
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout
 from clcuda.api.devices.interface import View
 from clcuda.api.devices.registry import current_device, get_device
-from clcuda.api.launch.launcher import Session
+from clcuda.api.launch.launcher import Session, current_capture
 from clcuda.api.memory.block import MemoryBlock, written_zeros
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.copies import copy_of
@@ -46,7 +46,9 @@ class Shadows:
         if not write and storage in self._seeds:
             whole = session.view(self._seeds[storage], False)
         else:
-            whole = session.block_view(self._block(storage, session), write)
+            block = self._block(storage, session)
+            block._send_number(session.stream)
+            whole = session.block_view(block, write)
         return whole.part(layout.address - storage.start, layout.shape, layout.strides)
 
     def on_host(self, layout: Layout) -> NDArray[Any]:
@@ -80,9 +82,13 @@ class Shadows:
     def seed(self, layout: Layout, seed: Buffer) -> None:
         """Add an array that has the layout's shape and dtype."""
         is_aligned = seed.block is not None or seed.address % 16 == 0
-        if self._is_untouched(layout) and seed.contiguous and is_aligned:
+        is_captured = current_capture() is not None
+        is_fixed = is_captured and seed.array is not None  # as a capture fixes a scalar argument
+        if self._is_untouched(layout) and seed.contiguous and is_aligned and not is_fixed:
             self._seeds[self._storage[layout]] = seed
             return
+        if is_captured and not is_fixed:
+            raise RuntimeError(f"in a capture, {seed.name} must be the only one for its array")
         array = copy_of(seed).numpy() if seed.array is None else seed.array
         for total, part in zip(floats_of(self.on_host(layout)), floats_of(array), strict=True):
             total += part

@@ -14,7 +14,7 @@ from clcuda.api.arrays import dense_strides
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.host import array_of
 from clcuda.api.devices.interface import Argument, View
-from clcuda.api.launch.launcher import Launcher, Session
+from clcuda.api.launch.launcher import Launcher, Session, current_capture
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.source import Source
 
@@ -28,7 +28,7 @@ def copy(session: Session, source: View, target: View, itemsize: int) -> None:
     if 0 in source.shape:
         return
     word, (source, target) = as_words(itemsize, source, target)
-    if session.device.is_host:
+    if session.device.is_host and not current_capture():
         np.copyto(array_of(target, word), array_of(source, word))
     else:
         launch("copy", session, word, source, target)

@@ -70,6 +70,11 @@ class CudaAllocation(Allocation):
     def _zero(self, nbytes: int, stream: CudaStream) -> None:
         self._context.call("cuMemsetD8Async", self.address, 0, nbytes, stream.raw)
 
+    def put(self, data: bytes, stream: Any) -> None:
+        self.use(stream, write=True)
+        for at, word in enumerate(memoryview(data).cast("I")):
+            self._context.call("cuMemsetD32Async", self.address + 4 * at, word, 1, stream.raw)
+
     def _write(self, data: NDArray[np.uint8], offset: int, stream: CudaStream) -> None:
         source = ffi.from_buffer(data)
         self._context.call(
