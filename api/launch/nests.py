@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ from clcuda.lang.passes.loops.nests import Arrangement, Nest, Version
 from clcuda.lang.passes.schedule.plan import Outlined, Plan, Serial
 
 L = TypeVar("L")
+V = TypeVar("V")
 
 _MOST_SPECIAL = 6  # versions for one range of sizes each; later ones are for any
 _MOST_VERSIONS = 16  # past this, launches that meet no version's conditions get the plain program
@@ -28,41 +30,38 @@ _SHORT_AXIS = 8
 _LAYOUTS_REMEMBERED = 64
 
 
-class _Known(NamedTuple, Generic[L]):
+class _Known(NamedTuple, Generic[V]):
     arrangement: Arrangement
     is_general: bool
     is_met: Callable[..., bool]
-    version: Version
-    launch: L | None
+    version: V | None
 
 
-class Versions(Generic[L]):
-    """`prepare` makes what launches a version's program."""
+class VersionCache(ABC, Generic[V]):
+    """The versions that have been made of one nest, for one device."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        loop: ir.Pfor | ir.Preduce | Serial,
-        unit: VectorUnit,
-        cores: int,
-        fast_math: bool,
-        prepare: Callable[[Outlined], L],
-    ) -> None:
-        self._nest = Nest(plan, loop)
-        self._machine = Machine(unit, cores)
-        self._fast_math = fast_math
-        self._prepare = prepare
-        self._known: list[_Known[L]] = []
+    def __init__(self, plan: Plan, loop: ir.Pfor | ir.Preduce | Serial) -> None:
+        self.nest = Nest(plan, loop)
+        self._known: list[_Known[V]] = []
         self._lock = ProcessLock()
-        self._layout = lru_cache(_LAYOUTS_REMEMBERED)(partial(find_layout, self._nest))
+        self._layout = lru_cache(_LAYOUTS_REMEMBERED)(self._find_layout)
 
-    def find(
+    @abstractmethod
+    def _make(
+        self, sizes: Sequence[int], strides: Any, arrangement: Arrangement, is_general: bool
+    ) -> tuple[list[Affine], V | None]:
+        """The conditions of a new version, and that version; None for the loop as written."""
+
+    def _find_layout(
+        self, layouts: Sequence[tuple[Any, Any, int]], twins: tuple[int, ...]
+    ) -> tuple[list[int], dict[ir.Var, tuple[int, ...]], Arrangement | None]:
+        return find_layout(self.nest, layouts, twins)
+
+    def version(
         self, extents: Sequence[int], values: Mapping[ir.Var, Any], twins: Mapping[int, int]
-    ) -> tuple[L, tuple[int, ...], Geometry] | None:
-        """A launch, and its own integers. `twins` takes an array's `id` to its first name's."""
-        nest = self._nest
-        if nest.values and extents[0] > MOST_VALUES:
-            return None
+    ) -> V | None:
+        """`twins` takes an array's `id` to its first name's."""
+        nest = self.nest
         arrays = [values[var] for var in nest.arrays]
         if not all(isinstance(array, Buffer) for array in arrays):
             return None
@@ -80,27 +79,54 @@ class Versions(Generic[L]):
                 arrangement.loosened() if known.is_general else arrangement
             )
             if is_alike and known.is_met(*sizes):
-                break
-        else:
-            if len(self._known) >= _MOST_VERSIONS:
-                return None
-            known = self._add(sizes, strides, arrangement)
-        if known.launch is None:
+                return known.version
+        if len(self._known) >= _MOST_VERSIONS:
             return None
-        blocks, threads, own = known.version.grid(extents, self._machine.cores)
-        geometry = Geometry((blocks, 1, 1), (threads, 1, 1))
-        return (known.launch, (*extents, *own), geometry) if blocks <= MAX_BLOCKS else None
-
-    def _add(self, sizes: Sequence[int], strides: Any, arrangement: Arrangement) -> _Known[L]:
         with self._lock, deep_recursion():
             is_general = len(self._known) >= _MOST_SPECIAL
             arrangement = arrangement.loosened() if is_general else arrangement
-            options = self._machine, self._fast_math, is_general
-            version = self._nest.version(sizes, strides, arrangement, *options)
-            launch = self._prepare(version.outlined) if version.outlined else None
-            is_met = _test(version.conditions, self._nest.sizes)
-            self._known.append(known := _Known(arrangement, is_general, is_met, version, launch))
-        return known
+            conditions, version = self._make(sizes, strides, arrangement, is_general)
+            is_met = _test(conditions, nest.sizes)
+            self._known.append(_Known(arrangement, is_general, is_met, version))
+        return version
+
+
+class Versions(VersionCache[tuple[Version, L]]):
+    """For a device with vector units. `prepare` makes what launches a version's program."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        loop: ir.Pfor | ir.Preduce | Serial,
+        unit: VectorUnit,
+        cores: int,
+        fast_math: bool,
+        prepare: Callable[[Outlined], L],
+    ) -> None:
+        super().__init__(plan, loop)
+        self._machine = Machine(unit, cores)
+        self._fast_math = fast_math
+        self._prepare = prepare
+
+    def find(
+        self, extents: Sequence[int], values: Mapping[ir.Var, Any], twins: Mapping[int, int]
+    ) -> tuple[L, tuple[int, ...], Geometry] | None:
+        """A launch, and its own integers."""
+        if self.nest.values and extents[0] > MOST_VALUES:
+            return None
+        if (found := self.version(extents, values, twins)) is None:
+            return None
+        version, launch = found
+        blocks, threads, own = version.grid(extents, self._machine.cores)
+        geometry = Geometry((blocks, 1, 1), (threads, 1, 1))
+        return (launch, (*extents, *own), geometry) if blocks <= MAX_BLOCKS else None
+
+    def _make(
+        self, sizes: Sequence[int], strides: Any, arrangement: Arrangement, is_general: bool
+    ) -> tuple[list[Affine], tuple[Version, L] | None]:
+        options = self._machine, self._fast_math, is_general
+        version = self.nest.version(sizes, strides, arrangement, *options)
+        return version.conditions, version.outlined and (version, self._prepare(version.outlined))
 
 
 def find_layout(

@@ -41,6 +41,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import LONG, Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.coalesce.candidates import may_coalesce
 from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, short_steps, strips
 from clcuda.lang.passes.schedule.candidates import is_candidate
 from clcuda.lang.passes.schedule.layout import THREADS
@@ -59,11 +60,13 @@ from clcuda.lang.passes.schedule.plan import (
 from clcuda.lang.passes.schedule.planner import make_plan
 
 if TYPE_CHECKING:
+    from clcuda.api.launch.coalesced import Mappings
     from clcuda.api.launch.coarsened import Variants
     from clcuda.api.launch.nests import Versions
     from clcuda.lang.passes.coarsening.variants import Choice
 
 LEAST_COARSENED = 1 << 15  # with fewer passes, a GPU has threads to spare
+LEAST_COALESCED = 1 << 13  # elements of an array; with fewer, the launch itself takes longer
 _SHAPES_REMEMBERED = 64
 # So many short steps take about as long to launch as one launch for all of them does to compile.
 _STEPS_WORTH_JOINING, _SHORT_STEPS_IN_A_ROW = 4096, 16
@@ -122,6 +125,7 @@ class PlanRunner:
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
         self.coarsened_grids = lru_cache(_SHAPES_REMEMBERED)(self._coarsened_grids)
         self.variants = cache(self._variants)
+        self.mappings = cache(self._mappings)
         self.versions = cache(self._versions)
         self._has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
         self.by_strips = cache(self._by_strips)
@@ -206,6 +210,14 @@ class PlanRunner:
 
         prepare = partial(_Launch, options=self._options)
         return Versions(self.plan, loop, unit, device.compute_units, self._fast_math, prepare)
+
+    def _mappings(self, device: Device, loop: ir.Pfor, is_turned: bool) -> Mappings[_Launch] | None:
+        if not may_coalesce(self.plan.program, loop, is_turned):
+            return None
+        from clcuda.api.launch.coalesced import Mappings  # as slow to import as the loop optimiser
+
+        prepare = partial(_Launch, options=self._options)
+        return Mappings(self.plan, loop, device, self._fast_math, prepare)
 
     def _by_strips(self, device: Device, loop: ir.Preduce) -> ir.Preduce | None:
         if not self.versions(device, loop):
@@ -315,7 +327,7 @@ class _Run:
                     self._most_passes = max(self._most_passes, prod(extents))
                     if isinstance(loop, ir.Preduce):
                         self._reduce(loop, extents)
-                    elif not self._run_tuned(loop, extents):
+                    elif not (self._run_tuned(loop, extents) or self._run_coalesced(loop, extents)):
                         self._run_pfor(loop, extents)
                 case Set(var=var, value=ir.Allocate() as made):
                     self._allocate(var, made)
@@ -396,6 +408,25 @@ class _Run:
         if values is not None and isinstance(loop, ir.Preduce):
             values.append(self.scratch("values", dtype_of(loop.var.type), extents))
         self._launch(launch, (*own, *(values or ())), geometry)
+        return True
+
+    def _run_coalesced(self, loop: ir.Pfor, extents: tuple[int, ...]) -> bool:
+        """On a GPU, runs a loop whose warps would otherwise use scattered or the same elements."""
+        device = self.session.device
+        if not (self._may_tune and device.packet_bytes and min(extents) > 0):
+            return False
+        arrays = [x for x in self.values.values() if isinstance(x, Buffer)]
+        if max([prod(extents), *(prod(x.shape) for x in arrays)]) < LEAST_COALESCED:
+            return False
+        is_turned = any(abs(n) < abs(x.strides[-1]) for x in arrays for n in x.strides[:-1])
+        mappings = self.runner.mappings(device, loop, is_turned)
+        found = mappings and mappings.find(extents, self.values, self._twins)
+        if isinstance(found, ir.Pfor):
+            self._run_pfor(found, tuple([self._evaluate(extent) for extent in found.extents]))
+        elif found and found[0].fits(device, found[1].block[0]):
+            self._launch(found[0], extents, found[1])
+        else:
+            return False
         return True
 
     def _run_pfor(self, loop: ir.Pfor, extents: tuple[int, ...]) -> None:

@@ -110,6 +110,9 @@ class Nest:
         body = "\n".join(self._statement([*counters, j], depth) for _ in range(count))
         return f"for {j} in range({self.random.choice(_RANGES)}):\n{textwrap.indent(body, '    ')}"
 
+    def _sizes(self):
+        return self.random.randint(9, 13), self.random.randint(17, 22), self.random.randint(1, 3)
+
     def _arguments(self, n, m, r, are_twins):
         numbers = np.random.default_rng(self.seed)
         a, b = numbers.integers(0, 5, (2, m + 1, m + 1)).astype(self.type)
@@ -124,7 +127,7 @@ class Nest:
         kernel = cu.defkernel(fast_math=self.fast_math)(function)
         names = {"cu": SimpleNamespace(prange=range, local_array=np.zeros), "T": self.type}
         plain = FunctionType(function.__code__, names)
-        n, m, r = self.random.randint(9, 13), self.random.randint(17, 22), self.random.randint(1, 3)
+        n, m, r = self._sizes()
         for sizes in [(n, m, r), (n + 1, m + self.random.choice([-1, 1, 3]), r)]:
             are_twins = self.seed % 7 == 0
             found, wanted = (self._arguments(*sizes, are_twins) for _ in "ab")
@@ -135,28 +138,32 @@ class Nest:
 
     def _outcome(self, function, arguments):
         """The result, or None if an index is out of bounds."""
+        try:
+            with self._noise():
+                return function(*arguments)
+        except (IndexError, cu.KernelError):
+            return None
+
+    def _noise(self):
         paced, noise = CostModel._paced, Random(self.seed)
 
         def noisy(*args):
             found = paced(*args)
             return found._replace(cycles=found.cycles * 8 ** noise.uniform(-1, 1))
 
-        try:
-            with mock.patch.object(CostModel, "_paced", noisy):
-                return function(*arguments)
-        except (IndexError, cu.KernelError):
-            return None
+        return mock.patch.object(CostModel, "_paced", noisy)
 
 
-def main():
+def main(kind=Nest, device="cpu"):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--nests", type=int, default=1000, help="how many to run")
+    parser.add_argument("--device", default=device)
     options, failures = parser.parse_args(), 0
-    with tempfile.TemporaryDirectory() as folder, cu.device("cpu"):
+    with tempfile.TemporaryDirectory() as folder, cu.device(options.device):
         os.environ |= {"CLCUDA_CACHE_DIR": folder, "CLCUDA_VERIFY_IR": "1"}
         for seed in range(options.first, options.first + options.nests):
-            if failure := Nest(seed).failure(folder):
+            if failure := kind(seed).failure(folder):
                 print("FAILED in", failure, flush=True)
                 failures += 1
     raise SystemExit(bool(failures))

@@ -17,6 +17,7 @@ from clcuda.lang.passes.loops.costs import Machine
 from clcuda.lang.passes.loops.normal_form import Unsupported, as_one_pass, normalized
 from clcuda.lang.passes.loops.survey import Launch
 from clcuda.lang.passes.loops.tuning import Tuned, tuned
+from clcuda.lang.passes.parallelize.counted import Counted
 from clcuda.lang.passes.schedule.layout import ceiling
 from clcuda.lang.passes.schedule.outline import free_variables, outline
 from clcuda.lang.passes.schedule.plan import Outlined, Plan, Serial, Set, Steps, every_step
@@ -31,6 +32,7 @@ class Arrangement(NamedTuple):
     twins: tuple[int, ...]  # the first array that is the very same one
     short_strides: tuple[tuple[int, int, int], ...]  # an array, an axis, and its small stride
     is_compact: bool  # whether each has no negative stride, and spans less than 2 GiB
+    dense_axes: tuple[int, ...] = ()  # where the choice goes by them: each array's shortest stride
 
     def loosened(self) -> Arrangement:
         """It keeps the strides of one number, as scratch has where its last axis is one lane."""
@@ -67,7 +69,7 @@ class Nest:
     """
 
     def __init__(self, plan: Plan, step: ir.Pfor | ir.Preduce | Serial) -> None:
-        self._plan = plan
+        self.plan = plan
         self._before: ir.Body = ()
         if isinstance(step, Serial):
             self._before, body = as_one_pass(plan.program, step.body, plan.cells)
@@ -108,28 +110,40 @@ class Nest:
         is_general: bool = False,
     ) -> Version:
         """The best where the `sizes` have `values`; or if it `is_general`, where they are large."""
-        prover = Prover(dict(zip(self.sizes, values, strict=True)))
-        storage = {x: self.arrays[n] for x, n in zip(self.arrays, arrangement.twins, strict=True)}
-        strides = {**strides, **{var: (var.type.element.size,) for var in self.values}}  # type: ignore[union-attr]
-        launch = Launch(prover, self._steady, storage, strides, is_general, set())
+        launch = self.launch(values, strides, arrangement, is_general)
+        prover = launch.prover
         try:
-            if any(var.type != twin.type for var, twin in storage.items()):
-                raise Unsupported("it is given one array as two types")
-            nest = normalized(self._plan.program, self.loop, {*self.arrays, *self.values})
-            made = tuned(nest, self.loop.indices, launch, machine, fast_math)
+            made = tuned(self.normalized(launch), self.loop.indices, launch, machine, fast_math)
         except Unsupported as why:
             prover.conditions = Conditions()
-            _note_magnitudes(launch)
+            note_magnitudes(launch)
             return Version([*prover.conditions], why=str(why))
         launch.estimated.difference_update(map(Size, self.extents[:-1]))  # they sway no choice
-        _note_magnitudes(launch)
+        note_magnitudes(launch)
         own = (*self.extents, made.passes, made.parts, *self.values)
         declarations = dict(self._declarations(arrangement, made))
         return Version(
             [*prover.conditions],
-            outline(self._plan, self._before + made.body, own, declarations),
+            outline(self.plan, self._before + made.body, own, declarations),
             made,
         )
+
+    def launch(
+        self,
+        values: Sequence[int],
+        strides: Mapping[ir.Var, tuple[int, ...]],
+        arrangement: Arrangement,
+        is_general: bool,
+    ) -> Launch:
+        prover = Prover(dict(zip(self.sizes, values, strict=True)))
+        storage = {x: self.arrays[n] for x, n in zip(self.arrays, arrangement.twins, strict=True)}
+        strides = {**strides, **{var: (var.type.element.size,) for var in self.values}}  # type: ignore[union-attr]
+        return Launch(prover, self._steady, storage, strides, is_general, set())
+
+    def normalized(self, launch: Launch) -> Counted:
+        if any(var.type != twin.type for var, twin in launch.storage.items()):
+            raise Unsupported("it is given one array as two types")
+        return normalized(self.plan.program, self.loop, {*self.arrays, *self.values})
 
     def _declarations(self, arrangement: Arrangement, made: Tuned) -> Iterator[tuple[str, Any]]:
         if made.choice.lanes > 1:
@@ -143,13 +157,13 @@ class Nest:
         yield ir.STRIDES, tuple(item for each in known if each[0] in used for item in each)
 
 
-def _note_magnitudes(launch: Launch) -> None:
+def note_magnitudes(launch: Launch, large: int = _LARGE) -> None:
     """A version is only for sizes like those that the cost model went by."""
     prover = launch.prover
     for size in [x for x in prover.values if x in launch.estimated and x in launch.steady]:
         form, value = prover.size(size), prover.values[size]
-        prover.conditions.add(form - min(value, _LARGE) + abs(min(value, _LARGE)) // 2)
-        if value < _LARGE:
+        prover.conditions.add(form - min(value, large) + abs(min(value, large)) // 2)
+        if value < large:
             prover.conditions.add(form * -1 + max(2 * value, 1))
 
 
