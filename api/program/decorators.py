@@ -26,6 +26,7 @@ class _Options(TypedDict, total=False):
     block_dim: Dimensions | None
     parallelize: bool
     unchecked: bool
+    tf32: bool
     launch_bounds: int | tuple[int, int] | None
     restrict: Sequence[str]
     allow_races: Sequence[str]

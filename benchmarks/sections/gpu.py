@@ -15,7 +15,7 @@ from benchmarks.contenders import on_a_gpu
 from benchmarks.contenders.grids import load_unchecked
 from benchmarks.contenders.on_a_gpu import upload
 from benchmarks.report import Report, Table, Target, ratio
-from benchmarks.sections import gpu_loops
+from benchmarks.sections import gpu_loops, gpu_tiles
 from benchmarks.sections.cubins import BY_HAND
 from benchmarks.sections.launches import SIZE, SOURCE
 from benchmarks.workloads import WORKLOADS, output
@@ -47,6 +47,7 @@ def measure(options):
         leads = [row[_NUMBA] / row[_OURS] for row in times.values() if _NUMBA in row]
         mean = geometric_mean(leads) if leads else None
         report.targets.append(Target("Speed over numba-cuda's, geometric mean", mean, least=1.3))
+        _tiles(options.length, options.rounds, report)
     if not report.publishable:
         report.targets.clear()
     return report
@@ -166,6 +167,28 @@ def _loops(tools, length, rounds, report):
             table.announce([name, *_milliseconds(best, tools), share])
             report.targets.append(Target(f"{name}: share of the copy rate", share, least=0.9))
     return times
+
+
+def _tiles(length, rounds, report):
+    report.tables.append(table := Table(["Milliseconds on tiles", _OURS, "The peer"]))
+    for name, (peer, most) in gpu_tiles.TARGETS.items():
+        case = gpu_tiles.case(name, length)
+        calls = {_OURS: gpu_tiles.ours(case)}
+        try:
+            (calls := calls | {peer: gpu_tiles.theirs(name, case)})[peer]()
+        except Exception as error:  # absent, or unable to use this driver
+            calls.pop(peer, None)
+            report.notes.append(f"Skipped {peer}'s {name}: {error}.")
+        for tool, call in list(calls.items()):
+            try:
+                case.check(_to_numpy(call()))
+            except AssertionError:
+                report.faults.append(f"{tool}: wrong result from {name}")
+                del calls[tool]
+        best = _best(calls, rounds)
+        table.announce([f"{name}, beside {peer}", *_milliseconds(best, (_OURS, peer))])
+        share = ratio(best.get(_OURS), best.get(peer))
+        report.targets.append(Target(f"{name}: time over {peer}'s", share, most=most))
 
 
 def _launches(tools, rounds, report):

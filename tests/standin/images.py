@@ -27,6 +27,7 @@ _VOLATILE_LOAD = re.compile(r"\breturn (?=\*\([^()]*\bvolatile\b)")
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
 
 _compile_cubin = _compile_ptx = None
+latest_cubin = None  # that the driver was given, for a look at the machine code of a launch
 
 
 class Refused(Exception):
@@ -74,12 +75,13 @@ def _recorded(image, otherwise):
 
 def resolve(address, architecture, driver_version):
     """A new file with the host build of the image at `address`: each module has its variables."""
+    global latest_cubin
     import clcuda.api.backends.cuda.compiler  # noqa: F401 (importing it sets _compile_cubin)
 
     start = ctypes.string_at(address)
     if start.startswith(b"\x7fELF"):
         size = cubin.length(ctypes.string_at(address, cubin.HEADER_BYTES))
-        image = ctypes.string_at(address, size)
+        image = latest_cubin = ctypes.string_at(address, size)
         source, options = _recorded(image, INVALID_IMAGE)
         facts = cubin.Cubin(image)
         if facts.architecture // 10 != architecture // 10 or facts.architecture > architecture:
