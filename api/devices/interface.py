@@ -342,6 +342,11 @@ class Device(ABC):
         """Its vector registers, if it runs programs that declare `ONE_GANG`."""
         return None
 
+    @property
+    def tile_target(self) -> Any:
+        """Its own lowering of loops over tiles, if any: a `lang.passes.tiles.nodes.Target`."""
+        return None
+
     @abstractmethod
     def allocate(self, nbytes: int) -> Allocation:
         """Memory with any contents, aligned for every type. `nbytes` may be zero."""

@@ -180,7 +180,8 @@ class Launcher:
         self.options = with_declarations(options, program)
         self.inputs = inputs_of(program)
         self.accesses = accesses(program)
-        self.static_shared_bytes = static_shared_bytes(program)
+        is_one_gang = ir.ONE_GANG in program.entry.declarations  # a CPU has no limit of its own
+        self.static_shared_bytes = 0 if is_one_gang else static_shared_bytes(program)
         if self.static_shared_bytes > WIDEST.fixed_shared_bytes:
             raise CompileError(
                 f"{self.name} declares {self.static_shared_bytes} bytes of shared memory; "

@@ -106,8 +106,16 @@ _Schedule = list[tuple[_Launch, tuple[int, ...], Geometry]]
 class PlanRunner:
     """A program's plan, whose launches are outlined and compiled as they are first needed."""
 
-    def __init__(self, program: ir.Program, options: Options, written: Collection[ir.Var]) -> None:
-        self.plan = make_plan(program)
+    def __init__(
+        self,
+        program: ir.Program,
+        options: Options,
+        written: Collection[ir.Var],
+        keeps_tiles: bool = False,
+    ) -> None:
+        self.plan = make_plan(program, keeps_tiles)
+        # With `keeps_tiles`, its maker adds what launches each loop over tiles.
+        self.tile_loops: dict[ir.Node, Callable[..., None]] = {}
         self.name = program.entry.name
         self._program = program
         self._options = options
@@ -327,6 +335,8 @@ class _Run:
                     self._most_passes = max(self._most_passes, prod(extents))
                     if isinstance(loop, ir.Preduce):
                         self._reduce(loop, extents)
+                    elif launch := self.runner.tile_loops.get(loop):
+                        launch(self.session, self.values, extents, self.scratch)
                     elif not (self._run_tuned(loop, extents) or self._run_coalesced(loop, extents)):
                         self._run_pfor(loop, extents)
                 case Set(var=var, value=ir.Allocate() as made):

@@ -285,7 +285,9 @@ def _has_scratch(routine: Routine) -> bool:
     """Whether a call gives a result, or its launches hand values on in arrays of the plan's own."""
     if routine.launcher:
         return False
-    return routine.program.entry.result != VOID or bool(routine.runner.plan.cells)
+    return routine.program.entry.result != VOID or bool(
+        (routine.tiled or routine).runner.plan.cells
+    )
 
 
 @lru_cache(_REMEMBERED)

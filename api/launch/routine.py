@@ -11,8 +11,9 @@ from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import Stream, stream_on
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
+from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in, is_taping
 from clcuda.api.launch.overlap import check_assignment, overlap_at_all
+from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.spelling import type_name
@@ -20,10 +21,12 @@ from clcuda.lang.ir.types import VOID, Scalar, Struct
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.passes import parallelize
 from clcuda.lang.passes.schedule.candidates import least_elements
+from clcuda.lang.passes.schedule.tile_sizes import has_tiles
 from clcuda.lang.passes.schedule.whole_arrays import kept_apart, needs_plan
 
 if TYPE_CHECKING:
     from clcuda.api.launch.plans import PlanRunner
+    from clcuda.api.launch.tile_plans import TilePlan
 
 
 class Routine:
@@ -121,6 +124,8 @@ class Routine:
         device = self.device()
         with Session(device, stream_on(stream, device)) as session:
             if self.launcher is None:
+                if self.tiled and not (is_taping() or WATCHERS):
+                    return self.tiled.run(session, operands)
                 return self.runner.run(session, operands, shape.block if shape else None)
             assert shape is not None
             if shape == ONE_THREAD and self._is_worth_tuning(operands, device):
@@ -133,6 +138,15 @@ class Routine:
         from clcuda.api.launch.plans import PlanRunner  # the planner is slow to import
 
         return PlanRunner(self.program, self.options, self.written)
+
+    @cached_property
+    def tiled(self) -> TilePlan | None:
+        """None unless the program has loops over tiles, and devices can lower them all."""
+        if not (self.is_parallel and has_tiles(tuple(self.original.functions.values()))):
+            return None
+        from clcuda.api.launch.tile_plans import tile_plan  # slow to import
+
+        return tile_plan(self.original, self.options, self.written)
 
     @cached_property
     def least_tuned(self) -> int | None:

@@ -45,8 +45,11 @@ from clcuda.lang.passes.schedule.plan import (
 from clcuda.lang.passes.schedule.scratch import GROUPS, with_scratch_allocated
 
 
-def make_plan(program: ir.Program) -> Plan:
-    """The plan for a program that has parallel loops, or a result, or both."""
+def make_plan(program: ir.Program, keeps_tiles: bool = False) -> Plan:
+    """The plan for a program that has parallel loops, or a result, or both.
+
+    With `keeps_tiles`, a loop over tiles keeps its scratch, for `lang.passes.tiles` to lower.
+    """
     if is_parallel(program):
         if found := find_grid_use(program):
             name, span = builtin_name(*found), found[1]
@@ -59,7 +62,7 @@ def make_plan(program: ir.Program) -> Plan:
     with deep_recursion():
         made = with_meetings_ordered(_with_constant_parameters(_as_call(program)), program)
         made = without_accumulators(made)
-        entry = replace(made.entry, body=with_scratch_allocated(made.entry.body))
+        entry = replace(made.entry, body=with_scratch_allocated(made.entry.body, keeps_tiles))
         return _Planner(replace(made, entry=entry)).plan
 
 

@@ -39,11 +39,12 @@ from clcuda.lang.ir.builder import (
     substitute,
 )
 from clcuda.lang.ir.types import LONG, Array, FixedArray, is_integer
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import is_same, replace, walk
 from clcuda.lang.passes.schedule import host
 from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.plan import ON_HOST
 from clcuda.lang.passes.schedule.scratch_layout import most_bytes_side_by_side
+from clcuda.lang.passes.schedule.tile_sizes import has_tiles
 
 # Whoever runs a plan sets this to the number of groups of threads that keep the device busy.
 GROUPS = ir.Var("groups", LONG)
@@ -57,19 +58,21 @@ N = TypeVar("N", bound=ir.Node)
 _Sizes = dict[ir.Var, list[ir.Expr]]
 
 
-def with_scratch_allocated(body: ir.Body) -> ir.Body:
+def with_scratch_allocated(body: ir.Body, keeps_tiles: bool = False) -> ir.Body:
     """`body`, in which each `Allocate` stands where the host can run it."""
-    if not contains(body, ir.Allocate):
+    if not (contains(body, ir.Allocate) or keeps_tiles):
         return body
     out: list[ir.Stmt] = []
     for node in body:
         if isinstance(node, ir.Pfor | ir.Preduce):
-            _parallel(node, out)
+            _parallel(node, keeps_tiles and has_tiles(node), out)
         elif isinstance(node, ir.If) and has_parallel_loop(node):
-            then, otherwise = map(with_scratch_allocated, (node.then, node.otherwise))
+            then, otherwise = [
+                with_scratch_allocated(x, keeps_tiles) for x in (node.then, node.otherwise)
+            ]
             out.append(replace(node, then=then, otherwise=otherwise))
         elif isinstance(node, ir.Loop) and has_parallel_loop(node):
-            out.append(replace(node, body=with_scratch_allocated(node.body)))
+            out.append(replace(node, body=with_scratch_allocated(node.body, keeps_tiles)))
         elif isinstance(node, ir.If | ir.Loop):
             sizes = _sizes(node := _localized(node, _SMALL))
             out += [_allocation(var, extents) for var, extents in sizes.items()]
@@ -126,6 +129,8 @@ def _sizes(region: ir.Node, constant: bool = False) -> _Sizes:
             case ir.Op(_, "min", (first, second)):
                 a, b = upper(first), upper(second)
                 return op("min", a, b) if a and b else a or b
+            case ir.Op(_, "-", (ir.Op(_, "+", (start, count)), same)) if is_same(start, same):
+                return upper(count)
             case ir.Op(_, "-", (first, ir.Const() as amount)) if value.type == LONG:
                 return (a := upper(first)) and op("-", a, amount)
             case ir.Op(_, "max" | "+" as name, (first, second)) if value.type == LONG:
@@ -183,19 +188,18 @@ def _moved(body: ir.Body, sizes: _Sizes, access: Callable[[ir.Index], ir.Expr]) 
     return rewrite(body, change)
 
 
-def _parallel(loop: ir.Pfor | ir.Preduce, out: list[ir.Stmt]) -> None:
-    sizes = _sizes(loop := _localized(loop, _SMALL))
+def _parallel(loop: ir.Pfor | ir.Preduce, is_kept: bool, out: list[ir.Stmt]) -> None:
+    sizes = {} if is_kept else _sizes(loop := _localized(loop, _SMALL))
     if isinstance(loop, ir.Pfor):
         out.append(_in_turns(loop, sizes, out) if sizes else loop)
         return
-    if sizes:  # the passes store their values, and a second loop combines those
+    if sizes or is_kept:  # the passes store their values, and a second loop combines those
         extents = tuple([bind(out, "passes", x) for x in without_wrapping(loop).extents])
         values = ir.Var("values", Array(loop.var.type, len(extents)), span=loop.span)  # type: ignore[arg-type]
         out.append(_allocation(values, [cast(LONG, extent) for extent in extents]))
         store = ir.Assign(element(values, *map(ref, loop.indices)), loop.value, loop.span)
-        out.append(
-            _in_turns(ir.Pfor(loop.indices, extents, (*loop.body, store), loop.span), sizes, out)
-        )
+        storing = ir.Pfor(loop.indices, extents, (*loop.body, store), loop.span)
+        out.append(storing if is_kept else _in_turns(storing, sizes, out))
         indices = tuple([replace(index) for index in loop.indices])
         value = element(values, *map(ref, indices))
         loop = replace(loop, indices=indices, extents=extents, body=(), value=value)

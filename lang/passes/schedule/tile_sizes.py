@@ -11,7 +11,7 @@ from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import TILE_SIZE, deep_recursion
 
 
-def has_tiles(code: ir.Node | ir.Body) -> bool:
+def has_tiles(code: ir.Node | tuple[ir.Node, ...]) -> bool:
     return any(isinstance(node, ir.Let) and node.var.name == ir.TILE for node in walk(code))
 
 

@@ -7,7 +7,7 @@ A pass of the loop is one *thread of control*. Its body holds the nodes below, `
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from clcuda.lang.ir import nodes as ir
@@ -34,6 +34,7 @@ class Update(ir.Node):
     `body` changes only its own variables. It and `value` read no element that another choice of
     indices updates. Indices are longs. A count is a long that is not negative, and names no index.
     `value` has the place's type; or float, if an operator updates a half or a bfloat16.
+    Each access to one of the tiles in `whole` names every element of it.
     """
 
     indices: tuple[ir.Var, ...]
@@ -45,6 +46,7 @@ class Update(ir.Node):
     is_fresh: bool = False
     is_atomic: bool = False
     span: Span = NOWHERE
+    whole: frozenset[ir.Var] = frozenset()
 
 
 class Steps(ir.Node):
@@ -54,6 +56,22 @@ class Steps(ir.Node):
     count: Expr
     body: Body
     span: Span = NOWHERE
+
+
+class TileLoop(NamedTuple):
+    """Runs `body` for each of the long `indices` below its extent, in any order.
+
+    The entry of `program` gives its name and its parameters, which `extents` are among.
+    """
+
+    program: ir.Program
+    indices: tuple[ir.Var, ...]
+    extents: tuple[ir.Var, ...]
+    body: Body
+
+
+class Unsupported(Exception):
+    """The loop has no such form, and runs as the plain parallel loop that it also is."""
 
 
 class Product(NamedTuple):
@@ -70,14 +88,27 @@ class Product(NamedTuple):
     right: ir.Index
 
 
+class Storage(NamedTuple):
+    """How an argument lies in one launch."""
+
+    unit_axis: int | None  # the axis along which its elements are neighbours
+    is_aligned: bool  # whether its address and its other strides are multiples of 16 bytes
+    name: Hashable  # the same for arguments that may overlap
+
+
 class Pass(NamedTuple):
     """One pass of a tile loop, for the launches in which no count exceeds what `most` gives.
 
     `most` knows each extent of a `Tile` and each count of a product; for others it may give None.
+    `multiple` gives a power of two, up to 16, that divides an argument's extent or an integer
+    parameter. The `declarations` are the kernel's.
     """
 
     body: Body
     most: Callable[[Expr], int | None]
+    storage: Callable[[ir.Var], Storage] = lambda var: Storage(None, False, None)
+    multiple: Callable[[Expr], int] = lambda value: 1
+    declarations: Mapping[str, tuple[Any, ...]] = {}
 
 
 class Block(NamedTuple):
@@ -106,6 +137,8 @@ class Axis(NamedTuple):
 
 class Target(Protocol):
     """How a device runs tile loops: `Device.tile_target`. It is hashable."""
+
+    uses_layout: bool  # whether `lower` asks for `storage` and `multiple`, which cost compiles
 
     def sizes(self, axes: tuple[Axis, ...], width: int, itemsize: int) -> list[tuple[int, ...]]:
         """Candidates for one loop's open sizes, the likely best first.

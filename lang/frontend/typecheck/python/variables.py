@@ -301,9 +301,9 @@ class Variables(Context, ABC):
 
             self._tile_holders.add(var)
             if known.tile_element:
-                value = rebinding.with_storage(self, value, known.tile_element, name.span)
-            elif not is_shared:
-                value = rebinding.kept(self, value, name.span)
+                self.bound[var] = rebinding.with_storage(self, value, known.tile_element, name.span)
+                return var
+            value = value if is_shared else rebinding.kept(self, value, name.span)
         is_borrowed = not is_shared and not self._overwritten.isdisjoint(leaves_of(value))
         copies = known.is_reassigned or hoisted is not None or is_borrowed
 
