@@ -66,10 +66,18 @@ def loop(name, launch=None):
     return Job(run, _equals(answer), inputs[0].size, _nbytes(*inputs, answer))
 
 
-def _ordinary(name):
+def unchecked(name):
+    """The job with no bounds checks, if it is one kernel."""
+    if name in gpu_loops.LOOPS:
+        return loop(name, cu.defkernel(unchecked=True)(gpu_loops.LOOPS[name][0].__wrapped__))
+    return _ordinary(name, unchecked=True) if name in _STREAMING else None
+
+
+def _ordinary(name, unchecked=False):
     case = tuning.CASES[name]
     wanted = case._replace(size=_STREAMING[name]).arguments()
-    kernel, arguments = cu.defkernel(fast_math=True)(case.function), list(map(upload, wanted))
+    kernel = cu.defkernel(fast_math=True, unchecked=unchecked)(case.function)
+    arguments = list(map(upload, wanted))
     with cu.device("cpu"):
         result = kernel(*wanted)
 

@@ -16,7 +16,7 @@ _HEADER = [
     "Launches", "Memsets", "Waits", "Warps", "Registers", "SASS", "PTX an element",
 ]  # fmt: skip
 _MOST = {"total": {"Launches": 2}, "gradient": {"Launches": 6, "Waits": 1}}
-_OURS = "clcuda"
+_OURS, _UNCHECKED = "clcuda", "unchecked"
 
 
 def measure(options):
@@ -42,6 +42,10 @@ def measure(options):
                         report.tables[0].announce([label, *row])
             if _OURS in rows:
                 report.targets += _targets(name, rows[_OURS], rows.get("Triton"), rows.get("CUB"))
+                if unchecked := process.call(_count, _UNCHECKED, name):
+                    share = rows[_OURS]["PTX an element"] / unchecked[-1]
+                    label = f"{name}: instructions over those with no checks"
+                    report.targets.append(Target(label, share, most=1.1))
     return report
 
 
@@ -63,7 +67,7 @@ def _count(tool, name):
 
     driver = Standin()
     with cu.device("cuda:0"):
-        job = jobs.JOBS[name]() if tool == _OURS else _PEERS[tool](name)
+        job = jobs.JOBS[name]() if tool == _OURS else _OTHERS[tool](name)
         if job is None:
             return None
         job.check(job.run())
@@ -118,3 +122,4 @@ def _with_cub(name):
 
 
 _PEERS = {"Triton": _with_triton, "CUB": _with_cub}
+_OTHERS = {**_PEERS, _UNCHECKED: jobs.unchecked}
