@@ -11,7 +11,7 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.coarsening.streams import Survey, arrays_of, surveys
-from clcuda.lang.passes.coarsening.variants import Choice, Placement, Variant, choose
+from clcuda.lang.passes.coarsening.variants import Choice, Placement, Runs, choose, choose_runs
 from clcuda.lang.passes.schedule.plan import Plan
 
 _MOST_VARIANTS = 12  # each is a compile; past this, other launches get the plain program
@@ -19,12 +19,13 @@ _CHOICES_REMEMBERED = 64
 
 
 class Variants:
-    def __init__(self, plan: Plan, loop: ir.Pfor, packet_bytes: int) -> None:
+    def __init__(self, plan: Plan, loop: ir.Pfor | ir.Preduce, packet_bytes: int) -> None:
+        self._chooser = choose if isinstance(loop, ir.Pfor) else choose_runs
         self._arrays = arrays_of(plan, loop)
         self._packet_bytes = packet_bytes
         self._surveys = cache(partial(self._survey, plan, loop))
         self._choice = lru_cache(_CHOICES_REMEMBERED)(self._choose)
-        self._known: set[Variant] = set()
+        self._known: set[object] = set()
 
     def find(
         self,
@@ -33,7 +34,7 @@ class Variants:
         values: Mapping[ir.Var, Any],
         twins: Mapping[int, int],
         is_kept: bool,
-    ) -> Choice | None:
+    ) -> Choice | Runs | None:
         """`twins` takes an array's `id` to its first name's. A launch that `is_kept` runs later."""
         arrays = [values[var] for var in self._arrays]
         if not all(isinstance(array, Buffer) for array in arrays):
@@ -58,7 +59,9 @@ class Variants:
                 return choice
         return None
 
-    def _survey(self, plan: Plan, loop: ir.Pfor, firsts: Sequence[int]) -> list[Survey]:
+    def _survey(
+        self, plan: Plan, loop: ir.Pfor | ir.Preduce, firsts: Sequence[int]
+    ) -> list[Survey]:
         names = {var: self._arrays[at] for var, at in zip(self._arrays, firsts, strict=True)}
         if any(var.type != first.type for var, first in names.items()):
             return []
@@ -71,12 +74,13 @@ class Variants:
         extents: Sequence[int],
         sizes: Sequence[int],
         placed: Sequence[Placement],
-    ) -> Choice | None:
+    ) -> Choice | Runs | None:
         arrays = dict(zip(self._arrays, placed, strict=True))
-        choice = choose(survey, extents, sizes, arrays, self._packet_bytes)
+        choice = self._chooser(survey, extents, sizes, arrays, self._packet_bytes)
+        variant = choice.variant if isinstance(choice, Choice) else choice
         if choice and len(self._known) < _MOST_VARIANTS:
-            self._known.add(choice.variant)
-        return choice if choice and choice.variant in self._known else None
+            self._known.add(variant)
+        return choice if variant in self._known else None
 
 
 def _size(factor: Any, values: Mapping[ir.Var, Any], arrays: Mapping[ir.Var, Placement]) -> int:

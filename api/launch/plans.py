@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import closing
 from functools import cache, lru_cache, partial
+from itertools import zip_longest
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +43,7 @@ from clcuda.lang.ir.types import LONG, Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.coalesce.candidates import may_coalesce
-from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, short_steps, strips
+from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, short_steps, strips, warp_tree
 from clcuda.lang.passes.schedule.candidates import is_candidate
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
@@ -63,7 +64,7 @@ if TYPE_CHECKING:
     from clcuda.api.launch.coalesced import Mappings
     from clcuda.api.launch.coarsened import Variants
     from clcuda.api.launch.nests import Versions
-    from clcuda.lang.passes.coarsening.variants import Choice
+    from clcuda.lang.passes.coarsening.variants import Choice, Runs
 
 LEAST_COARSENED = 1 << 15  # with fewer passes, a GPU has threads to spare
 LEAST_COALESCED = 1 << 13  # elements of an array; with fewer, the launch itself takes longer
@@ -75,6 +76,8 @@ _BLOCK_SIZES = [THREADS >> halvings for halvings in range(THREADS.bit_length())]
 
 class _Launch:
     """An outlined program, and how its operands are found among the plan's variables."""
+
+    then: ir.Body | None = None  # the serial step that a reduction's last pass also runs
 
     def __init__(self, outlined: Outlined, options: Options) -> None:
         self.launcher = Launcher(outlined.program, options)
@@ -135,7 +138,7 @@ class PlanRunner:
         self.variants = cache(self._variants)
         self.mappings = cache(self._mappings)
         self.versions = cache(self._versions)
-        self._has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
+        self.has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
         self.by_strips = cache(self._by_strips)
         self.evaluator = cache(host.evaluator)
         self.short_steps = Counter[Repeat]()  # of each time loop, in all calls
@@ -238,7 +241,7 @@ class PlanRunner:
         if min(extents) <= 0:
             return []
         sizes = _BLOCK_SIZES
-        if self._has_inner_loops(loop.body) and device.vector_unit:
+        if self.has_inner_loops(loop.body) and device.vector_unit:
             sizes = [pfor.threads_for_long_passes(extents, device.compute_units)]
         for threads in sizes:
             layout = pfor.choose_layout(extents, block, threads)
@@ -250,7 +253,7 @@ class PlanRunner:
             for grid, own in pfor.grids(extents, layout)
         ]
 
-    def _variants(self, loop: ir.Pfor, packet_bytes: int) -> Variants:
+    def _variants(self, loop: ir.Pfor | ir.Preduce, packet_bytes: int) -> Variants:
         from clcuda.api.launch.coarsened import Variants  # as slow to import as the loop optimiser
 
         return Variants(self.plan, loop, packet_bytes)
@@ -274,18 +277,37 @@ class PlanRunner:
         extents: tuple[int, ...],
         has_values: bool,
         may_tune: bool,
+        runs: Runs | None,
+        then: ir.Body | None,
     ) -> _Schedule:
-        """With `has_values`, an array already holds the value of each of the loop's passes."""
+        """With `has_values`, an array already holds the value of each of the loop's passes.
+
+        On a GPU, the first pass is of the variant `runs`, and a later last one ends with `then`.
+        """
         passes: _Schedule = []
         while not passes or extents != (1,):
             is_first = not (passes or has_values)
             for threads in _BLOCK_SIZES:
-                layout, blocks, arguments = preduce.choose_tiling(loop, extents, threads)
+                tiling = preduce.choose_tiling(loop, extents, threads, is_later=bool(passes))
+                layout, blocks, arguments = tiling
                 if may_tune and device.vector_unit and not is_first:
                     launch = self.launch_for(preduce.outline_serial_pass, loop, layout)
                     layout = layout._replace(width=1, height=1)
                     break
-                launch = self.launch_for(preduce.outline_pass, loop, layout, is_first)
+                tree = loop, layout, device.has_shuffles
+                if not (may_tune and device.packet_bytes and warp_tree.suits(loop, layout)):
+                    launch = self.launch_for(preduce.outline_pass, loop, layout, is_first)
+                elif not is_first:
+                    last = then if blocks == 1 and passes else None
+                    launch = self.launch_for(warp_tree.outline_later_pass, *tree, last)
+                    launch.then = last
+                elif runs:
+                    from clcuda.lang.passes.coarsening.outline import outline_runs
+
+                    launch = self.launch_for(outline_runs, *tree, runs)
+                    layout = layout._replace(width=layout.width // runs.width)
+                else:
+                    launch = self.launch_for(warp_tree.outline_first_pass, *tree)
                 if launch.fits(device, layout.width * layout.height):
                     break
             if blocks > MAX_BLOCKS:
@@ -327,14 +349,15 @@ class _Run:
         return self.runner.evaluator(value)(self._read)
 
     def follow(self, steps: Steps) -> Jump | None:
-        for step in steps:
+        done = None  # a serial step that has run at the end of a reduction
+        for step, following in zip_longest(steps, steps[1:]):
             jump = None
             match step:
                 case Parallel(loop=loop):
                     extents = tuple([self._evaluate(extent) for extent in loop.extents])
                     self._most_passes = max(self._most_passes, prod(extents))
                     if isinstance(loop, ir.Preduce):
-                        self._reduce(loop, extents)
+                        done = self._reduce(loop, extents, following)
                     elif launch := self.runner.tile_loops.get(loop):
                         launch(self.session, self.values, extents, self.scratch)
                     elif not (self._run_tuned(loop, extents) or self._run_coalesced(loop, extents)):
@@ -348,7 +371,7 @@ class _Run:
                 case Branch():
                     taken = self._evaluate(step.test)
                     jump = self.follow(step.then if taken else step.otherwise)
-                case Serial() if not self._run_tuned(step, (1,)):
+                case Serial() if step is not done and not self._run_tuned(step, (1,)):
                     self._launch(self.runner.launch_for(outline, step.body), (), ONE_THREAD)
                 case Repeat():
                     jump = self._repeat(step)
@@ -441,20 +464,26 @@ class _Run:
 
     def _run_pfor(self, loop: ir.Pfor, extents: tuple[int, ...]) -> None:
         runner, device = self.runner, self.session.device
-        launches: _Schedule = []
-        is_long = min(extents) > 0 and prod(extents) >= LEAST_COARSENED
-        if self._may_tune and device.packet_bytes and is_long:
-            is_kept = observer.get() is not self._recording
-            variants = runner.variants(loop, device.packet_bytes)
-            if choice := variants.find(self.session, extents, self.values, self._twins, is_kept):
-                launches = runner.coarsened_grids(device, choice)
+        choice = self._variant(loop, extents)
+        launches = choice and runner.coarsened_grids(device, choice)
         for launch in launches or runner.grids(device, loop, extents, self.block):
             self._launch(*launch)
 
-    def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...]) -> None:
+    def _variant(self, loop: ir.Pfor | ir.Preduce, extents: tuple[int, ...]) -> Any:
+        """How a GPU's threads are to run several passes each, if they are."""
+        packet_bytes = self.session.device.packet_bytes
+        is_long = min(extents) > 0 and prod(extents) >= LEAST_COARSENED
+        if not (self._may_tune and packet_bytes and is_long):
+            return None
+        variants = self.runner.variants(loop, packet_bytes)
+        is_kept = observer.get() is not self._recording
+        return variants.find(self.session, extents, self.values, self._twins, is_kept)
+
+    def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...], following: Any) -> Serial | None:
+        """Gives the `following` step, if that has run too."""
         if min(extents) <= 0:
             self._launch(self.runner.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
-            return
+            return None
         previous: list[Buffer] = []
         has_values = False
         is_long = self._may_tune and extents[0] >= strips.LEAST_PASSES
@@ -463,7 +492,10 @@ class _Run:
             if has_values := self._run_tuned(outer, fewer, previous):
                 extents = fewer
         has_values = has_values or self._run_tuned(loop, extents, previous)
-        passes = self.runner.passes(self.session.device, loop, extents, has_values, self._may_tune)
+        is_light = isinstance(following, Serial) and not self.runner.has_inner_loops(following.body)
+        options = has_values, self._may_tune, self._variant(loop, extents)
+        then = following.body if is_light else None
+        passes = self.runner.passes(self.session.device, loop, extents, *options, then)
         for launch, own, geometry in passes:
             blocks = geometry.grid[0]
             if blocks == 1:
@@ -472,6 +504,7 @@ class _Run:
                 results = self.scratch("partials", dtype_of(loop.var.type), (blocks,))
             self._launch(launch, (*own, results, *previous), geometry)
             previous = [results]
+        return following if launch.then else None
 
     def _allocate(self, var: ir.Var, made: ir.Allocate) -> None:
         """A time loop keeps its array from one step to the next."""
@@ -485,7 +518,10 @@ class _Run:
     def scratch(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Buffer:
         """An array for the device. A plain one is cheaper, unless launches are being recorded."""
         if not self.session.device.is_host or (observer.get() and not self._recording):
-            return describe(MemoryBlock(dtype, shape), name)
+            block = MemoryBlock(dtype, shape)
+            if not (observer.get() or WATCHERS):  # a launch writes each element before any reads it
+                block._leave_unset(self.session.device)
+            return describe(block, name)
         buffer = describe(np.zeros(shape, dtype), name)
         if self._recording:
             self._recording.keep(buffer)

@@ -147,6 +147,7 @@ class Library:
             "MOST_VALUES": MOST_VALUES,
             "SHORTEST_RUN": preduce.SHORTEST_RUN,
             "LONGEST_RUN": preduce.LONGEST_RUN,
+            "LONGEST_LATER_RUN": preduce.LONGEST_LATER_RUN,
             "ENOUGH_BLOCKS": preduce.ENOUGH_BLOCKS,
             "MAX_RANK": self.most_axes,
             "MAX_WORDS": self._programs.most_words,

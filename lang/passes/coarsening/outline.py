@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from math import gcd
 from typing import Any
@@ -25,11 +25,13 @@ from clcuda.lang.ir.builder import (
 )
 from clcuda.lang.ir.types import INT, LONG, packet
 from clcuda.lang.ir.walk import map_body, map_children, replace
-from clcuda.lang.passes.coarsening.streams import Stream
-from clcuda.lang.passes.coarsening.variants import Packing, Variant
+from clcuda.lang.passes.coarsening.streams import Stream, Survey
+from clcuda.lang.passes.coarsening.variants import Packing, Runs, Variant
 from clcuda.lang.passes.loops.normal_form import copied
+from clcuda.lang.passes.schedule.layout import Layout
 from clcuda.lang.passes.schedule.pfor import outline_pfor
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
+from clcuda.lang.passes.schedule.warp_tree import WarpTree
 
 
 def outline_variant(plan: Plan, variant: Variant) -> Outlined:
@@ -51,13 +53,13 @@ def outline_variant(plan: Plan, variant: Variant) -> Outlined:
         gap = long(threads * width)
     first = bind(grouped, "first", cast(LONG, op("+", op("*", group, width), wide(head))))
     starts = [op("+", first, op("*", gap, n)) if n else first for n in range(groups)]
-    grouped += _passes(variant, outer, starts, width, variant.packings)
+    grouped += _passes(survey, outer, starts, width, variant.packings)
 
     single: list[ir.Stmt] = []
     number = thread if rows else op("-", thread, busy)
     skipped = select(op("<", number, head), long(0), op("*", cast(LONG, busy), width * groups))
     position = bind(single, "position", op("+", cast(LONG, number), skipped))
-    single += _passes(variant, outer, [position], 1, ())
+    single += _passes(survey, outer, [position], 1, ())
     left_over = ir.If(op("<", number, rest), tuple(single))
     is_busy = op("<", thread, busy)
     # Rows may be short, so the same threads take what is left over, and none is added for it.
@@ -70,15 +72,35 @@ def outline_variant(plan: Plan, variant: Variant) -> Outlined:
     return outline_pfor(plan, loop, variant.layout, own, tests_last_index=False)
 
 
+def outline_runs(
+    plan: Plan, loop: ir.Preduce, layout: Layout, shuffles: bool, runs: Runs
+) -> Outlined:
+    """A reduction's first pass, with the parameters of `outline_pass`."""
+    outer = [cast(LONG, ref(index)) for index in loop.indices[:-1]]
+
+    def passes(start: ir.Expr, count: int) -> tuple[ir.Body, list[ir.Expr]]:
+        values = [ir.Var("value", loop.var.type) for _ in range(count)]
+        packings = runs.packings if count == runs.width else ()
+        own = [{loop.var: ref(value)} for value in values]
+        body = _passes(runs.survey, outer, [start], count, packings, own)
+        return (*(ir.Let(value, None) for value in values), *body), [*map(ref, values)]
+
+    tree = WarpTree(plan, loop, layout, shuffles)
+    return tree.outlined(*tree.untested_runs(passes, runs.width))
+
+
 def _passes(
-    variant: Variant,
+    survey: Survey,
     outer: Sequence[ir.Expr],
     starts: Sequence[ir.Expr],
     width: int,
     packings: Sequence[Packing],
+    own: Sequence[Mapping[ir.Var, ir.Expr]] = (),
 ) -> ir.Body:
-    """`width` passes from each of `starts`: all the loads, then all the work, then the stores."""
-    survey = variant.survey
+    """`width` passes from each of `starts`: all the loads, then all the work, then the stores.
+
+    `own` has what each pass of a group uses in place of some variables.
+    """
     loads: list[ir.Stmt] = []
     work: list[ir.Stmt] = []
     stores: list[ir.Stmt] = []
@@ -95,7 +117,9 @@ def _passes(
             values = zip(survey.indices, (*outer, op("+", start, n)), strict=True)
             indices = {index: cast(index.type, value) for index, value in values}
             places = {x: (held[stream], offset) for x, (stream, offset) in survey.places.items()}
-            work += copied(_in_registers(survey.body, places, n), indices)
+            work += copied(
+                _in_registers(survey.body, places, n), {**indices, **(own[n] if own else {})}
+            )
     return *loads, *work, *stores
 
 

@@ -14,9 +14,10 @@ from typing import Any
 from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, multiplied
 from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.analysis.effects import has_inner_loops
+from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref, rewrite
+from clcuda.lang.ir.builder import bind, ref, rewrite
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import Array, Pointer, Scalar, is_integer
@@ -49,16 +50,27 @@ class Stream:
         return self.array.type.element.size
 
 
-def arrays_of(plan: Plan, loop: ir.Pfor) -> list[ir.Var]:
+def arrays_of(plan: Plan, loop: ir.Pfor | ir.Preduce) -> list[ir.Var]:
     """The arrays that the host hands to a loop."""
     free = free_variables((loop,), plan.recomputed)
     return [x for x in free if isinstance(x.type, Array | Pointer) and x not in plan.recomputed]
 
 
-def surveys(plan: Plan, loop: ir.Pfor, first_names: Mapping[ir.Var, ir.Var]) -> list[Survey]:
-    """The ways to see a loop, best first. `first_names` unites arrays that are given twice."""
+def surveys(
+    plan: Plan, loop: ir.Pfor | ir.Preduce, first_names: Mapping[ir.Var, ir.Var]
+) -> list[Survey]:
+    """The ways to see a loop, best first. `first_names` unites arrays that are given twice.
+
+    A pass of a reduction ends by assigning its value to the reduction's variable.
+    """
     if "allow-races" in plan.program.entry.declarations:
         return []
+    if isinstance(loop, ir.Preduce):
+        if jumps_out(loop.body, ir.Continue):
+            return []
+        whole = [*loop.body]
+        whole.append(ir.Assign(ref(loop.var), bind(whole, "value", loop.value)))
+        loop = ir.Pfor(loop.indices, loop.extents, tuple(whole), loop.span)
     try:
         body: Any = (normalized(plan.program, loop, first_names),)
         for _ in loop.indices:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import gcd, prod
+from operator import mod
 from typing import NamedTuple
 
 from clcuda.lang.analysis.affine import Affine
@@ -16,6 +17,7 @@ from clcuda.lang.passes.schedule.pfor import choose_layout
 
 _LONGEST_STEP = 8  # elements from one pass to the next
 _PACKED_GROUPS, _PLAIN_GROUPS = 2, 4
+_WIDEST_RUNS = 4  # which leaves a reduction's block two warps
 _FEWEST_PACKED_THREADS = 8  # of a row: their packets fill a line of the cache
 _MOST_THREADS = 1 << 30  # along an axis, so that an int numbers them
 _MOST_INT_PASSES = (1 << 31) - (1 << 16)
@@ -60,6 +62,14 @@ class Choice(NamedTuple):
     rest: int
 
 
+class Runs(NamedTuple):
+    """In a reduction, a thread folds the runs of `width` neighbouring threads of the plain tree."""
+
+    survey: Survey
+    width: int
+    packings: tuple[Packing, ...]
+
+
 class _Path(NamedTuple):
     """The address of a stream's offset 0 in the first pass, and the bytes that each index adds."""
 
@@ -80,14 +90,8 @@ def choose(
     `sizes` has the values of the survey's factors that follow the indices.
     """
     extents = [*extents, *([] if survey.components is None else [survey.components])]
-    lines = _Lines(extents, sizes)
-    if not all(lines.is_within(form, *kind.limits) for form, kind in survey.ranges):
+    if not (paths := _paths(survey, extents, sizes, arrays)):
         return None
-    paths = []
-    for stream in survey.streams:
-        if (path := lines.path(stream, arrays[stream.array])) is None:
-            return None
-        paths.append(path)
     spans = [prod(extents[axis + 1 :]) for axis in range(survey.rank)]
     rows_touch = all(path.slopes == [path.slopes[-1] * n for n in spans] for path in paths)
     if survey.rank > 1 and survey.is_elementwise and rows_touch:
@@ -102,28 +106,69 @@ def choose(
     return _shared(survey, extents, 1, groups, (), 0) if extents[-1] >= groups * WARP else None
 
 
+def choose_runs(
+    survey: Survey,
+    extents: Sequence[int],
+    sizes: Sequence[int],
+    arrays: Mapping[ir.Var, Placement],
+    packet_bytes: int,
+) -> Runs | None:
+    """`choose`, for a reduction. Its tree says where each group starts, whatever the addresses."""
+    if not (paths := _paths(survey, extents, sizes, arrays)):
+        return None
+    if extents[-1] >= WARP:
+        for width, head, packings in _packings(survey, paths, packet_bytes):
+            if width <= _WIDEST_RUNS and not (head and any(x.stored for x in survey.streams)):
+                unmoved = [
+                    each._replace(phase=path.start % each.alignment)
+                    for each, path in zip(packings, paths, strict=True)
+                ]
+                return Runs(survey, width, tuple(unmoved))
+    return Runs(survey, 1, ())
+
+
+def _paths(
+    survey: Survey, extents: Sequence[int], sizes: Sequence[int], arrays: Mapping[ir.Var, Placement]
+) -> list[_Path]:
+    """That of each stream; none, unless all stay in bounds."""
+    lines = _Lines(extents, sizes)
+    paths = [x for stream in survey.streams if (x := lines.path(stream, arrays[stream.array]))]
+    fit = all(lines.is_within(form, *kind.limits) for form, kind in survey.ranges)
+    return paths if fit and len(paths) == len(survey.streams) else []
+
+
 def _packed(
     survey: Survey, extents: Sequence[int], paths: Sequence[_Path], packet_bytes: int
 ) -> Choice | None:
+    for width, head, packings in _packings(survey, paths, packet_bytes):
+        if extents[-1] >= width * _FEWEST_PACKED_THREADS:
+            groups = min(_PACKED_GROUPS, MOST_NODES // (width * survey.nodes))
+            groups = groups if len(extents) == 1 else 1
+            return _shared(survey, extents, width, groups, packings, head)
+    return None
+
+
+def _packings(
+    survey: Survey, paths: Sequence[_Path], packet_bytes: int
+) -> Iterator[tuple[int, int, tuple[Packing, ...]]]:
+    """Each width that a group may have, the passes to leave before the first, and the packings."""
     steps = []
     for stream, path in zip(survey.streams, paths, strict=True):
         step, odd = divmod(path.slopes[-1], stream.size)
         reach = stream.offsets[-1] - stream.offsets[0] + 1
         is_whole = len(stream.offsets) == reach == step or not stream.stored
         if odd or not (path.is_dense and 0 < step <= _LONGEST_STEP and is_whole):
-            return None
+            return
         steps.append(step)
     if survey.has_loose_stores:
-        return None
+        return
     # The stores matter most, since a cache cannot make up for them.
     lead, path = max(zip(survey.streams, paths, strict=True), key=lambda x: bool(x[0].stored))
     first = path.start + lead.offsets[0] * lead.size
     for width in _widths(max(each.slopes[-1] for each in paths), packet_bytes):
         alignments = [gcd(packet_bytes, width * each.slopes[-1]) for each in paths]
         rows = [gcd(*each.slopes[:-1]) for each in paths]
-        if width * survey.nodes > MOST_NODES or any(map(int.__mod__, rows, alignments)):
-            continue
-        if extents[-1] < width * _FEWEST_PACKED_THREADS:
+        if width * survey.nodes > MOST_NODES or any(map(mod, rows, alignments)):
             continue
         wanted = alignments[survey.streams.index(lead)]
         head = min(range(width), key=lambda n: (first + n * path.slopes[-1]) % wanted)
@@ -131,9 +176,7 @@ def _packed(
             Packing(step, alignment, (each.start + head * each.slopes[-1]) % alignment)
             for step, alignment, each in zip(steps, alignments, paths, strict=True)
         )
-        groups = min(_PACKED_GROUPS, MOST_NODES // (width * survey.nodes))
-        return _shared(survey, extents, width, groups if len(extents) == 1 else 1, packings, head)
-    return None
+        yield width, head, packings
 
 
 def _widths(slope: int, packet_bytes: int) -> Iterator[int]:

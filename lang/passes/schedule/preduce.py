@@ -37,9 +37,10 @@ from clcuda.lang.passes.schedule.plan import Outlined, Plan
 
 _SHARED_BYTES = 32 * 1024
 LONGEST_RUN = 64  # the rounding error of a sum grows with this
+LONGEST_LATER_RUN = 256  # of blocks' results, so that two passes take 2^30 values
 SHORTEST_RUN = 8
 ENOUGH_BLOCKS = 256
-_BARRIER = ir.Eval(op("syncthreads"))
+BARRIER = ir.Eval(op("syncthreads"))
 
 
 class Tiling(NamedTuple):
@@ -50,12 +51,14 @@ class Tiling(NamedTuple):
     arguments: tuple[int, ...]
 
 
-def choose_tiling(loop: ir.Preduce, extents: Sequence[int], threads: int = THREADS) -> Tiling:
+def choose_tiling(
+    loop: ir.Preduce, extents: Sequence[int], threads: int = THREADS, is_later: bool = False
+) -> Tiling:
     assert isinstance(loop.var.type, Scalar | Struct)
     while threads > 1 and threads * loop.var.type.size > _SHARED_BYTES:
         threads //= 2
-    run = ceiling(prod(extents), threads * ENOUGH_BLOCKS)
-    run = min(max(run, SHORTEST_RUN), LONGEST_RUN)
+    run = ceiling(prod(extents), threads * (1 if is_later else ENOUGH_BLOCKS))
+    run = min(max(run, SHORTEST_RUN), LONGEST_LATER_RUN if is_later else LONGEST_RUN)
     last, rank = extents[-1], len(extents)
     width = min(4 if rank > 1 and last <= 8 else WARP, threads)
     height = threads // width
@@ -85,13 +88,16 @@ def outline_pass(plan: Plan, loop: ir.Preduce, layout: Layout, is_first: bool) -
     own = [is_last, results]
     if not is_first:
         own.append(partials := ir.Var("partials", results.type))
-        index = ir.Var("i", LONG)
-        value = element(partials, ref(index))
-        loop = ir.Preduce(loop.var, loop.combine, loop.initial, (index,), (), (), value, loop.span)
-    tree = _Tree(loop, layout, "assert" in traits(plan.program)[loop.combine])
+        loop = over_partials(loop, partials)
+    tree = Tree(plan, loop, layout)
     # A later pass has little to do, so its tree is not worth the time to compile it unrolled.
     body = tree.body(is_last, results, None if is_first else 1)
     return outline(plan, body, (*tree.extents, *tree.counts, *own))
+
+
+def over_partials(loop: ir.Preduce, partials: ir.Var) -> ir.Preduce:
+    index = ir.Var("i", LONG)
+    return replace(loop, indices=(index,), extents=(), body=(), value=element(partials, ref(index)))
 
 
 def outline_serial_pass(plan: Plan, loop: ir.Preduce, layout: Layout) -> Outlined:
@@ -123,7 +129,7 @@ def outline_serial_pass(plan: Plan, loop: ir.Preduce, layout: Layout) -> Outline
     run: list[ir.Stmt] = [ir.Let(i, op("+", first, width))]
     total = bind(run, "total", at(partials, first))
     end = bind(run, "end", op("min", op("+", first, stretch), extent))
-    add = _combined(loop, total, total, at(partials, ref(i)))
+    add = combined(loop, total, total, at(partials, ref(i)))
     run += [
         ir.Loop(op("<", ref(i), end), add, (ir.Assign(ref(i), op("+", ref(i), width)),)),
         ir.Assign(mine, total),
@@ -132,7 +138,7 @@ def outline_serial_pass(plan: Plan, loop: ir.Preduce, layout: Layout) -> Outline
     slot = replace(slot)
     mine, partner = at(totals, ref(slot)), op("+", ref(slot), ref(half))
     fold = ir.If(
-        op("<", first_of(partner), extent), _combined(loop, mine, mine, at(totals, partner))
+        op("<", first_of(partner), extent), combined(loop, mine, mine, at(totals, partner))
     )
     halve = ir.Assign(ref(half), op("shr", ref(half), 1))
     halvings = ir.Loop(
@@ -141,7 +147,7 @@ def outline_serial_pass(plan: Plan, loop: ir.Preduce, layout: Layout) -> Outline
     body += [ir.Let(half, long(size // 2)), halvings]
     total = bind(body, "total", at(totals, long(0)))
     if loop.initial is not None:
-        body.append(ir.If(ref(is_last), _combined(loop, total, loop.initial, total)))
+        body.append(ir.If(ref(is_last), combined(loop, total, loop.initial, total)))
     body.append(ir.Assign(element(results, block), total))
     return outline(plan, tuple(body), (*counts, is_last, results, partials))
 
@@ -150,16 +156,17 @@ def _call(loop: ir.Preduce, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     return ir.Call(left.type, loop.combine, (left, right), loop.span)
 
 
-def _combined(loop: ir.Preduce, place: ir.Expr, left: ir.Expr, right: ir.Expr) -> ir.Body:
+def combined(loop: ir.Preduce, place: ir.Expr, left: ir.Expr, right: ir.Expr) -> ir.Body:
     body: list[ir.Stmt] = []
     combined = bind(body, "combined", _call(loop, left, right))
     return *body, ir.Assign(place, combined)
 
 
-class _Tree:
-    def __init__(self, loop: ir.Preduce, layout: Layout, may_fail: bool) -> None:
+class Tree:
+    def __init__(self, plan: Plan, loop: ir.Preduce, layout: Layout) -> None:
         assert isinstance(loop.var.type, Scalar | Struct)
-        self.may_fail = may_fail  # whether combining asserts, and so must be a statement
+        # If combining asserts, it must be a statement.
+        self.may_fail = "assert" in traits(plan.program)[loop.combine]
         self.loop = loop
         self.layout = layout
         self.extents = [ir.Var(f"{index.name}-extent", index.type) for index in loop.indices]
@@ -187,25 +194,25 @@ class _Tree:
                 unravel(self.start, layer, indices, [self.extents[axis] for axis in axes])
 
     def body(self, is_last: ir.Var, results: ir.Var, unroll: int | None) -> ir.Body:
-        body = [*self.start, ir.Let(self.totals, None), ir.Let(self.total, None), *self._runs()]
+        body = [*self.start, ir.Let(self.totals, None), ir.Let(self.total, None), *self.runs()]
         x, y = coordinate("thread-idx", 0), coordinate("thread-idx", 1)
         width, height = self.layout.width, self.layout.height
         slot = bind(body, "slot", op("+", op("*", y, width), x))
         mine = element(self.totals, slot)
-        body += [ir.Assign(mine, ref(self.total)), _BARRIER]
+        body += [ir.Assign(mine, ref(self.total)), BARRIER]
 
         def halvings(size: int, stride: int) -> ir.Body:
             half = ir.Var("half", INT)
             if stride == 1:
                 takes_part = all_of(op("=", y, 0), op("<", x, ref(half)))
-                partner = self._has_elements(op("+", x, ref(half)), y)
+                partner = self.has_elements(op("+", x, ref(half)), y)
             else:
                 takes_part = op("<", y, ref(half))
-                partner = self._has_elements(x, op("+", y, ref(half)))
+                partner = self.has_elements(x, op("+", y, ref(half)))
             other = element(self.totals, op("+", slot, op("*", ref(half), stride)))
-            fold = ir.If(partner, _combined(self.loop, mine, mine, other))
+            fold = ir.If(partner, combined(self.loop, mine, mine, other))
             step = ir.Assign(ref(half), op("shr", ref(half), 1))
-            loop = ir.Loop(op(">", ref(half), 0), (ir.If(takes_part, (fold,)), _BARRIER), (step,))
+            loop = ir.Loop(op(">", ref(half), 0), (ir.If(takes_part, (fold,)), BARRIER), (step,))
             return ir.Let(half, ir.Const(INT, size // 2)), replace(loop, unroll=unroll)
 
         if height > 1:
@@ -213,31 +220,36 @@ class _Tree:
         body += halvings(width, 1)
         finish: list[ir.Stmt] = [ir.Assign(ref(self.total), mine)]
         if self.loop.initial is not None:
-            with_initial = _combined(self.loop, ref(self.total), self.loop.initial, ref(self.total))
+            with_initial = combined(self.loop, ref(self.total), self.loop.initial, ref(self.total))
             finish.append(ir.If(ref(is_last), with_initial))
         finish.append(ir.Assign(element(results, coordinate("block-idx", 0)), ref(self.total)))
         return *body, ir.If(op("=", slot, 0), tuple(finish))
 
-    def _runs(self) -> ir.Body:
+    def runs(self) -> ir.Body:
         """Each thread's own elements, folded into `total`."""
         loop, layout = self.loop, self.layout
         k, m = ir.Var("k", LONG), ir.Var("m", LONG)
         inner = list(replace_jumps(loop.body, ir.Continue, _refuse_continue))
         value = bind(inner, "value", loop.value)
         is_first = op("=", ref(k) if layout.row_axis is None else op("+", ref(k), ref(m)), 0)
-        total = ref(self.total)
+        inner += self.added(ref(self.total), value, is_first)
+        y = coordinate("thread-idx", 1)
+        start = op("+", self.row_left(y), op("*", ref(k), layout.width))
+        body = count_up(k, ref(self.counts[0]), self._at(-1, start, 0, tuple(inner)))
+        return self.in_each_row(m, body)
+
+    def added(self, total: ir.Expr, value: ir.Expr, is_first: ir.Expr) -> ir.Body:
         if self.may_fail:
             first = (ir.Assign(total, value),)
-            inner.append(ir.If(is_first, first, _combined(self.loop, total, total, value)))
-        else:
-            inner.append(ir.Assign(total, select(is_first, value, _call(loop, total, value))))
-        y = coordinate("thread-idx", 1)
-        start = op("+", self._row_left(y), op("*", ref(k), layout.width))
-        body = count_up(k, ref(self.counts[0]), self._at(-1, start, 0, tuple(inner)))
-        if layout.row_axis is None:
+            return (ir.If(is_first, first, combined(self.loop, total, total, value)),)
+        return (ir.Assign(total, select(is_first, value, _call(self.loop, total, value))),)
+
+    def in_each_row(self, m: ir.Var, body: ir.Body) -> ir.Body:
+        """`body` for each of a thread's rows, which `m` counts."""
+        if (axis := self.layout.row_axis) is None:
             return body
-        start = op("+", self.top, op("*", ref(m), layout.height))
-        return count_up(m, ref(self.counts[1]), self._at(layout.row_axis, start, 1, body))
+        start = op("+", self.top, op("*", ref(m), self.layout.height))
+        return count_up(m, ref(self.counts[1]), self._at(axis, start, 1, body))
 
     def _at(self, axis: int, start: ir.Expr, thread_axis: int, body: ir.Body) -> ir.Body:
         """`body` with the index of `axis` at `start` plus the thread's, where that is in range."""
@@ -252,15 +264,15 @@ class _Tree:
         # Tested first, so that the start fits the index's type.
         return *before, ir.If(op("<", start, cast(LONG, extent)), inside)
 
-    def _row_left(self, y: ir.Expr) -> ir.Expr:
+    def row_left(self, y: ir.Expr) -> ir.Expr:
         """With one axis, each row of the block takes a stretch of its own."""
         if self.layout.row_axis is not None:
             return self.left
         stretch = op("*", ref(self.counts[0]), self.layout.width)
         return op("+", self.left, op("*", cast(LONG, y), stretch))
 
-    def _has_elements(self, x: ir.Expr, y: ir.Expr) -> ir.Expr:
-        first = op("+", self._row_left(y), cast(LONG, x))
+    def has_elements(self, x: ir.Expr, y: ir.Expr) -> ir.Expr:
+        first = op("+", self.row_left(y), cast(LONG, x))
         tests = [op("<", first, cast(LONG, ref(self.extents[-1])))]
         if (row := self.layout.row_axis) is not None:
             top = op("+", self.top, cast(LONG, y))

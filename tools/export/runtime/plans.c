@@ -143,8 +143,10 @@ RT_OPTIONAL bool rt_reduce(Run *run, const Tiling *tiling, int rank, const int64
                            const void **operands, int own, const View *result, View *partials) {
     int64_t threads = tiling->width * tiling->height, last = extents[rank - 1], count = 1;
     for (int axis = 0; axis < rank; ++axis) count = rt_times(count, extents[axis]);
-    int64_t length = rt_ceiling(count, threads * RT_ENOUGH_BLOCKS);
-    length = rt_min(rt_max(length, RT_SHORTEST_RUN), RT_LONGEST_RUN);
+    bool is_later = partials->data && (partials->data == run->partials[0].data ||
+                                       partials->data == run->partials[1].data);
+    int64_t length = rt_ceiling(count, threads * (is_later ? 1 : RT_ENOUGH_BLOCKS));
+    length = rt_min(rt_max(length, RT_SHORTEST_RUN), is_later ? RT_LONGEST_LATER_RUN : RT_LONGEST_RUN);
     int64_t across = rt_min(length, rt_ceiling(last, tiling->width)), down = 1, rows = 1;
     int64_t columns = rt_ceiling(last, (rank == 1 ? threads : tiling->width) * across);
     if (rank > 1) {
