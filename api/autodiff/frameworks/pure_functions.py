@@ -60,6 +60,19 @@ class PureFunction(NamedTuple):
         moved = question.moved([wanted[n] for n in of], [given[n] for n in wrt])
         return self._replace(question=moved)
 
+    def transposed(self, wrt: Sequence[int], of: Iterable[int]) -> PureFunction:
+        """`vjp`, of a function that is linear in the inputs `wrt`.
+
+        If those are among the last tangents or cotangents, it takes none of these.
+        """
+        given, wanted, depth = self.question
+        last = 1 << depth >> 1
+        if not all(given[n].directions & last for n in wrt):
+            return self.vjp(wrt, of)
+        before = Question(tuple([x for x in given if not x.directions & last]), (), depth - 1)
+        moved = [given[n]._replace(directions=given[n].directions ^ last) for n in wrt]
+        return self._replace(question=before.moved([wanted[n] for n in of], moved))
+
     def batched(self) -> PureFunction:
         """Each array has a new first axis, of items. An input that they share has length 1 there.
 

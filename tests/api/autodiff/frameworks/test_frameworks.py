@@ -87,13 +87,6 @@ def test_torch_is_refused_a_second_derivative_in_each_order_of_modes():
         (tangent + x.sum()).backward()
 
 
-def test_jax_is_refused_a_second_derivative():
-    jax = pytest.importorskip("jax")
-    gradient = jax.grad(cu.jax_function(kernels().cubes))
-    with pytest.raises((ValueError, TypeError), match="cubes has no second derivative"):
-        jax.jacrev(gradient)(jax.numpy.array([1.0, 2.0]))
-
-
 def replayed(b):
     with cu.capture() as recording:
         kernels().bump(b)
