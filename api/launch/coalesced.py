@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from clcuda.api.devices.geometry import MAX_BLOCKS, Geometry
-from clcuda.api.devices.interface import Device
+from clcuda.api.devices.interface import Device, Feature
 from clcuda.api.launch.nests import VersionCache
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.effects import static_shared_bytes
@@ -47,8 +47,8 @@ class Mappings(VersionCache[_Prepared | ir.Pfor], Generic[L]):
         threads = 1 << min(limits.threads, limits.block[0]).bit_length() - 1
         room = min(limits.fixed_shared_bytes, limits.shared_bytes - _DEVICE_BYTES)
         block_bytes = room - _VARIABLE_BYTES
-        units, has_shuffles = device.compute_units, device.has_shuffles
-        self._gpu = Gpu(units, threads, block_bytes, limits.shared_bytes, has_shuffles)
+        abilities = device.has_shuffles, 8 if Feature.INT64_ATOMICS in device.features else 4
+        self._gpu = Gpu(device.compute_units, threads, block_bytes, limits.shared_bytes, *abilities)
         self._fast_math = fast_math
         self._prepare = prepare
 

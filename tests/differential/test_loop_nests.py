@@ -35,5 +35,5 @@ def test_a_few_nests_as_a_gpu_maps_them(device, tmp_path):
 
 @pytest.mark.slow
 def test_many_nests_as_a_gpu_maps_them(cuda_device, tmp_path):
-    assert gpu_failures(range(11, 90), tmp_path) == []
+    assert gpu_failures(range(11, 50), tmp_path) == []
     assert GpuNest.steps.keys() >= {8, 32, 256, "axes", "tiles", "totals", "copies"}

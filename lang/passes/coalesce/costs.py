@@ -57,7 +57,7 @@ def choose_teams(survey: Survey, gpu: Gpu, fast_math: bool, strip: ir.Var | None
     splits = {
         loop.index: found
         for loop in loops_in(axes_of(survey)[-1].loop.body)
-        if (found := split(survey, survey.loops[loop.index], fast_math, loop.index is strip))
+        if (found := split(survey, survey.loops[loop.index], gpu, fast_math, loop.index is strip))
     }
     best = Teams(1, min(THREADS, gpu.threads), {}, [])
     if not splits:

@@ -26,6 +26,7 @@ class Gpu(NamedTuple):
     block_bytes: int  # of shared memory that a block may declare
     unit_bytes: int  # of shared memory that the blocks on one multiprocessor have between them
     has_shuffles: bool  # or else a warp operation takes barriers and shared memory
+    atomic_bytes: int  # of the widest integer that has atomics
 
 
 class Kernel(NamedTuple):

@@ -10,8 +10,8 @@ from clcuda.lang.ir.builder import bind, ref
 from clcuda.lang.ir.types import FixedArray, Scalar, Struct, is_integer
 from clcuda.lang.ir.walk import is_same, map_children, replace
 from clcuda.lang.passes.coalesce.sectors import is_global
-from clcuda.lang.passes.coalesce.space import accesses_in
-from clcuda.lang.passes.coalesce.updates import are_independent, free_updates
+from clcuda.lang.passes.coalesce.space import Gpu, accesses_in
+from clcuda.lang.passes.coalesce.updates import are_independent, free_updates, with_atomic_counts
 from clcuda.lang.passes.loops.dependences import Dependent, may_meet
 from clcuda.lang.passes.loops.normal_form import declared
 from clcuda.lang.passes.loops.reductions import Reduction, reductions
@@ -35,7 +35,9 @@ class Split(NamedTuple):
         return [var for var in variables_used(self.tail) if var in own]
 
 
-def split(survey: Survey, facts: LoopFacts, fast_math: bool, was_parallel: bool) -> Split | None:
+def split(
+    survey: Survey, facts: LoopFacts, gpu: Gpu, fast_math: bool, was_parallel: bool
+) -> Split | None:
     loop = facts.loop
     own = declared([loop])
     # Only one lane has the contents of a local array from outside the loop.
@@ -44,6 +46,8 @@ def split(survey: Survey, facts: LoopFacts, fast_math: bool, was_parallel: bool)
         found = reductions(loop, fast_math or was_parallel)
         if not private and (was_parallel or are_independent(survey, facts)):
             return Split(loop.body, (), found)
+        if not private and (body := with_atomic_counts(survey, facts, gpu)):
+            return Split(body, (), reductions(replace(loop, body=body), fast_math))
     except Dependent:
         pass
     if len(facts.accesses) > _MOST_ACCESSES:

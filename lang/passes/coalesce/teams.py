@@ -12,12 +12,14 @@ from itertools import groupby
 from typing import Any
 
 from clcuda.lang.analysis.alias import array_of
+from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
     EXTREMES,
     TRUE,
+    address,
     bind,
     cast,
     coordinate,
@@ -297,7 +299,9 @@ class _Lowering:
         storage = self._survey.launch.storage
 
         def visit(node: Any) -> Any:
-            place = node.place if isinstance(node, ir.Assign) else node
+            place: Any = node.place if isinstance(node, ir.Assign) else node
+            if isinstance(node, ir.Eval) and is_atomic(node.value):
+                place = node.value.args[0].place  # type: ignore[union-attr]
             copy = isinstance(place, ir.Index) and copies.get(storage.get(array_of(place)))  # type: ignore[arg-type]
             if not copy:
                 return map_children(node, visit)
@@ -307,11 +311,19 @@ class _Lowering:
             if isinstance(node, ir.Index):
                 return select(TRUE if place.in_bounds else fits, copy(index), place)
             out: Code = []
-            value = bind(out, "value", visit(node.value))
-            inside, outside = (replace(node, place=x, value=value) for x in (copy(index), place))
+            operand = node.value if isinstance(node, ir.Assign) else node.value.args[1]
+            value = bind(out, "value", visit(operand))
+            inside, outside = (_redirected(node, x, value) for x in (copy(index), place))
             return *out, inside if place.in_bounds else ir.If(fits, (inside,), (outside,))
 
         return map_body(body, visit)
+
+
+def _redirected(node: Any, place: ir.Expr, value: ir.Expr) -> ir.Stmt:
+    """A store or an atomic update, with another place and value."""
+    if isinstance(node, ir.Assign):
+        return replace(node, place=place, value=value)
+    return ir.Eval(replace(node.value, args=(address(place), value)), node.span)
 
 
 def _assignment(let: ir.Let) -> ir.Stmt:

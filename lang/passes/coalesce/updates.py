@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.analysis.effects import effect_of, is_atomic, kind_of
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, bind, cast, identity, op, reducer, ref
-from clcuda.lang.ir.types import LONG, Scalar
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.builder import FALSE, TRUE, address, bind, cast, identity, op, reducer, ref
+from clcuda.lang.ir.types import LONG, Scalar, is_integer
+from clcuda.lang.ir.walk import is_same, replace, walk
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.coalesce.sectors import is_global
 from clcuda.lang.passes.coalesce.space import (
@@ -80,6 +80,41 @@ def are_independent(survey: Survey, facts: LoopFacts) -> bool:
         return not pivots(facts._replace(accesses=accesses), survey.launch.prover)
     except Dependent:
         return False
+
+
+def with_atomic_counts(survey: Survey, facts: LoopFacts, gpu: Gpu) -> ir.Body | None:
+    """A loop's body with atomics, if its passes meet only where they add integers to an array.
+
+    Such sums are the same in any order. A histogram of each row is the usual case.
+    """
+    atomics = defaultdict[Any, dict[ir.Node, ir.Stmt]](dict)
+    for node in walk(facts.loop):
+        if isinstance(node, ir.Assign) and (access := survey.accesses.get(node.place)):  # type: ignore[call-overload]
+            type_ = access.node.type
+            fits = is_integer(type_) and 4 <= type_.size <= gpu.atomic_bytes
+            if fits and is_global(survey, access) and (atomic := _as_atomic(node, type_)):
+                atomics[access.storage][node] = atomic
+    storages = [access.storage for access in facts.accesses]
+    counts = {x: each for x, each in atomics.items() if storages.count(x) == 2 * len(each)}
+    others = [access for access in facts.accesses if access.storage not in counts]
+    if not (counts and are_independent(survey, facts._replace(accesses=others))):
+        return None
+    return with_nodes(facts.loop.body, ChainMap(*counts.values()))
+
+
+def _as_atomic(store: ir.Assign, type_: Scalar) -> ir.Stmt | None:
+    def unwidened(value: Any) -> Any:
+        while isinstance(value, ir.Cast) and is_integer(value.value.type):
+            if value.value.type.size < type_.size:  # type: ignore[union-attr]
+                break
+            value = value.value
+        return value
+
+    match unwidened(store.value):
+        case ir.Op(_, "+" | "-" as name, (old, operand)) if is_same(unwidened(old), store.place):
+            name = "atomic-add" if name == "+" else "atomic-sub"
+            return ir.Eval(op(name, address(store.place), cast(type_, operand)), store.span)
+    return None
 
 
 def with_partial_totals(survey: Survey, gpu: Gpu) -> tuple[Survey, ir.Var] | None:

@@ -180,6 +180,29 @@ def test_updates_of_a_row_keep_their_order_and_their_checks(device):
     assert all(word in str(caught.value) for word in ("grids", "10", "axis 1"))
 
 
+def test_a_histogram_of_each_row(device):
+    @cu.defkernel
+    def histograms(levels: I2, counts: I2):
+        for i in cu.prange(len(levels)):
+            for level in range(counts.shape[1]):
+                counts[i, level] = 1
+            for p in range(levels.shape[1]):
+                counts[i, levels[i, p]] += p
+                counts[i, 0] -= 1
+
+    levels, counts = integers(20, 9, 1003) - 10, np.zeros((9, 10), np.int32)
+    wanted = np.ones_like(counts)
+    np.add.at(wanted, (np.arange(9)[:, None], levels), np.arange(1003))
+    wanted[:, 0] -= 1003
+    with coalescing(32) as seen:
+        histograms(levels, counts)
+        np.testing.assert_array_equal(counts, wanted)
+        levels[3, 100] = 10
+        with pytest.raises(cu.KernelError, match="counts"):
+            histograms(levels, counts)
+    assert seen == {32, "spread", "rows"}
+
+
 @pytest.mark.parametrize("width", [8, 256])
 def test_a_lane_that_fails_before_a_reduction(device, width):
     @cu.defkernel
