@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import cache, lru_cache, partial
 from itertools import zip_longest
 from math import prod
@@ -17,12 +17,14 @@ from clcuda.api.devices.interface import Device, Launch, Options
 from clcuda.api.devices.packing import input_types, inputs_of
 from clcuda.api.errors import KernelError, Triple
 from clcuda.api.launch.launcher import (
+    Call,
     Launcher,
     Operand,
     Session,
     as_argument,
     buffers_in,
     observer,
+    promised,
     read_back,
     with_declarations,
 )
@@ -44,6 +46,7 @@ from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.coalesce.candidates import may_coalesce
 from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, short_steps, strips, warp_tree
+from clcuda.lang.passes.schedule.accumulators import as_atomics
 from clcuda.lang.passes.schedule.candidates import is_candidate
 from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
@@ -140,6 +143,7 @@ class PlanRunner:
         self.versions = cache(self._versions)
         self.has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
         self.by_strips = cache(self._by_strips)
+        self.as_atomics = cache(partial(as_atomics, self.plan))
         self.evaluator = cache(host.evaluator)
         self.short_steps = Counter[Repeat]()  # of each time loop, in all calls
         self.uneven_loops: set[Repeat] = set()  # where a very long step has followed short ones
@@ -357,7 +361,8 @@ class _Run:
                     extents = tuple([self._evaluate(extent) for extent in loop.extents])
                     self._most_passes = max(self._most_passes, prod(extents))
                     if isinstance(loop, ir.Preduce):
-                        done = self._reduce(loop, extents, following)
+                        with self._summing(loop, extents):
+                            done = self._reduce(loop, extents, following)
                     elif launch := self.runner.tile_loops.get(loop):
                         launch(self.session, self.values, extents, self.scratch)
                     elif not (self._run_tuned(loop, extents) or self._run_coalesced(loop, extents)):
@@ -413,8 +418,11 @@ class _Run:
         return not passes
 
     def result(self, value: ir.Expr) -> Any:
-        if self._recording and isinstance(value, ir.Ref) and value.var in self.runner.plan.cells:
-            return self.values[value.var]  # which a repeat reads once the launches have run
+        if isinstance(value, ir.Ref) and value.var in self.runner.plan.cells:
+            if self._recording:
+                return self.values[value.var]  # which a repeat reads once the launches have run
+            if (later := promised(self.values[value.var])) is not None:
+                return later
         found = self._evaluate(value)
         if isinstance(found, Sourced):
             return found.traced(value.type)  # type: ignore[arg-type]
@@ -479,6 +487,18 @@ class _Run:
         is_kept = observer.get() is not self._recording
         return variants.find(self.session, extents, self.values, self._twins, is_kept)
 
+    def _summing(self, loop: ir.Preduce, extents: tuple[int, ...]) -> AbstractContextManager[None]:
+        def by_atomics() -> Call | None:
+            if (found := self.runner.as_atomics(loop)) is None:
+                return None
+            self.values[found[1]] = self.values[loop.var]
+            grids = self.runner.grids(self.session.device, found[0], extents, None)
+            calls = [(x.launcher, self._operands(x, own), shape) for x, own, shape in grids]
+            return calls[0] if len(calls) == 1 else None
+
+        current = observer.get()
+        return nullcontext() if current is None else current.summing(self.session, by_atomics)
+
     def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...], following: Any) -> Serial | None:
         """Gives the `following` step, if that has run too."""
         if min(extents) <= 0:
@@ -527,12 +547,15 @@ class _Run:
             self._recording.keep(buffer)
         return buffer
 
-    def _launch(self, launch: _Launch, own: Sequence[Any], geometry: Geometry) -> None:
+    def _operands(self, launch: _Launch, own: Sequence[Any]) -> list[Any]:
         find = self.values.__getitem__
         operands = [*map(find, launch.captures), *own, *map(find, launch.globals)]
         for position, pack in launch.packers:
             operands[position] = pack(operands[position])
-        session = self.session
+        return operands
+
+    def _launch(self, launch: _Launch, own: Sequence[Any], geometry: Geometry) -> None:
+        operands, session = self._operands(launch, own), self.session
         if not session.device.is_host or observer.get() or WATCHERS:
             launch.launcher.launch(session, operands, geometry)
             return
