@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -286,6 +286,7 @@ class Sharing(ABC):
     """The exchange of raw CUDA pointers and streams with other libraries."""
 
     ordinal: int  # the number by which they know this GPU
+    recent: Container[int] | None = None  # the `id`s that `add_recent` keeps, if it may be called
 
     @abstractmethod
     def stream(self, handle: int) -> DeviceStream:
@@ -302,6 +303,10 @@ class Sharing(ABC):
     @abstractmethod
     def hold(self, owner: object, stream: Any) -> None:
         """Keep `owner` alive until what `stream` has queued is done, or with None, all work."""
+
+    @abstractmethod
+    def add_recent(self, arrays: Sequence[Any]) -> None:
+        """A cheaper `hold`, which also serves later launches for as long as they are `recent`."""
 
     @abstractmethod
     def make_all_wait(self, stream: Any) -> None:

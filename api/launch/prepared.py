@@ -24,6 +24,7 @@ from clcuda.api.devices.packing import WORD, input_types, inputs_of, struct_form
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.changes import ChangeTest
 from clcuda.api.launch.launcher import Operand, buffers_in, observer
+from clcuda.api.launch.libraries import Library, libraries_for
 from clcuda.api.launch.recorded import MOST_WEIGHT, NotRepeatable, RecordedPlan
 from clcuda.api.launch.routine import Routine
 from clcuda.api.launch.scalars import format_code, packer
@@ -51,8 +52,9 @@ def launch(args, grid, block, shared, stream, bind=False):
     try:
         queue = default_stream if stream is None else stream_on(stream, device)
         [{names}] = args
+        {nothing_lent}
         {tests}
-        if {is_for_a_plan}:
+        if {is_for_a_plan} or {is_lent_and_unfit}:
             return None
         key = grid, block, shared, type(grid), type(block), type(shared)
         if (shape := shapes.get(key) or learn(key)) is None:
@@ -68,21 +70,32 @@ def launch(args, grid, block, shared, stream, bind=False):
                 if type(extent) not in integers:
                     return None
         request = header + pack({fields})
-    except (TypeError, ValueError, OverflowError, PackError):
+    except (TypeError, ValueError, OverflowError, RuntimeError, PackError):
         return None
     if {is_plan}:
         plan = plans.get(request) or record_plan(request, args, start, stream, bind)
         if plan is None or {has_scratch} or plan.scratch:
-            return None if plan is None or bind else plan.run(queue)
+            if plan is None or bind:
+                return None
+            {plan_notices}
+            return plan.run(queue)
         steps = plan.steps
     else:
         steps = ((start, request),)
     if bind or not steps:
         return steps and (steps, queue, [{permits}])
-    for start, request in steps:
-        start(request, queue)
+    {notices}
+    try:
+        for start, request in steps:
+            start(request, queue)
+    finally:
+        {keep}
     return True
 """
+_KEEP = """for array in lent:
+            if id(array) not in recent:
+                add_recent(lent)
+                break"""
 # A bound launch. Its lists are unrolled, since a loop costs more than the test in it.
 _REPEAT = """
 def make(current, regions, stream, device, queue, kept, permits, written, steps):
@@ -106,7 +119,7 @@ def make(current, regions, stream, device, queue, kept, permits, written, steps)
 # A block's `aN` ends as its view, which keeps the memory even if another thread frees the block.
 _ARRAY = """
         if type(a{n}) is host_array and a{n}.flags.num & {flags} == {flags}:
-            p{n}, t{n}, k{n} = data[id(a{n}) >> 3], a{n}.dtype, None
+            p{n}, t{n}, k{n} = data[id(a{n}) >> 3], a{n}.dtype, None{layout}
         elif type(a{n}) is MemoryBlock or (
             type(a{n}) is DeviceMemory and (a{n} := a{n}._block) is not None
         ):
@@ -115,17 +128,18 @@ _ARRAY = """
                 v{n} = (k{n} := a{n}._permit(queue, {written})).view
                 if k{n}.stream is not queue:
                     return None
-            p{n}, t{n}, a{n} = k{n}.address, a{n}._dtype, v{n}
-        else:
-            return None
-        if p{n} % {alignment}:
-            return None
-        if t{n} is d{n} or t{n} == d{n}:
-            {layout}
-        elif {has_components}:
-            {component_layout}
+            p{n}, t{n}, a{n} = k{n}.address, a{n}._dtype, v{n}{layout}{libraries}
         else:
             return None"""
+_LAYOUT = """
+            if p{n} % {alignment}:
+                return None
+            if t{n} is d{n} or t{n} == d{n}:
+                {layout}
+            elif {has_components}:
+                {component_layout}
+            else:
+                return None"""
 
 
 class LaunchCache:
@@ -186,7 +200,8 @@ class LaunchCache:
     def _generate(self, globals_: Sequence[MemoryBlock | None]) -> Callable[..., Any]:
         routine, device = self._routine, self._device
         count = len(routine.program.entry.params)
-        scope: dict[str, Any] = {}
+        libraries = libraries_for(device)
+        scope: dict[str, Any] = {k: v for each in libraries for k, v in each.scope.items()}
         tests, fields, formats, permits, large = [], [], [], [], []
         inputs = zip(inputs_of(routine.program), input_types(routine.program), strict=True)
         for n, (var, kind) in enumerate(inputs):
@@ -206,7 +221,8 @@ class LaunchCache:
                 if n >= count:
                     scope[f"g{n}"] = globals_[n - count]
                     tests.append(f"a{n} = g{n}")
-                tests.append(_array_tests(n, kind, var in routine.written))
+                others = "".join(each.branch(n, kind, scope) for each in libraries if n < count)
+                tests.append(_array_tests(n, kind, var in routine.written, others))
                 fields += f"p{n}", *_layout_names(n, kind)
                 permits.append(f"k{n}")
                 if routine.least_tuned and device.vector_unit:
@@ -230,6 +246,8 @@ class LaunchCache:
             "learn": self._learn,
             "plans": self._plans,
             "record_plan": self._record_plan,
+            "recent": device.sharing and device.sharing.recent,
+            "add_recent": device.sharing and device.sharing.add_recent,
         }
         source = _LAUNCH.format(
             captured="if has_changed(): return None" if self._changes else "",
@@ -240,8 +258,24 @@ class LaunchCache:
             is_for_a_plan=" or ".join(large) or False,
             has_scratch=_has_scratch(routine),
             permits=", ".join(permits),
+            **self._lending(libraries),
         )
         return _defined("launch", _compiled(source), scope)
+
+    def _lending(self, libraries: Sequence[Library]) -> dict[str, str]:
+        """The code that deals with other libraries' arrays, which are noted in `lent`."""
+        params, has_streams = self._routine.program.entry.params, not self._device.is_host
+        written = [f"a{n}" for n, var in enumerate(params) if var in self._routine.written]
+        notices = [x.notice.format(a=name) for x in libraries for name in written if x.notice]
+        unfit = [f"by_{x.name} and {x.stream} != queue.handle" for x in libraries if has_streams]
+        return {
+            "nothing_lent": "".join(f"by_{x.name} = " for x in libraries) + "lent = ()",
+            # They may change from one repeat to the next, so no bound launch keeps their fields.
+            "is_lent_and_unfit": f"lent and ({' or '.join(['bind', *unfit])})",
+            "notices": "\n    ".join(notices),
+            "plan_notices": "\n            ".join(notices),
+            "keep": _KEEP if libraries and has_streams else "pass",
+        }
 
     def _learn(self, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """A shape's header, what starts its requests (for a plan, the shape), grid and block."""
@@ -335,8 +369,8 @@ def _layout_names(n: int, kind: Pointer | Array) -> list[str]:
     return [f"{prefix}{n}_{axis}" for prefix in "ns" for axis in range(kind.rank)]
 
 
-def _array_tests(n: int, kind: Pointer | Array, written: bool) -> str:
-    """Code that leaves an array's fields in its variables."""
+def _array_tests(n: int, kind: Pointer | Array, written: bool, libraries: str) -> str:
+    """Code that leaves an array's fields in its variables. `libraries` has further branches."""
     element, names = kind.element, _layout_names(n, kind)
     size = f"(a{n}.size if k{n} is None else prod(a{n}.shape))"
     layout, has_components = f"n{n} = {size}", "False"
@@ -350,13 +384,18 @@ def _array_tests(n: int, kind: Pointer | Array, written: bool) -> str:
         sizes, strides = ", ".join(names[: kind.rank]), ", ".join(names[kind.rank :])
         layout = f"[{sizes}] = a{n}.shape; [{strides}] = a{n}.strides"
         component_layout = layout.replace("] =", f"{', _' * len(own)}] =")
+    layout = _LAYOUT.format(
+        n=n,
+        alignment=min(element.align, WORD),
+        layout=layout,
+        has_components=has_components,
+        component_layout=component_layout,
+    )
     return _ARRAY.format(
         n=n,
         flags=_C_CONTIGUOUS | (_WRITEABLE if written else 0),
         written=written,
         permit="_to_write" if written else "_to_read",
-        alignment=min(element.align, WORD),
         layout=layout,
-        has_components=has_components,
-        component_layout=component_layout,
+        libraries=libraries,
     )

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clcuda.api.devices.geometry import Dimensions, Geometry
-from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Device, Options
+from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Options
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
 from clcuda.api.launch.arguments import choose_real
 from clcuda.api.launch.changes import ChangeTest
 from clcuda.api.launch.launcher import Operand
+from clcuda.api.launch.libraries import imported
 from clcuda.api.launch.prepared import LaunchCache
 from clcuda.api.launch.routine import Routine
 from clcuda.api.memory.block import MemoryBlock
@@ -73,7 +74,7 @@ class _Current:
     count: int = -1  # of the arguments in a call that needs no adapter; a generic kernel has none
     adapters: list[Adapter] = field(default_factory=list)  # the one that was used last comes first
     ready: dict[Scalar, Ready] = field(default_factory=dict)
-    caches: dict[tuple[Routine, Device], LaunchCache | None] = field(default_factory=dict)
+    caches: dict[Hashable, LaunchCache | None] = field(default_factory=dict)
     repeat: Callable[..., Any] = _decline  # of the cache that was used last
 
 
@@ -289,7 +290,7 @@ class Kernel(BaseKernel):
         state = self._state()
         if not any(ready is known for known in state.ready.values()):
             return None
-        if (key := (ready.routine, current_device())) not in state.caches:
+        if (key := (ready.routine, current_device(), imported())) not in state.caches:
             # Only an array's dtype says for certain what `real` stands for.
             kinds = [ready.routine.program.entry.params[at].type for at in state.real_positions]
             is_certain = not kinds or any(isinstance(kind, Pointer | Array) for kind in kinds)
@@ -353,6 +354,10 @@ class BoundLaunch:
         is_current = checked.namespace is namespace and checked.version == namespace.version
         if is_current and (checked.repeat() or self._rebind(checked)):
             return None
+        if is_current and not checked.is_stable:
+            grid, block, shared = self._dimensions
+            options = {"shared_bytes": shared, "stream": self._stream}
+            return self._kernel(*self._args, grid_dim=grid, block_dim=block, **options)
         if not (is_current and checked.still_holds()):
             checked = self._checked = self._check()
         result = checked.ready.routine.run(checked.operands, checked.shape, self._stream)

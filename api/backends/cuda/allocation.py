@@ -38,8 +38,8 @@ class CudaAllocation(Allocation):
             if self._lent:
                 self.reclaim()
             self._pool.give_back(self._chunk)
-        elif self._owner is not None:
-            self._context.retire(self._owner)
+        elif self._owner is not None and self.device.sharing:
+            self.device.sharing.hold(self._owner, None)
 
     __del__ = release
 

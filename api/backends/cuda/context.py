@@ -220,10 +220,6 @@ class Context:
             self._to_destroy.append(step)
             self.sweep()
 
-    def retire(self, owner: object) -> None:
-        """Let go of another library's memory once no kernel of ours can be using it."""
-        self.dispose(("", owner, True))
-
     def sweep(self) -> None:
         if not self._to_destroy or self._gone or not self.capture_lock.acquire(blocking=False):
             return

@@ -24,6 +24,7 @@ from clcuda.api.backends.cuda.context import (
 from clcuda.api.backends.cuda.executable import build, source_for_any_launch
 from clcuda.api.backends.cuda.failures import Failures
 from clcuda.api.backends.cuda.graph import CudaGraph
+from clcuda.api.backends.cuda.loans import Loans
 from clcuda.api.backends.cuda.pool import Chunk, Pool
 from clcuda.api.backends.cuda.streams import CudaEvent, CudaStream
 from clcuda.api.devices.geometry import WIDEST, Limits
@@ -117,10 +118,8 @@ class CudaDevice(Device):
         self.context.check()
 
     def _wait(self) -> None:
-        with self.context.capture_lock:
-            held = len(self.sharing.held)
+        with self.context.capture_lock, self.sharing.loans.ending():
             self.context.synchronize()
-            del self.sharing.held[:held]
 
     def trim(self) -> None:
         """Return to the driver the memory that is kept for reuse."""
@@ -131,7 +130,7 @@ class CudaDevice(Device):
     def close(self) -> None:
         self.context.close()
         self.pool.trim()
-        self.sharing.held.clear()
+        self.sharing.loans.clear()
 
     def _free_memory(self) -> None:
         gc.collect()
@@ -141,7 +140,8 @@ class CudaDevice(Device):
 class CudaSharing(Sharing):
     def __init__(self, device: CudaDevice) -> None:
         self.ordinal = device.ordinal
-        self.held: list[tuple[CudaEvent, object]] = []
+        self.loans = Loans(device.context)
+        self.recent = self.loans.recent if device.context.has_context_events else None
         self.own_streams: weakref.WeakValueDictionary[int, CudaStream] = (
             weakref.WeakValueDictionary()
         )
@@ -170,16 +170,10 @@ class CudaSharing(Sharing):
         return CudaAllocation(self._device, self._device.pool, Chunk(address, 0), owner)
 
     def hold(self, owner: object, stream: CudaStream | None) -> None:
-        if stream is None:
-            return self._context.retire(owner)
-        with self._context.capture_lock:
-            try:
-                self.held.append((stream.record(), owner))
-            except CudaError:
-                self._context.retire(owner)
-                raise
-            while len(self.held) > 1 and self.held[0][0].done:
-                del self.held[0]
+        self.loans.hold(owner, stream)
+
+    def add_recent(self, arrays: Sequence[Any]) -> None:
+        self.loans.add_recent(arrays)
 
     def make_all_wait(self, stream: CudaStream) -> None:
         stream.make_all_wait()

@@ -29,6 +29,14 @@ class CudaEvent(DeviceEvent):
         return float(self.context.call("cuEventElapsedTime", start.handle, self.handle)) / 1000
 
 
+def after_all_work(context: Context) -> CudaEvent:
+    """An event that follows what every stream has queued. The driver `has_context_events`."""
+    event = CudaEvent(context)
+    with context.capture_lock:
+        context.call("cuCtxRecordEvent", context.handle, event.handle)
+    return event
+
+
 class CudaStream(DeviceStream):
     """The default stream, one that another library lends, or with `create`, one of our own."""
 
@@ -78,10 +86,7 @@ class CudaStream(DeviceStream):
         context = self.context
         if not context.has_context_events:
             return context.synchronize()
-        event = CudaEvent(context)
-        with context.capture_lock:
-            context.call("cuCtxRecordEvent", context.handle, event.handle)
-        self.wait(event)
+        self.wait(after_all_work(context))
 
     def make_all_wait(self) -> None:
         """Make the later work of every stream wait for what this one has queued."""

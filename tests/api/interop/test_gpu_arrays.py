@@ -256,7 +256,7 @@ def test_two_arrays_over_one_gpu_memory_stay_one_or_are_refused(cuda_device):
             with pytest.raises(ValueError, match="argument from of assign overlaps argument to"):
                 assign(block, source)
     alive = weakref.ref(array)
-    cu.synchronize()
     del array, block, source
     gc.collect()
+    cu.synchronize()
     assert not alive()
