@@ -231,8 +231,9 @@ def _launches(tools, rounds, report):
     report.tables.append(table := Table(["One launch", "Microseconds"]))
     for label, seconds in best.items():
         table.announce([label, 1e6 * seconds])
-    share = ratio(best["clcuda"], best.get("CuPy"))
-    report.targets.append(Target("Launch: time over CuPy's RawKernel's", share, most=1))
+    for label, what in ("clcuda", "Launch"), ("clcuda, CuPy arrays", "Launch on CuPy arrays"):
+        share = ratio(best.get(label), best.get("CuPy"))
+        report.targets.append(Target(f"{what}: time over CuPy's RawKernel's", share, most=1))
     for arrays in "CuPy arrays", "PyTorch tensors":
         share = ratio(best.get(f"clcuda, {arrays}"), best["clcuda, memory blocks"])
         report.targets.append(Target(f"Launch: {arrays} over memory blocks", share, most=1.5))

@@ -1,7 +1,13 @@
-"""The cost of one launch on two arrays of 32 elements, on the CPU, beside each peer's."""
+"""The cost of one launch on two arrays of 32 elements, on the CPU, beside each peer's.
 
+It also times the host's part of a GPU launch for each kind of array, over the stand-in driver.
+"""
+
+import sys
 import timeit
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -16,6 +22,7 @@ SOURCE = """
     (pfor ((i (length x)))
       (set (aref y i) (* 2.0 (aref x i)))))"""
 _YARDSTICK = "Numba, parallel"
+_BLOCKS = "memory blocks"
 _CALLS, _REPEATS = 200, 10
 _ready = {}  # in a tool's process
 
@@ -77,6 +84,55 @@ def _take_turn():
     return {label: 1e6 * min(seconds) / _CALLS for label, seconds in times.items()}
 
 
+def _by_kind_of_array(rounds):
+    """Microseconds to queue a launch. The stand-in runs the kernels between the timings."""
+    from tests.support import gpu_libraries
+    from tests.support.runtime import ForeignMemory
+    from tests.support.standin import Standin
+
+    Standin()
+    import clcuda.api as cu
+
+    libraries = {"CuPy arrays": gpu_libraries.cupy()}
+    with suppress(ImportError):
+        libraries["PyTorch tensors"] = gpu_libraries.pytorch()
+    sys.modules.update({module.__name__: module for module in libraries.values()})
+    kernel, values, calls = cu.module(SOURCE).on_grid, np.arange(SIZE, dtype=np.float32), {}
+
+    def borrowed(library, kind, size):
+        return library.over(ForeignMemory(np.zeros(size)).address, size)
+
+    makers = {_BLOCKS: cu.MemoryBlock, "DeviceMemory": cu.DeviceMemory}
+    makers |= {label: partial(borrowed, library) for label, library in libraries.items()}
+    with cu.device("cuda:0"):
+        for label, make in makers.items():
+            x, y = make("float", SIZE), make("float", SIZE)
+            calls[label] = partial(kernel, x, y, grid_dim=1, block_dim=SIZE)
+            calls[label]()
+            cu.memcpy(x, values)
+            calls[label]()
+            cu.memcpy(found := np.empty_like(values), y)
+            np.testing.assert_array_equal(found, 2 * values)
+        best = dict.fromkeys(calls, np.inf)
+        for label, call in list(calls.items()) * rounds * _REPEATS:
+            best[label] = min(best[label], 1e6 * timeit.timeit(call, number=_CALLS) / _CALLS)
+            cu.synchronize()
+    return best
+
+
+def _on_the_standin(options, report):
+    if not (find_spec("cuda") and find_spec("cuda.bindings") and find_spec("pytest")):
+        report.notes.append('Skipped the stand-in driver: it needs `pip install ".[test]"`.')
+        return
+    with Process() as process:  # which never meets a real driver
+        best = process.call(_by_kind_of_array, options.rounds)
+    header = ["One launch on the stand-in driver", "Microseconds"]
+    report.tables.append(Table(header, list(map(list, best.items()))))
+    for label in (label for label in best if label != _BLOCKS):
+        share = ratio(best[label], best[_BLOCKS])
+        report.targets.append(Target(f"{label}: time over {_BLOCKS}'", share, most=1.5))
+
+
 def measure(options):
     report, best, processes = Report(), {}, []
     peers = {"numba": _numba, "taichi": _taichi, "warp": _warp}
@@ -96,4 +152,5 @@ def measure(options):
     for label in (label for label in best if label.startswith("clcuda")):
         share, most = ratio(best[label], best.get(_YARDSTICK)), 1 if "bound" in label else 2
         report.targets.append(Target(f"{label}: time over parallel Numba's", share, most=most))
+    _on_the_standin(options, report)
     return report
