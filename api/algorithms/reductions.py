@@ -11,13 +11,16 @@ import numpy as np
 from clcuda.api.algorithms.arrays import Output, on_host, packed, unset
 from clcuda.api.algorithms.launching import SEGMENT, Kernels, count_of
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launcher import Session, promised, read_back
+from clcuda.api.launch.launcher import Session, observer, promised, read_back
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of, type_of
+from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.limits import WARP
 
 _STEPS = 64  # the elements that one thread takes from a column
+_NO_PLACES = describe(np.empty(0, np.int64), "a working array")  # quicker than an empty block
 
 
 class Reduction(NamedTuple):
@@ -102,7 +105,11 @@ def _along(
 ) -> Buffer:
     """Reduce the middle axis of `shape`. Each launch leaves a shorter one."""
     outer, length, inner = shape
-    places, is_first = unset(session, np.int64, 0), True
+    is_plain_host = session.device.is_host and observer.get() is None and not WATCHERS
+    places, is_first = (
+        _NO_PLACES if is_plain_host else unset(session, np.int64, 0),
+        True,
+    )
     while is_first or length > 1:
         if by_warp := inner == 1 and length >= WARP:
             parts = count_of(length, SEGMENT)
