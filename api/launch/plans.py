@@ -266,11 +266,10 @@ class PlanRunner:
         """Empty if the variant needs too many registers for its blocks."""
         from clcuda.lang.passes.coarsening.outline import outline_variant
 
-        variant, threads, *counts = choice
-        launch, layout = self.launch_for(outline_variant, variant), variant.layout
+        launch, layout = self.launch_for(outline_variant, choice.variant), choice.variant.layout
         return [
-            (launch, (*own, *counts), Geometry(grid, (layout.width, layout.height, 1)))
-            for grid, own in pfor.grids(threads, layout)
+            (launch, (*own, *choice.numbers), Geometry(grid, (layout.width, layout.height, 1)))
+            for grid, own in pfor.grids(choice.threads, layout)
             if launch.fits(device, layout.width * layout.height)
         ]
 

@@ -135,7 +135,7 @@ class Capture(Deferrer):
         return Buffer(*layout, block=block, offset=view.offset - start)
 
     def rehearsals(self, device: Device) -> Generator[bool, None, None]:
-        if not device.vector_unit:
+        if not (device.vector_unit or device.packet_bytes):
             yield False
             return
         try:

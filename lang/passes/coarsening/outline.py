@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from math import gcd
 from typing import Any
@@ -33,14 +33,30 @@ from clcuda.lang.passes.schedule.pfor import outline_pfor
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
 from clcuda.lang.passes.schedule.warp_tree import WarpTree
 
+# From a stream's number and a pass's last index: the indices of that stream's offset 0.
+_Locate = Callable[[int, ir.Expr], Sequence[ir.Expr]]
+
 
 def outline_variant(plan: Plan, variant: Variant) -> Outlined:
-    """Its own parameters are those of `outline_pfor`, then a `Choice`'s head, busy and rest."""
+    """Its own parameters are those of `outline_pfor`, then the numbers of a `Choice`."""
     survey, width, groups = variant.survey, variant.width, variant.groups
     own = [ir.Var(name, INT) for name in ("head", "busy", "rest", "thread")]
     head, busy, rest, thread = map(ref, own)
     rows = [] if variant.is_flat else [ir.Var(x.name, INT) for x in survey.indices[:-1]]
     outer = [cast(LONG, ref(row)) for row in rows] or [long(0)] * (survey.rank - 1)
+
+    offsets = [
+        [ir.Var(name, INT) for name in ("start", *["step"] * survey.rank)] for _ in variant.leaders
+    ]
+
+    def by_offsets(number: int, last: ir.Expr) -> list[ir.Expr]:
+        _, *steps = (ref(x) for x in offsets[variant.leaders[number]])
+        step = ir.Const(INT, variant.packings[number].step) if variant.packings else steps[-1]
+        moves = [op("*", ref(row), each) for row, each in zip(rows, steps, strict=False)]
+        offset = _sum([*moves, op("*", cast(INT, last), step), ref(offsets[number][0])])
+        return [*(long(0) for _ in survey.streams[number].forms[1:]), cast(LONG, offset)]
+
+    locate = by_offsets if offsets else _by_indices(survey, outer)
 
     def wide(value: ir.Expr) -> ir.Expr:
         return cast(variant.index, value)
@@ -53,13 +69,13 @@ def outline_variant(plan: Plan, variant: Variant) -> Outlined:
         gap = long(threads * width)
     first = bind(grouped, "first", cast(LONG, op("+", op("*", group, width), wide(head))))
     starts = [op("+", first, op("*", gap, n)) if n else first for n in range(groups)]
-    grouped += _passes(survey, outer, starts, width, variant.packings)
+    grouped += _passes(survey, locate, outer, starts, width, variant.packings)
 
     single: list[ir.Stmt] = []
     number = thread if rows else op("-", thread, busy)
     skipped = select(op("<", number, head), long(0), op("*", cast(LONG, busy), width * groups))
     position = bind(single, "position", op("+", cast(LONG, number), skipped))
-    single += _passes(survey, outer, [position], 1, ())
+    single += _passes(survey, locate, outer, [position], 1, ())
     left_over = ir.If(op("<", number, rest), tuple(single))
     is_busy = op("<", thread, busy)
     # Rows may be short, so the same threads take what is left over, and none is added for it.
@@ -69,6 +85,7 @@ def outline_variant(plan: Plan, variant: Variant) -> Outlined:
         else (ir.If(is_busy, tuple(grouped), (left_over,)),)
     )
     loop = ir.Pfor((*rows, own.pop()), (), body)
+    own += [var for each in offsets for var in each]
     return outline_pfor(plan, loop, variant.layout, own, tests_last_index=False)
 
 
@@ -76,21 +93,27 @@ def outline_runs(
     plan: Plan, loop: ir.Preduce, layout: Layout, shuffles: bool, runs: Runs
 ) -> Outlined:
     """A reduction's first pass, with the parameters of `outline_pass`."""
-    outer = [cast(LONG, ref(index)) for index in loop.indices[:-1]]
+    survey, outer = runs.survey, [cast(LONG, ref(index)) for index in loop.indices[:-1]]
 
     def passes(start: ir.Expr, count: int) -> tuple[ir.Body, list[ir.Expr]]:
         values = [ir.Var("value", loop.var.type) for _ in range(count)]
         packings = runs.packings if count == runs.width else ()
         own = [{loop.var: ref(value)} for value in values]
-        body = _passes(runs.survey, outer, [start], count, packings, own)
+        body = _passes(survey, _by_indices(survey, outer), outer, [start], count, packings, own)
         return (*(ir.Let(value, None) for value in values), *body), [*map(ref, values)]
 
     tree = WarpTree(plan, loop, layout, shuffles)
     return tree.outlined(*tree.untested_runs(passes, runs.width))
 
 
+def _by_indices(survey: Survey, outer: Sequence[ir.Expr]) -> _Locate:
+    sizes = [cast(LONG, size) for size in survey.factors[survey.rank :]]
+    return lambda n, last: [_value(x, [*outer, last, *sizes]) for x in survey.streams[n].forms]
+
+
 def _passes(
     survey: Survey,
+    locate: _Locate,
     outer: Sequence[ir.Expr],
     starts: Sequence[ir.Expr],
     width: int,
@@ -105,12 +128,10 @@ def _passes(
     work: list[ir.Stmt] = []
     stores: list[ir.Stmt] = []
     for start in starts:
-        factors = [*outer, start, *(cast(LONG, x) for x in survey.factors[survey.rank :])]
         held = {}
         for number, stream in enumerate(survey.streams):
-            held[stream] = each = _Held(
-                stream, factors, width, packings[number] if packings else None
-            )
+            packing = packings[number] if packings else None
+            held[stream] = each = _Held(stream, locate(number, start), width, packing)
             loads += each.loads()
             stores += each.stores()
         for n in range(width):
@@ -141,10 +162,9 @@ class _Held:
     """A stream's elements for one group of passes, in variables by their offsets from the first."""
 
     def __init__(
-        self, stream: Stream, factors: Sequence[ir.Expr], width: int, packing: Packing | None
+        self, stream: Stream, indices: Sequence[ir.Expr], width: int, packing: Packing | None
     ) -> None:
-        self._stream, self._packing = stream, packing
-        self._indices = [_value(form, factors) for form in stream.forms]
+        self._stream, self._indices, self._packing = stream, indices, packing
         self._type: Any = self._place(0, 0).type
         self.step = packing.step if packing else 0
         shifts = [n * self.step for n in range(width)]
@@ -201,4 +221,8 @@ def _value(form: Affine, factors: Sequence[ir.Expr]) -> ir.Expr:
         parts.append(product if n == 1 else op("*", product, LONG.wrap(n)))
     if form.constant or not parts:
         parts.append(long(LONG.wrap(form.constant)))
+    return _sum(parts)
+
+
+def _sum(parts: Sequence[ir.Expr]) -> ir.Expr:
     return reduce(lambda x, y: op("+", x, y), parts)

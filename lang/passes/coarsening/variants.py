@@ -50,6 +50,8 @@ class Variant(NamedTuple):
     groups: int
     packings: tuple[Packing, ...]  # of each stream; none if elements are moved one by one
     index: Scalar
+    # If elements are found by offsets of 32 bits: for each stream, the first that moves like it.
+    leaders: tuple[int, ...] = ()
 
 
 class Choice(NamedTuple):
@@ -60,6 +62,11 @@ class Choice(NamedTuple):
     head: int
     busy: int
     rest: int
+    offsets: tuple[int, ...] = ()  # of each stream, in elements: its start, then each index's step
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return self.head, self.busy, self.rest, *self.offsets
 
 
 class Runs(NamedTuple):
@@ -76,6 +83,7 @@ class _Path(NamedTuple):
     start: int
     slopes: list[int]
     is_dense: bool
+    origin: int  # the address of the array's first element
 
 
 def choose(
@@ -100,10 +108,25 @@ def choose(
             return found
     if survey.components is not None:
         return None
-    if found := _packed(survey, extents, paths, packet_bytes):
-        return found
+    found = _packed(survey, extents, paths, packet_bytes)
     groups = min(_PLAIN_GROUPS, MOST_NODES // survey.nodes)
-    return _shared(survey, extents, 1, groups, (), 0) if extents[-1] >= groups * WARP else None
+    if not found and extents[-1] >= groups * WARP:
+        found = _shared(survey, extents, 1, groups, (), 0)
+    return _with_offsets(found, extents, paths) if found and len(extents) > 1 else found
+
+
+def _with_offsets(choice: Choice, extents: Sequence[int], paths: Sequence[_Path]) -> Choice:
+    """Where they fit, offsets of 32 bits replace the products of indices and strides."""
+    streams, offsets = choice.variant.survey.streams, list[int]()
+    for stream, path in zip(streams, paths, strict=True):
+        parts = [path.start - path.origin, *path.slopes]
+        reach = sum(abs(part) * n for part, n in zip(parts, (1, *extents), strict=True))
+        if not path.is_dense or gcd(*parts) % stream.size or reach // stream.size > INT.limits[1]:
+            return choice
+        offsets += [part // stream.size for part in parts]
+    moves = [[n // x.size for n in path.slopes] for x, path in zip(streams, paths, strict=True)]
+    variant = choice.variant._replace(leaders=tuple(map(moves.index, moves)))
+    return choice._replace(variant=variant, offsets=tuple(offsets))
 
 
 def choose_runs(
@@ -239,4 +262,4 @@ class _Lines:
             first, moves = self._line(form)
             start += first * stride
             slopes = [old + move * stride for old, move in zip(slopes, moves, strict=True)]
-        return _Path(start, slopes, array.strides[-1] == stream.size)
+        return _Path(start, slopes, array.strides[-1] == stream.size, array.address)

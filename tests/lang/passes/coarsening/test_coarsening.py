@@ -139,3 +139,15 @@ def test_an_index_out_of_bounds_is_still_reported(coarsened):
     with pytest.raises(cu.KernelError, match=r"index 4095 .* y"):
         cu.defkernel(saxpy)(numbers(4096), numbers(4095), numbers(4096))
     assert not coarsened
+
+
+def test_a_capture_is_coarsened_where_its_arrays_stay_in_place(coarsened):
+    kernel, x, y = cu.defkernel(saxpy), numbers(2051), numbers(2052)
+    blocks = [cu.asblock(each, copy=True) for each in (x, y, np.zeros_like(x))]
+    with cu.capture() as recording:
+        kernel(*blocks)
+        kernel(y[1:], blocks[2], x)
+    wanted = 2 * y[1:] + 2 * x + y[:-1]
+    recording.replay()
+    np.testing.assert_array_equal(x, wanted)
+    assert len(coarsened) == 1
