@@ -37,7 +37,7 @@ class Mappings(VersionCache[_Prepared | ir.Pfor], Generic[L]):
     def __init__(
         self,
         plan: Plan,
-        loop: ir.Pfor,
+        loop: ir.Pfor | ir.Preduce,
         device: Device,
         fast_math: bool,
         prepare: Callable[[Outlined], L],
@@ -55,7 +55,7 @@ class Mappings(VersionCache[_Prepared | ir.Pfor], Generic[L]):
     def find(
         self, extents: Sequence[int], values: dict[ir.Var, Any], twins: Mapping[int, int]
     ) -> tuple[L, Geometry] | ir.Pfor | None:
-        """A launch whose own arguments are `extents`, or another loop that does the same."""
+        """A launch whose own integers are `extents`, or another loop that does the same."""
         found = self.version(extents, values, twins) if self._gpu.threads >= WARP else None
         if not isinstance(found, _Prepared):
             return found

@@ -62,6 +62,8 @@ class VersionCache(ABC, Generic[V]):
     ) -> V | None:
         """`twins` takes an array's `id` to its first name's."""
         nest = self.nest
+        if nest.values and extents[0] > MOST_VALUES:
+            return None
         arrays = [values[var] for var in nest.arrays]
         if not all(isinstance(array, Buffer) for array in arrays):
             return None
@@ -112,8 +114,6 @@ class Versions(VersionCache[tuple[Version, L]]):
         self, extents: Sequence[int], values: Mapping[ir.Var, Any], twins: Mapping[int, int]
     ) -> tuple[L, tuple[int, ...], Geometry] | None:
         """A launch, and its own integers."""
-        if self.nest.values and extents[0] > MOST_VALUES:
-            return None
         if (found := self.version(extents, values, twins)) is None:
             return None
         version, launch = found

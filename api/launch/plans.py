@@ -226,7 +226,9 @@ class PlanRunner:
         prepare = partial(_Launch, options=self._options)
         return Versions(self.plan, loop, unit, device.compute_units, self._fast_math, prepare)
 
-    def _mappings(self, device: Device, loop: ir.Pfor, is_turned: bool) -> Mappings[_Launch] | None:
+    def _mappings(
+        self, device: Device, loop: ir.Pfor | ir.Preduce, is_turned: bool
+    ) -> Mappings[_Launch] | None:
         if not may_coalesce(self.plan.program, loop, is_turned):
             return None
         from clcuda.api.launch.coalesced import Mappings  # as slow to import as the loop optimiser
@@ -364,7 +366,9 @@ class _Run:
                             done = self._reduce(loop, extents, following)
                     elif launch := self.runner.tile_loops.get(loop):
                         launch(self.session, self.values, extents, self.scratch)
-                    elif not (self._run_tuned(loop, extents) or self._run_coalesced(loop, extents)):
+                    elif not (
+                        self._run_tuned(loop, extents) or self._run_coalesced(loop, extents, [])
+                    ):
                         self._run_pfor(loop, extents)
                 case Set(var=var, value=ir.Allocate() as made):
                     self._allocate(var, made)
@@ -450,8 +454,10 @@ class _Run:
         self._launch(launch, (*own, *(values or ())), geometry)
         return True
 
-    def _run_coalesced(self, loop: ir.Pfor, extents: tuple[int, ...]) -> bool:
-        """On a GPU, runs a loop whose warps would otherwise use scattered or the same elements."""
+    def _run_coalesced(
+        self, loop: ir.Pfor | ir.Preduce, extents: tuple[int, ...], values: list[Buffer]
+    ) -> bool:
+        """As `_run_tuned`, on a GPU, where warps would use scattered elements or the same one."""
         device = self.session.device
         if not (self._may_tune and device.packet_bytes and min(extents) > 0):
             return False
@@ -464,7 +470,9 @@ class _Run:
         if isinstance(found, ir.Pfor):
             self._run_pfor(found, tuple([self._evaluate(extent) for extent in found.extents]))
         elif found and found[0].fits(device, found[1].block[0]):
-            self._launch(found[0], extents, found[1])
+            if isinstance(loop, ir.Preduce):
+                values.append(self.scratch("values", dtype_of(loop.var.type), extents))
+            self._launch(found[0], (*extents, *values), found[1])
         else:
             return False
         return True
@@ -511,6 +519,7 @@ class _Run:
             if has_values := self._run_tuned(outer, fewer, previous):
                 extents = fewer
         has_values = has_values or self._run_tuned(loop, extents, previous)
+        has_values = has_values or self._run_coalesced(loop, extents, previous)
         is_light = isinstance(following, Serial) and not self.runner.has_inner_loops(following.body)
         options = has_values, self._may_tune, self._variant(loop, extents)
         then = following.body if is_light else None

@@ -9,7 +9,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.walk import walk
 
 
-def may_coalesce(program: ir.Program, loop: ir.Pfor, has_turned_array: bool) -> bool:
+def may_coalesce(program: ir.Program, loop: ir.Pfor | ir.Preduce, has_turned_array: bool) -> bool:
     """An array is turned if its last axis is not the one with the shortest stride."""
 
     def is_transposed(node: ir.Node) -> bool:
@@ -17,6 +17,8 @@ def may_coalesce(program: ir.Program, loop: ir.Pfor, has_turned_array: bool) -> 
 
     if declared_racing(program):  # its passes may wait for each other
         return False
+    if isinstance(loop, ir.Preduce):
+        return len(loop.indices) == 1 and has_inner_loops(program, loop.body)
     if has_turned_array and len(loop.indices) > 1:
         return True
     return has_inner_loops(program, loop.body) or any(

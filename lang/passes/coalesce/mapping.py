@@ -28,7 +28,7 @@ _LARGE = 1 << 18  # sizes from here up are all mapped alike
 
 
 class InBlocks(NamedTuple):
-    """A program whose own parameters are `Nest.extents`. `blocks` may name those too."""
+    """Its own parameters are `Nest.extents`, which `blocks` may name, and `Nest.values`."""
 
     outlined: Outlined
     threads: int
@@ -55,7 +55,7 @@ def mapped(
     note_magnitudes(launch, _LARGE)
     if isinstance(made, Kernel):
         blocks: Any = with_plain_loops([made.blocks])[0]
-        outlined = outline(nest.plan, with_plain_loops(made.body), nest.extents)
+        outlined = outline(nest.plan, with_plain_loops(made.body), (*nest.extents, *nest.values))
         made = InBlocks(outlined, made.threads, blocks)
     elif made:
         given = dict(zip(nest.extents, nest.counts, strict=True))
@@ -65,6 +65,9 @@ def mapped(
 
 def _mapped(survey: Survey, nest: Nest, gpu: Gpu, fast_math: bool) -> Kernel | ir.Pfor | None:
     refuse_signals(survey)
+    if nest.values:  # only teams gain enough to be worth storing each pass's value
+        teams = choose_teams(survey, gpu, fast_math, None)
+        return in_teams(survey, teams) if teams.width > 1 else None
     if swapped := interchanged(survey):
         survey = Survey(swapped, survey.launch, survey.parallel)
     survey = collapsed(survey, gpu, {*nest.extents, *nest.integers, *nest.arrays})

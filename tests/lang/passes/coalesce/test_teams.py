@@ -67,6 +67,26 @@ def test_reductions_and_a_row_in_shared_memory(device, width):
     np.testing.assert_array_equal(first, second)
 
 
+def test_a_parallel_sum_of_rows_has_the_bits_of_every_device(device):
+    @cu.defkernel
+    def total(a: F2, start: cu.float32) -> cu.float32:
+        for i in cu.prange(len(a)):
+            row = cu.float32(0)
+            for j in range(a.shape[1]):
+                row += a[i, j]
+            if row < 0:
+                continue
+            start += row
+        return start
+
+    a = floats(2503, 21)
+    with cu.device("cpu"):
+        wanted = total(a, 3)
+    with coalescing(8) as seen:
+        assert total(a, 3) == wanted == pytest.approx(3 + a.sum(1).clip(0).sum())
+    assert seen == {8, "ordered"}
+
+
 def test_one_array_as_input_and_output(device):
     x = floats(11, 70)
     wanted = np.exp(x) / np.exp(x).sum(1, keepdims=True)
