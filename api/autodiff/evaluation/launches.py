@@ -14,7 +14,7 @@ from clcuda.api.autodiff.recording.steps import Launch, Values
 from clcuda.api.autodiff.storage.budget import Budget
 from clcuda.api.autodiff.storage.shadows import Shadows
 from clcuda.api.errors import Triple
-from clcuda.api.launch.launcher import Session
+from clcuda.api.launch.launcher import Session, current_capture
 from clcuda.api.memory.block import written_zeros
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir import nodes as ir
@@ -110,6 +110,11 @@ class LaunchDerivative:
 
         sizes = values[Slot("sizes")] = written_zeros(np.int32, len(code.widths))
         if code.widths and prepass.program not in step.counts:
+            if current_capture():
+                raise RuntimeError(
+                    f"the derivative of {step.launcher.name} cannot be captured: it must wait to "
+                    "learn how much memory the kernel's loops need"
+                )
             values |= {s: written_zeros(_dtype(s), (0, 0)) for s in (*code.fixed, *code.widths)}
             run_in_parts([prepass], device.limits.grid[0] if prepass.in_parts else total)
             step.counts[prepass.program] = np.array(sizes).tolist()
@@ -131,7 +136,7 @@ class LaunchDerivative:
 
 
 def _zeroed_by_kernel(config: Configuration, active: frozenset[ir.Var]) -> list[Cover]:
-    """The adjoints that the reverse kernel will zero itself, with one range of its threads."""
+    """The adjoints that the reverse kernel will fill itself, with one range of its threads."""
     covers = [
         cover
         for cover in config.facts.covers

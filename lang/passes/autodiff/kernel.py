@@ -101,7 +101,8 @@ class SsaKernel:
             owned = ownership.find(indexing, [*groups, *shared])
             read = self.loaded - self.written - owned.private
             roots = [root for group in groups for root in group if root in read and not self.own]
-            inputs = [g for g in groups if owned.private - self.written >= self.accessed & {*g}]
+            alone = [root for group in groups if len(group) == 1 for root in group]
+            inputs = [root for root in alone if root in owned.private - self.written]
             covers = list(zeroing.find(indexing, inputs))
             return LaunchFacts(owned, dict(stencils.find(self.body, indexing, roots)), covers)
 
@@ -215,7 +216,9 @@ class Replay:
 
     def gatherable(self, active: Roots, proved: LaunchFacts) -> list[Stencil]:
         """A thread can redo its neighbours' work only if no adjoint that they read is changing."""
-        if self._traced or not active & self.written <= proved.owned.stored_once:
+        others = (s for s in self.kernel.steps if isinstance(s, ssa.Load | ssa.Store))
+        only_added = self.kernel.contended - {step.place.root for step in others}
+        if self._traced or not active & self.written <= proved.owned.stored_once | only_added:
             return []
         return [each for each in proved.stencils if each.root in active - self.written]
 
@@ -266,9 +269,10 @@ class Replay:
             sinks: dict[ir.Var, Sink] = {each.root: lambda *_: () for each in gathers}
             shuffles = any(isinstance(step, ssa.Shuffle) for step in kernel.steps)
             uneven = varying(kernel.body) if shuffles else set()  # nothing else asks
-            reverse = Reverse(active, uneven, owned, shadows, names, sinks)
-            start = zeroing.stores(zeroed, kernel.body, shadows, names)
-            main = kernel.assemble("vjp", (*start, *reverse.sweep(cache.reading)), shadows)
+            totals = zeroing.Totals(zeroed)
+            reverse = Reverse(active, uneven, owned, shadows, names, sinks | totals.sinks)
+            sweep = totals.around(reverse.sweep(cache.reading), kernel.body, shadows, names)
+            main = kernel.assemble("vjp", sweep, shadows)
             histories = reverse.histories
         fixed = {Slot("cache", t): n for t, n in cache.frame.items() if t not in cache.ends}
         widths = {Slot("cache", type_): 1 for type_ in cache.ends}

@@ -8,19 +8,17 @@ from clcuda.api.autodiff.storage.shadows import Shadows
 @pytest.fixture
 def uncleared(monkeypatch):
     """Puts NaN in each shadow that goes uncleared, and lists the sizes of those left to kernels."""
-    found, spoilt, host_bytes, reserve = [], [], pool.host_bytes, Shadows.reserve
+    found, host_bytes, reserve = [], pool.host_bytes, Shadows.reserve
 
     def spoil(nbytes, zeroed):
         block = host_bytes(nbytes, True)
         if not zeroed:
             block.numpy()[:] = 255
-            spoilt.append(nbytes)
         return block
 
     def note(shadows, layout):
-        spoilt.clear()
-        is_reserved = reserve(shadows, layout)
-        found.extend(spoilt)
+        if is_reserved := reserve(shadows, layout):
+            found.append(layout.nbytes)
         return is_reserved
 
     monkeypatch.setattr(launches, "_BYTES_TO_ZERO", 0)
