@@ -11,9 +11,8 @@ from clcuda.api.devices.interface import Device, Options
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.devices.streams import Stream, stream_on
 from clcuda.api.launch.arguments import converter
-from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in, is_taping
+from clcuda.api.launch.launcher import Launcher, Operand, Session, buffers_in
 from clcuda.api.launch.overlap import check_assignment, overlap_at_all
-from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.analysis.effects import accesses, find_grid_use, is_parallel
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.spelling import type_name
@@ -124,7 +123,7 @@ class Routine:
         device = self.device()
         with Session(device, stream_on(stream, device)) as session:
             if self.launcher is None:
-                if self.tiled and not (is_taping() or WATCHERS):
+                if self.tiled and self.tiled.can_run(lambda: self._overlap(operands)):
                     return self.tiled.run(session, operands)
                 return self.runner.run(session, operands, shape.block if shape else None)
             assert shape is not None

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import combinations
 from math import gcd
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from clcuda.api.arrays import may_share, overlaps_itself, placeholder
 from clcuda.api.devices.geometry import MAX_BLOCKS, Geometry
 from clcuda.api.devices.interface import Argument, Device, Options, View
-from clcuda.api.launch.launcher import Launcher, Operand, Session, as_parameter, observer
+from clcuda.api.launch.launcher import Deferrer, Launcher, Operand, Session, as_parameter, observer
+from clcuda.api.launch.recorded import RecordedPlan
 from clcuda.api.launch.scalars import raw_packer
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
+from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import LONG, Array, Pointer, is_integer
+from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host
 from clcuda.lang.passes.tiles.accesses import key_of, writes
 from clcuda.lang.passes.tiles.lanes import Lanes
-from clcuda.lang.passes.tiles.nodes import Storage, Target, TileLoop
+from clcuda.lang.passes.tiles.nodes import Storage, Target, TileLoop, Unsupported
 from clcuda.lang.passes.tiles.portable import Portable
 from clcuda.lang.passes.tiles.variants import Facts, Sized, Variant, size_parameters
+
+if TYPE_CHECKING:
+    from clcuda.lang.passes.tiles.replay import TileKernel
 
 _REMEMBERED = 64
 _SCRATCH_BYTES = 256 << 20  # unless one block needs more
@@ -43,11 +49,11 @@ def target_of(device: Device) -> Target:
 
 
 class Launches(NamedTuple):
-    """`count` launches, each of which takes its number and then the `scratch` arrays."""
+    """A launch for each of `turns`, which are its own arguments but for the `scratch` arrays."""
 
     launcher: Launcher
     geometry: Geometry
-    count: int  # type: ignore[assignment]
+    turns: list[list[bytes]]
     scratch: list[tuple[np.dtype[Any], tuple[int, int]]]
 
 
@@ -56,21 +62,32 @@ class TileLauncher:
 
     def __init__(self, loop: TileLoop, options: Options) -> None:
         self.loop, self.options = loop, options
-        self.params = params = loop.program.entry.params
+        self.inputs = params = loop.program.entry.params
         self.written = writes(loop.body).intersection(params)
         self._arrays = [n for n, x in enumerate(params) if isinstance(x.type, Array | Pointer)]
         self._integers = [n for n, x in enumerate(params) if is_integer(x.type)]
         self._sizes = size_parameters(loop)
         self._sized = cache(lambda sizes: Sized(loop, dict(sizes)))
+        self._recorded = cache(partial(RecordedTiles, self))
         self._variant = cache(self._new_variant)
         self._launches = lru_cache(_REMEMBERED)(self._new_launches)
+
+    @cached_property
+    def kernel(self) -> TileKernel | None:
+        """None unless the loop has derivatives as tiles."""
+        from clcuda.lang.passes.tiles.replay import TileKernel  # slow to import
+
+        try:
+            return TileKernel(self.loop)
+        except Unsupported:
+            return None
 
     def views(self, session: Session, operands: Sequence[Any]) -> list[Argument]:
         """The operands as the device takes them."""
         arguments = list(operands)
-        requests = [(operands[at], self.params[at] in self.written) for at in self._arrays]
+        requests = [(operands[at], self.inputs[at] in self.written) for at in self._arrays]
         for at, view in zip(self._arrays, session.find(requests), strict=True):
-            type_: Any = self.params[at].type
+            type_: Any = self.inputs[at].type
             arguments[at] = as_parameter(view, operands[at].dtype.itemsize, type_)
         return arguments
 
@@ -78,23 +95,30 @@ class TileLauncher:
         self, session: Session, operands: Sequence[Operand], allocate: Callable[..., Buffer]
     ) -> None:
         """As `Launcher.launch` does. `allocate` takes a name, a dtype and a shape."""
-        found = self.launches(session.device, self.views(session, operands))
+        views = self.views(session, operands)
+        if is_deriving():
+            found = self.launches(session.device, views, Portable(is_local=True))
+            self._recorded(found.launcher.program).launch(session, operands, found.geometry)
+            return
+        found = self.launches(session.device, views)
         if found.scratch and (watching := observer.get()):
             watching.will_allocate()
         scratch = [allocate("tiles", *each) for each in found.scratch]
-        for turn in range(found.count):
-            found.launcher.launch(session, [*operands, _pack_long(turn), *scratch], found.geometry)
+        for turn in found.turns:
+            found.launcher.launch(session, [*operands, *turn, *scratch], found.geometry)
 
-    def start(self, session: Session, arguments: Sequence[Argument]) -> None:
-        """As `Launcher.start` does."""
+    def start(self, session: Session, arguments: Sequence[Argument], _: object = None) -> None:
+        """As `Launcher.start` does, with a geometry of its own."""
         found = self.launches(session.device, arguments)
         blocks = [describe(MemoryBlock(*each), "tiles") for each in found.scratch]
         scratch = session.find([(block, True) for block in blocks])
-        for turn in range(found.count):
-            found.launcher.start(session, [*arguments, _pack_long(turn), *scratch], found.geometry)
+        for turn in found.turns:
+            found.launcher.start(session, [*arguments, *turn, *scratch], found.geometry)
 
-    def launches(self, device: Device, arguments: Sequence[Any]) -> Launches:
-        target, views = target_of(device), [arguments[at] for at in self._arrays]
+    def launches(
+        self, device: Device, arguments: Sequence[Any], target: Target | None = None
+    ) -> Launches:
+        target, views = target or target_of(device), [arguments[at] for at in self._arrays]
         integers = tuple([bytes(arguments[at]) for at in self._integers])
         layouts = tuple(
             [(x.shape, x.strides, target.uses_layout and _is_aligned(x)) for x in views]
@@ -103,7 +127,7 @@ class TileLauncher:
 
     def _overlaps(self, views: Sequence[View]) -> tuple[tuple[ir.Var, ir.Var], ...]:
         """The pairs of arrays that share an element, of which one at least is written."""
-        named = [(self.params[at], view) for at, view in zip(self._arrays, views, strict=True)]
+        named = [(self.inputs[at], view) for at, view in zip(self._arrays, views, strict=True)]
         found = [
             (var, var)
             for var, view in named
@@ -122,16 +146,15 @@ class TileLauncher:
         layouts: Sequence[tuple[tuple[int, ...], tuple[int, ...], bool]],
         overlaps: Sequence[tuple[ir.Var, ir.Var]],
     ) -> Launches:
-        arrays = dict(zip([self.params[at] for at in self._arrays], layouts, strict=True))
+        arrays = dict(zip([self.inputs[at] for at in self._arrays], layouts, strict=True))
         known: dict[ir.Var, Any] = {var: shape for var, (shape, _, _) in arrays.items()}
         for at, data in zip(self._integers, integers, strict=True):
-            known[self.params[at]] = host.decode(self.params[at].type, data)
+            known[self.inputs[at]] = host.decode(self.inputs[at].type, data)
         overlapping = {var for pair in overlaps for var in pair}
         with deep_recursion():
             sized = self._sized(tuple([(var, known[var]) for var in self._sizes]))
-            facts = sized.facts(
-                known, overlapping, device.compute_units if device.is_host else None
-            )
+            cores = target.cores if isinstance(target, Lanes) else None
+            facts = sized.facts(known, overlapping, cores)
             if target.uses_layout:
                 storage = [
                     (var, _storage(var, *x, var in overlapping)) for var, x in arrays.items()
@@ -145,7 +168,8 @@ class TileLauncher:
             blocks = min(blocks, room, _BLOCKS_A_UNIT * device.compute_units)
         geometry = Geometry((blocks, 1, 1), (variant.threads, 1, 1), variant.shared_bytes)
         scratch = [(dtype_of(element), (blocks, n)) for element, n in variant.scratch]
-        return Launches(launcher, geometry, facts.order.launches(extents), scratch)
+        turns = [[_pack_long(n)] for n in range(facts.order.launches(extents))]
+        return Launches(launcher, geometry, turns if facts.order.diagonal else [[]], scratch)
 
     def _multiples(self, known: dict[ir.Var, Any]) -> tuple[tuple[Any, int], ...]:
         found: list[tuple[ir.Expr, int]] = []
@@ -159,6 +183,28 @@ class TileLauncher:
     def _new_variant(self, sized: Sized, facts: Facts, target: Target) -> tuple[Variant, Launcher]:
         variant = sized.variant(facts, target)
         return variant, Launcher(variant.program, self.options)
+
+
+class RecordedTiles(Launcher):
+    """A tile loop, for an observer that will differentiate it.
+
+    `program` runs each pass on one thread, for whatever needs plain IR. A launch runs `tiles`.
+    """
+
+    def __init__(self, tiles: TileLauncher, program: ir.Program) -> None:
+        super().__init__(program, tiles.options)
+        self.tiles = tiles
+
+    def perform(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
+        self.tiles.start(session, self.tiles.views(session, operands))
+
+    def start(self, session: Session, arguments: Sequence[Argument], geometry: Geometry) -> None:
+        self.tiles.start(session, arguments)
+
+
+def is_deriving() -> bool:
+    """Whether launches are being noted down for their derivatives."""
+    return bool(WATCHERS) or not isinstance(observer.get(), RecordedPlan | Deferrer | None)
 
 
 def _size(array: ir.Var) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from copy import copy
 from functools import cache, lru_cache, partial
+from typing import Any
 
 from clcuda.api.autodiff.recording.configurations import CONFIGURATIONS_KEPT, Configuration
 from clcuda.api.launch.launcher import Launcher
@@ -26,6 +27,9 @@ class AnalysedKernel:
             for position, var in enumerate(launcher.inputs)
             if isinstance(var.type, Scalar) and var.type.is_integer
         ]
+        if (tiles := getattr(launcher, "tiles", None)) is not None:
+            self._use_tiles(tiles)
+            return
         try:
             if launcher.is_raw:
                 raise CompileError(f"{launcher.name} is CUDA code, which has no derivative")
@@ -36,6 +40,16 @@ class AnalysedKernel:
         # No bound methods: their cycle would keep the derived code loaded after the kernel goes.
         self.launcher = cache(partial(Launcher, options=launcher.options))
         replay = cache(partial(Replay, self.ssa))
+        self.configuration = lru_cache(CONFIGURATIONS_KEPT)(partial(Configuration, replay))
+
+    def _use_tiles(self, tiles: Any) -> None:
+        """For `RecordedTiles`, whose derivatives are tile loops too."""
+        from clcuda.api.launch.tile_loops import TileLauncher  # slow to import
+        from clcuda.lang.passes.tiles.replay import TileReplay
+
+        self.ssa, options = (kernel := tiles.kernel), tiles.options
+        self.launcher = cache(lambda program: TileLauncher(kernel.loops[program], options))  # type: ignore[arg-type,return-value]
+        replay: Any = cache(partial(TileReplay, kernel))
         self.configuration = lru_cache(CONFIGURATIONS_KEPT)(partial(Configuration, replay))
 
 

@@ -53,6 +53,8 @@ def _live(body: ir.Body, live: set[ir.Var], tiles: Container[ir.Var]) -> ir.Body
             target = array_of(node.place)
             if target in tiles and target not in live and not contains(node, ir.Assert):
                 continue
+            if not node.operator and is_same(node.place, node.value):
+                continue
             node = pruned(node)
             live -= {target} if _overwrites(node) else set()
             live |= reads(node)

@@ -37,7 +37,7 @@ class Facts(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """Its own parameters are the number of the launch, and then an array for each of `scratch`.
+    """Its own parameters are any diagonal's launch number, and an array for each `scratch`.
 
     Such an array has a row for each block. There may be fewer blocks than the order has.
     """
@@ -127,7 +127,7 @@ class Sized:
         body, scratch = _in_scratch(block.body, work)
         entry = replace(
             entry,
-            params=(*entry.params, turn, *scratch),
+            params=(*entry.params, *[turn] * bool(facts.order.diagonal), *scratch),
             body=_passes(self.loop, facts.order, turn, body),
             declarations={**entry.declarations, **block.declarations},
         )
