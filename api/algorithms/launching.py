@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+from collections.abc import Sequence
 from functools import cache
 from string import Template
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from clcuda.api.devices.geometry import geometry
 from clcuda.api.devices.interface import Feature
-from clcuda.api.launch.launcher import Launcher, Operand, Session, is_taping
+from clcuda.api.launch.launcher import Call, Launcher, Operand, Session, is_taping
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.dtypes import dtype_of, type_of
 from clcuda.api.memory.watchers import WATCHERS
@@ -49,13 +50,22 @@ class Kernels:
     def on_blocks(
         self, name: str, blocks: int, *args: Buffer | float, threads: int = 0, shared: int = 0
     ) -> None:
+        launcher, operands, shape = self._call(name, blocks, args, threads, shared)
+        launcher.launch(self._session, operands, shape)
+
+    def call_on_elements(self, name: str, n: int, *args: Buffer | float) -> Call:
+        """What `on_elements` would launch."""
+        return self._call(name, count_of(n, WARP * self.warps), (n, *args), 0, 0)
+
+    def _call(
+        self, name: str, blocks: int, args: Sequence[Buffer | float], threads: int, shared: int
+    ) -> Call:
         launcher = _launcher(self._file, self._words, name)
         operands: list[Operand] = [
             arg if isinstance(arg, Buffer) else np.array(arg, dtype_of(var.type)).tobytes()
             for var, arg in zip(launcher.inputs, args, strict=True)
         ]
-        shape = geometry(blocks, threads or WARP * self.warps, shared)
-        launcher.launch(self._session, operands, shape)
+        return launcher, operands, geometry(blocks, threads or WARP * self.warps, shared)
 
     def on_warps(self, name: str, n: int, *args: Buffer | float) -> None:
         self.on_blocks(name, count_of(n, self.warps), n, *args)

@@ -11,7 +11,7 @@ import numpy as np
 from clcuda.api.algorithms.arrays import Output, on_host, packed, unset
 from clcuda.api.algorithms.launching import SEGMENT, Kernels, count_of
 from clcuda.api.devices.registry import current_device
-from clcuda.api.launch.launcher import Session, observer, promised, read_back
+from clcuda.api.launch.launcher import Call, Session, observer, promised, read_back, summing
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
@@ -59,7 +59,17 @@ def reduce(
         *earlier, last = _runs(x.shape, axes)
         for run in earlier:
             values = _along(session, reduction, values, run, None)
-        _along(session, reduction, values, last, out.buffer)
+
+        def as_atomics() -> Call | None:
+            if reduction.operation != "sum" or shape:
+                return None
+            if reduction.total.kind != "f" or kind_of(values.dtype) != "f":
+                return None
+            kernels = _kernels(session, reduction, values.dtype)
+            return kernels.call_on_elements("add-each", values.size, values, out.buffer)
+
+        with summing(session, as_atomics):
+            _along(session, reduction, values, last, out.buffer)
     if shape:
         return out.result()
     if (later := promised(out.buffer)) is not None:

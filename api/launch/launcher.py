@@ -149,6 +149,13 @@ def current_capture() -> Deferrer | None:
     return None if (current := observer.get()) is None else current.capture
 
 
+def summing(
+    session: Session, as_atomics: Callable[[], Call | None]
+) -> AbstractContextManager[None]:
+    current = observer.get()
+    return nullcontext() if current is None else current.summing(session, as_atomics)
+
+
 def promised(buffer: Buffer) -> Any:
     return None if (current := observer.get()) is None else current.promise(buffer)
 

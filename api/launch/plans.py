@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing
 from functools import cache, lru_cache, partial
 from itertools import zip_longest
 from math import prod
@@ -26,6 +26,7 @@ from clcuda.api.launch.launcher import (
     observer,
     promised,
     read_back,
+    summing,
     with_declarations,
 )
 from clcuda.api.launch.overlap import check_overlap, overlap_at_all
@@ -503,8 +504,7 @@ class _Run:
             calls = [(x.launcher, self._operands(x, own), shape) for x, own, shape in grids]
             return calls[0] if len(calls) == 1 else None
 
-        current = observer.get()
-        return nullcontext() if current is None else current.summing(self.session, by_atomics)
+        return summing(self.session, by_atomics)
 
     def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...], following: Any) -> Serial | None:
         """Gives the `following` step, if that has run too."""

@@ -78,3 +78,9 @@
         (do ((k first (+ k across))) ((>= k end))
           (take (+ start (* k inner)) k))
         (put i)))))
+
+;;; Never launched: reverse mode derives this in place of the steps of a whole sum.
+(defkernel add-each (void ((n long) (x $item*) (out $result*)))
+  (declare (unchecked))
+  (do-elements (i)
+    (atomic-add (pointer (aref out 0)) ($result (aref x i)))))

@@ -37,16 +37,11 @@ def contents(array):
     return array.numpy(copy=True).tolist()
 
 
-def smoothed_energy(x):
-    """The value and the gradient, by hand."""
-    y = x[:-2] + x[2:]
-    return (y * y).sum(), np.pad(2 * y, (0, 2)) + np.pad(2 * y, (2, 0))
-
-
-def test_a_stencil_and_a_sum_take_five_launches_and_one_wait(standin):
+@pytest.mark.parametrize("total", [m.energy, cu.sum], ids=["preduce", "library"])
+def test_a_stencil_and_a_sum_take_five_launches_and_one_wait(standin, total):
     values = np.arange(1 << 14, dtype=np.float32) % 5
     x, between = block(values), cu.MemoryBlock("float", values.size)
-    gradient = cu.grad(lambda x: (m.smooth(x, between), m.energy(between))[1])
+    gradient = cu.grad(lambda x: (m.smooth(x, between), total(between))[1])
     x.sync("host-to-device")
     gradient(x)
     cu.synchronize()
@@ -54,7 +49,8 @@ def test_a_stencil_and_a_sum_take_five_launches_and_one_wait(standin):
     found = gradient(x)
     assert (standin.calls["cuLaunchKernel"], standin.work["waits"]) == (5, 1)
     assert not standin.calls["cuMemcpyDtoDAsync"]
-    assert contents(found) == smoothed_energy(values)[1].tolist()
+    slopes = np.ones(values.size - 2) if total is cu.sum else 2 * (values[:-2] + values[2:])
+    assert contents(found) == (np.pad(slopes, (0, 2)) + np.pad(slopes, (2, 0))).tolist()
 
 
 def test_sums_that_share_a_cell_or_read_neighbours(device):
@@ -128,14 +124,15 @@ def test_a_function_has_its_own_copy_of_a_block(device):
     assert (contents(kept[0]), contents(x)) == ([2, 3], [4, 9])
 
 
-def test_a_captured_gradient_follows_its_input(device):
+@pytest.mark.parametrize("is_library", [False, True])
+def test_a_captured_gradient_follows_its_input(device, is_library):
     def loss(u):
         between = cu.MemoryBlock("float", 6)
         m.smooth(u, between)
         (sums := cu.MemoryBlock("float", 6))[...] = 1
         m.add(between, sums)
         m.square(sums)
-        return m.energy(sums)
+        return (m.square(sums), cu.sum(sums))[1] if is_library else m.energy(sums)
 
     x = block(range(6))
     with cu.capture() as step:
