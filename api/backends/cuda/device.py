@@ -42,6 +42,7 @@ from clcuda.api.errors import Triple
 from clcuda.api.interop.foreign import LEGACY_DEFAULT
 from clcuda.driver_api import CudaError, driver, ffi
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.lazy import cached_property
 
 _INVALID_VALUE, _PORTABLE = 1, 1
 _private_numbers = itertools.count(1)
@@ -85,6 +86,14 @@ class CudaDevice(Device):
     @property
     def compute_units(self) -> int:
         return self.context.attribute("MULTIPROCESSOR_COUNT")
+
+    @cached_property
+    def tile_target(self) -> Any:
+        from clcuda.lang.passes.tiles.gpu.target import Blocks, Hardware  # slow to import
+
+        limits, has_tensor_cores = self.limits, int(self.arch.removeprefix("sm_")) >= 80
+        sizes = limits.threads, limits.shared_bytes, self.packet_bytes
+        return Blocks(Hardware(*sizes, self.has_shuffles, has_tensor_cores))
 
     def allocate(self, nbytes: int) -> Allocation:
         return CudaAllocation(self, self.pool, self.pool.take(nbytes) if nbytes else Chunk(0, 0))

@@ -71,7 +71,7 @@ class OpenSizes:
                     yield from limits(part)
 
         roles: dict[ir.Var, set[str]] = {}
-        widths, itemsize, tiles = list[ir.Expr](), 4, tiles_in(loop.body)
+        widths, itemsize, tiles = list[ir.Expr](), 0, tiles_in(loop.body)
         for update in updates_in(loop.body):
             product = as_product(update)
             given = [x for x in (update.place, *loads(update)) if x.base.var not in tiles]  # type: ignore[union-attr]
@@ -93,7 +93,7 @@ class OpenSizes:
             tuple([size in parallel for size in sizes]),
             tuple([frozenset(roles[size]) for size in sizes]),
             tuple(widths),
-            itemsize,
+            itemsize or 4,
         )
 
 

@@ -29,7 +29,7 @@ from clcuda.lang.passes.tiles.products import as_product
 class Facts(NamedTuple):
     """All that a variant takes for granted, besides the tile sizes."""
 
-    most: tuple[int, ...]  # of each measured count
+    most: tuple[int | None, ...]  # of each measured count, and off the host of the others too
     order: Order
     plain: frozenset[ir.Var]  # the arguments whose updates need no atomics
     storage: tuple[tuple[ir.Var, Storage], ...] = ()
@@ -79,6 +79,7 @@ class Sized:
         body = rewrite(body, lambda x: renamed([x])[0] if isinstance(x, Update) else x)
         self.loop = loop = loop._replace(body=body)
         self._measured, self._bounds = measured(body), Bounds(loop, {})
+        self._counts = [count for update in updates_in(body) for count in update.counts]
         atomics = [update for update in updates_in(body) if update.is_atomic]
         self._owners = {
             array: frozenset(map(loop.indices.index, owners(loop, self._bounds, array)))
@@ -89,10 +90,13 @@ class Sized:
     def facts(self, arguments: Arguments, overlapping: set[ir.Var], cores: int | None) -> Facts:
         """`cores` is None for a device whose atomics are cheap."""
         bounds, extents = Bounds(self.loop, arguments), [arguments[x] for x in self.loop.extents]
-        most = [
+        most: list[int | None] = [
             min(capacity(int(max(bounds.of(x).high, 1))), int(max(self._bounds.of(x).high, 1)))
             for x in self._measured
         ]
+        if cores is None:  # a block deals out each update by its size
+            highs = (int(max(bounds.of(count).high, 1)) for count in self._counts)
+            most += [1 << (high - 1).bit_length() if high <= 1 << 16 else None for high in highs]
         apart = {array: axes for array, axes in self._owners.items() if array not in overlapping}
         costly = [axes for array, axes in apart.items() if array in self._costly]
         order = Order(frozenset(range(len(extents))))
@@ -102,7 +106,8 @@ class Sized:
         return Facts(tuple(most), order, plain)
 
     def variant(self, facts: Facts, target: Target) -> Variant:
-        known = dict(zip(map(key_of, self._measured), facts.most, strict=True))
+        counts = map(key_of, (*self._measured, *self._counts))
+        known = dict([*zip(counts, facts.most, strict=False)][::-1])
         storage, multiples = dict(facts.storage), dict(facts.multiples)
 
         def most(count: ir.Expr) -> int | None:

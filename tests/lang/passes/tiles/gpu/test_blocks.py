@@ -1,0 +1,223 @@
+"""Tile loops that a block of threads runs give NumPy's answers, however their arrays lie."""
+
+import math
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import clcuda.api as cu
+from benchmarks.tile_kernels import layer_norm, product, softmax
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.walk import walk
+from clcuda.lang.passes.tiles.gpu import target
+from tests.support.coarsening import on_gpu_like_devices
+
+BFLOAT16 = ml_dtypes.bfloat16
+slow = pytest.mark.slow
+
+
+@pytest.fixture
+def built_ins():
+    """The names of those that the lowering writes. It must have been used."""
+    names, lower = set(), target.lower
+
+    def noted(*args):
+        block = lower(*args)
+        names.update(node.name for node in walk(block.body) if isinstance(node, ir.Op))
+        return block
+
+    with mock.patch.object(target, "lower", noted):
+        yield names
+    assert names
+
+
+def fresh(kernel, **options):
+    """So that it is lowered again."""
+    return cu.defkernel(**options)(getattr(kernel, "__wrapped__", kernel))
+
+
+def whole(shape, dtype):
+    """Small integers, whose products and sums are exact."""
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
+
+
+def real(*shape, dtype=np.float32):
+    return np.random.default_rng(sum(shape)).standard_normal(shape).astype(dtype)
+
+
+def laid_out(array, how):
+    """The same values among NaNs, which spoil any result that a stray load reaches."""
+    if how.startswith("transposed "):
+        return laid_out(array.T, how.removeprefix("transposed ")).T
+    rows, columns = array.shape
+    first, step = {"aligned": (0, 1), "misaligned": (1, 1), "strided": (0, 2)}[how]
+    around = np.full((rows + 2, -(-(step * columns + 9) // 8) * 8), np.nan, array.dtype)
+    view = around[1:-1, first::step][:, :columns]
+    view[...] = array
+    return view
+
+
+def agrees(kernel, *arrays, tolerance=1e-5, **options):
+    """Runs the kernel, and its Python on copies."""
+    wanted = [x.astype(np.float32) if x.itemsize == 2 else x.copy() for x in arrays]
+    getattr(kernel, "__wrapped__", kernel)(*wanted)
+    fresh(kernel, **options)(*arrays)
+    for found, answer in zip(arrays, wanted, strict=True):
+        np.testing.assert_allclose(found.astype(answer.dtype), answer, tolerance, tolerance)
+
+
+@on_gpu_like_devices
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "layouts"),
+    [
+        (BFLOAT16, (130, 136, 168), ("aligned", "aligned", "aligned")),
+        (np.float16, (35, 70, 101), ("transposed aligned", "transposed aligned", "misaligned")),
+        (np.float32, (70, 33, 45), ("strided", "misaligned", "transposed aligned")),
+        *(
+            pytest.param(*case, marks=slow)
+            for case in [
+                (BFLOAT16, (67, 129, 75), ("misaligned", "transposed strided", "strided")),
+                (np.float16, (1, 5, 3), ("aligned", "transposed misaligned", "aligned")),
+                (
+                    np.float16,
+                    (144, 48, 32),
+                    ("aligned", "transposed aligned", "transposed aligned"),
+                ),
+                (np.float32, (132, 140, 50), ("aligned", "transposed aligned", "aligned")),
+                (np.float32, (3, 200, 0), ("aligned", "aligned", "aligned")),
+                (np.float64, (65, 66, 67), ("transposed aligned", "aligned", "aligned")),
+            ]
+        ),
+    ],
+)
+def test_products(device, built_ins, dtype, sizes, layouts):
+    m, n, k = sizes
+    a, b, c = map(laid_out, (whole(x, dtype) for x in ((m, k), (k, n), (m, n))), layouts)
+    fresh(product)(a, b, c)
+    np.testing.assert_array_equal(c, (a.astype(float) @ b.astype(float)).astype(dtype))
+    assert np.isnan(c.base.astype(float)).sum() == c.base.size - c.size
+    uses_tensor_cores = any(name.startswith("%mma") for name in built_ins)
+    assert uses_tensor_cores == (device != "opencl" and a.itemsize == 2)
+    if device != "opencl" and layouts[0] == "aligned":
+        assert "%copy-async" in built_ins or not k
+
+
+def test_floats_are_rounded_to_tf32_only_when_asked(cuda_device, built_ins):
+    a, b, c = (
+        np.full((40, 24), 1 + 2**-10 + 2**-12, np.float32),
+        np.eye(24, 20, dtype="f"),
+        real(40, 20),
+    )
+    a *= 2.0 ** whole(a.shape, int)
+    fresh(product)(a, b, c)
+    np.testing.assert_array_equal(c, a @ b)
+    fresh(product, tf32=True)(a, b, c)
+    np.testing.assert_array_equal(c, (a @ b).astype(np.float16))  # which has as many digits
+
+
+def test_a_gpu_without_tensor_cores_multiplies_halves(standin, built_ins):
+    standin.restart(architecture=75)
+    with cu.device("cuda:0"):
+        agrees(product, *(whole(x, np.float16) for x in ((20, 40), (40, 24), (20, 24))))
+    assert "fma" in built_ins and "%copy-async" not in built_ins
+
+
+@on_gpu_like_devices
+@pytest.mark.parametrize(
+    ("shape", "how"),
+    [
+        ((5, 1024), "aligned"),
+        *(
+            pytest.param(*case, marks=slow)
+            for case in [
+                ((37, 101), "misaligned"), ((70, 3), "transposed aligned"), ((2, 20000), "aligned"),
+                ((2, 70001), "strided"),
+            ]
+        ),
+    ],
+)  # fmt: skip
+def test_rows_are_reduced(device, built_ins, shape, how):
+    x, out = laid_out(real(*shape), how), laid_out(real(*shape), how)
+    agrees(softmax, x, out)
+    agrees(layer_norm, x, real(shape[1]), real(shape[1]), out, tolerance=1e-4)
+    assert ("shfl-xor" in built_ins) <= (device != "opencl")
+
+
+def attention(q, k, v, out):
+    for h in cu.prange(len(q)):
+        for i in cu.ptiles(q.shape[1]):
+            total = np.zeros_like(out[h, i], dtype=np.float32)
+            most = np.full((len(total), 1), -np.inf, np.float32)
+            weight = np.zeros_like(most)
+            for j in cu.tiles(i.stop):
+                scores = q[h, i] @ k[h, j].T / math.sqrt(q.shape[2])
+                seen = np.arange(i.start, i.stop)[:, None] >= np.arange(j.start, j.stop)
+                scores = np.where(seen, scores, -np.inf)
+                higher = np.maximum(most, scores.max(axis=1, keepdims=True))
+                p, fade = np.exp(scores - higher), np.exp(most - higher)
+                weight = weight * fade + p.sum(axis=1, keepdims=True)
+                total = total * fade + p.astype(v.dtype) @ v[h, j]
+                most = higher
+            out[h, i] = total / weight
+
+
+@on_gpu_like_devices
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        (BFLOAT16, (2, 200, 32)),
+        pytest.param(np.float16, (1, 70, 21), marks=slow),
+        pytest.param(np.float32, (2, 150, 24), marks=slow),
+    ],
+)
+def test_flash_attention(device, built_ins, dtype, shape):
+    q, k, v, out = real(4, *shape, dtype=dtype)
+    agrees(attention, q, k, v, out, tolerance=1e-5 if dtype == np.float32 else 2e-2)
+
+
+def transposed(x, out):
+    for i, j in cu.ptiles(x.shape):
+        out[j, i] = x[i, j].T
+
+
+def column_sums(x, out):
+    for i, j in cu.ptiles(x.shape):
+        out[0, j] += x[i, j].sum(axis=0)
+
+
+def running_sums(x, out):
+    for i in cu.ptiles(len(x), 8):
+        out[: x.shape[1], i] = np.cumsum(x[i, :], axis=1).T
+
+
+def scalars(x, out):
+    for i in cu.ptiles(len(x), 16):
+        part = x[i, :] * 2
+        if part.max() > 5 and part[0, 1] > -3:
+            out[1:, i] = (part[:, 1:] - part[:, :-1]).T + part.sum()
+
+
+def symmetric(x, out):
+    for i in cu.ptiles(len(x), 32):
+        square = x[i, :] @ x[i, :].T
+        square[1:, :] += 1
+        out[0, i] = (square * square.T).min(axis=1) + (x[i, :] > 0).any(axis=1)
+
+
+def in_place(x, out):
+    for i in cu.ptiles(len(x)):
+        x[i, :] -= x[i, :].max(axis=1, keepdims=True)
+        out[:, i] = x[i, ::-1].T
+
+
+OPERATIONS = [transposed, column_sums, running_sums, scalars, symmetric, in_place]
+
+
+@on_gpu_like_devices
+@pytest.mark.parametrize(
+    "kernel", [*OPERATIONS[:2], *(pytest.param(x, marks=slow) for x in OPERATIONS[2:])]
+)
+def test_other_operations(device, built_ins, kernel):
+    agrees(kernel, whole((75, 48), np.float32), whole((48, 75), np.float32))
