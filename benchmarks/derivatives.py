@@ -11,6 +11,7 @@ import argparse
 import importlib
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,20 +120,23 @@ def measure(name, kernel, peers):
     def plain():
         kernel(*inputs, out, problem.n, **problem.launch)
 
-    def ours():
+    def with_gradient(seed, out, *inputs):
         with cu.Tape() as tape:
-            plain()
+            kernel(*inputs, out, problem.n, **problem.launch)
         return tape.vjp([out], [seed], wrt=inputs)
 
-    if not is_right(ours()):
+    ours = partial(with_gradient, seed, out, *inputs)
+    on_blocks = partial(with_gradient, *[cu.asblock(x, copy=True) for x in ours.args])
+    if not (is_right(ours()) and is_right(map(np.asarray, on_blocks()))):
         print(f"{name}: clcuda's gradient is WRONG")
         return False
-    base, both = best_in_turns(plain, ours)
+    base, both, blocks = best_in_turns(plain, ours, on_blocks)
     met = both <= MOST_TIMES_PLAIN * base
     print(
         f"{name}: plain {base * 1e3:.2f} ms, value and gradient {both * 1e3:.2f} ms: "
         f"{both / base:.2f} times (target {MOST_TIMES_PLAIN}){'' if met else ' MISSED'}"
     )
+    print(f"  on memory blocks: {blocks * 1e3:.2f} ms, {blocks / base:.2f} times")
     for peer, module in peers.items():
         run, gradients = getattr(module, name.replace("-", "_"))(inputs, seed, problem.n)
         run()

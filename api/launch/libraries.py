@@ -91,12 +91,16 @@ def _pytorch(torch: Any, ordinal: int | None) -> Library | None:
     place = (
         "{a}.is_cpu" if ordinal is None else f"({{a}}.is_cuda and {{a}}.get_device() == {ordinal})"
     )
+    # The public function is a wrapper that doubles the cost. Older versions take no tuple.
+    notice, written = getattr(torch._C, "_increment_version", None), "({a},)"
+    if notice is None or torch.__version__ < "2.6":
+        notice, written = torch.autograd.graph.increment_version, "{a}"
     return Library(
         "torch",
         {
             "torch_array": torch.Tensor,
             "torch_stream": getattr(torch._C, "_cuda_getCurrentRawStream", current_stream),
-            "torch_notice": torch.autograd.graph.increment_version,
+            "torch_notice": notice,
         },
         lambda dtype: getattr(torch, dtype.name, None),
         f"not {place} or {{a}}.requires_grad or {{a}}.is_neg() or not {{a}}.is_contiguous()",
@@ -104,7 +108,7 @@ def _pytorch(torch: Any, ordinal: int | None) -> Library | None:
         "{a}.data_ptr()",
         "{a}.numel()",
         f"torch_stream({ordinal})",
-        "if type({a}) is torch_array: torch_notice({a})",
+        f"if type({{a}}) is torch_array: torch_notice({written})",
     )
 
 

@@ -3,7 +3,6 @@
 It also times the host's part of a GPU launch for each kind of array, over the stand-in driver.
 """
 
-import sys
 import timeit
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -86,6 +85,8 @@ def _take_turn():
 
 def _by_kind_of_array(rounds):
     """Microseconds to queue a launch. The stand-in runs the kernels between the timings."""
+    from pytest import MonkeyPatch
+
     from tests.support import gpu_libraries
     from tests.support.runtime import ForeignMemory
     from tests.support.standin import Standin
@@ -93,10 +94,9 @@ def _by_kind_of_array(rounds):
     Standin()
     import clcuda.api as cu
 
-    libraries = {"CuPy arrays": gpu_libraries.cupy()}
+    libraries = {"CuPy arrays": gpu_libraries.cupy(MonkeyPatch())}
     with suppress(ImportError):
-        libraries["PyTorch tensors"] = gpu_libraries.pytorch()
-    sys.modules.update({module.__name__: module for module in libraries.values()})
+        libraries["PyTorch tensors"] = gpu_libraries.pytorch(MonkeyPatch())
     kernel, values, calls = cu.module(SOURCE).on_grid, np.arange(SIZE, dtype=np.float32), {}
 
     def borrowed(library, kind, size):

@@ -1,10 +1,12 @@
-"""Modules that present what PyTorch and CuPy present on a GPU, over the stand-in driver's memory.
+"""What PyTorch and CuPy present on a GPU, over the stand-in driver's memory.
 
-Put one in `sys.modules`. `current` is the handle of the library's stream, `over` makes an array at
-a device address, and `asked` counts the uses of the protocols.
+Each function changes the process through `patch`, a `pytest.MonkeyPatch`. In what it gives,
+`current` is the handle of the library's stream, `over` makes an array at a device address, and
+`asked` counts the uses of the protocols.
 """
 
 import ctypes
+import sys
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -12,42 +14,35 @@ import numpy as np
 from tests.support.runtime import capsule_words
 
 
-def pytorch():
-    """Its tensors are real ones, which say that they are on a GPU. PyTorch never reads them."""
+def pytorch(patch):
+    """Tensors are the real ones, but all say that they are on a GPU. PyTorch never reads them."""
     import torch
 
-    module = ModuleType("torch")
-    vars(module).update(vars(torch), current=0, asked=0)
-
-    class Tensor(torch.Tensor):
-        __torch_function__ = torch._C._disabled_torch_function_impl
-        is_cuda, is_cpu, ordinal = torch.Tensor.is_cpu, False, 0
-
-        def get_device(self):
-            return self.ordinal
-
-        def __dlpack_device__(self):
-            return 2, self.ordinal
-
-        def __dlpack__(self, stream=None):
-            module.asked += 1
-            capsule = super().__dlpack__()
-            capsule_words(capsule)[1] = 2 | self.ordinal << 32
-            return capsule
+    def export(tensor, stream=None):
+        library.asked += 1
+        capsule = on_cpu(tensor)
+        capsule_words(capsule)[1] = 2
+        return capsule
 
     def over(address, size, dtype="float32"):
         memory = (ctypes.c_char * (size * np.dtype(dtype).itemsize)).from_address(address)
-        return torch.frombuffer(memory, dtype=getattr(torch, dtype)).as_subclass(Tensor)
+        return torch.frombuffer(memory, dtype=getattr(torch, dtype))
 
-    module.Tensor, module.over = Tensor, over
-    module._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda ordinal: module.current)
-    module.cuda = SimpleNamespace(
-        current_stream=lambda ordinal: SimpleNamespace(cuda_stream=module.current)
-    )
-    return module
+    library, on_cpu = SimpleNamespace(current=0, asked=0, over=over), torch.Tensor.__dlpack__
+    for owner, name, value in (
+        (torch.Tensor, "is_cuda", torch.Tensor.is_cpu),
+        (torch.Tensor, "is_cpu", False),
+        (torch.Tensor, "get_device", lambda tensor: 0),
+        (torch.Tensor, "__dlpack_device__", lambda tensor: (2, 0)),
+        (torch.Tensor, "__dlpack__", export),
+        (torch._C, "_cuda_getCurrentRawStream", lambda ordinal: library.current),
+        (torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=library.current)),
+    ):
+        patch.setattr(owner, name, value, raising=False)
+    return library
 
 
-def cupy():
+def cupy(patch):
     module = ModuleType("cupy")
     module.current = module.asked = 0
 
@@ -81,4 +76,5 @@ def cupy():
         get_current_stream=lambda ordinal: stream, runtime=SimpleNamespace(is_hip=False)
     )
     module.show_config = print
+    patch.setitem(sys.modules, "cupy", module)
     return module

@@ -1,7 +1,6 @@
 """PyTorch's and CuPy's arrays repeat quickly, and a repeat does what a first launch would."""
 
 import gc
-import sys
 import weakref
 from types import SimpleNamespace
 
@@ -33,9 +32,7 @@ def m():
 def installed(name, monkeypatch):
     if name == "torch":
         pytest.importorskip("torch")
-    module = {"torch": gpu_libraries.pytorch, "cupy": gpu_libraries.cupy}[name]()
-    monkeypatch.setitem(sys.modules, name, module)
-    return module
+    return {"torch": gpu_libraries.pytorch, "cupy": gpu_libraries.cupy}[name](monkeypatch)
 
 
 @pytest.fixture(params=["torch", "cupy"])
@@ -155,7 +152,7 @@ def test_pytorch_is_told_of_each_write_and_keeps_its_refusals(m, tensors):
         assert x._version == before + writes
     with pytest.raises(TypeError, match="detach"):
         m.fill(x.requires_grad_())
-    negated = x.requires_grad_(False)._neg_view().as_subclass(type(x))
+    negated = x.requires_grad_(False)._neg_view()
     with pytest.raises(TypeError, match="resolve_neg"):
         m.fill(negated)
     assert read() == [2, 2]
