@@ -467,6 +467,10 @@ class _Run:
             return False
         is_turned = any(abs(n) < abs(x.strides[-1]) for x in arrays for n in x.strides[:-1])
         mappings = self.runner.mappings(device, loop, is_turned)
+        if mappings and isinstance(loop, ir.Pfor):
+            choice = self._variant(loop, extents)
+            if choice and choice.variant.is_flat:  # coalesced already, and in packets
+                return False
         found = mappings and mappings.find(extents, self.values, self._twins)
         if isinstance(found, ir.Pfor):
             self._run_pfor(found, tuple([self._evaluate(extent) for extent in found.extents]))
