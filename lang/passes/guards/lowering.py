@@ -35,6 +35,7 @@ from clcuda.lang.ir.rewriter import Code, Rewriter
 from clcuda.lang.ir.types import BOOL, INT, LONG, UINT, ULONG, VOID, Pointer
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.guards.extents import CONTEXT, Demand, Guard, Watch
+from clcuda.lang.passes.guards.hoisting import with_hoisted_guards
 
 _PASSES_BETWEEN_LOOKS = 1024
 _END = ir.Assert(FALSE, "")
@@ -60,7 +61,8 @@ def lower(program: ir.Program, safe: Container[int], goes_on: bool = False) -> i
     """
     functions = {_REPORT: _report(), _HAS_FAILED: _has_failed()}
     for key, function in program.functions.items():
-        functions[key] = replace(function, body=_Tests(function, safe, goes_on).body(function.body))
+        body = with_hoisted_guards(function, safe)
+        functions[key] = replace(function, body=_Tests(function, safe, goes_on).body(body))
     entry = functions[key := entry_key(program)]
     used = {key} | reachable(ir.Program(entry, functions), entry)
     return ir.Program(entry, {k: f for k, f in functions.items() if k in used}, program.globals)
