@@ -93,11 +93,7 @@ def value_and_grad(
         inputs, result = record(tape, lambda *given: function(*given, **options), args, positions)
         is_deferred = isinstance(result, PromisedNumber | MemoryBlock) and current_capture()
         value = getattr(result, "block", result) if is_deferred else as_array(result)
-        if value.size != 1 or kind_of(value.dtype) != "f":
-            raise ValueError(
-                f"a gradient is of one float, but the function returned {value.dtype} of shape "
-                f"{value.shape}; sum it with cu.sum or a preduce, or use Tape.vjp"
-            )
+        require_one_float(value)
         gradients = Request(tape, [result], inputs, reverse=True).run([1.0])
         value = value if is_deferred else value.item()
         return value, gradients[0] if isinstance(argnums, int) else gradients
@@ -115,6 +111,14 @@ def grad(
     """`value_and_grad`, giving the gradient alone."""
     both = value_and_grad(function, argnums, limit=limit, checkpoint=checkpoint)
     return wraps(function)(lambda *args, **options: both(*args, **options)[1])
+
+
+def require_one_float(value: Any) -> None:
+    if value.size != 1 or kind_of(value.dtype) != "f":
+        raise ValueError(
+            f"a gradient is of one float, but the function returned {value.dtype} of shape "
+            f"{value.shape}; sum it with cu.sum or a preduce, or use Tape.vjp"
+        )
 
 
 def as_array(value: Any) -> np.ndarray[Any, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from contextvars import Token
 from typing import Any, NamedTuple, Self
@@ -16,6 +16,7 @@ from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.traced_numbers import Traced
 from clcuda.api.autodiff.recording.watching import TapeWatcher
+from clcuda.api.autodiff.sequences.hessian_products import HessianProducts
 from clcuda.api.autodiff.storage.derivatives import derivative_dtype
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, layout_of
 from clcuda.api.autodiff.storage.shadows import floats_of
@@ -26,6 +27,7 @@ from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of
 
 DEFAULT_LIMIT = 4 << 30
+_SECOND = "for a second derivative use cu.hvp, cu.hessian or Tape.hvp"
 Items = Sequence[Any]
 
 
@@ -33,13 +35,17 @@ class Tape:
     """Records the launches in its `with` block.
 
     What it keeps may grow to `limit` bytes. With `checkpoint`, it keeps far less and runs the
-    launches again when asked for a derivative.
+    launches again when asked for a derivative. With an `order` of 2, it keeps what `hvp` needs.
     """
 
-    def __init__(self, *, limit: int = DEFAULT_LIMIT, checkpoint: bool = False) -> None:
+    def __init__(
+        self, *, limit: int = DEFAULT_LIMIT, checkpoint: bool = False, order: int = 1
+    ) -> None:
+        if order not in (1, 2):
+            raise ValueError(f"order is {order!r}; a tape gives derivatives of order 1 or 2")
         if operator.index(limit) < 0:
             raise ValueError(f"limit is {limit}; it is a number of bytes")
-        self._recorder = Recorder(limit, bool(checkpoint))
+        self._recorder = Recorder(limit, bool(checkpoint), order)
         self._watcher = TapeWatcher(self._recorder)
         self._token: Token[Any] | None = None
         self._renewing = ExitStack()
@@ -51,7 +57,7 @@ class Tape:
             self._recorder.capture = self._recorder.tracker.capture = outer
             self._renewing.enter_context(outer.renewing())
         elif outer is not None:
-            raise RuntimeError("a tape cannot start inside another tape")
+            raise RuntimeError(f"a tape cannot start inside another tape; {_SECOND}")
         self._watcher.start(sys._getframe(1))
         self._token = observer.set(self._recorder)
         return self
@@ -99,6 +105,13 @@ class Tape:
         """Forward mode: the rate of change of each of `of`, as the inputs move along tangents."""
         return Request(self, inputs, of, reverse=False).require_used().run(tangents)
 
+    def hvp(
+        self, outputs: Items, cotangents: Items, tangents: Items, *, wrt: Items
+    ) -> tuple[Any, ...]:
+        """The rate at which `vjp`'s gradients change, as `wrt` move along the tangents."""
+        request = Request(self, outputs, wrt, reverse=True).require_used()
+        return request.hessian_products(cotangents)(tangents)
+
 
 class End(NamedTuple):
     """An array or a number that a derivative starts from or arrives at."""
@@ -131,7 +144,7 @@ class Request:
         if recorder.is_open:
             raise RuntimeError("ask a tape for derivatives after its `with` block has ended")
         if isinstance(observer.get(), Recorder):
-            raise RuntimeError("a tape cannot record another's derivatives: no second derivatives")
+            raise RuntimeError(f"a tape cannot record another's derivatives; {_SECOND}")
         if current_capture() is not recorder.capture:
             raise RuntimeError("a tape and its derivatives must be in the same capture, or in none")
         if recorder.failure is not None:
@@ -148,14 +161,25 @@ class Request:
         return evaluator
 
     def run(self, seeds: Items, allow_unconnected: bool = False) -> tuple[Any, ...]:
-        name = "cotangents" if self._reverse else "tangents"
-        if len(_listed(seeds, name)) != len(self.sources):
-            raise ValueError(f"there are {len(seeds)} {name} for {len(self.sources)} arrays")
-        checked = [_seed(seeds[n], end, f"{name}[{n}]") for n, end in enumerate(self.sources)]
+        checked = _seeds(seeds, self.sources, "cotangents" if self._reverse else "tangents")
         on_host = [end.on_host for end in self.targets]
-        found = zip(
-            self.evaluator(allow_unconnected).run(checked, on_host), self.targets, strict=True
+        return self._results(self.evaluator(allow_unconnected).run(checked, on_host))
+
+    def hessian_products(self, cotangents: Items) -> Callable[[Items], tuple[Any, ...]]:
+        """A function of the targets' tangents, which gives those of their gradients."""
+        weights = _seeds(cotangents, self.sources, "cotangents")
+        if current_capture() is not None:
+            raise RuntimeError("a capture cannot record a second derivative")
+        self.evaluator()  # whatever spoils the first derivative spoils the second
+        wrt, of = ([end.layout for end in side] for side in (self.targets, self.sources))
+        products = HessianProducts(self._recorder, wrt, of)
+        on_host = [end.on_host for end in self.targets]
+        return lambda tangents: self._results(
+            products.run(weights, _seeds(tangents, self.targets, "tangents"), on_host)
         )
+
+    def _results(self, arrays: Items) -> tuple[Any, ...]:
+        found = zip(arrays, self.targets, strict=True)
         return tuple(x.item() if end.layout.space == NUMBERS else x for x, end in found)
 
     def _ends(self, values: Items, name: str) -> list[End]:
@@ -186,6 +210,12 @@ def _listed(values: Any, name: str) -> Items:
     if not isinstance(values, list | tuple):
         raise TypeError(f"{name} takes a list, even of one item, not a {type(values).__name__}")
     return values
+
+
+def _seeds(values: Items, ends: Sequence[End], name: str) -> list[Buffer]:
+    if len(_listed(values, name)) != len(ends):
+        raise ValueError(f"there are {len(values)} {name} for {len(ends)} arrays")
+    return [_seed(values[n], end, f"{name}[{n}]") for n, end in enumerate(ends)]
 
 
 def _seed(value: Any, end: End, label: str) -> Buffer:

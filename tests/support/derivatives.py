@@ -81,3 +81,26 @@ def check_pure_function(function, inputs, depth, tolerance=2e-6):
     assert abs(terms.sum() - pulled) <= tolerance / 100 * (1 + np.abs(terms).sum())
     for each in derived if depth > 1 else ():
         check_pure_function(*each, depth - 1, tolerance)
+
+
+def check_second_derivatives(run, *arrays, seed=0, tolerance=2e-6):
+    """Like `check_derivatives`: the Hessian's products, against differences of the gradient."""
+    random = np.random.default_rng(seed)
+    tangents, others, weights = ([random.normal(size=a.shape) for a in arrays] for _ in range(3))
+
+    def recorded(step, order=1):
+        moved = [a + step * t for a, t in zip(arrays, tangents, strict=True)]
+        with cu.Tape(order=order) as tape:
+            run(*moved)
+        return tape, moved
+
+    ahead, behind = (tape.vjp(x, weights, wrt=x) for tape, x in map(recorded, (1e-6, -1e-6)))
+    tape, taped = recorded(0, order=2)
+    found, mirrored = (tape.hvp(taped, weights, x, wrt=taped) for x in (tangents, others))
+    for product, a, b in zip(found, ahead, behind, strict=True):
+        expected = (a - b) / 2e-6
+        scale = 1 + max(np.abs(expected).max(), np.abs(a).max())
+        np.testing.assert_allclose(product, expected, 0, tolerance * scale, equal_nan=False)
+    terms = np.concatenate([(a * b).ravel() for a, b in zip(found, others, strict=True)])
+    symmetric = sum(np.vdot(a, b) for a, b in zip(mirrored, tangents, strict=True))
+    assert abs(terms.sum() - symmetric) <= tolerance / 1000 * (1 + np.abs(terms).sum())

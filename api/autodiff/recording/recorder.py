@@ -61,12 +61,14 @@ class Recorder(NumberRecorder):
     is_tape = True
     capture: Capture | None = None
 
-    def __init__(self, limit: int, checkpoint: bool) -> None:
+    def __init__(self, limit: int, checkpoint: bool, order: int = 1) -> None:
         super().__init__()
         self.budget = Budget(limit)
         self.tracker = VersionTracker(self.budget, id(self))
         self.host = HostReads(self.steps)
         self.segments = [Segment(0)] if checkpoint else []
+        # For second derivatives: what each array held when a launch first used it, in that order.
+        self.first_contents: dict[Layout, SavedArray] | None = {} if order > 1 else None
         self.failure: BaseException | None = None
         self.streamed: set[Device] = set()  # devices that were given work on a stream
         # By the number of a sum's last step: that of its first, and what reverse mode derives.
@@ -105,7 +107,8 @@ class Recorder(NumberRecorder):
         # With checkpoints, what a derivative needs is found when the launch is run again.
         saving = step if isinstance(step, Launch) and not self.segments else None
         needed = saving.structure.needed if saving else ()
-        read = [u.array for u in uses if self.segments or not u.writes or u.position in needed]
+        repeats = self.segments or self.first_contents is not None
+        read = [u.array for u in uses if repeats or not u.writes or u.position in needed]
         written = [use.array for use in uses if use.writes]
 
         tracker.before_use(len(self.steps), session, views, read)
@@ -114,6 +117,8 @@ class Recorder(NumberRecorder):
         for at, buffer, array, _ in uses:
             if saving and at in needed:
                 saving.saved[Slot("input", at)] = tracker.save(array, buffer.name)
+            if (first := self.first_contents) is not None and isinstance(step, Launch):
+                first[array.layout] = first.get(array.layout) or tracker.save(array, buffer.name)
         tracker.before_write(session, views, written)
         if saving and saving.structure.replay.recording:
             by_position = {use.position: views[use.array] for use in uses}

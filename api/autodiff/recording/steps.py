@@ -6,7 +6,7 @@ Each step has a `structure`: which arrays it uses and how, but none of their val
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
@@ -48,10 +48,15 @@ class Dependency(NamedTuple):
 
 
 class Arithmetic(NamedTuple):
-    """A number, made from others with these partial derivatives."""
+    """A number, made from others with these partial derivatives, by one of NumPy's functions.
+
+    Unless it is a copy, `operands` has the value of each, and its layout if it is traced.
+    """
 
     result: Layout
     terms: tuple[tuple[Layout, float], ...]
+    function: str = "positive"
+    operands: Sequence[tuple[float, Layout | None]] = ()
 
     @property
     def structure(self) -> Dependency:

@@ -49,11 +49,13 @@ class NumberRecorder(Observer):
         self.is_open = True  # until the tape's `with` block ends
         self.lock = threading.RLock()  # other threads may add steps too
 
-    def number(self, value: float, terms: Sequence[tuple[Layout, float]] = ()) -> TracedNumber:
-        """A new traced number, with its partial derivatives."""
+    def number(
+        self, value: float, terms: Sequence[tuple[Layout, float]] = (), *origin: Any
+    ) -> TracedNumber:
+        """A new traced number, with its partial derivatives, and the rest of its `Arithmetic`."""
         with self.lock:
             layout = Layout(NUMBERS, 8 * (len(self.steps) + 1), (), (), np.dtype(np.float64))
-            self.steps.append(Arithmetic(layout, tuple(terms)))
+            self.steps.append(Arithmetic(layout, tuple(terms), *origin))
         return TracedNumber(float(value), layout, self)
 
     def complex_number(self, real: Any, imag: Any) -> TracedComplex:
@@ -238,7 +240,9 @@ def _apply(function: Any, operands: tuple[Any, ...]) -> Any:
     with np.errstate(all="ignore"):
         slopes = _RULES[function](result, *[np.float64(_plain(x)) for x in operands])
     pairs = zip(operands, slopes, strict=True)
-    return recorder.number(result, [(x.layout, float(k)) for x, k in pairs if _is_live(x)])
+    terms = [(x.layout, float(k)) for x, k in pairs if _is_live(x)]
+    given = [(float(_plain(x)), x.layout if _is_live(x) else None) for x in operands]
+    return recorder.number(result, terms, function.__name__, given)
 
 
 def _is_live(operand: Any) -> bool:

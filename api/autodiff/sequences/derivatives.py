@@ -24,6 +24,8 @@ from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.interface import Device, View
 from clcuda.api.devices.packing import input_types
 from clcuda.api.launch.launcher import Session, as_parameter
+from clcuda.lang.analysis.variables import contains
+from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.autodiff.signature import Slot
 
 
@@ -85,27 +87,35 @@ class Derivative:
         self._steps, self._structures = steps, []
         self._schedule: Schedule | None = None
         if gradients:
-            self._structures = [step.structure(device) for step in steps]
+            self._structures = [step.reverse_structure(device) for step in steps]
             sides_ = layouts(gradients), layouts(weights)
             self._schedule = Schedule(tuple(self._structures), *sides_, reverse=True)
         used = [x for step in steps for _, x in step.arrays()]
         used += [x for structure in self._structures for x in structure.used]
         self._sizes, self._adjoint_sizes = _sizes(used), _sizes(map(widened, used))
-        # A dual kernel also checks that its derivative exists.
-        self._performed = range(len(steps)) if bits else self._needed(layouts(values))
+        self._performed = self._needed(layouts(values), with_assertions=bool(bits))
 
-    def _needed(self, results: Iterable[Layout]) -> set[int]:
-        """The steps that `results` depend on, or the values that reverse mode reads."""
+    def _needed(self, results: Iterable[Layout], with_assertions: bool) -> set[int]:
+        """The steps that `results` depend on, or the values that reverse mode reads.
+
+        A dual kernel may assert that its derivative exists.
+        """
         spaces, found = {layout.space for layout in results}, set()
-        reversed_ = self._schedule.launches if self._schedule else {}
+        derived = self._schedule.launches if self._schedule else {}
         for position, step in reversed(list(enumerate(self._steps))):
-            is_traced = position in reversed_ and reversed_[position].config.replay.recording
-            if is_traced or any(layout.space in spaces for layout in step.written()):
+            config = derived[position].config if position in derived else None
+            if (
+                any(layout.space in spaces for layout in step.written())
+                or (config and config.replay.recording)
+                or (
+                    with_assertions
+                    and contains(step.launcher.program.functions.values(), ir.Assert)
+                )
+            ):
                 found.add(position)
                 spaces.update(layout.space for _, layout in step.arrays())
-            elif position in reversed_:
-                needed = reversed_[position].config.needed
-                spaces.update(layout.space for at, layout in step.arrays() if at in needed)
+            if config:
+                spaces.update(config.layouts[config.arrays[at]].space for at in config.needed)
         return found
 
     def run(
@@ -127,11 +137,12 @@ class Derivative:
         values.finish(session)
         if schedule := self._schedule:
             adjoints: Any = Adjoints(self._adjoint_sizes, given[1], wanted[0])
-            for position in schedule.order:
-                launch = launches.pop(position)
-                schedule.launches[position].run(
-                    launch, launch.saved, adjoints, budget, session.stream
-                )
+            for position, step in reversed(list(enumerate(self._steps))):
+                if launch := launches.pop(position, None):
+                    derived = schedule.launches[position]
+                    derived.run(launch, launch.saved, adjoints, budget, session.stream)
+                for layout in step.written() if step.in_reverse else ():  # stored, and not added
+                    adjoints.clear(layout.space)
             adjoints.finish(session)
 
     def _forward(
@@ -141,17 +152,15 @@ class Derivative:
         launches: dict[int, Launch] = {}
         in_place: dict[Layout, list[tuple[Values, Slot]]] = {}  # saved, and not yet overwritten
         for position, step in enumerate(self._steps):
-            scalars: Values = {
-                Slot("input", at): x.data if isinstance(x.data, bytes) else numbers[x.data]
-                for at, x in enumerate(step.operands)
-                if isinstance(x, Number)
-            }
             launch = None
             if self._schedule and position in self._schedule.launches:
                 config = self._structures[position]
                 assert isinstance(config, Configuration)
-                kernel = analysed(step.launcher)
-                launch = launches[position] = Launch(step.launcher, kernel, config, scalars)
+                (own,) = step.in_reverse or (step,)
+                launch = Launch(
+                    own.launcher, analysed(own.launcher), config, _scalars(own, numbers)
+                )
+                launches[position] = launch
                 for at in config.needed:
                     layout, slot = config.layouts[config.arrays[at]], Slot("input", at)
                     launch.saved[slot] = memory.view(layout, session, False)
@@ -174,8 +183,16 @@ class Derivative:
             if launch and launch.structure.replay.recording:
                 launch.saved |= launch.run_tracing(session, views, budget)
             else:
-                _start(step, session, views, scalars)
+                _start(step, session, views, _scalars(step, numbers))
         return launches
+
+
+def _scalars(step: Step, numbers: Mapping[int, bytes]) -> Values:
+    return {
+        Slot("input", at): x.data if isinstance(x.data, bytes) else numbers[x.data]
+        for at, x in enumerate(step.operands)
+        if isinstance(x, Number)
+    }
 
 
 def _start(step: Step, session: Session, views: Mapping[int, View], scalars: Values) -> None:

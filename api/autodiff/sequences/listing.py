@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from clcuda.api.autodiff.recording.configurations import Configuration
@@ -10,7 +11,7 @@ from clcuda.api.autodiff.sequences.steps import Number, Step, whole
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Device
-from clcuda.api.launch.launcher import Launcher, Observer, Operand, Session, observer
+from clcuda.api.launch.launcher import Call, Launcher, Observer, Operand, Session, observer
 from clcuda.api.launch.routine import Routine
 from clcuda.api.launch.scalars import Sourced
 from clcuda.api.memory.buffer import Buffer
@@ -51,6 +52,19 @@ class _Lister(Observer):
         self.steps.append(Step(launcher, tuple(map(self._listed, operands)), geometry))
         if self._performs:
             launcher.perform(session, operands, geometry)
+
+    @contextmanager
+    def summing(self, session: Session, as_atomics: Callable[[], Call | None]) -> Iterator[None]:
+        first = len(self.steps)
+        yield
+        if (tree := self.steps[first:]) and (call := as_atomics()):
+            launcher, operands, geometry = call
+            atomics = Step(launcher, tuple(map(self._listed, operands)), geometry)
+            config = atomics.structure(session.device)
+            is_plain = isinstance(config, Configuration) and not config.replay.recording
+            if is_plain and len(atomics.written()) == 1:  # so what the terms read is still there
+                self.steps[first:] = [step._replace(in_reverse=()) for step in tree]
+                self.steps[-1] = tree[-1]._replace(in_reverse=(atomics,))
 
     def _listed(self, operand: Operand) -> Layout | Number:
         if isinstance(operand, bytes):

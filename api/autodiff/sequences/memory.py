@@ -86,6 +86,11 @@ class Adjoints(Memory):
             self._make(layout.space, session, is_filled=False)
         return super().view(widened(layout), session, write)
 
+    def clear(self, space: Any) -> None:
+        """For scratch, which has no home and is not given."""
+        self._made.pop(space, None)
+        self._reserved.discard(space)
+
     def reserve(self, layout: Layout) -> bool:
         """Whether nothing has touched this array yet. If so, the caller must write all of it."""
         space, home = layout.space, self._homes.get(layout.space)
@@ -136,10 +141,13 @@ def convert(
 
 @cache
 def _converter(source: np.dtype[Any], target: np.dtype[Any]) -> Launcher:
-    old, new, namespace = type_of(source), type_of(target), Namespace()
-    text = f"""
-      (defkernel convert (void ((source (array {old} 1)) (target (array {new} 1))))
-        (let ((i (+ thread-idx-x (* (long block-idx-x) block-dim-x))))
-          (when (< i (length source)) (set (aref target i) ({new} (aref source i))))))"""
-    namespace.define(Source("<convert>", text))
-    return Launcher(namespace.program("convert"))
+    old, new = type_of(source), type_of(target)
+    body = f"""(let ((i (+ thread-idx-x (* (long block-idx-x) block-dim-x))))
+                 (when (< i (length source)) (set (aref target i) ({new} (aref source i)))))"""
+    return launcher_of("convert", f"(source (array {old} 1)) (target (array {new} 1))", body)
+
+
+def launcher_of(name: str, parameters: str, body: str) -> Launcher:
+    namespace = Namespace()
+    namespace.define(Source(f"<{name}>", f"(defkernel {name} (void ({parameters})) {body})"))
+    return Launcher(namespace.program(name))

@@ -50,6 +50,13 @@ def with_tangents(
         config = structures[position]
         assert isinstance(config, Configuration)
         result[position] = _dual_step(steps[position], config, active, direction, order)
+    if any(step.in_reverse for step in steps):
+        structures = [step.reverse_structure(device) for step in steps]
+        for position, active, _ in Activity(structures, *ends).steps:
+            config, others = structures[position], steps[position].in_reverse
+            if others and isinstance(config, Configuration):
+                other = _dual_step(others[0], config, active, direction, order)
+                result[position] = result[position]._replace(in_reverse=(other,))
     return result
 
 
@@ -75,7 +82,7 @@ def _dual_step(
             return tangent(layouts[slot.key], direction)
         return Number(struct.pack("=q" if slot.role == "extent" else "=i", config.sizes[slot]))
 
-    return Step(launcher, tuple(map(operand, slots)), step.geometry)
+    return step._replace(launcher=launcher, operands=tuple(map(operand, slots)))
 
 
 def _dual(
@@ -113,7 +120,8 @@ def over_batch(step: Step, device: Device, count: int, numbers: Container[int]) 
             operands[at] = whole(given.data, (count,), np.dtype(np.float64))
             lists.append(at)
     geometry = step.geometry._replace(grid=(x, y, depth * count))
-    return Step(_once(_batched, launcher, depth, tuple(lists)), tuple(operands), geometry)
+    others = step.in_reverse and (over_batch(step.in_reverse[0], device, count, numbers),)
+    return Step(_once(_batched, launcher, depth, tuple(lists)), tuple(operands), geometry, others)
 
 
 def _batched(launcher: Launcher, depth: int, numbers: tuple[int, ...]) -> Launcher:

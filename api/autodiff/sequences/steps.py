@@ -38,9 +38,15 @@ class Number(NamedTuple):
 
 
 class Step(NamedTuple):
+    """Reverse mode takes the tree of a sum for atomic additions, whose adjoint only reads.
+
+    `in_reverse` is then those additions for the tree's last step, and empty for its others.
+    """
+
     launcher: Launcher
     operands: tuple[Layout | Number, ...]
     geometry: Geometry
+    in_reverse: tuple[Step, ...] | None = None
 
     def arrays(self) -> Iterator[tuple[int, Layout]]:
         return ((at, x) for at, x in enumerate(self.operands) if isinstance(x, Layout))
@@ -48,6 +54,11 @@ class Step(NamedTuple):
     def written(self) -> list[Layout]:
         inputs, written = self.launcher.inputs, self.launcher.accesses.written
         return [layout for at, layout in self.arrays() if inputs[at] in written]
+
+    def reverse_structure(self, device: Device) -> Structure:
+        if self.in_reverse is None:
+            return self.structure(device)
+        return self.in_reverse[0].structure(device) if self.in_reverse else Dependency((), ())
 
     def structure(self, device: Device) -> Structure:
         """The step as the analyses of a tape take it."""

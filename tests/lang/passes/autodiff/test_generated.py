@@ -1,5 +1,6 @@
 """Random programs: finite differences, and the dot-product identity between the two modes.
 
+Second derivatives are checked against differences of the first, and for symmetry.
 CLCUDA_TEST_PROGRAMS sets how many are tried.
 """
 
@@ -9,7 +10,7 @@ import random
 import pytest
 
 import clcuda.api as cu
-from tests.support.derivatives import check_derivatives, samples
+from tests.support.derivatives import check_derivatives, check_second_derivatives, samples
 
 THREADS = 12
 
@@ -101,8 +102,11 @@ class Generator:
                   (set (aref y me) (+ (* a b) (double2-y v) (aref cells 1) (aref part tid)))))))"""
 
 
+@pytest.mark.parametrize(
+    "check", [check_derivatives, pytest.param(check_second_derivatives, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLCUDA_TEST_PROGRAMS", 2))))
-def test_a_random_program(seed):
+def test_a_random_program(seed, check):
     kernel = cu.module(Generator(seed).program()).generated
     arrays = samples(3, 2 * THREADS, seed=seed, low=0.2, high=1)
-    check_derivatives(lambda *arrays: kernel(*arrays, grid_dim=2, block_dim=THREADS), *arrays)
+    check(lambda *arrays: kernel(*arrays, grid_dim=2, block_dim=THREADS), *arrays)

@@ -1,0 +1,93 @@
+"""Second derivatives on the tape."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize, rosen_hess
+
+import clcuda.api as cu
+from clcuda.api.autodiff.hessian import hessian, hvp
+from tests.support.derivatives import check_second_derivatives, samples
+
+SOURCE = """
+(defkernel rosenbrock (real ((x (array real 1))))
+  (return (preduce + ((i (- (length x) 1)))
+            (let ((gap (- (aref x (+ i 1)) (* (aref x i) (aref x i)))) (off (- 1 (aref x i))))
+              (+ (* 100 gap gap) (* off off))))))
+(defkernel step (void ((a real) (x (array real 1)) (y (array real 1))))
+  (pfor ((i (length x))) (set (aref y i) (* (aref y i) (sin (* a (aref x i)))))))
+(defkernel claim (void ((x real*) (y real*) (next int*)))
+  (set (aref y (atomic-add next 1)) (* (aref x 0) (aref x 0))))
+"""
+
+
+@cache
+def kernels():
+    return cu.module(SOURCE)
+
+
+def test_rosenbrock(device):
+    x, v = samples(2, 5)
+    np.testing.assert_allclose(hessian(kernels().rosenbrock)(x), rosen_hess(x), rtol=1e-12)
+    found = hvp(kernels().rosenbrock)(cu.asblock(x, copy=True), cu.asblock(v, copy=True))
+    np.testing.assert_allclose(found.numpy(), rosen_hess(x) @ v, rtol=1e-12)
+
+
+def test_scipy_takes_the_products():
+    f = kernels().rosenbrock
+    best = minimize(cu.value_and_grad(f), np.zeros(3), jac=True, hessp=hvp(f), method="trust-ncg")
+    np.testing.assert_allclose(best.x, 1, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_views_of_one_array_that_are_overwritten_in_turn():
+    def run(u):
+        for row in 0, 1, 2, 0:
+            kernels().step(1.5, u[row, ::-1], u[(row + 1) % 3])
+        kernels().step(0.5, u[:, 0], u[:, 1])
+
+    check_second_derivatives(run, samples(3, 4))
+
+
+@pytest.mark.slow
+def test_the_hosts_arithmetic():
+    def loss(p):
+        u = p[2:].copy()
+        kernels().step(np.exp(p[0]) / p[1], p[:2], u)
+        return np.hypot(kernels().rosenbrock(u), p[0]) ** 0.5 - abs(-p[1]) * np.square(p[0])
+
+    x, gradient = samples(4), cu.grad(loss)
+    expected = [(gradient(x + step) - gradient(x - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    np.testing.assert_allclose(hessian(loss)(x), expected, rtol=1e-6, atol=1e-7)
+    assert hessian(lambda a, b: a * a * b)(2.0, 3.0) == 6
+
+
+def recorded(run, **options):
+    x, y = samples(2, 3)
+    with cu.Tape(**options) as tape:
+        run(x, y)
+    return lambda: tape.hvp([y], [1], [1], wrt=[x])
+
+
+def test_refusals():
+    def once(x, y):
+        kernels().step(1.0, x, y)
+
+    def changed_between(x, y):
+        kernels().step(1.0, other, spare)
+        spare[:] = 0
+        kernels().step(1.0, other, spare)
+        once(x, y)
+
+    other, spare, counter = np.ones(3), np.ones(3), np.zeros(1, np.int32)
+    with pytest.raises(RuntimeError, match=r"Tape\(order=2\)"):
+        recorded(once)()
+    with pytest.raises(RuntimeError, match="cannot repeat the launches"):
+        recorded(changed_between, order=2)()
+    with pytest.raises(cu.CompileError, match="acts on the results of atomics"):
+        recorded(lambda x, y: kernels().claim(x, y, counter), order=2)()
+    with pytest.raises(RuntimeError, match=r"use cu\.hvp"):
+        cu.grad(cu.grad(kernels().rosenbrock))(other)
+    with pytest.raises(ValueError, match="order 1 or 2"):
+        cu.Tape(order=3)
