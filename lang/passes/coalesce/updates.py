@@ -90,7 +90,7 @@ def with_atomic_counts(survey: Survey, facts: LoopFacts, gpu: Gpu) -> ir.Body | 
     atomics = defaultdict[Any, dict[ir.Node, ir.Stmt]](dict)
     for node in walk(facts.loop):
         if isinstance(node, ir.Assign) and (access := survey.accesses.get(node.place)):  # type: ignore[call-overload]
-            type_ = access.node.type
+            type_: Any = access.node.type
             fits = is_integer(type_) and 4 <= type_.size <= gpu.atomic_bytes
             if fits and is_global(survey, access) and (atomic := _as_atomic(node, type_)):
                 atomics[access.storage][node] = atomic
@@ -112,8 +112,8 @@ def _as_atomic(store: ir.Assign, type_: Scalar) -> ir.Stmt | None:
 
     match unwidened(store.value):
         case ir.Op(_, "+" | "-" as name, (old, operand)) if is_same(unwidened(old), store.place):
-            name = "atomic-add" if name == "+" else "atomic-sub"
-            return ir.Eval(op(name, address(store.place), cast(type_, operand)), store.span)
+            atomic = "atomic-add" if name == "+" else "atomic-sub"
+            return ir.Eval(op(atomic, address(store.place), cast(type_, operand)), store.span)
     return None
 
 

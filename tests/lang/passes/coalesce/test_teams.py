@@ -247,6 +247,35 @@ def test_a_lane_that_fails_before_a_reduction(device, width):
     np.testing.assert_array_equal(out, values[picks].sum(1))
 
 
+def test_values_of_every_kind_pass_between_lanes(device):
+    @cu.defkernel
+    def scan(
+        z: cu.Array[cu.complex64, 2], h: cu.Array[cu.float16, 2], signs: cu.Array[np.bool_, 2]
+    ):
+        for i in cu.prange(len(z)):
+            total, last, is_odd = cu.complex64(0), h[i, 0], False
+            for j in range(z.shape[1]):
+                total += z[i, j]
+                is_odd = is_odd != signs[i, j]
+                h[i, j], last = last, h[i, j]
+            for j in range(z.shape[1]):
+                z[i, j], signs[i, j] = total, is_odd
+                h[i, j] += last
+
+    z = floats(13, 90).view(np.complex64)
+    h, signs = integers(99, 13, 45).astype(np.float16), integers(2, 13, 45) == 1
+    wanted = (
+        np.cumsum(z, 1)[:, -1:],
+        np.c_[h[:, :1], h[:, :-1]] + h[:, -1:],
+        signs.sum(1)[:, None] % 2,
+    )
+    with coalescing(8) as seen:
+        scan(z, h, signs)
+    assert seen == {8, "ordered", "spread", "rows"}
+    for found, answer in zip((z, h, signs), wanted, strict=True):
+        assert (found == answer).all()
+
+
 def test_lisp_with_pointers_and_int_indices(device):
     module = cu.module("""
       (defkernel row-sums (void ((a int*) (out int*) (n int) (m int)))
