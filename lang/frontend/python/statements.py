@@ -313,12 +313,22 @@ class _Function(Calls):
     def _with(self, node: ast.With) -> Form:
         """`with macro(operand): body` is `(macro operand body...)`."""
         header = node.items[0].context_expr
+        if all(map(self._ignores_float_errors, node.items)):
+            return call(self.source.span(node), "progn", *self._body(node))
         callee = self.meaning(header.func, True) if isinstance(header, ast.Call) else None
         if len(node.items) > 1 or node.items[0].optional_vars or not isinstance(callee, Named):
             raise self.source.error("with is supported only to give one macro its body", node)
         form = self.value(header)
         assert isinstance(form, List)
         return List((*form.items, *self._body(node)), self.source.span(node))
+
+    def _ignores_float_errors(self, item: ast.withitem) -> bool:
+        """Whether it is `np.errstate(kind="ignore")`, which asks for what a kernel always does."""
+        match item:
+            case ast.withitem(ast.Call(ast.Attribute(attr="errstate") as named, [], modes), None):
+                is_numpys = getattr(self.static(named), "__module__", "").startswith("numpy")
+                return is_numpys and all(self.static(x.value) == "ignore" for x in modes)
+        return False
 
     def _for(self, node: ast.For) -> Form:
         form = self._plain_for(node)

@@ -81,6 +81,22 @@ def test_the_limits_of_a_generic_type(real, whole):
         limits(n, n)
 
 
+def test_errors_of_floats_can_be_ignored_but_not_raised():
+    @cu.defkernel
+    def inverse(v: Vec):
+        with np.errstate(divide="ignore"):
+            return 1 / v
+
+    def strict(v: Vec):
+        with np.errstate(divide="raise"):
+            return 1 / v
+
+    v = np.array([0.0, -0.0, 2.0])
+    assert inverse(v).tolist() == inverse.__wrapped__(v).tolist() == [np.inf, -np.inf, 0.5]
+    with pytest.raises(cu.CompileError, match="with is supported only"):
+        cu.defkernel(strict)(v)
+
+
 def test_a_field_may_be_named_t():
     @cu.defstruct
     class Stored:
