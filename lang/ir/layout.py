@@ -6,12 +6,19 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import ULONG, Pointer, Scalar, Struct, Type
+from clcuda.lang.ir.types import ULONG, Pointer, Scalar, Struct, Type, Vector
+
+_WIDE = 48  # numbers
 
 
 def size_of(type_: Type) -> int:
     """In bytes; 0 for what has no size of its own, such as an array that is sized at launch."""
     return getattr(type_, "size", 0)
+
+
+def is_wide_element(node: ir.Node) -> bool:
+    """Whether it is a matrix in memory that is large enough to fill a CPU's vectors by itself."""
+    return isinstance(node, ir.Index) and isinstance(node.type, Vector) and node.type.count >= _WIDE
 
 
 class Leaf(NamedTuple):

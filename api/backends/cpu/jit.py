@@ -12,7 +12,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from clcuda.driver_api import disk_cache
-from clcuda.lang.codegen.llvm.target import VECTORISING, Target
+from clcuda.lang.codegen.llvm.target import PACKING, VECTORISING, Target
 
 # A fork must not catch another thread inside LLVM.
 lock = threading.RLock()
@@ -93,7 +93,7 @@ def _optimise(module: Any, machine: Any, effort: int) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=min(effort, 2))
     # Code for gangs is vectorised and unrolled already.
     tuning.loop_vectorization = tuning.loop_interleaving = effort == VECTORISING
-    tuning.loop_unrolling, tuning.slp_vectorization = effort == VECTORISING, False
+    tuning.loop_unrolling, tuning.slp_vectorization = effort == VECTORISING, effort == PACKING
     builder = llvm.create_pass_builder(machine, tuning)
     if effort > 1:
         passes = builder.getModulePassManager()

@@ -14,9 +14,11 @@ from clcuda.lang.codegen.llvm.optimize.loop_splitting import split_loops
 from clcuda.lang.codegen.llvm.optimize.narrowing import narrowed
 from clcuda.lang.codegen.llvm.optimize.shared_counters import with_shared_counters
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
-from clcuda.lang.codegen.llvm.target import VECTORISING, Target
+from clcuda.lang.codegen.llvm.target import PACKING, VECTORISING, Target
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Inlined, Repeat, Routine, Shape
+from clcuda.lang.ir.layout import is_wide_element
+from clcuda.lang.ir.walk import walk
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.bounds import with_checks
 from clcuda.lang.passes.inline.flatten import flatten
@@ -105,7 +107,9 @@ def emit_inlined(
     effort = 2 if longest <= _FUNCTION_LINES and text.count("\n") <= _MODULE_LINES else 0
     if code.block == (1, 1, 1) and size <= _FEW_NODES and _runs_once(plan.routines):
         effort = 0
-    if effort and plan.layout.lanes == 1 and contains(kernel, Unpolled):
+    if effort and plan.layout.lanes == 1 and any(map(is_wide_element, walk(kernel))):
+        effort = PACKING
+    elif effort and plan.layout.lanes == 1 and contains(kernel, Unpolled):
         effort = VECTORISING
     return Emitted(
         text,

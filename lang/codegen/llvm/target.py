@@ -8,6 +8,7 @@ from clcuda.lang.limits import VectorUnit
 
 CACHE_LINE = 64  # bytes
 VECTORISING = 3  # the effort at which LLVM also vectorises and unrolls loops
+PACKING = 4  # the effort at which it instead packs alike operations on numbers into vectors
 
 
 class Target(NamedTuple):

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from clcuda.lang.analysis.inequalities import basis
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, rewrite, zero, zero_fill
+from clcuda.lang.ir.layout import is_wide_element
 from clcuda.lang.ir.types import LONG, FixedArray
 from clcuda.lang.ir.walk import map_body, replace
 from clcuda.lang.passes.loops.costs import Choice, CostModel, Machine
@@ -52,6 +54,9 @@ def tuned(
         return model.choose(), model
 
     survey, reshaping = Survey(nest, launch, indices), None
+    for node, access in survey.accesses.items():
+        if is_wide_element(node) and any(None in basis(index) for index in access.indices):
+            raise Unsupported("it looks up large matrices, which fill the vectors by themselves")
     choice, model = model_of(survey)
     others: dict[Reshaping, Counted | None] = {
         "interchange": interchanged(survey),

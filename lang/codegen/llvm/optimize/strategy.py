@@ -15,6 +15,7 @@ from clcuda.lang.codegen.llvm.optimize.interleaving import strided_loops, strip_
 from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Repeat, Routine, Shape
+from clcuda.lang.ir.layout import is_wide_element
 from clcuda.lang.ir.types import DOUBLE
 from clcuda.lang.ir.walk import children, walk
 from clcuda.lang.limits import WARP
@@ -90,6 +91,7 @@ def choose(
     independent = not (summary.barrier or usage.shares_memory)
     if not warps and (
         waits_for_lane(kernel, usage, variances)
+        or (independent and any(map(is_wide_element, _gathers(kernel, variances))))
         or (independent and _chases_pointers(kernel, usage, variances))
     ):
         layout = choose_layout(block, 1, warps)
