@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from clcuda.lang import limits
 from clcuda.lang.analysis.alias import root_of
@@ -43,6 +43,10 @@ from clcuda.lang.ir.types import (
     promoted,
 )
 from clcuda.lang.source import Span
+
+# These rewrite a place, and the two sides of an assignment, where an object's elements are in them.
+PLACES: list[Callable[[Context, Form], Form]] = []
+ASSIGNMENTS: list[Callable[[Context, Form, Form], tuple[Form, Form]]] = []
 
 
 def _index(cx: Context, value: ir.Expr) -> ir.Expr:
@@ -135,6 +139,8 @@ def may_be_field(form: List) -> bool:
 
 
 def _place(cx: Context, form: Form) -> ir.Expr:
+    for rewrite in PLACES:
+        form = rewrite(cx, form)
     # Unlike `cx.value`, this never moves a deep expression into a temporary.
     place = inner = cx.unit.check(cx, form, True)
     if place is not None and (place in cx.unit.parts or is_array(place)):
@@ -157,6 +163,12 @@ def _place(cx: Context, form: Form) -> ir.Expr:
         hint = "a place is a variable, (aref array index...), or a field of a place"
         raise CompileError(f"{brief(form)} is not a place", form.span, hint)
     return place
+
+
+def sides(cx: Context, place: Form, value: Form) -> tuple[Form, Form]:
+    for rewrite in ASSIGNMENTS:
+        place, value = rewrite(cx, place, value)
+    return place, value
 
 
 def assignable(cx: Context, form: Form, is_update: bool = False) -> ir.Expr:
@@ -208,8 +220,9 @@ def _set(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
         raise CompileError(f"{head_of(form)} takes places and values in pairs", form.span)
     result = None
     for position in range(0, len(operands), 2):
-        place, mark = assignable(cx, operands[position]), cx.mark()
-        value = cx.value(operands[position + 1])
+        target, source = sides(cx, operands[position], operands[position + 1])
+        place, mark = assignable(cx, target), cx.mark()
+        value = cx.value(source)
         if is_view(place):
             views.assign(cx, cx.keep(place, mark), value, form.span)
             result = None

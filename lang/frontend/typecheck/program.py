@@ -39,6 +39,7 @@ from clcuda.lang.frontend.typecheck.context import (
 )
 from clcuda.lang.frontend.typecheck.declarations import function_declarations
 from clcuda.lang.frontend.typecheck.generic import (  # noqa: F401
+    elements,
     generators,
     iteration_rules,
     objects,

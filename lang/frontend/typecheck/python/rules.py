@@ -33,7 +33,7 @@ from clcuda.lang.frontend.typecheck.matrices import assignment
 from clcuda.lang.frontend.typecheck.matrices.elements import as_type, unpack
 from clcuda.lang.frontend.typecheck.numpy_rules import attribute, lift
 from clcuda.lang.frontend.typecheck.operations import apply, select
-from clcuda.lang.frontend.typecheck.places import assignable
+from clcuda.lang.frontend.typecheck.places import assignable, sides
 from clcuda.lang.frontend.typecheck.python import targets
 from clcuda.lang.frontend.typecheck.python.inference import (
     PythonContext,
@@ -149,6 +149,8 @@ def _held(cx: Context, value: ir.Expr) -> ir.Expr:
 def _assign(outer: Context, form: List, wanted: bool) -> None:
     """All the values, and then each place in turn."""
     cx, operands = python_context(outer, form), arguments(form, "place value...", 2)
+    if len(operands) == 2:
+        operands = sides(cx, *operands)
     first_read, values = len(cx.reads), cx.values(operands[1::2])
     values = [_held(cx, value) for value in values] if len(values) > 1 else values
     for target, value in zip(operands[::2], values, strict=False):

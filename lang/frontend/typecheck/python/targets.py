@@ -10,7 +10,7 @@ from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.context import Evaluated, a
 from clcuda.lang.frontend.typecheck.conversions import require_writable
-from clcuda.lang.frontend.typecheck.generic import objects
+from clcuda.lang.frontend.typecheck.generic import elements, objects
 from clcuda.lang.frontend.typecheck.generic.functions import (
     call_definition,
     is_struct_place,
@@ -84,17 +84,13 @@ def evaluated(cx: Variables, target: Form) -> Form:
     if head_of(target) == "%field":
         return List((target[0], target[1], Evaluated(owner)), target.span)
     key = cx.held(objects.key_of(cx, target.items[2:], target.span))
-    if (found := method(cx, owner, "__element__")) is None:
+    if method(cx, owner, "__element__") is None:
         if cx.in_parallel:
             message = f"passes may share this item, and {a(owner.type)} cannot update it atomically"
             hint = "give it a method __element__(self, key) that returns the element of its array"
             raise CompileError(message, target.span, hint)
         return List((target[0], Evaluated(owner), Evaluated(key)), target.span)
-    place = call_definition(cx, found, [owner, key], {}, True, target.span)
-    if place is None or not compounds.is_element(place):
-        message = f"{found.name} must end with its only return, of an element of an array"
-        raise CompileError(message, found.form.span)
-    return Evaluated(cx.fixed_place(place))
+    return elements.element(cx, owner, key, target.span)
 
 
 def is_special(cx: Variables, target: Form) -> bool:
