@@ -85,11 +85,16 @@ def has_parallel_loop(root: Code) -> bool:
 
 
 def has_inner_loops(program: ir.Program, body: ir.Body) -> bool:
-    """Whether `body`, or what it calls, has a loop that may run more than once."""
+    """Whether `body`, or what it calls, has a loop that may run more than once.
+
+    One round a compare-and-swap does not count, since it seldom needs a second try.
+    """
     called = reachable(program, ir.Function("", (), VOID, body))
     nodes = walk([*body, *map(program.functions.__getitem__, called)])
     return any(
-        isinstance(node, ir.Loop) and not (node.body and isinstance(node.body[-1], ir.Break))
+        isinstance(node, ir.Loop)
+        and not (node.body and isinstance(node.body[-1], ir.Break))
+        and not any(isinstance(x, ir.Op) and x.name == "atomic-cas" for x in walk(node))
         for node in nodes
     )
 

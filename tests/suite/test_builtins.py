@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+import clcuda.api as cu
 from clcuda.lang.ir.builtins import BUILTINS
 from clcuda.lang.ir.types import (
     BOOL,
@@ -82,7 +83,8 @@ LIBRARY = {
     "__divide": np.divide,
 }  # fmt: skip
 DIVISIONS = ("/", "mod", "rem", "%floor-divide")
-PURE = [row for row in BUILTINS.values() if not row.effect and row.name != "lane-id"]
+BY_LANE = ("lane-id", "%run-start")
+PURE = [row for row in BUILTINS.values() if not row.effect and row.name not in BY_LANE]
 
 
 def samples(kind):
@@ -223,3 +225,14 @@ def test_conversions(device):
             expected = [converted(rounded(value), INT) for value in values]
             batch.add(f"({name} a)", INT, expected, [(source, values)])
     batch.check()
+
+
+@pytest.mark.parametrize("most", [1, 16, 64])
+def test_a_run_starts_shortly_before_its_index(device, most):
+    starts = cu.module(f"""
+      (defkernel starts (void ((out (array long 1))))
+        (pfor ((i (length out)))
+          (set (aref out i) (%run-start (- i 3) {most}))))""").starts
+    starts(out := np.zeros(200, np.int64))
+    behind = np.arange(200) - 3 - out
+    assert behind.min() == 0 and behind.max() < most

@@ -207,5 +207,6 @@ def _extreme_or_nan(dialect: Dialect, op: ir.Op, is_safe: bool, a: Code, b: Code
 COMPOSED: dict[str, Callable[..., Code]] = {
     "dot": _dot, "%floor-divide": _floor_div, "mod": _mod, "rem": _rem, "abs": _abs,
     "%minimum": _extreme_or_nan, "%maximum": _extreme_or_nan,
+    "%run-start": lambda dialect, op, is_safe, x, n: x,
 }  # fmt: skip
 HELPERS = "dot floor_div mod rem quotient shl shr magnitude minimum maximum"  # names kept for these

@@ -8,6 +8,7 @@ from clcuda.lang.ir.types import (
     FLOAT,
     INT,
     INTEGERS,
+    LONG,
     NARROW_FLOATS,
     NUMBERS,
     SCALARS,
@@ -64,4 +65,7 @@ ROWS = (
     Builtin("warp-any", {(BOOL,): BOOL}, "native:vote", FLAT, "warp"),
     Builtin("warp-all", {(BOOL,): BOOL}, "native:vote", FLAT, "warp"),
     Builtin("lane-id", {(): INT}, "native:lane_id", FLAT),
+    # (%run-start x n) is x less some number below the constant n. Where the CPU's lanes count up
+    # in x it is the first lane's, so what follows from it is worked out once. Elsewhere it is x.
+    Builtin("%run-start", {(t, INT): t for t in (INT, LONG)}, "native:run_start", FLAT),
 )

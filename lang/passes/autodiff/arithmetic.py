@@ -74,6 +74,8 @@ class Arithmetic:
         return result
 
     def _scalar(self, type_: Type, name: str, operands: Value, span: Span) -> Atom:
+        if name == "%run-start":  # derived kernels must all take one path, whatever their lanes
+            return operands[0]
         result, rule = self._b.operation(type_, name, operands, span), BUILTINS[name].derivative
         if rule == NO_RULE:
             return self.without_rule(builtin_name(name, span), result, operands, span)

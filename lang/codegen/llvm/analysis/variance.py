@@ -51,6 +51,10 @@ class Variances(Uniformity):
                 return Variance(Level.GANG)
             case ir.Op(_, "lane-id"):
                 return self._counting()
+            case ir.Op(_, "%run-start", (value, ir.Const(_, most))):
+                found = self.of(value)
+                is_run = found.level == Level.ROW and found.stride == 1 and self.length <= most
+                return Variance(Level.ROW, align=found.align) if is_run else found
             case ir.Op(_, "shfl", (_, lane)) if not self.varies(lane):
                 return Variance(Level.GANG)
             case ir.AcrossLanes():

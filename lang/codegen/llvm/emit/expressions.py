@@ -195,6 +195,8 @@ class Expressions:
         if rule == "atomic":
             return self._atomic(node, used)
         operands = [self.evaluate(arg)[0] for arg in node.args]
+        if rule == "run_start":  # its variance says whether to keep the stride
+            return operands[:1]
         if rule == "shuffle":
             return [warps.shuffle(cx, node.name, *operands)]
         if rule == "vote":
