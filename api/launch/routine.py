@@ -50,7 +50,7 @@ class Routine:
             raise TypeError(f"{entry.name} returns a {result}, which Python cannot receive")
         self.apart = kept_apart(program)
         self.launcher = None if needs_plan(program) else launcher or Launcher(program, options)
-        self.written = (self.launcher.accesses if self.launcher else accesses(program)).written
+        self.read, self.written = self.launcher.accesses if self.launcher else accesses(program)
         self._converters = [
             converter(var, f"argument {var.name} of {entry.name}", var in self.written)
             for var in entry.params

@@ -67,6 +67,17 @@ def copy_of(source: Buffer) -> MemoryBlock:
     return block
 
 
+def restore(target: Buffer, copy: MemoryBlock) -> None:
+    """Gives an array of any layout the contents that `copy_of` took from it."""
+    source = describe(copy, "the copy")
+    if target.block is not None and target.contiguous and target.size:
+        _copy(target, _place(None, target), source, _place(None, source), target.size, None)
+    elif target.size:
+        with Staging(get_device("cpu")) as on_host:
+            old = array_of(on_host.view(source, False), source.dtype)
+            array_of(on_host.view(target, True), target.dtype)[...] = old
+
+
 def memcpy(target: Any, source: Any, count: int | None = None, stream: Any = None) -> None:
     """Copy the first `count` elements, or all, between contiguous arrays of one dtype.
 

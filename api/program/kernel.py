@@ -13,11 +13,12 @@ import numpy as np
 
 from clcuda.api.devices.geometry import Dimensions, Geometry
 from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Options
+from clcuda.api.devices.packing import inputs_of
 from clcuda.api.devices.registry import current_device
 from clcuda.api.devices.streams import Stream
 from clcuda.api.launch.arguments import choose_real
 from clcuda.api.launch.changes import ChangeTest
-from clcuda.api.launch.launcher import Operand
+from clcuda.api.launch.launcher import Operand, buffers_in
 from clcuda.api.launch.libraries import imported
 from clcuda.api.launch.prepared import LaunchCache
 from clcuda.api.launch.routine import Routine
@@ -27,6 +28,7 @@ from clcuda.api.memory.describe import describe
 from clcuda.api.memory.raw import DeviceMemory
 from clcuda.api.program import captures
 from clcuda.api.program.definitions import Addition
+from clcuda.api.program.growth import Growing, launch_with_room
 from clcuda.api.program.linking import BaseKernel, BaseModule
 from clcuda.api.program.reads import Read
 from clcuda.lang import pickles
@@ -58,6 +60,10 @@ class Adapter(NamedTuple):
     attempt: Callable[[Sequence[Any], Mapping[str, Any]], tuple[Any, ...] | None]
     kernel: Kernel
     has_objects: bool = False  # whose fields may be replaced between launches
+
+
+def _launch(kernel: Kernel, args: tuple[Any, ...], **options: Any) -> Any:
+    return kernel(*args, **options)
 
 
 def _decline(*_: Any) -> None:
@@ -105,10 +111,15 @@ class Kernel(BaseKernel):
             state = self._state()
         kernel = self
         if keywords or len(args) != state.count:
+            given = args
             if not (state.adapters and (own := state.adapters[0].attempt(args, keywords))):
                 kernel, args = self.adapted(args, keywords)
             else:
                 kernel, args = state.adapters[0].kernel, own
+            if type(args) is Growing:
+                shapes = {"grid_dim": grid_dim, "block_dim": block_dim}
+                launch = partial(_launch, **shapes, shared_bytes=shared_bytes, stream=stream)
+                return launch_with_room(partial(self.adapted, given, keywords), launch)
             state = kernel._state()
         if done := state.repeat(args, grid_dim, block_dim, shared_bytes, stream):
             return None if done is True else done[0]
@@ -247,6 +258,16 @@ class Kernel(BaseKernel):
         routine = self._ready_for(args).routine
         routine.check_count(args)
         return routine
+
+    def arrays_used(self, args: Sequence[Any]) -> list[tuple[Buffer, bool, bool]]:
+        """Each array and global of such a call, with whether it may be read, and written."""
+        routine, globals_, _ = self._ready_for(args)
+        pairs = zip(inputs_of(routine.program), routine.operands(args) + globals_, strict=True)
+        return [
+            (buffer, var in routine.read, var in routine.written)
+            for var, operand in pairs
+            for buffer in buffers_in(operand)
+        ]
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
@@ -407,7 +428,10 @@ class _AdaptedLaunch:
             now = adapter.attempt(*self._call)
             is_current = now is not None and all(map(is_, now, own))
         if not is_current:
-            *_, launch = self._bound = self._bound_anew()
+            *_, own, launch = self._bound = self._bound_anew()
+        if type(own) is Growing and any(owner._grows for owner in own.owners):
+            adapt = partial(self._kernel.adapted, *self._call)
+            return launch_with_room(adapt, lambda kernel, args: self._bind(kernel, args)())
         return launch()
 
     def __repr__(self) -> str:

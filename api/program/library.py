@@ -12,6 +12,7 @@ from clcuda.api.program.captures import Captures, Lowering
 from clcuda.api.program.definitions import Lowered
 from clcuda.api.program.linking import BaseModule, Link
 from clcuda.api.program.name_resolution import NameResolver
+from clcuda.api.program.type_annotations import is_open_pointer
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.python.constants import constant_form
 from clcuda.lang.frontend.python.resolution import call, lisp_name
@@ -81,7 +82,8 @@ class _Library:
     def _define(self, kind: type, found: structs.Declared, module: BaseModule) -> None:
         resolver, rows = NameResolver.apart(found.name, self), list[Form]()
         for name, annotation in found.fields.items():
-            row = [Symbol(name), resolver.type_name(annotation).form(NOWHERE)]
+            type_ = resolver.type_name(object if is_open_pointer(annotation) else annotation)
+            row = [Symbol(name), type_.form(NOWHERE)]
             if name in found.defaults:
                 row.append(constant_form(found.defaults[name], resolver, NOWHERE))
             rows.append(List(row))

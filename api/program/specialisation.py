@@ -16,12 +16,20 @@ import numpy as np
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import VectorValue, dtype_of
 from clcuda.api.program.definitions import Addition, Lowered
+from clcuda.api.program.growth import Growing
 from clcuda.api.program.library import library_of
 from clcuda.api.program.linking import BaseKernel
 from clcuda.api.program.name_resolution import NameResolver
 from clcuda.api.program.reads import same
 from clcuda.api.program.structs import StructType, declared
-from clcuda.api.program.type_annotations import Array, Const, is_open, is_type
+from clcuda.api.program.type_annotations import (
+    Array,
+    Const,
+    Pointer,
+    is_open,
+    is_open_pointer,
+    is_type,
+)
 from clcuda.api.program.vector_types import Matrix, Vector
 from clcuda.lang.frontend.python.constants import constant_form
 from clcuda.lang.frontend.python.resolution import TypeName, call
@@ -40,7 +48,7 @@ def attempt(args, keywords):
         {lines}
     except (AttributeError, LookupError, TypeError, ValueError):
         return None
-    return ({passed})
+    return {passed}
 """
 
 
@@ -52,6 +60,7 @@ class _Test:
         self.keywords = {name: f"k{n}" for n, name in enumerate(keywords)}
         self.lines = [f"{var} = keywords[{name!r}]" for name, var in self.keywords.items()]
         self.passed: list[str] = []
+        self.growing: list[str] = []  # the objects that may grow in a launch
         self.scope: dict[str, Any] = {"same": same, "layout_of": _layout_of}
 
     def known(self, value: object) -> str:
@@ -66,11 +75,12 @@ class _Test:
         return name
 
     def function(self) -> Callable[..., Any]:
+        passed, growing = ("".join(f"{x}, " for x in each) for each in (self.passed, self.growing))
         source = _ATTEMPT.format(
             names=", ".join(self.positions),
             count=f"len(keywords) != {len(self.keywords)}" if self.keywords else "keywords",
             lines="\n        ".join(self.lines),
-            passed="".join(f"{code}, " for code in self.passed),
+            passed=f"{self.known(Growing)}(({passed}), ({growing}))" if growing else f"({passed})",
         )
         exec(compile(source, "<adapted call>", "exec"), self.scope)
         return self.scope["attempt"]  # type: ignore[no-any-return]
@@ -204,7 +214,7 @@ class _Wrapper:
             return self._as(argument, np.dtype(kind))
         return self._array(argument)
 
-    def _array(self, argument: _Argument) -> Form:
+    def _array(self, argument: _Argument, is_pointer: bool = False) -> Form:
         value, code, test = argument.value, argument.code, self._test
         try:
             dtype, shape = _layout_of(value)
@@ -224,6 +234,8 @@ class _Wrapper:
             layout = test.part(f"layout_of({code})")
             test.require(f"{layout}[0] == {test.known(dtype)} and len({layout}[1]) == {len(shape)}")
         element = self._element(dtype)
+        if is_pointer:
+            return self._as(argument, Pointer(element))
         if isinstance(value, VectorValue) and len(shape) in (1, 2):
             test.require(f"{code}.shape == {shape}")
             kind: Any = Vector if len(shape) == 1 else Matrix
@@ -246,6 +258,8 @@ class _Wrapper:
         kind, forms = type(argument.value), list[Form]()
         found, self.has_objects = declared(kind), True
         assert found is not None
+        if hasattr(kind, "_regrow"):
+            self._test.growing.append(argument.code)
         for name, annotation in found.fields.items():
             if not hasattr(argument.value, name):
                 raise self._refusal(argument, f"its field {name} has no value")
@@ -253,6 +267,8 @@ class _Wrapper:
             field = self._part(argument, getattr(argument.value, name), code, f".{name}")
             if annotation is Const:
                 forms.append(self._constant(field))
+            elif is_open_pointer(annotation):
+                forms.append(self._array(field, is_pointer=True))
             elif is_open(annotation):
                 forms.append(self._generic_value(field))
             else:

@@ -67,6 +67,11 @@ def is_open(annotation: object) -> bool:
     return is_hint or is_object or any(annotation is x for x in (Any, object, tuple, Array, Const))
 
 
+def is_open_pointer(annotation: object) -> bool:
+    """Whether it is `Pointer[Any]`, which only a field can be."""
+    return isinstance(annotation, Pointer) and annotation._element is Any
+
+
 def spells_vector(annotation: object) -> bool:
     """Whether a type or one of its fields is written with `Vector` or `Matrix`."""
     if (struct := declared(annotation)) is not None:
