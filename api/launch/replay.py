@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
@@ -97,7 +98,7 @@ class Capture(Deferrer):
         self.renewals: list[_Renewal] = []
         self._lists = [self.launches, self.tuned]
         self._staged: dict[Allocation, tuple[MemoryBlock, int]] = {}
-        self._renewed_from: int | None = None
+        self._renewed: list[range] = []  # the serial numbers of such blocks
 
     @property
     def capture(self) -> Capture:  # type: ignore[override]
@@ -106,12 +107,12 @@ class Capture(Deferrer):
     @contextmanager
     def renewing(self) -> Iterator[None]:
         """Blocks that are made meanwhile, and written, are as new at the start of each replay."""
-        outer = self._renewed_from
-        self._renewed_from = next(SERIALS) if outer is None else outer
+        at, first = len(self._renewed), next(SERIALS)
+        self._renewed.append(range(first, sys.maxsize))
         try:
             yield
         finally:
-            self._renewed_from = outer
+            self._renewed[at] = range(first, next(SERIALS))
 
     def staged(self, block: MemoryBlock, view: View) -> None:
         self._staged[view.allocation] = block, view.offset
@@ -158,8 +159,8 @@ class Capture(Deferrer):
                 self.blocks.add(block)
                 block._captures += 1
             self.writes[block] += write
-            is_new = self._renewed_from is not None and block._serial > self._renewed_from
-            if is_new and write and self.writes[block] == 1 and not block._is_left_unset:
+            is_first = write and self.writes[block] == 1 and not block._is_left_unset
+            if is_first and any(block._serial in serials for serials in self._renewed):
                 self.renewals.append(_Renewal.of(block, session.device))
 
 

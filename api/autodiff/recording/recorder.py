@@ -153,7 +153,13 @@ class Recorder(NumberRecorder):
             step = _step(launcher, session.device, operands, geometry, uses)
             if not isinstance(step, Launch) or step.structure.replay.recording:
                 return
-            if sum(use.writes for use in uses) == 1:  # so what the terms read is still there
+            # A thread of the tree adds to a number's adjoint once for many terms, not for each.
+            written = [use.array.layout for use in uses if use.writes]
+            read = (layout for layout in step.structure.used if layout not in written)
+            has_number = any(x.nbytes == x.dtype.itemsize and x.dtype.kind in "fcV" for x in read)
+            if has_number and not (session.device.is_host or self.capture):
+                return
+            if len(written) == 1:  # so what the terms read is still there
                 for at, buffer, array, _ in uses:
                     if at in step.structure.needed:
                         step.saved[Slot("input", at)] = self.tracker.save(array, buffer.name)

@@ -162,6 +162,16 @@ def test_a_captured_tape_descends_with_no_wait(standin):
     assert contents(x) == [4, 4.5]
 
 
+def test_a_captured_gradient_of_zeros_starts_each_replay_as_zeros(device):
+    x = block([1, 2])
+    with cu.capture() as step:
+        _, unused = cu.grad(lambda u, _: m.energy(u), (0, 1))(x, x)
+        m.add(x, unused)
+    for _ in range(2):
+        step.replay()
+        assert contents(unused) == [1, 2]
+
+
 def test_what_a_capture_cannot_differentiate_is_refused(device):
     x = block([1, 2])
     with cu.Tape() as earlier:
