@@ -16,7 +16,7 @@ from clcuda.lang.codegen.llvm.target import Target
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.inlined import Repeat, Routine, Shape
 from clcuda.lang.ir.layout import is_wide_element
-from clcuda.lang.ir.types import DOUBLE
+from clcuda.lang.ir.types import DOUBLE, is_integer
 from clcuda.lang.ir.walk import children, walk
 from clcuda.lang.limits import WARP
 
@@ -56,6 +56,12 @@ def _sums_lanes(kernel: Routine, usage: Usage, variances: Variances) -> bool:
     )
 
 
+def _searches_by_row(kernel: Routine, variances: Variances) -> bool:
+    """Whether each row looks up where its elements are. A gang of one row needs no masks for it."""
+    loads = (x for x in walk(kernel) if isinstance(x, ir.Index) and is_integer(x.type))
+    return sum(variances.of(x).level == Level.ROW for x in loads) > 1
+
+
 def _usual_lanes(target: Target, kernel: Routine, size: int) -> int:
     doubles = sum(isinstance(node, ir.Op) and node.type == DOUBLE for node in walk(kernel))
     is_large = size > _LARGE_NODES or (doubles > _MANY_DOUBLES and doubles * 6 > size)
@@ -81,6 +87,10 @@ def choose(
     lanes = _usual_lanes(target, kernel, summary.size)
     layout = choose_layout(block, lanes, warps)
     variances = Variances(kernel, usage, layout)
+    has_long_rows = layout.segments > 1 and layout.length >= target.float_lanes
+    if has_long_rows and _searches_by_row(kernel, variances):
+        layout = choose_layout(block, lanes := layout.length, warps)
+        variances = Variances(kernel, usage, layout)
     tiled = block and block[1] > 1 and usage.shares_memory
     may_double = lanes == WARP // 2 or (lanes == WARP and block and block[0] % (2 * WARP) == 0)
     if may_double and ((tiled and lanes < WARP) or _sums_lanes(kernel, usage, variances)):
