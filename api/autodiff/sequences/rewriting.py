@@ -18,7 +18,7 @@ from clcuda.api.launch.launcher import Launcher
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Pointer
-from clcuda.lang.passes.autodiff.dual import dual
+from clcuda.lang.passes.autodiff.dual import Dual, dual
 from clcuda.lang.passes.autodiff.kernel import Replay, SsaKernel
 from clcuda.lang.passes.autodiff.signature import Slot
 from clcuda.lang.passes.batch import NotBatchable, batched
@@ -72,7 +72,8 @@ def _dual_step(
     layouts = {keys[root]: layout for root, layout in config.layouts.items()}
     varied = frozenset(keys[root] for root in config.layouts if root in active)
     overlaps = frozenset((keys[a], keys[b]) for a, b in config.overlaps)
-    launcher, slots = _once(_dual, step.launcher, order, varied, overlaps)
+    launcher, slots, made = _once(_dual, step.launcher, order, varied, overlaps)
+    geometry = step.geometry._replace(shared_bytes=made.shared_bytes(step.geometry.shared_bytes))
 
     def operand(slot: Slot) -> Layout | Number:
         if slot.role == "input":
@@ -80,9 +81,11 @@ def _dual_step(
             return found
         if slot.role == "shadow":
             return tangent(layouts[slot.key], direction)
-        return Number(struct.pack("=q" if slot.role == "extent" else "=i", config.sizes[slot]))
+        if slot.role == "extent":
+            return Number(struct.pack("=q", config.sizes[slot]))
+        return Number(struct.pack("=i", geometry.shared_bytes))
 
-    return step._replace(launcher=launcher, operands=tuple(map(operand, slots)))
+    return Step(launcher, tuple(map(operand, slots)), geometry, step.in_reverse)
 
 
 def _dual(
@@ -90,13 +93,13 @@ def _dual(
     order: int,
     varied: Iterable[Hashable],
     overlaps: Iterable[tuple[Hashable, Hashable]],
-) -> tuple[Launcher, list[Slot]]:
+) -> tuple[Launcher, list[Slot], Dual]:
     keys = _keys(kernel := SsaKernel(launcher.program, order))
     roots = {key: root for root, key in keys.items()}
     replay = Replay(kernel, [(roots[a], roots[b]) for a, b in overlaps])
-    derived = dual(replay, [roots[key] for key in varied])
+    derived, _ = made = dual(replay, [roots[key] for key in varied])
     slots = [Slot(x.role, keys[x.key]) if x.role == "shadow" else x for x in derived.slots]
-    return Launcher(derived.program, launcher.options), slots
+    return Launcher(derived.program, launcher.options), slots, made
 
 
 def over_batch(step: Step, device: Device, count: int, numbers: Container[int]) -> Step:
