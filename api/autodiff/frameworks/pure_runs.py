@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.arrays import dense_strides
+from clcuda.api.arrays import address_of, dense_strides, placeholder
 from clcuda.api.autodiff.sequences.derivatives import Derivative, Question, Variable
-from clcuda.api.autodiff.sequences.listing import list_launches
+from clcuda.api.autodiff.sequences.listing import list_launches, require_same_places
 from clcuda.api.autodiff.sequences.memory import Contents, allocate, clear, convert
 from clcuda.api.autodiff.sequences.rewriting import over_batch
 from clcuda.api.autodiff.sequences.steps import Number, whole
@@ -98,13 +98,20 @@ def run(
     given = [_described(x, f"input {n} of {call.kernel.name}") for n, x in enumerate(inputs)]
     wanted = [_described(x, f"output {n} of {call.kernel.name}") for n, x in enumerate(outputs)]
     count = batch_size(given) if is_batched else None
-    try:
-        if count != 0:
+    if count is None:
+        _Run(call, question, None, given, stream).fill(wanted)
+        return
+    most = current_device().limits.grid[2]
+    parts: Iterable[int | slice] = [slice(at, at + most) for at in range(0, count, most)]
+    if 0 < count <= most:
+        try:
             _Run(call, question, count, given, stream).fill(wanted)
-    except NotBatchable:
-        for item in range(count or 0):
-            parts = [[_item(x, item) for x in side] for side in (given, wanted)]
-            run(call, question, False, parts[0], parts[1], stream)
+            return
+        except NotBatchable:
+            parts = range(count)
+    for part in parts:
+        own, results = ([_part(x, part) for x in side] for side in (given, wanted))
+        run(call, question, isinstance(part, slice), own, results, stream)
 
 
 def _described(value: Any, name: str) -> Any:
@@ -113,16 +120,17 @@ def _described(value: Any, name: str) -> Any:
     return describe(np.asarray(value) if isinstance(value, np.generic) else value, name)
 
 
-def _item(value: Any, number: int) -> Any:
-    """One item of a batch, in place."""
+def _part(value: Any, items: int | slice) -> Any:
+    """One item of a batch, or several, in place."""
     if not isinstance(value, Buffer):
         return value
-    number = number if value.shape[0] > 1 else 0
+    if value.shape[0] == 1:
+        items = slice(1) if isinstance(items, slice) else 0
     if (foreign := value.foreign) is None:
-        array = value.array if value.block is None else value.block.numpy()
-        return describe(array[number, ...], value.name)  # type: ignore[index]
-    shape, strides = value.shape[1:], value.strides[1:]
-    address = foreign.address + number * value.strides[0]
+        array: Any = value.array if value.block is None else value.block.numpy()
+        return describe(array[items, ...], value.name)
+    outline = placeholder(foreign.address, value.shape, value.strides, value.dtype)[items, ...]
+    shape, strides, address = outline.shape, outline.strides, address_of(outline)
     foreign = replace(foreign, shape=shape, strides=strides, address=address)
     return replace(value, shape=shape, strides=strides, foreign=foreign)
 
@@ -342,7 +350,7 @@ class _Run:
             elif self._count is not None and isinstance(value, Buffer):
                 if value.shape[0] > 1 or kind_of(value.dtype) in "fc":
                     raise NotBatchable
-                value = _item(value, 0)
+                value = _part(value, 0)
             found[at] = self._routine._converters[at](_number(value))
         return found  # type: ignore[return-value]
 
@@ -370,6 +378,9 @@ class _Run:
         steps, is_fixed = list_launches(
             self._routine, operands + self._globals, listed, shape, self._stream, is_fixed
         )
+        if self._question.depth:
+            weights = [x for x in (*self._question.given, *self._question.wanted) if x.is_weight]
+            require_same_places(steps, [whole(at, *self._specs[at]) for at, _, _ in weights])
         if len(known) >= _SHAPES_REMEMBERED:
             known.pop(next(iter(known)), None)
         if not is_fixed:
@@ -395,6 +406,6 @@ class _Run:
         """An array for the first item, which the kernel may take."""
         if at not in self._args:
             return written_zeros(self._specs[at].dtype, self._specs[at].shape)
-        buffer = self._args[at] if self._count is None else _item(self._args[at], 0)
+        buffer = self._args[at] if self._count is None else _part(self._args[at], 0)
         is_written = self._routine.program.entry.params[at] in self._routine.written
         return copy_of(_dense(buffer)) if is_written else replace(_dense(buffer))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.api.autodiff.recording.configurations import Configuration
+from clcuda.api.autodiff.recording.kernels import analysed
 from clcuda.api.autodiff.sequences.steps import Number, Step, whole
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.geometry import Geometry
@@ -119,8 +121,27 @@ def require_repeatable(steps: Sequence[Step], device: Device) -> None:
     for step in {step.launcher: step for step in steps}.values():
         config = step.structure(device)
         if isinstance(config, Configuration) and config.replay.depends_on_order:
-            raise CompileError(
-                f"{step.launcher.name} acts on the results of atomics, which may differ when this "
-                "derivative runs it again",
-                step.launcher.program.entry.span,
-            )
+            raise _unrepeatable(step.launcher)
+
+
+def require_same_places(steps: Sequence[Step], outputs: Iterable[Layout]) -> None:
+    """For a derivative that must match, element by element, the `outputs` of another run."""
+    causes: dict[object, Launcher] = {}  # of each space whose contents depend on threads' order
+    for step in steps:
+        kernel, (grid, block, _) = analysed(step.launcher).ssa, step.geometry
+        found = [causes[x.space] for _, x in step.arrays() if x.space in causes]
+        if kernel and kernel.stores_by_order and prod(grid) * prod(block) > 1:
+            found.append(step.launcher)
+        causes |= {layout.space: cause for cause in found[:1] for layout in step.written()}
+    for layout in outputs:
+        if layout.space in causes and prod(layout.shape) > 1:
+            raise _unrepeatable(causes[layout.space])
+
+
+def _unrepeatable(launcher: Launcher) -> CompileError:
+    return CompileError(
+        f"{launcher.name} acts on the results of atomics, which may differ when this derivative "
+        "runs it again",
+        launcher.program.entry.span,
+        "find the indices in a call of their own, and pass them in",
+    )

@@ -88,6 +88,13 @@ class SsaKernel:
         self.contended = {s.place.root for s in accesses if isinstance(s, ssa.Atomic)}
         self.prove = lru_cache(_REMEMBERED)(self._prove)
 
+    @cached_property
+    def stores_by_order(self) -> bool:
+        """Whether what it writes, or where, may depend on what its atomics find."""
+        with deep_recursion():
+            used = dataflow.reach(dataflow.values(self.body), filter(ssa.is_argument, self.written))
+        return any(isinstance(step, ssa.Atomic) and step.var in used for step in self.steps)
+
     def _prove(
         self,
         grid: Sequence[int],

@@ -24,6 +24,8 @@ SOURCE = """
       (pfor ((i (length x))) (set (aref x i) (* 0.5 (sin (aref x i)))))
       (incf steps))
     (return steps)))
+(defkernel keep (void ((x (array real 1)) (y real*) (next int*)))
+  (pfor ((i (length x))) (set (aref y (atomic-add next 1)) (aref x i))))
 (defkernel square (void ((x (array half 1)) (y (array half 1))))
   (pfor ((i (length x))) (set (aref y i) (half (* (aref x i) (aref x i))))))
 """
@@ -106,6 +108,19 @@ def test_an_item_cannot_reach_into_the_next():
     function, _ = CALLS["blend"]()
     with pytest.raises(cu.KernelError, match="out of bounds"):
         evaluated(function.batched(), [samples(1, 5), samples(3, 6)[:, :5], 1.0, 6])
+
+
+def test_a_batch_that_is_longer_than_a_grid_is_deep():
+    x, y = samples(2, 70_000, 2)
+    (found,) = evaluated(bound("blend", x[0], y[0], 1.0, 2)[0].batched(), [x, y[:1], 1.0, 2])
+    np.testing.assert_allclose(found, y[0] * np.sin(x[:, ::-1]))
+
+
+def test_places_that_atomics_chose_have_no_derivative():
+    function, inputs = bound("keep", *samples(2, 4), np.zeros(1, np.int32))
+    assert sorted(evaluated(function, inputs)[0]) == sorted(inputs[0])
+    with pytest.raises(cu.CompileError, match="acts on the results of atomics"):
+        evaluated(function.vjp([0], [0]), [*inputs, samples(4)])
 
 
 def test_narrow_floats(device):
