@@ -129,8 +129,9 @@ def _part(value: Any, items: int | slice) -> Any:
     if (foreign := value.foreign) is None:
         array: Any = value.array if value.block is None else value.block.numpy()
         return describe(array[items, ...], value.name)
-    outline = placeholder(foreign.address, value.shape, value.strides, value.dtype)[items, ...]
-    shape, strides, address = outline.shape, outline.strides, address_of(outline)
+    part = (outline := placeholder(0, value.shape, value.strides, value.dtype))[items, ...]
+    shape, strides = part.shape, part.strides
+    address = foreign.address + address_of(part) - address_of(outline)
     foreign = replace(foreign, shape=shape, strides=strides, address=address)
     return replace(value, shape=shape, strides=strides, foreign=foreign)
 

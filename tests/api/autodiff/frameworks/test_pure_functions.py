@@ -8,7 +8,9 @@ import pytest
 import clcuda.api as cu
 from clcuda.api.autodiff.frameworks.pure_functions import PureKernel
 from clcuda.api.launch.launcher import Launcher
+from clcuda.api.memory.describe import describe
 from tests.support.derivatives import check_pure_function, evaluated, samples
+from tests.support.runtime import InterfaceArray
 
 SOURCE = """
 (defkernel blend (void ((x real*) (y real*) (a real) (n int)))
@@ -114,6 +116,14 @@ def test_a_batch_that_is_longer_than_a_grid_is_deep():
     x, y = samples(2, 70_000, 2)
     (found,) = evaluated(bound("blend", x[0], y[0], 1.0, 2)[0].batched(), [x, y[:1], 1.0, 2])
     np.testing.assert_allclose(found, y[0] * np.sin(x[:, ::-1]))
+
+
+def test_a_batch_in_another_librarys_gpu_memory(cuda_device):
+    x = np.float32([[0.25, 0.5], [2, 1]])
+    function = bound("halve", x[0])[0].batched()  # whose items run one by one
+    given, found = (InterfaceArray(values, shape=(2, 2)) for values in (x.ravel(), [7] * 4))
+    function([describe(given, "x")], [describe(found, "y"), np.zeros(2, np.int32)])
+    np.testing.assert_allclose(found.read(), [0.25, 0.5, *np.sin(x[1]) / 2], rtol=1e-6)
 
 
 def test_places_that_atomics_chose_have_no_derivative():

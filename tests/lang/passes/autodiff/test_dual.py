@@ -31,7 +31,8 @@ def test_shared_memory_that_is_sized_at_launch(device):
         (with-shared-memory ((part double *))
           (set (aref part thread-idx-x) (sin (aref x thread-idx-x)))
           (syncthreads)
-          (set (aref x thread-idx-x) (* (aref part thread-idx-x) (aref part (- 3 thread-idx-x))))))""")
+          (set (aref x thread-idx-x)
+               (* (aref part thread-idx-x) (aref part (- 3 thread-idx-x))))))""")
     check_second_derivatives(kernel[1, 4, None, 32], samples(4))
 
 
