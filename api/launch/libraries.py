@@ -41,8 +41,8 @@ class Library(NamedTuple):
     def branch(self, n: int, kind: Pointer | Array, scope: dict[str, Any]) -> str:
         """Code that leaves the fields of argument `n` in their variables. It adds to `scope`."""
         element, a, wanted = kind.element, f"a{n}", f"{self.name}_d{n}"
-        own, count, size = (), 1, self.size.format(a=a)
-        dtype = dtype_of(element)
+        own: tuple[int, ...] = ()
+        count, size, dtype = 1, self.size.format(a=a), dtype_of(element)
         if isinstance(element, Vector):  # whose components have the last axes
             own, count, dtype = element.shape, element.count, dtype_of(element.element)
         scope[wanted] = self.dtype(dtype)

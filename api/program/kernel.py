@@ -377,7 +377,7 @@ class BoundLaunch:
             return None
         if is_current and not checked.is_stable:
             grid, block, shared = self._dimensions
-            options = {"shared_bytes": shared, "stream": self._stream}
+            options: dict[str, Any] = {"shared_bytes": shared, "stream": self._stream}
             return self._kernel(*self._args, grid_dim=grid, block_dim=block, **options)
         if not (is_current and checked.still_holds()):
             checked = self._checked = self._check()
