@@ -100,6 +100,8 @@ class Instruction:
         if self.name not in table or self.type in ("f16", "bf16", None):
             raise NotImplementedError(f"the PTX instruction {self.name}.{'.'.join(self.words)}")
         text = table[self.name].format(*self._values(), raw=self.operands[1:], width=self.width)
+        if "NaN" in self.words:
+            text = "{0} != {0} || {1} != {1} ? {0} + {1} : ".format(*self._values()) + text
         return self._write(text)
 
     def _with_carry(self):

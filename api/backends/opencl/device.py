@@ -70,6 +70,8 @@ class OpenClDevice(Device):
 
     @property
     def tile_target(self) -> Any:
+        if not self.packet_bytes:  # a processor gains little from blocks, and compiles them slowly
+            return None
         from clcuda.lang.passes.tiles.gpu.target import Blocks, Hardware  # slow to import
 
         most = min(USUAL_BLOCK_SIZE, self.limits.threads, self.limits.block[0])

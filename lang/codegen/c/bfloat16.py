@@ -28,4 +28,5 @@ def rounded(dialect: Dialect, value: Code, source: Scalar) -> Code:
         "result.bits = isnan(single) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;",
         "return result;",
     ]
-    return call(dialect.helper(BFLOAT16, "to_bfloat16", {"x": source}, *body), value)
+    lines = dialect.quicker("to_bfloat16", body) if source == FLOAT else body
+    return call(dialect.helper(BFLOAT16, "to_bfloat16", {"x": source}, *lines), value)

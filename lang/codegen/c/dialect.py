@@ -60,6 +60,10 @@ class Dialect(Unit):
         """The value of `node`, for a dialect in which memory holds it in another form."""
         return code
 
+    def quicker(self, name: str, lines: Sequence[str]) -> Sequence[str]:
+        """The body of a helper on floats: `lines`, or one with the hardware's own instruction."""
+        return lines
+
     def rounding(self, node: ir.Op, target: Scalar) -> str | None:
         """The function, if any, that does both a built-in such as `ffloor` and a cast after it."""
         return None

@@ -200,8 +200,9 @@ def _abs(dialect: Dialect, op: ir.Op, is_safe: bool, a: Code) -> Code:
 def _extreme_or_nan(dialect: Dialect, op: ir.Op, is_safe: bool, a: Code, b: Code) -> Code:
     kind, name = _scalar(op), op.name.removeprefix("%")
     of_numbers = dialect.builtin(name[:3], kind, [kind, kind], [Code("a"), Code("b")]).text
-    body = f"return isnan(a) || isnan(b) ? a + b : {of_numbers};"
-    return call(dialect.helper(kind, name, {"a": kind, "b": kind}, body), a, b)
+    body = [f"return isnan(a) || isnan(b) ? a + b : {of_numbers};"]
+    lines = dialect.quicker(name, body) if kind == FLOAT else body
+    return call(dialect.helper(kind, name, {"a": kind, "b": kind}, *lines), a, b)
 
 
 COMPOSED: dict[str, Callable[..., Code]] = {

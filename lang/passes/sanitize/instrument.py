@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import prod
+from math import gcd, prod
 from typing import Any
 
 from clcuda.lang.analysis.usage import Usage
@@ -94,14 +94,17 @@ class Instrumented:
 
     def _lay_out_shared(self) -> None:
         uses = self._summary.uses
-        for var in sorted((var for var in uses if var.space == "shared"), key=is_sized_at_launch):
-            use = uses[var]
-            checked = can_conflict(use.kinds) and not use.may_race
-            self.coverage[var] = Coverage(
-                use.cell_size, frozenset(use.kinds if checked else ()), True
-            )
+        shared = sorted((var for var in uses if var.space == "shared"), key=is_sized_at_launch)
+        for var in shared:
+            # All the arrays that a launch sizes are one memory, whatever their types.
+            twins = filter(is_sized_at_launch, shared) if is_sized_at_launch(var) else [var]
+            alike = [uses[twin] for twin in twins]
+            cell_size = gcd(*(use.cell_size for use in alike))
+            kinds = {kind for use in alike for kind in use.kinds}
+            checked = can_conflict(kinds) and not uses[var].may_race
+            self.coverage[var] = Coverage(cell_size, frozenset(kinds if checked else ()), True)
             self.shared[var] = self.fixed_cells
-            self.fixed_cells += size_of(var.type) // use.cell_size
+            self.fixed_cells += size_of(var.type) // cell_size
 
     def _site(self, site: Site) -> int:
         if len(self.sites) == MAX_SITES:

@@ -51,6 +51,17 @@ template <typename T> struct array{rank} {{
         return *(T *)((char *)data + {offset});
     }}
 }};"""
+_SINCE_AMPERE = {
+    "to_bfloat16": (
+        "Bfloat16 h;",
+        'asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(h.bits) : "f"(x));',
+        "return h;",
+    ),
+    **{
+        f"{name}imum": (f'asm("{name}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));', "return a;")
+        for name in ("min", "max")
+    },
+}
 _DOUBLE4 = "struct __align__(16) double4 { double x, y, z, w; };  // CUDA 13 deprecates its own"
 _ASSERT_FAIL = """\
 #ifndef __CUDACC_RTC__
@@ -122,6 +133,9 @@ class Cuda(Dialect):
             (least, most), whole = target.limits, self.convert(Code("x"), source, INT).text
             body = (f"return ({self.spell(target)})max({least}, min({whole}, {most}));",)
         return call(self.helper(target, f"to_{target}", {"x": source}, *body), value)
+
+    def quicker(self, name: str, lines: Sequence[str]) -> Sequence[str]:
+        return "#if __CUDA_ARCH__ >= 800", *_SINCE_AMPERE[name], "#else", *lines, "#endif"
 
     def rounding(self, node: ir.Op, target: Scalar) -> str | None:
         if node.name in _ROUNDING_MODES and _saturates(node.type, target):

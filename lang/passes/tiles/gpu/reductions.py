@@ -11,6 +11,7 @@ from clcuda.lang.ir.builder import bind, op
 from clcuda.lang.ir.types import NUMBERS
 from clcuda.lang.passes.tiles.gpu.integers import (
     THREAD,
+    log2,
     masked,
     moved_bits,
     number,
@@ -58,22 +59,30 @@ def _through_memory(
     share: Share, own: Registers, kept: list[int], joined: list[int], join: Combine
 ) -> Code:
     """Combines the threads that agree in the `kept` bits of their number and differ in `joined`."""
-    bits, kind = kept + joined, own.at({0: THREAD}).type
-    region = share.tiles.region("parts", kind, [own.counts[0] << len(bits)])
+    bits, kind, count = kept + joined, own.at({0: THREAD}).type, own.counts[0]
+    room = share.hardware.shared_bytes // 4 // (kind.size << len(bits))  # type: ignore[union-attr]
+    batch = min(count, 1 << log2(max(room, 1)))
+    region = share.tiles.region("parts", kind, [batch << len(bits)])
     copies = sum(1 << at for at in range(len(share.layout.threads)) if at not in bits)
 
-    def slot(counters: Counters, among: list[int], more: int = 0) -> ir.Expr:
-        mine = moved_bits(THREAD, ((at, to) for to, at in enumerate(among)))
-        return region.at([plus(times(counters[0], 1 << len(bits)), mine, number(more))])
+    def slot(at: Counters, among: list[int], more: int = 0) -> ir.Expr:
+        mine = moved_bits(THREAD, ((bit, to) for to, bit in enumerate(among)))
+        return region.at([plus(times(at[0], 1 << len(bits)), mine, number(more))])
 
-    def gather(counters: Counters) -> Code:
-        parts = (slot(counters, kept, n << len(kept)) for n in range(1 << len(joined)))
-        return [ir.Assign(own.at(counters), reduce(join, parts))]
+    def exchange(outer: Counters) -> Code:
+        def part(at: Counters) -> ir.Expr:
+            return own.at({0: plus(times(outer[0], batch), at[0])})
 
-    offers = unrolled(own.counts, lambda at: [ir.Assign(slot(at, bits), own.at(at))])
-    return [
-        touch(writes=[region]),
-        *when([op("=", masked(THREAD, copies), 0)] if copies else [], offers),
-        touch(reads=[region]),
-        *unrolled(own.counts, gather),
-    ]
+        def gather(at: Counters) -> Code:
+            parts = (slot(at, kept, n << len(kept)) for n in range(1 << len(joined)))
+            return [ir.Assign(part(at), reduce(join, parts))]
+
+        offers = unrolled({0: batch}, lambda at: [ir.Assign(slot(at, bits), part(at))])
+        return [
+            touch(writes=[region]),
+            *when([op("=", masked(THREAD, copies), 0)] if copies else [], offers),
+            touch(reads=[region]),
+            *unrolled({0: batch}, gather),
+        ]
+
+    return unrolled({0: count // batch}, exchange)

@@ -95,12 +95,15 @@ class _Writer:
             if share.axes_of(access) and not (share.held(access) or self._known(access)):
                 self._loaded[share.facts.key(access)] = share.load(access, out, share.axes)
         is_delicate = self._scatters or any(map(self._may_fail, (*update.body, update.value)))
-        masked = share.axes if is_delicate else self._reduced
 
         def one(at: Counters) -> Code:
             code = [share.lowered(node, at, self._known) for node in update.body]
-            code += make(at, share.lowered(update.value, at, self._known))
-            return when(share.inside(masked, at), code)
+            value = share.lowered(update.value, at, self._known)
+            if is_delicate:
+                return when(share.inside(share.axes, at), code + make(at, value))
+            if tests := share.inside(self._reduced, at):
+                value = select(all_of(*tests), value, identity(update.operator, value.type))
+            return code + make(at, value)
 
         return out + unrolled(share.counts([*self._reduced, *self._kept]), one)
 

@@ -1,6 +1,7 @@
 """Tile loops that a block of threads runs give NumPy's answers, however their arrays lie."""
 
 import math
+from contextlib import contextmanager
 from unittest import mock
 
 import ml_dtypes
@@ -9,17 +10,21 @@ import pytest
 
 import clcuda.api as cu
 from benchmarks.tile_kernels import layer_norm, product, softmax
+from clcuda.api.launch import tile_loops
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import op, zero_fill
+from clcuda.lang.ir.types import INT, UINT8, FixedArray
 from clcuda.lang.ir.walk import walk
-from clcuda.lang.passes.tiles.gpu import target
-from tests.support.coarsening import on_gpu_like_devices
+from clcuda.lang.passes.tiles.gpu import shared_memory, target
+from clcuda.lang.passes.tiles.gpu.integers import THREAD
+from tests.support.coarsening import coarsening, on_gpu_like_devices
 
 BFLOAT16 = ml_dtypes.bfloat16
 slow = pytest.mark.slow
 
 
 @pytest.fixture
-def built_ins():
+def built_ins(request):
     """The names of those that the lowering writes. It must have been used."""
     names, lower = set(), target.lower
 
@@ -28,7 +33,9 @@ def built_ins():
         names.update(node.name for node in walk(block.body) if isinstance(node, ir.Op))
         return block
 
-    with mock.patch.object(target, "lower", noted):
+    if "device" in request.fixturenames:
+        request.getfixturevalue("device")
+    with coarsening(), mock.patch.object(target, "lower", noted):
         yield names
     assert names
 
@@ -152,7 +159,7 @@ def attention(q, k, v, out):
             most = np.full((len(total), 1), -np.inf, np.float32)
             weight = np.zeros_like(most)
             for j in cu.tiles(i.stop):
-                scores = q[h, i] @ k[h, j].T / math.sqrt(q.shape[2])
+                scores = q[h, i] @ k[h, j].T * np.float32(1 / math.sqrt(q.shape[2]))
                 seen = np.arange(i.start, i.stop)[:, None] >= np.arange(j.start, j.stop)
                 scores = np.where(seen, scores, -np.inf)
                 higher = np.maximum(most, scores.max(axis=1, keepdims=True))
@@ -221,3 +228,43 @@ OPERATIONS = [transposed, column_sums, running_sums, scalars, symmetric, in_plac
 )
 def test_other_operations(device, built_ins, kernel):
     agrees(kernel, whole((75, 48), np.float32), whole((48, 75), np.float32))
+
+
+@contextmanager
+def race_detector(*hardware):
+    """Threads may load shared memory that is past a tile's edge, so here that starts as zeros."""
+    lower = target.lower
+
+    def cleared(*args):
+        block = lower(*args)
+        start = ir.Var("start", FixedArray(UINT8, ()), "shared")
+        clear = ir.If(op("=", THREAD, 0), zero_fill(start, (block.shared_bytes,)))
+        body = ir.Let(start, None), clear, ir.Eval(op("syncthreads")), *block.body
+        return block._replace(body=body)
+
+    blocks = target.Blocks(target.Hardware(*hardware))
+    with (
+        cu.device("check"),
+        mock.patch.object(tile_loops, "target_of", lambda device: blocks),
+        mock.patch.object(target, "lower", cleared),
+    ):
+        yield
+
+
+@slow
+@pytest.mark.parametrize("shared_bytes", [48 * 1024, 2048])
+@pytest.mark.parametrize("kernel", OPERATIONS)
+def test_barriers_leave_no_race(kernel, shared_bytes):
+    """With little shared memory, tiles go to global memory and products take smaller steps."""
+    with race_detector(64, shared_bytes, 0, shared_bytes > 2048, False):
+        agrees(kernel, whole((43, 20), np.float32), whole((20, 43), np.float32))
+
+
+@slow
+def test_the_race_detector_sees_a_missing_barrier():
+    with (
+        race_detector(64, 48 * 1024, 0, False, False),
+        mock.patch.object(shared_memory, "BARRIER", ir.Eval(ir.Const(INT, 0))),
+        pytest.raises(cu.KernelError, match="race"),
+    ):
+        agrees(symmetric, whole((43, 20), np.float32), whole((20, 43), np.float32))
