@@ -86,4 +86,4 @@ class Variants:
 def _size(factor: Any, values: Mapping[ir.Var, Any], arrays: Mapping[ir.Var, Placement]) -> int:
     if isinstance(factor, ir.Ref):
         return int(values[factor.var])
-    return arrays[factor.array.var].shape[factor.axis]
+    return int(arrays[factor.array.var].shape[factor.axis])

@@ -93,7 +93,8 @@ class Loop:
             stride = 1 if is_tidy else random.choice([1, 1, 1, 1, 2, -1])
             view = whole[start:][::stride][: np.prod(shape)].reshape(shape)
             views.append(view[:-1] if is_short and whole is wholes[1] else view)
-        if self.types[0] == self.types[1] and random.random() < 0.4:
+        # An index that might be negative is not known to equal another, so twins are refused.
+        if self.types[0] == self.types[1] and random.random() < 0.4 and "(r," not in self.source:
             views[3] = views[2]
         return wholes, [*views, m, n, random.randint(0, 3)]
 

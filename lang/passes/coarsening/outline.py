@@ -59,12 +59,12 @@ def outline_variant(plan: Plan, variant: Variant) -> Outlined:
     locate = by_offsets if offsets else _by_indices(survey, outer)
 
     def wide(value: ir.Expr) -> ir.Expr:
-        return cast(variant.index, value)
+        return cast(variant.index_type, value)
 
     grouped: list[ir.Stmt] = []
     group, gap = wide(thread), op("*", cast(LONG, busy), width)
     if not rows:
-        block, threads = coordinate("block-idx", 0, variant.index), variant.layout.width
+        block, threads = coordinate("block-idx", 0, variant.index_type), variant.layout.width
         group = op("+", op("*", block, threads * groups), wide(coordinate("thread-idx", 0)))
         gap = long(threads * width)
     first = bind(grouped, "first", cast(LONG, op("+", op("*", group, width), wide(head))))

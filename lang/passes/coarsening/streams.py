@@ -180,7 +180,7 @@ class Survey:
                 held, own = set(kept.values()), {stream for stream, _ in kept.values()}
                 if len(own) != 1 or not all(place in kept for place in places):
                     continue
-                if not (held <= stored or self._is_owned(*own, [n for _, n in held])):
+                if not (held <= stored or self._is_owned(own.pop(), [n for _, n in held])):
                     continue
             for place, (stream, offset) in kept.items():
                 stream.offsets = sorted({*stream.offsets, offset})

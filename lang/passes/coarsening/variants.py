@@ -49,7 +49,7 @@ class Variant(NamedTuple):
     width: int
     groups: int
     packings: tuple[Packing, ...]  # of each stream; none if elements are moved one by one
-    index: Scalar
+    index_type: Scalar
     # If elements are found by offsets of 32 bits: for each stream, the first that moves like it.
     leaders: tuple[int, ...] = ()
 

@@ -71,8 +71,11 @@ def test_reductions_round_as_in_clcuda(anywhere, original):
             assert anywhere.len(x) == original.len(x) == pytest.approx(x.sum(dtype="f8"), rel=1e-6)
 
 
-def test_a_reduction_of_three_passes(varied):
-    assert varied.len(np.broadcast_to(np.float32(1), (4096, 4096))) == 2**24
+def test_a_reduction_whose_second_pass_has_long_runs(varied, original):
+    noise = np.random.default_rng(0).standard_normal(16383, np.float32)
+    x = np.lib.stride_tricks.sliding_window_view(noise, 8192)
+    with cu.device("cpu"):
+        assert varied.len(x) == original.len(x) == pytest.approx(x.sum(dtype="f8"), rel=1e-4)
 
 
 def test_serial_code_steers_parallel_loops(anywhere):
