@@ -20,6 +20,7 @@ ON_EVERY_DEVICE = {
     "diffusion.py": "--size 45 --steps 25",
     "nbody.py": "--size 150 --steps 3",
     "sph.py": "--size 72 --steps 60",
+    "tiles.py": "--size 45",
 }
 ON_THE_CPU = {
     "graph_pipeline.py": "",

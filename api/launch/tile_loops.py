@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import cache, lru_cache
 from itertools import combinations
 from math import gcd
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from clcuda.api.arrays import may_share, overlaps_itself, placeholder
-from clcuda.api.devices.geometry import MAX_BLOCKS, Geometry
+from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
+from clcuda.api.devices.host import array_of
 from clcuda.api.devices.interface import Argument, Device, Options, View
 from clcuda.api.launch.launcher import Deferrer, Launcher, Operand, Session, as_parameter, observer
 from clcuda.api.launch.recorded import RecordedPlan
@@ -21,13 +22,16 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.watchers import WATCHERS
+from clcuda.lang.analysis.effects import Accesses
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref
 from clcuda.lang.ir.types import LONG, Array, Pointer, is_integer
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.schedule import host
-from clcuda.lang.passes.tiles.accesses import key_of, writes
+from clcuda.lang.passes.tiles.accesses import arrays_read, key_of, writes
+from clcuda.lang.passes.tiles.batch import batched
 from clcuda.lang.passes.tiles.lanes import Lanes
 from clcuda.lang.passes.tiles.nodes import Storage, Target, TileLoop, Unsupported
 from clcuda.lang.passes.tiles.portable import Portable
@@ -55,6 +59,7 @@ class Launches(NamedTuple):
     geometry: Geometry
     turns: list[list[bytes]]
     scratch: list[tuple[np.dtype[Any], tuple[int, int]]]
+    to_clear: list[int]  # the positions of the blank arrays that the host must zero
 
 
 class TileLauncher:
@@ -68,7 +73,6 @@ class TileLauncher:
         self._integers = [n for n, x in enumerate(params) if is_integer(x.type)]
         self._sizes = size_parameters(loop)
         self._sized = cache(lambda sizes: Sized(loop, dict(sizes)))
-        self._recorded = cache(partial(RecordedTiles, self))
         self._variant = cache(self._new_variant)
         self._launches = lru_cache(_REMEMBERED)(self._new_launches)
 
@@ -81,6 +85,10 @@ class TileLauncher:
             return TileKernel(self.loop)
         except Unsupported:
             return None
+
+    @cached_property
+    def recorded(self) -> RecordedTiles:
+        return RecordedTiles(self)
 
     def views(self, session: Session, operands: Sequence[Any]) -> list[Argument]:
         """The operands as the device takes them."""
@@ -95,12 +103,10 @@ class TileLauncher:
         self, session: Session, operands: Sequence[Operand], allocate: Callable[..., Buffer]
     ) -> None:
         """As `Launcher.launch` does. `allocate` takes a name, a dtype and a shape."""
-        views = self.views(session, operands)
         if is_deriving():
-            found = self.launches(session.device, views, Portable(is_local=True))
-            self._recorded(found.launcher.program).launch(session, operands, found.geometry)
+            self.recorded.launch(session, operands, ONE_THREAD)
             return
-        found = self.launches(session.device, views)
+        found = self.launches(session.device, self.views(session, operands))
         if found.scratch and (watching := observer.get()):
             watching.will_allocate()
         scratch = [allocate("tiles", *each) for each in found.scratch]
@@ -110,15 +116,15 @@ class TileLauncher:
     def start(self, session: Session, arguments: Sequence[Argument], _: object = None) -> None:
         """As `Launcher.start` does, with a geometry of its own."""
         found = self.launches(session.device, arguments)
+        for at in found.to_clear:
+            array_of(arguments[at], dtype_of(self.inputs[at].type.element)).fill(0)  # type: ignore[arg-type,union-attr]
         blocks = [describe(MemoryBlock(*each), "tiles") for each in found.scratch]
         scratch = session.find([(block, True) for block in blocks])
         for turn in found.turns:
             found.launcher.start(session, [*arguments, *turn, *scratch], found.geometry)
 
-    def launches(
-        self, device: Device, arguments: Sequence[Any], target: Target | None = None
-    ) -> Launches:
-        target, views = target or target_of(device), [arguments[at] for at in self._arrays]
+    def launches(self, device: Device, arguments: Sequence[Any]) -> Launches:
+        target, views = target_of(device), [arguments[at] for at in self._arrays]
         integers = tuple([bytes(arguments[at]) for at in self._integers])
         layouts = tuple(
             [(x.shape, x.strides, target.uses_layout and _is_aligned(x)) for x in views]
@@ -169,7 +175,9 @@ class TileLauncher:
         geometry = Geometry((blocks, 1, 1), (variant.threads, 1, 1), variant.shared_bytes)
         scratch = [(dtype_of(element), (blocks, n)) for element, n in variant.scratch]
         turns = [[_pack_long(n)] for n in range(facts.order.launches(extents))]
-        return Launches(launcher, geometry, turns if facts.order.diagonal else [[]], scratch)
+        blank = [x for flag, x in self.loop.blank if known[flag] and x not in facts.cleared]
+        turns, to_clear = turns if facts.order.diagonal else [[]], [*map(self.inputs.index, blank)]
+        return Launches(launcher, geometry, turns, scratch, to_clear)
 
     def _multiples(self, known: dict[ir.Var, Any]) -> tuple[tuple[Any, int], ...]:
         found: list[tuple[ir.Expr, int]] = []
@@ -186,14 +194,33 @@ class TileLauncher:
 
 
 class RecordedTiles(Launcher):
-    """A tile loop, for an observer that will differentiate it.
+    """A tile loop, for an observer that will differentiate it. Any geometry will do.
 
-    `program` runs each pass on one thread, for whatever needs plain IR. A launch runs `tiles`.
+    `program` only declares the parameters, so its derivatives and batches are made from `tiles`.
     """
 
-    def __init__(self, tiles: TileLauncher, program: ir.Program) -> None:
-        super().__init__(program, tiles.options)
+    def __init__(self, tiles: TileLauncher) -> None:
+        entry = replace(tiles.loop.program.entry, body=())
+        super().__init__(ir.Program(entry, {entry.name: entry}), tiles.options)
         self.tiles = tiles
+        read = arrays_read(tiles.loop.body).intersection(tiles.inputs)
+        self.accesses = Accesses(frozenset(read), frozenset(tiles.written))
+
+    def _with(self, loop: TileLoop) -> RecordedTiles:
+        return TileLauncher(loop, self.options).recorded
+
+    def dual(
+        self, varied: Iterable[Hashable], overlaps: Iterable[Any]
+    ) -> tuple[Launcher, list[Any]]:
+        """One that carries tangents too, and its slots. A root is named by its position."""
+        from clcuda.lang.passes.tiles.replay import dual  # slow to import
+
+        assert self.tiles.kernel
+        loop, slots = dual(self.tiles.kernel, varied, overlaps)
+        return self._with(loop), slots
+
+    def batched(self, numbers: Collection[int]) -> Launcher:
+        return self._with(batched(self.tiles.loop, numbers))
 
     def perform(self, session: Session, operands: Sequence[Operand], geometry: Geometry) -> None:
         self.tiles.start(session, self.tiles.views(session, operands))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from clcuda.api.devices.interface import Device, Options
-from clcuda.api.launch.launcher import Operand, Session
+from clcuda.api.launch.launcher import Operand, Session, current_capture
 from clcuda.api.launch.plans import PlanRunner
 from clcuda.api.launch.scalars import raw_packer
 from clcuda.api.launch.tile_loops import TileLauncher, is_deriving, target_of
@@ -69,7 +69,7 @@ class TilePlan:
         self._params = program.entry.params
         self.chosen: dict[Hashable, Sizes] = {}
         self._choices: list[Choice] = []
-        self._launchers: list[TileLauncher] = []
+        self.launchers: list[TileLauncher] = []
         with deep_recursion():
             self._open = OpenSizes(program)
             made = parallelize.parallelized(self._open.program)
@@ -78,7 +78,7 @@ class TilePlan:
                 if isinstance(loop, ir.Pfor) and has_tiles(loop):
                     step = _Step(runner, loop, options)
                     runner.tile_loops[loop] = step.launch
-                    self._launchers.append(step.launcher)
+                    self.launchers.append(step.launcher)
                     self._choices.append(self._open.choice(step.launcher.loop, loop.extents))
         if not runner.tile_loops:
             raise Unsupported("none of its loops over tiles is parallel")
@@ -86,7 +86,9 @@ class TilePlan:
 
     def can_run(self, overlap: Callable[[], bool]) -> bool:
         """Not for a derivative that only the plain loops have, as where the arguments `overlap`."""
-        return not is_deriving() or (all(x.kernel for x in self._launchers) and not overlap())
+        if not is_deriving():
+            return True
+        return not current_capture() and all(x.kernel for x in self.launchers) and not overlap()
 
     def signature(self, device: Device, operands: Sequence[Operand]) -> tuple[Any, ...]:
         """All that the choice of sizes depends on."""

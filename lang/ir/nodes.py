@@ -331,6 +331,8 @@ SOLE_ATOMICS = "%sole-atomics"
 REPORTS = "%reports"
 # Declared by a generated kernel whose block is one vector: its threads run each statement together.
 ONE_GANG = "%one-gang"
+# Declared by one of those whose innermost loops run over a tile, and check no index.
+SHORT_LOOPS = "%short-loops"
 # Declared by a generated kernel that is launched only where the host has found them true.
 DISTINCT = "%distinct"  # no array that it writes overlaps another
 COMPACT = "%compact"  # each array spans less than 2 GiB, and has no negative stride

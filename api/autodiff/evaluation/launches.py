@@ -56,6 +56,11 @@ class LaunchDerivative:
         )
         programs = filter(None, (code.main, code.prepass, *code.gathers.values()))
         self.slots = {slot for derived in programs for slot in derived.slots}
+        covered = {cover.load.place.root for cover in self._zeroed}
+        # A tile loop can zero any adjoint of an input by itself.
+        self._cleared = [
+            x.key for x in code.main.slots if x.role == "unwritten" and x.key not in covered
+        ]
 
     def run(
         self, step: Launch, saved: Values, shadows: Shadows, budget: Budget, stream: Any = None
@@ -85,6 +90,9 @@ class LaunchDerivative:
             for cover in self._zeroed:
                 values |= _ends("zeroing-threads", cover.threads)
                 reserve(cover.load.place.root, True)
+            for root in self._cleared:
+                is_large = config.layouts[root].nbytes >= _BYTES_TO_ZERO
+                reserve(root, is_large and bool(config.device.vector_unit))
             if code.prepass and code.main.in_parts:
                 self._run_with_scratch(step, code.prepass, values, budget, run)
             else:

@@ -94,6 +94,8 @@ def _dual(
     varied: Iterable[Hashable],
     overlaps: Iterable[tuple[Hashable, Hashable]],
 ) -> tuple[Launcher, list[Slot], Dual]:
+    if hasattr(launcher, "tiles"):
+        return launcher.dual(varied, overlaps)  # type: ignore[attr-defined,no-any-return]
     keys = _keys(kernel := SsaKernel(launcher.program, order))
     roots = {key: root for root, key in keys.items()}
     replay = Replay(kernel, [(roots[a], roots[b]) for a, b in overlaps])
@@ -122,6 +124,9 @@ def over_batch(step: Step, device: Device, count: int, numbers: Container[int]) 
         elif isinstance(given.data, int) and given.data in numbers:
             operands[at] = whole(given.data, (count,), np.dtype(np.float64))
             lists.append(at)
+    if hasattr(launcher, "tiles"):  # which counts the items with a parameter
+        made = _once(type(launcher).batched, launcher, tuple(lists))  # type: ignore[attr-defined]
+        return Step(made, (*operands, Number(struct.pack("=q", count))), step.geometry)
     geometry = step.geometry._replace(grid=(x, y, depth * count))
     others = step.in_reverse and (over_batch(step.in_reverse[0], device, count, numbers),)
     return Step(_once(_batched, launcher, depth, tuple(lists)), tuple(operands), geometry, others)

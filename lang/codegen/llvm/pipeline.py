@@ -13,6 +13,7 @@ from clcuda.lang.codegen.llvm.optimize import strategy
 from clcuda.lang.codegen.llvm.optimize.loop_splitting import split_loops
 from clcuda.lang.codegen.llvm.optimize.narrowing import narrowed
 from clcuda.lang.codegen.llvm.optimize.shared_counters import with_shared_counters
+from clcuda.lang.codegen.llvm.optimize.short_loops import with_unpolled_loops
 from clcuda.lang.codegen.llvm.runtime.abi import Scratch, Site
 from clcuda.lang.codegen.llvm.target import PACKING, VECTORISING, Target
 from clcuda.lang.ir import nodes as ir
@@ -85,7 +86,10 @@ def emit_inlined(
         else:
             plan = strategy.choose(checked, code.block, target, code.uses_warps, in_order)
         size = plan.usage.of(plan.routines[0]).size
-        plan = split_loops(plan) if tunes else plan
+        if ir.SHORT_LOOPS in code.program.entry.declarations:
+            plan = with_unpolled_loops(plan)
+        elif tunes:
+            plan = split_loops(plan)
         kernel, *others = plan.routines
         unit = Unit(
             *(code.program, kernel, plan.usage, plan.layout, target),

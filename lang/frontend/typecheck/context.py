@@ -111,7 +111,8 @@ class Unit(ABC):
         self.outlined: dict[Hashable, Instance] = {}
         self.python_floats: set[ir.Var] = set()  # among the parameters of a launch
         self.stored: set[Span] = set()  # the origins of earlier checks' `MustStore`s
-        self.in_tiles = False  # whether a loop over tiles is being checked
+        self.has_tiles = False  # whether Python code with a loop over tiles has been met
+        self.in_tiles = False  # whether such a loop is being checked
         self.rebound: set[ir.Var | None] = set()  # the arrays of variables that change their tile
         self.namings: dict[ir.Node, ir.Var | None] = {}  # stores that copy where NumPy would not
         self.overlaps: list[Overlap] = []

@@ -101,7 +101,7 @@ def _inside(
 
 @rule("pfor")
 def _pfor(cx: Context, form: List, wanted: bool) -> None:
-    if _has_tiles(form):
+    if has_tiles(form):
         from clcuda.lang.frontend.typecheck import tiles  # slow to import
 
         tiles.parallel(cx, form, _over_numbers)
@@ -109,14 +109,14 @@ def _pfor(cx: Context, form: List, wanted: bool) -> None:
         _over_numbers(cx, form)
 
 
-def _has_tiles(form: Form) -> bool:
+def has_tiles(form: Form) -> bool:
     """Whether `form` holds a loop over tiles. Elsewhere `tiles` may be a variable's name."""
     if not isinstance(form, List):
         return False
     head = head_of(form) if len(form) > 1 and isinstance(form[1], List) else ""
     rows = form[1] if head == "pfor" else [form[1]] if head == "for-each" else []
     ranges = [head_of(row[-1]) for row in rows if isinstance(row, List) and row.items]
-    return "tiles" in ranges or "ptiles" in ranges or any(map(_has_tiles, form.items))
+    return "tiles" in ranges or "ptiles" in ranges or any(map(has_tiles, form.items))
 
 
 def _over_numbers(cx: Context, form: List) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -67,6 +68,12 @@ def reads(update: Update) -> set[ir.Var]:
     if update.operator and not update.is_fresh:
         found.add(array_of(update.place))
     return found
+
+
+def arrays_read(body: ir.Body) -> set[ir.Var]:
+    """The arrays whose old elements matter."""
+    stores = [x.place for x in updates_in(body) if x.is_fresh or not x.operator]
+    return {*(Counter(map(array_of, loads(body))) - Counter(map(array_of, stores)))}
 
 
 def writes(code: Any) -> set[ir.Var]:

@@ -95,8 +95,11 @@ def capacity(count: int) -> int:
     return max(-(-count // step) * step, 1)
 
 
-def owners(loop: TileLoop, bounds: Bounds, array: ir.Var) -> frozenset[ir.Var]:
-    """The loop's indices for which two passes that differ in one share no element of `array`."""
+def owners(loop: TileLoop, bounds: Bounds, array: ir.Var) -> dict[int, tuple[int, int]]:
+    """The loop's axes along which passes that differ share no element of `array`.
+
+    With each comes the array's axis that it cuts into strips, and their width.
+    """
     changing = variables_assigned(loop.body)
     lets = [node for node in walk(loop.body) if isinstance(node, ir.Let)]
     definitions = {let.var: let.value for let in lets if let.var not in changing}
@@ -122,7 +125,9 @@ def owners(loop: TileLoop, bounds: Bounds, array: ir.Var) -> frozenset[ir.Var]:
         {(axis, *strip) for axis, index in enumerate(x.indices) for strip in strips(index)}
         for x in accesses
     ]
-    return frozenset([var for _, var, _ in set.intersection(*found)])
+    common = set.intersection(*found)
+    pairs = [(loop.indices.index(var), (axis, int(width))) for axis, var, width in common]
+    return dict(sorted(pairs))
 
 
 def _is_sum(value: ir.Expr | None) -> bool:

@@ -63,7 +63,7 @@ class Lanes(NamedTuple):
             return lower(node) if isinstance(node, Update) else node
 
         body = _in_shared_memory(as_loops(work.body, lower), work, blocking)
-        return Block(body, lanes, {ir.ONE_GANG: (lanes,)})
+        return Block(body, lanes, {ir.ONE_GANG: (lanes,), ir.SHORT_LOOPS: ()})
 
 
 def _usual_size(axis: Axis, axes: tuple[Axis, ...], width: int, itemsize: int) -> int:

@@ -62,12 +62,14 @@ class TileLoop(NamedTuple):
     """Runs `body` for each of the long `indices` below its extent, in any order.
 
     The entry of `program` gives its name and its parameters, which `extents` are among.
+    `blank` pairs a parameter with an array that, if it is not zero, the launch must first clear.
     """
 
     program: ir.Program
     indices: tuple[ir.Var, ...]
     extents: tuple[ir.Var, ...]
     body: Body
+    blank: tuple[tuple[ir.Var, ir.Var], ...] = ()
 
 
 class Unsupported(Exception):

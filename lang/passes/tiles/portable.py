@@ -6,21 +6,16 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import address, bind, cast, count_up, identity, op, ref, rewrite
-from clcuda.lang.ir.types import FixedArray
+from clcuda.lang.ir.builder import address, bind, cast, count_up, identity, op, rewrite
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import TILE_SIZE
-from clcuda.lang.passes.tiles.accesses import Code, reduced, tiles_in
-from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass, Steps, Tile, Update
-from clcuda.lang.passes.tiles.variants import shape_of
+from clcuda.lang.passes.tiles.accesses import Code, reduced
+from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass, Steps, Update
 
 _ATOMICS = {"+": "add", "*": "mul", "logand": "and", "logior": "or", "xor": "xor"}
 
 
 class Portable(NamedTuple):
-    """With `is_local`, tiles are local arrays, so the program needs nothing from the host."""
-
-    is_local: bool = False
     uses_layout: bool = False
 
     def sizes(self, axes: tuple[Axis, ...], width: int, itemsize: int) -> list[tuple[int, ...]]:
@@ -28,18 +23,10 @@ class Portable(NamedTuple):
         return [tuple([TILE_SIZE if axis.roles else rows for axis in axes])]
 
     def lower(self, work: Pass) -> Block:
-        local = {
-            var: replace(var, type=FixedArray(var.type.element, tuple(shape_of(tile, work))))  # type: ignore[union-attr]
-            for var, tile in tiles_in(work.body).items()
-            if self.is_local
-        }
-
-        def change(node: Any) -> Any:
-            if isinstance(node, ir.Ref | Tile) and (var := local.get(node.var)):
-                return ir.Let(var, None) if isinstance(node, Tile) else ref(var, node.span)
+        def checked(node: Any) -> Any:
             return replace(node, in_bounds=False) if isinstance(node, ir.Index) else node
 
-        return Block(rewrite(as_loops(work.body, in_order), change), 1)
+        return Block(rewrite(as_loops(work.body, in_order), checked), 1)
 
 
 def as_loops(body: ir.Body, lower: Callable[[Update], ir.Body]) -> ir.Body:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,7 +12,7 @@ from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, rewrite
-from clcuda.lang.ir.types import DOUBLE, LONG, Array, Pointer, is_float, promoted
+from clcuda.lang.ir.types import DOUBLE, INT, LONG, Array, Pointer, is_float, promoted
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.autodiff.assembly import Derived
@@ -31,6 +31,8 @@ class TileKernel:
 
     No argument that it writes may overlap another. `loops` has the loop of each derived program.
     """
+
+    stores_by_order = False  # it never sees what an atomic found
 
     def __init__(self, loop: TileLoop) -> None:
         self.loop, self.names = loop, Signature()
@@ -98,12 +100,19 @@ class TileKernel:
         else:
             body = Reverse(*details, unread=unread).sweep(self.body)
         body = self._with_extents(simplified(body, are_apart=True), slots)
-        used = {*variables_used(body), *self.loop.extents}
+        blank: dict[ir.Var, ir.Var] = {}
+        for root in [x for x in shadows if isinstance(x.type, Array) and x not in self.written]:
+            if unread is not None and shadows[root] in writes(body):
+                slots[flag := ir.Var("is-blank", INT)] = Slot("unwritten", root)
+                blank[flag] = shadows[root]
+        used = {*variables_used(body), *self.loop.extents, *blank}
         params = tuple([var for var in slots if var in used])
         plain = {k: x for k, x in entry.declarations.items() if ir.Var not in map(type, x)}
         entry = replace(entry, params=params, body=(), declarations=plain)
         program = replace(self.loop.program, entry=entry)
-        self.loops[program] = self.loop._replace(program=program, body=body)
+        self.loops[program] = self.loop._replace(
+            program=program, body=body, blank=(*blank.items(),)
+        )
         require_bounded(self.loops[program])
         written = frozenset([slots[var] for var in writes(body) if var in slots])
         return Derived(program, tuple([slots[var] for var in params]), written, in_parts=False)
@@ -179,3 +188,19 @@ class TileReplay:
         with deep_recursion():
             main = self.kernel.derived(active, owned and owned.stored_once)
         return Derivative(main, None, {}, {}, {})
+
+
+def dual(
+    kernel: TileKernel, varied: Iterable[Hashable], overlaps: Iterable[tuple[Hashable, Hashable]]
+) -> tuple[TileLoop, list[Slot]]:
+    """The loop with tangents beside its values. A root goes by its key in the kernel."""
+    roots: dict[Any, ir.Var] = {**kernel.arrays, **kernel.scalars}
+    keys, given = (
+        {root: key for key, root in roots.items()},
+        frozenset(map(roots.__getitem__, varied)),
+    )
+    replay = TileReplay(kernel, [(roots[a], roots[b]) for a, b in overlaps])
+    with deep_recursion():
+        derived = kernel.derived(replay.active(given, given & kernel.written), None, True)
+    slots = [Slot(x.role, keys[x.key]) if x.role == "shadow" else x for x in derived.slots]
+    return kernel.loops[derived.program], slots

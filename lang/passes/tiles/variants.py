@@ -12,14 +12,25 @@ from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.variables import variables_assigned, variables_used
 from clcuda.lang.analysis.verify import checked
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, cast, coordinate, count_up, long, op, ref, rewrite
+from clcuda.lang.ir.builder import (
+    bind,
+    cast,
+    coordinate,
+    count_up,
+    long,
+    op,
+    ref,
+    rewrite,
+    select,
+    zero,
+)
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import LONG, Array, Type, is_integer, round_up
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.fold import fold
 from clcuda.lang.passes.schedule.layout import unravel
 from clcuda.lang.passes.schedule.outline import program_of
-from clcuda.lang.passes.tiles.accesses import Code, key_of, renamed, tiles_in, updates_in
+from clcuda.lang.passes.tiles.accesses import Code, at, key_of, renamed, tiles_in, updates_in
 from clcuda.lang.passes.tiles.bounds import Arguments, Bounds, capacity, measured, owners
 from clcuda.lang.passes.tiles.nodes import Pass, Storage, Target, Tile, TileLoop, Update
 from clcuda.lang.passes.tiles.orders import Order, choose_order
@@ -32,6 +43,7 @@ class Facts(NamedTuple):
     most: tuple[int | None, ...]  # of each measured count, and off the host of the others too
     order: Order
     plain: frozenset[ir.Var]  # the arguments whose updates need no atomics
+    cleared: frozenset[ir.Var]  # the blank ones, of which each pass zeroes its own part
     storage: tuple[tuple[ir.Var, Storage], ...] = ()
     multiples: tuple[tuple[Any, int], ...] = ()  # by the key of an extent or a parameter
 
@@ -81,10 +93,8 @@ class Sized:
         self._measured, self._bounds = measured(body), Bounds(loop, {})
         self._counts = [count for update in updates_in(body) for count in update.counts]
         atomics = [update for update in updates_in(body) if update.is_atomic]
-        self._owners = {
-            array: frozenset(map(loop.indices.index, owners(loop, self._bounds, array)))
-            for array in {array_of(update.place) for update in atomics}
-        }
+        added = {array_of(update.place) for update in atomics}
+        self._owners = {array: owners(loop, self._bounds, array) for array in added}
         self._costly = {array_of(update.place) for update in atomics if as_product(update)}
 
     def facts(self, arguments: Arguments, overlapping: set[ir.Var], cores: int | None) -> Facts:
@@ -97,13 +107,34 @@ class Sized:
         if cores is None:  # a block deals out each update by its size
             highs = (int(max(bounds.of(count).high, 1)) for count in self._counts)
             most += [1 << (high - 1).bit_length() if high <= 1 << 16 else None for high in highs]
-        apart = {array: axes for array, axes in self._owners.items() if array not in overlapping}
+        apart = {x: frozenset(axes) for x, axes in self._owners.items() if x not in overlapping}
         costly = [axes for array, axes in apart.items() if array in self._costly]
         order = Order(frozenset(range(len(extents))))
         if cores and costly:
             order = choose_order(extents, costly, cores)
         plain = frozenset([array for array, axes in apart.items() if order.keeps_apart(axes)])
-        return Facts(tuple(most), order, plain)
+        every = {axis for axis, extent in enumerate(extents) if extent > 1}
+        blank = [array for flag, array in self.loop.blank if arguments[flag] and array in apart]
+        cleared = frozenset([array for array in blank if every <= apart[array]])
+        return Facts(tuple(most), order, plain, cleared)
+
+    def _clearing(self, array: ir.Var) -> Code:
+        """Zeroes a pass's strips, while they are about to be used. A last one runs to the end."""
+        assert isinstance(array.type, Array)
+        out: Code = []
+        ends: list[ir.Expr] = [ir.Dimension(LONG, ref(array), n) for n in range(array.type.rank)]
+        indices = [ir.Var("i", LONG) for _ in ends]
+        counts, places = list(ends), list[ir.Expr](map(ref, indices))
+        for own, (axis, width) in self._owners[array].items():
+            number, passes = ref(self.loop.indices[own]), cast(LONG, ref(self.loop.extents[own]))
+            start = bind(out, "start", op("*", number, width))
+            left, is_last = op("-", ends[axis], start), op("=", op("+", number, 1), passes)
+            counts[axis] = bind(
+                out, "count", op("max", select(is_last, left, op("min", left, width)), 0)
+            )
+            places[axis] = op("+", start, ref(indices[axis]))
+        place = at(array, places, array.span)
+        return [*out, Update(tuple(indices), tuple(counts), (), place, zero(place.type))]
 
     def variant(self, facts: Facts, target: Target) -> Variant:
         counts = map(key_of, (*self._measured, *self._counts))
@@ -121,8 +152,9 @@ class Sized:
             return replace(node, is_atomic=False) if is_plain else node
 
         entry = self.loop.program.entry
+        clearing = [x for var in entry.params if var in facts.cleared for x in self._clearing(var)]
         work = Pass(
-            rewrite(self.loop.body, change),
+            (*clearing, *rewrite(self.loop.body, change)),
             most,
             lambda var: storage.get(var, Storage(None, False, None)),
             lambda value: multiples.get(key_of(value), 1),

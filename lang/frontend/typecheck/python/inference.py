@@ -30,6 +30,7 @@ from clcuda.lang.frontend.typecheck.generic.code import uses_real
 from clcuda.lang.frontend.typecheck.matrices.aliases import check_aliases
 from clcuda.lang.frontend.typecheck.matrices.table import converted_elements
 from clcuda.lang.frontend.typecheck.operations import COMPARISONS
+from clcuda.lang.frontend.typecheck.parallel import has_tiles
 from clcuda.lang.frontend.typecheck.places import storable_type
 from clcuda.lang.frontend.typecheck.python.indices import wrap_negative_indices
 from clcuda.lang.frontend.typecheck.python.narrowing import narrowed
@@ -115,7 +116,7 @@ class PythonContext(Variables):
                 values = self._comparable(values) if head in COMPARISONS else values
                 if head in ("+", "*") and all(map(self._is_python_bool, values)):
                     values = [counted(self, value) for value in values]
-                return self.shallow(operate(self, head, values, form.span))
+                return self._adapting(self.shallow(operate(self, head, values, form.span)))
             if is_python and head in _CONVERSIONS:
                 return self._conversion(form)
             if head in _COUNT_BITS:
@@ -125,10 +126,24 @@ class PythonContext(Variables):
                 self.weak[found] = self.numbers_of_loops[var]
             case ir.Coordinate() | ir.Op(name="lane-id") if not isinstance(form, Evaluated):
                 return widened(self, found) if is_python else found
+            case ir.Op() if isinstance(form, List) and _gives_python_float(form):
+                return self._adapting(found)
             case ir.Op() | ir.Select() if found.type == INT and not literal_values(self, found):
                 is_meant = isinstance(form, Evaluated) or not _is_small(found)
                 return found if is_meant or head not in _CHOICES else widened(self, found)
         return found
+
+    def _adapting(self, value: ir.Expr) -> ir.Expr:
+        """`1 / math.sqrt(n)` as a Python float, where it would otherwise make tiles float64."""
+
+        def is_python(part: ir.Expr) -> bool:
+            if isinstance(part, ir.Cast) and is_integer(part.value.type):
+                return not self.types_in(part.value)
+            is_made = isinstance(part, ir.Op) and part is value and all(map(is_python, part.args))
+            return is_made or isinstance(part, ir.Const) or bool(literal_values(self, part))
+
+        is_double = self.unit.has_tiles and isinstance(value, ir.Op) and value.type == DOUBLE
+        return weakened(self, value) if is_double and is_python(value) else value
 
     def _is_python_bool(self, value: ir.Expr) -> bool:
         """Whether `value` compares Python's integers. NumPy's bools would add as `or` does."""
@@ -293,6 +308,11 @@ def _joined(var: ir.Var, old: Type, new: Type, span: Span) -> Type:
     raise changes_type(var, old, new, span)
 
 
+def _gives_python_float(form: List) -> bool:
+    """Whether it is `**` or a function of `math`, and not one of NumPy's."""
+    return head_of(form) == "%power" or head_of(form[-1]) == "%real"
+
+
 def _is_small(value: ir.Expr) -> bool:
     """Whether an int is a choice among constants and narrower integers, so no int32 in Python."""
     match value:
@@ -307,6 +327,7 @@ def _is_small(value: ir.Expr) -> bool:
 
 @rule("%python")
 def _python(cx: Context, form: List, wanted: bool) -> None:
+    cx.unit.has_tiles |= has_tiles(form)
     if cx.frame is not None and cx.infers:
         cx.body(form.items[1:])
     else:
