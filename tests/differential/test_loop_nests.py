@@ -29,8 +29,8 @@ def gpu_failures(seeds, folder):
 
 @on_gpu_like_devices
 def test_a_few_nests_as_a_gpu_maps_them(device, tmp_path):
-    assert gpu_failures(range(2, 7), tmp_path) == []
-    assert GpuNest.steps.keys() >= {"spread", "ordered", "rows"}
+    assert gpu_failures([6, 20, 23, 37, 49], tmp_path) == []
+    assert GpuNest.steps.keys() >= {"axes", "tiles", "totals", "copies", "ordered", "rows"}
 
 
 @pytest.mark.slow
