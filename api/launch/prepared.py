@@ -10,22 +10,24 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from math import prod
 from types import CodeType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from clcuda.api.arrays import dense_strides
 from clcuda.api.devices import registry
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.packing import WORD, input_types, inputs_of, struct_format
+from clcuda.api.devices.packing import WORD, Packing, input_types, inputs_of, struct_format
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.changes import ChangeTest
 from clcuda.api.launch.launcher import Operand, buffers_in, observer
 from clcuda.api.launch.libraries import Library, libraries_for
-from clcuda.api.launch.recorded import MOST_WEIGHT, NotRepeatable, RecordedPlan
+from clcuda.api.launch.recorded import MOST_WEIGHT, MovablePlan, NotRepeatable, RecordedPlan
 from clcuda.api.launch.routine import Routine
 from clcuda.api.launch.scalars import format_code, packer
 from clcuda.api.memory.block import MemoryBlock
@@ -37,6 +39,7 @@ from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang.ir.types import BFLOAT16, VOID, Array, Pointer, Scalar, Struct, Vector
 
 _REMEMBERED = 256  # shapes or plans of one kernel, and launches of a bound one
+_ALIGNMENT = 16  # the most that a plan may rely on
 _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # NumPy's flags
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _ACCEPTED = {"bool": {bool, np.bool_}, "float": _INTEGERS | {float, np.float32, np.float64}}
@@ -158,6 +161,17 @@ class LaunchCache:
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
         self._shapes: dict[Any, tuple[Any, ...]] = {}
         self._plans: dict[bytes, RecordedPlan | None] = {}
+        # By a request with only the alignment of its addresses. None until it has been recorded.
+        self._movable: dict[int, MovablePlan | Literal[False] | None] = {}
+        types = input_types(routine.program)
+        *offsets, self._size = Packing(types).offsets
+        self._arrays = [n for n, kind in enumerate(types) if isinstance(kind, Pointer | Array)]
+        places, mask = [offsets[n] for n in self._arrays], bytearray(self._size)
+        for at in places:
+            struct.pack_into("=q", mask, at, -_ALIGNMENT)
+        self._outline = ~int.from_bytes(mask)
+        gaps = [at - before - WORD for before, at in pairwise([-WORD, *places])]
+        self._addresses = struct.Struct("=" + "".join(f"{gap}xQ" for gap in gaps)).unpack_from
         self.launch = self._generate([buffers_in(operand)[0].block for operand in globals_])
 
     @classmethod
@@ -295,24 +309,39 @@ class LaunchCache:
         self, key: bytes, args: Sequence[Any], shape: Geometry | None, stream: Any, at_once: bool
     ) -> RecordedPlan | None:
         """A plan's launches, found by running it with an observer that starts none."""
-        if key not in self._plans:
+        outline = int.from_bytes(key) & self._outline
+        addresses = self._addresses(key, len(key) - self._size)
+        movable = self._movable.get(outline)
+        if movable and (moved := movable.at(addresses)):
+            _remember(self._plans, key, moved)
+            return moved
+        # Arguments that are met once may never come again.
+        if not (at_once or key in self._plans or (outline in self._movable and movable is None)):
             _remember(self._plans, key, None)
-            if not at_once:  # arguments that are met once may never come again
-                return None
-        if self._plans.get(key) is None:
-            token = observer.set(plan := RecordedPlan())
-            try:
-                plan.result = self._routine.run(self._routine.operands(args), shape, stream)
-                if not isinstance(plan.result, Buffer | int | float | None):
-                    raise NotRepeatable
-            except Exception:  # the path launches, or raises this again in its own place
-                plan = RecordedPlan()
-            finally:
-                observer.reset(token)
-            if sum(x.weight for x in (*self._plans.values(), plan) if x) > MOST_WEIGHT:
-                self._plans.clear()
-            self._plans[key] = plan
-        return self._plans.get(key)
+            if outline not in self._movable:
+                _remember(self._movable, outline, None)
+            return None
+        token = observer.set(plan := RecordedPlan())
+        try:
+            plan.result = self._routine.run(operands := self._routine.operands(args), shape, stream)
+            if not isinstance(plan.result, Buffer | int | float | None):
+                raise NotRepeatable
+        except Exception:  # the path launches, or raises this again in its own place
+            plan = RecordedPlan()
+        finally:
+            observer.reset(token)
+        kept = {*self._plans.values(), *[x.plan for x in self._movable.values() if x], plan}
+        if sum(x.weight for x in kept if x) > MOST_WEIGHT:
+            self._plans.clear()
+            self._movable.clear()
+        _remember(self._plans, key, plan)
+        if movable is None:
+            _remember(self._movable, outline, False)
+        if movable is None and plan.steps:
+            sizes = [buffers_in(operands[n])[0].nbytes for n in self._arrays]
+            with suppress(NotRepeatable):
+                self._movable[outline] = MovablePlan(plan, list(zip(addresses, sizes, strict=True)))
+        return plan
 
 
 def _has_scratch(routine: Routine) -> bool:
