@@ -13,7 +13,7 @@ from clcuda.api.algorithms.sums import scan as scan
 from clcuda.api.algorithms.sums import sum as sum
 from clcuda.api.autodiff.constants import constant as constant
 from clcuda.api.autodiff.frameworks.jax import jax_function as jax_function
-from clcuda.api.autodiff.frameworks.pytorch import torch_function as torch_function
+from clcuda.api.autodiff.frameworks.pytorch.wrapper import torch_function as torch_function
 from clcuda.api.autodiff.functions import grad as grad
 from clcuda.api.autodiff.functions import value_and_grad as value_and_grad
 from clcuda.api.autodiff.gradcheck import gradcheck as gradcheck

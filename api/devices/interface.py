@@ -9,6 +9,7 @@ from __future__ import annotations
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -307,6 +308,16 @@ class Sharing(ABC):
     @abstractmethod
     def add_recent(self, arrays: Sequence[Any]) -> None:
         """A cheaper `hold`, which also serves later launches for as long as they are `recent`."""
+
+    @abstractmethod
+    def as_guest(
+        self, handle: int, allocate: Callable[[int], tuple[int, object]]
+    ) -> AbstractContextManager[None]:
+        """Surrounds work that is one step on another library's stream, which it may be capturing.
+
+        Memory then comes from `allocate`, as an address and its owner. Like the library's arrays,
+        it may be dropped as soon as the work that uses it has been queued.
+        """
 
     @abstractmethod
     def make_all_wait(self, stream: Any) -> None:

@@ -19,6 +19,8 @@ from clcuda.api.program.kernel import Kernel, require_kernel
 from clcuda.lang.ir.types import Array, Complex, Pointer, Scalar
 from clcuda.lang.passes.stored_results import item_types
 
+Arguments = tuple[Sequence[Any], Mapping[str, Any]]
+
 
 class PureFunction(NamedTuple):
     """Its inputs are arrays and plain values, and it changes none. It can be a dictionary's key."""
@@ -102,21 +104,31 @@ class PureKernel:
     ) -> None:
         require_kernel(kernel)
         self.kernel, self._launch = kernel, (grid_dim, block_dim, shared_bytes)
-        self._outputs, self._zero_outputs = dict(outputs or {}), zero_outputs
-        for name, describe in self._outputs.items():
+        self.outputs, self._zero_outputs = dict(outputs or {}), zero_outputs
+        for name, describe in self.outputs.items():
             if not callable(describe):
                 raise TypeError(f"outputs[{name!r}] must be a function of the call's arguments")
 
+    def adapted(
+        self, args: Sequence[Any], keywords: Mapping[str, Any], traced: Arguments | None = None
+    ) -> tuple[Kernel, tuple[Any, ...]]:
+        """The typed kernel and its arguments, where each output has a stand-in.
+
+        `traced` are the same arguments, in which a library's symbols may stand for integers.
+        """
+        shown, named = traced or (args, keywords)
+        made = {name: _Made(name, x(*shown, **named)) for name, x in self.outputs.items()}
+        return self.kernel.adapted(*self._with(made, args, keywords))
+
     def bind(
-        self, args: Sequence[Any], keywords: Mapping[str, Any]
+        self, args: Sequence[Any], keywords: Mapping[str, Any], traced: Arguments | None = None
     ) -> tuple[PureFunction, list[Any]]:
         """The function for a call with such arguments, and its inputs.
 
         Its outputs are the arrays that the kernel writes, in order, then each item of its result.
         """
         launch = [x(*args, **keywords) if callable(x) else x for x in self._launch]
-        made = {name: _Made(name, x(*args, **keywords)) for name, x in self._outputs.items()}
-        kernel, own = self.kernel.adapted(*self._with(made, args, keywords))
+        kernel, own = self.adapted(args, keywords, traced)
         examples = [np.empty(0, spec_of(x).dtype) if _has_axes(x) else _scalar(x) for x in own]
         routine = kernel.routine_for(examples)
         entry, params = routine.program.entry, routine.program.entry.params

@@ -120,3 +120,23 @@ class CudaAllocation(Allocation):
             raise
         source.use(theirs, write=False)
         transfers.count(transfers.PEER, nbytes)
+
+
+class GuestAllocation(CudaAllocation):
+    """Memory from the allocator of another library, which reuses it in the order of `stream`."""
+
+    def __init__(self, pool: Pool, stream: CudaStream, address: int, owner: object) -> None:
+        super().__init__(stream.device, pool, Chunk(address, 0), owner)
+        self._stream = self.users.writer = stream
+        self._stays_on_stream = True
+
+    def use(self, stream: Any, write: bool) -> None:
+        self._stays_on_stream &= stream is self._stream
+        super().use(stream, write)
+
+    def release(self) -> None:
+        if self._stays_on_stream and not self._lent:
+            self._owner = None
+        super().release()
+
+    __del__ = release

@@ -5,14 +5,16 @@ from __future__ import annotations
 import gc
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.arrays import bytes_at
-from clcuda.api.backends.cuda.allocation import CudaAllocation
+from clcuda.api.backends.cuda.allocation import CudaAllocation, GuestAllocation
 from clcuda.api.backends.cuda.context import (
     Context,
     Resource,
@@ -46,6 +48,16 @@ from clcuda.lang.lazy import cached_property
 
 _INVALID_VALUE, _PORTABLE = 1, 1
 _private_numbers = itertools.count(1)
+
+
+class _Host(NamedTuple):
+    """The library for which work is being queued."""
+
+    stream: CudaStream
+    allocate: Callable[[int], tuple[int, object]]
+
+
+_host: ContextVar[_Host | None] = ContextVar("host library", default=None)
 
 
 class CudaDevice(Device):
@@ -96,6 +108,8 @@ class CudaDevice(Device):
         return Blocks(Hardware(*sizes, self.has_shuffles, has_tensor_cores))
 
     def allocate(self, nbytes: int) -> Allocation:
+        if nbytes and (host := _host.get()) is not None and host.stream.device is self:
+            return GuestAllocation(self.pool, host.stream, *host.allocate(nbytes))
         return CudaAllocation(self, self.pool, self.pool.take(nbytes) if nbytes else Chunk(0, 0))
 
     def stream(self) -> CudaStream:
@@ -178,8 +192,26 @@ class CudaSharing(Sharing):
     def borrow(self, address: int, owner: object) -> Allocation:
         return CudaAllocation(self._device, self._device.pool, Chunk(address, 0), owner)
 
+    @contextmanager
+    def as_guest(
+        self, handle: int, allocate: Callable[[int], tuple[int, object]]
+    ) -> Iterator[None]:
+        stream, context = self.stream(handle), self._context
+        is_captured = bool(stream.handle and context.call("cuStreamIsCapturing", stream.raw))
+        with ExitStack() as undo:
+            if is_captured:
+                undo.enter_context(context.capture_lock)
+                undo.callback(setattr, context, "capturing", False)
+                undo.callback(setattr, stream, "is_captured", False)
+                context.capturing = stream.is_captured = True
+            else:
+                context.check()  # the library's own waits never look for a failed kernel
+            undo.callback(_host.reset, _host.set(_Host(stream, allocate)))
+            yield
+
     def hold(self, owner: object, stream: CudaStream | None) -> None:
-        self.loans.hold(owner, stream)
+        if (host := _host.get()) is None or stream is not host.stream:
+            self.loans.hold(owner, stream)
 
     def add_recent(self, arrays: Sequence[Any]) -> None:
         self.loans.add_recent(arrays)

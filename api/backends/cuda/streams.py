@@ -40,6 +40,8 @@ def after_all_work(context: Context) -> CudaEvent:
 class CudaStream(DeviceStream):
     """The default stream, one that another library lends, or with `create`, one of our own."""
 
+    is_captured = False  # by the library that lends it
+
     def __init__(self, device: Device, context: Context, handle: int) -> None:
         super().__init__(device)
         self.context = context
@@ -74,6 +76,10 @@ class CudaStream(DeviceStream):
         event = CudaEvent(self.context, timing)
         self.context.call("cuEventRecord", event.handle, self.raw)
         return event
+
+    def follow(self, other: DeviceStream) -> None:
+        if not self.is_captured:  # a capture cannot wait for earlier work, and starts after it
+            super().follow(other)
 
     def wait(self, event: DeviceEvent) -> None:
         if isinstance(event, CudaEvent) and not event.context.closed:

@@ -72,19 +72,17 @@ def test_jax():
     np.testing.assert_allclose(jax.grad(ours)(*one), jax.grad(theirs)(*one), rtol=2e-5)
 
 
-def test_torch_is_refused_a_second_derivative_in_each_order_of_modes():
+def test_torch_has_second_derivatives_in_each_order_of_modes():
     torch = pytest.importorskip("torch")
     dual, cubes = torch.autograd.forward_ad, cu.torch_function(kernels().cubes).apply
     x = torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.grad(cubes(x), x, create_graph=True)[0].tolist() == [3, 12]
-    refused = partial(pytest.raises, RuntimeError, match="cubes has no second derivative")
-    with refused():
-        torch.autograd.functional.hessian(cubes, x)
-    with refused(), dual.dual_level():
-        torch.autograd.grad(cubes(dual.make_dual(x, torch.ones_like(x))), x)
-    with refused(), dual.dual_level():
-        tangent = dual.unpack_dual(cubes(dual.make_dual(x, torch.ones_like(x)))).tangent
-        (tangent + x.sum()).backward()
+    assert torch.autograd.functional.hessian(cubes, x).tolist() == [[6, 0], [0, 12]]
+    with dual.dual_level():
+        moved = dual.make_dual(x, torch.ones_like(x))
+        (gradient,) = torch.autograd.grad(cubes(moved), moved)
+        assert dual.unpack_dual(gradient).tangent.tolist() == [6, 12]
+        tangent = dual.unpack_dual(cubes(moved)).tangent
+    assert torch.autograd.grad(tangent + x.sum(), x)[0].tolist() == [7, 13]
 
 
 def replayed(b):

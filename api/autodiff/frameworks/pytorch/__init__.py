@@ -1,0 +1,1 @@
+"""Kernels as operators of PyTorch. Only `wrapper` can be imported without it."""
