@@ -25,6 +25,5 @@ def test_a_few_loops(device, tmp_path):
 
 
 @pytest.mark.slow
-@on_gpu_like_devices
-def test_many_loops(device, tmp_path):
+def test_many_loops(cuda_device, tmp_path):
     assert len(kinds_of_variants(range(2, 30), tmp_path)) == 5
