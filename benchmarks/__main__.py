@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks import chart
 from benchmarks.counted.jobs import JOBS
+from benchmarks.counted.tiles import CASES as TILE_JOBS
 from benchmarks.places import RESULTS, ROOT
 from benchmarks.report import hardware, with_figures
 from benchmarks.sections.cpu import PEERS
@@ -34,7 +35,13 @@ def parse():
     add("sections", nargs="*", help=f"of {', '.join(names)}; by default the first {len(USUAL)}")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
     add("--kernels", nargs="+", choices=CASES, metavar="NAME", help="only these ordinary kernels")
-    add("--jobs", nargs="+", choices=JOBS, metavar="NAME", help="count only these jobs")
+    add(
+        "--jobs",
+        nargs="+",
+        choices=[*JOBS, *TILE_JOBS],
+        metavar="NAME",
+        help="count only these jobs",
+    )
     add("--cached", action="store_true", help="keep the ordinary kernels' code from run to run")
     add("--peers", nargs="*", choices=peers, default=peers)
     add("--rounds", type=int, default=15, help="how many turns each tool gets (default 15)")

@@ -47,6 +47,8 @@ class Case(NamedTuple):
 
 
 def product_case(rows, columns, depth, dtype):
+    if dtype == "bfloat16":
+        from ml_dtypes import bfloat16 as dtype
     random = np.random.default_rng(0)
     a, b = (random.standard_normal(x).astype(dtype) for x in ((rows, depth), (depth, columns)))
     return Case(product, [a, b], (a.astype(np.float32) @ b.astype(np.float32)).astype(dtype))

@@ -6,7 +6,7 @@ These are counts and no timings. docs/performance.md says what each column means
 from importlib.util import find_spec
 
 import clcuda.api as cu
-from benchmarks.counted import jobs
+from benchmarks.counted import jobs, tiles
 from benchmarks.processes import Process
 from benchmarks.report import Report, Table, Target, ratio
 from benchmarks.sections import gpu_loops
@@ -25,7 +25,7 @@ def measure(options):
     report = Report([Table(_HEADER)])
     peers = [peer for peer in _PEERS if peer.lower() in options.peers]
     with Process(STANDIN_PTX="count") as process:  # which never meets a real driver
-        for name in options.jobs or jobs.JOBS:
+        for name in filter(jobs.JOBS.__contains__, options.jobs or jobs.JOBS):
             rows = {}
             for tool in _OURS, *peers:
                 label = name if tool == _OURS else f"{name}, {tool}"
@@ -46,7 +46,26 @@ def measure(options):
                     share = rows[_OURS]["PTX an element"] / unchecked[-1]
                     label = f"{name}: instructions over those with no checks"
                     report.targets.append(Target(label, share, most=1.1))
+    if names := [name for name in options.jobs or tiles.CASES if name in tiles.CASES]:
+        _tiles(names, "Triton" in peers and find_spec("triton"), report)
     return report
+
+
+def _tiles(names, with_triton, report):
+    report.tables.append(table := Table(tiles.HEADER))
+    with Process(STANDIN_PTX="count", STANDIN_ARCHITECTURE=str(tiles.ARCHITECTURE)) as process:
+        for name in names:
+            rows = {}
+            for tool in _OURS, *["Triton"] * bool(with_triton):
+                label = name if tool == _OURS else f"{name}, {tool}"
+                try:
+                    if row := process.call(tiles.count, tool, name):
+                        rows[tool] = dict(zip(tiles.HEADER[1:], row, strict=True))
+                        table.announce([label, *row])
+                except AssertionError as error:
+                    report.faults.append(f"{label}: wrong result: {error}")
+            if _OURS in rows:
+                report.targets += tiles.targets(name, rows[_OURS], rows.get("Triton"))
 
 
 def _targets(name, ours, tritons, cubs):

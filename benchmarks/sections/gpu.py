@@ -172,7 +172,11 @@ def _loops(tools, length, rounds, report):
 def _tiles(length, rounds, report):
     report.tables.append(table := Table(["Milliseconds on tiles", _OURS, "The peer"]))
     for name, (peer, most) in gpu_tiles.TARGETS.items():
-        case = gpu_tiles.case(name, length)
+        try:
+            case = gpu_tiles.case(name, length)
+        except ImportError as error:
+            report.notes.append(f"Skipped the {name} on tiles: {error}.")
+            continue
         calls = {_OURS: gpu_tiles.ours(case)}
         try:
             (calls := calls | {peer: gpu_tiles.theirs(name, case)})[peer]()

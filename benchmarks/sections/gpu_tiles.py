@@ -2,7 +2,6 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 
 from benchmarks import tile_kernels
@@ -18,7 +17,7 @@ def case(name, length):
     if name != "product":
         return tile_kernels.rows_case(name, max(length // _WIDTH, 1), _WIDTH)
     side = 1 << round(math.log2(length) / 2)
-    return tile_kernels.product_case(side, side, side, ml_dtypes.bfloat16)
+    return tile_kernels.product_case(side, side, side, "bfloat16")
 
 
 def ours(case):

@@ -15,6 +15,7 @@ from clcuda.lang.passes.tiles.gpu.facts import Facts, owner_of
 from clcuda.lang.passes.tiles.gpu.hardware import Hardware
 from clcuda.lang.passes.tiles.gpu.placement import instruction_of, kept_axes, place
 from clcuda.lang.passes.tiles.gpu.reuse import with_loads_reused
+from clcuda.lang.passes.tiles.gpu.scans import with_wide_scans
 from clcuda.lang.passes.tiles.gpu.shared_memory import (
     BARRIER,
     addresses,
@@ -51,7 +52,9 @@ def lower(work: Pass, hardware: Hardware) -> Block:
 class _Writer:
     def __init__(self, work: Pass, facts: Facts, hardware: Hardware, is_thrifty: bool) -> None:
         self._facts, self._hardware, self._is_thrifty = facts, hardware, is_thrifty
-        body = work.body if is_thrifty else with_loads_reused(work.body, facts)
+        body = work.body
+        if not is_thrifty:
+            body = with_loads_reused(with_wide_scans(body, facts), facts)
         self._staged = staged(body, facts, hardware, "tf32" in work.declarations, is_thrifty)
         self._placement = place(self._staged, facts, hardware)
 

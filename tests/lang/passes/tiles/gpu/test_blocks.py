@@ -184,6 +184,57 @@ def test_flash_attention(device, built_ins, dtype, shape):
     agrees(attention, q, k, v, out, tolerance=1e-5 if dtype == np.float32 else 2e-2)
 
 
+def gradients(kernel, *inputs, out):
+    seed = real(*out.shape).astype(out.dtype)
+    with cu.Tape() as tape:
+        fresh(kernel)(*inputs, out)
+    found = tape.vjp([out], [seed], wrt=[*inputs])
+    return [np.asarray(x, float) for x in found], [x.astype(float) for x in (*inputs, seed)]
+
+
+def softmax_gradient(scores, seed):
+    p = np.exp(scores - scores.max(-1, keepdims=True))
+    p /= p.sum(-1, keepdims=True)
+    return p, p * (seed - (p * seed).sum(-1, keepdims=True))
+
+
+@on_gpu_like_devices
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(BFLOAT16, marks=slow)])
+def test_gradients_of_a_product(device, built_ins, dtype):
+    given = whole((70, 45), dtype), laid_out(whole((45, 133), dtype), "transposed aligned")
+    found, (a, b, seed) = gradients(product, *given, out=np.zeros((70, 133), dtype))
+    for gradient, wanted in zip(found, (seed @ b.T, a.T @ seed), strict=True):
+        np.testing.assert_allclose(gradient, wanted, 1e-5 if dtype == np.float32 else 1e-2, 1e-4)
+
+
+@slow
+@on_gpu_like_devices
+def test_gradients_of_rows(device, built_ins):
+    [found], (x, seed) = gradients(softmax, real(37, 101), out=real(37, 101))
+    np.testing.assert_allclose(found, softmax_gradient(x, seed)[1], atol=1e-5)
+    given = real(37, 104), real(104), real(104) + 1
+    found, (x, weight, _, seed) = gradients(layer_norm, *given, out=real(37, 104))
+    spread = np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    scaled, inner = (x - x.mean(1, keepdims=True)) / spread, seed * weight
+    inner = inner - inner.mean(1, keepdims=True) - scaled * (inner * scaled).mean(1, keepdims=True)
+    for gradient, wanted in zip(
+        found, (inner / spread, (seed * scaled).sum(0), seed.sum(0)), strict=True
+    ):
+        np.testing.assert_allclose(gradient, wanted, atol=1e-4)
+
+
+@slow
+@on_gpu_like_devices
+@pytest.mark.parametrize("dtype", [np.float32, BFLOAT16])
+def test_gradients_of_flash_attention(device, built_ins, dtype):
+    *given, out = (x.copy() for x in real(4, 2, 100, 24, dtype=dtype))
+    found, (q, k, v, seed) = gradients(attention, *given, out=out)
+    scores = np.where(np.tri(100), q @ k.mT / math.sqrt(24), -np.inf)
+    p, inner = softmax_gradient(scores, seed @ v.mT)
+    wanted = inner @ k / math.sqrt(24), inner.mT @ q / math.sqrt(24), p.mT @ seed
+    np.testing.assert_allclose(found, wanted, atol=1e-4 if dtype == np.float32 else 6e-2)
+
+
 def transposed(x, out):
     for i, j in cu.ptiles(x.shape):
         out[j, i] = x[i, j].T
@@ -196,7 +247,7 @@ def column_sums(x, out):
 
 def running_sums(x, out):
     for i in cu.ptiles(len(x), 8):
-        out[: x.shape[1], i] = np.cumsum(x[i, :], axis=1).T
+        out[: x.shape[1], i] = (np.cumsum(x[i, :], axis=1) + np.cumsum(x[i, ::-1], axis=0)).T
 
 
 def scalars(x, out):
