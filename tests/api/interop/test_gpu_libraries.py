@@ -110,6 +110,19 @@ def test_pytorch_differentiates_gpu_tensors(torch):
         torch.testing.assert_close(*(torch.autograd.grad(y, x)[0] for y in (ours, theirs)))
 
 
+def test_pytorch_captures_a_gradient(torch):
+    energy = cu.torch_function(kernels.energy).apply
+    x = torch.linspace(0.1, 2, 10_007, dtype=torch.float64, device="cuda", requires_grad=True)
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        side.wait_stream(torch.cuda.default_stream())
+        torch.autograd.grad(energy(x), x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        (gradient,) = torch.autograd.grad(energy(x), x)
+    x.detach().cos_()
+    graph.replay()
+    torch.testing.assert_close(gradient, 3 * x.detach() ** 2)
+
+
 def test_jax_arrays_are_read_in_place(jax):
     source, out = jax.numpy.arange(4.0) * 3, cu.MemoryBlock("float", 4)
     before = cu.transfers()

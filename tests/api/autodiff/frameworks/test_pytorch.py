@@ -2,8 +2,11 @@
 
 import io
 import math
+import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,3 +213,11 @@ def test_a_written_argument_may_be_reused_and_another_may_not():
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
     assert np.all(weights == 0)
+
+
+def test_the_manual(tmp_path):
+    page = (Path(__file__).parents[4] / "docs" / "pytorch.md").read_text()
+    (script := tmp_path / "page.py").write_text(
+        "\n".join(re.findall(r"(?s)no-run\n(.*?)```", page))
+    )
+    assert runpy.run_path(str(script))["Round"].apply(torch.tensor([0.6])).tolist() == [1]
