@@ -223,14 +223,21 @@ class Context:
     def sweep(self) -> None:
         if not self._to_destroy or self._gone or not self.capture_lock.acquire(blocking=False):
             return
+        # A finaliser that runs meanwhile sweeps too, and must not try the same steps again.
+        failed: list[tuple[Destroy, Any, bool]] = []
+        steps, self._to_destroy = (
+            ([], self._to_destroy) if self.capturing else (self._to_destroy, [])
+        )
         try:
-            for _ in range(0 if self.capturing else len(self._to_destroy)):
-                with suppress(IndexError):  # a finaliser may have swept meanwhile
-                    self._destroy(self._to_destroy.pop(0))
+            while steps:
+                if not self._destroy(step := steps.pop(0)):
+                    failed.append(step)
         finally:
+            self._to_destroy += failed + steps
             self.capture_lock.release()
 
-    def _destroy(self, step: tuple[Destroy, Any, bool]) -> None:
+    def _destroy(self, step: tuple[Destroy, Any, bool]) -> bool:
+        """False if it is worth another try."""
         name, handle, wait = step
         previous = None
         try:
@@ -246,13 +253,13 @@ class Context:
         except CudaError as error:
             if error.code in _STICKY and self.usable:
                 self._unreported = self._lose(error)
-            if self.usable:
-                self._to_destroy.append(step)
+            return not self.usable
         except KernelError as error:
             self._unreported = error
         finally:
             if previous is not None:
                 driver.unchecked.cuCtxSetCurrent(previous)
+        return True
 
     def close(self) -> None:
         """Destroy all that the context owns, and give the context up."""
