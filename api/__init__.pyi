@@ -17,6 +17,8 @@ from clcuda.api.autodiff.frameworks.pytorch.wrapper import torch_function as tor
 from clcuda.api.autodiff.functions import grad as grad
 from clcuda.api.autodiff.functions import value_and_grad as value_and_grad
 from clcuda.api.autodiff.gradcheck import gradcheck as gradcheck
+from clcuda.api.autodiff.hessian import hessian as hessian
+from clcuda.api.autodiff.hessian import hvp as hvp
 from clcuda.api.autodiff.jacobian import jacobian as jacobian
 from clcuda.api.autodiff.tape import Tape as Tape
 from clcuda.api.backends.cuda.raw_kernel import RawKernel as RawKernel

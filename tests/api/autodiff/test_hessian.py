@@ -7,7 +7,6 @@ import pytest
 from scipy.optimize import minimize, rosen_hess
 
 import clcuda.api as cu
-from clcuda.api.autodiff.hessian import hessian, hvp
 from tests.support.derivatives import check_second_derivatives, samples
 
 SOURCE = """
@@ -29,14 +28,16 @@ def kernels():
 
 def test_rosenbrock(device):
     x, v = samples(2, 5)
-    np.testing.assert_allclose(hessian(kernels().rosenbrock)(x), rosen_hess(x), rtol=1e-12)
-    found = hvp(kernels().rosenbrock)(cu.asblock(x, copy=True), cu.asblock(v, copy=True))
+    np.testing.assert_allclose(cu.hessian(kernels().rosenbrock)(x), rosen_hess(x), rtol=1e-12)
+    found = cu.hvp(kernels().rosenbrock)(cu.asblock(x, copy=True), cu.asblock(v, copy=True))
     np.testing.assert_allclose(found.numpy(), rosen_hess(x) @ v, rtol=1e-12)
 
 
 def test_scipy_takes_the_products():
     f = kernels().rosenbrock
-    best = minimize(cu.value_and_grad(f), np.zeros(3), jac=True, hessp=hvp(f), method="trust-ncg")
+    best = minimize(
+        cu.value_and_grad(f), np.zeros(3), jac=True, hessp=cu.hvp(f), method="trust-ncg"
+    )
     np.testing.assert_allclose(best.x, 1, rtol=1e-4)
 
 
@@ -59,8 +60,8 @@ def test_the_hosts_arithmetic():
 
     x, gradient = samples(4), cu.grad(loss)
     expected = [(gradient(x + step) - gradient(x - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
-    np.testing.assert_allclose(hessian(loss)(x), expected, rtol=1e-6, atol=1e-7)
-    assert hessian(lambda a, b: a * a * b)(2.0, 3.0) == 6
+    np.testing.assert_allclose(cu.hessian(loss)(x), expected, rtol=1e-6, atol=1e-7)
+    assert cu.hessian(lambda a, b: a * a * b)(2.0, 3.0) == 6
 
 
 def recorded(run, **options):

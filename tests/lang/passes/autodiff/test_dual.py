@@ -15,10 +15,11 @@ from tests.support.derivatives import check_second_derivatives, samples
 pytestmark = pytest.mark.slow
 
 THOROUGH = "CLCUDA_TEST_PROGRAMS" in os.environ
+ALL = [name for name in CASES if name != "atomic-indices"]  # which is refused
 SOME = ["jumps", "in-place", "structs-and-locals", "shared-product", "atomics", "shuffles"]
 
 
-@pytest.mark.parametrize("name", CASES if THOROUGH else SOME)
+@pytest.mark.parametrize("name", ALL if THOROUGH else SOME)
 def test_programs(name):
     kernel = cu.load(Path(__file__).with_name("programs.lisp"))[name]
     run = kernel[2, 40]
