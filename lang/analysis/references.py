@@ -300,8 +300,18 @@ def _counter(loop: ir.Loop, frame: Frame, var: ir.Var, start: Affine, step: int)
             relation = "<" if step > 0 else ">"
         if relation[0] == ("<" if step > 0 else ">") and frame.form(left) == frame.form(ref(var)):
             stop = frame.form(right)
-            least = term_of(stop)
-            for end in least.operands if least and least.name == "min" and step > 0 else [stop]:
+            for end in _ends(stop, start if relation == "<" else None) if step > 0 else [stop]:
                 limits.append((end - start) * sign + ("=" in relation))
     stops_early = jumps_out(loop.body, ir.Break) or contains(loop, ir.Return)
     return Counter(limits, 0 if stops_early else abs(step))
+
+
+def _ends(stop: Affine, start: Affine | None) -> list[Affine]:
+    """What a loop that counts up to `stop` stays below. At `start` it would make no pass at all."""
+    match term_of(stop):
+        case Term(name="min", operands=operands):
+            return [end for operand in operands for end in _ends(operand, start)]
+        case Term(name="max", operands=(inner, least)) if least == start:
+            if (term := term_of(inner)) and term.name == "min":
+                return _ends(inner, start)
+    return [stop]

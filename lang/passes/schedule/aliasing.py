@@ -8,8 +8,10 @@ from itertools import product
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory
+from clcuda.lang.analysis.ownership import Ownership
 from clcuda.lang.analysis.references import Indices, LoopReferences, Use, parallel_references
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.passes.schedule.tile_sizes import has_tiles
 from clcuda.lang.passes.schedule.whole_arrays import kept_apart
 
 
@@ -25,6 +27,8 @@ class Aliasing:
         if {written, other} in self._apart:
             return True
         for loop in self._loops:
+            if has_tiles(loop.loop) and _stay_apart(loop, written, other):
+                continue
             pairs = product(_uses(loop, written, shape), _uses(loop, other, other_shape))
             for (ours, here), (theirs, there) in pairs:
                 # The order of atomics never was promised.
@@ -34,6 +38,16 @@ class Aliasing:
                 if here != there and not agreed.issuperset(map(Affine.of_term, loop.indices)):
                     return True
         return False
+
+
+def _stay_apart(loop: LoopReferences, written: ir.Var, other: ir.Var) -> bool:
+    """Each operation on a tile has counters of its own, so their indices are never spelt alike."""
+    ours, theirs = (
+        [x for x in loop.references if x.memory == Memory(param, is_argument=True)]
+        for param in (written, other)
+    )
+    ownership = Ownership(loop)
+    return not any(ownership.may_meet(a, b) for a, b in product(ours, theirs) if a.use != "read")
 
 
 def _moving(index: Affine) -> Affine:

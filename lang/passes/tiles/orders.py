@@ -36,9 +36,12 @@ class Order(NamedTuple):
         return extents[self.diagonal[1]] if self.diagonal else 1
 
 
-def choose_order(extents: Sequence[int], costly: Collection[Axes], cores: int) -> Order:
-    """`costly` has the axes that divide each array whose atomics are worth avoiding."""
-    every = frozenset([axis for axis, extent in enumerate(extents) if extent > 1])
+def choose_order(extents: Sequence[int], free: Axes, costly: Collection[Axes], cores: int) -> Order:
+    """Only the `free` axes may be parallel.
+
+    `costly` has the axes that divide each array whose atomics are worth avoiding.
+    """
+    every = frozenset([axis for axis in free if extents[axis] > 1])
     common = every.intersection(*costly)
     pairs = [x for x in permutations(every - common, 2) if extents[x[0]] <= extents[x[1]]]
     for order in (Order(common), *[Order(common, pair) for pair in pairs]):

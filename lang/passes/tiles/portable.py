@@ -13,6 +13,7 @@ from clcuda.lang.passes.tiles.accesses import Code, reduced
 from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass, Steps, Update
 
 _ATOMICS = {"+": "add", "*": "mul", "logand": "and", "logior": "or", "xor": "xor"}
+_ATOMICS |= {"min": "min", "max": "max", "%minimum": "min", "%maximum": "max"}
 
 
 class Portable(NamedTuple):

@@ -29,6 +29,7 @@ from clcuda.lang.ir.builder import (
     long,
     negation,
     op,
+    reducer,
     ref,
     replace_jumps,
 )
@@ -42,6 +43,7 @@ from clcuda.lang.passes.tiles.nodes import Steps, Tile, TileLoop, Unsupported, U
 
 Ranges = dict[ir.Var, ir.Expr]  # the indices of a nest, with their counts
 _ATOMICS = {"add": "+", "sub": "+", "mul": "*", "and": "logand", "or": "logior", "xor": "xor"}
+_ATOMICS |= {"min": "min", "max": "max"}
 
 
 def raised(program: ir.Program) -> TileLoop:
@@ -340,6 +342,7 @@ class _Raiser:
             case ir.Eval(ir.Op(_, name, (ir.Address(_, place), value))):
                 if not (operator := _ATOMICS.get(name.removeprefix("atomic-"), "")):
                     raise Unsupported(f"it uses {name}")
+                operator = reducer(operator, value.type)
                 value = op("%negate", value) if name == "atomic-sub" else value
             case ir.Assign(place, ir.Op(_, name, (old, value))) if name in OPERATORS and is_same(
                 old, place

@@ -14,7 +14,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, rewrite
 from clcuda.lang.ir.types import DOUBLE, INT, LONG, Array, Pointer, is_float, promoted
 from clcuda.lang.ir.walk import replace, walk
-from clcuda.lang.limits import deep_recursion
+from clcuda.lang.limits import TILE_SIZE, deep_recursion
 from clcuda.lang.passes.autodiff.assembly import Derived
 from clcuda.lang.passes.autodiff.kernel import Derivative, LaunchFacts, Roots
 from clcuda.lang.passes.autodiff.ownership import Ownership
@@ -24,6 +24,7 @@ from clcuda.lang.passes.tiles.bounds import require_bounded
 from clcuda.lang.passes.tiles.derivatives import Forward, Reverse, normalised
 from clcuda.lang.passes.tiles.nodes import Steps, TileLoop, Unsupported, Update
 from clcuda.lang.passes.tiles.simplify import simplified
+from clcuda.lang.passes.tiles.variants import Sized, size_parameters
 
 
 class TileKernel:
@@ -57,7 +58,11 @@ class TileKernel:
             self.derived(frozenset(_floats(self.sources)), self.stored_once)
 
     def _check_order(self) -> None:
-        """A derivative reads the arguments as they were before the launch."""
+        """A derivative sees the arguments as they were before the launch, and one store to each."""
+        sized = Sized(self.loop, dict.fromkeys(size_parameters(self.loop), TILE_SIZE))
+        for array, axes in sized.stored.items():
+            if len(axes) < len(self.loop.indices):
+                raise Unsupported(f"several passes may store to an element of {array.name}")
         stored: set[ir.Var] = set()
         for var, is_load in _accesses(self.body):
             if is_load and var in stored:

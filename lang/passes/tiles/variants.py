@@ -30,7 +30,15 @@ from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.fold import fold
 from clcuda.lang.passes.schedule.layout import unravel
 from clcuda.lang.passes.schedule.outline import program_of
-from clcuda.lang.passes.tiles.accesses import Code, at, key_of, renamed, tiles_in, updates_in
+from clcuda.lang.passes.tiles.accesses import (
+    Code,
+    arrays_read,
+    at,
+    key_of,
+    renamed,
+    tiles_in,
+    updates_in,
+)
 from clcuda.lang.passes.tiles.bounds import Arguments, Bounds, capacity, measured, owners
 from clcuda.lang.passes.tiles.nodes import Pass, Storage, Target, Tile, TileLoop, Update
 from clcuda.lang.passes.tiles.orders import Order, choose_order
@@ -90,11 +98,19 @@ class Sized:
         body = rewrite(loop.body, change)
         body = rewrite(body, lambda x: renamed([x])[0] if isinstance(x, Update) else x)
         self.loop = loop = loop._replace(body=body)
+        declarations = loop.program.entry.declarations
         self._measured, self._bounds = measured(body), Bounds(loop, {})
         self._counts = [count for update in updates_in(body) for count in update.counts]
         atomics = [update for update in updates_in(body) if update.is_atomic]
         added = {array_of(update.place) for update in atomics}
         self._owners = {array: owners(loop, self._bounds, array) for array in added}
+        # The type checker refuses the passes that it can show to meet. Where it cannot tell, and
+        # this cannot tell either, they run in order.
+        stored = {array_of(x.place) for x in updates_in(body) if not x.is_atomic}
+        self.stored = {x: owners(loop, self._bounds, x) for x in stored - tiles_in(body).keys()}
+        changed = (arrays_read(body) & self.stored.keys()) - {*declarations.get("allow-races", ())}
+        every = frozenset(range(len(loop.indices)))
+        self._free = every.intersection(*map(self.stored.__getitem__, changed))
         self._costly = {array_of(update.place) for update in atomics if as_product(update)}
 
     def facts(self, arguments: Arguments, overlapping: set[ir.Var], cores: int | None) -> Facts:
@@ -109,9 +125,9 @@ class Sized:
             most += [1 << (high - 1).bit_length() if high <= 1 << 16 else None for high in highs]
         apart = {x: frozenset(axes) for x, axes in self._owners.items() if x not in overlapping}
         costly = [axes for array, axes in apart.items() if array in self._costly]
-        order = Order(frozenset(range(len(extents))))
+        order = Order(self._free)
         if cores and costly:
-            order = choose_order(extents, costly, cores)
+            order = choose_order(extents, self._free, costly, cores)
         plain = frozenset([array for array, axes in apart.items() if order.keeps_apart(axes)])
         every = {axis for axis, extent in enumerate(extents) if extent > 1}
         blank = [array for flag, array in self.loop.blank if arguments[flag] and array in apart]

@@ -47,9 +47,15 @@ def changes_what_it_remembers(x):
             last = work
 
 
+def reads_another_tile(x):
+    for i in cu.ptiles(len(x) - 1, 2):
+        x[i.start + 1 : i.stop + 1] = x[i] + 1
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
+        (reads_another_tile, "writes an element of x that another reads"),
         (no_size, "size of a tile must be positive"),
         (too_many_sizes, "2 axes, but 3 sizes"),
         (too_few_names, "2"),
@@ -70,20 +76,17 @@ def test_shapes_that_differ(device):
         matmul(a, b, c)
 
 
-def test_passes_that_meet_are_refused_or_run_in_order():
+def test_passes_that_meet_run_in_order():
     @cu.defkernel
-    def smear(x):
-        for i in cu.ptiles(len(x) - 1, 2):
-            x[i.start + 1 : i.stop + 1] = x[i] + 1
+    def mirror(x, greatest):
+        for i, j in cu.ptiles(x.shape, 32):
+            x[i, j] = x[j, i].T + 1
+            greatest[i] = np.maximum(greatest[i], x[i, j].max(axis=1))
 
-    x, expected = np.zeros(100_000), np.zeros(100_000)
-    smear.__wrapped__(expected)
-    try:
-        smear(x)
-    except cu.CompileError as error:
-        assert "another" in str(error)
-    else:
-        assert (x == expected).all()
+    found = np.random.default_rng(0).random((1000, 1000)), np.zeros(1000)
+    mirror.__wrapped__(*(expected := [x.copy() for x in found]))
+    mirror(*found)
+    assert all(map(np.array_equal, found, expected))
 
 
 def test_in_plain_python():
