@@ -18,6 +18,7 @@ def check_overlap(
     The very same array may come twice, unless `crosses` holds for the position of a written one
     and that of its twin.
     """
+    spans = [buffer.block is not None and buffer.extent for buffer, _ in arrays]  # dear to find
     for position, (buffer, written) in enumerate(arrays):
         if written and _overlaps_itself(buffer):
             raise ValueError(
@@ -25,7 +26,9 @@ def check_overlap(
                 f"strides {buffer.strides}); pass a copy"
             )
         for earlier, (other, other_written) in enumerate(arrays[:position]):
-            if not (written or other_written) or not _overlap(buffer, other):
+            own, others = spans[position], spans[earlier]
+            is_apart = own and others and (own[1] <= others[0] or others[1] <= own[0])
+            if not (written or other_written) or is_apart or not _overlap(buffer, other):
                 continue
             if _layout(buffer) != _layout(other):
                 raise ValueError(
