@@ -73,7 +73,10 @@ from clcuda.api.program.tiles import tiles as tiles
 from clcuda.api.program.vectorize import elementwise as elementwise
 from clcuda.api.program.vectorize import vmap as vmap
 from clcuda.api.spatial.bvh import Bvh as Bvh
+from clcuda.api.spatial.hash_grid import HashGrid as HashGrid
 from clcuda.api.spatial.mesh import Mesh as Mesh
+from clcuda.api.spatial.sampling import sample as sample
+from clcuda.api.spatial.sparse_grid import SparseGrid as SparseGrid
 from clcuda.driver_api import CudaError as CudaError
 from clcuda.lang.errors import CompileError as CompileError
 from clcuda.lang.frontend.python.resolution import prange as prange

@@ -13,7 +13,7 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 
 ROOT = Path(__file__).resolve().parents[1]
 _LINK = re.compile(r"(?<=\]\()[^):#\s]+(?=[#)])")
-_SERVED_AS_IS = {".md", ".svg", ".png", ".jpg", ".gif"}
+_SERVED_AS_IS = {".md", ".svg", ".png", ".jpg", ".gif", ".webp"}
 
 
 def _linked(page: Path) -> list[Path]:

@@ -177,7 +177,9 @@ class NameResolver:
             return self._definition(owner, name)
         if owner is sys.modules["clcuda.api"] and not _serves_kernels(owner, name):
             return self._in_language(name)
-        is_own = lisp_name(name) in OWN_FUNCTIONS and owner is sys.modules["clcuda.api"]
+        is_own = (
+            lisp_name(name) in (*OWN_FUNCTIONS, "sample") and owner is sys.modules["clcuda.api"]
+        )
         if is_own and lisp_name(name) in self.home._code.namespace.names():
             return self.link(self.home, lisp_name(name))  # the user's definition comes first
         if isinstance(owner, np.ndarray) and callable(getattr(owner, name, None)):
