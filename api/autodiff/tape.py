@@ -139,7 +139,7 @@ class Request:
                 )
         return self
 
-    def evaluator(self, allow_unconnected: bool = False) -> Evaluator:
+    def evaluator(self) -> Evaluator:
         recorder = self._recorder
         if recorder.is_open:
             raise RuntimeError("ask a tape for derivatives after its `with` block has ended")
@@ -153,17 +153,17 @@ class Request:
         wrt, of = sides[::-1] if self._reverse else sides
         evaluator = Evaluator(recorder, wrt, of, self._reverse)
         has_both_ends = all(any(layout.nbytes for layout in side) for side in sides)
-        if has_both_ends and not (evaluator.is_connected or allow_unconnected):
+        if has_both_ends and not evaluator.is_connected:
             raise ValueError(
                 "no recorded launch leads from these inputs to these outputs. A tape follows "
                 "kernels and cu.memcpy, and not what NumPy computes or copies from an array"
             )
         return evaluator
 
-    def run(self, seeds: Items, allow_unconnected: bool = False) -> tuple[Any, ...]:
+    def run(self, seeds: Items) -> tuple[Any, ...]:
         checked = _seeds(seeds, self.sources, "cotangents" if self._reverse else "tangents")
         on_host = [end.on_host for end in self.targets]
-        return self._results(self.evaluator(allow_unconnected).run(checked, on_host))
+        return self._results(self.evaluator().run(checked, on_host))
 
     def hessian_products(self, cotangents: Items) -> Callable[[Items], tuple[Any, ...]]:
         """A function of the targets' tangents, which gives those of their gradients."""

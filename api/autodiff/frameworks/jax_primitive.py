@@ -15,8 +15,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from clcuda.api.autodiff.frameworks import xla
+from clcuda.api.autodiff.frameworks.pure_arrays import is_array
 from clcuda.api.autodiff.frameworks.pure_functions import PureFunction, has_derivative
-from clcuda.api.autodiff.frameworks.pure_runs import is_array
 from clcuda.api.devices.registry import current_device
 
 _NAME = "clcuda_kernel"

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clcuda.api.autodiff.frameworks import pure_runs
-from clcuda.api.autodiff.frameworks.pure_runs import Call, Spec, is_array, spec_of
+from clcuda.api.autodiff.frameworks.pure_arrays import Spec, batch_size, is_array, spec_of
+from clcuda.api.autodiff.frameworks.sequence_runs import Call
 from clcuda.api.autodiff.sequences.derivatives import Question, Variable
 from clcuda.api.memory.dtypes import dtype_of, kind_of
 from clcuda.api.program.kernel import Kernel, require_kernel
@@ -35,7 +36,7 @@ class PureFunction(NamedTuple):
 
     def results(self, inputs: Sequence[Any]) -> list[Spec]:
         """The shape and dtype of each output."""
-        batch = (pure_runs.batch_size(inputs),) if self.is_batched else ()
+        batch = (batch_size(inputs),) if self.is_batched else ()
         made, found = dict(self.call.made), []
         for variable in self.question.wanted:
             if (spec := made.get(variable.storage)) is None:  # type: ignore[call-overload]
@@ -168,9 +169,9 @@ class PureKernel:
             raise TypeError(f"{name} is an output of {kernel.name}, so leave it out of the call")
         spellings = {name.replace("_", "-"): name for name in made}
         for at, parameter in enumerate(kernel.module._code.namespace.signature(kernel.name)):
-            name = spellings.get(parameter.name.name.replace("_", "-"))
-            if name and not parameter.kind and at <= len(listed):
-                listed.insert(at, named.pop(name))
+            given = spellings.get(parameter.name.name.replace("_", "-"))
+            if given and not parameter.kind and at <= len(listed):
+                listed.insert(at, named.pop(given))
         return listed, named
 
 
@@ -184,7 +185,7 @@ class _Made:
                     f"outputs[{name!r}] must give an array to imitate, or a pair of a shape and a "
                     f"dtype, not {like!r}"
                 )
-            like = Spec(like[0] if isinstance(like[0], Iterable) else (like[0],), like[1])
+            like = Spec(tuple(like[0]) if isinstance(like[0], Iterable) else (like[0],), like[1])
         self.shape, self.dtype = spec_of(like)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from clcuda.api.arrays import array_at
+from clcuda.api.autodiff.frameworks.pure_arrays import spec_of
 from clcuda.api.autodiff.frameworks.pure_functions import PureFunction, PureKernel
-from clcuda.api.autodiff.frameworks.pure_runs import _items, spec_of
+from clcuda.api.autodiff.frameworks.pure_runs import items_of
 from clcuda.api.autodiff.frameworks.pytorch.calls import Call
 from clcuda.api.devices import registry
 from clcuda.api.interop.foreign import Foreign
@@ -141,7 +142,7 @@ def _launcher(bound: Bound) -> Callable[[Sequence[torch.Tensor]], list[torch.Ten
                 args[at] = old.clone()
             outputs.append(args[at])
         result = launch(*args)
-        for item, dtype in zip(_items(result) if numbers else (), numbers, strict=True):
+        for item, dtype in zip(items_of(result) if numbers else (), numbers, strict=True):
             outputs.append(torch.tensor(item, dtype=dtype, device=_HOST))
         return outputs
 
