@@ -31,6 +31,7 @@ from clcuda.lang.passes.tiles.accesses import (
 )
 from clcuda.lang.passes.tiles.linearised import Linearised, tidied
 from clcuda.lang.passes.tiles.nodes import Steps, Tile, Unsupported, Update
+from clcuda.lang.passes.tiles.products import narrow_type
 
 
 def normalised(body: ir.Body) -> ir.Body:
@@ -148,7 +149,8 @@ class _Derivative:
 
     def like(self, update: Update, linear: Linearised, *others: Tile, **changes: Any) -> Update:
         body, whole = tuple(linear.body), self.whole(update, *others)
-        return tidied(replace(update, body=body, whole=whole, **changes))
+        narrow = update.narrow or narrow_type(update)
+        return tidied(replace(update, body=body, whole=whole, narrow=narrow, **changes))
 
     def ties(self, update: Update, out: Code) -> tuple[Tile, ir.Expr]:
         """Counts the terms that equal an extreme, which share its derivative evenly."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.nodes import Body, Expr
+from clcuda.lang.ir.types import Scalar
 from clcuda.lang.source import NOWHERE, Span
 
 
@@ -34,7 +35,8 @@ class Update(ir.Node):
     `body` changes only its own variables. It and `value` read no element that another choice of
     indices updates. Indices are longs. A count is a long that is not negative, and names no index.
     `value` has the place's type; or float, if an operator updates a half or a bfloat16.
-    Each access to one of the tiles in `whole` names every element of it.
+    Each access to one of the tiles in `whole` names every element of it. The derivative of
+    a product of two halves or bfloat16s has that as `narrow`, and its factors need no more digits.
     """
 
     indices: tuple[ir.Var, ...]
@@ -47,6 +49,7 @@ class Update(ir.Node):
     is_atomic: bool = False
     span: Span = NOWHERE
     whole: frozenset[ir.Var] = frozenset()
+    narrow: Scalar | None = None
 
 
 class Steps(ir.Node):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import is_float
+from clcuda.lang.ir.types import NARROW_FLOATS, Scalar, is_float
 from clcuda.lang.passes.tiles.nodes import Product, Update
 
 
@@ -27,6 +27,13 @@ def as_product(update: Update) -> Product | None:
             if named == ({row, inner}, {inner, column}):
                 return Product(row, column, inner, left, right)
     return None
+
+
+def narrow_type(update: Update) -> Scalar | None:
+    """The type of a product's factors, if both are halves or both are bfloat16s."""
+    product = as_product(update)
+    kinds = {product.left.type, product.right.type} if product else set()
+    return next((kind for kind in NARROW_FLOATS if kinds == {kind}), None)
 
 
 def indices_in(node: ir.Node, update: Update) -> list[ir.Var]:

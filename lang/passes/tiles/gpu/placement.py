@@ -169,7 +169,7 @@ class _Placer:
         order = [*dict.fromkeys(x for x in axes if x is not None and sizes[x] > 1)]
         if owner_of(update.place) in self._staged.tiles:
             run = self._hardware.packet(update.place.type.size)  # type: ignore[union-attr]
-            is_packed = facts.storage(owner_of(update.value)).is_aligned
+            is_packed = facts.storage(owner_of(accesses[0])).is_aligned
             return layouts.coalesced(sizes, self._threads, len(sizes) - 1, run if is_packed else 1)
         if prod(sizes) > self._threads * _LARGEST_SHARE:
             room = self._threads * _USUAL_SHARE

@@ -29,7 +29,7 @@ from clcuda.lang.ir.builder import (
     substituted,
     zero,
 )
-from clcuda.lang.ir.types import FLOAT, LONG, NARROW_FLOATS, ULONG, Array
+from clcuda.lang.ir.types import BFLOAT16, FLOAT, LONG, NARROW_FLOATS, ULONG, Array, Scalar
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.tiles.gpu.facts import Facts, owner_of, step_of, subscripts
 from clcuda.lang.passes.tiles.gpu.hardware import Hardware
@@ -37,7 +37,7 @@ from clcuda.lang.passes.tiles.gpu.integers import ZERO, number
 from clcuda.lang.passes.tiles.gpu.layouts import FRAGMENT
 from clcuda.lang.passes.tiles.gpu.shared_memory import BARRIER
 from clcuda.lang.passes.tiles.nodes import Product, Steps, Tile, Update
-from clcuda.lang.passes.tiles.products import as_product
+from clcuda.lang.passes.tiles.products import as_product, narrow_type
 
 _LONGEST_SIDE, _LONGEST_INNER = 256, 128
 _MOST_SUM_BYTES = 128 * 1024  # half of a multiprocessor's registers
@@ -115,18 +115,20 @@ class _Stager:
         parts = update.place, product.left, product.right
         return product if all(subscripts(x, update) for x in parts) else None
 
-    def _instruction(self, update: Update, product: Product) -> str:
+    def _instruction(self, update: Update) -> tuple[str, Scalar | None]:
+        """The built-in, if any, and the type to which the factors must first be brought."""
         if self._hardware.has_tensor_cores and update.value.type == FLOAT:
-            if product.left.type == product.right.type in NARROW_FLOATS:
-                return f"%mma-{product.left.type}"
-            if self._allows_tf32:
-                return "%mma-tf32"
-        return ""
+            # A derivative may lie outside the range of a half, whose digits TF32 has.
+            if narrow := narrow_type(update) or (BFLOAT16 if update.narrow == BFLOAT16 else None):
+                return f"%mma-{narrow}", narrow
+            if self._allows_tf32 or update.narrow:
+                return "%mma-tf32", None
+        return "", None
 
     def _product(self, update: Update, product: Product, copies: Any, out: Code) -> None:
         facts, (row, column, inner, left, right) = self._facts, product
         counts = dict(zip(update.indices, update.counts, strict=True))
-        instruction, kind = self._instruction(update, product), update.value.type
+        (instruction, narrow), kind = self._instruction(update), update.value.type
         least = FRAGMENT if instruction else 1
         sizes = {index: max(facts.capacity(n) or 0, least) for index, n in counts.items()}
         longer = max(row, column, key=sizes.__getitem__)
@@ -154,7 +156,7 @@ class _Stager:
         else:
             fresh = replace(inner)
             factors = [
-                substitute(self._copy(x, update, sizes, copies, out), {inner: ref(fresh)})
+                substitute(self._copy(x, narrow, update, sizes, copies, out), {inner: ref(fresh)})
                 for x in (left, right)
             ]
             value = op("*", *(cast(kind, x) for x in factors), span=update.value.span)
@@ -179,7 +181,13 @@ class _Stager:
         return named
 
     def _copy(
-        self, source: ir.Index, update: Update, sizes: dict[ir.Var, int], copies: Any, out: Code
+        self,
+        source: ir.Index,
+        narrow: Scalar | None,
+        update: Update,
+        sizes: dict[ir.Var, int],
+        copies: Any,
+        out: Code,
     ) -> ir.Index:
         """The element of a staged tile, which lies as the operand does, to read instead."""
         facts, found = self._facts, subscripts(source, update) or []
@@ -189,11 +197,11 @@ class _Stager:
         counts = [update.counts[x.axis or 0] for x in moving]
         shape = [sizes[index] for index in indices]
         parts = [(x.step, facts.key(x.start)) for x in found]
-        array = owner_of(source)
-        key = facts.storage(array).name, array, *parts, *map(facts.key, counts), *shape
+        array, value = owner_of(source), cast(narrow or source.type, source)
+        key = facts.storage(array).name, array, value.type, *parts, *map(facts.key, counts), *shape
         if key not in copies or not all(map(facts.is_steady, (*counts, *source.indices))):
-            tile = new_tile(facts, f"{array.name}-staged", source.type, [*map(long, shape)], out)
-            out.append(assignment(indices, counts, at(tile, indices), source, whole=update.whole))
+            tile = new_tile(facts, f"{array.name}-staged", value.type, [*map(long, shape)], out)
+            out.append(assignment(indices, counts, at(tile, indices), value, whole=update.whole))
             self.tiles.add(tile)
             copies[key] = tile
         return at(copies[key], indices)
@@ -208,7 +216,8 @@ class _Stager:
             if not (isinstance(node, Update) and (tile := owner_of(node.place)) in self.tiles):
                 continue
             source: Any = node.value
-            if tile in self.rings or not written.isdisjoint(facts.memories(source)):
+            is_plain = isinstance(source, ir.Index) and tile not in self.rings
+            if not (is_plain and written.isdisjoint(facts.memories(source))):
                 continue
             parts = [self._expanded(x, inside) for x in (*node.counts, *source.indices)]
             used = {*variables_used(parts), owner_of(source)}

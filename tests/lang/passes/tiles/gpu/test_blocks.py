@@ -198,13 +198,15 @@ def softmax_gradient(scores, seed):
     return p, p * (seed - (p * seed).sum(-1, keepdims=True))
 
 
+@slow
 @on_gpu_like_devices
-@pytest.mark.parametrize("dtype", [np.float32, pytest.param(BFLOAT16, marks=slow)])
+@pytest.mark.parametrize("dtype", [BFLOAT16, np.float16, np.float32])
 def test_gradients_of_a_product(device, built_ins, dtype):
     given = whole((70, 45), dtype), laid_out(whole((45, 133), dtype), "transposed aligned")
     found, (a, b, seed) = gradients(product, *given, out=np.zeros((70, 133), dtype))
     for gradient, wanted in zip(found, (seed @ b.T, a.T @ seed), strict=True):
         np.testing.assert_allclose(gradient, wanted, 1e-5 if dtype == np.float32 else 1e-2, 1e-4)
+    assert ("fma" in built_ins) == (device == "opencl" or dtype == np.float32)
 
 
 @slow
