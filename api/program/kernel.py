@@ -162,6 +162,19 @@ class Kernel(BaseKernel):
         """The kernel that such a call runs. It takes only the arguments' numbers and arrays."""
         return self.adapted(args, keywords)[0]
 
+    def tune(self, /, *args: Any, **keywords: Any) -> tuple[int, ...]:
+        """Time the candidates for the tile sizes that the kernel leaves open, and give the best.
+
+        The arrays are left as they are. Later launches with these shapes on this device use it.
+        """
+        from clcuda.api.launch.tile_tuning import tune  # the planner is slow to import
+
+        kernel, args = self.adapted(args, keywords)
+        routine, globals_, _ = kernel._ready_for(args)
+        best, state = tune(routine, routine.operands(args) + globals_), kernel._state()
+        state.caches, state.repeat = {}, _decline
+        return best
+
     def with_options(
         self, *, fast_math: bool | None = None, cuda_options: Sequence[str] | None = None
     ) -> Kernel:
