@@ -133,6 +133,42 @@ def _on_the_standin(options, report):
         report.targets.append(Target(f"{label}: time over {_BLOCKS}'", share, most=1.5))
 
 
+def _operators(rounds):
+    """Microseconds for a call of a wrapped kernel, and of an operator that does nothing."""
+    import torch
+
+    import clcuda.api as cu
+
+    @torch.library.custom_op("benchmark::empty", mutates_args=())
+    def empty(x: torch.Tensor) -> torch.Tensor:
+        return torch.empty_like(x)
+
+    empty.register_autograd(lambda _, gradient: gradient)
+    options = {"outputs": {"y": lambda x: x}, "zero_outputs": False}
+    ours, calls = cu.torch_function(cu.module(SOURCE).in_loop, **options).apply, {}
+    for label, is_followed in ("with no gradient", False), ("noted for a gradient", True):
+        x = torch.arange(SIZE, dtype=torch.float32, requires_grad=is_followed)
+        torch.testing.assert_close(ours(x), 2 * x)
+        calls |= {(label, n): partial(f, x) for n, f in enumerate((ours, empty))}
+    best = {label: [np.inf, np.inf] for label, _ in calls}
+    for (label, n), call in list(calls.items()) * rounds * _REPEATS:
+        best[label][n] = min(best[label][n], 1e6 * timeit.timeit(call, number=_CALLS) / _CALLS)
+    return best
+
+
+def _in_pytorch(options, report):
+    if not find_spec("torch"):
+        report.notes.append('Skipped PyTorch: it needs `pip install ".[torch]"`.')
+        return
+    with Process() as process:
+        best = process.call(_operators, options.rounds)
+    header = ["One call from PyTorch, in microseconds", "A wrapped kernel", "An empty operator"]
+    report.tables.append(Table(header, [[label, *times] for label, times in best.items()]))
+    for label, times in best.items():
+        name = f"a wrapped kernel, {label}: time over an empty operator's"
+        report.targets.append(Target(name, ratio(*times), most=2))
+
+
 def measure(options):
     report, best, processes = Report(), {}, []
     peers = {"numba": _numba, "taichi": _taichi, "warp": _warp}
@@ -153,4 +189,5 @@ def measure(options):
         share, most = ratio(best[label], best.get(_YARDSTICK)), 1 if "bound" in label else 2
         report.targets.append(Target(f"{label}: time over parallel Numba's", share, most=most))
     _on_the_standin(options, report)
+    _in_pytorch(options, report)
     return report
