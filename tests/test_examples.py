@@ -48,7 +48,19 @@ def run(monkeypatch, tmp_path, capsys):
 
 
 def test_every_example_is_listed():
-    assert {path.name for path in EXAMPLES.glob("*.py")} == {*ON_EVERY_DEVICE, *ON_THE_CPU}
+    assert {path.name for path in EXAMPLES.glob("*.py")} == {
+        *ON_EVERY_DEVICE,
+        *ON_THE_CPU,
+        "transformer.py",
+    }
+
+
+def test_the_transformer_learns(monkeypatch, capsys):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", ["transformer.py", "--length=12", "--backend=aot_eager"])
+    runpy.run_path(str(EXAMPLES / "transformer.py"), run_name="__main__")
+    assert "it repeats" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", ON_EVERY_DEVICE)
