@@ -110,9 +110,15 @@ def adaptation(kernel: BaseKernel, args: Sequence[Any], keywords: Mapping[str, A
             name = f"{each.name.name}[{n}]" if each.kind == "&rest" else each.name.name
             argument = _Argument(values[code], code, name, each.name.span)
             forms[code] = wrapper.by_form(argument, each.type)
-    operands = [forms[code] for code in test.positions]
+    # Keywords become positions where they can, so that both spellings of a call share one kernel.
+    positions = list(test.positions)
+    for each, given in list(zip(parameters, found, strict=True))[len(positions) :]:
+        if each.kind or not isinstance(given, str):
+            break
+        positions.append(given)
+    operands = [forms[code] for code in positions]
     for name, code in test.keywords.items():
-        operands += [Symbol(f":{name}"), forms[code]]
+        operands += [] if code in positions else [Symbol(f":{name}"), forms[code]]
     return Adaptation(test.function(), wrapper.additions(operands), wrapper.has_objects)
 
 
