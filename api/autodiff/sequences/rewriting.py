@@ -18,7 +18,7 @@ from clcuda.api.launch.launcher import Launcher
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Pointer
-from clcuda.lang.passes.autodiff.dual import Dual, dual
+from clcuda.lang.passes.autodiff.dual import dual
 from clcuda.lang.passes.autodiff.kernel import Replay, SsaKernel
 from clcuda.lang.passes.autodiff.signature import Slot
 from clcuda.lang.passes.batch import NotBatchable, batched
@@ -72,8 +72,10 @@ def _dual_step(
     layouts = {keys[root]: layout for root, layout in config.layouts.items()}
     varied = frozenset(keys[root] for root in config.layouts if root in active)
     overlaps = frozenset((keys[a], keys[b]) for a, b in config.overlaps)
-    launcher, slots, made = _once(_dual, step.launcher, order, varied, overlaps)
-    geometry = step.geometry._replace(shared_bytes=made.shared_bytes(step.geometry.shared_bytes))
+    launcher, slots, alignment = _once(_dual, step.launcher, order, varied, overlaps)
+    geometry, shared = step.geometry, step.geometry.shared_bytes
+    if alignment:
+        geometry = geometry._replace(shared_bytes=2 * (shared + -shared % alignment))
 
     def operand(slot: Slot) -> Layout | Number:
         if slot.role == "input":
@@ -93,15 +95,15 @@ def _dual(
     order: int,
     varied: Iterable[Hashable],
     overlaps: Iterable[tuple[Hashable, Hashable]],
-) -> tuple[Launcher, list[Slot], Dual]:
+) -> tuple[Launcher, list[Slot], int | None]:
     if hasattr(launcher, "tiles"):
-        return launcher.dual(varied, overlaps)  # type: ignore[attr-defined,no-any-return]
+        return *launcher.dual(varied, overlaps), None  # type: ignore[attr-defined]
     keys = _keys(kernel := SsaKernel(launcher.program, order))
     roots = {key: root for root, key in keys.items()}
     replay = Replay(kernel, [(roots[a], roots[b]) for a, b in overlaps])
-    derived, _ = made = dual(replay, [roots[key] for key in varied])
+    derived, alignment = dual(replay, [roots[key] for key in varied])
     slots = [Slot(x.role, keys[x.key]) if x.role == "shadow" else x for x in derived.slots]
-    return Launcher(derived.program, launcher.options), slots, made
+    return Launcher(derived.program, launcher.options), slots, alignment
 
 
 def over_batch(step: Step, device: Device, count: int, numbers: Container[int]) -> Step:

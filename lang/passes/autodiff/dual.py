@@ -33,9 +33,6 @@ class Dual(NamedTuple):
     derived: Derived
     alignment: int | None
 
-    def shared_bytes(self, own: int) -> int:
-        return 2 * (own + -own % self.alignment) if self.alignment else own
-
 
 def dual(replay: Replay, roots: Collection[ir.Var]) -> Dual:
     """The tangents of the arguments' `roots` are in their shadows. May raise CompileError."""

@@ -293,6 +293,8 @@ class Forward(_Derivative):
     """With `stores`, the arguments are written as well as their tangents."""
 
     def sweep(self, body: ir.Body, stores: bool) -> ir.Body:
+        self._is_final = not stores
+
         def change(node: Any) -> Any:
             if isinstance(node, Tile) and node.var in self.active:
                 return node, self.shadow_tile(node)
@@ -308,7 +310,8 @@ class Forward(_Derivative):
         return rewrite(body, change)
 
     def _update(self, update: Update) -> Code:
-        linear, place = Linearised(update, self.active, None), self.shadow(update.place)
+        linear = Linearised(update, self.active, None, self._is_final)
+        place = self.shadow(update.place)
         first, *rest = linear.tangents(self.shadow) or [zero(place.type)]
         made = [self.like(update, linear, place=place, value=cast(place.type, x)) for x in rest]
         changes = {"place": place, "value": cast(place.type, first)}
@@ -316,7 +319,8 @@ class Forward(_Derivative):
 
     def _extreme(self, update: Update) -> Code:
         out: Code = []
-        linear, place = Linearised(update, self.active, None), self.shadow(update.place)
+        linear = Linearised(update, self.active, None, self._is_final)
+        place = self.shadow(update.place)
         tile, ties = self.ties(update, out)
         [tangent] = linear.tangents(self.shadow) or [zero(place.type)]
         share = select(

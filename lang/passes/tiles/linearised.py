@@ -26,10 +26,17 @@ class Linearised:
     """`body` works out `value`, one operation at a time.
 
     A *leaf* is an element of an `active` array, or an active parameter. `result` is where the value
-    can be loaded from, if anywhere.
+    can be loaded from, if anywhere. Unless it is final, the derivative may be differentiated.
     """
 
-    def __init__(self, update: Update, active: Container[ir.Var], result: ir.Expr | None) -> None:
+    def __init__(
+        self,
+        update: Update,
+        active: Container[ir.Var],
+        result: ir.Expr | None,
+        is_final: bool = True,
+    ) -> None:
+        self._is_final = is_final
         self.body: Code = []
         self._active, self._is_product = active, bool(as_product(update))
         self._values: dict[ir.Var, ir.Expr] = {}
@@ -100,7 +107,8 @@ class Linearised:
                 raise Unsupported(f"the derivative of {node.name} is a function")
             self.body += before
             factor = bind(self.body, "slope", end.value)
-        if isinstance(factor, ir.Const) or self._is_product:
+        # A derivative that is zero may have one of its own, which a test for zero would lose.
+        if isinstance(factor, ir.Const) or self._is_product or not self._is_final:
             return lambda d: rules.product(d, factor)
         # What only an untaken arm of np.where needs may be infinite, and must not spread a NaN.
         return lambda d: _only_if(op("/=", d, zero(d.type)), rules.product(d, factor))

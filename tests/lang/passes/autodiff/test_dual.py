@@ -84,6 +84,20 @@ def test_the_square_of_a_length_is_not_flat_at_the_origin():
     assert np.isnan(found) or found == 2
 
 
+def test_tiles_where_a_tangent_is_zero():
+    @cu.defkernel
+    def waves(x, y):
+        for i in cu.ptiles(len(x)):
+            y[i] = np.sin(x[i] * x[i]) + np.where(x[i] > 0, np.sqrt(x[i]), 0.0)
+
+    def total(x):
+        waves(x, y := np.zeros(2))
+        return cu.sum(y)
+
+    expected = np.diag([2, 2 * np.cos(1) - 4 * np.sin(1) - 0.25])
+    np.testing.assert_allclose(cu.hessian(total)(np.array([0.0, 1.0])), expected)
+
+
 DECLARED = """
 (defkernel d-stepped (double ((x double))) (return (stepped x)))
 (defkernel stepped (double ((x double)))
