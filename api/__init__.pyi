@@ -52,6 +52,7 @@ from clcuda.api.launch.replay import capture as capture
 from clcuda.api.memory.block import MemoryBlock as MemoryBlock
 from clcuda.api.memory.copies import asblock as asblock
 from clcuda.api.memory.copies import memcpy as memcpy
+from clcuda.api.memory.gl_buffers import map_gl_buffer as map_gl_buffer
 from clcuda.api.memory.raw import DeviceMemory as DeviceMemory
 from clcuda.api.memory.raw import HostMemory as HostMemory
 from clcuda.api.memory.residency import resident as resident

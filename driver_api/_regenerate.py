@@ -1,10 +1,11 @@
-"""Write driver_api/generated/ from cuda.h: `python -m clcuda.driver_api._regenerate`.
+"""Write driver_api/generated/ from the headers: `python -m clcuda.driver_api._regenerate`.
 
 C does not say which pointers are outputs. A pointer to something that is neither const nor void
 is taken for one output value, unless it is listed here. Review the lists when the header changes.
 """
 
 import importlib.metadata
+import tempfile
 from pathlib import Path
 
 from clcuda.driver_api.bindgen import emit, model, stub
@@ -49,6 +50,7 @@ _PASSED_TO = {
     "cuCoredumpSetAttributeGlobal": "size",
     "cuDevSmResourceSplitByCount": "result nbGroups",
     "cuDevSmResourceSplit": "result",
+    "cuGLGetDevices_v2": "pCudaDevices",
     "cuLogsDumpToFile": "iterator",
     "cuLogsDumpToMemory": "iterator buffer size",
 }
@@ -64,6 +66,8 @@ _OLDER_FORMS = """
 CUresult _older_cuEventElapsedTime(float *, CUevent, CUevent) __asm__("cuEventElapsedTime");
 CUresult _older_cuCtxCreate(CUcontext *, unsigned int, CUdevice) __asm__("cuCtxCreate_v2");
 """
+# All that cudaGL.h needs of OpenGL's header.
+_GL_TYPES = "typedef unsigned int GLuint; typedef unsigned int GLenum;"
 
 
 def pinned_header() -> Path:
@@ -75,7 +79,11 @@ def pinned_header() -> Path:
 def sources(header: Path) -> dict[str, str]:
     """Return the text of each generated file."""
     texts = {"older_forms.h": _OLDER_FORMS}
-    selection, _ = Request.of([header, "older_forms.h"], include_texts=texts).run()
+    headers: list[Path | str] = [header, header.with_name("cudaGL.h"), "older_forms.h"]
+    with tempfile.TemporaryDirectory() as folder:  # which hides the system's GL/gl.h
+        Path(folder, "GL").mkdir()
+        Path(folder, "GL/gl.h").write_text(_GL_TYPES)
+        selection, _ = Request.of(headers, [folder, header.parent], include_texts=texts).run()
     module = emit.module_source(selection, "libcuda.so.1").replace(
         "'libcuda.so.1'", "'nvcuda.dll' if sys.platform == 'win32' else 'libcuda.so.1'"
     )

@@ -283,6 +283,13 @@ class Launch(NamedTuple):
     geometry: Geometry
 
 
+class SharedBuffer(NamedTuple):
+    """A graphics library's buffer, which is a device's memory until `unmap` is called."""
+
+    allocation: Allocation
+    unmap: Callable[[], None]  # the library's later work follows all that has been queued
+
+
 class Sharing(ABC):
     """The exchange of raw CUDA pointers and streams with other libraries."""
 
@@ -322,6 +329,10 @@ class Sharing(ABC):
     @abstractmethod
     def make_all_wait(self, stream: Any) -> None:
         """Make the later work of every stream, other libraries' too, wait for `stream`."""
+
+    def map_gl_buffer(self, name: int) -> SharedBuffer | None:
+        """A buffer of the current OpenGL context, if this GPU can reach it."""
+        return None
 
 
 class Device(ABC):

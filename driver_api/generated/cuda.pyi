@@ -546,6 +546,12 @@ class _Library:
     CU_GET_PROC_ADDRESS_SUCCESS: int
     CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND: int
     CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT: int
+    CU_GL_DEVICE_LIST_ALL: int
+    CU_GL_DEVICE_LIST_CURRENT_FRAME: int
+    CU_GL_DEVICE_LIST_NEXT_FRAME: int
+    CU_GL_MAP_RESOURCE_FLAGS_NONE: int
+    CU_GL_MAP_RESOURCE_FLAGS_READ_ONLY: int
+    CU_GL_MAP_RESOURCE_FLAGS_WRITE_DISCARD: int
     CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES: int
     CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE: int
     CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER: int
@@ -1335,6 +1341,34 @@ class _Library:
         """CUresult cuFuncSetSharedMemConfig(CUfunction hfunc, CUsharedconfig config)"""
     def cuFuncSetSharedSize(self, hfunc: Any, bytes: int, /) -> int:
         """CUresult cuFuncSetSharedSize(CUfunction hfunc, unsigned int bytes)"""
+    def cuGLCtxCreate(self, pCtx: Any, Flags: int, device: int, /) -> int:
+        """CUresult cuGLCtxCreate(CUcontext *pCtx, unsigned int Flags, CUdevice device)"""
+    def cuGLCtxCreate_v2(self, pCtx: Any, Flags: int, device: int, /) -> int:
+        """CUresult cuGLCtxCreate_v2(CUcontext *pCtx, unsigned int Flags, CUdevice device)"""
+    def cuGLGetDevices(self, pCudaDeviceCount: Any, pCudaDevices: Any, cudaDeviceCount: int, deviceList: int, /) -> int:
+        """CUresult cuGLGetDevices(unsigned int *pCudaDeviceCount, CUdevice *pCudaDevices, unsigned int cudaDeviceCount, CUGLDeviceList deviceList)"""
+    def cuGLGetDevices_v2(self, pCudaDeviceCount: Any, pCudaDevices: Any, cudaDeviceCount: int, deviceList: int, /) -> int:
+        """CUresult cuGLGetDevices_v2(unsigned int *pCudaDeviceCount, CUdevice *pCudaDevices, unsigned int cudaDeviceCount, CUGLDeviceList deviceList)"""
+    def cuGLInit(self, /) -> int:
+        """CUresult cuGLInit()"""
+    def cuGLMapBufferObject(self, dptr: Any, size: Any, buffer: int, /) -> int:
+        """CUresult cuGLMapBufferObject(CUdeviceptr *dptr, size_t *size, GLuint buffer)"""
+    def cuGLMapBufferObjectAsync(self, dptr: Any, size: Any, buffer: int, hStream: Any, /) -> int:
+        """CUresult cuGLMapBufferObjectAsync(CUdeviceptr *dptr, size_t *size, GLuint buffer, CUstream hStream)"""
+    def cuGLMapBufferObjectAsync_v2(self, dptr: Any, size: Any, buffer: int, hStream: Any, /) -> int:
+        """CUresult cuGLMapBufferObjectAsync_v2(CUdeviceptr *dptr, size_t *size, GLuint buffer, CUstream hStream)"""
+    def cuGLMapBufferObject_v2(self, dptr: Any, size: Any, buffer: int, /) -> int:
+        """CUresult cuGLMapBufferObject_v2(CUdeviceptr *dptr, size_t *size, GLuint buffer)"""
+    def cuGLRegisterBufferObject(self, buffer: int, /) -> int:
+        """CUresult cuGLRegisterBufferObject(GLuint buffer)"""
+    def cuGLSetBufferObjectMapFlags(self, buffer: int, Flags: int, /) -> int:
+        """CUresult cuGLSetBufferObjectMapFlags(GLuint buffer, unsigned int Flags)"""
+    def cuGLUnmapBufferObject(self, buffer: int, /) -> int:
+        """CUresult cuGLUnmapBufferObject(GLuint buffer)"""
+    def cuGLUnmapBufferObjectAsync(self, buffer: int, hStream: Any, /) -> int:
+        """CUresult cuGLUnmapBufferObjectAsync(GLuint buffer, CUstream hStream)"""
+    def cuGLUnregisterBufferObject(self, buffer: int, /) -> int:
+        """CUresult cuGLUnregisterBufferObject(GLuint buffer)"""
     def cuGetErrorName(self, error: int, pStr: Any, /) -> int:
         """CUresult cuGetErrorName(CUresult error, const char **pStr)"""
     def cuGetErrorString(self, error: int, pStr: Any, /) -> int:
@@ -1537,6 +1571,10 @@ class _Library:
         """CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned int count, unsigned int flags)"""
     def cuGraphUpload(self, hGraphExec: Any, hStream: Any, /) -> int:
         """CUresult cuGraphUpload(CUgraphExec hGraphExec, CUstream hStream)"""
+    def cuGraphicsGLRegisterBuffer(self, pCudaResource: Any, buffer: int, Flags: int, /) -> int:
+        """CUresult cuGraphicsGLRegisterBuffer(CUgraphicsResource *pCudaResource, GLuint buffer, unsigned int Flags)"""
+    def cuGraphicsGLRegisterImage(self, pCudaResource: Any, image: int, target: int, Flags: int, /) -> int:
+        """CUresult cuGraphicsGLRegisterImage(CUgraphicsResource *pCudaResource, GLuint image, GLenum target, unsigned int Flags)"""
     def cuGraphicsMapResources(self, count: int, resources: Any, hStream: Any, /) -> int:
         """CUresult cuGraphicsMapResources(unsigned int count, CUgraphicsResource *resources, CUstream hStream)"""
     def cuGraphicsResourceGetMappedMipmappedArray(self, pMipmappedArray: Any, resource: Any, /) -> int:

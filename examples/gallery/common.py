@@ -29,7 +29,8 @@ def options(doc, picture, **sizes):
     parser.add_argument("--picture", type=Path, default=picture, help="the file to write")
     for name, (default, meaning) in sizes.items():
         flag = "--" + name.replace("_", "-")
-        parser.add_argument(flag, type=_positive(type(default)), default=default, help=meaning)
+        kind = {"action": "store_true"} if default is False else {"type": _positive(type(default))}
+        parser.add_argument(flag, default=default, help=meaning, **kind)
     args = parser.parse_args()
     if args.picture.suffix.lower() not in Image.registered_extensions():
         parser.error(f"{args.picture} needs the suffix of a picture, such as .png or .webp")

@@ -21,7 +21,11 @@ def test_the_committed_files_are_what_the_pinned_header_gives():
 
 def test_the_c_compiler_agrees(tmp_path):
     binding = SimpleNamespace(ffi=cuda.ffi, lib=cuda.lib, functions=cuda._SYMBOLS, variables=())
-    assert confirm(binding, [_regenerate.pinned_header()], tmp_path) > 5000
+    header = _regenerate.pinned_header()
+    (tmp_path / "GL").mkdir()
+    (tmp_path / "GL/gl.h").write_text(_regenerate._GL_TYPES)
+    folders = f"-I{tmp_path}", f"-I{header.parent}"
+    assert confirm(binding, [header, header.with_name("cudaGL.h")], tmp_path, *folders) > 5000
     assert not [name for name in cuda.skipped if name.startswith("cu")]
 
 

@@ -15,7 +15,7 @@ _ALWAYS = [
 _WITHOUT_A_GPU = [r"\bno (usable |real )?(NVIDIA )?(GPU|driver)\b"]
 _ON_A_GPU = [
     "libcugraph is not installed",  # 1.8 GiB
-    "could not import '(pandas|pyarrow|matplotlib)",  # too large to pack
+    "could not import '(pandas|pyarrow|matplotlib|PIL|moderngl)",  # too large to pack
 ]
 
 

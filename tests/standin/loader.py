@@ -16,6 +16,7 @@ DEFAULTS = {
     "driver_version": 13000,  # older than NVRTC, so that only cubins load
     "capacity": 4 << 30,
     "peer_access": 1,
+    "gl_interop": 1,  # 0 is a machine whose OpenGL runs on another maker's GPU
 }
 _COMPILER = "clcuda.api.backends.cuda.compiler"
 

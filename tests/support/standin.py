@@ -96,7 +96,7 @@ class Standin:
         self._library.standin_cancel_failures()
 
     def configure(self, **settings):
-        """Change device_count, architecture, driver_version, capacity or peer_access.
+        """Change device_count, architecture, driver_version, capacity, peer_access or gl_interop.
 
         The product reads most of them when it opens a device: see `restart`.
         """

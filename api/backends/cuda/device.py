@@ -26,6 +26,7 @@ from clcuda.api.backends.cuda.context import (
 from clcuda.api.backends.cuda.executable import build, source_for_any_launch
 from clcuda.api.backends.cuda.failures import Failures
 from clcuda.api.backends.cuda.graph import CudaGraph
+from clcuda.api.backends.cuda.graphics import map_buffer
 from clcuda.api.backends.cuda.loans import Loans
 from clcuda.api.backends.cuda.pool import Chunk, Pool
 from clcuda.api.backends.cuda.streams import CudaEvent, CudaStream
@@ -37,6 +38,7 @@ from clcuda.api.devices.interface import (
     Feature,
     Launch,
     Options,
+    SharedBuffer,
     Sharing,
 )
 from clcuda.api.devices.registry import cuda_device
@@ -218,6 +220,9 @@ class CudaSharing(Sharing):
 
     def make_all_wait(self, stream: CudaStream) -> None:
         stream.make_all_wait()
+
+    def map_gl_buffer(self, name: int) -> SharedBuffer | None:
+        return map_buffer(self, self._context, self._device.default_stream, name)
 
 
 def context_of(device: Device, user: str) -> Context:

@@ -42,6 +42,7 @@ static void count_live(std::map<std::string, long long> &counts) {
         if (allocation.kind != Memory::variable) ++counts[std::string("live ") + kinds[int(allocation.kind)]];
     for (auto &[handle, context] : state.contexts.live)
         counts["live contexts"] += !context->primary || context->retained;
+    count_graphics(counts);
     counts["live streams"] = state.streams.live.size();
     counts["live events"] = state.events.live.size();
     counts["live modules"] = state.modules.live.size();

@@ -47,7 +47,7 @@ static char *arena_gap(size_t size) {
     return start;
 }
 
-static char *allocate(Memory kind, size_t size) {
+char *allocate(Memory kind, size_t size) {
     auto context = current();
     require(size > 0);
     require(size < arena_bytes, CUDA_ERROR_OUT_OF_MEMORY);
@@ -65,7 +65,7 @@ static char *allocate(Memory kind, size_t size) {
     return address;
 }
 
-static void release(Allocation allocation) {
+void release(Allocation allocation) {
     if (allocation.kind == Memory::device && allocation.size > most_scribbled) {
         uintptr_t page = getpagesize(), start = uintptr_t(allocation.host_view) + page - 1;
         madvise((void *)(start / page * page), (allocation.size / page - 1) * page, MADV_REMOVE);
@@ -100,7 +100,7 @@ bool reaches(const Shared<Context> &context, const Allocation &allocation) {
     return allocation.context == context || context->peers.count(allocation.context.get());
 }
 
-static char *view_of(const void *pointer, size_t bytes, CUresult otherwise) {
+char *view_of(const void *pointer, size_t bytes, CUresult otherwise) {
     auto allocation = find_allocation(pointer, bytes);
     require(allocation, otherwise);
     return allocation->host_view + ((char *)pointer - allocation->address);

@@ -146,7 +146,13 @@ void finish(const Shared<Stream> &);
 void drain(const Shared<Context> &);
 void forbid_capture(const Shared<Context> &);
 
+// graphics.cpp
+void count_graphics(std::map<std::string, long long> &counts);
+
 // memory.cpp
+char *allocate(Memory, size_t);
+void release(Allocation);
+char *view_of(const void *, size_t bytes, CUresult otherwise);
 const Allocation *find_allocation(const void *, size_t bytes);
 bool reaches(const Shared<Context> &, const Allocation &);
 void expose_device_memory(bool);
