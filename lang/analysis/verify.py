@@ -128,6 +128,9 @@ class _Verifier:
             self.require(node.value or self.function.result == VOID, node, "a result is returned")
             if node.value is not None:
                 self.typed(node.value, [self.function.result])
+        elif isinstance(node, ir.Prefetch):
+            self.require(ir.ONE_GANG in self.function.declarations, node, "only a gang prefetches")
+            self.place(node.place)
         elif isinstance(node, ir.Print):
             for argument in node.args:
                 self.typed(argument, [*INTEGERS, DOUBLE])

@@ -290,6 +290,13 @@ class Assert(Node):
     details: tuple[Expr, ...] = ()
 
 
+class Prefetch(Node):
+    """Says that a `ONE_GANG` block will soon use an element. That need not exist."""
+
+    place: Expr
+    span: Span = NOWHERE
+
+
 class Pfor(Node):
     """Runs `body` for each index below its extent, in any order. `Continue` ends one pass.
 
@@ -321,7 +328,8 @@ class Preduce(Node):
 
 
 Stmt = (
-    Let | Assign | Eval | If | Loop | Break | Continue | Return | Print | Assert | Pfor | Preduce
+    Let | Assign | Eval | If | Loop | Break | Continue | Return | Print | Assert | Prefetch
+    | Pfor | Preduce
 )  # fmt: skip
 Body = tuple[Stmt, ...]
 

@@ -3,26 +3,49 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container, Hashable
 from math import prod
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.alias import array_of
-from clcuda.lang.analysis.variables import variables_used
+from clcuda.lang.analysis.variables import variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, coordinate, op, ref, rewrite
+from clcuda.lang.ir.builder import (
+    bind,
+    coordinate,
+    count_up,
+    identity,
+    op,
+    ref,
+    rewrite,
+    select,
+    zero,
+)
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import DOUBLE, LONG, Array, FixedArray, round_up
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.walk import map_body, map_children, replace
 from clcuda.lang.limits import VectorUnit
-from clcuda.lang.passes.tiles.accesses import Code, loads, reduced, renamed, tiles_in, updates_in
-from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass, Tile, Update
-from clcuda.lang.passes.tiles.portable import accumulated, as_loops, nest, stored
+from clcuda.lang.passes.tiles.accesses import (
+    Code,
+    key_of,
+    loads,
+    map_blocks,
+    reduced,
+    renamed,
+    tiles_in,
+    updates_in,
+)
+from clcuda.lang.passes.tiles.fusion import Fused, fused
+from clcuda.lang.passes.tiles.lookahead import with_rows_fetched
+from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass, Steps, Tile, Update
+from clcuda.lang.passes.tiles.portable import nest, stored
 from clcuda.lang.passes.tiles.products import as_product
 from clcuda.lang.passes.tiles.registers import LANE, Blocking, by_steps
 from clcuda.lang.passes.tiles.variants import flat_index, shape_of
 
 _ROW_BYTES = 8 << 10  # of a tile with no product: several such fit the first cache
 _PASSES_A_CORE = 4
+_COMPARISONS = {"%maximum": ">", "%minimum": "<"}
 
 
 class Lanes(NamedTuple):
@@ -54,15 +77,24 @@ class Lanes(NamedTuple):
         lanes = max(2 * self.unit.size // (8 if is_wide else 4), 4)
         blocking = Blocking(work, self.unit, lanes)
 
-        def lower(update: Update) -> ir.Body:
-            if product := as_product(update):
-                return rewrite(blocking.lowered(update, product), lower_any)
-            return _on_lanes(update, work, lanes)
+        tiles = tiles_in(work.body)
 
-        def lower_any(node: Any) -> Any:
-            return lower(node) if isinstance(node, Update) else node
+        def memory(array: ir.Var) -> Hashable:
+            return array if array in tiles else work.storage(array).name
 
-        body = _in_shared_memory(as_loops(work.body, lower), work, blocking)
+        def grouped(body: ir.Body) -> ir.Body:
+            return fused(body, lambda update: _lane_index(update, work), memory)
+
+        def lower(node: Any) -> Any:
+            if isinstance(node, Update) and (product := as_product(node)):
+                return map_body(grouped(blocking.lowered(node, product)), lower)
+            if isinstance(node, Update | Fused):
+                return _Gangs(work, lanes, tiles).lowered(node)
+            node = map_children(node, lower) if isinstance(node, Steps | ir.If) else node
+            return count_up(node.index, node.count, node.body) if isinstance(node, Steps) else node
+
+        body = with_rows_fetched(map_blocks(work.body, grouped), tiles)
+        body = _in_shared_memory(map_body(body, lower), work, blocking)
         return Block(body, lanes, {ir.ONE_GANG: (lanes,), ir.SHORT_LOOPS: ()})
 
 
@@ -91,32 +123,85 @@ def _lane_index(update: Update, work: Pass) -> ir.Var:
     return max(update.indices[::-1], key=lambda x: ((work.most(counts[x]) or 4) >= 4, scores[x]))
 
 
-def _on_lanes(update: Update, work: Pass, lanes: int) -> ir.Body:
-    if not update.indices:
-        return _once(update, (*update.body, stored(update, update.value)))
-    index, inner, out = _lane_index(update, work), reduced(update), list[Any]()
-    count = update.counts[update.indices.index(index)]
-    outer = [x for x in update.indices if x is not index and x not in inner]
+class _Gangs:
+    """Writes one nest of loops, whose last index runs along the lanes."""
 
-    def gangs(body: Code | ir.Body) -> ir.Body:
-        made: Code = []
-        end = bind(made, "end", op("logand", count, -lanes))
-        if (work.most(count) or lanes) >= lanes:
+    def __init__(self, work: Pass, lanes: int, tiles: Container[ir.Var]) -> None:
+        self._work, self._lanes, self._tiles = work, lanes, tiles
+        self._before: Code = []  # the loop along the lanes, or a reduction
+        self._step: Code = []
+        self._after: Code = []
+        self._known: dict[Hashable, ir.Expr] = {}  # the elements that are in variables
+
+    def lowered(self, node: Any) -> ir.Body:
+        if isinstance(node, Update) and not node.indices:
+            return _once(node, (*node.body, stored(node, node.value)))
+        updates: Any = node.updates if isinstance(node, Fused) else (node,)
+        first, inner = updates[0], reduced(node) if isinstance(node, Update) else []
+        *outer, index = first.indices
+        self._step += node.ahead if isinstance(node, Fused) else ()
+        for update in updates:
+            self._add(update, [index, *inner], {array_of(x.place) for x in updates})
+        along, outer = [x for x in outer if x in inner], [x for x in outer if x not in inner]
+        if inner and index not in inner:  # each lane has a total of its own
+            body = self._gangs(
+                first, [*self._before, *nest(first, along, self._step), *self._after]
+            )
+            return nest(first, outer, body)
+        loops = nest(first, along, self._gangs(first, self._step))
+        return nest(first, outer, [*self._before, *loops, *self._after])
+
+    def _add(self, update: Update, moving: list[ir.Var], written: Container[ir.Var]) -> None:
+        own = variables_declared(update.body)
+
+        def loaded(node: Any) -> Any:
+            """Ahead of any test, since the lanes would branch round a load under one."""
+            if not (isinstance(node, ir.Index) and isinstance(node.base, ir.Ref)):
+                return node
+            used, array = variables_used(node.indices), array_of(node)
+            if not own.isdisjoint(used):
+                return node
+            if (key := key_of(node)) not in self._known:
+                is_still = array in self._tiles and array not in written
+                is_still &= used.keys().isdisjoint([*moving, *variables_declared(self._step)])
+                self._known[key] = bind(self._before if is_still else self._step, "item", node)
+            return self._known[key]
+
+        *body, value = rewrite((*update.body, update.value), loaded)  # type: ignore[arg-type]
+        self._step += body
+        if not reduced(update):
+            self._step.append(stored(update, value))  # type: ignore[arg-type]
+            self._known.clear()
+            return
+        total = self._total(update.operator, value)  # type: ignore[arg-type]
+        if moving[0] in reduced(update):
+            total = bind(self._after, "total", ir.AcrossLanes(total.type, update.operator, total))
+            self._after += _once(update, (stored(update, total),))
+        else:
+            self._after.append(stored(update, total))
+
+    def _total(self, operator: str, term: ir.Expr) -> ir.Expr:
+        total = bind(self._before, "total", identity(operator, term.type))
+        if operator not in _COMPARISONS:
+            self._step.append(ir.Assign(total, op(operator, total, term)))
+            return total
+        # Noting a NaN apart leaves one instruction for the next step to wait for.
+        term, nan = bind(self._step, "term", term), bind(self._before, "nan", zero(term.type))
+        best = select(op(_COMPARISONS[operator], term, total), term, total)
+        self._step += ir.Assign(total, best), ir.Assign(nan, select(op("isnan", term), term, nan))
+        return select(op("isnan", nan), nan, total)
+
+    def _gangs(self, update: Update, body: Code) -> ir.Body:
+        """Whole gangs, and then what is left under a mask."""
+        index, count, lanes, out = update.indices[-1], update.counts[-1], self._lanes, list[Any]()
+        end = bind(out, "end", op("logand", count, -lanes))
+        if (self._work.most(count) or lanes) >= lanes:
             first = ir.Var("first", LONG)
-            whole = renamed((ir.Let(index, op("+", ref(first), LANE)), *body))
-            made += by_steps(first, end, lanes, whole)
+            out += by_steps(
+                first, end, lanes, renamed((ir.Let(index, op("+", ref(first), LANE)), *body))
+            )
         last = renamed((ir.Let(index, op("+", end, LANE)), *body))
-        is_on = op("<", LANE, op("-", count, end))
-        return *made, ir.If(op("<", end, count), (ir.If(is_on, last),))
-
-    if not inner:
-        return nest(update, outer, gangs((*update.body, stored(update, update.value))))
-    total, step = accumulated(update, out)
-    if index not in inner:
-        return nest(update, outer, gangs([*out, *nest(update, inner, step), stored(update, total)]))
-    out += nest(update, [x for x in inner if x is not index], gangs(step))
-    combined = bind(out, "total", ir.AcrossLanes(total.type, update.operator, total))
-    return nest(update, outer, [*out, *_once(update, (stored(update, combined),))])
+        return *out, ir.If(op("<", end, count), (ir.If(op("<", LANE, op("-", count, end)), last),))
 
 
 def _once(update: Update, body: ir.Body) -> ir.Body:

@@ -115,6 +115,7 @@ class _Raiser:
         self._values: dict[ir.Var, ir.Expr] = {}  # what stands for a variable that has gone
         self._definitions: dict[ir.Var, ir.Expr] = {}
         self._names = ChainMap[Hashable, ir.Expr]()  # of the integers that are known in a block
+        self._counts: dict[Hashable, int] = {}
         self._tiles: dict[ir.Var, Tile] = {}
 
     def _expression(self, node: Any) -> Any:
@@ -250,10 +251,9 @@ class _Raiser:
                 if self._is_formula(cast(LONG, test)):
                     self._names[key_of(test)] = TRUE
 
-    def _age(self, value: ir.Expr) -> int:
-        if not isinstance(value, ir.Ref):
-            return -2 if isinstance(value, ir.Const) else -1
-        return [*self._definitions, value.var].index(value.var)
+    def _age(self, value: ir.Expr) -> tuple[bool, int]:
+        """Least for a constant, and then for the count that a loop used first."""
+        return not isinstance(value, ir.Const), self._counts.get(key_of(value), len(self._counts))
 
     def _steps(self, first: ir.Let, rest: Sequence[Any], out: Code) -> bool:
         """Takes a counter and its loop, if that is what they are."""
@@ -298,6 +298,7 @@ class _Raiser:
     def _loop(self, first: ir.Let, loop: Any, ranges: Ranges, lets: Code, out: Code) -> None:
         """One loop of a nest. `lets` are the statements that came before it in the outer ones."""
         count = self._named(self._expression(loop.test.args[1]), out)
+        self._counts.setdefault(key_of(count), len(self._counts))
         if is_one(count):
             self._values[first.var] = long(0)
         else:

@@ -52,6 +52,7 @@ class Facts(NamedTuple):
     order: Order
     plain: frozenset[ir.Var]  # the arguments whose updates need no atomics
     cleared: frozenset[ir.Var]  # the blank ones, of which each pass zeroes its own part
+    overlapping: frozenset[ir.Var]  # those that share an element with one that is written
     storage: tuple[tuple[ir.Var, Storage], ...] = ()
     multiples: tuple[tuple[Any, int], ...] = ()  # by the key of an extent or a parameter
 
@@ -132,7 +133,7 @@ class Sized:
         every = {axis for axis, extent in enumerate(extents) if extent > 1}
         blank = [array for flag, array in self.loop.blank if arguments[flag] and array in apart]
         cleared = frozenset([array for array in blank if every <= apart[array]])
-        return Facts(tuple(most), order, plain, cleared)
+        return Facts(tuple(most), order, plain, cleared, frozenset(overlapping))
 
     def _clearing(self, array: ir.Var) -> Code:
         """Zeroes a pass's strips, while they are about to be used. A last one runs to the end."""
@@ -172,7 +173,9 @@ class Sized:
         work = Pass(
             (*clearing, *rewrite(self.loop.body, change)),
             most,
-            lambda var: storage.get(var, Storage(None, False, None)),
+            lambda var: (
+                storage.get(var) or Storage(None, False, None if var in facts.overlapping else var)
+            ),
             lambda value: multiples.get(key_of(value), 1),
             entry.declarations,
         )

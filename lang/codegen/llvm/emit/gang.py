@@ -95,6 +95,8 @@ class GangFlow(Flow):
             case RowStart(place):
                 pointer = self.expressions.places.locate(place).pointer
                 prefetch.before_row(self.cx, array_of(place), pointer)
+            case ir.Prefetch(place):
+                prefetch.of_gang(self.cx, self.expressions.places.locate(place).pointer)
             case ir.Print():
                 self._print(node)
             case ir.Assert():

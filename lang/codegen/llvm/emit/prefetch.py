@@ -15,6 +15,7 @@ from clcuda.lang.ir.inlined import Routine
 from clcuda.lang.ir.walk import walk
 
 _VECTORS_AHEAD = 64
+_WIDEST_ELEMENT = 8
 _INTERLEAVED_BYTES_AHEAD = 1024  # each pass of such a loop reads a short run of memory
 _RAGGED_BYTES_AHEAD, _RAGGED_LINES, _RAGGED_LEAST_BYTES = 1024, 3, 4 << 20
 _STENCIL_BYTES_AHEAD = 2048
@@ -53,6 +54,12 @@ def before_row(cx: Context, var: ir.Var, pointer: Leaf) -> None:
     if isinstance(pointer, Reg):
         with cx.b.when(cx.has_bytes(var, _RAGGED_LEAST_BYTES)):
             _fetch(cx.b, pointer, _RAGGED_BYTES_AHEAD, _RAGGED_LINES * CACHE_LINE)
+
+
+def of_gang(cx: Context, pointer: Leaf) -> None:
+    """The lanes' elements, if they lie side by side."""
+    if isinstance(pointer, Strided) and 0 < pointer.stride <= _WIDEST_ELEMENT:
+        _fetch(cx.b, pointer.bases[0], 0, pointer.stride * cx.layout.length)
 
 
 def before_append(cx: Context, pointer: Leaf) -> None:
