@@ -15,7 +15,7 @@ import clcuda.api as cu
 
 ROOT = Path(__file__).parents[1]
 GALLERY = ROOT / "examples" / "gallery"
-PROGRAMS = sorted(path.stem for path in GALLERY.glob("*.py") if path.stem != "common")
+PROGRAMS = sorted(path.stem for path in GALLERY.glob("*.py") if "common" not in path.stem)
 
 
 @pytest.mark.slow
