@@ -33,6 +33,8 @@ class Feature(StrEnum):
     FLOAT64 = "float64"
     INT64_ATOMICS = "64-bit atomics"
     RECURSION = "recursion"
+    FENCES = "fences"
+    PRINTING = "printing"
     # A block that has started keeps running, so a later one may wait for it. Only the library asks.
     FORWARD_PROGRESS = "forward progress"
 
@@ -454,6 +456,10 @@ class Backend(ABC):
     def count(self) -> int:
         """How many devices of this kind can be opened by number."""
         return 0
+
+    def gpus(self) -> list[str]:
+        """The names of those that are real GPUs, and no software drivers; the best first."""
+        return []
 
     def default(self) -> tuple[Device | None, str]:
         """The device for a program that names none; or None, and why, if one cannot be used."""

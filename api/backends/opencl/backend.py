@@ -9,7 +9,7 @@ from typing import Any
 from clcuda.api.devices.checks import for_any_launch
 from clcuda.api.devices.interface import Backend, Device, Feature, Unit
 from clcuda.lang.codegen.c.opencl import Abilities, emit
-from clcuda.lang.codegen.c.opencl.barriers import has_barriers
+from clcuda.lang.passes.portable.entry import has_barriers
 
 _NO_PACKAGE = 'OpenCL needs pyopencl: run pip install ".[opencl]" in a clone'
 _NO_DRIVER = "no OpenCL driver is installed, or none offers a device"
@@ -32,6 +32,13 @@ class OpenClBackend(Backend):
 
     def count(self) -> int:
         return len(_handles()[0])
+
+    def gpus(self) -> list[str]:
+        if not (handles := _handles()[0]):
+            return []
+        import pyopencl as cl
+
+        return [f"opencl:{n}" for n, x in enumerate(handles) if x.type & cl.device_type.GPU]
 
     def describe(self) -> Iterator[tuple[str, str]]:
         handles, obstacle = _handles()

@@ -15,16 +15,18 @@ from clcuda.api.backends.opencl.queue import Buffer, Event, Queue
 from clcuda.api.backends.opencl.tuned import Tuned
 from clcuda.api.devices.checks import compile_checked, for_any_launch
 from clcuda.api.devices.geometry import WIDEST
-from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Device, Executable, Feature, Options
+from clcuda.api.devices.interface import Device, Executable, Feature, Options
+from clcuda.api.devices.portable import block_tiles
 from clcuda.api.errors import KernelError, Triple
 from clcuda.lang.codegen.c.opencl import Abilities, OpenClSource, emit
-from clcuda.lang.codegen.c.opencl.abilities import check_needs
-from clcuda.lang.codegen.c.opencl.barriers import has_barriers
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.guards.lowering import can_fail
+from clcuda.lang.passes.portable.entry import has_barriers
+from clcuda.lang.passes.portable.needs import check_needs
 
-_SPARE_SHARED_BYTES = 3 * 1024  # for the meetings of a kernel that has barriers under branches
-_EXTENSIONS = {
+_EXTENSIONS: dict[Feature, set[str]] = {
+    Feature.FENCES: set(),
+    Feature.PRINTING: set(),
     Feature.FLOAT64: {"cl_khr_fp64"},
     Feature.INT64_ATOMICS: {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
 }
@@ -70,14 +72,7 @@ class OpenClDevice(Device):
 
     @property
     def tile_target(self) -> Any:
-        if not self.packet_bytes:  # a processor gains little from blocks, and compiles them slowly
-            return None
-        from clcuda.lang.passes.tiles.gpu.target import Blocks, Hardware  # slow to import
-
-        most = min(USUAL_BLOCK_SIZE, self.limits.threads, self.limits.block[0])
-        shared_bytes = self.limits.shared_bytes - _SPARE_SHARED_BYTES
-        sizes = 1 << most.bit_length() - 1, shared_bytes, self.packet_bytes
-        return Blocks(Hardware(*sizes, self.has_shuffles, has_tensor_cores=False))
+        return block_tiles(self)
 
     @property
     def _abilities(self) -> Abilities:

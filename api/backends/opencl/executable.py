@@ -6,18 +6,18 @@ import struct
 import threading
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 import pyopencl as cl
 
-from clcuda.api.backends.opencl.lists import Gathered
 from clcuda.api.backends.opencl.queue import Buffer, Queue
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Argument, Executable, View
+from clcuda.api.devices.lists import Gathered
+from clcuda.api.devices.portable import with_guard_arguments
 from clcuda.lang.codegen.c.opencl import OpenClSource
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import Array, Pointer
+from clcuda.lang.ir.types import Array
 
 _LONG = struct.Struct("q").pack
 # A driver for a CPU keeps all the variables of a block on one stack, and crashes past its end.
@@ -62,7 +62,10 @@ class OpenClExecutable(Executable):
         extras = self._extras(geometry)
         gathered = Gathered(arguments, stream) if list in map(type, arguments) else None
         values: list[object] = []
-        given = self._with_guards(gathered.arguments if gathered else arguments, geometry)
+        given = gathered.arguments if gathered else arguments
+        if self._number:
+            cells = [View(buffer, 0, (), ()) for buffer in (stream.claim, stream.record)]
+            given = with_guard_arguments(self._params, given, geometry, cells, self._number)
         for position, argument in enumerate(given):
             if isinstance(argument, View):
                 assert isinstance(argument.allocation, Buffer)
@@ -84,15 +87,6 @@ class OpenClExecutable(Executable):
         if self._fallible:
             stream.may_have_failed = True
         stream.commands.flush()
-
-    def _with_guards(self, arguments: Sequence[Any], geometry: Geometry) -> Sequence[Argument]:
-        if not self._number:
-            return arguments
-        count, pairs = len(self._params), zip(self._params, arguments, strict=False)
-        lengths = [view.shape[0] for var, view in pairs if isinstance(var.type, Pointer)]
-        cells = (View(buffer, 0, (), ()) for buffer in (self._queue.claim, self._queue.record))
-        sizes = map(_LONG, (*lengths, geometry.shared_bytes))
-        return [*arguments[:count], *sizes, *cells, _LONG(self._number), *arguments[count:]]
 
     def _extras(self, geometry: Geometry) -> list[object]:
         """The kernel's last arguments. Raises ValueError if this kernel cannot have such blocks."""

@@ -93,7 +93,7 @@ class Event(DeviceEvent):
 class Buffer(Allocation):
     def __init__(self, queue: Queue, nbytes: int) -> None:
         super().__init__(queue.device)
-        self.nbytes = nbytes
+        self.nbytes, self._queue = nbytes, queue
         try:
             # In whole words, within which atomics update narrow elements.
             size = round_up(max(nbytes, 1), 4)
@@ -113,7 +113,11 @@ class Buffer(Allocation):
         cl.enqueue_copy(stream.commands, data, self.memory, src_offset=offset)
 
     def _copy(self, source: Buffer, nbytes: int, stream: Queue) -> None:
-        cl.enqueue_copy(stream.commands, self.memory, source.memory, byte_count=nbytes)
+        self.copy_part(source, nbytes, 0, 0)
+
+    def copy_part(self, source: Buffer, nbytes: int, to: int, start: int) -> None:
+        where = {"byte_count": nbytes, "dst_offset": to, "src_offset": start}
+        cl.enqueue_copy(self._queue.commands, self.memory, source.memory, **where)
 
     def _zero(self, nbytes: int, stream: Queue) -> None:
         cl.enqueue_fill_buffer(stream.commands, self.memory, np.uint8(0), 0, nbytes)

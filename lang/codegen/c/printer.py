@@ -10,16 +10,9 @@ from clcuda.lang.codegen.c.names import words
 from clcuda.lang.codegen.c.statements import Statements
 from clcuda.lang.codegen.c.survey import Survey
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import address, all_of, coordinate, entry_key, op, ref
+from clcuda.lang.ir.builder import address, entry_key, ref
 from clcuda.lang.ir.types import VOID, Array, Pointer, Type
-
-
-def initial_shared_values(program: ir.Program) -> ir.Body:
-    """The statements with which a block sets the globals of its shared memory."""
-    shared = [item for item in program.globals if item.var.space == "shared"]
-    stores = tuple(ir.Assign(ref(item.var), item.initial) for item in shared)
-    is_first = all_of(*(op("=", coordinate("thread-idx", axis), 0) for axis in range(3)))
-    return (ir.If(is_first, stores), ir.Eval(op("syncthreads"))) if shared else ()
+from clcuda.lang.passes.portable.entry import initial_shared_values
 
 
 class Printer:

@@ -12,16 +12,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from clcuda.lang.analysis.alias import PointsTo
-from clcuda.lang.analysis.effects import effect_of
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.uniformity import Uniformity
 from clcuda.lang.analysis.variables import contains
-from clcuda.lang.analysis.variance import Level, Variance, of_any
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.c.statements import Goto, Mark
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
-    SOURCE_LANES,
     TRUE,
     cast,
     negation,
@@ -33,10 +30,7 @@ from clcuda.lang.ir.builder import (
     zero_fill,
 )
 from clcuda.lang.ir.types import (
-    DOUBLE,
-    FLOAT,
     INT,
-    LONG,
     UINT,
     ULONG,
     FixedArray,
@@ -44,50 +38,20 @@ from clcuda.lang.ir.types import (
     Scalar,
     Struct,
 )
-from clcuda.lang.ir.walk import children, replace, walk
+from clcuda.lang.ir.walk import replace
+from clcuda.lang.passes.portable.entry import FLOAT_BITS, GroupUniformity, source_lane, stops
 
 FINISHED = 2**31 - 1  # the stop of a work-item that has returned
 VOTES = -64  # no shuffle names this lane
-
-# For each float type: the integer of its size, and the built-ins that lead to it and back.
-_BITS = {
-    FLOAT: (UINT, "float-as-uint", "uint-as-float"),
-    DOUBLE: (LONG, "double-as-long", "long-as-double"),
-}
 
 
 def with_common_barriers(program: ir.Program) -> ir.Program:
     """`program`, all of whose barriers and warp operations are in its entry."""
     body = program.entry.body
-    end = max((at for at, node in enumerate(body, 1) if _stops(node)), default=0)
-    if not end or _is_plain(body[:end], _GroupUniformity(program)):
+    end = max((at for at, node in enumerate(body, 1) if stops(node)), default=0)
+    if not end or _is_plain(body[:end], GroupUniformity(program)):
         return program
     return with_entry(program, body=_Rounds().kernel(body))
-
-
-def has_barriers(program: ir.Program) -> bool:
-    """Whether a thread that ends early would cost the kernel its plain form."""
-    return any(map(_stops, program.functions.values()))
-
-
-def _stops(root: ir.Node) -> bool:
-    """Whether there is a barrier or a warp operation at or under `root`."""
-    return any(effect_of(node) in ("warp", "barrier") for node in walk(root))
-
-
-class _GroupUniformity(Uniformity):
-    """Knows too that all of a group load the same from one place of an array that none writes."""
-
-    def __init__(self, program: ir.Program) -> None:
-        self._points_to = PointsTo(program)
-        super().__init__(program.entry)
-
-    def derive(self, node: ir.Node) -> Variance:
-        if isinstance(node, ir.Index):
-            memories = self._points_to.storage(node)
-            if all(x.is_argument and x not in self._points_to.written for x in memories):
-                return of_any([self.of(child) for child in children(node)])
-        return super().derive(node)
 
 
 def _is_plain(body: ir.Body, uniformity: Uniformity) -> bool:
@@ -102,7 +66,7 @@ def _is_plain(body: ir.Body, uniformity: Uniformity) -> bool:
             return is_alike and _is_plain(node.body + node.step, uniformity)
         return isinstance(node, ir.Eval) and node.value.name in ("syncthreads", "syncwarp")  # type: ignore[union-attr]
 
-    return not contains(body, ir.Return) and all(map(is_plain, filter(_stops, body)))
+    return not contains(body, ir.Return) and all(map(is_plain, filter(stops, body)))
 
 
 class _Rounds:
@@ -160,7 +124,7 @@ class _Rounds:
                     out += _cleared(node.var)
                     continue
                 node = ir.Assign(ref(node.var), node.value, node.span)
-            if not _stops(node):
+            if not stops(node):
                 out.append(node)
             elif isinstance(node, ir.If):
                 then, otherwise = self._body(node.then), self._body(node.otherwise)
@@ -174,7 +138,7 @@ class _Rounds:
 
     def _loop(self, node: ir.Loop) -> ir.Loop:
         """A pass ends at a stop that all its lanes reach, or some would start the next too soon."""
-        *_, last = filter(_stops, node.body + node.step)
+        *_, last = filter(stops, node.body + node.step)
         body, step = self._body(node.body), self._body(node.step)
         if isinstance(last, ir.If | ir.Loop) or jumps_out(node.body, ir.Continue):
             step += self._new_stop()
@@ -187,16 +151,14 @@ class _Rounds:
             out += self._new_stop()
             return None
         value, *amounts = node.args
-        word, to_bits, from_bits = _BITS.get(kind, (kind, None, None))
+        word, to_bits, from_bits = FLOAT_BITS.get(kind, (kind, None, None))
         value = negation(value) if name == "warp-all" else op(to_bits, value) if to_bits else value
         out.append(ir.Assign(self._offer, cast(ULONG, value), node.span))
         if not amounts:
             out += ir.Assign(self._lane, ir.Const(INT, VOTES)), *self._new_stop()
             votes = cast(UINT, self._offer)
             return votes if name == "ballot" else op("=" if name == "warp-all" else "/=", votes, 0)
-        lane = op("logand", amounts[0], 31)
-        lane = op(SOURCE_LANES[name], op("lane-id"), lane) if name in SOURCE_LANES else lane
-        out += ir.Assign(self._lane, lane, node.span), *self._new_stop()
+        out += ir.Assign(self._lane, source_lane(node), node.span), *self._new_stop()
         got = cast(word, self._offer)
         return op(from_bits, got) if from_bits else got
 

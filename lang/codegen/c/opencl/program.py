@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from clcuda.lang.analysis.alias import PointsTo, declared_racing
-from clcuda.lang.analysis.callgraph import reaching
 from clcuda.lang.analysis.effects import effect_of
 from clcuda.lang.analysis.ranges import Intervals
 from clcuda.lang.analysis.variables import variables_declared
-from clcuda.lang.codegen.c.opencl.abilities import Abilities, check_needs, printed_values
 from clcuda.lang.codegen.c.opencl.barriers import with_common_barriers
 from clcuda.lang.codegen.c.opencl.dialect import OpenCl
 from clcuda.lang.codegen.c.opencl.spaces import separate_spaces
 from clcuda.lang.codegen.c.opencl.tuning import tuned
-from clcuda.lang.codegen.c.printer import Printer, initial_shared_values
+from clcuda.lang.codegen.c.printer import Printer
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import rewrite
+from clcuda.lang.ir.builder import rewrite, with_entry
 from clcuda.lang.ir.types import Pointer
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.inline.inliner import inline_calls
+from clcuda.lang.passes.portable.entry import into_entry
+from clcuda.lang.passes.portable.needs import Abilities, check_needs, printed_values
 
 
 class OpenClSource(NamedTuple):
@@ -64,22 +62,9 @@ def _needs_kernel(node: ir.Node) -> bool:
 
 def _inlined(program: ir.Program, given: Intervals | None) -> ir.Program:
     """Leaves only functions of plain values, and declares all shared memory at the start."""
-    functions, entry = program.functions, program.entry
-    special = {key for key, f in functions.items() if any(map(_needs_kernel, walk([*f.params, f])))}
-    special -= {key for key, f in functions.items() if ir.REPORTS in f.declarations}
-    chosen = reaching(program, special)
-
-    shared = [ir.Let(item.var, None) for item in program.globals if item.var.space == "shared"]
-    body = *shared, *initial_shared_values(program), *inline_calls(program, chosen)
-    declarations = {"allow-races": _racing_arrays(program)}
-    body = rewrite(body if given is None else tuned(body, given), _reported)
-    kernel = replace(entry, body=body, declarations=declarations)
-    left = (key for key, f in functions.items() if key not in chosen and f is not entry)
-    kept = {key: replace(functions[key], declarations={}) for key in left}
-    in_memory = [
-        replace(g, qualifiers=frozenset()) for g in program.globals if g.var.space == "global"
-    ]
-    return ir.Program(kernel, {"": kernel, **kept}, tuple(in_memory))
+    program = into_entry(program, _needs_kernel)
+    body = program.entry.body if given is None else tuned(program.entry.body, given)
+    return with_entry(program, body=rewrite(body, _reported))
 
 
 def _reported(node: Any) -> Any:
@@ -87,10 +72,3 @@ def _reported(node: Any) -> Any:
     if isinstance(node, ir.Assert):
         return ir.Return()
     return replace(node, args=printed_values(node)) if isinstance(node, ir.Print) else node
-
-
-def _racing_arrays(program: ir.Program) -> tuple[object, ...]:
-    """What any function declares under `allow-races`, in the entry's terms."""
-    declared = declared_racing(program)
-    targets = PointsTo(program).targets_of(declared) if declared else ()
-    return *declared, *(x.var if x.is_argument else x.var.name for x in targets)

@@ -1,4 +1,4 @@
-"""Lists of arrays, which a kernel takes as pointers to pointers.
+"""Lists of arrays, which a kernel takes as pointers to pointers, on a device with no addresses.
 
 A buffer has no address that another may hold. So for one launch the listed buffers are copied into
 a single one, together with tables in which each entry is the distance from itself to its array.
@@ -11,31 +11,31 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
-from clcuda.api.backends.opencl.queue import Buffer, Queue
-from clcuda.api.devices.interface import Argument, View
+from clcuda.api.devices.interface import Argument, DeviceStream, View
 from clcuda.lang.ir.types import round_up
 
 _ALIGNMENT = 16
 
 
 class Gathered:
-    """In `arguments` a list is a view of its table, and a view of a listed buffer has moved."""
+    """In `arguments` a list is a view of its table, and a view of a listed buffer has moved.
 
-    def __init__(self, arguments: Sequence[Argument], queue: Queue) -> None:
-        self._queue, self._end = queue, 0
+    The allocations have `nbytes`, and `copy_part(source, nbytes, to, start)`.
+    """
+
+    def __init__(self, arguments: Sequence[Argument], stream: DeviceStream) -> None:
+        self._end = 0
         self._starts: dict[Any, int] = {}
         self._tables: dict[int, list[int]] = {}
         tables = {at: self._place(x) for at, x in enumerate(arguments) if isinstance(x, list)}
-        self._whole = whole = Buffer(queue, self._end)
+        whole: Any = stream.device.allocate(self._end)
+        self._whole = whole
         for start, entries in self._tables.items():
-            cl.enqueue_copy(
-                queue.commands, whole.memory, np.array(entries, np.int64), dst_offset=start
-            )
+            whole._write(np.array(entries, np.int64).view(np.uint8), start, stream)
         for buffer, start in self._starts.items():
             if buffer.nbytes:
-                self._copy(whole, buffer, buffer.nbytes, dst_offset=start)
+                whole.copy_part(buffer, buffer.nbytes, start, 0)
         self.arguments = list(arguments)
         for at, argument in enumerate(arguments):
             if isinstance(argument, list):
@@ -49,12 +49,7 @@ class Gathered:
         """Copy back what the launch may have written."""
         for buffer, start in self._starts.items():
             if buffer.nbytes:
-                self._copy(buffer, self._whole, buffer.nbytes, src_offset=start)
-
-    def _copy(self, target: Buffer, source: Buffer, nbytes: int, **offset: int) -> None:
-        cl.enqueue_copy(
-            self._queue.commands, target.memory, source.memory, byte_count=nbytes, **offset
-        )
+                buffer.copy_part(self._whole, buffer.nbytes, 0, start)
 
     def _reserve(self, nbytes: int) -> int:
         start, self._end = self._end, round_up(self._end + nbytes, _ALIGNMENT)

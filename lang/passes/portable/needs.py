@@ -15,11 +15,13 @@ _HINTS = {
     "recursion": "write a loop, with a local array as its stack",
     "64-bit atomics": "use a type of 32 bits here",
     "float64": "use float here, which Python spells cu.float32",
+    "fences": "end the launch here, and let the next one read what this one wrote",
+    "printing": "store the values in an array, and print that",
 }
 
 
 class Abilities(NamedTuple):
-    """What differs between OpenCL devices. The defaults are the most that one can have."""
+    """What differs between devices. The defaults are the most that an OpenCL device can have."""
 
     device: str = "OpenCL"
     lacks: frozenset[str] = frozenset({"recursion"})
@@ -58,6 +60,10 @@ def _needs(node: Any) -> Iterator[str]:
         yield "float64"
     if is_atomic(node) and node.args[0].type.element.size == 8:  # type: ignore[union-attr]
         yield "64-bit atomics"
+    if isinstance(node, ir.Op) and node.name == "threadfence":
+        yield "fences"
+    if isinstance(node, ir.Print):
+        yield "printing"
 
 
 def _holds_double(kind: object) -> bool:
