@@ -14,12 +14,13 @@ from clcuda.lang.analysis.variables import variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import op, ref, substitute
 from clcuda.lang.ir.builtins import BUILTINS
+from clcuda.lang.ir.types import is_float
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.tiles.accesses import loads
 from clcuda.lang.passes.tiles.fusion import Fused
 from clcuda.lang.passes.tiles.nodes import Steps
 
-_FUNCTION_WORK = 40  # that of a maths function, as a number of nodes
+_FUNCTION_WORK = 20  # operations in a maths function
 
 
 def with_rows_fetched(body: ir.Body, tiles: Container[ir.Var]) -> ir.Body:
@@ -46,5 +47,5 @@ def with_rows_fetched(body: ir.Body, tiles: Container[ir.Var]) -> ir.Body:
 
 
 def _work(loop: Fused) -> int:
-    is_function = [isinstance(x, ir.Op) and BUILTINS[x.name].cpu == "library" for x in walk(loop)]
-    return len(is_function) + _FUNCTION_WORK * sum(is_function)
+    names = [x.name for x in walk(loop) if isinstance(x, ir.Op) and is_float(x.type)]
+    return sum(_FUNCTION_WORK if BUILTINS[name].cpu == "library" else 1 for name in names)

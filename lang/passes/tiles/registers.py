@@ -52,12 +52,15 @@ class Blocking:
         height = (self._unit.registers - 2) // (gangs * each) - 1
         return max(min(height, _MOST_ROWS, self._work.most(rows) or height), 1), gangs
 
-    def _packed(self, update: Update, operand: ir.Index, order: list[ir.Var], out: Code) -> ir.Expr:
+    def _packed(self, update: Update, operand: ir.Index, order: list[ir.Var], out: Code) -> ir.Index:
         """The operand in a tile of the sum's type, whose last two axes are those of `order`."""
         is_in_place = array_of(operand) in self._tiles and operand.type == update.value.type
         if is_in_place and [*map(array_of, operand.indices[-2:])] == order:
             self._operands.add(array_of(operand))
             return operand
+        if not is_in_place and (own := indices_in(operand, update)) != order:
+            # To gather straight from an argument's long rows would use few sets of the cache.
+            operand = self._packed(update, operand, own, out)
         counts = tuple([update.counts[update.indices.index(index)] for index in order])
         tile = new_tile("packed", update.value.type, counts, update.span)
         place = at(tile.var, map(ref, order), update.span)

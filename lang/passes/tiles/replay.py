@@ -88,7 +88,7 @@ class TileKernel:
         return len(stores) == 1 and array not in repeated and array not in self.loaded
 
     def prove(self, *_: object) -> LaunchFacts:
-        return LaunchFacts(Ownership(frozenset(), self.stored_once, frozenset()), {}, [])
+        return LaunchFacts(Ownership(stored_once=self.stored_once), {}, [])
 
     def _derived(self, active: Roots, unread: Roots | None, stores: bool = False) -> Derived:
         """Reverse mode if `unread` is given. With `stores`, forward mode writes the results too."""
