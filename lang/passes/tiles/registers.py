@@ -52,7 +52,9 @@ class Blocking:
         height = (self._unit.registers - 2) // (gangs * each) - 1
         return max(min(height, _MOST_ROWS, self._work.most(rows) or height), 1), gangs
 
-    def _packed(self, update: Update, operand: ir.Index, order: list[ir.Var], out: Code) -> ir.Index:
+    def _packed(
+        self, update: Update, operand: ir.Index, order: list[ir.Var], out: Code
+    ) -> ir.Index:
         """The operand in a tile of the sum's type, whose last two axes are those of `order`."""
         is_in_place = array_of(operand) in self._tiles and operand.type == update.value.type
         if is_in_place and [*map(array_of, operand.indices[-2:])] == order:
