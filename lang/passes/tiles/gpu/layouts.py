@@ -31,6 +31,11 @@ class Layout(NamedTuple):
         bits = (x if x and x[0] in axes else None for x in self.threads)
         return Layout(sizes, tuple(x and (axes.index(x[0]), x[1]) for x in bits))
 
+    @property
+    def lane_axis(self) -> int:
+        """The axis along which the first two lanes differ."""
+        return self.threads[0][0] if self.threads and self.threads[0] else 0
+
     def _moves(self, axis: int) -> list[tuple[int, int]]:
         return [(at, x[1]) for at, x in enumerate(self.threads) if x and x[0] == axis]
 
@@ -73,11 +78,13 @@ def _dealt(sizes: Sequence[int], threads: int, bits: Iterable[Bit]) -> Layout:
     return Layout(tuple(sizes), tuple(chosen[: log2(threads)]))
 
 
-def coalesced(sizes: Sequence[int], threads: int, axis: int | None, run: int) -> Layout:
-    """Lanes take neighbouring runs along `axis`. Warps take other rows, while there are any."""
+def coalesced(
+    sizes: Sequence[int], threads: int, axis: int | None, run: int, lanes: int = LANE_BITS
+) -> Layout:
+    """The first `lanes` bits take neighbouring runs along `axis`, and the next take other rows."""
     near = [] if axis is None else _bits(sizes, axis, log2(run))
     others = (_bits(sizes, other) for other in reversed(range(len(sizes))) if other != axis)
-    return _dealt(sizes, threads, chain(near[:LANE_BITS], *others, near))
+    return _dealt(sizes, threads, chain(near[:lanes], *others, near))
 
 
 def for_tensor_cores(

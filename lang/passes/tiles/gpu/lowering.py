@@ -8,11 +8,14 @@ from typing import Any
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, long
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.walk import replace, walk
-from clcuda.lang.passes.tiles.accesses import tiles_in
+from clcuda.lang.passes.tiles.accesses import renamed, tiles_in
 from clcuda.lang.passes.tiles.gpu import layouts, tensor_cores
 from clcuda.lang.passes.tiles.gpu.facts import Facts, owner_of
 from clcuda.lang.passes.tiles.gpu.hardware import Hardware
+from clcuda.lang.passes.tiles.gpu.integers import log2
+from clcuda.lang.passes.tiles.gpu.layouts import Layout
 from clcuda.lang.passes.tiles.gpu.placement import instruction_of, kept_axes, place
 from clcuda.lang.passes.tiles.gpu.reuse import with_loads_reused
 from clcuda.lang.passes.tiles.gpu.scans import with_wide_scans
@@ -23,13 +26,13 @@ from clcuda.lang.passes.tiles.gpu.shared_memory import (
     with_barriers,
 )
 from clcuda.lang.passes.tiles.gpu.shares import Code, Share
-from clcuda.lang.passes.tiles.gpu.staging import assignment, at, new_tile, staged
+from clcuda.lang.passes.tiles.gpu.staging import at, new_tile, staged
 from clcuda.lang.passes.tiles.gpu.tiles import Tiles
 from clcuda.lang.passes.tiles.gpu.updates import lower_update
 from clcuda.lang.passes.tiles.nodes import Block, Pass, Steps, Tile, Update
 from clcuda.lang.source import NOWHERE
 
-_SECTOR_BYTES = 32
+_SECTOR_BYTES, _LINE_BYTES = 32, 128
 
 
 def lower(work: Pass, hardware: Hardware) -> Block:
@@ -114,7 +117,7 @@ class _Writer:
         out.append(touch(reads=self._tiles.common(self._facts.memories(node))))
         return self._tiles.lowered(node)
 
-    def _share(self, update: Update, layout: layouts.Layout) -> Share:
+    def _share(self, update: Update, layout: Layout) -> Share:
         is_padded = owner_of(update.place) in self._staged.tiles
         return Share(update, layout, self._facts, self._tiles, self._hardware, is_padded)
 
@@ -123,43 +126,34 @@ class _Writer:
         if target in self._staged.rings:  # whose barriers are in place already
             share.start(out)
             out += *tensor_cores.copy_async(share), touch(kept=[self._tiles.regions[target]])
-        elif (layout := self._better_layout(share)) is None:
-            out += lower_update(share, instruction_of(update, self._staged))
+        elif layout := self._better_layout(share):
+            self._store_through_shared_memory(share, layout, out)
         else:
-            tile = new_tile(self._facts, "results", update.value.type, update.counts, Code())
-            self._tiles.share(tile, layout.sizes)
-            results = at(tile, update.indices)
-            first = replace(update, place=results, operator="", is_fresh=False, is_atomic=False)
-            how = {
-                name: getattr(update, name)
-                for name in ("operator", "is_fresh", "is_atomic", "span")
-            }
-            second = assignment(update.indices, update.counts, update.place, results, **how)
-            for part, chosen in (first, share.layout), (second, layout):
-                out += lower_update(self._share(part, chosen), None)
+            out += lower_update(share, instruction_of(update, self._staged))
 
-    def _better_layout(self, share: Share) -> layouts.Layout | None:
+    def _better_layout(self, share: Share) -> Layout | None:
         """One in which to store to an argument, if the update's own would fill no whole sectors."""
-        update, layout, target = share.update, share.layout, share.update.place
-        if (
-            self._is_thrifty
-            or not self._hardware.packet_bytes
-            or owner_of(target) in self._facts.tiles
-        ):
+        update, own, hardware = share.update, share.layout, self._hardware
+        if self._is_thrifty or not hardware.packet_bytes or len(own.sizes) != 2:
             return None
-        if (
-            kept_axes(update) != [0, 1]
-            or len(layout.sizes) != 2
-            or not isinstance(target, ir.Index)
-        ):
+        if owner_of(update.place) in self._facts.tiles or kept_axes(update) != [0, 1]:
             return None
-        unit = self._facts.unit_subscript(target, update)
-        if not unit or unit.axis is None or any(map(share.has_strips, share.axes)):
+        axis, size = self._facts.unit_axis(update.place, update), size_of(update.place.type)
+        if axis is None or any(map(share.has_strips, share.axes)):
             return None
-        size, threads = target.type.size, self._placement.threads  # type: ignore[union-attr]
-        run = 1 if update.is_atomic else share.packet(target, True, self._hardware.packet(size))[1]
-        better = layouts.coalesced(layout.sizes, threads, unit.axis, run)
-        ours, theirs = (
-            min(x.warp_run(unit.axis, run) * size, _SECTOR_BYTES) for x in (layout, better)
-        )
+        run = 1 if update.is_atomic else share.packet(update.place, True, hardware.packet(size))[1]
+        lanes = min(log2(_LINE_BYTES // (run * size)), layouts.LANE_BITS)
+        better = layouts.coalesced(own.sizes, self._placement.threads, axis, run, lanes)
+        ours, theirs = (min(x.warp_run(axis, run) * size, _SECTOR_BYTES) for x in (own, better))
         return better if ours < theirs else None
+
+    def _store_through_shared_memory(self, share: Share, layout: Layout, out: Code) -> None:
+        update, minor = share.update, share.layout.lane_axis
+        indices, counts = ((x[1 - minor], x[minor]) for x in (update.indices, update.counts))
+        tile = new_tile(self._facts, "results", update.value.type, counts, Code())
+        self._tiles.share(tile, layout.along([1 - minor, minor]).sizes, layout.lane_axis != minor)
+        results = at(tile, indices)
+        first = replace(update, place=results, operator="", is_fresh=False, is_atomic=False)
+        [second] = renamed([replace(update, body=(), value=results)])
+        for part, chosen in (first, share.layout), (second, layout):
+            out += lower_update(self._share(part, chosen), None)  # type: ignore[arg-type]

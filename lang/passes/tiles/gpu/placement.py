@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import NARROW_FLOATS
 from clcuda.lang.ir.walk import walk
 from clcuda.lang.passes.tiles.gpu import layouts
@@ -67,7 +68,7 @@ class _Placer:
         self._layouts: dict[Update, Layout] = {}
         self._held: dict[ir.Var, Layout] = {}
         # One length of run for all, so that they agree.
-        sizes = [x.type.size for var, x in elements(updates) if self._is_packed(var, x)]  # type: ignore[union-attr]
+        sizes = [size_of(x.type) for var, x in elements(updates) if self._is_packed(var, x)]
         self._run = hardware.packet(max(min(sizes), 2)) if sizes else 1
 
     def _is_packed(self, array: ir.Var, access: ir.Index) -> bool:
@@ -112,7 +113,9 @@ class _Placer:
         runs = [1, 1, 1]
         for _, access in elements(update.value):
             if unit := self._facts.unit_subscript(access, update):
-                runs[unit.axis or 0] = min(self._hardware.packet(access.type.size), _INNER_AT_ONCE)  # type: ignore[union-attr]
+                runs[unit.axis or 0] = min(
+                    self._hardware.packet(size_of(access.type)), _INNER_AT_ONCE
+                )
         strip = (*sizes[:INNER], min(sizes[INNER], _INNER_AT_ONCE))
         return layouts.for_outer_products(strip, self._threads, ROW, COLUMN, (runs[0], runs[1]))
 
@@ -168,7 +171,7 @@ class _Placer:
         axes = [*(x.axis for x in units if x), *reversed(range(len(sizes)))]
         order = [*dict.fromkeys(x for x in axes if x is not None and sizes[x] > 1)]
         if owner_of(update.place) in self._staged.tiles:
-            run = self._hardware.packet(update.place.type.size)  # type: ignore[union-attr]
+            run = self._hardware.packet(size_of(update.place.type))
             is_packed = facts.storage(owner_of(accesses[0])).is_aligned
             return layouts.coalesced(sizes, self._threads, len(sizes) - 1, run if is_packed else 1)
         if prod(sizes) > self._threads * _LARGEST_SHARE:

@@ -8,6 +8,7 @@ from math import prod
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, op
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import NUMBERS
 from clcuda.lang.passes.tiles.gpu.integers import (
     THREAD,
@@ -60,7 +61,7 @@ def _through_memory(
 ) -> Code:
     """Combines the threads that agree in the `kept` bits of their number and differ in `joined`."""
     bits, kind, count = kept + joined, own.at({0: THREAD}).type, own.counts[0]
-    room = share.hardware.shared_bytes // 4 // (kind.size << len(bits))  # type: ignore[union-attr]
+    room = share.hardware.shared_bytes // 4 // (size_of(kind) << len(bits))
     batch = min(count, 1 << log2(max(room, 1)))
     region = share.tiles.region("parts", kind, [batch << len(bits)])
     copies = sum(1 << at for at in range(len(share.layout.threads)) if at not in bits)

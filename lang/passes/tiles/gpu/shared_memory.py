@@ -31,21 +31,29 @@ _PIECE, _ALL_BANKS = 16, 128  # bytes
 # For each number of pieces in a row: which bits of the row's number flip which of a piece's.
 # Eight rows then have the same piece in different banks, and four rows the same two pieces.
 _SWIZZLES = {2: [(2, 0)], 4: [(1, 0), (2, 1)], 8: [(0, 1), (1, 2), (2, 0)]}
+_FOR_COLUMNS = [
+    (3, 1),
+    (4, 2),
+    (5, 0),
+]  # further flips, so that every fourth or eighth row does too
 
 
 class Region:
     """A tile in shared memory. The last two of its sizes are powers of two."""
 
-    def __init__(self, name: str, memory: ir.Var, shape: Sequence[int]) -> None:
+    def __init__(
+        self, name: str, memory: ir.Var, shape: Sequence[int], by_columns: bool = False
+    ) -> None:
         assert isinstance(memory.type, FixedArray)
         self.memory, self.shape, self.element = memory, (*shape,) or (1,), memory.type.element
         self.start = ir.Var(f"{name}-start", INT)
         self.size = prod(shape) * self.element.size
-        self._swizzle: list[tuple[int, int]] = []
+        self._swizzles: list[list[tuple[int, int]]] = []
         if len(shape) > 1 and _PIECE % self.element.size == 0:
             pieces = min(shape[-1] * self.element.size, _ALL_BANKS) // _PIECE
             low = log2(_PIECE // self.element.size)
-            self._swizzle = [(bit, low + to) for bit, to in _SWIZZLES.get(pieces, ())]
+            flips = [_SWIZZLES.get(pieces, []), _FOR_COLUMNS * (by_columns and pieces == 8)]
+            self._swizzles = [[(bit, low + to) for bit, to in each] for each in flips if each]
 
     def at(self, varying: Sequence[ir.Expr], fixed: Sequence[ir.Expr] = ()) -> ir.Index:
         """The element at the sum of two sets of coordinates, which have no bit in common.
@@ -57,10 +65,9 @@ class Region:
             plus(*(times(x, prod(self.shape[axis + 1 :])) for axis, x in enumerate(part[:-1])))
             for part in parts
         ]
-        if self._swizzle:
-            for part in parts:
-                part[-1] = joined("xor", part[-1], moved_bits(part[-2], self._swizzle))
-        flipped = sum(1 << bit for _, bit in self._swizzle)
+        for part in parts:
+            part[-1] = joined("xor", part[-1], *(moved_bits(part[-2], x) for x in self._swizzles))
+        flipped = sum({1 << bit for moves in self._swizzles for _, bit in moves})
         column = joined("xor", parts[0][-1], masked(parts[1][-1], flipped))
         rest = plus(rows[1], masked(parts[1][-1], ~flipped))
         offset = plus(ref(self.start), rows[0], column, rest)

@@ -8,6 +8,7 @@ from typing import Any
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, count_up, fields, long, op, ref, substitute
 from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import INT, LONG, packet
 from clcuda.lang.ir.walk import map_children, replace
 from clcuda.lang.passes.tiles.gpu.facts import Facts, Subscript, owner_of, subscripts
@@ -160,7 +161,7 @@ class Share:
         is_aligned = self.is_roomy(access) or facts.storage(array).is_aligned
         if not (unit and unit.axis is not None and is_aligned):
             return -1, 1
-        most = self.hardware.packet(access.type.size)  # type: ignore[union-attr]
+        most = self.hardware.packet(size_of(access.type))
         width = min(most, run or self.layout.run(unit.axis), facts.multiple(unit.start))
         if is_masked:
             width = min(width, facts.multiple(self.update.counts[unit.axis]))
@@ -220,5 +221,5 @@ def _named(out: Code, name: str, value: ir.Expr) -> ir.Expr:
 
 
 def _widened(access: Any, width: int) -> ir.Index:
-    kind = packet(access.type, width, width * access.type.size) if width > 1 else access.type
+    kind = packet(access.type, width, width * size_of(access.type)) if width > 1 else access.type
     return replace(access, type=kind, in_bounds=access.in_bounds or width > 1)  # type: ignore[no-any-return]

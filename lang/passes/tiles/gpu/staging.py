@@ -29,6 +29,7 @@ from clcuda.lang.ir.builder import (
     substituted,
     zero,
 )
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import BFLOAT16, FLOAT, LONG, NARROW_FLOATS, ULONG, Array, Scalar
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.tiles.gpu.facts import Facts, owner_of, step_of, subscripts
@@ -132,11 +133,11 @@ class _Stager:
         least = FRAGMENT if instruction else 1
         sizes = {index: max(facts.capacity(n) or 0, least) for index, n in counts.items()}
         longer = max(row, column, key=sizes.__getitem__)
-        sum_bytes = sizes[row] * sizes[column] * kind.size  # type: ignore[union-attr]
+        sum_bytes = sizes[row] * sizes[column] * size_of(kind)
         if sizes[longer] > _LONGEST_SIDE or sum_bytes > _MOST_SUM_BYTES >> (not instruction):
             out += self.body([self._in_strips(update, longer, min(sizes[longer] // 2, 64))])
             return
-        step_bytes = sizes[row] * left.type.size + sizes[column] * right.type.size  # type: ignore[union-attr]
+        step_bytes = sizes[row] * size_of(left.type) + sizes[column] * size_of(right.type)
         most = min(self._hardware.shared_bytes // 2 // step_bytes, _LONGEST_INNER)
         is_long = sizes[inner] > max(most, least)
         sides, extents = (row, column), (counts[row], counts[column])
@@ -232,7 +233,7 @@ class _Stager:
                 moved.add(tile)
             elif is_argument and self._can_copy_async(copy):
                 early[tile] = copy
-        sizes = (prod(facts.shape(x)) * copy.place.type.size for x, copy in early.items())  # type: ignore[union-attr]
+        sizes = (prod(facts.shape(x)) * size_of(copy.place.type) for x, copy in early.items())
         room = min(self._hardware.shared_bytes * 3 // 4, _MOST_BUFFER_BYTES)
         buffers = min(room // (sum(sizes) or room), _MOST_BUFFERS)
         if buffers > 1:
@@ -293,7 +294,10 @@ class _Stager:
         if not (self._hardware.has_tensor_cores and source.type in (*NARROW_FLOATS, FLOAT)):
             return False
         assert isinstance(source, ir.Index)
-        unit, packet = facts.unit_subscript(source, copy), self._hardware.packet(source.type.size)  # type: ignore[union-attr]
+        unit, packet = (
+            facts.unit_subscript(source, copy),
+            self._hardware.packet(size_of(source.type)),
+        )
         if not (unit and facts.storage(owner_of(source)).is_aligned):
             return False
         return min(facts.multiple(unit.start), facts.shape(owner_of(copy.place))[-1]) >= packet

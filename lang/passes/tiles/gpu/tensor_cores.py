@@ -7,6 +7,7 @@ from typing import Any
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, all_of, bind, cast, fields, op, select
 from clcuda.lang.ir.builtins.tensor_cores import SUMS, WORDS
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import FLOAT, INT, UINT, vector
 from clcuda.lang.passes.tiles.gpu.facts import elements, owner_of
 from clcuda.lang.passes.tiles.gpu.integers import (
@@ -137,7 +138,7 @@ def _by_words(share: Share, access: ir.Index, side: int, square: ir.Expr, step: 
 
 def copy_async(share: Share) -> Code:
     """Starts to fill a staged tile. What lies past the counts is not read, and becomes zeros."""
-    update, size = share.update, share.update.place.type.size  # type: ignore[union-attr]
+    update, size = share.update, size_of(share.update.place.type)
     (major, minor), width = share.axes, share.hardware.packet(size)
 
     def make(run: list[Counters]) -> Code:

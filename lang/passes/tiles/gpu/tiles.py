@@ -51,13 +51,15 @@ class Tiles:
         self.regions: dict[ir.Var, Region] = {}
         self._memories: dict[Any, ir.Var] = {}
 
-    def region(self, name: str, element: Any, shape: Iterable[int]) -> Region:
+    def region(
+        self, name: str, element: Any, shape: Iterable[int], by_columns: bool = False
+    ) -> Region:
         """Every type has a view of the one shared array, whose size the launch gives."""
         memory = ir.Var(f"shared-{element}", FixedArray(element, ()), "shared")
-        return Region(name, self._memories.setdefault(element, memory), [*shape])
+        return Region(name, self._memories.setdefault(element, memory), [*shape], by_columns)
 
-    def share(self, tile: ir.Var, shape: Iterable[int]) -> None:
-        self.regions[tile] = self.region(tile.name, tile.type.element, shape)  # type: ignore[union-attr]
+    def share(self, tile: ir.Var, shape: Iterable[int], by_columns: bool = False) -> None:
+        self.regions[tile] = self.region(tile.name, tile.type.element, shape, by_columns)  # type: ignore[union-attr]
 
     def common(self, names: Iterable[Hashable]) -> frozenset[Hashable]:
         """Some memories as barriers know them."""
