@@ -169,13 +169,13 @@ class Facts:
     def written(self, root: ir.Node) -> set[Hashable]:
         return {self.storage(owner_of(update.place)).name for update in updates_in(root)}
 
-    def unit_subscript(self, access: ir.Index, update: Update) -> Subscript | None:
+    def unit_subscript(self, access: ir.Expr, update: Update) -> Subscript | None:
         """The subscript by which an index of the update steps from each element to the next."""
         found = subscripts(access, update)
         axis = self.storage(owner_of(access)).unit_axis if found else None
         return found[axis] if found and axis is not None and found[axis].step == 1 else None
 
-    def unit_axis(self, access: ir.Index, update: Update) -> int | None:
+    def unit_axis(self, access: ir.Expr, update: Update) -> int | None:
         return found.axis if (found := self.unit_subscript(access, update)) else None
 
     def covers(self, access: ir.Node, update: Update) -> bool:

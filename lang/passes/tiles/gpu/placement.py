@@ -113,9 +113,8 @@ class _Placer:
         runs = [1, 1, 1]
         for _, access in elements(update.value):
             if unit := self._facts.unit_subscript(access, update):
-                runs[unit.axis or 0] = min(
-                    self._hardware.packet(size_of(access.type)), _INNER_AT_ONCE
-                )
+                packet = self._hardware.packet(size_of(access.type))
+                runs[unit.axis or 0] = min(packet, _INNER_AT_ONCE)
         strip = (*sizes[:INNER], min(sizes[INNER], _INNER_AT_ONCE))
         return layouts.for_outer_products(strip, self._threads, ROW, COLUMN, (runs[0], runs[1]))
 

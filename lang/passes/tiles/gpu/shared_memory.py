@@ -31,11 +31,8 @@ _PIECE, _ALL_BANKS = 16, 128  # bytes
 # For each number of pieces in a row: which bits of the row's number flip which of a piece's.
 # Eight rows then have the same piece in different banks, and four rows the same two pieces.
 _SWIZZLES = {2: [(2, 0)], 4: [(1, 0), (2, 1)], 8: [(0, 1), (1, 2), (2, 0)]}
-_FOR_COLUMNS = [
-    (3, 1),
-    (4, 2),
-    (5, 0),
-]  # further flips, so that every fourth or eighth row does too
+# Further flips, after which every fourth row has different banks too, and so has every eighth.
+_FOR_COLUMNS = [(3, 1), (4, 2), (5, 0)]
 
 
 class Region:

@@ -154,7 +154,7 @@ class Share:
                 fixed.append(plus(as_type(INT, self._strips[x.axis]), register))  # type: ignore[arg-type]
         return self.tiles.regions[owner_of(access)].at(varying, fixed)
 
-    def packet(self, access: ir.Index, is_masked: bool, run: int = 0) -> tuple[int, int]:
+    def packet(self, access: ir.Expr, is_masked: bool, run: int = 0) -> tuple[int, int]:
         """An axis, and how many neighbours along it one access can take of a thread's `run`."""
         facts, array = self.facts, owner_of(access)
         unit = facts.unit_subscript(access, self.update)

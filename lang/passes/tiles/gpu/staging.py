@@ -46,6 +46,7 @@ _MOST_BUFFERS, _MOST_BUFFER_BYTES = 3, 72 * 1024  # so that two blocks fit on a 
 _COMMIT = ir.Eval(op("%commit-copies"))
 
 Code = list[Any]
+Copies = dict[tuple[Hashable, ...], ir.Var]  # by the memory that each is of, and then which part
 
 
 class Staged(NamedTuple):
@@ -90,9 +91,9 @@ class _Stager:
         self.rings: dict[ir.Var, int] = {}
         self.products: dict[ir.Var, str] = {}
 
-    def body(self, body: Any) -> ir.Body:
+    def body(self, body: Any, copies: Copies | None = None) -> ir.Body:
         out: Code = []
-        copies: dict[Hashable, ir.Var] = {}  # by the memory that each is of, and which part
+        copies = {} if copies is None else copies
         for node in body:
             if isinstance(node, Update) and (product := self._as_product(node)):
                 self._product(node, product, copies, out)
@@ -104,9 +105,8 @@ class _Stager:
             else:
                 out.append(node)
             written = self._facts.written(node)
-            copies = {key: x for key, x in copies.items() if key[0] not in written}  # type: ignore[index]
-            if self._is_thrifty:
-                copies.clear()
+            for key in [key for key in copies if key[0] in written or self._is_thrifty]:
+                del copies[key]
         return tuple(out)
 
     def _as_product(self, update: Update) -> Product | None:
@@ -126,7 +126,7 @@ class _Stager:
                 return "%mma-tf32", None
         return "", None
 
-    def _product(self, update: Update, product: Product, copies: Any, out: Code) -> None:
+    def _product(self, update: Update, product: Product, copies: Copies, out: Code) -> None:
         facts, (row, column, inner, left, right) = self._facts, product
         counts = dict(zip(update.indices, update.counts, strict=True))
         (instruction, narrow), kind = self._instruction(update), update.value.type
@@ -151,7 +151,7 @@ class _Stager:
             if update.is_fresh and not update.is_atomic:
                 how, sums = {}, cast(update.place.type, sums)  # type: ignore[assignment]
             last = assignment(sides, extents, update.place, sums, whole=update.whole, **how)
-            out += *self.body(code), last
+            out += *self.body(code, copies), last
         elif is_long:
             out += self.body([self._in_strips(update, inner, 32 if most >= 32 else least)])
         else:
@@ -187,7 +187,7 @@ class _Stager:
         narrow: Scalar | None,
         update: Update,
         sizes: dict[ir.Var, int],
-        copies: Any,
+        copies: Copies,
         out: Code,
     ) -> ir.Index:
         """The element of a staged tile, which lies as the operand does, to read instead."""
@@ -213,6 +213,7 @@ class _Stager:
         written = facts.written(loop)
         early: dict[ir.Var, Update] = {}
         moved: set[ir.Var] = set()
+        node: Any
         for node in () if self._is_thrifty else loop.body:
             if not (isinstance(node, Update) and (tile := owner_of(node.place)) in self.tiles):
                 continue

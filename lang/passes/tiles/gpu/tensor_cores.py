@@ -76,7 +76,7 @@ def _fragments(
     share: Share, access: ir.Index, side: int, count: int, fetch: Any, step: ir.Expr, out: Code
 ) -> Registers:
     """The fragment of an operand for each of the warp's squares along a side."""
-    kinds = {_from_registers: vector(access.type, 8), _by_words: SUMS, _by_matrices: WORDS}  # type: ignore[arg-type]
+    kinds = {_from_registers: vector(access.type, 8), _by_words: SUMS, _by_matrices: WORDS}
     fragments = Registers.new(f"{owner_of(access).name}-fragments", kinds[fetch], {side: count})
 
     def one(at: Counters) -> Code:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
@@ -18,6 +19,7 @@ from clcuda.lang.passes.tiles.gpu.shares import Code, Share
 from clcuda.lang.passes.tiles.gpu.tiles import Counters, Registers
 from clcuda.lang.passes.tiles.nodes import Update
 
+Gather = Callable[[Counters, Any], Code]  # what to do with one register's value
 _ATOMICS = {
     "+": "add", "-": "sub", "*": "mul", "%minimum": "min", "%maximum": "max", "logand": "and",
     "logior": "or",
@@ -87,7 +89,7 @@ class _Writer:
             return out + when(owner, self._store(results))
         return when(owner, out + self._store(results))
 
-    def _each(self, make: Any) -> Code:
+    def _each(self, make: Gather) -> Code:
         """Loads what it can beforehand, and then has `make` take each register's value."""
         share, update, out = self._share, self._update, Code()
         self._loaded = {}
@@ -117,7 +119,7 @@ class _Writer:
         kinds = ir.Index | ir.Call | ir.Loop | ir.Assert | ir.Print | ir.Eval
         return isinstance(node, kinds) or any(map(self._may_fail, children(node)))
 
-    def _gatherer(self, results: Registers) -> Any:
+    def _gatherer(self, results: Registers) -> Gather:
         def gather(at: Counters, value: Any) -> Code:
             result = results.at(at)
             if self._instruction is not None:
