@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+import clcuda.api as cu
 from clcuda.api.memory.dtypes import VectorValue, dtype_of, element_dtype, type_of
 from clcuda.api.program.decorators import defkernel
 from clcuda.api.program.modules import module
-from clcuda.api.program.type_annotations import Array, Const
-from clcuda.lang.frontend.python.resolution import prange
 from clcuda.lang.ir.types import BOOL, Complex, Scalar, Struct, Vector
 
 
@@ -29,24 +28,24 @@ class Cells:
         self.is_nonzero: Callable[..., Any] = module(text)["is-nonzero"]
 
         @defkernel
-        def activate(dense: Array[dtype, rank], grid: Any, keep: Const) -> None:  # type: ignore[valid-type]
-            for cell in prange(dense.shape):
+        def activate(dense: cu.Array[dtype, rank], grid: Any, keep: cu.Const) -> None:
+            for cell in cu.prange(dense.shape):
                 if keep(dense[cell]):
                     grid.__element__(cell)
 
         @defkernel
-        def load(dense: Array[dtype, rank], grid: Any) -> None:  # type: ignore[valid-type]
-            for cell in prange(grid):
+        def load(dense: cu.Array[dtype, rank], grid: Any) -> None:
+            for cell in cu.prange(grid):
                 grid[cell] = dense[cell]
 
         @defkernel
-        def store(dense: Array[dtype, rank], grid: Any) -> None:  # type: ignore[valid-type]
-            for cell in prange(grid):
+        def store(dense: cu.Array[dtype, rank], grid: Any) -> None:
+            for cell in cu.prange(grid):
                 dense[cell] = grid[cell]
 
         @defkernel
-        def clear(dense: Array[dtype, rank], zero: Any) -> None:  # type: ignore[valid-type]
-            for cell in prange(dense.shape):
+        def clear(dense: cu.Array[dtype, rank], zero: Any) -> None:
+            for cell in cu.prange(dense.shape):
                 dense[cell] = zero
 
         self.activate, self.load, self.store, self.clear = activate, load, store, clear

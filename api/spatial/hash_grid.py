@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+import clcuda.api as cu
 from clcuda.api.algorithms.arrays import ReusingSession
 from clcuda.api.algorithms.launching import count_of
 from clcuda.api.algorithms.radix import radix_sort
@@ -21,9 +22,7 @@ from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import VectorValue
 from clcuda.api.program.decorators import defkernel, defstruct
-from clcuda.api.program.type_annotations import Array
 from clcuda.api.spatial.rows import checked_rows, float_type
-from clcuda.lang.frontend.python.resolution import prange
 
 _MOST_POINTS = 2**29
 _FARTHEST = 2.0**29  # cells beyond it are merged, so that their differences fit an int32
@@ -45,9 +44,9 @@ class HashGrid:
 
     radius: Any
     _points: Any  # in the order of their buckets, and inside the periodic box
-    _numbers: Array[np.int32, 1]
-    _tags: Array[np.uint32, 1]
-    _starts: Array[np.int32, 1]  # of each bucket in those three, and then their length
+    _numbers: cu.Array[cu.int32, 1]
+    _tags: cu.Array[cu.uint32, 1]
+    _starts: cu.Array[cu.int32, 1]  # of each bucket in those three, and then their length
     _shift: np.uint32  # from a hash to a bucket
     _scale: Any  # the cells in a unit of length, along each axis
     _rounding: Any  # more than the relative error of a distance
@@ -111,7 +110,7 @@ class HashGrid:
 
     def __prange__(self) -> Iterator[Any]:
         """The number of each point, in an order in which those that are near come together."""
-        for k in prange(len(self._numbers)):
+        for k in cu.prange(len(self._numbers)):
             yield self._numbers[k]
 
     def offset(self, start: Any, end: Any) -> Any:
@@ -209,7 +208,7 @@ def _tag(cell: Any) -> Any:
 
 @defkernel
 def _find_buckets(grid: HashGrid, points: Any, buckets: Any) -> None:
-    for i in prange(len(buckets)):
+    for i in cu.prange(len(buckets)):
         point = grid._wrapped(grid._row(points, i))
         buckets[i] = grid._bucket(grid._in_period(grid._cell(point)))
 
@@ -217,15 +216,15 @@ def _find_buckets(grid: HashGrid, points: Any, buckets: Any) -> None:
 @defkernel(allow_races=["counts"])  # a bucket has one first point, and one last
 def _arrange(grid: HashGrid, points: Any, buckets: Any, counts: Any) -> None:
     counts[...] = 0
-    for k in prange(len(buckets)):
+    for k in cu.prange(len(buckets)):
         point = grid._wrapped(grid._row(points, grid._numbers[k]))
         grid._points[k, 0], grid._points[k, 1] = point[0], point[1]
         if len(point) == 3:
             grid._points[k, 2] = point[2]
-    for k in prange(len(buckets)):
+    for k in cu.prange(len(buckets)):
         grid._tags[k] = _tag(grid._in_period(grid._cell(grid._row(grid._points, k))))
         if buckets[max(k - 1, 0)] != buckets[k]:
             counts[buckets[k]] = -k
-    for k in prange(len(buckets)):
+    for k in cu.prange(len(buckets)):
         if k == len(buckets) - 1 or buckets[min(k + 1, len(buckets) - 1)] != buckets[k]:
             counts[buckets[k]] = counts[buckets[k]] + k + 1

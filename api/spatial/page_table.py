@@ -22,7 +22,6 @@ import numpy as np
 import clcuda.api as cu
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.program.decorators import defkernel, defstruct
-from clcuda.api.program.type_annotations import Const
 
 _NODE = 512  # entries
 _SMALL_TOP = 2**15
@@ -45,8 +44,8 @@ class PageTable:
     slots: Any  # how many there are, and the step by which a search goes through them
     nodes: Any  # likewise
     top: Any  # the shape of the top level, without its border
-    bits: Const  # of a position in a node, along each axis
-    levels: Const  # below the top, counting down to 0
+    bits: cu.Const  # of a position in a node, along each axis
+    levels: cu.Const  # below the top, counting down to 0
 
     def __init__(self, extents: tuple[int, ...], capacity: int) -> None:
         self.bits = (3, 3, 3) if len(extents) == 3 else (0, 4, 5)

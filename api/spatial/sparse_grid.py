@@ -17,11 +17,9 @@ from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.copies import asblock
 from clcuda.api.memory.describe import describe
 from clcuda.api.program.decorators import defkernel, defkernelmacro, defstruct
-from clcuda.api.program.type_annotations import Const
 from clcuda.api.spatial.cells import Cells, cells_of
 from clcuda.api.spatial.page_table import PageTable, low_bits, zeros
 from clcuda.api.spatial.rows import checked_rows
-from clcuda.lang.frontend.python.resolution import prange
 
 # A row of 16 fills a vector of the CPU, and shares one search of the table.
 _BLOCKS = {2: (16, 16), 3: (4, 8, 16)}
@@ -46,8 +44,8 @@ class SparseGrid:
     values: cu.Pointer[Any]  # the pool of blocks
     _table: Any
     _zero: Any
-    _bits: Const  # of a position in a block, along three axes
-    _is_whole: Const  # whether no block reaches past the grid's edge
+    _bits: cu.Const  # of a position in a block, along three axes
+    _is_whole: cu.Const  # whether no block reaches past the grid's edge
 
     def __init__(
         self, dtype: Any, shape: Any, *, capacity: int | None = None, block: Any = None
@@ -96,7 +94,7 @@ class SparseGrid:
     def __prange__(self) -> Iterator[Any]:
         """The indices of each cell in the blocks that are active when the loop starts."""
         x, y, z = self._bits
-        for n, row, at in prange((len(self._table), 1 << x + y, 1 << z)):
+        for n, row, at in cu.prange((len(self._table), 1 << x + y, 1 << z)):
             _, a, b, c = self._table.block(n)
             i, j = (int(a) << x) + (row >> y & (1 << x) - 1), (int(b) << y) + (row & (1 << y) - 1)
             k = (int(c) << z) + at
@@ -260,40 +258,48 @@ class SparseGrid:
         self._resize(self.active_blocks * 5 // 4, keeps_slots=False)
 
 
+def _checked(grid: SparseGrid, cell: Any) -> Any:
+    indices = np.asarray(cell)
+    if indices.shape != (grid.ndim,) or indices.dtype.kind not in "iu":
+        raise TypeError(f"this sparse grid takes {grid.ndim} integers as its index, not {cell!r}")
+    return indices.astype(np.int64)
+
+
 def _get(grid: SparseGrid, cell: Any) -> Any:
-    (i, j, k), (x, y, z) = grid._three(np.int64(tuple(map(operator.index, cell)))), grid._bits
-    if not grid.is_active(*cell):
+    (i, j, k), (x, y, z) = grid._three(_checked(grid, cell)), grid._bits
+    if not grid.is_active(*_checked(grid, cell)):
         return copy(grid._zero)
     slot = grid._table.find(i >> x, j >> y, k >> z)
     return grid._cells.value(grid.values[int(grid._position(slot, i, j, k, k >> z))])
 
 
 def _set(grid: SparseGrid, cell: Any, value: Any) -> None:
-    cell = tuple(map(operator.index, cell))
-    if not grid._contains(*grid._three(np.int64(cell))):
+    cell = tuple(_checked(grid, cell).tolist())
+    if not grid._contains(*grid._three(np.array(cell))):
         raise IndexError(f"{cell} lies outside a sparse grid of shape {grid.shape}")
     _store(grid, cell, grid._cells.converted(value))
 
 
 # Plain Python subscripts a grid with these. Kernels keep the methods that the class was made with.
-SparseGrid.__getitem__, SparseGrid.__setitem__ = _get, _set  # type: ignore[method-assign, assignment, attr-defined]
+for _name, _method in {"__getitem__": _get, "__setitem__": _set}.items():
+    setattr(SparseGrid, _name, _method)
 
 
 @defkernel
-def _store(grid: SparseGrid, cell: Any, value: Any) -> None:
+def _store(grid: Any, cell: Any, value: Any) -> None:
     grid[cell] = value
 
 
 @defkernel(allow_races=["values"])
-def _clear_blocks(table: PageTable, values: Any, zero: Any, bits: Const, kept: Any) -> None:
-    for n, at in prange((len(table), 1 << bits)):
+def _clear_blocks(table: PageTable, values: Any, zero: Any, bits: cu.Const, kept: Any) -> None:
+    for n, at in cu.prange((len(table), 1 << bits)):
         if kept is None or kept[n] == 0:
             values[(int(table.block(n)[0]) - 1 << bits) + at] = zero
 
 
 @defkernel
 def _empty(table: PageTable) -> None:
-    for at in prange(len(table.owners)):
+    for at in cu.prange(len(table.owners)):
         if table.owners[at] != 0:
             table.entries[table.owners[at]], table.owners[at] = 0, 0
     table.count[0], table.count[1] = 0, 0
@@ -301,9 +307,9 @@ def _empty(table: PageTable) -> None:
 
 @defkernel(allow_races=["new"])  # each block has a slot of its own
 def _copy_blocks(
-    table: PageTable, old: Any, new: Any, bits: Const, keeps_slots: bool, adds: Const
+    table: PageTable, old: Any, new: Any, bits: cu.Const, keeps_slots: bool, adds: cu.Const
 ) -> None:
-    for n, at in prange((len(table), 1 << bits)):
+    for n, at in cu.prange((len(table), 1 << bits)):
         source = int(table.block(n)[0]) - 1
         target = ((source if keeps_slots else n) << bits) + at
         new[target] = (
@@ -316,7 +322,7 @@ def _relist(
     table: PageTable, listed: Any, count: int, keeps_slots: bool, kept: Any, positions: Any
 ) -> None:
     """Fills an empty table with the listed blocks, or with those of them that are `kept`."""
-    for n in prange(count):
+    for n in cu.prange(count):
         if kept is None or kept[n] != 0:
             slot = listed[4 * n] if keeps_slots else np.uint32(n + 1)
             place = listed[4 * n + 1], listed[4 * n + 2], listed[4 * n + 3]
@@ -325,8 +331,8 @@ def _relist(
 
 
 @defkernel
-def _mark_kept(table: PageTable, values: Any, bits: Const, keep: Const, kept: Any) -> None:
-    for n, at in prange((len(kept), 1 << bits)):
+def _mark_kept(table: PageTable, values: Any, bits: cu.Const, keep: cu.Const, kept: Any) -> None:
+    for n, at in cu.prange((len(kept), 1 << bits)):
         if keep(values[(int(table.block(n)[0]) - 1 << bits) + at]):
             kept[n] = 1
 
@@ -334,8 +340,8 @@ def _mark_kept(table: PageTable, values: Any, bits: Const, keep: Const, kept: An
 @defkernel
 def _mark_others(grid: SparseGrid, cells: Any, is_named: Any, kept: Any) -> None:
     x, y, z = grid._bits
-    for n in prange(len(cells)):
+    for n in cu.prange(len(cells)):
         i = int(cells[n, 0]) if len(grid.shape) == 3 else 0
         is_named[grid._table.find(i >> x, int(cells[n, -2]) >> y, int(cells[n, -1]) >> z)] = 1
-    for n in prange(len(kept)):
+    for n in cu.prange(len(kept)):
         kept[n] = 1 - is_named[grid._table.block(n)[0]]

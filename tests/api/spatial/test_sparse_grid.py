@@ -260,6 +260,8 @@ def test_a_write_outside_the_grid_is_an_error():
             scatter(field, np.array([cell]), one, np.zeros((2, 2), np.int32)[:1, 0])
         with pytest.raises(IndexError, match="outside"):
             field[cell] = 1
+    with pytest.raises(TypeError, match="takes 2 integers"):
+        field[:3, 0]
 
 
 @pytest.mark.parametrize(
