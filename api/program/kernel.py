@@ -62,7 +62,7 @@ class Adapter(NamedTuple):
     has_objects: bool = False  # whose fields may be replaced between launches
 
 
-def _launch(kernel: Kernel, args: tuple[Any, ...], **options: Any) -> Any:
+def _launch(kernel: Kernel, args: tuple[Any, ...], /, **options: Any) -> Any:
     return kernel(*args, **options)
 
 
@@ -117,7 +117,7 @@ class Kernel(BaseKernel):
             else:
                 kernel, args = state.adapters[0].kernel, own
             if type(args) is Growing:
-                shapes = {"grid_dim": grid_dim, "block_dim": block_dim}
+                shapes: dict[str, Any] = {"grid_dim": grid_dim, "block_dim": block_dim}
                 launch = partial(_launch, **shapes, shared_bytes=shared_bytes, stream=stream)
                 return launch_with_room(partial(self.adapted, given, keywords), launch)
             state = kernel._state()

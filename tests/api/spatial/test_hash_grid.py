@@ -174,3 +174,13 @@ def test_bad_arguments(arguments, message):
 def test_a_point_with_too_few_coordinates():
     with pytest.raises(cu.KernelError, match="a coordinate for each axis"):
         visits_of(cu.HashGrid(np.zeros((1, 3), np.float32), 1), np.zeros((1, 2), np.float32), 1)
+
+
+def test_an_update_can_be_captured():
+    points = cu.asblock(on_a_lattice((50, 3), 4, np.float32), copy=True)
+    grid = cu.HashGrid(points, 0.5)
+    with cu.capture() as steps:
+        grid.update(points)
+    points[...] = 0
+    steps.replay()
+    assert list(grid.near((0, 0, 0))) == list(range(50))

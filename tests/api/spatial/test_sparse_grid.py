@@ -277,3 +277,20 @@ def test_a_write_outside_the_grid_is_an_error():
 def test_bad_arguments(shape, options, message):
     with pytest.raises((ValueError, MemoryError), match=message):
         cu.SparseGrid(cu.float32, shape, **options)
+
+
+def test_a_grid_that_is_captured_keeps_its_memory():
+    @cu.defkernel
+    def count(field, n: int):
+        for i in cu.prange(n):
+            field[0, 16 * i] += 1
+
+    field = cu.SparseGrid(cu.float32, (100, 500))
+    with cu.capture() as steps:
+        count(field, 3)
+    steps.replay()
+    with pytest.raises(cu.KernelError, match="the sparse grid is full"):
+        count(field, 30)
+    before = field[0, 16]
+    steps.replay()
+    assert field[0, 16] == before + 1 >= 2
