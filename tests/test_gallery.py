@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from tests.support.opengl import new_context
 
 ROOT = Path(__file__).parents[1]
 GALLERY = ROOT / "examples" / "gallery"
@@ -24,6 +25,9 @@ def test_it_checks_itself_and_draws(device, name, monkeypatch, tmp_path, capsys)
     image = pytest.importorskip("PIL.Image")
     path, picture, chosen = GALLERY / f"{name}.py", tmp_path / "picture.png", cu.current_device()
     small = re.search(r"A quick run: (.*)", path.read_text("utf-8"))[1].split()
+    pytest.importorskip("matplotlib")
+    if "import moderngl" in path.read_text("utf-8"):
+        new_context().release()  # which skips if there is no OpenGL
     monkeypatch.syspath_prepend(GALLERY)
     arguments = [name, *small, "--device", chosen.name, "--picture", str(picture)]
     monkeypatch.setattr(sys, "argv", arguments)
@@ -40,3 +44,5 @@ def test_it_checks_itself_and_draws(device, name, monkeypatch, tmp_path, capsys)
 def test_its_picture_is_in_the_docs_and_small(name):
     (picture,) = (ROOT / "docs" / "gallery").glob(f"{name}.*")
     assert picture.stat().st_size < 200_000
+    for page in ("README.md", "docs/gallery.md"):
+        assert f"gallery/{picture.name})" in (ROOT / page).read_text("utf-8")

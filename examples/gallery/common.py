@@ -1,6 +1,6 @@
 """What the gallery's programs share: options, progress, and writing pictures.
 
-They need Matplotlib and Pillow: in a clone, pip install ".[plot]"
+They need Matplotlib and Pillow: in a clone, pip install ".[gallery]"
 """
 
 import argparse

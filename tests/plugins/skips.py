@@ -16,6 +16,7 @@ _WITHOUT_A_GPU = [r"\bno (usable |real )?(NVIDIA )?(GPU|driver)\b"]
 _ON_A_GPU = [
     "libcugraph is not installed",  # 1.8 GiB
     "could not import '(pandas|pyarrow|matplotlib|PIL|moderngl)",  # too large to pack
+    "OpenGL through EGL is not installed",
 ]
 
 
