@@ -13,7 +13,7 @@ from clcuda.api.arrays import address_of
 from clcuda.api.devices.geometry import geometry
 from clcuda.api.devices.host import array_of
 from clcuda.api.devices.interface import View
-from clcuda.api.devices.registry import current_device, get_device
+from clcuda.api.devices.registry import current_device, get_device, is_cuda
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.launcher import Launcher, Operand, Session, observer
 from clcuda.api.memory.buffer import Buffer
@@ -38,7 +38,7 @@ class Work(Session):
                 "make it outside the `with` block"
             )
         device = current_device()
-        if device.sharing is None:  # NumPy does the work, which only the CPU device would see
+        if not is_cuda(device):  # NumPy does the work, which only the CPU device would see
             device = get_device("cpu")
         super().__init__(device, stream_on(stream, device))
         self._library = library

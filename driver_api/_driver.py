@@ -36,7 +36,7 @@ class _Driver(_Namespace):
     """`driver.cuXxx(inputs)` is checked and returns outputs; `driver.unchecked.cuXxx` is raw."""
 
     def __init__(self) -> None:
-        super().__init__(_checked)
+        super().__init__(lambda name, call: checked(name, call, OUTPUTS[name], ffi, _failure))
         self.unchecked = _Namespace(lambda name, function: function)
 
 
@@ -95,8 +95,11 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _checked(name: str, function: _Call) -> _Call:
-    inputs, outputs = OUTPUTS[name]
+def checked(
+    name: str, function: _Call, row: Any, ffi: Any, failure: Callable[[str, int], Exception]
+) -> _Call:
+    """`function`, given only the inputs in its `row` of a table of outputs."""
+    inputs, outputs = row
     cells = [(at, ffi.typeof(ctype), kind == "text") for at, kind, ctype in outputs]
     readers = [(at, _READERS[kind]) for at, kind, _ in outputs]
     new, count = ffi.new, len(inputs)
@@ -112,7 +115,7 @@ def _checked(name: str, function: _Call) -> _Call:
                 raise miscounted(len(arguments)) from None
             raise
         if status:
-            raise _failure(name, status)
+            raise failure(name, status)
 
     def with_outputs(*given: Any) -> Any:
         if len(given) != count:
@@ -124,7 +127,7 @@ def _checked(name: str, function: _Call) -> _Call:
             if sized:  # the length follows the buffer; its last byte stays zero
                 arguments.insert(at + 1, len(cell) - 1)
         if status := function(*arguments):
-            raise _failure(name, status)
+            raise failure(name, status)
         if len(readers) == 1:
             return readers[0][1](arguments[readers[0][0]])
         return tuple([read(arguments[at]) for at, read in readers])

@@ -87,19 +87,23 @@ def sources(header: Path) -> dict[str, str]:
     module = emit.module_source(selection, "libcuda.so.1").replace(
         "'libcuda.so.1'", "'nvcuda.dll' if sys.platform == 'win32' else 'libcuda.so.1'"
     )
+    outputs = outputs_table(selection)
+    return {"cuda.py": module, "cuda.pyi": stub.stub_source(selection), "outputs.py": outputs}
+
+
+def outputs_table(selection: emit.Selection) -> str:
     rows = {
         name: repr(_split(selection.symbols[name].exported, function))
         for name, function in selection.functions().items()
         if not name.startswith("_")
     }
-    outputs = (
+    return (
         f"{emit.BANNER}\n"
         '"""For each function, its inputs\' names and its outputs (position, reading, type)."""\n\n'
         + emit.table(
             "OUTPUTS: dict[str, tuple[tuple[str, ...], tuple[tuple[int, str, str], ...]]]", rows
         )
     )
-    return {"cuda.py": module, "cuda.pyi": stub.stub_source(selection), "outputs.py": outputs}
 
 
 def _split(symbol: str, function: model.Function) -> tuple[tuple[str, ...], tuple[_Output, ...]]:

@@ -12,9 +12,10 @@ from tests.support.markers import wants_real_gpu
 from tests.support.nvrtc import require_nvrtc
 from tests.support.standin import Standin
 
-pytest_plugins = ["tests.plugins.skips", "tests.plugins.lost_contexts"]
+pytest_plugins = ["tests.plugins.skips", "tests.plugins.lost_contexts", "tests.plugins.hip"]
 _GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 _OPENCL = pytest.param("opencl", marks=pytest.mark.opencl)
+_HIP = [pytest.param(name, marks=pytest.mark.hip) for name in ("hip", "hip-wave32")]
 
 
 def pytest_configure(config):
@@ -53,6 +54,9 @@ def _on_device(request):
     if request.param == "standin":
         request.getfixturevalue("standin")
         yield request.param
+    elif request.param.startswith("hip"):
+        request.getfixturevalue(request.param.replace("-", "_"))
+        yield "hip"
     elif request.param == "gpu":
         if not wants_real_gpu(request.config) or not registry.gpu_count():
             pytest.skip("no GPU")
@@ -63,9 +67,9 @@ def _on_device(request):
             yield request.param
 
 
-@pytest.fixture(params=["cpu", "standin", _GPU, _OPENCL])
+@pytest.fixture(params=["cpu", "standin", _GPU, _OPENCL, *_HIP])
 def device(request):
-    """Runs the test on each device, and gives "cpu", "standin", "gpu" or "opencl"."""
+    """Runs the test on each device, and gives "cpu", "standin", "gpu", "opencl" or "hip"."""
     yield from _on_device(request)
 
 

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--explain", action="store_true", help=explain)
     like = "for --explain: the usual arguments' shapes and integers (default: large ones)"
     add("--like", type=str.split, metavar='"100x3 _ 5"', help=like)
-    add("--arch", default="sm_80", help="the GPU, for ptx and cubin (default: sm_80)")
+    add("--arch", default="sm_80", help="for ptx and cubin: sm_80 (the default), gfx90a ...")
     add(
         "--block", type=block_argument, metavar="X[,Y[,Z]]", help="the block's shape (default: 256)"
     )

@@ -1,4 +1,4 @@
-"""Run three kernels on the default device, check them against NumPy and print their speed."""
+"""Run three kernels on a device, check them against NumPy and print their speed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SHADES = " .:-=+*#%@"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", metavar="NAME", help='such as "cpu" or "cuda:0"')
+    parser.add_argument("--device", metavar="NAME", help='such as "cpu", "gpu" or "hip:0"')
 
 
 def run(args: argparse.Namespace) -> int:

@@ -6,6 +6,10 @@ import argparse
 import platform
 import warnings
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from clcuda.api.devices.interface import Backend
 
 Row = tuple[str, str]
 
@@ -19,13 +23,26 @@ def run(args: argparse.Namespace) -> int:
     from clcuda.api.devices.registry import backend, current_device
     from clcuda.driver_api import disk_cache
 
-    devices = [backend(kind).describe() for kind in BACKENDS]
+    devices = [_devices(backend(kind)) for kind in BACKENDS]
     for rows in (_versions(), *devices, _extras(), [("cache", str(disk_cache.folder()))]):
         for label, text in rows:
             print(f"{label:<16}{text}")
     with warnings.catch_warnings(action="ignore"):  # the rows above say why a GPU is not used
         print(f"{'default device':<16}{current_device().name}")
     return 0
+
+
+def _devices(backend: Backend) -> Iterator[Row]:
+    """The back end's rows, with what each of its devices lacks."""
+    from clcuda.api.devices.interface import Feature
+
+    features = {adapter.name: adapter.features for adapter in backend.adapters()}
+    for label, text in backend.describe():
+        if label in features:
+            text += (
+                f"; lacks {', '.join(x for x in Feature if x not in features[label]) or 'nothing'}"
+            )
+        yield label, text
 
 
 def _version(package: str) -> str | None:

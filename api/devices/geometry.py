@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Limits(NamedTuple):
     grid: Triple = GRID
     shared_bytes: int = 227 * 1024  # of a block, in all; the most that any GPU offers
     fixed_shared_bytes: int = SHARED_BYTES  # the part of it whose size the kernel declares
+    axis_threads: int = GRID[0] * BLOCK_THREADS  # along one axis of the whole grid
 
     @lru_cache(256)  # noqa: B019 (there are few limits, and they live for ever)
     def excess(self, shape: Geometry, fixed_shared_bytes: int) -> str | None:
@@ -46,6 +48,7 @@ class Limits(NamedTuple):
             ("threads a block", prod(shape.block), self.threads),
             *zip([f"threads along {axis}" for axis in "xyz"], shape.block, self.block, strict=True),
             *zip([f"blocks along {axis}" for axis in "xyz"], shape.grid, self.grid, strict=True),
+            ("threads along an axis", max(map(mul, shape.grid, shape.block)), self.axis_threads),
         ):
             if needed > limit:
                 return f"{needed} {what}; the limit is {limit}"

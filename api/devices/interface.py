@@ -293,10 +293,12 @@ class SharedBuffer(NamedTuple):
 
 
 class Sharing(ABC):
-    """The exchange of raw CUDA pointers and streams with other libraries."""
+    """The exchange of raw pointers and streams with other libraries."""
 
+    kind: str  # "cuda" or "hip"
     ordinal: int  # the number by which they know this GPU
-    recent: Container[int] | None = None  # the `id`s that `add_recent` keeps, if it may be called
+    recent: Container[int]  # the `id`s that `add_recent` keeps
+    recent_on_any_stream: bool  # whether that serves launches on streams other than the default
 
     @abstractmethod
     def stream(self, handle: int) -> DeviceStream:
@@ -438,8 +440,20 @@ class Unit(NamedTuple):
     block: Triple
 
 
+class Adapter(NamedTuple):
+    """What is known of a device before it is opened."""
+
+    name: str
+    is_gpu: bool  # which a software driver is not
+    is_discrete: bool  # whether it has memory of its own
+    features: frozenset[Feature]
+
+
 class Backend(ABC):
     """A kind of device. Importing its module loads no driver and no compiler."""
+
+    features = Device.features  # those of every device of this kind
+    optional_features: frozenset[Feature] = frozenset()  # those that only some have
 
     @abstractmethod
     def open(self, detail: str) -> Device | None:
@@ -457,8 +471,8 @@ class Backend(ABC):
         """How many devices of this kind can be opened by number."""
         return 0
 
-    def gpus(self) -> list[str]:
-        """The names of those that are real GPUs, and no software drivers; the best first."""
+    def adapters(self) -> list[Adapter]:
+        """The devices of this kind that can be used here, best first. It opens none of them."""
         return []
 
     def default(self) -> tuple[Device | None, str]:

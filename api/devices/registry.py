@@ -18,6 +18,7 @@ chosen: ContextVar[Device | None] = ContextVar("clcuda device", default=None)
 default: Device | None = None
 _devices: dict[str, Device] = {}
 _lock = threading.RLock()
+_BEST_GPU = "gpu"
 
 
 def current_device() -> Device:
@@ -43,6 +44,11 @@ def get_device(name: str | Device) -> Device:
 def cuda_device(ordinal: int) -> Device:
     """The GPU that other CUDA libraries know by that number, in its primary context."""
     return get_device(f"cuda:{ordinal}")
+
+
+def is_cuda(found: Device) -> bool:
+    """Whether NVIDIA's libraries and protocols can use a device's memory."""
+    return found.sharing is not None and found.sharing.kind == "cuda"
 
 
 @contextmanager
@@ -93,6 +99,8 @@ def reconfigure() -> None:
 
 
 def _open(name: str) -> Device:
+    if name == _BEST_GPU:
+        return _devices.setdefault(name, get_device(_best_gpu()))
     kind, colon, detail = name.partition(":")
     if kind in BACKENDS and bool(colon) == bool(detail):
         detail = backend(kind).canonical(detail)
@@ -101,8 +109,24 @@ def _open(name: str) -> Device:
             if opened := _devices.get(usual) or backend(kind).open(detail):
                 _devices[name] = _devices[usual] = opened
                 return opened
-    *others, last = (f'"{known}"' for entry in BACKENDS.values() for known in entry.names)
-    raise ValueError(f"no device is called {name!r}: use {', '.join(others)} or {last}")
+    names = ", ".join(f'"{known}"' for entry in BACKENDS.values() for known in entry.names)
+    raise ValueError(f'no device is called {name!r}: use {names} or "{_BEST_GPU}"')
+
+
+def _best_gpu() -> str:
+    """The first GPU with memory of its own, in the order of the back ends; or the first of any."""
+    integrated = []
+    for kind in BACKENDS:
+        for adapter in backend(kind).adapters():
+            if adapter.is_gpu and adapter.is_discrete:
+                return adapter.name
+            integrated += [adapter.name] * adapter.is_gpu
+    if not integrated:
+        raise ValueError(
+            "no GPU can be used, and a software driver does not count as one: "
+            "clcuda info lists the devices, and says what is missing"
+        )
+    return integrated[0]
 
 
 def _close(closing: Device) -> None:
@@ -130,17 +154,19 @@ def _named_by_environment() -> Device | None:
 
 
 def _usable_gpu() -> Device | None:
+    obstacles = []
     for kind in [kind for kind, entry in BACKENDS.items() if entry.is_automatic]:
         found, obstacle = backend(kind).default()
         if found:
             return found
-        if obstacle:
-            warnings.warn(
-                f"running on the CPU, because the GPU cannot be used: {obstacle}. "
-                "Set CLCUDA_DEVICE=cpu to choose the CPU with no warning.",
-                RuntimeWarning,
-                stacklevel=4,
-            )
+        obstacles += filter(None, [obstacle])
+    if obstacles:
+        warnings.warn(
+            f"running on the CPU, because the GPU cannot be used: {'; '.join(obstacles)}. "
+            "Set CLCUDA_DEVICE=cpu to choose the CPU with no warning.",
+            RuntimeWarning,
+            stacklevel=4,
+        )
     return None
 
 
@@ -149,6 +175,7 @@ def _forget(kind: str = "cuda") -> None:
     global default
     with _lock:
         default = None
+        _devices.pop(_BEST_GPU, None)
         names = [name for name in _devices if name.partition(":")[0] == kind]
         for known in dict.fromkeys([_devices.pop(name) for name in names]):
             _close(known)

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.arrays import array_at, bfloat16_dtype, dense_strides
-from clcuda.api.interop.foreign import LEGACY_DEFAULT, Foreign
+from clcuda.api.interop.foreign import DEFAULT_STREAMS, Foreign
 
-CPU, CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
+CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST, _CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+GPU_TYPES = {"cuda": _CUDA, "hip": _ROCM}  # by our name for the kind of device
+GPU_KINDS = {number: kind for kind, number in GPU_TYPES.items()}
 _READ_ONLY, _COPIED = 1, 2
 _NO_SYNCHRONISATION = -1
 _BFLOAT = 4
@@ -75,15 +77,15 @@ def read(value: Any, name: str) -> NDArray[Any] | Foreign:
     library = type(value).__module__.partition(".")[0]
     is_tensor = _is_tensor(value)
     try:
-        kind, ordinal = value.__dlpack_device__()
-        on_gpu = kind in (CUDA, _CUDA_MANAGED)
-        if not on_gpu and kind not in (CPU, _CUDA_HOST):
+        number, ordinal = value.__dlpack_device__()
+        kind = "cuda" if number == _CUDA_MANAGED else GPU_KINDS.get(number)
+        if not kind and number not in (CPU, _CUDA_HOST, _ROCM_HOST):
             raise BufferError(
-                f"it is on a device of DLPack type {int(kind)}, not a CPU or CUDA one"
+                f"it is on a device of DLPack type {int(number)}, not a CPU, CUDA or ROCm one"
             )
         if is_tensor and value.is_neg():
             raise BufferError("its negation is pending: call resolve_neg()")
-        capsule = _capsule(value, LEGACY_DEFAULT if on_gpu else None)
+        capsule = _capsule(value, DEFAULT_STREAMS[kind] if kind else None)
         tensor, flags = _open(capsule)
     except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(f"{name} cannot be shared: {error}") from error
@@ -95,12 +97,14 @@ def read(value: Any, name: str) -> NDArray[Any] | Foreign:
     address = (tensor.data or 0) + tensor.byte_offset
     writable = not flags & (_READ_ONLY | _COPIED) and library not in _IMMUTABLE_LIBRARIES
     owner = value, capsule
-    if not on_gpu:
+    if not kind:
         return array_at(address, shape, strides, dtype, owner, writable)
     # DLPack does not say where the producer will queue its next work, but PyTorch can be asked.
     stream = sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream if is_tensor else None
     hand_over = partial(_capsule, value)
-    return Foreign(dtype, shape, strides, writable, address, owner, ordinal, stream, hand_over)
+    return Foreign(
+        dtype, shape, strides, writable, address, owner, ordinal, stream, hand_over, kind
+    )
 
 
 def write_notice(value: Any) -> Callable[[], object] | None:
@@ -114,10 +118,11 @@ def _is_tensor(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def consumer_stream(stream: int | None) -> int:
-    """The handle of the CUDA stream that a consumer names, 0 for the default."""
-    if stream is not None and (stream == 0 or stream < _NO_SYNCHRONISATION):
-        raise BufferError(f"DLPack forbids stream={stream}; the default stream is 1")
+def consumer_stream(stream: int | None, kind: str) -> int:
+    """The handle of the stream that a consumer names, 0 for the default."""
+    forbidden, default = (0,) if kind == "cuda" else (1, 2), DEFAULT_STREAMS[kind]
+    if stream is not None and (stream in forbidden or stream < _NO_SYNCHRONISATION):
+        raise BufferError(f"DLPack forbids stream={stream}; the default stream is {default}")
     return 0 if stream is None or stream == _NO_SYNCHRONISATION else stream
 
 
@@ -130,10 +135,10 @@ def export(array: NDArray[Any], **options: Any) -> object:
     return capsule
 
 
-def move_to_gpu(capsule: object, ordinal: int, address: int) -> object:
+def move_to_gpu(capsule: object, kind: str, ordinal: int, address: int) -> object:
     """NumPy's capsule, marked as GPU memory: its deleter is safe on any thread and at exit."""
     tensor, _ = _open(capsule)
-    tensor.device_type, tensor.device_id, tensor.data = CUDA, ordinal, address
+    tensor.device_type, tensor.device_id, tensor.data = GPU_TYPES[kind], ordinal, address
     return capsule
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcuda.api.devices.interface import Device
+from clcuda.api.devices.interface import Device, Sharing
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.lang.ir.types import Array, Pointer, Vector
 
@@ -73,17 +73,26 @@ def imported() -> tuple[bool, ...]:
 
 
 def libraries_for(device: Device) -> list[Library]:
-    if not device.is_host and (device.sharing is None or device.sharing.recent is None):
+    if not device.is_host and device.sharing is None:
         return []
-    ordinal = device.sharing.ordinal if device.sharing else None
+    gpu = device.sharing
     rows = zip(_LIBRARIES, imported(), strict=True)
-    found = [make(sys.modules[name], ordinal) for (name, _, make), is_there in rows if is_there]
-    return [library for library in found if library]
+    found = [make(sys.modules[name], gpu) for (name, _, make), is_there in rows if is_there]
+    libraries = [library for library in found if library]
+    if gpu is None or gpu.recent_on_any_stream:
+        return libraries
+    return [x._replace(stream=f"({x.stream} and None)") for x in libraries]  # only 0 is a handle
 
 
-def _pytorch(torch: Any, ordinal: int | None) -> Library | None:
-    if ordinal is not None and torch.version.hip:  # which calls AMD's GPUs "cuda" too
+def pytorch_kind(torch: Any) -> str:
+    """The kind of device that this build of PyTorch calls "cuda"."""
+    return "hip" if torch.version.hip else "cuda"
+
+
+def _pytorch(torch: Any, gpu: Sharing | None) -> Library | None:
+    if gpu and gpu.kind != pytorch_kind(torch):
         return None
+    ordinal = gpu.ordinal if gpu else None
 
     def current_stream(ordinal: int) -> Any:
         return torch.cuda.current_stream(ordinal).cuda_stream
@@ -112,9 +121,12 @@ def _pytorch(torch: Any, ordinal: int | None) -> Library | None:
     )
 
 
-def _cupy(cupy: Any, ordinal: int | None) -> Library | None:
-    if ordinal is None or cupy.cuda.runtime.is_hip or not hasattr(cupy.ndarray, "_c_contiguous"):
+def _cupy(cupy: Any, gpu: Sharing | None) -> Library | None:
+    if gpu is None or not hasattr(cupy.ndarray, "_c_contiguous"):
         return None
+    if gpu.kind != ("hip" if cupy.cuda.runtime.is_hip else "cuda"):
+        return None
+    ordinal = gpu.ordinal
     return Library(
         "cupy",
         {"cupy_array": cupy.ndarray, "cupy_stream": cupy.cuda.get_current_stream},

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from clcuda.api.arrays import address_of, array_at, bytes_at, checked_shape
 from clcuda.api.devices.interface import Device
-from clcuda.api.devices.registry import cuda_device, current_device
+from clcuda.api.devices.registry import current_device, get_device, is_cuda
 from clcuda.api.interop import cuda_array, dlpack
 from clcuda.api.memory.coherence import HOST, REGIONS, Coherent, Guard, region_of
 from clcuda.api.memory.dtypes import element_dtype, has_padding
@@ -257,7 +257,8 @@ class MemoryBlock(Coherent):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         device = self._lender(current_device())
-        return (dlpack.CUDA, device.sharing.ordinal) if device and device.sharing else _ON_HOST
+        sharing = device.sharing if device else None
+        return (dlpack.GPU_TYPES[sharing.kind], sharing.ordinal) if sharing else _ON_HOST
 
     @exports
     def __dlpack__(
@@ -271,7 +272,7 @@ class MemoryBlock(Coherent):
         self._refuse_in_capture()
         block, own = self, self.__dlpack_device__()
         kind, ordinal = wanted = own if dl_device is None else tuple(dl_device)
-        if kind not in (dlpack.CPU, dlpack.CUDA):
+        if kind not in (dlpack.CPU, *dlpack.GPU_KINDS):
             raise BufferError(f"a memory block cannot go to a device of DLPack type {int(kind)}")
         options: dict[str, Any] = {} if max_version is None else {"max_version": max_version}
         if copy or (self._home is not None and wanted != own):
@@ -284,20 +285,21 @@ class MemoryBlock(Coherent):
             if stream is not None:
                 raise BufferError("host memory has no stream: stream must be None")
             return dlpack.export(block.numpy(), **options)
-        handle = dlpack.consumer_stream(stream)
+        handle = dlpack.consumer_stream(stream, gpu := dlpack.GPU_KINDS[kind])
         dlpack.export(np.empty(0, self._dtype))  # refuses a struct before anything has moved
-        device = (wanted == own and block._lender(current_device())) or cuda_device(ordinal)
+        lender = block._lender(current_device()) if wanted == own else None
+        device = lender or get_device(f"{gpu}:{ordinal}")
         assert device.sharing is not None
         lease = block._lend(device.sharing.stream(handle))
         address = lease.view.address
         outline = array_at(address, self._shape, self._strides, self._dtype, lease, block._writable)
-        return dlpack.move_to_gpu(dlpack.export(outline, **options), ordinal, address)
+        return dlpack.move_to_gpu(dlpack.export(outline, **options), gpu, ordinal, address)
 
     @property
     @exports
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if (device := self._lender(current_device())) is None:
-            raise AttributeError("a memory block has a __cuda_array_interface__ only on a GPU")
+        if (device := self._lender(current_device())) is None or not is_cuda(device):
+            raise AttributeError("a memory block has a __cuda_array_interface__ only on a CUDA GPU")
         self._refuse_in_capture()
         address = self._lend_permanently(device)
         return cuda_array.export(address, self._dtype, self._shape, self._writable)

@@ -5,24 +5,26 @@ from __future__ import annotations
 import numpy as np
 
 from clcuda.api.devices.interface import Device, DeviceStream, Sharing, View
-from clcuda.api.devices.registry import cuda_device, current_device
-from clcuda.api.interop.foreign import LEGACY_DEFAULT, Foreign
+from clcuda.api.devices.registry import current_device, get_device
+from clcuda.api.interop.foreign import DEFAULT_STREAMS, Foreign
 from clcuda.api.memory.block import MemoryBlock, written_zeros
 from clcuda.api.memory.buffer import Buffer
 
 
-def _sharing_of(ordinal: int) -> Sharing:
-    sharing = cuda_device(ordinal).sharing
+def _sharing_of(name: str) -> Sharing:
+    sharing = get_device(name).sharing
     assert sharing is not None
     return sharing
 
 
-def _ordinal(foreign: Foreign, name: str, device: Device) -> int:
+def _place(foreign: Foreign, name: str, device: Device) -> str:
+    """The name of the GPU that holds the array."""
     if foreign.ordinal is None:
-        foreign.ordinal = (device.sharing or _sharing_of(0)).ordinal_of(foreign.address)
+        sharing = device.sharing or _sharing_of("cuda:0")
+        foreign.kind, foreign.ordinal = sharing.kind, sharing.ordinal_of(foreign.address)
     if foreign.ordinal is None:
         raise ValueError(f"{name} points at memory that is on no GPU")
-    return foreign.ordinal
+    return f"{foreign.kind}:{foreign.ordinal}"
 
 
 def adopted(source: Buffer, as_bytes: bool = False) -> MemoryBlock:
@@ -33,7 +35,7 @@ def adopted(source: Buffer, as_bytes: bool = False) -> MemoryBlock:
     block._writable = source.writable or as_bytes
     block._on_write = source.on_write
     if source.size:
-        sharing = _sharing_of(_ordinal(foreign, source.name, current_device()))
+        sharing = _sharing_of(_place(foreign, source.name, current_device()))
         block._borrow(sharing.borrow(start, foreign.owner))
     return block
 
@@ -56,15 +58,15 @@ class ForeignArrays:
             return View(device.allocate(0), 0, buffer.shape, buffer.strides)
         if (sharing := device.sharing) is None:
             return self._copy(buffer, write)
-        ordinal = _ordinal(foreign, buffer.name, device)
-        if ordinal != sharing.ordinal:
+        place = _place(foreign, buffer.name, device)
+        if place != f"{sharing.kind}:{sharing.ordinal}":
             raise ValueError(
-                f"{buffer.name} is on cuda:{ordinal}, but the kernel runs on {device.name}: "
+                f"{buffer.name} is on {place}, but the kernel runs on {device.name}: "
                 "launch it there, or pass asblock(array), which follows it"
             )
         self._owners.append(foreign.owner)
         if foreign.hand_over is not None and (stream.handle or foreign.used):
-            self._owners.append(foreign.hand_over(stream.handle or LEGACY_DEFAULT))
+            self._owners.append(foreign.hand_over(stream.handle or DEFAULT_STREAMS[sharing.kind]))
         foreign.used = True
         if foreign.stream is None:
             self._has_unnamed_stream = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from clcuda.api.devices.backends import FORMS
+from clcuda.api.devices.backends import backend_of
 from clcuda.api.devices.geometry import block_shape
 from clcuda.api.devices.interface import Options, Unit
 from clcuda.api.devices.registry import backend
@@ -66,7 +66,7 @@ def emit(
     for number, unit in enumerate(units if len(units) > 1 else (), 1):
         entry = replace(unit.program.entry, name=f"{unit.program.entry.name}-{number}")
         units[number - 1] = unit._replace(program=program_of(entry, unit.program))
-    return backend(FORMS[form]).emit(form, units, arch)
+    return backend(backend_of(form, arch)).emit(form, units, arch)
 
 
 def units_of(

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from clcuda.api.backends.cuda.device import context_of
-from clcuda.api.devices.registry import current_device
+from clcuda.api.devices.registry import current_device, is_cuda
 from clcuda.cudax._loading import Loaded
 from clcuda.cudax.cugraph.errors import ConvergenceError, CuGraphError
 from clcuda.driver_api.bindgen import BindError, bind
@@ -101,7 +101,7 @@ def _load(root: Path) -> Library:
 def gpu_obstacle() -> str | None:
     # cuGraph cannot be asked: it makes a resource handle with no GPU, and fails only later.
     device = current_device()
-    if device.sharing is None:
+    if not is_cuda(device):
         return f"cuGraph needs an NVIDIA GPU, but the current device is {device.name}"
     if context_of(device, "cuGraph").is_private:
         return f"cuGraph works in a GPU's primary context, but the current device is {device.name}"

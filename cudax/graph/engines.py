@@ -23,12 +23,12 @@ def compute(
 
     `cugraph` is given that engine's module; or it names what cuGraph lacks for this call.
     """
-    from clcuda.api.devices.registry import current_device
+    from clcuda.api.devices.registry import current_device, is_cuda
 
     check_choice("engine", engine, "auto", "cugraph", "kernels")
     if engine == "cugraph" and isinstance(cugraph, str):
         raise NotImplementedError(f"the cugraph engine does not support {cugraph}")
-    wanted = engine == "cugraph" or (engine == "auto" and current_device().sharing is not None)
+    wanted = engine == "cugraph" or (engine == "auto" and is_cuda(current_device()))
     if wanted and not isinstance(cugraph, str):
         from clcuda.cudax.graph import cugraph_engine
 

@@ -26,6 +26,7 @@ _DYNAMIC_SHARED = re.compile(r"^(\s*)extern\s+__shared__([^;]*\[\s*\])\s*;", re.
 _VOLATILE_LOAD = re.compile(r"\breturn (?=\*\([^()]*\bvolatile\b)")
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
 
+OTHER_FORMATS = {}  # by the first bytes of an image, the function that gives its host build
 _compile_cubin = _compile_ptx = None
 latest_cubin = None  # that the driver was given, for a look at the machine code of a launch
 
@@ -79,6 +80,9 @@ def resolve(address, architecture, driver_version):
     import clcuda.api.backends.cuda.compiler  # noqa: F401 (importing it sets _compile_cubin)
 
     start = ctypes.string_at(address)
+    for mark, build in OTHER_FORMATS.items():
+        if start.startswith(mark):
+            return _new_copy(build(start))
     if start.startswith(b"\x7fELF"):
         size = cubin.length(ctypes.string_at(address, cubin.HEADER_BYTES))
         image = latest_cubin = ctypes.string_at(address, size)
@@ -90,7 +94,10 @@ def resolve(address, architecture, driver_version):
         _check_ptx(start.decode(errors="replace"), architecture, driver_version)
         source, options = _recorded(start, INVALID_PTX)
         facts = cubin.Cubin(_compile_cubin(source, f"sm_{architecture}", tuple(options)))
-    library = host_build(source, options, facts)
+    return _new_copy(host_build(source, options, facts))
+
+
+def _new_copy(library):
     handle, path = tempfile.mkstemp(dir=library.parent)
     os.close(handle)
     return shutil.copy(library, path)

@@ -14,14 +14,14 @@ import numpy as np
 from tests.support.runtime import capsule_words
 
 
-def pytorch(patch):
+def pytorch(patch, device_type=2):
     """Tensors are the real ones, but all say that they are on a GPU. PyTorch never reads them."""
     import torch
 
     def export(tensor, stream=None):
         library.asked += 1
         capsule = on_cpu(tensor)
-        capsule_words(capsule)[1] = 2
+        capsule_words(capsule)[1] = device_type
         return capsule
 
     def over(address, size, dtype="float32"):
@@ -33,7 +33,7 @@ def pytorch(patch):
         (torch.Tensor, "is_cuda", torch.Tensor.is_cpu),
         (torch.Tensor, "is_cpu", False),
         (torch.Tensor, "get_device", lambda tensor: 0),
-        (torch.Tensor, "__dlpack_device__", lambda tensor: (2, 0)),
+        (torch.Tensor, "__dlpack_device__", lambda tensor: (device_type, 0)),
         (torch.Tensor, "__dlpack__", export),
         (torch._C, "_cuda_getCurrentRawStream", lambda ordinal: library.current),
         (torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=library.current)),

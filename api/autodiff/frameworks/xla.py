@@ -131,12 +131,12 @@ def _on_gpu(frame: Any, target: Target) -> None:
     inputs, outputs = _arrays(frame, target, make)
     gpu, chosen = registry.cuda_device(ordinal), registry.get_device(target.device)
     stream = SimpleNamespace(ptr=handle)
-    if not chosen.sharing:  # it will take copies
+    if not (is_cuda := registry.is_cuda(chosen)):  # it will take copies
         stream_on(stream, gpu).synchronize()
-    with registry.device(gpu if chosen.sharing else chosen):
+    with registry.device(gpu if is_cuda else chosen):
         target.run(inputs, outputs, stream)
     # A kernel's failure shows only at a wait, and XLA's own waits would not report it.
-    (stream_on(stream, gpu) if chosen.sharing else gpu).synchronize()
+    (stream_on(stream, gpu) if is_cuda else gpu).synchronize()
 
 
 def _ask(method: Any, kind: Any, frame: Any) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from clcuda.api.backends.check import unwritten
 from clcuda.api.backends.cpu.backend import CpuDevice
-from clcuda.api.devices.interface import Backend, Device, Executable, Options, View
+from clcuda.api.devices.interface import Adapter, Backend, Device, Executable, Options, View
 from clcuda.api.memory.coherence import Coherent
 from clcuda.lang.ir import nodes as ir
 
@@ -33,6 +35,12 @@ class CheckBackend(Backend):
     def open(self, detail: str) -> Device | None:
         names = {"": "check", "nan": "check:nan"}
         return CheckDevice(names[detail]) if detail in names else None
+
+    def adapters(self) -> list[Adapter]:
+        return [Adapter("check", False, False, self.features)]
+
+    def describe(self) -> Iterator[tuple[str, str]]:
+        yield "check", "the CPU, looking for races and other faults"
 
 
 BACKEND = CheckBackend()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from clcuda.api.backends.cpu import threads
 from clcuda.api.devices.host import HostDevice
-from clcuda.api.devices.interface import Backend, Device, Executable, Options, Unit
+from clcuda.api.devices.interface import Adapter, Backend, Device, Executable, Options, Unit
 from clcuda.api.errors import Triple
 from clcuda.lang import errors
 from clcuda.lang.ir import nodes as ir
@@ -47,6 +47,9 @@ class CpuDevice(HostDevice):
 class CpuBackend(Backend):
     def open(self, detail: str) -> Device | None:
         return None if detail else CpuDevice("cpu")
+
+    def adapters(self) -> list[Adapter]:
+        return [Adapter("cpu", False, False, self.features)]
 
     def describe(self) -> Iterator[tuple[str, str]]:
         try:

@@ -102,7 +102,10 @@ class CudaAllocation(Allocation):
         self._context.call("cuMemcpyDtoDAsync", self.address, source.address, nbytes, stream.raw)
 
     def _copy_between_devices(self, source: Allocation, nbytes: int, stream: CudaStream) -> None:
-        if not isinstance(source, CudaAllocation):
+        if (
+            not isinstance(source, CudaAllocation)
+            or source._context.driver is not self._context.driver
+        ):
             return super()._copy_between_devices(source, nbytes, stream)
         here, there, theirs = self._context, source._context, source.device.default_stream
         here.enable_peer(there)

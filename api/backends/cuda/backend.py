@@ -8,13 +8,15 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 
-from clcuda.api.devices.interface import Backend, Device, Unit
+from clcuda.api.devices.interface import Adapter, Backend, Device, Feature, Unit
 from clcuda.api.devices.registry import cuda_device
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
 
 
 class CudaBackend(Backend):
+    features = frozenset(Feature)
+
     def canonical(self, detail: str) -> str:
         return detail or "0"
 
@@ -30,6 +32,19 @@ class CudaBackend(Backend):
 
     def count(self) -> int:
         return _survey(obstacles=False)[0]
+
+    def adapters(self) -> list[Adapter]:
+        if not (count := self.count()):
+            return []
+        from clcuda.api.backends.cuda import compiler
+        from clcuda.api.backends.cuda.context import architecture, attribute
+        from clcuda.driver_api import driver
+
+        return [
+            Adapter(f"cuda:{index}", True, not attribute(handle, "INTEGRATED"), self.features)
+            for index, handle in enumerate(map(driver.cuDeviceGet, range(count)))
+            if not compiler.obstacle(architecture(handle), driver.cuDriverGetVersion())
+        ]
 
     def default(self) -> tuple[Device | None, str]:
         count, obstacle = _survey(obstacles=True)
@@ -68,14 +83,11 @@ class CudaBackend(Backend):
             yield f"cuda:{index}", f"{text}; unusable: {obstacle}" if obstacle else text
 
     def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
-        """One translation unit. A kernel of several launches has a namespace for each."""
         from clcuda.api.backends.cuda import compiler
-        from clcuda.api.backends.cuda.executable import source_for_any_launch
+        from clcuda.api.backends.cuda.executable import one_source
+        from clcuda.lang.codegen.c.cuda import emit
 
-        parts = [source_for_any_launch(program, options) for program, options, _ in units]
-        if len(parts) > 1:
-            parts = [f"namespace launch_{n} {{\n{text}}}\n" for n, text in enumerate(parts, 1)]
-        text = "\n".join(parts)
+        text = one_source(units, emit)
         if form == "cuda":
             return text.encode()
         flags = compiler.flags(units[0].options) if units else ()

@@ -18,28 +18,26 @@ OUT_OF_MEMORY, NOT_READY, _ASSERT = 2, 600, 710
 # Uncorrectable memory and link errors, bad accesses and instructions, time-outs and traps.
 _STICKY = frozenset({214, 220, 700, 702, _ASSERT, 714, 715, 716, 717, 718, 719, 721, 911})
 _CONTEXT_EVENTS_SINCE = 12050  # the driver of CUDA 12.5
-_CONTEXT_CELL, _STREAM = ffi.typeof("CUcontext *"), ffi.typeof("CUstream")
 
 Destroy = str | Callable[[Any], object]  # a driver function's name, or another library's function
 
 _contexts: weakref.WeakSet[Context] = weakref.WeakSet()
-_started_in: int | None = None  # the process that first used the driver
+_started_in: dict[Any, int] = {}  # the process that first used each driver
 
 
 def as_stream(handle: int) -> Any:
-    return ffi.cast(_STREAM, handle)
+    return ffi.cast(Context.stream_type, handle)
 
 
 def as_int(handle: Any) -> int:
     return int(ffi.cast("uintptr_t", handle))
 
 
-def start_driver() -> None:
-    global _started_in
-    if _started_in not in (None, os.getpid()):
+def start_driver(driver: Any = driver) -> None:
+    if _started_in.get(driver) not in (None, os.getpid()):
         raise _forked("cuInit")
     driver.cuInit(0)
-    _started_in = os.getpid()
+    _started_in[driver] = os.getpid()
 
 
 def attribute(device: int, name: str) -> int:
@@ -57,7 +55,7 @@ def _forked(call: str) -> CudaError:
         call,
         None,
         "FORKED",
-        "CUDA cannot be used in a child forked after its parent used it: start processes with "
+        "a GPU cannot be used in a child forked after its parent used it: start processes with "
         'multiprocessing.get_context("spawn"), or use the CPU device in the child',
     )
 
@@ -84,6 +82,13 @@ class Resource:
 class Context:
     """A GPU's primary context, which other libraries share, or a private one."""
 
+    # A back end whose driver is modelled on CUDA's replaces these, `_open` and `_give_up`.
+    driver: Any = driver
+    cell_type = ffi.typeof("CUcontext *")  # in which the driver gives the current context
+    cell_format: Any = "P"
+    stream_type = ffi.typeof("CUstream")
+    has_context_events = False
+
     def __init__(self, device: int, name: str, private: bool) -> None:
         self.name = name
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
@@ -95,20 +100,23 @@ class Context:
         self.capturing = False
         self._device = device
         self.is_private = private
-        self.has_context_events = driver.cuDriverGetVersion() >= _CONTEXT_EVENTS_SINCE
         self.refusal: Callable[[str], Exception] | None = None
         self._peers: weakref.WeakSet[Context] = weakref.WeakSet()
         self._unreported: Exception | None = None
         self._to_destroy: list[tuple[Destroy, Any, bool]] = []
         self._gone = False  # whether the driver is to be left alone
         self.closed = False
-        if private:
-            self.handle = driver.cuCtxCreate(ffi.NULL, 0, device)
-            with suppress(CudaError):
-                driver.cuCtxPopCurrent()
-        else:
-            self.handle = driver.cuDevicePrimaryCtxRetain(device)
+        self.handle = self._open()
         _contexts.add(self)
+
+    def _open(self) -> Any:
+        self.has_context_events = driver.cuDriverGetVersion() >= _CONTEXT_EVENTS_SINCE
+        if not self.is_private:
+            return driver.cuDevicePrimaryCtxRetain(self._device)
+        handle = driver.cuCtxCreate(ffi.NULL, 0, self._device)
+        with suppress(CudaError):
+            driver.cuCtxPopCurrent()
+        return handle
 
     @property
     def usable(self) -> bool:
@@ -122,17 +130,17 @@ class Context:
         previous = self._enter(name)
         try:
             try:
-                return getattr(driver, name)(*arguments)
+                return getattr(self.driver, name)(*arguments)
             except CudaError as error:
                 if error.code != OUT_OF_MEMORY or self.capturing or name == "cuCtxSynchronize":
                     raise
             self.free_memory()
-            return getattr(driver, name)(*arguments)
+            return getattr(self.driver, name)(*arguments)
         except CudaError as error:
             raise self._failure(error) from None
         finally:
             if previous is not None:
-                driver.unchecked.cuCtxSetCurrent(previous)
+                self.driver.unchecked.cuCtxSetCurrent(previous)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -142,7 +150,7 @@ class Context:
             yield
         finally:
             if previous is not None:
-                driver.unchecked.cuCtxSetCurrent(previous)
+                self.driver.unchecked.cuCtxSetCurrent(previous)
 
     def _enter(self, call: str) -> Any:
         if self.refusal is not None:
@@ -152,16 +160,15 @@ class Context:
 
     def _switch(self) -> Any:
         """Make this context current, and give the one to put back, if any."""
-        cell = ffi.new(_CONTEXT_CELL)
-        if driver.unchecked.cuCtxGetCurrent(cell):
-            cell[0] = ffi.NULL
-        elif cell[0] == self.handle:
+        cell = ffi.new(self.cell_type)
+        previous = ffi.NULL if self.driver.unchecked.cuCtxGetCurrent(cell) else cell[0]
+        if previous == self.handle:
             return None
         try:
-            driver.cuCtxSetCurrent(self.handle)
+            self.driver.cuCtxSetCurrent(self.handle)
         except CudaError as error:
             raise self._failure(error) from None
-        return cell[0] if cell[0] or self.is_private else None
+        return previous if previous != ffi.NULL or self.is_private else None
 
     def _failure(self, error: CudaError) -> Exception:
         """What to raise for a call that failed, which may mean that the context is lost."""
@@ -210,7 +217,7 @@ class Context:
             return
         self._peers.add(other)
         with suppress(CudaError):  # it is on already, or the copy goes through the host
-            if driver.cuDeviceCanAccessPeer(self._device, other._device):
+            if self.driver.cuDeviceCanAccessPeer(self._device, other._device):
                 self.call("cuCtxEnablePeerAccess", other.handle, 0)
 
     def dispose(self, step: tuple[Destroy, Any, bool]) -> None:
@@ -243,13 +250,13 @@ class Context:
         try:
             previous = self._switch()
             if wait and self.usable and name == "cuStreamDestroy":
-                driver.cuStreamSynchronize(handle)
+                self.driver.cuStreamSynchronize(handle)
             elif wait and self.usable:
-                driver.cuCtxSynchronize()
+                self.driver.cuCtxSynchronize()
             if callable(name):
                 name(handle)
             elif name:
-                getattr(driver, name)(handle)
+                getattr(self.driver, name)(handle)
         except CudaError as error:
             if error.code in _STICKY and self.usable:
                 self._unreported = self._lose(error)
@@ -258,7 +265,7 @@ class Context:
             self._unreported = error
         finally:
             if previous is not None:
-                driver.unchecked.cuCtxSetCurrent(previous)
+                self.driver.unchecked.cuCtxSetCurrent(previous)
         return True
 
     def close(self) -> None:
@@ -270,15 +277,15 @@ class Context:
         self.sweep()
         self.closed = True
         self._end(lambda call: CudaError(call, None, "CLOSED", f"{self.name} has been closed"))
-        with suppress(CudaError):
-            if driver.cuCtxGetCurrent() == self.handle:
-                driver.cuCtxSetCurrent(ffi.NULL)
         try:
             self._give_up()
         except CudaError:
             self._give_up()  # there is no later moment to try again
 
     def _give_up(self) -> None:
+        with suppress(CudaError):
+            if driver.cuCtxGetCurrent() == self.handle:
+                driver.cuCtxSetCurrent(ffi.NULL)
         if self.is_private:
             driver.cuCtxDestroy(self.handle)
         else:

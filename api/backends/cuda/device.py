@@ -1,10 +1,11 @@
-"""An NVIDIA GPU as a device."""
+"""An NVIDIA GPU as a device, and the part of that which HIP shares."""
 
 from __future__ import annotations
 
 import gc
 import itertools
 import weakref
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.arrays import bytes_at
+from clcuda.api.backends.cuda import compiler
 from clcuda.api.backends.cuda.allocation import CudaAllocation, GuestAllocation
 from clcuda.api.backends.cuda.context import (
     Context,
@@ -23,7 +25,7 @@ from clcuda.api.backends.cuda.context import (
     attribute,
     start_driver,
 )
-from clcuda.api.backends.cuda.executable import build, source_for_any_launch
+from clcuda.api.backends.cuda.executable import build, load, one_source
 from clcuda.api.backends.cuda.failures import Failures
 from clcuda.api.backends.cuda.graph import CudaGraph
 from clcuda.api.backends.cuda.graphics import map_buffer
@@ -40,11 +42,13 @@ from clcuda.api.devices.interface import (
     Options,
     SharedBuffer,
     Sharing,
+    Unit,
 )
-from clcuda.api.devices.registry import cuda_device
+from clcuda.api.devices.registry import get_device
 from clcuda.api.errors import Triple
 from clcuda.api.interop.foreign import LEGACY_DEFAULT
 from clcuda.driver_api import CudaError, driver, ffi
+from clcuda.lang.codegen.c.cuda import CudaSource, emit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.lazy import cached_property
 
@@ -62,36 +66,36 @@ class _Host(NamedTuple):
 _host: ContextVar[_Host | None] = ContextVar("host library", default=None)
 
 
-class CudaDevice(Device):
-    """A GPU and one context on it."""
+class DriverDevice(Device):
+    """A GPU and one context on it, of CUDA's driver or of one that is modelled on it."""
 
-    features = frozenset(Feature)
     prepares_launches = has_shuffles = True
     packet_bytes = 16
     default_stream: CudaStream
     sharing: CudaSharing
+    kind: str
+    model: str
+    arch: str
+    _has_tensor_cores = False
 
-    def __init__(self, ordinal: int, private: bool = False) -> None:
-        start_driver()
-        count = driver.cuDeviceGetCount()
-        if not 0 <= ordinal < count:
-            raise ValueError(f"there is no device cuda:{ordinal}: the driver offers {count} GPU(s)")
-        super().__init__(
-            f"cuda:{ordinal}" + (f"/private-{next(_private_numbers)}" if private else "")
-        )
-        self.ordinal = ordinal
-        handle = driver.cuDeviceGet(ordinal)
-        self.model: str = driver.cuDeviceGetName(handle)
-        self.total_memory: int = driver.cuDeviceTotalMem(handle)
-        self.arch = architecture(handle)
-        shared_bytes = attribute(handle, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        self.limits = Limits(shared_bytes=min(shared_bytes, WIDEST.shared_bytes))
-        self.context = Context(handle, self.name, private)
-        self.context.free_memory = self._free_memory
-        self._failures = Failures(self.context)
-        self.pool = Pool(self.context, self.total_memory)
-        self.default_stream = CudaStream(self, self.context, 0)
+    def __init__(self, ordinal: int, context: Context, total_memory: int) -> None:
+        super().__init__(context.name)
+        self.ordinal, self.context, self.total_memory = ordinal, context, total_memory
+        context.free_memory = self._free_memory
+        self._failures = Failures(context)
+        self.pool = Pool(context, total_memory)
+        self.default_stream = CudaStream(self, context, 0)
         self.sharing = CudaSharing(self)
+
+    @abstractmethod
+    def _translate(
+        self, program: ir.Program, dense: frozenset[int], is_guarded: bool
+    ) -> CudaSource:
+        """The source that `_load` takes."""
+
+    @abstractmethod
+    def _load(self, text: str, options: Options) -> Resource:
+        """Compile source into a module of this context."""
 
     @property
     def is_usable(self) -> bool:
@@ -105,9 +109,8 @@ class CudaDevice(Device):
     def tile_target(self) -> Any:
         from clcuda.lang.passes.tiles.gpu.target import Blocks, Hardware  # slow to import
 
-        limits, has_tensor_cores = self.limits, int(self.arch.removeprefix("sm_")) >= 80
-        sizes = limits.threads, limits.shared_bytes, self.packet_bytes
-        return Blocks(Hardware(*sizes, self.has_shuffles, has_tensor_cores))
+        sizes = self.limits.threads, self.limits.shared_bytes, self.packet_bytes
+        return Blocks(Hardware(*sizes, self.has_shuffles, self._has_tensor_cores))
 
     def allocate(self, nbytes: int) -> Allocation:
         if nbytes and (host := _host.get()) is not None and host.stream.device is self:
@@ -123,17 +126,19 @@ class CudaDevice(Device):
         return stream.record(timing)
 
     def compile(self, program: ir.Program, options: Options) -> Executable:
-        return build(self.context, self.arch, self._failures, program, options)
+        return build(program, options, self._translate, self._load, self._failures)
 
     def source(self, program: ir.Program, options: Options, block: Triple) -> str:
-        return source_for_any_launch(program, options)
+        return one_source([Unit(program, options, block)], self._translate)
 
     def graph(self, launches: Sequence[Launch]) -> Callable[[Any], None]:
         return CudaGraph(self.default_stream, launches).launch
 
     def pinned(self, nbytes: int) -> NDArray[np.uint8]:
         # A private context would take the memory with it, from under the arrays that use it.
-        context = context_of(cuda_device(self.ordinal), "pinned memory")
+        primary = get_device(f"{self.kind}:{self.ordinal}")
+        assert isinstance(primary, DriverDevice)
+        context = primary.context
         pointer = context.call("cuMemHostAlloc", nbytes, _PORTABLE)
         owner = Resource(context, pointer, "cuMemFreeHost", wait=True)
         return bytes_at(as_int(pointer), nbytes, owner)
@@ -162,11 +167,44 @@ class CudaDevice(Device):
         self.trim()
 
 
+class CudaDevice(DriverDevice):
+    kind = "cuda"
+    features = frozenset(Feature)
+
+    def __init__(self, ordinal: int, private: bool = False) -> None:
+        start_driver()
+        count = driver.cuDeviceGetCount()
+        if not 0 <= ordinal < count:
+            raise ValueError(f"there is no device cuda:{ordinal}: the driver offers {count} GPU(s)")
+        name = f"cuda:{ordinal}" + (f"/private-{next(_private_numbers)}" if private else "")
+        handle = driver.cuDeviceGet(ordinal)
+        self.model, self.arch = driver.cuDeviceGetName(handle), architecture(handle)
+        self._has_tensor_cores = int(self.arch.removeprefix("sm_")) >= 80
+        total_memory = driver.cuDeviceTotalMem(handle)
+        shared_bytes = attribute(handle, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.limits = Limits(shared_bytes=min(shared_bytes, WIDEST.shared_bytes))
+        super().__init__(ordinal, Context(handle, name, private), total_memory)
+
+    def _translate(
+        self, program: ir.Program, dense: frozenset[int], is_guarded: bool
+    ) -> CudaSource:
+        return emit(program, dense, is_guarded)
+
+    def _load(self, text: str, options: Options) -> Resource:
+        return load(
+            self.context, self.arch, compiler.image(text, self.arch, compiler.flags(options))
+        )
+
+
 class CudaSharing(Sharing):
-    def __init__(self, device: CudaDevice) -> None:
-        self.ordinal = device.ordinal
-        self.loans = Loans(device.context)
-        self.recent = self.loans.recent if device.context.has_context_events else None
+    def __init__(self, device: DriverDevice) -> None:
+        self.kind, self.ordinal = device.kind, device.ordinal
+        # With no event that follows every stream, one on the default stream must do.
+        self.recent_on_any_stream = device.context.has_context_events
+        self.loans = Loans(
+            device.context, None if self.recent_on_any_stream else device.default_stream
+        )
+        self.recent = self.loans.recent
         self.own_streams: weakref.WeakValueDictionary[int, CudaStream] = (
             weakref.WeakValueDictionary()
         )
@@ -222,6 +260,8 @@ class CudaSharing(Sharing):
         stream.make_all_wait()
 
     def map_gl_buffer(self, name: int) -> SharedBuffer | None:
+        if self.kind != "cuda":
+            return None
         return map_buffer(self, self._context, self._device.default_stream, name)
 
 

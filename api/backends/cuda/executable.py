@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,11 @@ from clcuda.api.backends.cuda.failures import Failures
 from clcuda.api.backends.cuda.streams import CudaStream
 from clcuda.api.devices.checks import compile_checked, for_any_launch
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
+from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, Unit, View
 from clcuda.api.devices.packing import WORD, Packing, input_types
 from clcuda.api.errors import Triple
 from clcuda.driver_api import CudaError, driver, ffi
-from clcuda.lang.codegen.c.cuda import emit
+from clcuda.lang.codegen.c.cuda import CudaSource
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Pointer, Type
 from clcuda.lang.passes.guards.lowering import can_fail
@@ -28,15 +28,22 @@ from clcuda.lang.passes.guards.lowering import can_fail
 _INVALID_VALUE, _OUT_OF_RESOURCES = 1, 701
 _BAD_IMAGE = frozenset({200, 209, 218, 222})
 
+# From a program, its dense arrays and whether it is guarded.
+Translate = Callable[[ir.Program, frozenset[int], bool], CudaSource]
+
 
 def build(
-    context: Context, arch: str, failures: Failures, program: ir.Program, options: Options
+    program: ir.Program,
+    options: Options,
+    translate: Translate,
+    load: Callable[[str, Options], Resource],
+    failures: Failures,
 ) -> Executable:
     count, types = len(program.entry.params), input_types(program)
 
     def version(lowered: ir.Program, number: int) -> CudaExecutable:
-        source = emit(lowered, options.dense, is_guarded=bool(number))
-        module = load(context, arch, compiler.image(source.text, arch, compiler.flags(options)))
+        source = translate(lowered, options.dense, bool(number))
+        module = load(source.text, options)
         constants = {count + at: symbol for at, symbol in source.constants.items()}
         claim, record = failures.addresses() if can_fail(lowered) else (0, 0)
         guards = Guards(count, claim, record, number) if number else None
@@ -45,9 +52,15 @@ def build(
     return compile_checked(program, failures, version)
 
 
-def source_for_any_launch(program: ir.Program, options: Options) -> str:
-    lowered, is_guarded = for_any_launch(program)
-    return emit(lowered, options.dense, is_guarded).text
+def one_source(units: Sequence[Unit], translate: Translate) -> str:
+    """One translation unit for any sizes. A kernel of several launches has a namespace for each."""
+    parts = []
+    for program, options, _ in units:
+        lowered, is_guarded = for_any_launch(program)
+        parts.append(translate(lowered, options.dense, is_guarded).text)
+    if len(parts) > 1:
+        parts = [f"namespace launch_{n} {{\n{text}}}\n" for n, text in enumerate(parts, 1)]
+    return "\n".join(parts)
 
 
 class Guards(NamedTuple):
@@ -127,9 +140,10 @@ class CudaExecutable(Executable):
             self._pointers,
             context.launched,
         )
-        get_current, launch = driver.unchecked.cuCtxGetCurrent, driver.unchecked.cuLaunchKernel
-        cell, words = ffi.new("CUcontext *"), memoryview(ffi.buffer(self._words)).cast("Q")
-        current, ours = memoryview(ffi.buffer(cell)).cast("P"), as_int(context.handle)
+        unchecked, ours = context.driver.unchecked, as_int(context.handle)
+        get_current, launch = unchecked.cuCtxGetCurrent, unchecked.cuLaunchKernel
+        cell, words = ffi.new(context.cell_type), memoryview(ffi.buffer(self._words)).cast("Q")
+        current = memoryview(ffi.buffer(cell)).cast(context.cell_format)
 
         def start(request: bytes, stream: CudaStream) -> None:
             """`_start`, with no layer between it and the driver for as long as all is well."""

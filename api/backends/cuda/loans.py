@@ -19,7 +19,9 @@ class Loans:
     Finalisers may enter any method at any point.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, stream: CudaStream | None) -> None:
+        """`stream` is the only one that uses recent arrays, or None if any may."""
+        self._recent_stream = stream
         self.recent: dict[int, Any] = {}
         self._recent_bytes = 0
         self._context = context
@@ -41,7 +43,7 @@ class Loans:
     def add_recent(self, arrays: Sequence[Any]) -> None:
         with self._context.capture_lock:
             if len(self.recent) >= _MOST_RECENT or self._recent_bytes >= _MOST_RECENT_BYTES:
-                self.hold(self._take_recent(), None)
+                self.hold(self._take_recent(), self._recent_stream)
             for array in arrays:
                 if id(array) not in self.recent:
                     self.recent[id(array)] = array

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from clcuda.api.backends.cuda.context import Context, Resource, as_int, as_stream
+from clcuda.api.backends.cuda.context import Context, Resource, as_int
 from clcuda.api.devices.interface import Device, DeviceEvent, DeviceStream
+from clcuda.driver_api import ffi
 
 _DISABLE_TIMING = 2
 
@@ -46,7 +47,7 @@ class CudaStream(DeviceStream):
         super().__init__(device)
         self.context = context
         self.handle = handle
-        self.raw = as_stream(handle)
+        self.raw = ffi.cast(context.stream_type, handle)
         self._resource: Resource | None = None
 
     @classmethod
@@ -67,7 +68,7 @@ class CudaStream(DeviceStream):
 
     def release(self) -> None:
         # The default stream waits for this one's work, so it can stand in from now on.
-        self.raw, self._resource = as_stream(0), None
+        self.raw, self._resource = ffi.NULL, None
 
     def keep(self) -> object | None:
         return self._resource if self.handle else self
@@ -82,7 +83,12 @@ class CudaStream(DeviceStream):
             super().follow(other)
 
     def wait(self, event: DeviceEvent) -> None:
-        if isinstance(event, CudaEvent) and not event.context.closed:
+        driver = self.context.driver
+        if (
+            isinstance(event, CudaEvent)
+            and event.context.driver is driver
+            and not event.context.closed
+        ):
             self.context.call("cuStreamWaitEvent", self.raw, event.handle, 0)
         else:
             event.synchronize()

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from clcuda.api.backends.opencl.features import EXTENSIONS, features_of
 from clcuda.api.devices.checks import for_any_launch
-from clcuda.api.devices.interface import Backend, Device, Feature, Unit
+from clcuda.api.devices.interface import Adapter, Backend, Device, Unit
 from clcuda.lang.codegen.c.opencl import Abilities, emit
 from clcuda.lang.passes.portable.entry import has_barriers
 
@@ -16,6 +17,9 @@ _NO_DRIVER = "no OpenCL driver is installed, or none offers a device"
 
 
 class OpenClBackend(Backend):
+    features = frozenset(feature for feature, needed in EXTENSIONS.items() if not needed)
+    optional_features = frozenset(EXTENSIONS) - features
+
     def canonical(self, detail: str) -> str:
         return detail or "0"
 
@@ -33,24 +37,27 @@ class OpenClBackend(Backend):
     def count(self) -> int:
         return len(_handles()[0])
 
-    def gpus(self) -> list[str]:
+    def adapters(self) -> list[Adapter]:
         if not (handles := _handles()[0]):
             return []
         import pyopencl as cl
 
-        return [f"opencl:{n}" for n, x in enumerate(handles) if x.type & cl.device_type.GPU]
+        def adapter(number: int, handle: Any) -> Adapter:
+            # A simulator claims to be of every type.
+            is_gpu = handle.type & (cl.device_type.GPU | cl.device_type.CPU) == cl.device_type.GPU
+            is_discrete = is_gpu and not handle.host_unified_memory
+            return Adapter(f"opencl:{number}", is_gpu, is_discrete, features_of(handle))
+
+        return [adapter(number, handle) for number, handle in enumerate(handles)]
 
     def describe(self) -> Iterator[tuple[str, str]]:
         handles, obstacle = _handles()
         if obstacle:
             yield "OpenCL", f"none; {obstacle}"
             return
-        from clcuda.api.backends.opencl.device import features_of
-
         for number, handle in enumerate(handles):
-            lacks = ", ".join(feature for feature in Feature if feature not in features_of(handle))
             facts = handle.name, handle.platform.name, f"{handle.global_mem_size / 2**30:.1f} GiB"
-            yield f"opencl:{number}", f"{', '.join(map(str.strip, facts))}; lacks {lacks}"
+            yield f"opencl:{number}", ", ".join(map(str.strip, facts))
 
     def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
         """Each launch of a kernel is a program of its own, chosen with `-DLAUNCH=N`."""

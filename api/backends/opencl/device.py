@@ -11,6 +11,7 @@ from typing import Any
 import pyopencl as cl
 
 from clcuda.api.backends.opencl.executable import OpenClExecutable
+from clcuda.api.backends.opencl.features import features_of
 from clcuda.api.backends.opencl.queue import Buffer, Event, Queue
 from clcuda.api.backends.opencl.tuned import Tuned
 from clcuda.api.devices.checks import compile_checked, for_any_launch
@@ -23,18 +24,6 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.guards.lowering import can_fail
 from clcuda.lang.passes.portable.entry import has_barriers
 from clcuda.lang.passes.portable.needs import check_needs
-
-_EXTENSIONS: dict[Feature, set[str]] = {
-    Feature.FENCES: set(),
-    Feature.PRINTING: set(),
-    Feature.FLOAT64: {"cl_khr_fp64"},
-    Feature.INT64_ATOMICS: {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
-}
-
-
-def features_of(handle: Any) -> frozenset[Feature]:
-    present = set(handle.extensions.split())
-    return frozenset(feature for feature, needed in _EXTENSIONS.items() if needed <= present)
 
 
 class OpenClDevice(Device):

@@ -20,7 +20,7 @@ def test_devices_nest_and_bad_names_are_refused(standin):
         assert cu.current_device() is cpu
     assert registry.get_device("cuda") is cu.current_device()
     assert cu.gpu_count() == 2
-    for name, words in [("gpu", 'use "cpu"'), ("cuda:-1", 'use "cpu"'), ("cuda:2", "offers 2 GPU")]:
+    for name, words in [("tpu", 'use "cpu"'), ("cuda:-1", 'use "cpu"'), ("cuda:2", "offers 2 GPU")]:
         with pytest.raises(ValueError, match=words), cu.device(name):
             pass
 

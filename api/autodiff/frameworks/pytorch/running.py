@@ -17,6 +17,7 @@ from clcuda.api.autodiff.frameworks.pytorch.calls import Call
 from clcuda.api.devices import registry
 from clcuda.api.interop.foreign import Foreign
 from clcuda.api.launch.launcher import observer
+from clcuda.api.launch.libraries import pytorch_kind
 from clcuda.api.memory.buffer import Buffer
 
 _HOST = torch.device("cpu")
@@ -55,7 +56,7 @@ class Bound(NamedTuple):
         on_gpu = partial(_on_gpu, stream=stream.cuda_stream)
         for place, tensor in zip(self.places, kept, strict=True):
             inputs[place] = _on_host(tensor) if tensor.is_cpu else on_gpu(tensor)
-        with registry.device(f"cuda:{where.index}") as device:
+        with registry.device(f"{pytorch_kind(torch)}:{where.index}") as device:
             assert device.sharing is not None
             with device.sharing.as_guest(stream.cuda_stream, partial(_bytes, where)):
                 self.function(inputs, [on_gpu(x) for x in outputs], stream)
@@ -169,6 +170,7 @@ def _on_gpu(tensor: torch.Tensor, stream: int) -> Buffer:
     dtype = _dtype(tensor.dtype)
     layout = dtype, tuple(tensor.shape), _strides(tensor, dtype.itemsize), True
     foreign = Foreign(*layout, tensor.data_ptr(), tensor, tensor.device.index, stream)
+    foreign.kind = pytorch_kind(torch)
     return Buffer("a tensor", *layout, foreign=foreign)
 
 

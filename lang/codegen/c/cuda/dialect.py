@@ -62,6 +62,10 @@ _SINCE_AMPERE = {
         for name in ("min", "max")
     },
 }
+# Unused names, unreachable code, constant tests, and constant arithmetic that overflows.
+_QUIET = (
+    "#pragma nv_diag_suppress 39,61,62,63,68,69,111,128,174,175,177,179,181,186,222,514,550,1056"
+)
 _DOUBLE4 = "struct __align__(16) double4 { double x, y, z, w; };  // CUDA 13 deprecates its own"
 _ASSERT_FAIL = """\
 #ifndef __CUDACC_RTC__
@@ -81,6 +85,14 @@ class Cuda(Dialect):
     zeros = "{}"
     parameter_bytes = 32764
     has_operators = True
+    # What HIP's dialect replaces.
+    preamble = _QUIET
+    missing_atomics = MISSING_ATOMICS
+    is_local = "__isLocal"
+    after_local: tuple[str, ...] = (
+        'asm("mov.b64 %0, %0;" : "+l"(p));  // or the compiler warns of the case above',
+    )
+    bounds_kept = 2
 
     def __init__(self, program: ir.Program, is_guarded: bool) -> None:
         super().__init__()
@@ -147,7 +159,7 @@ class Cuda(Dialect):
             return tensor_cores.instruction(self, node, args)
         name, own_name = str(BUILTINS.get(node.name)), node.name.replace("-", "_")
         params = {param: arg.type for param, arg in zip("pab", node.args, strict=False)}
-        if missing := MISSING_ATOMICS.get((node.name, str(node.type))):
+        if missing := self.missing_atomics.get((node.name, str(node.type))):
             name = self.helper(node.type, own_name, params, missing)
         elif node.name in UPDATES and isinstance(node.type, Scalar) and not _is_native(node):
             load = f"*(volatile {self.spell(word_of(node.type))} *)word"
@@ -155,10 +167,10 @@ class Cuda(Dialect):
             name = self.helper(node.type, own_name, params, *loop)
         if node.name in UPDATES and self._may_be_local(node):
             body = (
-                "if (__isLocal(p)) {",
+                f"if ({self.is_local}(p)) {{",
                 *(f"    {line}" for line in plain_update(self, node)),
                 "}",
-                'asm("mov.b64 %0, %0;" : "+l"(p));  // or the compiler warns of the case above',
+                *self.after_local,
                 f"return {name}({', '.join(params)});",
             )
             name = self.helper(node.type, f"{own_name}_anywhere", params, *body)
@@ -186,7 +198,8 @@ class Cuda(Dialect):
         return call("__assertfail", *facts, Code("sizeof(char)"))
 
     def kernel_head(self, name: str, entry: ir.Function, parameters: Sequence[str]) -> str:
-        bounds = ", ".join(str(int(n)) for n in entry.declarations.get("launch-bounds", ()))
+        declared = entry.declarations.get("launch-bounds", ())[: self.bounds_kept]
+        bounds = ", ".join(str(int(n)) for n in declared)
         head = f'extern "C" __global__ void {f"__launch_bounds__({bounds}) " if bounds else ""}'
         return f"{head}{name}({', '.join(parameters)})"
 

@@ -13,11 +13,6 @@ from clcuda.lang.codegen.c.printer import Printer
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.limits import deep_recursion
 
-# Unused names, unreachable code, constant tests, and constant arithmetic that overflows.
-_QUIET = (
-    "#pragma nv_diag_suppress 39,61,62,63,68,69,111,128,174,175,177,179,181,186,222,514,550,1056"
-)
-
 
 class CudaSource(NamedTuple):
     """CUDA C that needs no header.
@@ -40,14 +35,20 @@ def emit(
     `dense` holds the positions of the shaped arrays whose last axis has no gaps. In a program
     that `is_guarded`, an assertion only ends its thread; in any other it ends the context.
     """
+    return translate(Cuda, program, dense, is_guarded)
+
+
+def translate(
+    kind: type[Cuda], program: ir.Program, dense: frozenset[int], is_guarded: bool
+) -> CudaSource:
     with deep_recursion():
         program = with_masks(with_uncalled_entry(program))
-        printer = Printer(program, dialect := Cuda(program, is_guarded))
+        printer = Printer(program, dialect := kind(program, is_guarded))
         constants = _declare_globals(program, printer, dialect)
         text = printer.text(dense)
     if dialect.declarations or len(program.functions) > 1:
         text = f"namespace clcuda {{\n\n{text}\n\n}}  // namespace clcuda"
-    return CudaSource(f"{_QUIET}\n\n{text}\n", printer.kernel, constants)
+    return CudaSource(f"{dialect.preamble}\n\n{text}\n", printer.kernel, constants)
 
 
 def _declare_globals(program: ir.Program, printer: Printer, dialect: Cuda) -> dict[int, str]:
