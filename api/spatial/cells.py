@@ -12,6 +12,7 @@ import clcuda.api as cu
 from clcuda.api.memory.dtypes import VectorValue, dtype_of, element_dtype, type_of
 from clcuda.api.program.decorators import defkernel
 from clcuda.api.program.modules import module
+from clcuda.api.program.structs import StructType, declared
 from clcuda.lang.ir.types import BOOL, Complex, Scalar, Struct, Vector
 
 
@@ -23,28 +24,29 @@ class Cells:
         self.zero: Any = np.zeros(1, dtype)[0]
         if isinstance(kind, Vector):
             self.zero = np.zeros(kind.shape, dtype_of(kind.element)).view(VectorValue)
+        element = StructType(dtype.type) if declared(dtype.type) else dtype
         tests = " ".join(_tests(kind, "x"))
         text = f"(defkernel is-nonzero (bool ((x auto))) (return (or {tests})))"
         self.is_nonzero: Callable[..., Any] = module(text)["is-nonzero"]
 
         @defkernel
-        def activate(dense: cu.Array[dtype, rank], grid: Any, keep: cu.Const) -> None:
+        def activate(dense: cu.Array[element, rank], grid: Any, keep: cu.Const) -> None:
             for cell in cu.prange(dense.shape):
                 if keep(dense[cell]):
                     grid.__element__(cell)
 
         @defkernel
-        def load(dense: cu.Array[dtype, rank], grid: Any) -> None:
+        def load(dense: cu.Array[element, rank], grid: Any) -> None:
             for cell in cu.prange(grid):
                 grid[cell] = dense[cell]
 
         @defkernel
-        def store(dense: cu.Array[dtype, rank], grid: Any) -> None:
+        def store(dense: cu.Array[element, rank], grid: Any) -> None:
             for cell in cu.prange(grid):
                 dense[cell] = grid[cell]
 
         @defkernel
-        def clear(dense: cu.Array[dtype, rank], zero: Any) -> None:
+        def clear(dense: cu.Array[element, rank], zero: Any) -> None:
             for cell in cu.prange(dense.shape):
                 dense[cell] = zero
 
