@@ -4,7 +4,7 @@ Each cell holds nine populations, which move to its neighbours and relax towards
 Nothing here solves the Navier-Stokes equations, yet the flow must lose energy just as they say:
 at the viscosity times the mean square of the vorticity.
 
-A quick run: --size 32 --reynolds 300 --turns 0.5 --frames 16
+A quick run: --size 48 --reynolds 400 --turns 0.4 --frames 16
 """
 
 import common
@@ -74,17 +74,17 @@ def main():
         steps = max(1, round(args.turns * n / SPEED / args.frames))
         old, new = (cu.asblock(shear_layers(n), copy=True) for _ in range(2))
         history = [measure(old)]
-        for _ in common.progress(args.frames, "frame"):
+        for _ in common.progress(max(2, args.frames), "frame"):
             for _ in range(steps):
                 step(old, new, 1 / (3 * viscosity + 0.5))
                 old, new = new, old
             history.append(measure(old))
 
         energy, vorticity = map(np.array, zip(*history, strict=True))
-        friction = viscosity * np.trapezoid((vorticity**2).mean((1, 2)), dx=steps) / energy[0]
-        common.check(
-            "The share of energy lost", 1 - energy[-1] / energy[0], friction, friction / 25
-        )
+        # The first frame is left out, since a start from equilibrium costs some energy of its own.
+        friction = viscosity * np.trapezoid((vorticity[1:] ** 2).mean((1, 2)), dx=steps) / energy[1]
+        lost = 1 - energy[-1] / energy[1]
+        common.check("The share of energy lost", lost, friction, friction / 40)
         paint = LinearSegmentedColormap.from_list("spin", COLOURS, 1024)
         frames = paint(0.5 + 0.6 * vorticity / abs(vorticity).max())[..., :3]
         common.save(args.picture, *frames, fps=12, quality=45)
