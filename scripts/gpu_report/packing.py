@@ -12,7 +12,8 @@ from scripts.gpu_report import PACK, ROOT
 # Too large to carry, and on any machine that is set up for CUDA from Python.
 _EXPECTED_THERE = {"numpy", "scipy", "cuda_bindings", "nvidia_cuda_nvrtc"}
 _GLIBC_VERSIONS = range(5, 32)
-_LARGE_BYTES = 3 << 19
+_LARGE_BYTES = 1 << 17
+_SLOW_BYTES = 1 << 23  # such a wheel takes minutes to recompress, so an earlier copy is kept
 
 
 def pack(python: str, machine: str) -> None:
@@ -30,7 +31,7 @@ def pack(python: str, machine: str) -> None:
         }
         PACK.mkdir(parents=True, exist_ok=True)
         for packed in PACK.iterdir():
-            if not wheels.pop(packed.name, None):
+            if packed.stat().st_size < _SLOW_BYTES or not wheels.pop(packed.name, None):
                 packed.unlink()
         for name, wheel in wheels.items():
             copy = _recompress if wheel.stat().st_size > _LARGE_BYTES else shutil.copy
@@ -41,7 +42,11 @@ def pack(python: str, machine: str) -> None:
 
 
 def _recompress(wheel: Path, target: Path) -> None:
-    """LZMA takes up to a third off a compiled library, and pip still reads the wheel."""
+    """LZMA takes up to a third off a compiled library, and pip still reads the wheel.
+
+    A package's own tests are left out.
+    """
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(target, "w") as copy:
         for member in source.infolist():
-            copy.writestr(member, source.read(member), zipfile.ZIP_LZMA)
+            if "/tests/" not in member.filename:
+                copy.writestr(member, source.read(member), zipfile.ZIP_LZMA)
