@@ -12,9 +12,15 @@ from tests.support.markers import wants_real_gpu
 from tests.support.nvrtc import require_nvrtc
 from tests.support.standin import Standin
 
-pytest_plugins = ["tests.plugins.skips", "tests.plugins.lost_contexts", "tests.plugins.hip"]
+pytest_plugins = [
+    "tests.plugins.skips",
+    "tests.plugins.lost_contexts",
+    "tests.plugins.hip",
+    "tests.plugins.webgpu",
+]
 _GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 _OPENCL = pytest.param("opencl", marks=pytest.mark.opencl)
+_WEBGPU = pytest.param("webgpu", marks=pytest.mark.webgpu)
 _HIP = [pytest.param(name, marks=pytest.mark.hip) for name in ("hip", "hip-wave32")]
 
 
@@ -67,9 +73,9 @@ def _on_device(request):
             yield request.param
 
 
-@pytest.fixture(params=["cpu", "standin", _GPU, _OPENCL, *_HIP])
+@pytest.fixture(params=["cpu", "standin", _GPU, _OPENCL, _WEBGPU, *_HIP])
 def device(request):
-    """Runs the test on each device, and gives "cpu", "standin", "gpu", "opencl" or "hip"."""
+    """Runs the test on each device, and gives its name among these, with "hip" for both."""
     yield from _on_device(request)
 
 

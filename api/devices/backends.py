@@ -21,6 +21,7 @@ BACKENDS = {
     ),
     "hip": Entry("clcuda.api.backends.hip.backend", ("hip", "hip:N"), ("hip",), True),
     "opencl": Entry("clcuda.api.backends.opencl.backend", ("opencl", "opencl:N"), ("opencl",)),
+    "webgpu": Entry("clcuda.api.backends.webgpu.backend", ("webgpu", "webgpu:N"), ("wgsl",)),
 }
 
 FORMS = {form: kind for kind, entry in BACKENDS.items() for form in entry.forms}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import struct
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import USUAL_BLOCK_SIZE, Argument, Device, View
+from clcuda.api.errors import KernelError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Pointer
 
@@ -27,6 +30,18 @@ def with_guard_arguments(
     lengths = [view.shape[0] for var, view in pairs if isinstance(var.type, Pointer)]
     sizes = map(_LONG, (*lengths, geometry.shared_bytes))
     return [*arguments[:count], *sizes, *cells, _LONG(number), *arguments[count:]]
+
+
+def report_at_exit(device: Device) -> None:
+    """At exit, queued kernels still print, and a failure that nothing waited for is shown."""
+
+    @atexit.register
+    def finish() -> None:
+        try:
+            if device.is_usable:
+                device.synchronize()
+        except KernelError as error:
+            print(f"clcuda: a kernel on {device.name} failed: {error}", file=sys.stderr)
 
 
 def block_tiles(device: Device) -> Any:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import os
-import sys
 from functools import partial
 from typing import Any
 
@@ -17,8 +15,8 @@ from clcuda.api.backends.opencl.tuned import Tuned
 from clcuda.api.devices.checks import compile_checked, for_any_launch
 from clcuda.api.devices.geometry import WIDEST
 from clcuda.api.devices.interface import Device, Executable, Feature, Options
-from clcuda.api.devices.portable import block_tiles
-from clcuda.api.errors import KernelError, Triple
+from clcuda.api.devices.portable import block_tiles, report_at_exit
+from clcuda.api.errors import Triple
 from clcuda.lang.codegen.c.opencl import Abilities, OpenClSource, emit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.guards.lowering import can_fail
@@ -40,7 +38,7 @@ class OpenClDevice(Device):
             # Its usual way with barriers can move a load from shared memory past one.
             os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
         self.default_stream = Queue(self, handle)
-        atexit.register(self._finish)
+        report_at_exit(self)
         self.features = features_of(handle)
         # A processor's driver makes vectors of neighbouring work-items, which packets would hinder.
         self.packet_bytes = 0 if handle.type & cl.device_type.CPU else 16
@@ -106,11 +104,3 @@ class OpenClDevice(Device):
 
     def synchronize(self) -> None:
         self.default_stream.synchronize()
-
-    def _finish(self) -> None:
-        """At exit, queued kernels still print, and a failure that nothing waited for is shown."""
-        try:
-            if self.is_usable:
-                self.synchronize()
-        except KernelError as error:
-            print(f"clcuda: a kernel on {self.name} failed: {error}", file=sys.stderr)

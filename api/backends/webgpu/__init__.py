@@ -1,0 +1,1 @@
+"""The GPUs of any maker, through WebGPU and the wgpu package: Vulkan, Metal and DirectX."""

@@ -1,0 +1,162 @@
+"""Literals, conversions and the built-ins with no effect, as WGSL.
+
+An operation is the function NAME_TYPE of support.wgsl if there is one, and else WGSL's own.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from clcuda.lang.codegen.c.names import words
+from clcuda.lang.codegen.c.operations import OPERATORS
+from clcuda.lang.codegen.wgsl.unit import SCALARS, Unit, support
+from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.types import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    INT,
+    NARROW_FLOATS,
+    UINT,
+    Scalar,
+    Vector,
+    narrow_float_bits,
+)
+
+_VERBS = {
+    "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "=": "equal", "<": "less",
+    "<=": "at_most",
+}  # fmt: skip
+_OWN_NAMES = {
+    "ffloor": "floor", "fceiling": "ceil", "ftruncate": "trunc", "fround": "round",
+    "rsqrt": "inverseSqrt", "__exp": "exp",
+}  # fmt: skip
+_ARITHMETIC = ("+", "-", "*", "/", "fma")
+
+
+def literal(kind: Scalar, value: Any) -> str:
+    if kind in NARROW_FLOATS:
+        return f"{narrow_float_bits(kind, value)}u"
+    if kind.kind == "float":
+        if math.isfinite(value) and abs(value) > 1e-37:
+            return f"({float(value)!r}{'f' if kind == FLOAT else 'lf'})"
+        (bits,) = struct.unpack(
+            *(("I", struct.pack("f", value)), ("Q", struct.pack("d", value)))[kind == DOUBLE]
+        )
+        return from_bits(kind, f"{bits}u" if kind == FLOAT else _pair(bits))
+    if kind == BOOL:
+        return "true" if value else "false"
+    if kind.size == 8:
+        return _pair(value)
+    return f"{value}u" if kind == UINT else f"{value}i" if value >= 0 else f"i32({value})"
+
+
+def _pair(bits: int) -> str:
+    return f"vec2u({bits & 0xFFFFFFFF}u, {bits >> 32 & 0xFFFFFFFF}u)"
+
+
+def from_bits(kind: Scalar, bits: str) -> str:
+    """The value whose bits these are: a u32, whose other bits are zeros, or else a vec2u."""
+    if kind in (FLOAT, DOUBLE):
+        return f"{'uint_as_float_u32' if kind == FLOAT else 'long_as_double_long'}({bits})"
+    return bits if kind.size == 8 or kind in NARROW_FLOATS else convert(bits, UINT, kind)
+
+
+def to_bits(kind: Scalar, value: str) -> str:
+    if kind in (FLOAT, DOUBLE):
+        return f"{'float_as_uint_f32' if kind == FLOAT else 'double_as_long_f64'}({value})"
+    if kind.size == 8 or SCALARS[kind.name] == "u32":
+        return value
+    return f"u32({value})" if kind == INT else f"(u32({value}) & {(1 << kind.bits) - 1}u)"
+
+
+def convert(value: str, source: Scalar, target: Scalar) -> str:
+    if source == target:
+        return value
+    if source in NARROW_FLOATS:
+        return convert(f"f32_of_{source}({value})", FLOAT, target)
+    if source == BOOL:
+        return convert(f"u32({value})", UINT, target)
+    held, wanted = SCALARS[source.name], SCALARS[target.name]
+    if target == BOOL:
+        return on_scalars("/=", source.widens_to or source, [value, f"{held}()"])
+    if target in NARROW_FLOATS:
+        return f"{target}_of_f32({value if source == FLOAT else f'odd_of_{held}({value})'})"
+    if target.size < 4:
+        whole, (least, most) = convert(value, source, INT), target.limits
+        if source.kind == "float":
+            return f"clamp({whole}, {least}, {most})"
+        return f"extractBits({whole}, 0u, {target.bits}u)" if least else f"({whole} & {most})"
+    name = f"{wanted}_of_{held}"
+    return f"{name if name in support() else wanted}({value})"
+
+
+def on_scalars(name: str, kind: Scalar, args: Sequence[str]) -> str:
+    if name in (">", ">="):
+        return on_scalars(name.replace(">", "<"), kind, args[::-1])
+    if name == "/=":  # WGSL's != may be false for a NaN
+        return f"(!{on_scalars('=', kind, args)})"
+    if name == "%run-start" or (name == "abs" and kind.kind == "unsigned"):
+        return args[0]
+    if (own := f"{_VERBS.get(name) or '_'.join(words(name))}_{SCALARS[kind.name]}") in support():
+        return f"{own}({', '.join(args)})"
+    sign = {"__divide": "/", "xor": "!=" if kind == BOOL else "^"}.get(name) or OPERATORS.get(name)
+    if not sign:
+        return f"{_OWN_NAMES.get(name, name)}({', '.join(args)})"
+    return f"({sign}{args[0]})" if len(args) == 1 else f"({args[0]} {sign} {args[1]})"
+
+
+class Operations:
+    """`kept` names the operations on floats whose results a driver must not see through."""
+
+    def __init__(self, unit: Unit, kept: tuple[str, ...]) -> None:
+        self._unit, self._kept = unit, kept
+
+    def apply(self, node: ir.Op, args: list[str]) -> str:
+        name, types = node.name, [arg.type for arg in node.args]
+        if vector := next((kind for kind in types if isinstance(kind, Vector)), None):
+            params = dict(zip("ab", types, strict=False))
+            key = _VERBS.get(name, name), self._kept, *types
+            helper = self._unit.helper(key, params, node.type, lambda: self._fields(node, vector))
+            return f"{helper}({', '.join(args)})"
+        kind: Any = types[0]
+        if name in ("shl", "shr"):
+            count: Any = types[1]
+            args[1] = f"count_{count}({args[1]})" if count.size == 8 else f"u32({args[1]})"
+        if kind.kind == "float" and name in _ARITHMETIC and self._kept:
+            for at, arg in enumerate(node.args):  # or 0 * x would be 0 even for a NaN
+                if _is_often_zero(arg):
+                    args[at] = f"rounded_{SCALARS[kind.name]}({args[at]})"
+        return self._scalar(name, kind, args)
+
+    def _scalar(self, name: str, kind: Scalar, args: Sequence[str]) -> str:
+        text = on_scalars(
+            "fused" if name == "fma" and not self._unit.target.fuses else name, kind, args
+        )
+        is_kept = kind.kind == "float" and name in self._kept
+        return f"rounded_{SCALARS[kind.name]}({text})" if is_kept else text
+
+    def _fields(self, node: ir.Op, vector: Vector) -> str:
+        kind: Any = vector.element
+        pairs = list(zip("ab", node.args, strict=False))
+        parts = [
+            self._scalar(
+                "*" if node.name == "dot" else node.name,
+                kind,
+                [f"{name}.f{n}" if arg.type == vector else name for name, arg in pairs],
+            )
+            for n in range(vector.count)
+        ]
+        if node.name == "dot":
+            return f"return {reduce(lambda a, b: self._scalar('+', kind, [a, b]), parts)};"
+        return f"return {self._unit.spell(vector)}({', '.join(parts)});"
+
+
+def _is_often_zero(value: ir.Expr) -> bool:
+    if isinstance(value, ir.Cast):
+        return value.value.type == BOOL or _is_often_zero(value.value)
+    return isinstance(value, ir.Const) and value.value == 0
