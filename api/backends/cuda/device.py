@@ -262,6 +262,8 @@ class CudaSharing(Sharing):
     def map_gl_buffer(self, name: int) -> SharedBuffer | None:
         if self.kind != "cuda":
             return None
+        if not isinstance(self._device, CudaDevice):
+            return None  # only NVIDIA's interop is bound
         return map_buffer(self, self._context, self._device.default_stream, name)
 
 
