@@ -100,5 +100,5 @@ def test_a_wrapped_kernel_runs_where_its_tensors_are(hip, rocm_torch, monkeypatc
     monkeypatch.setattr(running.Bound, "allocated", lambda self, tensors: [y])
     monkeypatch.setattr(torch.Tensor, "device", torch.device("cuda:0"), raising=False)
     with cu.device("cpu"):
-        function(x)
+        function.apply(x)
     assert np.array_equal(made.block, floats() ** 2)
