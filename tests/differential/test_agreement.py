@@ -47,6 +47,14 @@ def test_seeded_programs_as_cuda(cuda_device):
         legs.check(generate(random.Random(seed), most=3), cuda_device)
 
 
+@pytest.mark.hip
+@pytest.mark.parametrize("wavefronts", ["hip", "hip_wave32"])
+def test_seeded_programs_as_hip(request, wavefronts):
+    request.getfixturevalue(wavefronts)
+    for seed in range(8):
+        legs.check(generate(random.Random(seed), most=3, without=["recursion"]), "hip")
+
+
 def test_seeded_programs_as_ptx(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_PTX", "1")
     for seed in range(3, 5):

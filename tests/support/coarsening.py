@@ -12,7 +12,10 @@ from clcuda.api.launch.coarsened import Variants
 # For the `device` fixture: all but the CPU.
 on_gpu_like_devices = pytest.mark.parametrize(
     "device",
-    ["standin", *(pytest.param(x, marks=getattr(pytest.mark, x)) for x in ("gpu", "opencl"))],
+    [
+        "standin",
+        *(pytest.param(x, marks=getattr(pytest.mark, x)) for x in ("gpu", "opencl", "hip")),
+    ],
     indirect=True,
 )
 

@@ -7,5 +7,6 @@ _DEVICES = [
     pytest.param("standin", marks=pytest.mark.slow),
     pytest.param("gpu", marks=pytest.mark.gpu),
     pytest.param("opencl", marks=pytest.mark.opencl),
+    pytest.param("hip", marks=pytest.mark.hip),
 ]
 on_each_device = pytest.mark.parametrize("device", _DEVICES, indirect=True)
