@@ -2,6 +2,7 @@
 
 from clcuda.cudax.graph.centrality import (
     betweenness_centrality,
+    edge_betweenness_centrality,
     eigenvector_centrality,
     hits,
     katz_centrality,
@@ -12,10 +13,13 @@ from clcuda.cudax.graph.cohesion import (
     core_number,
     jaccard_coefficient,
     k_truss,
+    overlap_coefficient,
+    sorensen_coefficient,
     triangles,
 )
 from clcuda.cudax.graph.communities import (
     label_propagation,
+    leiden,
     louvain,
     modularity,
     strongly_connected_components,
@@ -28,10 +32,12 @@ from clcuda.cudax.graph.errors import (
     GraphFileError,
     UnknownVertexError,
 )
-from clcuda.cudax.graph.groups import Partition, Walks
+from clcuda.cudax.graph.groups import Partition, Sample, Walks
+from clcuda.cudax.graph.layout import forceatlas2_layout
 from clcuda.cudax.graph.readers import read
-from clcuda.cudax.graph.results import EdgeValues, Paths, VertexValues
-from clcuda.cudax.graph.traversal import bfs, random_walks, sssp
+from clcuda.cudax.graph.results import EdgeValues, Layout, Paths, VertexValues
+from clcuda.cudax.graph.subgraphs import ego_graph, induced_subgraph, k_core, minimum_spanning_tree
+from clcuda.cudax.graph.traversal import bfs, random_walks, sample_neighbors, sssp
 
 __all__ = [
     "ConvergenceError",
@@ -39,8 +45,10 @@ __all__ = [
     "EngineError",
     "Graph",
     "GraphFileError",
+    "Layout",
     "Partition",
     "Paths",
+    "Sample",
     "UnknownVertexError",
     "VertexValues",
     "Walks",
@@ -48,17 +56,27 @@ __all__ = [
     "bfs",
     "clustering",
     "core_number",
+    "edge_betweenness_centrality",
+    "ego_graph",
     "eigenvector_centrality",
+    "forceatlas2_layout",
     "hits",
+    "induced_subgraph",
     "jaccard_coefficient",
+    "k_core",
     "k_truss",
     "katz_centrality",
     "label_propagation",
+    "leiden",
     "louvain",
+    "minimum_spanning_tree",
     "modularity",
+    "overlap_coefficient",
     "pagerank",
     "random_walks",
     "read",
+    "sample_neighbors",
+    "sorensen_coefficient",
     "sssp",
     "strongly_connected_components",
     "triangles",

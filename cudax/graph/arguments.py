@@ -32,11 +32,7 @@ def require_undirected(graph: Graph, algorithm: str) -> None:
 
 def uses_weights(graph: Graph, weight: Weight) -> bool:
     require_graph(graph)
-    if weight not in (None, True, False, "weight"):
-        raise ValueError(
-            f"a graph has one set of weights, so weight is 'weight' or None, not {weight!r}"
-        )
-    return bool(weight) and graph.weighted
+    return graph._uses_weights(weight)
 
 
 def summed(graph: Graph, weight: Weight) -> tuple[Graph, bool]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numbers
 import random
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ from clcuda.cudax.graph.arguments import (
     whole,
 )
 from clcuda.cudax.graph.core import Graph
+from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.engines import Engine, compute
 from clcuda.cudax.graph.kernels import betweenness, spectral
-from clcuda.cudax.graph.results import VertexValues
+from clcuda.cudax.graph.results import EdgeValues, VertexValues
 
 _HITS_ITERATIONS = 1000  # the kernels take many steps in each
 
@@ -69,7 +71,7 @@ def pagerank(
         lambda e: e.pagerank(graph, alpha, jumps, *stop, *rest),
         np.zeros(0),
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "pagerank")
 
 
 def katz_centrality(
@@ -97,7 +99,7 @@ def katz_centrality(
         (lambda e: e.katz_centrality(*given)) if start is None else "nstart in Katz centrality",
         np.zeros(0),
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "katz")
 
 
 def eigenvector_centrality(
@@ -119,7 +121,7 @@ def eigenvector_centrality(
         lambda: spectral.eigenvector_centrality(*given, start),
         (lambda e: e.eigenvector_centrality(*given)) if start is None else "nstart here",
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "eigenvector")
 
 
 def hits(
@@ -143,7 +145,9 @@ def hits(
         (lambda e: e.hits(*given)) if start is None else "nstart in HITS",
         (np.zeros(0), np.zeros(0)),
     )
-    return VertexValues(graph, hubs, used), VertexValues(graph, authorities, used)
+    return VertexValues(graph, hubs, used, "hub"), VertexValues(
+        graph, authorities, used, "authority"
+    )
 
 
 def betweenness_centrality(
@@ -157,22 +161,57 @@ def betweenness_centrality(
     engine: Engine = "auto",
 ) -> VertexValues:
     """The share of shortest paths that pass through each vertex; `k` sources estimate it."""
-    if (weighted := uses_weights(graph, weight)) and graph._lightest <= 0:
-        graph._require_nonnegative("betweenness_centrality")
-        raise ValueError("betweenness_centrality cannot count paths where an edge weighs 0")
-    sources = None
-    if k is not None and k != len(graph):
-        if whole("k", k, 1) > len(graph):
-            raise ValueError(f"k is {k}, but the graph has only {len(graph)} vertices")
-        if not isinstance(seed, random.Random):
-            seed = random.Random(None if seed is None else whole("seed", seed))
-        sources = np.array(seed.sample(range(len(graph)), k), np.int32)
+    sources, weighted = _path_sources(graph, "betweenness_centrality", k, weight, seed)
     given = graph, sources, bool(normalized), bool(endpoints), weighted
     found = compute(
         graph,
         engine,
         lambda: betweenness.betweenness_centrality(*given),
-        "betweenness, as cuGraph's counts of paths overflow unnoticed",
+        _if_named(engine, lambda e: e.betweenness_centrality(*given)),
         np.zeros(0),
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "betweenness")
+
+
+def edge_betweenness_centrality(
+    graph: Graph,
+    k: int | None = None,
+    normalized: bool = True,
+    weight: Weight = None,
+    seed: int | random.Random | None = None,
+    *,
+    engine: Engine = "auto",
+) -> EdgeValues:
+    """The share of shortest paths that follow each edge; `k` sources estimate it."""
+    sources, weighted = _path_sources(graph, "edge_betweenness_centrality", k, weight, seed)
+    given = graph, sources, bool(normalized), weighted
+    found = compute(
+        graph,
+        engine,
+        lambda: betweenness.edge_betweenness_centrality(*given),
+        _if_named(engine, lambda e: e.edge_betweenness_centrality(*given)),
+        np.zeros(0),
+    )
+    firsts, seconds, _ = graph._edge_entries()
+    return EdgeValues(graph, firsts, seconds, *found, "edge_betweenness")
+
+
+def _if_named(engine: Engine, call: Callable[[Any], Array]) -> Callable[[Any], Array] | str:
+    """cuGraph's counts of paths overflow unnoticed, and checking them costs what the kernels do."""
+    return call if engine == "cugraph" else "betweenness"
+
+
+def _path_sources(
+    graph: Graph, algorithm: str, k: int | None, weight: Weight, seed: int | random.Random | None
+) -> tuple[Array | None, bool]:
+    """The sources that NetworkX would sample, or None for all; and whether to use the weights."""
+    if (weighted := uses_weights(graph, weight)) and graph._lightest <= 0:
+        graph._require_nonnegative(algorithm)
+        raise ValueError(f"{algorithm} cannot count paths where an edge weighs 0")
+    if k is None or k == len(graph):
+        return None, weighted
+    if whole("k", k, 1) > len(graph):
+        raise ValueError(f"k is {k}, but the graph has only {len(graph)} vertices")
+    if not isinstance(seed, random.Random):
+        seed = random.Random(None if seed is None else whole("seed", seed))
+    return np.array(seed.sample(range(len(graph)), k), np.int32), weighted

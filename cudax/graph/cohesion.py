@@ -22,6 +22,8 @@ from clcuda.cudax.graph.kernels import peeling
 from clcuda.cudax.graph.kernels import triangles as kernels
 from clcuda.cudax.graph.results import EdgeValues, VertexValues
 
+Pairs = Iterable[tuple[Hashable, Hashable]] | Array | None
+
 _MOST_PAIRS = 10**8
 _NO_COUNTS = np.zeros(0, np.int64)
 
@@ -32,7 +34,7 @@ def triangles(graph: Graph, *, engine: Engine = "auto") -> VertexValues:
     found = compute(
         graph, engine, lambda: kernels.triangles(graph), lambda e: e.triangles(graph), _NO_COUNTS
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "triangles")
 
 
 def clustering(
@@ -58,7 +60,7 @@ def clustering(
         "weights in clustering" if weighted else lambda e: e.clustering(graph),
         np.zeros(0),
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "clustering")
 
 
 def core_number(graph: Graph, *, engine: Engine = "auto") -> VertexValues:
@@ -74,7 +76,7 @@ def core_number(graph: Graph, *, engine: Engine = "auto") -> VertexValues:
         lambda e: e.core_number(graph),
         _NO_COUNTS,
     )
-    return VertexValues(graph, *found)
+    return VertexValues(graph, *found, "core_number")
 
 
 def k_truss(graph: Graph, k: int, *, engine: Engine = "auto") -> EdgeValues:
@@ -93,39 +95,53 @@ def k_truss(graph: Graph, k: int, *, engine: Engine = "auto") -> EdgeValues:
     )
     weights, csr = np.ones(len(firsts)), simple._csr
     if csr.weights is not None:
-        weights = csr.weights[_keys(csr.rows(), csr.indices).searchsorted(_keys(firsts, seconds))]
-    return EdgeValues(graph, firsts, seconds, weights, used)
+        weights = csr.weights[csr.entries(firsts, seconds)]
+    return EdgeValues(graph, firsts, seconds, weights, used, "weight")
 
 
 def jaccard_coefficient(
-    graph: Graph,
-    ebunch: Iterable[tuple[Hashable, Hashable]] | None = None,
-    *,
-    engine: Engine = "auto",
+    graph: Graph, ebunch: Pairs = None, *, engine: Engine = "auto"
 ) -> EdgeValues:
     """For each pair of ids, the share of their neighbours that they have in common.
 
     By default the pairs are all those that no edge joins.
     """
-    require_undirected(graph, "jaccard_coefficient")
+    return _similarity(graph, "jaccard", ebunch, engine)
+
+
+def sorensen_coefficient(
+    graph: Graph, ebunch: Pairs = None, *, engine: Engine = "auto"
+) -> EdgeValues:
+    """As `jaccard_coefficient`, but the common neighbours over the mean of the two degrees."""
+    return _similarity(graph, "sorensen", ebunch, engine)
+
+
+def overlap_coefficient(
+    graph: Graph, ebunch: Pairs = None, *, engine: Engine = "auto"
+) -> EdgeValues:
+    """As `jaccard_coefficient`, but the common neighbours over the smaller of the two degrees."""
+    return _similarity(graph, "overlap", ebunch, engine)
+
+
+def _similarity(graph: Graph, measure: str, ebunch: Pairs, engine: Engine) -> EdgeValues:
+    require_undirected(graph, f"{measure}_coefficient")
     if ebunch is None:
         firsts, seconds = _non_edges(graph)
     else:
-        ends = graph._ids.positions(end for u, v in ebunch for end in (u, v))
+        if isinstance(ebunch, np.ndarray) and ebunch.shape[1:] == (2,):
+            ends = graph._ids.positions(ebunch.ravel())
+        else:
+            ends = graph._ids.positions(end for u, v in ebunch for end in (u, v))
         firsts, seconds = ends[::2].copy(), ends[1::2].copy()
+    given = graph, measure, firsts, seconds
     found = compute(
         graph,
         engine,
-        lambda: kernels.jaccard(graph, firsts, seconds),
-        lambda e: e.jaccard(graph, firsts, seconds),
+        lambda: kernels.similarity(*given),
+        lambda e: e.similarity(*given),
         np.zeros(0),
     )
-    return EdgeValues(graph, firsts, seconds, *found)
-
-
-def _keys(firsts: Array, seconds: Array) -> Array:
-    keys: Array = firsts.astype(np.int64) << 32 | seconds
-    return keys
+    return EdgeValues(graph, firsts, seconds, *found, measure)
 
 
 def _non_edges(graph: Graph) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.engines import Engine, compute
 from clcuda.cudax.graph.groups import Partition, first_of_each
 from clcuda.cudax.graph.kernels import components, labels
+from clcuda.cudax.graph.kernels import leiden as leiden_kernels
 from clcuda.cudax.graph.kernels import louvain as louvain_kernels
 
 _NO_LABELS = np.zeros(0, np.int32)
@@ -34,7 +35,7 @@ def weakly_connected_components(graph: Graph, *, engine: Engine = "auto") -> Par
         lambda e: e.weakly_connected_components(graph),
         _NO_LABELS,
     )
-    return Partition(graph, *found)
+    return Partition(graph, *found, name="component")
 
 
 def strongly_connected_components(graph: Graph, *, engine: Engine = "auto") -> Partition:
@@ -47,7 +48,7 @@ def strongly_connected_components(graph: Graph, *, engine: Engine = "auto") -> P
         lambda e: e.strongly_connected_components(graph),
         _NO_LABELS,
     )
-    return Partition(graph, *found)
+    return Partition(graph, *found, name="component")
 
 
 def label_propagation(
@@ -93,6 +94,27 @@ def louvain(
         lambda: first_of_each(louvain_kernels.louvain(*given, chosen_seed)),
         lambda e: e.louvain(*given),
         _NO_LABELS,
+    )
+    return Partition(graph, *found)
+
+
+def leiden(
+    graph: Graph,
+    weight: Weight = "weight",
+    resolution: float = 1.0,
+    max_level: int | None = None,
+    seed: int | None = None,
+    *,
+    engine: Engine = "auto",
+) -> Partition:
+    """As `louvain`, but each community is connected, and the modularity is usually higher."""
+    graph, weighted = summed(graph, weight)
+    if weighted:
+        graph._require_nonnegative("leiden")
+    levels = None if max_level is None else whole("max_level", max_level, 1)
+    given = graph, real("resolution", resolution, 0), levels, weighted, seed_or_fresh(seed)
+    found = compute(
+        graph, engine, lambda: leiden_kernels.leiden(*given), lambda e: e.leiden(*given), _NO_LABELS
     )
     return Partition(graph, *found)
 

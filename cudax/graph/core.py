@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from clcuda.api.arcs import chance_opposites, refuse_arcs
 from clcuda.cudax.graph import convert
 from clcuda.cudax.graph.csr import Array, Csr, Edges, RepeatedEdgeError, build, transposed
 from clcuda.cudax.graph.ids import VertexIds, id_array, number
+from clcuda.cudax.graph.results import VertexValues
+from clcuda.cudax.graph.tables import Columns, Tabular
 from clcuda.lang.lazy import cached_property
 
 _T = TypeVar("_T")
@@ -36,7 +38,7 @@ def check_choice(name: str, value: object, *choices: object) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-class Graph:
+class Graph(Tabular):
     """A directed or undirected graph that never changes. Make one with `read` or `from_*`.
 
     An edge given more than once is one edge. If its weights differ, `duplicates` must choose
@@ -44,6 +46,9 @@ class Graph:
     "drop" or "error". With no `directed`, the graph is undirected, and what looks like a list of
     arcs is refused.
     """
+
+    engine: str | None = None
+    """What made this graph, if it is the result of an algorithm."""
 
     def __init__(self, _ids: VertexIds, _csr: Csr, _directed: bool) -> None:
         if not isinstance(_ids, VertexIds):
@@ -186,6 +191,30 @@ class Graph:
         """Read-only offsets, neighbour positions and weights, as a kernel would take them."""
         return self._csr.offsets, self._csr.indices, self._csr.weights
 
+    def degrees(
+        self, weight: str | bool | None = None, direction: Literal["both", "in", "out"] = "both"
+    ) -> VertexValues:
+        """The number of edges at each vertex, or their weight. A self loop has both its ends there.
+
+        `direction` matters only in a directed graph.
+        """
+        check_choice("direction", direction, "both", "in", "out")
+        weighted, csr, n = self._uses_weights(weight), self._csr, len(self)
+        weights = self._totals[weighted] if self._totals else csr.weights if weighted else None
+        sums = np.zeros(n, np.int64 if weights is None else np.float64)
+        if direction != "in" or not self._directed:
+            sums += csr.degrees() if weights is None else np.bincount(csr.rows(), weights, n)
+        if direction != "out" if self._directed else self._loop_count:
+            ends = slice(None) if self._directed else csr.rows() == csr.indices
+            sums += np.bincount(csr.indices[ends], None if weights is None else weights[ends], n)
+        return VertexValues(self, sums if weighted else sums.astype(np.int64), "numpy", "degree")
+
+    def subgraph(self, vertices: Any) -> Graph:
+        """These vertices, in this graph's order, and the edges among them."""
+        inside = self._flags(vertices)
+        kept = np.repeat(inside, self._csr.degrees()) & inside.take(self._csr.indices)
+        return self._part(inside, np.flatnonzero(kept))
+
     def __len__(self) -> int:
         return len(self._ids)
 
@@ -199,6 +228,37 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         state = self.vertices, *self.csr(), self._directed, *self._totals
         return _unpickle, (_PICKLE_FORMAT if self._totals else 1, *state)
+
+    def _columns(self) -> Columns:
+        sources, targets, weights = self.edges()
+        ends = {"source": sources, "target": targets}
+        return ends if weights is None else ends | {"weight": weights}
+
+    def _uses_weights(self, weight: object) -> bool:
+        if weight not in (None, True, False, "weight"):
+            raise ValueError(
+                f"a graph has one set of weights, so weight is 'weight' or None, not {weight!r}"
+            )
+        return bool(weight) and self.weighted
+
+    def _flags(self, vertices: Any) -> Array:
+        """Whether each vertex is among these ids."""
+        flags = np.zeros(len(self), bool)
+        flags[self._ids.positions(id_array(vertices, "vertices"))] = True
+        return flags
+
+    def _part(self, inside: Array | None, entries: Array, engine: str | None = None) -> Graph:
+        """The flagged vertices, or all, with these entries of their rows, which ascend."""
+        ids, csr = self._ids, self._csr
+        starts, indices = csr.offsets, csr.indices.take(entries)
+        if inside is not None:
+            ids, starts = VertexIds(ids.array[inside]), starts[np.append(inside, True)]
+            indices = (np.cumsum(inside, dtype=np.int32) - 1).take(indices)
+        offsets = entries.searchsorted(starts).astype(starts.dtype)
+        weights = None if csr.weights is None else csr.weights.take(entries)
+        part = Graph(ids, Csr(offsets, indices, weights), self._directed)
+        part._totals, part.engine = tuple(totals.take(entries) for totals in self._totals), engine
+        return part
 
     def _edge_entries(self) -> tuple[Array, Array, Array]:
         """Each edge once: its two positions, and a mask of the entries that were chosen."""
@@ -240,8 +300,10 @@ class Graph:
         totals = Csr(self._csr.offsets, self._csr.indices, self._totals[weighted])
         return self._cached(("totals", weighted), lambda: Graph(self._ids, totals, self._directed))
 
-    def _variant(self, *, undirected: bool = False, loops: bool = True) -> Graph:
-        """This graph without directions or without self loops. Opposite arcs add their weights."""
+    def _variant(
+        self, *, undirected: bool = False, loops: bool = True, opposites: str = "sum"
+    ) -> Graph:
+        """This graph without directions or without self loops. `opposites` merges two arcs."""
         merge, drop = undirected and self._directed, not loops and self._loop_count > 0
         if not merge and not drop:
             return self
@@ -249,11 +311,11 @@ class Graph:
         def make() -> Graph:
             rows, columns, entries = self._edge_entries()
             weights = None if self._csr.weights is None else self._csr.weights[entries]
-            rules = Rules("sum" if self.weighted else "last", "drop" if drop else "keep")
+            rules = Rules(opposites if self.weighted else "last", "drop" if drop else "keep")
             edges = Edges([rows, columns], weights)
             return assemble(self._ids, edges, self._directed and not merge, rules)
 
-        return self._cached(("variant", merge, drop), make)
+        return self._cached(("variant", merge, drop, opposites), make)
 
 
 def assemble(

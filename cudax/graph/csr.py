@@ -51,6 +51,12 @@ class Csr:
         at: int = start + int(self.indices[start:stop].searchsorted(np.int32(column)))
         return at if at < stop and self.indices[at] == column else -1
 
+    def entries(self, rows: Array, columns: Array) -> Array:
+        """Where each of these arcs, which all exist, is stored."""
+        keys = self.rows().astype(np.int64) << 32 | self.indices
+        found: Array = keys.searchsorted(rows.astype(np.int64) << 32 | columns)
+        return found
+
 
 @dataclass
 class Edges:

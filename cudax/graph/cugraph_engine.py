@@ -16,12 +16,19 @@ from clcuda.api.devices.registry import current_device
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.cudax import cugraph
 from clcuda.cudax.cugraph import unavailable
+from clcuda.cudax.cugraph.path_counts import refuse_overflow
+from clcuda.cudax.cugraph.results import Edges as Arcs
 from clcuda.cudax.cugraph.results import Paths
-from clcuda.cudax.graph.core import Graph
-from clcuda.cudax.graph.csr import Array
+from clcuda.cudax.graph.core import Graph, Rules, assemble
+from clcuda.cudax.graph.csr import Array, Edges
 from clcuda.cudax.graph.errors import ConvergenceError
+from clcuda.cudax.graph.kernels import components, launch
+from clcuda.cudax.graph.kernels.layout import Forces
 
 __all__ = ["Unsupported", "unavailable"]
+
+_MOST_LEVELS = 100
+_FARTHEST = 1e15  # cuGraph squares distances in single precision
 
 
 class Unsupported(NotImplementedError):
@@ -241,36 +248,138 @@ def k_truss(g: Graph, k: int) -> tuple[Array, Array]:
     return sources[order], targets[order]
 
 
+def _for_modularity(g: Graph, algorithm: str, weighted: bool) -> cugraph.Graph:
+    _refuse(g.directed, f"{algorithm} in a directed graph")
+    # NetworkX counts a self loop twice in a degree, and cuGraph once.
+    _refuse(g._loop_count > 0, f"{algorithm} with self loops")
+    _refuse(weighted and not np.any(g._csr.weights), f"{algorithm} where all weights are zero")
+    return _uploaded(g, _weights(weighted))
+
+
 def louvain(
     g: Graph, resolution: float, threshold: float, max_level: int | None, weighted: bool
 ) -> Array:
-    _refuse(g.directed, "Louvain in a directed graph")
-    # NetworkX counts a self loop twice in a degree, and cuGraph once.
-    _refuse(g._loop_count > 0, "Louvain with self loops")
     found = cugraph.louvain(
-        _uploaded(g, _weights(weighted)),
+        _for_modularity(g, "Louvain", weighted),
         resolution=resolution,
         threshold=threshold,
-        max_level=100 if max_level is None else max_level,
+        max_level=max_level or _MOST_LEVELS,
     )
     return _named_by_first(found.vertices, found.values)
 
 
-def jaccard(g: Graph, first: Array, second: Array) -> Array:
-    _refuse(g.directed, "Jaccard in a directed graph")
+def leiden(g: Graph, resolution: float, max_level: int | None, weighted: bool, seed: int) -> Array:
+    graph, levels = _for_modularity(g, "Leiden", weighted), max_level or _MOST_LEVELS
+    found = cugraph.leiden(graph, resolution=resolution, max_level=levels, seed=seed)
+    # cuGraph does not promise that each community is connected.
+    return components.pieces(launch.rows(g), _named_by_first(found.vertices, found.values))
+
+
+def _for_counting_paths(g: Graph, sources: Array | None, weighted: bool) -> cugraph.Graph:
+    _refuse(weighted, "weights in betweenness")
+    _refuse(sources is not None, "a sample of sources in betweenness")
+    graph = _uploaded(g, "ones")
+    try:
+        refuse_overflow(graph._compressed(entering=True), None)
+    except ValueError:
+        _refuse(True, "betweenness with this many shortest paths, as its counts would overflow")
+    return graph
+
+
+def betweenness_centrality(
+    g: Graph, sources: Array | None, normalized: bool, endpoints: bool, weighted: bool
+) -> Array:
+    graph = _for_counting_paths(g, sources, weighted)
+    found = cugraph.betweenness_centrality(graph, normalized=normalized, endpoints=endpoints)
+    return _ordered(found.vertices, found.values)
+
+
+def edge_betweenness_centrality(
+    g: Graph, sources: Array | None, normalized: bool, weighted: bool
+) -> Array:
+    graph = _for_counting_paths(g, sources, weighted)
+    found = cugraph.edge_betweenness_centrality(graph, normalized=normalized)
+    ends = np.array([found.sources.numpy(), found.targets.numpy()])
+    entries = g._csr.entries(*(ends if g.directed else np.sort(ends, axis=0)))
+    sums: Array = np.bincount(entries, found.values.numpy(), len(g._csr.indices))
+    return sums[g._edge_entries()[2]]
+
+
+def similarity(g: Graph, measure: str, first: Array, second: Array) -> Array:
+    _refuse(g.directed, "similarity in a directed graph")
     # NetworkX leaves a pair's own vertices out of their common neighbours.
-    _refuse(g._loop_count > 0, "Jaccard with self loops")
-    return np.array(cugraph.jaccard(_uploaded(g, "ones"), first, second))
+    _refuse(g._loop_count > 0, "similarity with self loops")
+    return np.array(getattr(cugraph, measure)(_uploaded(g, "ones"), first, second))
 
 
-def random_walks(g: Graph, starts: Array, length: int, weighted: bool, seed: int | None) -> Array:
-    biased = weighted and g.weighted
-    if biased:
-        g._require_nonnegative("random_walks")
-        # cuGraph divides by the sum of the weights that leave a vertex.
-        _refuse(g._lightest == 0, "weights of zero in random walks")
+def _entries(g: Graph, arcs: Arcs) -> Array:
+    return g._csr.entries(arcs.sources.numpy(), arcs.targets.numpy())
+
+
+def induced(g: Graph, inside: Array) -> Array:
+    if not len(members := np.flatnonzero(inside).astype(np.int32)):
+        return np.zeros(0, np.int64)
+    return np.sort(_entries(g, cugraph.induced_subgraphs(_uploaded(g), members)))
+
+
+def spanning_forest(g: Graph, weighted: bool) -> Array:
+    """cuGraph breaks ties by noise below the least gap between weights, so it is given ranks."""
+    firsts, seconds, upper = g._edge_entries()
+    ranks = np.arange(1.0, len(firsts) + 1)
+    if weighted and g._csr.weights is not None:
+        ranks = launch.inverse(g._csr.weights[upper].argsort(kind="stable")) + 1.0
+    edges = Edges([firsts, seconds], ranks)
+    ranked = assemble(g._ids, edges, False, Rules(self_loops="drop"))
+    return np.sort(_entries(g, cugraph.minimum_spanning_tree(_uploaded(ranked, "own"))))
+
+
+def _for_drawing(g: Graph, weighted: bool) -> cugraph.Graph:
+    # cuGraph divides by the sum of the weights that leave a vertex.
+    _refuse(weighted and g._lightest == 0, "weights of zero in random walks and samples")
+    return _uploaded(g, "own" if weighted else None)
+
+
+def random_walks(
+    g: Graph, starts: Array, length: int, weighted: bool, seed: int, p: float = 1, q: float = 1
+) -> Array:
     if not length or not len(starts):
         return np.repeat(np.asarray(starts, np.int32)[:, None], length + 1, axis=1)
-    graph = _uploaded(g, "own" if biased else None)
-    seed = None if seed is None else seed % 2**64
-    return np.array(cugraph.random_walks(graph, starts, length, biased=biased, seed=seed).paths)
+    graph = _for_drawing(g, weighted)
+    found = cugraph.random_walks(
+        graph, starts, length, biased=weighted, p=p, q=q, seed=seed % 2**64
+    )
+    return np.array(found.paths)
+
+
+def sample_entries(
+    g: Graph, starts: Array, fan_out: int, replace: bool, weighted: bool, seed: int
+) -> Array:
+    if not fan_out or not len(starts):
+        return np.zeros(0, np.int64)
+    graph = _for_drawing(g, weighted)
+    found = cugraph.sample_neighbors(
+        graph, starts, [fan_out], replace=replace, biased=weighted, seed=seed
+    )
+    return np.sort(_entries(g, found))
+
+
+def forceatlas2(
+    g: Graph, start: Array, steps: int, tolerance: float, theta: float, forces: Forces
+) -> Array:
+    if not steps:
+        return start
+    _refuse(np.abs(start).max() > _FARTHEST, "positions this large in ForceAtlas2")
+    found = cugraph.force_atlas2(
+        _uploaded(g, "own"),
+        max_iterations=steps,
+        start=(np.arange(len(g), dtype=np.int32), *np.array(start.T, np.float32, order="C")),
+        outbound_attraction_distribution=forces.distributed_action,
+        lin_log_mode=forces.linlog,
+        jitter_tolerance=tolerance,
+        barnes_hut_optimize=theta > 0,
+        barnes_hut_theta=theta,
+        scaling_ratio=forces.scaling_ratio,
+        strong_gravity_mode=forces.strong_gravity,
+        gravity=forces.gravity,
+    )
+    return np.stack([_ordered(found.vertices, axis) for axis in (found.x, found.y)], 1, dtype=float)

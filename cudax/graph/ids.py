@@ -82,6 +82,16 @@ class VertexIds:
         raise UnknownVertexError(message)
 
     def positions(self, vertices: Iterable[Any], role: str = "vertex") -> NDArray[np.int32]:
+        if isinstance(vertices, np.ndarray):
+            ids = self.array
+            if self._ascending and np.result_type(ids, vertices).kind in "iu":
+                if self._run is None:
+                    found = ids.searchsorted(vertices)
+                else:
+                    found = np.subtract(vertices, ids[0], dtype=np.int64, casting="unsafe")
+                if (ids.take(found, mode="clip") == vertices).all():
+                    return found.astype(np.int32)
+            vertices = vertices.tolist()
         return np.fromiter((self.position(vertex, role) for vertex in vertices), np.int32)
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, ItemsView, Iterator, Mapping, ValuesView
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, slices
+from clcuda.cudax.graph.tables import Columns, Tabular
 from clcuda.lang.lazy import cached_property
+
+if TYPE_CHECKING:
+    from clcuda.cudax.graph.core import Graph
 
 _SHOWN = 6
 
@@ -32,11 +35,13 @@ class _Items(ItemsView[Any, Any]):
         return zip(self._mapping, self._mapping.values(), strict=True)
 
 
-class _ArrayMapping(Mapping[Any, Any]):
+class _ArrayMapping(Mapping[Any, Any], Tabular):
     """A mapping whose values lie in `array`; `engine` names what computed them."""
 
     array: Array
     engine: str
+    name: str
+    """What a table calls the values."""
 
     def _key(self, position: int) -> Any:
         raise NotImplementedError
@@ -74,12 +79,13 @@ class _ArrayMapping(Mapping[Any, Any]):
 class VertexValues(_ArrayMapping):
     """A value for each vertex, by id. `array[i]` belongs to `vertices[i]`."""
 
-    def __init__(self, graph: Graph, array: Array, engine: str) -> None:
+    def __init__(self, graph: Graph, array: Array, engine: str, name: str = "value") -> None:
         if len(array) != len(graph):
             raise ValueError(f"{len(array)} values do not fit {len(graph)} vertices")
         self._ids = graph._ids
         self.array = array
         self.engine = engine
+        self.name = name
 
     @property
     def vertices(self) -> Array:
@@ -94,6 +100,25 @@ class VertexValues(_ArrayMapping):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._ids)
 
+    def _columns(self) -> Columns:
+        return {"vertex": self.vertices, self.name: self._column()}
+
+    def _column(self) -> Array:
+        return self.array
+
+
+class Layout(VertexValues):
+    """A place `(x, y)` for each vertex. `array` has a row for each."""
+
+    def _present(self, stored: list[Any]) -> list[Any]:
+        return list(map(tuple, stored))
+
+    def top(self, k: int = 10) -> list[tuple[Any, Any]]:
+        raise TypeError("the places of a layout have no order")
+
+    def _columns(self) -> Columns:
+        return {"vertex": self.vertices, "x": self.array[:, 0], "y": self.array[:, 1]}
+
 
 class _Hops(VertexValues):
     def _present(self, stored: list[Any]) -> list[Any]:
@@ -104,8 +129,11 @@ class _Predecessors(VertexValues):
     def _present(self, stored: list[Any]) -> list[Any]:
         return [None if position < 0 else self._ids[position] for position in stored]
 
+    def _column(self) -> Array:
+        return np.ma.masked_array(self.vertices.take(self.array), self.array < 0)
 
-class Paths:
+
+class Paths(Tabular):
     """Shortest paths from one source.
 
     An unreachable vertex has distance `math.inf`. It, and the source, have predecessor None;
@@ -116,10 +144,11 @@ class Paths:
         """Integer distances are hops, negative where unreachable; others are infinite there."""
         self.distances: VertexValues
         if distances.dtype.kind == "f":
-            self.distances = VertexValues(graph, distances, engine)
+            self.distances = VertexValues(graph, distances, engine, "distance")
         else:
-            self.distances = _Hops(graph, np.where(distances < 0, np.inf, distances), engine)
-        self.predecessors: VertexValues = _Predecessors(graph, predecessors, engine)
+            hops = np.where(distances < 0, np.inf, distances)
+            self.distances = _Hops(graph, hops, engine, "distance")
+        self.predecessors: VertexValues = _Predecessors(graph, predecessors, engine, "predecessor")
         self.vertices = graph.vertices
         self.engine = engine
 
@@ -135,6 +164,9 @@ class Paths:
             steps.append(before)
         return [ids[position] for position in reversed(steps)]
 
+    def _columns(self) -> Columns:
+        return self.distances._columns() | self.predecessors._columns()
+
     def __repr__(self) -> str:
         reached = np.count_nonzero(np.isfinite(self.distances.array))
         return f"<Paths to {reached:,} of {len(self.vertices):,} vertices, engine {self.engine!r}>"
@@ -144,7 +176,13 @@ class EdgeValues(_ArrayMapping):
     """A value for each pair of ids. `array[i]` belongs to `(sources[i], targets[i])`."""
 
     def __init__(
-        self, graph: Graph, sources: Array, targets: Array, array: Array, engine: str
+        self,
+        graph: Graph,
+        sources: Array,
+        targets: Array,
+        array: Array,
+        engine: str,
+        name: str = "value",
     ) -> None:
         """`sources` and `targets` are positions in `graph.vertices`."""
         self._ids = graph._ids
@@ -152,6 +190,7 @@ class EdgeValues(_ArrayMapping):
         self._ends = sources, targets
         self.array = array
         self.engine = engine
+        self.name = name
 
     @cached_property
     def sources(self) -> Array:
@@ -169,6 +208,9 @@ class EdgeValues(_ArrayMapping):
 
     def _key(self, position: int) -> Any:
         return self.sources.item(position), self.targets.item(position)
+
+    def _columns(self) -> Columns:
+        return {"source": self.sources, "target": self.targets, self.name: self.array}
 
     def __getitem__(self, pair: tuple[Hashable, Hashable]) -> Any:
         if isinstance(pair, tuple) and len(pair) == 2:

@@ -84,12 +84,12 @@
                     (incf (own paths v) ways)))))))))
 
 ;;; `distances` starts as -1 and `credits` as 0, and both are left so. A vertex's credit is what
-;;; each shortest path to it passes back.
+;;; each shortest path to it passes back. With `by-edges`, `flows` is the result and `scores` is not.
 (defkernel accumulate (void ((n int) (offsets long*) (indices int*) (weights double*)
                              (weighted bool) (workers int) (count int) (sources int*)
                              (endpoints bool) (order int*) (heap int*) (places int*)
                              (distances double*) (paths double*) (credits double*)
-                             (scores double*)))
+                             (scores double*) (by-edges bool) (flows double*)))
   (when (< thread-number workers)
     (let ((base (* thread-number n)))
       (do-stride (turn thread-number count workers)
@@ -98,13 +98,15 @@
           (set (own distances source) 0.0d0)
           (set (own paths source) 1.0d0)
           (if weighted (search-by-weight) (search-by-hops))
-          (do ((rank (- settled 1) (- rank 1))) ((= rank 0))
+          (do ((rank (- settled 1) (- rank 1))) ((= rank (if by-edges -1 0)))
             (let* ((u (own order rank))
                    (here (own distances u))
                    (passed 0.0d0))
               (do-neighbours (v entry u)
                 (when (= (own distances v) (+ here (weight entry)))
-                  (incf passed (own credits v))))
+                  (incf passed (own credits v))
+                  (when by-edges
+                    (fetch-add (aref flows entry) (* (own paths u) (own credits v))))))
               (set (own credits u) (+ passed (/ 1.0d0 (own paths u))))
               (incf (own scores u) (+ (* passed (own paths u)) (if endpoints 1.0d0 0.0d0)))))
           (when endpoints
@@ -112,3 +114,11 @@
           (dotimes (rank settled)
             (set (own distances (own order rank)) -1.0d0)
             (set (own credits (own order rank)) 0.0d0)))))))
+
+;;; Gives each undirected edge, in the row of its first end, the sum of its two arcs' flows.
+(defkernel add-opposites (void ((n int) (offsets long*) (indices int*) (flows double*)
+                                (sums double*)))
+  (do-teams (v n)
+    (share-neighbours (u entry v)
+      (when (>= u v)
+        (set (aref sums entry) (+ (aref flows entry) (aref flows (entry-of u v))))))))

@@ -10,7 +10,7 @@ from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch, paths
-from clcuda.cudax.graph.kernels.launch import fetch, filled, place, scratch
+from clcuda.cudax.graph.kernels.launch import Placed, fetch, filled, place, scratch
 
 _KERNELS = launch.Kernels("betweenness")
 _LEVELS = launch.Kernels("betweenness_levels")
@@ -19,11 +19,33 @@ _MOST_BYTES = 1 << 30
 _MOST_GPU_WORKERS, _BUSY_GPU_WORKERS = 1 << 14, 1 << 11
 _EDGES_A_THREAD = 8
 _EDGES_A_TURN = 1 << 25  # for one worker, between reports of progress
+_Flows = tuple[bool, Placed]  # whether the paths along each arc are wanted, and their sums
 
 
 def betweenness_centrality(
     graph: Graph, sources: Array | None, normalized: bool, endpoints: bool, weighted: bool
 ) -> Array:
+    total = _sums(graph, sources, endpoints, weighted, by_edges=False)
+    return total * _scale(graph, sources, normalized, endpoints)
+
+
+def edge_betweenness_centrality(
+    graph: Graph, sources: Array | None, normalized: bool, weighted: bool
+) -> Array:
+    """A value for each edge, in the order of `graph.edges()`."""
+    flows = _sums(graph, sources, False, weighted, by_edges=True)
+    if not graph.directed:
+        both = scratch(len(flows), np.float64)
+        rows = launch.rows(graph).pattern
+        _KERNELS.run("add-opposites", len(graph), len(graph), *rows, place(flows), both)
+        flows = fetch(both)[graph._edge_entries()[2]]
+    return flows * _scale(graph, sources, normalized, endpoints=True)
+
+
+def _sums(
+    graph: Graph, sources: Array | None, endpoints: bool, weighted: bool, by_edges: bool
+) -> Array:
+    """The paths through each vertex, or along each arc."""
     n, weighted = len(graph), weighted and graph.weighted
     chosen = np.arange(n, dtype=np.int32) if sources is None else sources.astype(np.int32)
     wanted = launch.cores() if launch.on_host() else _MOST_GPU_WORKERS
@@ -31,18 +53,24 @@ def betweenness_centrality(
     total = None
     # Distances by weight are found for one source at a time, which many sources would outweigh.
     if not launch.on_host() and not (weighted and workers >= _BUSY_GPU_WORKERS):
-        total = _by_levels(graph, chosen, endpoints, weighted)
+        total = _by_levels(graph, chosen, endpoints, weighted, flows := _flows(graph, by_edges))
     if total is None:
-        total = _by_sources(graph, chosen, endpoints, weighted, workers)
+        total = _by_sources(
+            graph, chosen, endpoints, weighted, workers, flows := _flows(graph, by_edges)
+        )
     if not np.isfinite(total).all():
         raise ValueError(
             "two vertices have more shortest paths between them than a float can count"
         )
-    return total * _scale(graph, sources, normalized, endpoints)
+    return fetch(flows[1]) if by_edges else total
+
+
+def _flows(graph: Graph, by_edges: bool) -> _Flows:
+    return by_edges, filled(len(graph._csr.indices) if by_edges else 1, 0, np.float64)
 
 
 def _by_sources(
-    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, workers: int
+    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, workers: int, flows: _Flows
 ) -> Array:
     n, rows = len(graph), launch.rows(graph, weighted)
     size = workers * n
@@ -53,13 +81,15 @@ def _by_sources(
     for start in range(0, len(chosen), step):
         part = chosen[start : start + step]
         task = workers, len(part), place(part), endpoints
-        _KERNELS.workers("accumulate", workers, n, *rows, *task, *lists, *notes, scores)
+        _KERNELS.workers("accumulate", workers, n, *rows, *task, *lists, *notes, scores, *flows)
         progress.advance("sources", len(part), len(chosen))
     total: Array = fetch(scores).reshape(workers, n).sum(0)
     return total
 
 
-def _by_levels(graph: Graph, chosen: Array, endpoints: bool, weighted: bool) -> Array | None:
+def _by_levels(
+    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, flows: _Flows
+) -> Array | None:
     """None if a weight is lost in a distance, as only one thread's order can then rank the ends."""
     n, rows = len(graph), launch.rows(graph, weighted)
     places = launch.row_places(n, len(rows.indices))
@@ -85,7 +115,8 @@ def _by_levels(graph: Graph, chosen: Array, endpoints: bool, weighted: bool) -> 
             if fetch(absorbed)[0]:
                 return None
         task = len(part), place(part)
-        _LEVELS.rounds("sweep", blocks, n, *rows, *task, queue, *levels, keys, waiting, *sums)
+        notes = queue, *levels, keys, waiting, *sums
+        _LEVELS.rounds("sweep", blocks, n, *rows, *task, *notes, *flows)
         _LEVELS.run("collect", n, n, *task, endpoints, keys, *sums, scores)
         progress.advance("sources", len(part), len(chosen))
     return fetch(scores)

@@ -54,7 +54,7 @@
 (defkernel sweep (void ((state long*) (n int) (offsets long*) (indices int*) (weights double*)
                         (weighted bool) (count int) (sources int*) (queue int*) (ends long*)
                         (works long*) (keys ulong*) (waiting int*) (paths double*)
-                        (dependencies double*)))
+                        (dependencies double*) (by-edges bool) (flows double*)))
   ;; In a round, a key changes only from unreached to the round's level, and either will do.
   (declare (allow-races keys))
   (in-rounds
@@ -72,10 +72,10 @@
                 (set (aref ends deepest) queue-tail)
                 (set (aref works deepest) round-work))
               (set returning 1)))
-        (when (= returning 1)  ; the deepest level passes nothing back, and the sources need nothing
+        (when (= returning 1)  ; the deepest level passes nothing back, and no source is between
           (decf deepest)
           (set round-size 0)
-          (when (> deepest 1)
+          (when (> deepest (if by-edges 0 1))
             (set queue-head (aref ends (- deepest 1)))
             (set round-size (- (aref ends deepest) queue-head))
             (set round-work (aref works deepest)))))
@@ -96,9 +96,11 @@
                 (cond ((not is-returning)
                        (go-forward))
                       ((and (/= v u) (on-shortest-path item next entry))
-                       (fetch-add (aref dependencies item)
-                                  (* (/ (aref paths item) (aref paths next))
-                                     (+ 1.0d0 (aref dependencies next))))))))))
+                       (let ((flow (* (/ (aref paths item) (aref paths next))
+                                      (+ 1.0d0 (aref dependencies next)))))
+                         (fetch-add (aref dependencies item) flow)
+                         (when by-edges
+                           (fetch-add (aref flows entry) flow)))))))))
       (contribute work-found found))))
 
 ;;; Adds the batch to the scores, and leaves its arrays as the next one needs them. A count of paths

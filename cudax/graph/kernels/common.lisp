@@ -93,6 +93,10 @@
             (set high middle))))
     (return low)))
 
+;;; Where row `u` has `v`, or would have it.
+(defkernelmacro entry-of (u v)
+  `(gallop indices (aref offsets ,u) (aref offsets (+ ,u 1)) (int ,v)))
+
 ;;; For each common neighbour `w`, with its entries in the rows of `u` and of `v`.
 (defkernelmacro do-common ((w in-u in-v u v) &body body)
   `(let* ((swapped (> (degree ,u) (degree ,v)))

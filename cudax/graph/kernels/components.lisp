@@ -12,6 +12,22 @@
          (set ,vertex above)
          (set above higher)))))
 
+(defkernelmacro unite (one other)
+  `(let ((a ,one)
+         (b ,other))
+     (while t
+       (climb a)
+       (climb b)
+       (when (= a b)
+         (break))
+       (let* ((later (max a b))
+              (earlier (min a b))
+              (found (atomic-cas (pointer (aref links later)) later earlier)))
+         (when (= found later)
+           (break))
+         (set a found)
+         (set b earlier)))))
+
 ;;; Joins each vertex that is not known to be in the tree `settled` with a range of its neighbours.
 (defkernel join (void ((n int) (offsets long*) (indices int*) (from long) (to long) (settled int)
                        (links int*)))
@@ -20,20 +36,15 @@
     (when (/= (aref links v) settled)
       (let ((start (aref offsets v)))
         (do-range (entry (+ start from) (min (+ start to) (aref offsets (+ v 1))))
-          (let ((a (int v))
-                (b (aref indices entry)))
-            (while t
-              (climb a)
-              (climb b)
-              (when (= a b)
-                (break))
-              (let* ((later (max a b))
-                     (earlier (min a b))
-                     (found (atomic-cas (pointer (aref links later)) later earlier)))
-                (when (= found later)
-                  (break))
-                (set a found)
-                (set b earlier)))))))))
+          (unite (int v) (aref indices entry)))))))
+
+;;; Joins the ends of each undirected edge that lies within a group.
+(defkernel join-within (void ((n int) (offsets long*) (indices int*) (groups int*) (links int*)))
+  (declare (allow-races links))
+  (do-items (v n)
+    (do-neighbours (u entry v)
+      (when (and (< u v) (= (aref groups u) (aref groups v)))
+        (unite (int v) u)))))
 
 (defkernel flatten (void ((n int) (links int*)))
   (declare (allow-races links))

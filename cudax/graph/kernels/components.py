@@ -32,6 +32,15 @@ def weakly_connected_components(graph: Graph) -> Array:
     return fetch(links)
 
 
+def pieces(rows: launch.Rows, groups: Array) -> Array:
+    """The components that an undirected graph has within each group."""
+    n = len(groups)
+    links = place(np.arange(n, dtype=np.int32))
+    _KERNELS.run("join-within", n, n, *rows.pattern, place(groups), links)
+    _KERNELS.run("flatten", n, n, links)
+    return fetch(links)
+
+
 def strongly_connected_components(graph: Graph) -> Array:
     """A GPU finds the giant component by searching both ways; one thread finds the others."""
     if not graph.directed:

@@ -46,7 +46,7 @@
            (set blocked t))))
      (if blocked
          (set (aref active ,v) t)
-         (move ,v home target rise))))
+         (move communities ,v home target rise))))
 
 ;;; One pass over the active vertices: two rounds for each batch, none of which is empty.
 (defkernel move-vertices (void ((state long*) (offsets long*) (indices int*) (weights double*)
@@ -58,13 +58,7 @@
                                 (table-stride long)))
   ;; Several movers may wake one neighbour, all with the same value.
   (declare (allow-races active))
-  (in-rounds
-      (let ((next (shr (- round-number 1) 1)))
-        (set round-work batch-work)
-        (set round-size 0)
-        (when (< next batch-count)
-          (set queue-head (aref starts next))
-          (set round-size (- (aref starts (+ next 1)) queue-head))))
+  (in-rounds (plan-batch)
     (let ((batch (shr (- round-number 1) 1))
           (deciding (oddp round-number))
           (head queue-head)

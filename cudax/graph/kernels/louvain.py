@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,21 +24,35 @@ _GAIN_UNIT = 1e-12
 # A small graph has nearly a batch for each vertex, which is the sequential algorithm.
 _SMALL_GRAPH = 1 << 17
 _BATCHES_IF_SMALL, _BATCHES_IF_LARGE = 256, 16
-_MOST_PASSES, _REFINING_PASSES = 64, 2
+_MOST_PASSES, REFINING_PASSES = 64, 2
 # A level ends with the pass that adds less than this share of the level's gain.
 _SETTLED_IF_SMALL, _SETTLED_IF_LARGE = 1e-3, 0.1
 
 
 @dataclass
-class _Level:
+class Level:
     rows: launch.Rows
     degrees: Array
     strengths: Array  # out and in, as shares of _WHOLE
     cut: float  # the share of the weight that lies between different vertices
 
+    @property
+    def is_small(self) -> bool:
+        return len(self.rows.indices) < _SMALL_GRAPH
+
     def modularity(self, resolution: float) -> float:
         shares = self.strengths / _WHOLE
         return 1 - self.cut - resolution * float((shares[:, 0] * shares[:, 1]).sum())
+
+
+class Batches(NamedTuple):
+    """The vertices that have edges, dealt at random into `size` batches."""
+
+    size: int
+    work: int
+    numbers: Array
+    order: Array
+    starts: Array
 
 
 def louvain(
@@ -49,14 +64,14 @@ def louvain(
     seed: int,
 ) -> Array:
     """A number for each vertex's community."""
-    level, total = _first_level(graph, weighted)
+    level, total = first_level(graph, weighted)
     if total == 0:
         return np.arange(len(graph), dtype=np.int32)
     random, modularity = np.random.default_rng(seed), level.modularity(resolution)
-    steps: list[tuple[_Level, Array]] = []
+    steps: list[tuple[Level, Array]] = []
     for _ in islice(count(), max_level):
-        communities = _move(level, None, total, resolution, random)
-        merged = _merge(level, communities, total)
+        communities = move(level, None, total, resolution, draw_batches(level, random))
+        merged = merge(level, communities, total)
         gain = merged.modularity(resolution) - modularity
         if gain <= 0 or len(merged.degrees) == len(level.degrees):
             break
@@ -67,11 +82,12 @@ def louvain(
     # On the way back, vertices may leave communities that later merging made a poor fit.
     labels = steps.pop()[1] if steps else np.arange(len(graph), dtype=np.int32)
     for level, communities in reversed(steps):
-        labels = _move(level, labels.take(communities), total, resolution, random)
+        batches = draw_batches(level, random)
+        labels = move(level, labels.take(communities), total, resolution, batches, REFINING_PASSES)
     return labels
 
 
-def _first_level(graph: Graph, weighted: bool) -> tuple[_Level, float]:
+def first_level(graph: Graph, weighted: bool) -> tuple[Level, float]:
     """The graph without directions, and its total weight."""
     csr, loops = graph._csr, np.zeros(len(graph))
     if graph._loop_count:
@@ -84,27 +100,34 @@ def _first_level(graph: Graph, weighted: bool) -> tuple[_Level, float]:
         both = np.stack([(out + loops) / 2] * 2, axis=1)
     total = float(both[:, 0].sum())
     if total and not 1e-300 < total < 1e300:
-        raise ValueError("the weights are too large or too small for louvain; rescale them")
+        raise ValueError("the weights are too large or too small for modularity; rescale them")
     plain = graph._variant(undirected=True) if weighted else launch.both_ways(graph, loops=True)
     shares = (both / (total or 1) * _WHOLE).astype(np.int64)
     cut = 1 - float(loops.sum()) / (total or 1)
-    return _Level(launch.rows(plain, weighted=True), plain._csr.degrees(), shares, cut), total
+    return Level(launch.rows(plain, weighted=True), plain._csr.degrees(), shares, cut), total
 
 
-def _move(
-    level: _Level, start: Array | None, total: float, resolution: float, random: np.random.Generator
+def draw_batches(level: Level, random: np.random.Generator) -> Batches:
+    linked = np.flatnonzero(level.degrees).astype(np.int32)
+    count = min(_BATCHES_IF_SMALL if level.is_small else _BATCHES_IF_LARGE, len(linked))
+    numbers = np.zeros(len(level.degrees), np.uint8)
+    numbers[linked] = random.permutation(len(linked)) % count
+    order, starts = launch.grouped(numbers[linked])
+    return Batches(count, len(level.rows.indices) // max(count, 1), numbers, linked[order], starts)
+
+
+def move(
+    level: Level,
+    start: Array | None,
+    total: float,
+    resolution: float,
+    batches: Batches,
+    passes: int = _MOST_PASSES,
 ) -> Array:
     """Each vertex's community, numbered from zero, once moving gains little more."""
-    n, entries = len(level.degrees), len(level.rows.indices)
-    linked = np.flatnonzero(level.degrees).astype(np.int32)
-    if not len(linked):
+    n = len(level.degrees)
+    if not batches.size:
         return np.arange(n, dtype=np.int32)
-    small = entries < _SMALL_GRAPH
-    batch_count = min(_BATCHES_IF_SMALL if small else _BATCHES_IF_LARGE, len(linked))
-    batches = np.zeros(n, np.uint8)
-    batches[linked] = random.permutation(len(linked)) % batch_count
-    order, starts = launch.grouped(batches[linked])
-    order = linked[order]
     if start is None:
         communities, totals = place(np.arange(n, dtype=np.int32)), level.strengths.copy()
     else:
@@ -113,53 +136,46 @@ def _move(
             np.add.at(totals[:, side], start, level.strengths[:, side])
     standing = place(level.strengths), place(totals), communities, filled(n, True, np.bool_)
     rates, gained = (1 / total, resolution), 0.0
-    if launch.on_host():
-        run_pass = _pass_by_vertices(level, rates, batches, order, starts, standing)
-    else:
-        run_pass = _pass_by_edges(level, rates, order, starts, standing)
-    for _ in range(_MOST_PASSES if start is None else _REFINING_PASSES):
+    prepare = _pass_by_vertices if launch.on_host() else _pass_by_edges
+    run_pass = prepare(level, rates, batches, standing)
+    for _ in range(passes):
         own = run_pass()
         progress.advance("passes")
         gained += (gain := int(own[0]) * _GAIN_UNIT)
-        if gain <= gained * (_SETTLED_IF_SMALL if small else _SETTLED_IF_LARGE):
+        if gain <= gained * (_SETTLED_IF_SMALL if level.is_small else _SETTLED_IF_LARGE):
             break
-    found = fetch(communities)
-    used = np.zeros(n, np.int32)
-    used[found] = 1
+    return renumbered(fetch(communities))
+
+
+def renumbered(labels: Array) -> Array:
+    """Labels that are less than their count, with the unused ones left out."""
+    used = np.zeros(len(labels), np.int32)
+    used[labels] = 1
     numbers: Array = np.cumsum(used, dtype=np.int32) - 1
-    return numbers.take(found)
+    return numbers.take(labels)
 
 
 def _pass_by_vertices(
-    level: _Level,
-    rates: tuple[float, float],
-    batches: Array,
-    order: Array,
-    starts: Array,
-    standing: tuple[Placed, ...],
+    level: Level, rates: tuple[float, float], batches: Batches, standing: tuple[Placed, ...]
 ) -> Callable[[], Array]:
-    n, batch_count = len(level.degrees), len(starts) - 1
-    schedule = batch_count, len(level.rows.indices) // batch_count, batches, order, starts
+    n = len(level.degrees)
     moves = scratch(n, np.int32), scratch(n, np.int32), scratch(n, np.float64)
     blocks, tables = launch.tables(level.degrees)
-    arguments = *level.rows, *rates, *schedule, *standing, *moves, *tables
+    arguments = *level.rows, *rates, *batches, *standing, *moves, *tables
     return lambda: _BY_VERTICES.rounds("move-vertices", blocks, *arguments)
 
 
 def _pass_by_edges(
-    level: _Level,
-    rates: tuple[float, float],
-    order: Array,
-    starts: Array,
-    standing: tuple[Placed, ...],
+    level: Level, rates: tuple[float, float], batches: Batches, standing: tuple[Placed, ...]
 ) -> Callable[[], Array]:
-    n, entries, batch_count = len(level.degrees), len(level.rows.indices), len(starts) - 1
+    n, entries = len(level.degrees), len(level.rows.indices)
+    batch_count, largest, _, order, starts = batches
     edge_starts = place(launch.offsets_of(level.degrees[order]))
     schedule = batch_count, place(order), place(starts), edge_starts, _rows(edge_starts, entries)
     notes = [filled(n, 0, dtype) for dtype in (np.bool_, np.int64, np.int64)]
     tables = filled(entries, 0, np.uint32), filled(2 * entries, -1, np.int32)
     arguments = *level.rows, *rates, *schedule, *standing, *notes, *tables
-    sums, largest = filled(2 * entries, 0, np.int64), entries // batch_count
+    sums = filled(2 * entries, 0, np.int64)
     wide = 4 * batch_count if largest > launch.GPU_WORK_LIMIT else 0
     blocks = launch.grid(2 * largest)
     return lambda: _BY_EDGES.rounds("move-vertices", blocks, *arguments, sums, expected=wide)
@@ -171,7 +187,7 @@ def _rows(starts: Placed, count: int) -> Placed:
     return rows
 
 
-def _merge(level: _Level, communities: Array, total: float) -> _Level:
+def merge(level: Level, communities: Array, total: float) -> Level:
     members, starts = launch.grouped(communities)
     if launch.on_host():
         rows, degrees = _merge_rows(level, communities, members, starts)
@@ -179,11 +195,11 @@ def _merge(level: _Level, communities: Array, total: float) -> _Level:
         rows, degrees = _merge_edges(level.rows, communities, len(starts) - 1)
     sums = np.add.reduceat(level.strengths[members], starts[:-1])
     weight = rows.weights.sum() if launch.on_host() else cu.sum(rows.weights)
-    return _Level(rows, degrees, sums, float(weight) / (2 * total))
+    return Level(rows, degrees, sums, float(weight) / (2 * total))
 
 
 def _merge_rows(
-    level: _Level, communities: Array, members: Array, starts: Array
+    level: Level, communities: Array, members: Array, starts: Array
 ) -> tuple[launch.Rows, Array]:
     size = len(starts) - 1
     bounds = np.minimum(np.add.reduceat(level.degrees[members], starts[:-1], dtype=np.int64), size)

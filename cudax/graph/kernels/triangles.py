@@ -1,4 +1,4 @@
-"""Triangles, local clustering and Jaccard coefficients."""
+"""Triangles, local clustering and the similarity of neighbourhoods."""
 
 from __future__ import annotations
 
@@ -40,10 +40,14 @@ def clustering(graph: Graph, weighted: bool, among_neighbours: bool = False) -> 
     return _ratio(sums, possible)
 
 
-def jaccard(graph: Graph, firsts: Array, seconds: Array) -> Array:
+def similarity(graph: Graph, measure: str, firsts: Array, seconds: Array) -> Array:
+    """`measure` is "jaccard", "sorensen" or "overlap"."""
     common, others = count_common(graph, firsts, seconds)
     degrees = graph._csr.degrees().astype(np.int64)
-    return _ratio(others, degrees[firsts] + degrees[seconds] - common)
+    first, second = degrees.take(firsts), degrees.take(seconds)
+    if measure == "overlap":
+        return _ratio(others, np.minimum(first, second))
+    return _ratio(others, first + second - common if measure == "jaccard" else (first + second) / 2)
 
 
 def count_common(graph: Graph, firsts: Array, seconds: Array) -> tuple[Array, Array]:

@@ -1,9 +1,17 @@
-;;;; Random walks. Each draw is a hash of the seed, the walk and the step, so all devices agree.
+;;;; Random walks and samples. A draw is a hash of the seed and two counts, so all devices agree.
 
 (defkernel mix (ulong ((x ulong)))
   (set x (* (xor x (shr x 30)) (ulong #xBF58476D1CE4E5B9)))
   (set x (* (xor x (shr x 27)) (ulong #x94D049BB133111EB)))
   (return (xor x (shr x 31))))
+
+(defkernelmacro draw ()
+  `(progn
+     (incf counter (ulong #x9E3779B97F4A7C15))
+     (mix counter)))
+
+(defkernelmacro fraction (bits) `(* (double (shr ,bits 11)) 1.1102230246251565d-16))
+(defkernelmacro draw-below (bound) `(long (mul-hi (draw) (ulong ,bound))))
 
 (defkernel running-sums (void ((n int) (offsets long*) (weights double*) (sums double*)))
   (do-items (v n)
@@ -13,14 +21,14 @@
         (set (aref sums entry) sum)))))
 
 ;;; The entry by which a walk leaves `v`, or -1.
-(defkernel choose (long ((offsets long*) (sums double*) (weighted bool) (v int) (draw ulong)))
+(defkernel choose (long ((offsets long*) (sums double*) (weighted bool) (v int) (bits ulong)))
   (let ((low (aref offsets v))
         (high (- (aref offsets (+ v 1)) 1)))
     (when (or (< high low) (and weighted (= (aref sums high) 0.0d0)))
       (return -1))
     (unless weighted
-      (return (+ low (long (mul-hi draw (ulong (degree v)))))))
-    (let ((point (* (double (shr draw 11)) 1.1102230246251565d-16 (aref sums high))))
+      (return (+ low (long (mul-hi bits (ulong (degree v)))))))
+    (let ((point (* (fraction bits) (aref sums high))))
       (while (< low high)
         (let ((middle (shr (+ low high) 1)))
           (if (<= (aref sums middle) point)
@@ -28,16 +36,106 @@
               (set high middle)))))
     (return low)))
 
-(defkernel walk (void ((count long) (offsets long*) (indices int*) (sums double*) (weighted bool)
-                       (starts int*) (steps long) (seed ulong) (walks int*)))
+;;; node2vec's factor for a step to `x`. None of the three is above 1.
+(defkernel bias (double ((offsets long*) (indices int*) (previous int) (x int)
+                         (back double) (near double) (far double)))
+  (when (= x previous)
+    (return back))
+  (let ((place (entry-of previous x)))
+    (when (< place (aref offsets (+ previous 1)))
+      (when (= (aref indices place) x)
+        (return near))))
+  (return far))
+
+(defkernelmacro bias-of (entry)
+  `(bias offsets indices previous (aref indices ,entry) back near far))
+
+;;; A plain step is kept with its factor as the chance. After as many refusals as the row has
+;;; entries, two passes over the row cost no more: one adds up the odds, and one finds the draw.
+(defkernelmacro apply-bias (entry)
+  `(let ((tries (degree v)))
+     (while (and (> tries 0) (>= (fraction (draw)) (bias-of ,entry)))
+       (set ,entry (choose offsets sums weighted v (draw)))
+       (decf tries))
+     (when (= tries 0)
+       (let ((point 0.0d0)
+             (total (if weighted (aref sums (- (aref offsets (+ v 1)) 1)) 1.0d0)))
+         (dotimes (pass 2)
+           (let ((sum 0.0d0))
+             (do-range (other (aref offsets v) (aref offsets (+ v 1)))
+               (let ((odds (* (/ (weight other) total) (bias-of other))))
+                 (when (and (> odds 0.0d0) (<= sum point))
+                   (set ,entry other))
+                 (incf sum odds)))
+             (set point (* sum (fraction (draw))))))))))
+
+(defkernel walk (void ((count long) (offsets long*) (indices int*) (weights double*)
+                       (weighted bool) (sums double*) (starts int*) (steps long) (seed ulong)
+                       (back double) (near double) (far double) (walks int*)))
   (do-items (number count)
     (let ((v (aref starts number))
+          (previous -1)
           (counter (mix (+ (mix seed) (ulong number))))
           (row (* number (+ steps 1))))
       (set (aref walks row) v)
       (do-range (step 1 (+ steps 1))
         (when (>= v 0)
-          (incf counter (ulong #x9E3779B97F4A7C15))
-          (let ((entry (choose offsets sums weighted v (mix counter))))
+          (let ((entry (choose offsets sums weighted v (draw))))
+            (when (and (>= entry 0) (>= previous 0) (< (min back (min near far)) 1.0d0))
+              (apply-bias entry))
+            (set previous v)
             (set v (if (< entry 0) -1 (aref indices entry)))))
         (set (aref walks (+ row step)) v)))))
+
+;;; Samples of `wanted` entries of row `v` without replacement, written to `picks` from `first` on.
+
+;;; Floyd's method, for a few of many.
+(defkernelmacro pick-few ()
+  `(do-range (slot 0 wanted)
+     (let* ((top (+ (- (degree v) wanted) slot))
+            (entry (+ (aref offsets v) (draw-below (+ top 1)))))
+       (do-range (earlier 0 slot)
+         (when (= (aref picks (+ first earlier)) entry)
+           (set entry (+ (aref offsets v) top))))
+       (set (aref picks (+ first slot)) entry))))
+
+(defkernelmacro pick-in-order ()
+  `(let ((slot (long 0))
+         (end (aref offsets (+ v 1))))
+     (do-range (entry (aref offsets v) end)
+       (when (< (draw-below (- end entry)) (- wanted slot))
+         (set (aref picks (+ first slot)) entry)
+         (incf slot)))))
+
+;;; Each entry gets an exponential waiting time, with its weight as the rate, and the earliest win.
+;;; `times` holds their logarithms, in order.
+(defkernelmacro pick-by-weight ()
+  `(let ((held (long 0)))
+     (do-range (entry (aref offsets v) (aref offsets (+ v 1)))
+       (when (> (aref weights entry) 0.0d0)
+         (let ((time (- (log (- (log (max (fraction (draw)) 1.0d-17)))) (log (aref weights entry))))
+               (slot held))
+           (while (and (> slot 0) (< time (aref times (+ first slot -1))))
+             (when (< slot wanted)
+               (set (aref times (+ first slot)) (aref times (+ first slot -1)))
+               (set (aref picks (+ first slot)) (aref picks (+ first slot -1))))
+             (decf slot))
+           (when (< slot wanted)
+             (set (aref times (+ first slot)) time)
+             (set (aref picks (+ first slot)) entry))
+           (set held (min wanted (+ held 1))))))))
+
+(defkernel sample (void ((count long) (offsets long*) (indices int*) (weights double*)
+                         (weighted bool) (sums double*) (starts int*) (places long*)
+                         (replacing bool) (seed ulong) (times double*) (picks long*)))
+  (do-items (number count)
+    (let* ((v (aref starts number))
+           (counter (mix (+ (mix seed) (ulong v))))
+           (first (aref places number))
+           (wanted (- (aref places (+ number 1)) first)))
+      (cond (replacing
+             (do-range (slot 0 wanted)
+               (set (aref picks (+ first slot)) (choose offsets sums weighted v (draw)))))
+            (weighted (pick-by-weight))
+            ((< (* wanted wanted) (degree v)) (pick-few))
+            (t (pick-in-order))))))

@@ -125,6 +125,16 @@ def test_betweenness(graphs):
             close(cg.betweenness_centrality(ours, **options, **KERNELS), expected)
 
 
+@one_shape
+def test_edge_betweenness(graphs):
+    for ours, theirs in graphs():
+        for options in [{}, {"weight": "weight", "normalized": False}, {"k": 7, "seed": 4}]:
+            expected = nx.edge_betweenness_centrality(theirs, **options)
+            found = cg.edge_betweenness_centrality(ours, **options, **KERNELS)
+            assert len(found) == len(expected)
+            assert {edge: found[edge] for edge in expected} == pytest.approx(expected)
+
+
 def check_paths(found, expected, theirs, weight):
     assert dict(found.distances) == {v: expected.get(v, math.inf) for v in theirs}
     for v in theirs:
@@ -203,21 +213,104 @@ def test_jaccard(graphs):
 
 
 @one_shape
+def test_sorensen_and_overlap(graphs):
+    for ours, theirs in graphs([False], loops=False):
+        for measure, size in (cg.sorensen_coefficient, np.mean), (cg.overlap_coefficient, min):
+            pairs = [*theirs.edges, *nx.non_edges(theirs)]
+            sets = [(set(theirs[u]), set(theirs[v])) for u, v in pairs]
+            expected = [len(a & b) / (size([len(a), len(b)]) or 1) for a, b in sets]
+            assert measure(ours, pairs, **KERNELS).array.tolist() == expected
+
+
+def same_graph(ours, theirs, order):
+    assert ours.directed == theirs.is_directed()
+    assert ours.vertices.tolist() == [v for v in order if v in theirs]
+    for found, expected in zip(ours.csr(), as_rows(theirs, ours.vertices), strict=True):
+        assert found.tolist() == expected
+
+
+def as_rows(graph, order):
+    rows = [
+        [(at, graph[u][v]["weight"]) for at, v in enumerate(order) if v in graph[u]] for u in order
+    ]
+    columns, weights = np.reshape([entry for row in rows for entry in row], (-1, 2)).T.tolist()
+    return np.cumsum([0, *map(len, rows)]).tolist(), columns, weights
+
+
+@one_shape
+def test_induced_and_ego_graphs(graphs):
+    for ours, theirs in graphs():
+        for chosen in [list(theirs)[5::-1] * 2, list(theirs)[::2], []]:
+            same_graph(ours.subgraph(chosen), theirs.subgraph(chosen), theirs)
+            same_graph(
+                cg.induced_subgraph(ours, chosen, **KERNELS), theirs.subgraph(chosen), theirs
+            )
+        center = list(theirs)[9]
+        for radius, undirected in (0, False), (1, False), (1, True), (2, False), (999, True):
+            found = cg.ego_graph(ours, center, radius, undirected=undirected, **KERNELS)
+            same_graph(found, nx.ego_graph(theirs, center, radius, undirected=undirected), theirs)
+        found = cg.ego_graph(ours, center, 1.5, weight="weight", **KERNELS)
+        same_graph(found, nx.ego_graph(theirs, center, 1.5, distance="weight"), theirs)
+
+
+@one_shape
+def test_k_core(graphs):
+    for ours, theirs in graphs(loops=False):
+        for k in None, 0, 3, 99:
+            same_graph(cg.k_core(ours, k, **KERNELS), nx.k_core(theirs, k), theirs)
+
+
+@one_shape
+def test_minimum_spanning_tree(graphs):
+    for _, theirs in graphs([False]):
+        for number, (*_, data) in enumerate(theirs.edges(data=True)):
+            data["weight"] = (data["weight"] - 1) * (-1) ** number  # zeros of both signs too
+        ours = cg.Graph.from_networkx(theirs)
+        for weight in "weight", None:
+            tree, expected = (
+                cg.minimum_spanning_tree(ours, weight, **KERNELS),
+                nx.minimum_spanning_tree(theirs, weight or "none"),
+            )
+            forest = nx.create_empty_copy(theirs)
+            forest.add_weighted_edges_from(zip(*tree.edges(), strict=True))
+            same_graph(tree, forest, theirs)
+            assert nx.is_forest(forest) and forest.size(weight) == expected.size(weight)
+            assert all(theirs.edges[edge] == forest.edges[edge] for edge in forest.edges)
+            assert forest.size() == expected.size()
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_degrees(kind, weight):
+    whole = kind(random_graph(1, directed=True))
+    whole.add_weighted_edges_from([("v1", "v2", 3), ("v3", "v3", 7)] * 2)
+    chosen = [f"v{number}" for number in range(30)]
+    graph = cg.Graph.from_networkx(whole)
+    for ours, theirs in (graph, whole), (graph.subgraph(chosen), whole.subgraph(chosen)):
+        for direction in "both", "in", "out":
+            expected = getattr(theirs, f"{direction}_degree", theirs.degree)
+            assert dict(ours.degrees(weight, direction)) == dict(expected(weight=weight))
+
+
+@one_shape
 def test_label_propagation(graphs):
     for ours, theirs in graphs([False]):
         expected = nx.community.label_propagation_communities(theirs)
         same_groups(cg.label_propagation(ours, **KERNELS), expected)
 
 
-def test_louvain(graphs):
+@pytest.mark.parametrize("divide", [cg.louvain, cg.leiden])
+def test_communities(graphs, divide):
     for ours, theirs in graphs():
         for options in [{}, {"weight": None, "resolution": 1.5}]:
-            found = cg.louvain(ours, seed=1, **options, **KERNELS)
+            found = divide(ours, seed=1, **options, **KERNELS)
             score = nx.community.modularity(theirs, found.groups(), **options)
             assert cg.modularity(ours, found, **options) == pytest.approx(score)
             assert cg.modularity(ours, dict(found), **options) == pytest.approx(score)
             rivals = [nx.community.louvain_communities(theirs, seed=s, **options) for s in range(4)]
             assert score > min(nx.community.modularity(theirs, r, **options) for r in rivals) - 0.02
+            if divide is cg.leiden:
+                assert all(nx.is_connected(nx.Graph(theirs.subgraph(g))) for g in found.groups())
 
 
 @one_shape

@@ -50,12 +50,19 @@ def test_graphs_without_proper_edges(device, count, loops):
         cg.strongly_connected_components,
         cg.label_propagation,
         cg.louvain,
+        cg.leiden,
     ):
         assert split(graph, **KERNELS).groups() == [{v} for v in range(count)]
     for measure in cg.triangles, cg.clustering, cg.core_number, cg.betweenness_centrality:
         assert list(measure(graph, **KERNELS).values()) == [0] * count
     assert sum(cg.pagerank(graph, **KERNELS).values()) == pytest.approx(min(count, 1))
     assert not cg.k_truss(graph, 2, **KERNELS)
+    assert list(cg.edge_betweenness_centrality(graph, **KERNELS).values()) == [0] * len(loops)
+    tree, core = cg.minimum_spanning_tree(graph, **KERNELS), cg.k_core(graph, **KERNELS)
+    assert (len(tree), tree.num_edges, len(core), core.num_edges) == (count, 0, count, len(loops))
+    assert len(cg.sample_neighbors(graph, None, [2], **KERNELS)) == len(loops)
+    places = cg.forceatlas2_layout(graph, max_iter=3, **KERNELS).array
+    assert places.shape == (count, 2) and np.isfinite(places).all()
     assert not any(cg.jaccard_coefficient(graph, **KERNELS).values())
     assert [set(walk) for walk in cg.random_walks(graph, **KERNELS)] == [{v} for v in range(count)]
     if count:

@@ -98,7 +98,7 @@ def test_communities_similarity_and_walks():
     graph, g = pair(False)
     pairs = [(0, 1), (4, 9), (24, 25)]
     expected = [score for *_, score in nx.jaccard_coefficient(graph, pairs)]
-    agree(engine.jaccard(g, *np.transpose(pairs)), expected)
+    agree(engine.similarity(g, "jaccard", *np.transpose(pairs)), expected)
     walk, stuck = engine.random_walks(g, np.array([1, 25]), 5, True, -3).tolist()
     assert stuck == [25] + [-1] * 5 and all(graph.has_edge(*arc) for arc in pairwise(walk))
 
@@ -112,7 +112,7 @@ def test_what_cugraph_would_answer_differently_is_declined():
         lambda: engine.hits(directed, 9, 1e-3, True, True),
         lambda: engine.core_number(directed),
         lambda: engine.louvain(looped, 1.0, 1e-7, None, True),
-        lambda: engine.jaccard(looped, np.array([3]), np.array([4])),
+        lambda: engine.similarity(looped, "jaccard", np.array([3]), np.array([4])),
         lambda: engine.bfs(Graph.from_edges([], [], vertices=[0]), 0),
     ):
         with pytest.raises(engine.Unsupported, match="the cugraph engine does not support"):

@@ -1,6 +1,9 @@
 """Which engine runs, and that both give the same answers through the public functions."""
 
+import math
+
 import networkx as nx
+import numpy as np
 import pytest
 
 from clcuda.cudax import graph as cg
@@ -41,6 +44,8 @@ def test_a_gpu_without_cugraph_runs_kernels(standin, monkeypatch, tmp_path):
         cg.clustering,
         cg.core_number,
         cg.jaccard_coefficient,
+        cg.sorensen_coefficient,
+        cg.overlap_coefficient,
     ],
 )
 def test_a_gpu_with_cugraph_runs_it_and_the_engines_agree(cugraph_library, call):
@@ -62,11 +67,57 @@ def test_random_algorithms_run_on_cugraph(cugraph_library):
     assert all(len(walk) == 5 and nx.is_path(nx.karate_club_graph(), walk) for walk in walks)
 
 
+def test_subgraphs_run_on_cugraph_and_the_engines_agree(cugraph_library):
+    sources, targets, _ = karate().edges()
+    graph = cg.Graph.from_edges(sources, targets, np.arange(78) * 3 % 5 - 2)
+    for call in (
+        cg.minimum_spanning_tree,
+        lambda g, **e: cg.minimum_spanning_tree(g, None, **e),
+        cg.k_core,
+        lambda g, **e: cg.k_core(g, 99, **e),
+        lambda g, **e: cg.ego_graph(g, 16, 2, **e),
+        lambda g, **e: cg.ego_graph(g, 16, 999, **e),
+        lambda g, **e: cg.induced_subgraph(g, [3, 1, 2, 1, 20], **e),
+    ):
+        chosen, ours = call(graph), call(graph, engine="kernels")
+        assert (chosen.engine, ours.engine) == ("cugraph", "kernels")
+        assert chosen.to_arrow() == ours.to_arrow() and len(chosen) == len(ours)
+
+
+def test_leiden_and_the_layout_run_on_cugraph(cugraph_library):
+    communities = cg.leiden(karate(), seed=1)
+    assert communities.engine == "cugraph" and cg.modularity(karate(), communities) > 0.38
+    arcs = nx.DiGraph((v, u) for u, v in nx.ring_of_cliques(3, 5).edges)
+    start = {v: np.float32([v % 4, v * v % 7 + v / 16]) for v in arcs}
+    layout = cg.forceatlas2_layout(cg.Graph.from_networkx(arcs), start, max_iter=1)
+    assert layout.engine == "cugraph"
+    assert all(0 < math.dist(layout[v], start[v]) < 20 for v in arcs)
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph])
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("name", ["betweenness_centrality", "edge_betweenness_centrality"])
+def test_betweenness_runs_on_cugraph_only_by_name(cugraph_library, kind, normalized, name):
+    theirs = kind([*nx.karate_club_graph().edges, (33, 0), (4, 4)])
+    graph, call = cg.Graph.from_networkx(theirs), getattr(cg, name)
+    found = call(graph, normalized=normalized, engine="cugraph")
+    expected = getattr(nx, name)(theirs, normalized=normalized)
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    assert (found.engine, call(graph).engine) == ("cugraph", "kernels")
+
+
+def test_cugraph_is_not_left_to_overflow(cugraph_library):
+    diamonds = [(v - v % 3, v) for v in range(96) if v % 3]
+    diamonds += [(v, u + 3) for u, v in diamonds]
+    with pytest.raises(NotImplementedError, match="this many shortest paths"):
+        cg.edge_betweenness_centrality(cg.Graph.from_networkx(nx.Graph(diamonds)), engine="cugraph")
+
+
 @pytest.mark.parametrize(
     "call, lack",
     [
         (cg.label_propagation, "label propagation"),
-        (cg.betweenness_centrality, "betweenness"),
+        (lambda g, **e: cg.betweenness_centrality(g, 3, **e), "a sample of sources"),
     ],
 )
 def test_what_cugraph_lacks_is_said_or_falls_back(cugraph_library, call, lack):

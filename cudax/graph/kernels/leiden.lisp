@@ -1,0 +1,48 @@
+;;;; Leiden's refinement: within each community, lone vertices join the parts of their neighbours.
+;;;; A part is named by its founder, who never leaves it, so every part is connected.
+
+(defkernelmacro choose-part (v)
+  `(let ((home (aref communities ,v))
+         (best -1)
+         (best-appeal 1.0d-15))
+     (with-tally ((aref offsets ,v) (degree ,v))
+       (do-neighbours (u entry ,v)
+         (when (and (= (aref communities u) home) (/= u ,v))
+           (tally (aref parts u) (weight entry))))
+       (drain-tally (part links)
+         (let ((appeal (- (* links per-weight)
+                          (expected-links ,v (out-of totals part) (into totals part)))))
+           (when (> appeal best-appeal)
+             (set best part)
+             (set best-appeal appeal)))))
+     best))
+
+;;; Two rounds for each batch, as in louvain.lisp. If the chosen founder wants to leave too, the
+;;; vertex stays; of two that choose each other, the later one moves.
+(defkernel refine (void ((state long*) (offsets long*) (indices int*) (weights double*)
+                         (weighted bool) (per-weight double) (resolution double)
+                         (batch-count int) (batch-work long) (batches uint8*) (order int*)
+                         (starts long*) (strengths long*) (totals long*) (communities int*)
+                         (parts int*) (joined bool*) (targets int*) (table-keys int*)
+                         (table-sums double*) (table-slots uint*) (table-stride long)))
+  ;; Several vertices may join one founder, and all write the same value.
+  (declare (allow-races joined))
+  (in-rounds (plan-batch)
+    (let ((batch (uint8 (shr (- round-number 1) 1)))
+          (deciding (oddp round-number))
+          (head queue-head)
+          (penalty (/ resolution whole whole))
+          (gain (long 0)))
+      (do-items (item round-size)
+        (let ((v (aref order (+ head item))))
+          (cond (deciding
+                 (unless (aref joined v)
+                   (set (aref targets v) (choose-part v))))
+                ((>= (aref targets v) 0)
+                 (let* ((target (aref targets v))
+                        (next (aref targets target)))
+                   (when (or (< next 0)
+                             (/= (aref batches target) batch)
+                             (and (= next v) (< target v)))
+                     (move parts v v target 0.0d0)
+                     (set (aref joined target) t))))))))))
