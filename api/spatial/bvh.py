@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api import Const
 from clcuda.api.program.decorators import defkernel, defstruct
-from clcuda.api.program.type_annotations import Const
 from clcuda.api.spatial.probes import Box, ray_from
 from clcuda.api.spatial.rows import checked_rows, float_type, new_points
 from clcuda.api.spatial.tree import BLOCK, MOST_SHAPES, Tree

@@ -12,11 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from clcuda.api import Array, Vector
 from clcuda.api.geometry import normalize
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.program.decorators import defkernel, defstruct
-from clcuda.api.program.type_annotations import Array
-from clcuda.api.program.vector_types import Vector
 from clcuda.api.spatial.probes import Ball, Box, Upwards, ray_from
 from clcuda.api.spatial.rows import checked_rows, float_type, new_points
 from clcuda.api.spatial.tree import BLOCK, MOST_SHAPES, Ints, Tree, greater, lesser

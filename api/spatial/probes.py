@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from clcuda.api import Const
 from clcuda.api.program.decorators import defkernel, defstruct
-from clcuda.api.program.type_annotations import Const
 from clcuda.api.spatial.tree import greater, lesser
 
 # Kahan's a * b - c * d. Its sign is exact, and so is a zero. Where a device's fma rounds twice, it

@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from clcuda.api import Array, Vector
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.describe import describe
 from clcuda.api.program.decorators import defstruct
-from clcuda.api.program.type_annotations import Array
-from clcuda.api.program.vector_types import Vector
 
 _Points32: TypeAlias = Array[Vector[np.float32, 3], 1]
 _Points64: TypeAlias = Array[Vector[np.float64, 3], 1]

@@ -17,24 +17,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from clcuda.api import Array, Matrix, Vector, int2, real
 from clcuda.api.algorithms.sorting import sort_by_key
 from clcuda.api.algorithms.sums import scan
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.program.decorators import defkernel, defstruct
-from clcuda.api.program.type_annotations import Array, int2, real
-from clcuda.api.program.vector_types import Matrix, Vector
 from clcuda.lang.frontend.python.resolution import prange
 
 MOST_SHAPES = 2**28 - 1
 _WIDTH = 8  # the children of a node
 _COLUMNS = tuple(range(_WIDTH))  # a loop over a tuple is unrolled
+_CUTS = _WIDTH + 1
 _LEAF = 4  # the most shapes in a leaf
 _DEPTH = 16  # the most levels, which `Tree` enforces, so that a search's stack cannot overflow
 _BITS = 20  # of each coordinate, in two words of 30 bits
 
 Ints: TypeAlias = Array[np.int32, 1]
 _Spans: TypeAlias = Array[int2, 1]
-_Parts: TypeAlias = Array[Vector[np.int32, _WIDTH + 1], 1]  # where each starts, and the last ends
+_Parts: TypeAlias = Array[Vector[np.int32, _CUTS], 1]  # where each starts, and the last ends
 _Children: TypeAlias = Array[Vector[np.int32, _WIDTH], 1]
 _Matrices: TypeAlias = Array[Matrix[real, 6, _WIDTH], 1]
 _Matrices32: TypeAlias = Array[Matrix[np.float32, 6, _WIDTH], 1]
@@ -70,7 +70,7 @@ class Tree:
         spans, levels = MemoryBlock("int2", 1), list[MemoryBlock]()
         spans[0] = (0, count)
         while size := len(spans):
-            parts, inner = MemoryBlock(np.int32, (size, _WIDTH + 1)), MemoryBlock(np.int32, size)
+            parts, inner = MemoryBlock(np.int32, (size, _CUTS)), MemoryBlock(np.int32, size)
             widest = min(_WIDTH ** (_DEPTH - 1 - len(levels)), count)
             spans = MemoryBlock("int2", _split(coarse, fine, spans, widest, parts, inner))
             levels.append(MemoryBlock(np.int32, (size, _WIDTH)))
@@ -200,7 +200,7 @@ def _split(
     total = np.int32(0)
     for n in prange(len(spans)):
         start, stop = spans[n]
-        numbers = np.arange(_WIDTH + 1, dtype=np.int32)
+        numbers = np.arange(_CUTS, dtype=np.int32)
         cuts = np.where(numbers == 0, start, stop)
         for _ in range(_WIDTH - 1):
             longest = (cuts[1:] - cuts[:-1]).argmax()
