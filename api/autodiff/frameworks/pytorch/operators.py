@@ -16,7 +16,7 @@ from clcuda.api.autodiff.frameworks.pytorch.backward_kernels import BackwardKern
 from clcuda.api.autodiff.frameworks.pytorch.calls import Call, flatten
 from clcuda.api.program.kernel import Kernel
 
-_LIBRARY = torch.library.Library("clcuda", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("clcuda", "FRAGMENT")
 _SCHEMA = "(Tensor[] tensors, SymInt[] integers, float[] floats, str call) -> Tensor[]"
 _SHAPES_REMEMBERED = 256
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)

@@ -50,7 +50,7 @@ def is_followed(tensors: Tensors) -> bool:
     """Whether a derivative or a batch may pass through a call."""
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
-    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+    return bool(torch.is_grad_enabled()) and any(x.requires_grad for x in tensors)
 
 
 def _is_inexact(dtype: torch.dtype) -> bool:
@@ -68,7 +68,7 @@ def _remember(ctx: Any, inputs: Sequence[Any], outputs: Tensors) -> None:
         ctx.save_for_forward(*tensors)
 
 
-class _Rules(torch.autograd.Function):
+class _Rules(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> Any:
         saved, task = ctx.saved_tensors, ctx.task
@@ -115,7 +115,7 @@ class _Direct(_Rules):
         return outputs
 
 
-apply_directly = super(torch.autograd.Function, _Direct).apply  # type: ignore[misc]  # outside torch.func
+apply_directly = super(torch.autograd.Function, _Direct).apply  # outside torch.func
 
 
 class _Transformable(_Rules):

@@ -57,5 +57,5 @@ def _function(kernel: Kernel, launch: Any, outputs: Any, backward_launch: Any, *
     members["operator_arguments"] = staticmethod(operator.arguments)
     made = type(kernel.name.title().replace("-", ""), (torch.autograd.Function,), members)
     # Dynamo would trace into the compiler. The next stage traces `apply`, down to the operator.
-    torch.compiler.allow_in_graph([made, apply])  # type: ignore[no-untyped-call]
+    torch.compiler.allow_in_graph([made, apply])
     return made
