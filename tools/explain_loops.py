@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from clcuda.api.devices.interface import Options, Unit
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import shaped_positions, with_declarations
+from clcuda.api.launch.tile_plans import TilePlan
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.walk import walk
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes import parallelize
 from clcuda.lang.passes.loops.costs import Machine
@@ -16,7 +18,10 @@ from clcuda.lang.passes.loops.nests import Nest
 from clcuda.lang.passes.schedule.candidates import is_candidate, least_elements
 from clcuda.lang.passes.schedule.plan import Parallel, Serial, Set, every_step
 from clcuda.lang.passes.schedule.planner import make_plan
+from clcuda.lang.passes.schedule.tile_sizes import has_tiles
 from clcuda.lang.passes.schedule.whole_arrays import needs_plan
+from clcuda.lang.passes.tiles.nodes import Unsupported
+from clcuda.lang.passes.tiles.replay import TileKernel
 from clcuda.lang.source import Span
 from clcuda.tools.export.examples import Example
 
@@ -28,6 +33,8 @@ class TunedNests:
         self.notes: list[tuple[Span, str]] = []
         self.units: dict[int, Unit] = {}
         self._options = with_declarations(options, program)
+        if has_tiles(tuple(program.functions.values())) and self._is_tiled(program):
+            return
         program = parallelize.parallelized(program)
         is_free = "block-dim" not in program.entry.declarations
         if is_free and (needs_plan(program) or least_elements(program)):
@@ -39,6 +46,21 @@ class TunedNests:
                         self._example.assign(step.var, step.value)
                     elif isinstance(step, Serial | Parallel):
                         self.notes += self._tune(step)
+
+    def _is_tiled(self, program: ir.Program) -> bool:
+        """Also notes whether its loops over tiles, and their derivatives, run as tiles."""
+        loops = [x for x in walk(program.functions.values()) if isinstance(x, ir.Pfor | ir.Preduce)]
+        span, what = next(filter(has_tiles, loops), program.entry).span, "the tiles run"
+        tiled = None
+        try:
+            tiled = TilePlan(program, self._options, ())
+            what = "the loop runs as tiles, but under a derivative"
+            for launcher in tiled.launchers:
+                TileKernel(launcher.loop)
+            self.notes.append((span, "the loop and its derivatives run as tiles"))
+        except Unsupported as why:
+            self.notes.append((span, f"{what} as plain loops, since {why}"))
+        return tiled is not None
 
     def _tune(self, step: Serial | Parallel) -> Iterator[tuple[Span, str]]:
         device, loop = get_device("cpu"), step.loop if isinstance(step, Parallel) else step

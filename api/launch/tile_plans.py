@@ -52,7 +52,7 @@ class _Step:
     def launch(
         self, session: Session, values: Mapping[ir.Var, Any], extents: Sequence[int], allocate: Any
     ) -> None:
-        operands = [*map(values.__getitem__, self._captures), *extents]
+        operands: list[Any] = [*map(values.__getitem__, self._captures), *extents]
         for at, pack in self._packers:
             operands[at] = pack(operands[at])
         if min(extents) > 0:
@@ -117,7 +117,7 @@ class TilePlan:
 
         def evaluate(value: ir.Expr | None) -> int | None:
             try:
-                return value and max(host.evaluate(value, read), 1)
+                return None if value is None else max(int(host.evaluate(value, read)), 1)
             except (host.HostFault, TypeError):  # a pointer, a struct, or a division by zero
                 return None
 

@@ -97,7 +97,8 @@ def _dual(
     overlaps: Iterable[tuple[Hashable, Hashable]],
 ) -> tuple[Launcher, list[Slot], int | None]:
     if hasattr(launcher, "tiles"):
-        return *launcher.dual(varied, overlaps), None  # type: ignore[attr-defined]
+        made, slots = launcher.dual(varied, overlaps)  # type: ignore[attr-defined]
+        return made, slots, None
     keys = _keys(kernel := SsaKernel(launcher.program, order))
     roots = {key: root for root, key in keys.items()}
     replay = Replay(kernel, [(roots[a], roots[b]) for a, b in overlaps])

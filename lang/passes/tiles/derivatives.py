@@ -202,7 +202,7 @@ class Reverse(_Derivative):
             blank.difference_update(changed)
         return *forward, *start, *[node for part in backward[::-1] for node in part]
 
-    def _replayed(self, body: ir.Body) -> ir.Body:
+    def _replayed(self, body: tuple[Any, ...]) -> ir.Body:
         """Less the stores to arguments. What stands in a branch or a loop is declared anew."""
         own = self.tiles.keys() | tiles_in(body).keys()
 

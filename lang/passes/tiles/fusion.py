@@ -33,7 +33,7 @@ def fused(
     out: Code = []
     node: Any
     for node in body:
-        group = out[-1].updates if out and isinstance(out[-1], Fused) else ()
+        group: Any = out[-1].updates if out and isinstance(out[-1], Fused) else ()
         if isinstance(node, Tile) and group:
             out.insert(-1, node)
             continue
@@ -49,7 +49,7 @@ def fused(
             continue
         if group and key_of(*group[0].counts) == key_of(*node.counts):
             values = dict(zip(node.indices, map(ref, group[0].indices), strict=True))
-            moved = replace(substitute(node, values), indices=group[0].indices)
+            moved: Any = replace(substitute(node, values), indices=group[0].indices)
             if all(_may_follow(earlier, moved, memory) for earlier in group):
                 out[-1] = Fused((*group, moved))
                 continue

@@ -141,9 +141,13 @@ class Axis(NamedTuple):
 
 
 class Target(Protocol):
-    """How a device runs tile loops: `Device.tile_target`. It is hashable."""
+    """How a device runs tile loops: `Device.tile_target`."""
 
-    uses_layout: bool  # whether `lower` asks for `storage` and `multiple`, which cost compiles
+    def __hash__(self) -> int: ...
+
+    @property
+    def uses_layout(self) -> bool:
+        """Whether `lower` asks for `storage` and `multiple`, which cost compiles."""
 
     def sizes(self, axes: tuple[Axis, ...], width: int, itemsize: int) -> list[tuple[int, ...]]:
         """Candidates for one loop's open sizes, the likely best first.

@@ -169,7 +169,7 @@ class _Raiser:
 
     def block(self, body: ir.Body) -> ir.Body:
         self._names, out = self._names.new_child(), list[Any]()
-        pending = list(body)
+        pending: Code = list(body)
         while pending:
             node, *pending = pending
             if _is_fold(node, pending):

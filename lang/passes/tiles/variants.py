@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -241,6 +241,6 @@ def _passes(loop: TileLoop, order: Order, turn: ir.Var, body: ir.Body) -> ir.Bod
         moved = op("rem", op("+", ref(loop.indices[first]), ref(turn)), sizes[second])
         start.append(ir.Let(loop.indices[second], moved))
     out: Code = [ir.Let(number.var, coordinate("block-idx", 0, LONG))]
-    total = bind(out, "passes", reduce(lambda x, n: op("*", x, sizes[n]), spread, long(1)))
+    total = bind(out, "passes", reduce(partial(op, "*"), [sizes[n] for n in spread] or [long(1)]))
     step = ir.Assign(number, op("+", number, coordinate("grid-dim", 0, LONG)))
     return *out, ir.Loop(op("<", number, total), (*start, *body), (step,))

@@ -320,7 +320,7 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         for x in (left, right)
     )
     wide, spread = promoted(type_), may_spread(cx, left, right)
-    type_ = wide if cx.unit.in_tiles and is_float(type_) else type_
+    type_ = (type_.widens_to or type_) if cx.unit.in_tiles and is_float(type_) else type_
     left, right = _reused(cx, left, ranks[1] == 2), _reused(cx, right, ranks[0] == 2)
     require_length(cx, shape_of(left)[-1], shape_of(right)[0], span)
 
