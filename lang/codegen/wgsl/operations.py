@@ -24,6 +24,7 @@ from clcuda.lang.ir.types import (
     UINT,
     Scalar,
     Vector,
+    is_float,
     narrow_float_bits,
 )
 
@@ -44,10 +45,10 @@ def literal(kind: Scalar, value: Any) -> str:
     if kind.kind == "float":
         if math.isfinite(value) and abs(value) > 1e-37:
             return f"({float(value)!r}{'f' if kind == FLOAT else 'lf'})"
-        (bits,) = struct.unpack(
-            *(("I", struct.pack("f", value)), ("Q", struct.pack("d", value)))[kind == DOUBLE]
-        )
-        return from_bits(kind, f"{bits}u" if kind == FLOAT else _pair(bits))
+        # WGSL has no literal for these, or a driver would take 0 * x for 0, and 0 - x for -x.
+        bits = int.from_bytes(struct.pack(">d" if kind == DOUBLE else ">f", value))
+        number = from_bits(kind, _pair(bits) if kind == DOUBLE else f"{bits}u")
+        return f"rounded_{SCALARS[kind.name]}({number})"
     if kind == BOOL:
         return "true" if value else "false"
     if kind.size == 8:
@@ -159,4 +160,4 @@ class Operations:
 def _is_often_zero(value: ir.Expr) -> bool:
     if isinstance(value, ir.Cast):
         return value.value.type == BOOL or _is_often_zero(value.value)
-    return isinstance(value, ir.Const) and value.value == 0
+    return isinstance(value, ir.Const) and value.value == 0 and not is_float(value.type)

@@ -28,6 +28,8 @@ fn add_T(a: T, b: T) -> T { return T(a.x + b.x, a.y + b.y + u32(a.x + b.x < a.x)
 // T: long ulong
 fn subtract_T(a: T, b: T) -> T { return T(a.x - b.x, a.y - b.y - u32(a.x < b.x)); }
 
+fn negate_u32(a: u32) -> u32 { return 0u - a; }
+
 // T: long ulong
 fn negate_T(a: T) -> T { return subtract_T(T(), a); }
 
