@@ -95,7 +95,10 @@ def _race(label, make, processes, options, report):
 
 def _peak_mebibytes(length):
     """Of this process, after attention and its gradient on one head."""
-    _layer("attention", [(1, 1, length, 64)] * 3, True, True)()
+    *inputs, out, seed = _normal([(1, 1, length, 64)] * 5)
+    with cu.Tape() as tape:
+        example.attention(*inputs, out)
+    tape.vjp([out], [seed], wrt=inputs)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (1 << (20 if sys.platform == "darwin" else 10))
 
