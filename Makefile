@@ -6,7 +6,7 @@ LAYERS = driver_api lang api cudax tools
 IN_PARALLEL = -n auto --maxprocesses 8 --dist loadfile
 
 .PHONY: demo test test-slow test-gpu test-opencl gpu-rehearsal test-newest-python test-arm test-windows
-.PHONY: lint docs bench wheel-test clean
+.PHONY: test-hip lint docs bench wheel-test clean
 .PRECIOUS: $(VENV)/with-%
 
 demo: $(VENV)/installed
@@ -24,6 +24,10 @@ test-gpu: $(VENV)/with-test
 # On opencl:0, which needs a driver such as PoCL. Only a thread can time out a kernel that hangs.
 test-opencl: $(VENV)/with-test $(VENV)/with-opencl
 	$(BIN)/pytest -q -m opencl $(IN_PARALLEL) --timeout 900 --timeout-method thread $(TESTS)
+
+# On a stand-in for AMD's runtime, with the real hiprtc.
+test-hip: $(VENV)/with-test
+	BIN=$(BIN) .ci/hip $(IN_PARALLEL) $(TESTS)
 
 gpu-rehearsal:
 	.ci/gpu-rehearsal

@@ -5,30 +5,38 @@ unset PYTHONDONTWRITEBYTECODE  # the tests start many interpreters
 
 work=$PWD/build/ci
 
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
 # debian_packages [--APT-OPTION] NAME...: installs them, unless all are there.
 debian_packages() {
-    local installed option= sudo=sudo
+    local installed option=
     if [[ $1 == --* ]]; then option=$1; shift; fi
     installed=$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2> /dev/null | grep -cx installed) || true
     [ "$installed" -lt $# ] || return 0
-    [ "$(id -u)" != 0 ] || sudo=
-    $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $option "$@"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $option "$@"
 }
 
-# conda_python FOLDER VERSION [OPTION...]: conda-forge's Python, unless FOLDER has it already.
-conda_python() {
-    local folder=$1 version=$2
+# conda_package FOLDER PACKAGE [OPTION...]: one of conda-forge's, unless FOLDER has it already.
+conda_package() {
+    local folder=$1 package=$2
     shift 2
-    [ "$(cat "$folder/.version" 2> /dev/null)" != "$version" ] || return 0
+    [ "$(cat "$folder/.version" 2> /dev/null)" != "$package" ] || return 0
     if ! command -v micromamba > /dev/null; then
-        echo "$0 gets its Python with micromamba, which is not on PATH. Please install it." >&2
+        echo "$0 gets $package with micromamba, which is not on PATH. Please install it." >&2
         exit 1
     fi
     rm -rf "$folder"
     micromamba create --yes --quiet --root-prefix "$work/mamba" --prefix "$folder" \
-        --override-channels --channel conda-forge "$@" "python$version"
-    echo "$version" > "$folder/.version"
+        --override-channels --channel conda-forge "$@" "$package"
+    echo "$package" > "$folder/.version"
+}
+
+# conda_python FOLDER VERSION [OPTION...]
+conda_python() {
+    conda_package "$1" "python$2" "${@:3}"
 }
 
 # install_project PYTHON [PIP OPTION...]: a wheel of the working tree, and what the sample needs.
