@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from clcuda.cudax.graph.adjacency import Adjacency
 from clcuda.cudax.graph.columns import Column, choose_columns, stated_direction, type_column
 from clcuda.cudax.graph.csr import Array, Edges
 from clcuda.cudax.graph.guesses import SAMPLE
@@ -63,23 +65,14 @@ def _is_symmetric(rows: Any) -> bool:
     return all(np.array_equal(getattr(rows, part), getattr(columns, part)) for part in parts)
 
 
-def from_networkx(graph: Any, weight: Hashable | None) -> tuple[VertexIds, Edges, bool]:
-    if not hasattr(graph, "is_multigraph"):
-        raise TypeError(f"graph must be a NetworkX graph, not {type(graph).__name__}")
-    nodes = list(graph)
-    position = dict(zip(nodes, range(len(nodes)), strict=True))
-    triples = list(graph.edges(data=True))
-    ends: list[Array] = [
-        np.fromiter((position[triple[side]] for triple in triples), np.int32, len(triples))
-        for side in (0, 1)
-    ]
-    weights = None
-    if weight is not None and any(weight in data for _, _, data in triples):
-        values = [data.get(weight, 1) for _, _, data in triples]
-        weights = weight_array(values, len(values), f"the edges' {weight!r}")
-    plain = all(type(node) is int for node in nodes)
-    ids = id_array(nodes, "nodes") if plain else np.fromiter(nodes, object, len(nodes))
-    return VertexIds(ids), Edges(ends, weights), graph.is_directed()
+def from_adjacency(adjacency: Adjacency) -> tuple[VertexIds, Edges]:
+    nodes, ends, weights = adjacency.nodes, [adjacency.rows(), adjacency.neighbours], None
+    once = slice(None) if adjacency.directed else ends[0] <= ends[1]
+    if (values := adjacency.values) is not None:
+        values = values if isinstance(once, slice) else list(compress(values, once.tolist()))
+        weights = weight_array(values, len(values), f"the edges' {adjacency.weight!r}")
+    ids = id_array(nodes, "nodes") if adjacency.numbered else np.fromiter(nodes, object, len(nodes))
+    return VertexIds(ids), Edges([end[once] for end in ends], weights)
 
 
 def from_dataframe(

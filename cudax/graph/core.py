@@ -10,6 +10,7 @@ import numpy as np
 
 from clcuda.api.arcs import chance_opposites, refuse_arcs
 from clcuda.cudax.graph import convert
+from clcuda.cudax.graph.adjacency import Adjacency
 from clcuda.cudax.graph.csr import Array, Csr, Edges, RepeatedEdgeError, build, transposed
 from clcuda.cudax.graph.ids import VertexIds, id_array, number
 from clcuda.cudax.graph.results import VertexValues
@@ -113,13 +114,17 @@ class Graph(Tabular):
         takes the lightest, which is the one listed, and for other algorithms they add up.
         """
         rules = Rules(duplicates, self_loops)
-        ids, edges, directed = convert.from_networkx(graph, weight)
-        if duplicates is not None or not graph.is_multigraph():
+        return Graph._from_adjacency(Adjacency(graph, weight), rules)
+
+    @staticmethod
+    def _from_adjacency(adjacency: Adjacency, rules: Rules) -> Graph:
+        (ids, edges), directed = convert.from_adjacency(adjacency), adjacency.directed
+        if rules.duplicates is not None or not adjacency.parallel:
             return assemble(ids, edges, directed, rules)
 
         def merged(weights: Array | None, rule: str) -> Graph:
             return assemble(
-                ids, Edges(list(edges.ends), weights), directed, Rules(rule, self_loops)
+                ids, Edges(list(edges.ends), weights), directed, Rules(rule, rules.self_loops)
             )
 
         lightest = merged(edges.weights, "min")
