@@ -19,6 +19,7 @@ from tests.support.coarsening import on_gpu_like_devices
 from tests.support.tile_blocks import BFLOAT16, agrees, fresh, laid_out, real, whole
 
 slow = pytest.mark.slow
+ON_CUDA = "standin", "gpu"
 
 
 @on_gpu_like_devices
@@ -52,8 +53,8 @@ def test_products(device, built_ins, dtype, sizes, layouts):
     np.testing.assert_array_equal(c, (a.astype(float) @ b.astype(float)).astype(dtype))
     assert np.isnan(c.base.astype(float)).sum() == c.base.size - c.size
     uses_tensor_cores = any(name.startswith("%mma") for name in built_ins)
-    assert uses_tensor_cores == (device != "opencl" and a.itemsize == 2)
-    if device != "opencl" and layouts[0] == "aligned":
+    assert uses_tensor_cores == (device in ON_CUDA and a.itemsize == 2)
+    if device in ON_CUDA and layouts[0] == "aligned":
         assert "%copy-async" in built_ins or not k
 
 
@@ -152,7 +153,7 @@ def test_gradients_of_a_product(device, built_ins, dtype):
     found, (a, b, seed) = gradients(product, *given, out=np.zeros((70, 133), dtype))
     for gradient, wanted in zip(found, (seed @ b.T, a.T @ seed), strict=True):
         np.testing.assert_allclose(gradient, wanted, 1e-5 if dtype == np.float32 else 1e-2, 1e-4)
-    assert ("fma" in built_ins) == (device == "opencl" or dtype == np.float32)
+    assert ("fma" in built_ins) == (device not in ON_CUDA or dtype == np.float32)
 
 
 @slow
