@@ -35,6 +35,7 @@ class Feature(StrEnum):
     RECURSION = "recursion"
     FENCES = "fences"
     PRINTING = "printing"
+    SUBNORMALS = "subnormal floats"  # which no kernel is refused for: they count as zero
     # A block that has started keeps running, so a later one may wait for it. Only the library asks.
     FORWARD_PROGRESS = "forward progress"
 

@@ -24,6 +24,7 @@ from tests.standin import loader
 
 _PATIENCE_SECONDS = 120
 DEVICES = {"standin": "cuda:0", "gpu": "cuda:0", "check": "check", "opencl": "opencl"}
+DEVICES["webgpu"] = "webgpu"
 
 
 def _serve(pipe):
@@ -80,7 +81,7 @@ def _run(options, failure):
     for seed in itertools.count(options.first + counts["seeds"]):
         if time.monotonic() > end or counts["programs"] >= options.programs:
             break
-        without = ["recursion"] if "opencl" in periods else []
+        without = ["recursion"] if periods.keys() & {"opencl", "webgpu"} else []
         case = generate(random.Random(seed), options.depths, without=without)
         expected = case.expected()
         counts.update(seeds=1, programs=case.programs, failures=0)

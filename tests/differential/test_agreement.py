@@ -70,16 +70,27 @@ def test_seeded_programs_as_opencl(seed, monkeypatch):
         legs.check(generate(random.Random(seed), most=3, without=["recursion"]), "opencl")
 
 
+@pytest.mark.webgpu
+@pytest.mark.parametrize("seed", range(24))
+def test_seeded_programs_as_wgsl(seed):
+    with cu.device("webgpu") as device:
+        without = {"recursion", "float64", "64-bit atomics", "fences"} - device.features
+        legs.check(generate(random.Random(seed), most=3, without=without), "webgpu")
+
+
 @pytest.mark.parametrize("path", _SHRUNK, ids=lambda path: path.stem)
 def test_shrunk_cases(path):
     legs.check(Case.load(path), "cpu")
 
 
-@pytest.mark.opencl
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("opencl", "webgpu")],
+    indirect=True,
+)
 @pytest.mark.parametrize("path", _SHRUNK, ids=lambda path: path.stem)
-def test_shrunk_cases_as_opencl(path):
-    with cu.device("opencl"):
-        legs.check(Case.load(path), "opencl")
+def test_shrunk_cases_on_portable_devices(path, device):
+    legs.check(Case.load(path), device)
 
 
 def test_a_wrong_result_is_noticed():

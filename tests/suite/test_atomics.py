@@ -37,7 +37,7 @@ def test_atomics_alone_and_contended(device, kind):
         (defkernel run (void ((given {kind}*) (common {kind}*)
                               (own (array {kind} 2)) (found (array {kind} 2))))
           (let* ((i (+ thread-idx-x (* block-idx-x block-dim-x))) (a (aref given i)))
-            (threadfence)
+            {"(threadfence)" if "fences" in cu.current_device().features else ""}
             {"".join(statements)}))""")
     wrap = kind.wrap if kind.is_integer else bool if kind == BOOL else kind.round
     scale = 1 << 33 if kind.size == 8 else 1

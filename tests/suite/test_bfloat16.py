@@ -44,7 +44,8 @@ def test_conversions_round_once(device):
         convert(every, wide, singles, doubles, longs, out)
         same(wide, every)
         same(out[0], singles.astype(BF16))
-        same(out[1], singles.astype(BF16))  # which lie on the same side of each tie
+        kept = ("subnormal floats" in cu.current_device().features) | (abs(ties) > 2.0**-126)
+        same(out[1][kept], singles.astype(BF16)[kept])  # which lie on the same side of each tie
         digits, powers = np.frexp(longs)
         same(out[2], np.ldexp(np.round(digits * 256), powers - 8))
         same(out[3], every.astype(np.float32).astype(np.float16).astype(np.float32).astype(BF16))

@@ -50,11 +50,17 @@ def normal(shape, dtype=np.complex128, seed=0):
     )
 
 
+def flushed(info):
+    """The size of what the device may take for zero."""
+    return 0 if "subnormal floats" in cu.current_device().features else 2 * float(info.tiny)
+
+
 def awkward(dtype):
     """Each axis and each cut from both sides, the branch points, and both ends of the range."""
     info = np.finfo(dtype)
     sizes = [0, info.tiny, 1e-20, 1e-5, 0.3, 1 - info.eps, 1, 1 + info.eps, 2, 30, 1e20, info.max]
     sizes += [math.log(info.max) + 0.2, info.smallest_subnormal * 64]
+    sizes = [size for size in sizes if not 0 < size <= flushed(info)]
     line = [sign * float(size) for size in sizes for sign in (1, -1)]
     return np.array([complex(a, b) for a in line for b in line], dtype)
 
@@ -77,6 +83,7 @@ def test_functions_agree_with_cmath_on_cuts_and_at_extremes(device, dtype):
             else:
                 # A logarithm near 0 is as accurate as the magnitude that it is taken of.
                 slack = 8 * float(info.eps) * max(size, float(info.tiny), "log" in name)
+                slack += flushed(info)
                 is_right = abs(found / 4 - expected / 4) <= slack / 4
                 for ours, theirs in ((found.real, expected.real), (found.imag, expected.imag)):
                     is_right &= ours != 0 or math.copysign(1, ours) == math.copysign(1, theirs)
@@ -101,7 +108,7 @@ def test_division_and_abs_overflow_only_if_the_result_does(device, dtype):
         ):
             if abs(exact) < 0.99 * float(info.max):
                 slack = 4 * float(info.eps) * max(abs(exact), float(info.tiny))
-                assert abs(mpmath.mpc(ours) - exact) <= slack, (top, bottom)
+                assert abs(mpmath.mpc(ours) - exact) <= slack + flushed(info), (top, bottom)
 
 
 @cu.defkernel
