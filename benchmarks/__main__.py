@@ -22,7 +22,7 @@ from benchmarks.sections.ordinary import CASES
 from benchmarks.workloads import LONG, WORKLOADS
 
 USUAL = ["ordinary", "cpu", "resources", "launches", "compiling", "cubins"]
-SECTIONS = [*USUAL, "language", "tiles", "space", "counts", "export", "gpu", "opencl"]
+SECTIONS = [*USUAL, "language", "tiles", "space", "counts", "export", "gpu", "opencl", "webgpu"]
 SCRIPTS = ["graphs", "graph_reading", "derivatives", "checking", "parallelize", "dask_scaling"]
 PAGE = ROOT / "docs" / "performance.md"
 

@@ -11,10 +11,10 @@ _SIGNATURE = re.compile(r"\(defkernel \S+\s+\(void\s+\((\s*\([^()]*\))*\)\)")
 
 
 @cache
-def load_unchecked(file):
+def load_unchecked(file, declared=""):
     """The same kernels with no bounds checks on a GPU, as hand-written code has none."""
     text = file.read_text()
-    return cu.module(_SIGNATURE.sub(r"\g<0> (declare (unchecked))", text))
+    return cu.module(_SIGNATURE.sub(rf"\g<0> (declare (unchecked) {declared})", text))
 
 
 def describe():

@@ -3,13 +3,12 @@
 Data stays on the device while anything is timed, and each time runs from a call to its end.
 """
 
-import time
 from statistics import geometric_mean
 
 import numpy as np
 
 import clcuda.api as cu
-from benchmarks.contenders.grids import load_unchecked
+from benchmarks.by_hand import times
 from benchmarks.places import KERNELS
 from benchmarks.report import Report, Table, Target
 from benchmarks.workloads import WORKLOADS, output
@@ -30,7 +29,7 @@ def measure(options):
         by_hand = _ByHand(device)
         for name in options.workloads:
             if name not in _OTHER_ALGORITHMS:
-                ours, theirs = _times(WORKLOADS[name], by_hand, options.rounds, report)
+                ours, theirs = times(WORKLOADS[name], by_hand, options.rounds, report)
                 table.announce([name, ours, theirs, ours / theirs])
     ratios = [row[-1] for row in table.rows]
     mean = geometric_mean(ratios) if ratios else None
@@ -72,38 +71,3 @@ class _ByHand:
             return result
 
         return launch, fetch
-
-
-def _ours(workload, arguments):
-    blocks = [x if isinstance(x, int) else cu.asblock(x, copy=True) for x in arguments]
-    kernel = load_unchecked(workload.file)[workload.name]
-    bound = kernel.bind(*blocks, grid_dim=workload.grid, block_dim=workload.block)
-
-    def launch():
-        bound()
-        cu.synchronize()
-
-    return launch, lambda: output(blocks).numpy(copy=True)
-
-
-def _times(workload, by_hand, rounds, report):
-    """The least milliseconds of ours and of the hand-written kernel, which take turns."""
-    arguments, answer = workload.data()
-    tools = {
-        "our": _ours(workload, arguments),
-        "hand-written": by_hand.prepare(workload, arguments),
-    }
-    for whose, (launch, fetch) in tools.items():
-        launch()
-        try:
-            workload.verify(fetch(), answer)
-        except ValueError as error:
-            report.faults.append(f"{whose} {workload.name}: {error}")
-    turns = [[_seconds(launch) for launch, _ in tools.values()] for _ in range(rounds + 1)]
-    return (1000 * np.min(turns, 0)).tolist()
-
-
-def _seconds(launch):
-    start = time.perf_counter()
-    launch()
-    return time.perf_counter() - start
