@@ -14,7 +14,10 @@ on_gpu_like_devices = pytest.mark.parametrize(
     "device",
     [
         "standin",
-        *(pytest.param(x, marks=getattr(pytest.mark, x)) for x in ("gpu", "opencl", "webgpu", "hip")),
+        *(
+            pytest.param(x, marks=getattr(pytest.mark, x))
+            for x in ("gpu", "opencl", "webgpu", "hip")
+        ),
     ],
     indirect=True,
 )

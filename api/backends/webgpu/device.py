@@ -30,6 +30,8 @@ _PROBE = """
 
 
 class WebGpuDevice(Device):
+    prepares_launches = True
+
     default_stream: Queue
 
     def __init__(self, name: str, handle: Any, features: frozenset[Feature], is_gpu: bool) -> None:
@@ -75,7 +77,8 @@ class WebGpuDevice(Device):
         numbers, buffer = np.array([1 + step, -1 - 2 * step], dtype), self.allocate(16)
         buffer._write(numbers.view(np.uint8), 0, queue)
         shader = Shader(_PROBE.replace("T", kind), [(0, True)], 16, 0, b"")
-        Pipeline(queue, shader).dispatch([buffer], bytes(16), (1, 1, 1))
+        pipeline = Pipeline(queue, shader)
+        pipeline.dispatch(pipeline.group([buffer]), bytes(16), (1, 1, 1))
         buffer._read(numbers.view(np.uint8), 0, queue)
         return bool(numbers[0] == step * step)
 
@@ -92,7 +95,7 @@ class WebGpuDevice(Device):
         queue, target = self.default_stream, self.target
 
         def version(lowered: ir.Program, number: int) -> Executable:
-            return WebGpuExecutable(queue, program.entry, lowered, number, options, target)
+            return WebGpuExecutable(queue, program, lowered, number, options, target)
 
         check_needs(program, target.abilities)  # now, since the rest waits for a launch
         return compile_checked(program, queue.reports, version, has_barriers(program))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from math import prod
 from typing import Any
 
 import numpy as np
 import wgpu
 
-from clcuda.api.backends.webgpu.queue import Buffer, Queue
+from clcuda.api.backends.webgpu.queue import Buffer, Queue, located
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.interface import Argument, Executable, Options
+from clcuda.api.devices.interface import Argument, Executable, Options, Prepared, View
 from clcuda.api.devices.lists import Gathered
-from clcuda.api.devices.packing import input_types
+from clcuda.api.devices.packing import input_types, struct_format
 from clcuda.api.devices.portable import with_guard_arguments
 from clcuda.api.errors import Triple
 from clcuda.lang.codegen.wgsl import SMALL, TABLES, Shader, Target, Variant, emit
@@ -24,10 +25,12 @@ from clcuda.lang.ir.types import INT, LONG, Array, Pointer, round_up
 from clcuda.lang.passes.guards.lowering import can_fail
 
 _MOST_BLOCKS = 65535  # along an axis of one dispatch
-_GROUPS_KEPT = 16
+_GROUPS_KEPT = _REQUESTS_KEPT = 64
 _SHARED_STEP = 256  # so that launches of like sizes share their code
 _HEADER = struct.Struct("5i").pack
 _LONG = struct.Struct("q").unpack_from
+_BUFFERS = "separate buffers, with any for its checks and its tables"
+_SHARED = "bytes of shared memory, with any for the warp operations of {} threads"
 
 
 class Pipeline:
@@ -55,15 +58,20 @@ class Pipeline:
         self._held = b""
         self._groups: dict[tuple[int, ...], Any] = {}
 
-    def dispatch(self, buffers: Sequence[Buffer], arguments: bytes, grid: Triple) -> None:
+    def group(self, buffers: Sequence[Buffer]) -> Any:
+        """The bind group for a launch's buffers, in the order of their numbers."""
         gpu = self._queue.gpu
-        if (group := self._groups.get(key := tuple([x.serial for x in buffers]))) is None:
+        if (group := self._groups.get(key := tuple([x.address for x in buffers]))) is None:
             if len(self._groups) >= _GROUPS_KEPT:
                 self._groups.clear()
             bound: list[Any] = [self._tables if n == TABLES else buffers[n] for n in self._numbers]
             memories = enumerate([*(buffer.memory for buffer in bound), self._arguments])
             entries = [{"binding": n, "resource": {"buffer": memory}} for n, memory in memories]
             group = self._groups[key] = gpu.create_bind_group(layout=self._layout, entries=entries)
+        return group
+
+    def dispatch(self, group: Any, arguments: bytes, grid: Triple) -> None:
+        gpu = self._queue.gpu
         if arguments != self._held:
             gpu.queue.write_buffer(self._arguments, 0, arguments)
             self._held = arguments
@@ -77,31 +85,49 @@ class Pipeline:
 
 
 class WebGpuExecutable(Executable):
-    """`entry` is as the user wrote it. If `program` is guarded, it has a `number`."""
+    """`program` is as the user wrote it, and `lowered` has a `number` if it has guards."""
 
     def __init__(
         self,
         queue: Queue,
-        entry: ir.Function,
         program: ir.Program,
+        lowered: ir.Program,
         number: int,
         options: Options,
         target: Target,
     ) -> None:
-        self._queue, self._entry, self._program, self._number = queue, entry, program, number
-        self._options, self._target, self._fallible = options, target, can_fail(program)
-        self._types = input_types(program)
+        self._queue, self._entry, self._program = queue, program.entry, lowered
+        self._number, self._options, self._target = number, options, target
+        self._given, self._types = input_types(program), input_types(lowered)
         self._longs = [at for at, kind in enumerate(self._types) if kind == LONG]
+        self._fallible = can_fail(lowered)
         self._pipelines: dict[Variant, Pipeline] = {}
 
     def launch(self, arguments: Sequence[Argument], geometry: Geometry, stream: Queue) -> None:
-        (x, y, z), block, shared_bytes = geometry
         gathered = Gathered(arguments, stream) if list in map(type, arguments) else None
-        given: Sequence[Any] = gathered.arguments if gathered else arguments
+        self._bound(gathered.arguments if gathered else arguments, geometry)()
+        if gathered:
+            gathered.scatter()
+
+    def prepare(self, geometry: Geometry) -> Prepared:
+        known: dict[bytes, Callable[[], None]] = {}
+        unpack = struct.Struct("=" + "".join(map(struct_format, self._given))).unpack
+
+        def learn(request: bytes) -> Callable[[], None]:
+            if len(known) >= _REQUESTS_KEPT:
+                known.clear()
+            fields = iter(unpack(request))
+            arguments = [_unpacked(kind, fields) for kind in self._given]
+            return known.setdefault(request, self._bound(arguments, geometry))
+
+        return Prepared(b"", lambda request, _: (known.get(request) or learn(request))())
+
+    def _bound(self, given: Sequence[Any], geometry: Geometry) -> Callable[[], None]:
+        """A function that queues this launch. It keeps none of the buffers alive."""
+        (x, y, z), block, shared_bytes = geometry
+        queue, params = self._queue, self._entry.params
         if self._number:
-            given = with_guard_arguments(
-                self._entry.params, given, geometry, stream.cells, self._number
-            )
+            given = with_guard_arguments(params, given, geometry, queue.cells, self._number)
         buffers: dict[Any, int] = {}
         numbers, parts, longest = [], [], 0
         for kind, item in zip(self._types, given, strict=True):
@@ -125,14 +151,18 @@ class WebGpuExecutable(Executable):
             tuple([abs(_LONG(given[at])[0]) < SMALL for at in self._longs]),
         )
         packed = b"".join(parts)
-        with stream.lock:
+        with queue.lock:
             pipeline = self._pipelines.get(variant) or self._build(variant)
-            for first in range(0, x, _MOST_BLOCKS):
-                grid = min(x - first, _MOST_BLOCKS), y, z
-                pipeline.dispatch([*buffers], _HEADER(0, first, x, y, z) + packed, grid)
-            stream.may_have_failed |= self._fallible
-        if gathered:
-            gathered.scatter()
+            group = pipeline.group([*buffers])
+
+        def start() -> None:
+            with queue.lock:
+                for first in range(0, x, _MOST_BLOCKS):
+                    grid = min(x - first, _MOST_BLOCKS), y, z
+                    pipeline.dispatch(group, _HEADER(0, first, x, y, z) + packed, grid)
+                queue.may_have_failed |= self._fallible
+
+        return start
 
     def _build(self, variant: Variant) -> Pipeline:
         options, device, name = self._options, self._queue.device, self._entry.name
@@ -159,5 +189,10 @@ class WebGpuExecutable(Executable):
         return pipeline
 
 
-_BUFFERS = "separate buffers, with any for its checks and its tables"
-_SHARED = "bytes of shared memory, with any for the warp operations of {} threads"
+def _unpacked(kind: Any, fields: Iterator[Any]) -> Any:
+    """The next argument of a prepared launch."""
+    if not isinstance(kind, Pointer | Array):
+        return next(fields)
+    place, rank = located(next(fields)), getattr(kind, "rank", 1)
+    shape = tuple(islice(fields, rank))
+    return View(*place, shape, tuple(islice(fields, rank)) if isinstance(kind, Array) else ())

@@ -7,6 +7,7 @@ import threading
 import time
 from itertools import count
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import wgpu
@@ -21,7 +22,8 @@ from clcuda.lang.passes.guards.lowering import Word
 _USAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _WORD = 4  # WebGPU copies nothing smaller
 _LARGEST = 2**31 - 8  # kernels hold extents and strides as ints
-_serials = count()
+_serials = count(1)
+_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
 
 
 class Queue(DeviceStream):
@@ -99,12 +101,22 @@ class Event(DeviceEvent):
         return self._time - start._time
 
 
+def located(address: int) -> tuple[Buffer, int]:
+    """The buffer that an address belongs to, and the offset in it."""
+    buffer = _buffers[(address + (1 << 31)) >> 32]
+    return buffer, address - buffer.address
+
+
 class Buffer(Allocation):
+    """Its address is made up, for prepared launches to name it by, and is never used again."""
+
+    address: int
     memory: Any = None
 
     def __init__(self, queue: Queue, nbytes: int) -> None:
         super().__init__(queue.device)
-        self.nbytes, self._queue, self.serial = nbytes, queue, next(_serials)
+        self.nbytes, self._queue, self.address = nbytes, queue, next(_serials) << 32
+        _buffers[self.address >> 32] = self
         refusal = f"{self.device.name} has no room for {nbytes:,} bytes"
         if nbytes > queue.most_bytes:
             raise MemoryError(f"{refusal}; one array may take {queue.most_bytes:,} there")

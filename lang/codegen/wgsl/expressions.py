@@ -70,7 +70,7 @@ class Expressions:
         self, program: ir.Program, unit: Unit, buffers: Mapping[ir.Var, int], shared_bytes: int
     ) -> None:
         self.unit, self.memory = unit, Memory(unit)
-        self.operations = Operations(unit, ())
+        self.operations = Operations(unit)
         self.tables: dict[tuple[Any, ...], int] = {}  # the offset of each type and values
         self.table_bytes = 0
         self.fixed: dict[Any, str] = {}  # the text of some coordinates, strides and globals

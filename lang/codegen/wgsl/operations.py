@@ -82,7 +82,7 @@ def convert(value: str, source: Scalar, target: Scalar) -> str:
         return convert(f"f32_of_{source}({value})", FLOAT, target)
     if source == BOOL:
         return convert(f"u32({value})", UINT, target)
-    held, wanted = SCALARS[source.name], SCALARS[target.name]
+    held, wanted = (kind.spelling(SCALARS, "WebGPU") for kind in (source, target))
     if target == BOOL:
         return on_scalars("/=", source.widens_to or source, [value, f"{held}()"])
     if target in NARROW_FLOATS:
@@ -112,33 +112,38 @@ def on_scalars(name: str, kind: Scalar, args: Sequence[str]) -> str:
 
 
 class Operations:
-    """`kept` names the operations on floats whose results a driver must not see through."""
+    """A driver regroups floats, so each result is hidden from it, unless with `fast_math`.
 
-    def __init__(self, unit: Unit, kept: tuple[str, ...]) -> None:
-        self._unit, self._kept = unit, kept
+    A product may still be fused with a sum, as in CUDA, unless the code `is_exact`.
+    """
+
+    def __init__(self, unit: Unit, fast_math: bool = False, is_exact: bool = False) -> None:
+        self._unit, self._hides, self._is_exact = unit, is_exact or not fast_math, is_exact
 
     def apply(self, node: ir.Op, args: list[str]) -> str:
         name, types = node.name, [arg.type for arg in node.args]
         if vector := next((kind for kind in types if isinstance(kind, Vector)), None):
             params = dict(zip("ab", types, strict=False))
-            key = _VERBS.get(name, name), self._kept, *types
+            key = _VERBS.get(name, name), self._hides, self._is_exact, *types
             helper = self._unit.helper(key, params, node.type, lambda: self._fields(node, vector))
             return f"{helper}({', '.join(args)})"
         kind: Any = types[0]
         if name in ("shl", "shr"):
             count: Any = types[1]
             args[1] = f"count_{count}({args[1]})" if count.size == 8 else f"u32({args[1]})"
-        if kind.kind == "float" and name in _ARITHMETIC and self._kept:
+        if kind.kind == "float" and name in _ARITHMETIC and self._hides:
             for at, arg in enumerate(node.args):  # or 0 * x would be 0 even for a NaN
                 if _is_often_zero(arg):
                     args[at] = f"rounded_{SCALARS[kind.name]}({args[at]})"
+                elif name in ("+", "-") and not self._is_exact and getattr(arg, "name", "") == "*":
+                    args[at] = args[at].removeprefix(f"rounded_{SCALARS[kind.name]}")
         return self._scalar(name, kind, args)
 
     def _scalar(self, name: str, kind: Scalar, args: Sequence[str]) -> str:
         text = on_scalars(
             "fused" if name == "fma" and not self._unit.target.fuses else name, kind, args
         )
-        is_kept = kind.kind == "float" and name in self._kept
+        is_kept = kind.kind == "float" and name in _ARITHMETIC and self._hides
         return f"rounded_{SCALARS[kind.name]}({text})" if is_kept else text
 
     def _fields(self, node: ir.Op, vector: Vector) -> str:

@@ -132,8 +132,7 @@ class _Printer:
         values, entry, lines = self._values, self._program.entry, []
         start = [*self._start(dense)]
         for key, function in self._program.functions.items():
-            exact = ("+", "-", "*", "/", "fma") if EXACT in function.declarations else ()
-            values.operations = Operations(self._unit, exact or (() if fast_math else ("+", "-")))
+            values.operations = Operations(self._unit, fast_math, EXACT in function.declarations)
             if function is entry:
                 lines += (
                     f"@compute @workgroup_size{self._variant.block}",
