@@ -112,7 +112,7 @@ class Writer:
             "def kernel(x, y, w, sums, out):",
             f"    for i, j in cu.ptiles(x.shape, ({self.pick(3, 8, 50)}, {self.pick(7, 20, 50)})):",
             "        a, b, s = x[i, j].copy(), np.zeros_like(x[i, j]), w[0]",
-            "        r, c = np.ones_like(w[i]), w[j] * 2",
+            "        r, c = np.ones_like(w[i]), w[j] * y[0, j]",
             *self.lines,
             f"        out[i, j] {self.pick('', '+')}= a + b * r[:, None] + c * s",
             f"        sums[i] += {self.value('i', names, 1)}",

@@ -63,6 +63,7 @@ def test_the_gradient_of_a_product_is_two_products():
     assert sum(as_product(update) is not None for update in updates_in(body)) == 2
 
 
+@pytest.mark.slow
 def test_one_array_as_both_operands():
     a, seed = samples(400, 400), samples(400, 400, seed=2)
     with cu.Tape() as tape:
@@ -139,6 +140,7 @@ def test_the_examples_agree_with_pytorch(name, dtype, tolerance):
         np.testing.assert_allclose(ours, theirs, 0, tolerance * float(theirs.abs().max()))
 
 
+@pytest.mark.slow
 def test_attention_keeps_no_scores():
     """Those of this sequence would take 64 MiB, in the tape or in one worker's tiles."""
     q, k, v, seed = np.random.default_rng(0).standard_normal((4, 1, 1, 4096, 8), np.float32)
