@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,10 +24,12 @@ class _IrregularError(Exception):
 def read_regular(piece: str, reader: TableReader) -> bool:
     """Adds all of the piece's edges to the reader's collector, or none and answers False."""
     layout, collector = reader.layout, reader.collector
-    if not layout.sep.isascii() or any(mark in piece for mark in ('"', *reader.options.markers)):
+    if not layout.sep.isascii() or ('"' in piece and not _has_plain_quotes(piece, layout.sep)):
         return False
     try:
         columns = _columns(piece, layout.sep, layout.width)
+        if _has_comments(piece, columns[0], reader.options.markers):
+            return False
         ends = [_ids(columns[at], at, reader) for at in (layout.source, layout.target)]
         if layout.weight is not None:
             collector.add_weights(_weights(columns[layout.weight], reader))
@@ -34,11 +37,11 @@ def read_regular(piece: str, reader: TableReader) -> bool:
         return False
     if layout.types is not None:
         collector.types.update(columns[layout.types].unique().to_pylist())
-    for column, (names, values) in zip((collector.sources, collector.targets), ends, strict=True):
-        if names is None:
+    for column, values in zip((collector.sources, collector.targets), ends, strict=True):
+        if isinstance(values, np.ndarray):
             collector.add_integers(column, values)
         else:
-            collector.add_coded(column, names, values)
+            collector.add_texts(column, values)
     return True
 
 
@@ -53,12 +56,14 @@ def _columns(piece: str, sep: str, width: int) -> list[Any]:
     table = pyarrow.csv.read_csv(
         pa.py_buffer(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(delimiter=sep, quote_char=False),
+        pyarrow.csv.ParseOptions(delimiter=sep, quote_char='"' * ('"' in piece) or False),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     columns = [column.combine_chunks() for column in table.columns]
     if any(blank in piece for blank in PADDING if blank != sep):
         columns = [pc.utf8_trim(column, PADDING) for column in columns]
+    if '"' in piece and len(table) != piece.count("\n"):  # a cell may hold a line break
+        raise _IrregularError
     if not len(table) or (sep == BLANKS and not all(map(_is_filled, columns))):
         raise _IrregularError
     return columns
@@ -68,10 +73,11 @@ def _is_filled(column: Any) -> bool:
     return bool(pc.min(pc.binary_length(column)).as_py())
 
 
-def _ids(column: Any, at: int, reader: TableReader) -> tuple[list[str] | None, Array]:
-    """Integers, or distinct names and which of them each row holds."""
+def _ids(column: Any, at: int, reader: TableReader) -> Any:
+    """A NumPy array of integers, or the column itself."""
     collector, header = reader.collector, reader.layout.header
-    if collector.names is None or collector.ids == "int" or reader.limit is not None:
+    are_names = collector.names is not None or not reader.layout.numeric_ids
+    if not are_names or collector.ids == "int" or reader.limit is not None:
         integers = column.cast(pa.int64())
         values = np.from_dlpack(integers)
         if not integers.cast(pa.string()).equals(column):  # such as 007
@@ -80,12 +86,23 @@ def _ids(column: Any, at: int, reader: TableReader) -> tuple[list[str] | None, A
             raise _IrregularError
         if header and header[at].lstrip("-").isdigit():
             raise _IrregularError
-        return None, values
-    coded = column.dictionary_encode()
-    names = coded.dictionary.to_pylist()
-    if "" in names or (header and header[at] in names):
+        return values
+    if not _is_filled(column) or (header and pc.any(pc.equal(column, header[at])).as_py()):
         raise _IrregularError
-    return names, np.from_dlpack(coded.indices)
+    return column
+
+
+def _has_comments(piece: str, first: Any, markers: tuple[str, ...]) -> bool:
+    if "#" in piece and re.search(r"\s#", piece):  # a remark may follow a row
+        return True
+    return any(x in piece and pc.any(pc.starts_with(first, x)).as_py() for x in markers)
+
+
+def _has_plain_quotes(piece: str, sep: str) -> bool:
+    """Whether each quote opens or closes a whole cell, where Arrow and `csv` agree."""
+    opening = piece.count(f'{sep}"') + piece.count('\n"') + piece.startswith('"')
+    closing = piece.count(f'"{sep}') + piece.count('"\n')
+    return sep != BLANKS and 2 * opening == 2 * closing == piece.count('"')
 
 
 def _weights(column: Any, reader: TableReader) -> Array:

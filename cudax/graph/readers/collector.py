@@ -6,12 +6,12 @@ import contextlib
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
-from itertools import count
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from clcuda.cudax.graph.columns import stated_direction
 from clcuda.cudax.graph.csr import Array, Edges, slices
 from clcuda.cudax.graph.errors import GraphFileError
 from clcuda.cudax.graph.ids import MAX_VERTICES, VertexIds, id_array, number
@@ -23,11 +23,13 @@ from clcuda.cudax.graph.readers.cells import (
     shown,
     whole_number,
 )
+from clcuda.cudax.graph.readers.names import Names
 
 _DIGITS = re.compile("-?[0-9]+")
 _FREE_VERTICES = 2**24
 _LINES_KEPT = 1000
 _STRAY_WORDS = 20
+_LEAST_WAITING, _WAITING_A_NAME = 1 << 21, 4
 
 
 class Growing:
@@ -71,11 +73,17 @@ class Collector:
         """The values of a column of edge types."""
         self.mirror: int | None = None
         """Where the file holds one triangle of a matrix, the sign of the other."""
-        self.names: dict[str, int] | None = {} if ids == "str" else None
+        self.columns: tuple[int, int, int | None, bool] | None = None
+        """Where an edge list has its sources, targets and weights, and whether it has a header."""
+        self.names = Names() if ids == "str" else None
+        self._waiting: list[tuple[Growing, Any]] = []  # Arrow arrays that are yet to be numbered
+        self._waiting_count = 0
         self._first_lines: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return len(self.sources)
+        return len(self.sources) + sum(
+            len(x) for column, x in self._waiting if column is self.sources
+        )
 
     def add_integers(self, column: Growing, values: Array) -> None:
         if self.names is None and values.dtype == np.uint64 and values.max(initial=0) >= 2**63:
@@ -89,6 +97,29 @@ class Collector:
 
     def add_coded(self, column: Growing, distinct: list[str], which: Array) -> None:
         column.extend(self._codes(distinct)[which])
+
+    def add_texts(self, column: Growing, texts: Any) -> None:
+        """Adds an Arrow array of strings. Many are numbered at once."""
+        if not len(texts):
+            return
+        names = self.names or self._turn_to_names()
+        self._waiting.append((column, texts))
+        self._waiting_count += len(texts)
+        if self._waiting_count >= max(_LEAST_WAITING, _WAITING_A_NAME * len(names.texts)):
+            self._number_waiting()
+
+    def _number_waiting(self) -> None:
+        waiting, self._waiting, self._waiting_count = self._waiting, [], 0
+        if waiting and self.names:
+            codes = self.names.of_columns([texts for _, texts in waiting])
+            for (column, _), numbered in zip(waiting, codes, strict=True):
+                column.extend(numbered)
+
+    def add_declared(self, names: list[str]) -> None:
+        """The vertices that a file lists before its edges. No rule about damaged ids applies."""
+        if self.ids is None and not all(map(PLAIN_INTEGER.fullmatch, names)):
+            self.ids = "str"
+        self.add_cells(self.implied if len(self.listed) else self.listed, names, [0] * len(names))
 
     def add_cells(self, column: Growing, cells: Sequence[str], lines: Sequence[int]) -> None:
         plain = self.ids != "str" and all(map(PLAIN_INTEGER.fullmatch, cells))
@@ -133,9 +164,16 @@ class Collector:
         else:
             self.add_integers(self.implied, np.arange(1, count + 1))
 
+    def direction(self) -> bool | None:
+        """Whether the file says that it is directed, or None if it does not say."""
+        stated = stated_direction(self.types)
+        return self.directed if stated is None else stated
+
     def uses(self, name: str) -> int:
         """How many edge ends are `name`, which is no integer."""
-        code = (self.names or {}).get(name, -1)
+        self._number_waiting()
+        texts = self.names.texts if self.names else []
+        code = texts.index(name) if name in texts else -1
         total = 0
         for column in (self.sources, self.targets, self.listed):
             column.extend(values := column.take())
@@ -148,30 +186,27 @@ class Collector:
             raise GraphFileError(f"the id {shown(cell)} is not an integer", line or None)
         return value
 
-    def _turn_to_names(self) -> dict[str, int]:
+    def _turn_to_names(self) -> Names:
         if self.names is None:
-            self.names = {}
+            self.names = Names()
             for column in (self.sources, self.targets, self.listed, self.implied):
                 self.add_integers(column, column.take())
         return self.names
 
     def _codes(self, cells: Sequence[str]) -> Array:
-        names = self._turn_to_names()
-        fresh = [cell for cell in dict.fromkeys(cells) if cell not in names]
-        names.update(zip(fresh, count(len(names))))
-        return np.fromiter(map(names.__getitem__, cells), np.int32, len(cells))
+        self._number_waiting()
+        return self._turn_to_names().of_cells(cells)
 
-    def _typed(self, names: Iterable[str]) -> list[Any]:
+    def _typed(self, texts: list[str]) -> list[Any]:
         """The ids that the texts stand for; refuses texts that look like damaged integers."""
-        texts = list(names)
         if self.ids == "str":
             return texts
         if all(map(PLAIN_INTEGER.fullmatch, texts)):
             return list(map(int, texts))
         if all(PLAIN_INTEGER.fullmatch(text) or is_whole_float(text) for text in texts):
             return list(map(whole_number, texts))
-        odd = [text for text in texts if not _DIGITS.fullmatch(text)]
-        if errors := list(filter(SPREADSHEET_ERROR.fullmatch, odd)):
+        odd = [text for text in texts if text > ":" or not _DIGITS.fullmatch(text)]
+        if errors := [x for x in odd if x[:1] == "#" and SPREADSHEET_ERROR.fullmatch(x)]:
             odd, problem = errors, "is a spreadsheet's error"
             remedy = "mend the cell, or pass ids='str' if it is an id"
         elif odd and all(map(is_number, odd)) and odd[0][-1].isdigit():
@@ -187,6 +222,7 @@ class Collector:
         raise GraphFileError(f"the id {shown(odd[0])} {problem}; {remedy}", line)
 
     def finish(self, directed: bool) -> tuple[VertexIds, Edges]:
+        self._number_waiting()
         ends = [self.sources.take(), self.targets.take(), self.implied.take()]
         listed = self.listed.take() if len(self.listed) else None
         if self.names is None:
@@ -194,8 +230,15 @@ class Collector:
             if ids.array.dtype != np.int64:
                 ids = VertexIds(ids.array.astype(np.int64))
         else:
-            names = id_array(self._typed(self.names), "ids")
-            ids, (position,) = number([names], None if listed is None else names[listed])
+            typed = self._typed(self.names.texts)
+            if typed is self.names.texts and listed is None:  # distinct, so they need only sorting
+                order, position = self.names.ascending(), np.empty(len(typed), np.int32)
+                position[order] = np.arange(len(order))
+                ids = VertexIds(np.fromiter(typed, object, len(typed))[order])
+            else:
+                names = id_array(typed, "ids")
+                ids, (position,) = number([names], None if listed is None else names[listed])
+            self.names = None
             for side in (0, 1):
                 ends[side] = position[ends[side]]
         edges = Edges(ends[:2], None if self.weights is None else self.weights.take())

@@ -10,6 +10,7 @@ from itertools import takewhile
 import numpy as np
 
 from clcuda.cudax.graph.errors import GraphFileError
+from clcuda.cudax.graph.readers import attributes
 from clcuda.cudax.graph.readers.cells import BLANKS, PADDING, is_comment, rows, shown
 from clcuda.cudax.graph.readers.collector import Collector, check_promise
 from clcuda.cudax.graph.readers.layout import Layout, find_separator, sniff
@@ -34,8 +35,12 @@ def read(text: Text, options: Options, collector: Collector) -> None:
         return
     if claims := [claim for _, note in notes if (claim := _SNAP_DIRECTED.match(note))]:
         collector.directed = not all(claim[1] for claim in claims)
+    if attributes.recognises(text, options):
+        attributes.read(text, options, collector)
+        return
     layout = sniff(text, options)
-    TableReader(layout, options, collector).read(text)
+    collector.columns = layout.source, layout.target, layout.weight, layout.header is not None
+    TableReader(layout, options, collector, has_lone_vertices=True).read(text)
     _check_first_row(layout, collector)
     if not len(collector) and layout.header is None and not len(collector.listed):
         raise GraphFileError("the file holds no edges")

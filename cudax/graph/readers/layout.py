@@ -27,7 +27,6 @@ from clcuda.cudax.graph.readers.cells import (
 from clcuda.cudax.graph.readers.options import Options
 from clcuda.cudax.graph.readers.text import Text
 
-_ATTRIBUTES = re.compile(r"[\s,;]\{['}]")
 _TITLES = 20
 _SEPARATORS = "\t;|,"
 
@@ -49,7 +48,6 @@ class Layout:
 
 def sniff(text: Text, options: Options) -> Layout:
     """The layout of the table that `text` holds; leaves `text` at the table's first edge."""
-    _refuse_attributes(text, options)
     sep = find_separator(text, options)
     sample = _sample(text.peek(), sep, options)
     table = [row for row in sample if not row.comment]
@@ -89,21 +87,6 @@ def sniff(text: Text, options: Options) -> Layout:
     elif layout.numeric_ids:
         text.skip_to(table[0].line)
     return layout
-
-
-def _refuse_attributes(text: Text, options: Options) -> None:
-    """NetworkX's `write_edgelist` ends each row with a dict, whose commas pass for separators."""
-    if options.sep and options.weight is False:
-        return
-    for number, line in islice(text.peek(), SAMPLE):
-        if line.strip(PADDING) and not is_comment(line, options.markers):
-            if _ATTRIBUTES.search(line) and line.rstrip().endswith("}"):
-                raise GraphFileError(
-                    "the row ends with NetworkX's dict of attributes; use "
-                    "Graph.from_networkx(nx.read_edgelist(path)), or give sep= and weight=False",
-                    number,
-                )
-            return
 
 
 def _sample(lines: Iterable[tuple[int, str]], sep: str, options: Options) -> list[Row]:

@@ -117,9 +117,8 @@ def _add_ids(values: Any, name: str, collector: Collector, column: Growing) -> N
     if types.is_integer(values.type) or types.is_floating(values.type):
         collector.add_integers(column, id_array(values.to_numpy(), name))
         return
-    coded = values.cast("large_string").dictionary_encode()
-    distinct, which = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    texts = values.cast("large_string")
     if collector.ids == "str":
-        collector.add_coded(column, distinct, which)
+        collector.add_texts(column, texts)
     else:
-        collector.add_cells(column, [distinct[at] for at in which.tolist()], [0] * len(which))
+        collector.add_cells(column, texts.to_pylist(), [0] * len(texts))

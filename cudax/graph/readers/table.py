@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from importlib.util import find_spec
 
 import numpy as np
@@ -23,19 +24,28 @@ from clcuda.cudax.graph.readers.layout import Layout
 from clcuda.cudax.graph.readers.options import Options
 from clcuda.cudax.graph.readers.text import Text, numbered
 
+_SIZE_LINES = 2  # some files start with the numbers of vertices and of edges
 BULK_FROM = 2**19
 """The size of a piece that repays importing pyarrow."""
 
 
 class TableReader:
     def __init__(
-        self, layout: Layout, options: Options, collector: Collector, limit: int | None = None
+        self,
+        layout: Layout,
+        options: Options,
+        collector: Collector,
+        limit: int | None = None,
+        has_lone_vertices: bool = False,
     ) -> None:
         """With a `limit`, ids must be integers from 1 to that."""
         self.layout = layout
         self.options = options
         self.collector = collector
         self.limit = limit
+        self._has_lone_vertices = has_lone_vertices
+        self._lone_count = self._most_words = 0
+        self._last_lone: Row | None = None
         self.weights = WeightReader(options.decimal, layout.sep)
 
     def read(self, text: Text) -> None:
@@ -48,6 +58,42 @@ class TableReader:
                 if read_regular(piece, self):
                     continue
             self._read_rows(first_line, piece)
+        if self._last_lone and not len(self.collector):  # the separator is likely to be another
+            self._padded(self._last_lone)
+        if (
+            (row := self._last_lone)
+            and self._lone_count == 1
+            and text.ends_in_a_line
+            and row.line == text.line - 1
+        ):
+            self._doubt(row, "a row that was cut short")
+
+    def _doubt(self, row: Row, other: str) -> None:
+        if self.options.format is None:
+            message = f"{shown(row.cells[0])} could be {other}, or a vertex with no edges; "
+            raise GraphFileError(message + "for a vertex, pass format='edgelist'", row.line)
+
+    def _add_lone(self, lone: list[Row], ends: list[str], first_edge: int | None) -> None:
+        """A row of one cell is a vertex, if it looks like the ids of the edges."""
+        is_plain = self.layout.sep != BLANKS and not self.layout.numeric_ids
+        if is_plain:
+            self._most_words = max([self._most_words, *(len(end.split()) for end in ends)])
+        for row in lone:
+            cell = row.cells[0]
+            if self.layout.numeric_ids and self.collector.ids != "str":
+                is_id = whole_number(cell) is not None
+            else:
+                is_short = len(cell.split()) <= max(self._most_words, 1) or self.options.format
+                is_id = bool(is_short) and not re.search("[\t\n,;|]", cell)
+            if not is_id:
+                self._padded(row)
+        leading = [row for row in lone if first_edge is None or row.line < first_edge]
+        is_first = not (len(self.collector) or self._lone_count or self.layout.header)
+        if is_first and first_edge is not None and 0 < len(leading) <= _SIZE_LINES:
+            self._doubt(leading[0], "a title or a count, which skip_rows= skips")
+        self._lone_count, self._last_lone = self._lone_count + len(lone), lone[-1]
+        cells, lines = [row.cells[0] for row in lone], [row.line for row in lone]
+        self.collector.add_cells(self.collector.implied, cells, lines)
 
     def _read_rows(self, first_line: int, piece: str) -> None:
         layout, collector = self.layout, self.collector
@@ -55,11 +101,15 @@ class TableReader:
         sources: list[str] = []
         targets: list[str] = []
         weights: list[str] = []
+        lone: list[Row] = []
         for row in rows(numbered(first_line, piece), layout.sep, self.options.markers):
             if row.comment:
                 self._check_comment(row)
                 continue
             cells = row.cells
+            if row.count == 1 and self._has_lone_vertices:
+                lone.append(row)
+                continue
             if len(cells) != layout.width:
                 cells = self._padded(row)
             source, target = cells[layout.source], cells[layout.target]
@@ -72,6 +122,8 @@ class TableReader:
                 weights.append(cells[layout.weight])
             if layout.types is not None:
                 collector.types.add(cells[layout.types])
+        if lone:
+            self._add_lone(lone, sources + targets, lines[0] if lines else None)
         if layout.weight is not None:
             collector.add_weights(np.array(self.weights.read(weights, lines), np.float64))
         for column, ids in ((collector.sources, sources), (collector.targets, targets)):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from clcuda.cudax.graph.errors import GraphFileError
+from clcuda.cudax.graph.readers.foreign import refuse_bytes
 from clcuda.driver_api.text import encoding_of
 
 PIECE = 2**22
@@ -26,14 +27,6 @@ _UNPACKERS: list[tuple[bytes, Callable[[Any], Any]]] = [
     (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open),
     (rb"\xfd7zXZ\x00", lzma.open),
 ]
-_FOREIGN = {
-    rb"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
-    rb"(?s).{257}ustar[ \x00]": "a tar archive; unpack it first",
-    rb"(?i)\s*<(\?xml|!doctype|html|graphml|gexf)": "XML or HTML, which is not read",
-    rb"version https://git-lfs": "a Git LFS pointer; fetch the file that it stands for",
-}
 _UNREADABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -84,18 +77,12 @@ def open_bytes(
             raise
 
 
-def _refuse_foreign(start: bytes) -> None:
-    for magic, what in _FOREIGN.items():
-        if re.match(magic, start):
-            raise GraphFileError(f"this is {what}")
-
-
 class Text:
     """A text read once. `head` is the next piece, and `line` the number of its first line."""
 
     def __init__(self, stream: io.BufferedReader, encoding: str | None) -> None:
         if not encoding:
-            _refuse_foreign(start := stream.peek(_SAMPLE)[:_SAMPLE])
+            refuse_bytes(start := stream.peek(_SAMPLE)[:_SAMPLE])
             encoding = encoding_of(start)
         self._encoding = encoding
         try:
@@ -103,6 +90,7 @@ class Text:
         except LookupError:
             raise ValueError(f"encoding {encoding!r} is unknown") from None
         self.line = 1
+        self.ends_in_a_line = False  # as a file does that was cut short
         self.head = self._read(1).removeprefix("\ufeff")
 
     def _read(self, line: int) -> str:
@@ -121,6 +109,7 @@ class Text:
             raise GraphFileError(f"this line {advice}", line + piece.count("\n", 0, bad.start()))
         if len(piece) < PIECE:
             piece = piece.removesuffix("\x1a")  # how DOS programs end a file
+        self.ends_in_a_line |= bool(piece) and not piece.endswith("\n")
         return piece if not piece or piece.endswith("\n") else piece + "\n"
 
     def peek(self) -> Iterator[tuple[int, str]]:

@@ -109,7 +109,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
 @pytest.mark.parametrize("place", [0, 1, 3])
 @pytest.mark.parametrize(
     "row",
-    ["7", "7,8", "7,8,1,1", "7,,1", ",8,1", "7,8,", "7,8,x", "7,8,nan", "7,8,1e999", '7,"8,1',
+    ["7;8", "7,8", "7,8,1,1", "7,,1", ",8,1", "7,8,", "7,8,x", "7,8,nan", "7,8,1e999", '7,"8,1',
      "7 8 1", "#N/A,8,1", "7,2.5,1", "7,8,1_0", "x,1"],
 )  # fmt: skip
 def test_a_broken_row_is_reported_with_its_line(load, header, place, row):
@@ -125,7 +125,7 @@ def test_a_broken_row_is_reported_with_its_line(load, header, place, row):
     [
         ("", "no edges"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
-        ("1 2 {'weight': 3, 'lanes': 2}\n", "line 1: .*NetworkX's dict"),
+        ("(0, 1) (0, 2) {}\n", "line 1: .*two ids and a dict"),
         (b"PK\x03\x04", "workbook"),
         (HEADED * 2, "line 5: the header is repeated"),
         ("1;2;0,5\n2;3;0.25\n", "line 2: .* does not fit the decimal mark"),
