@@ -1,4 +1,4 @@
-"""PageRank and weak components over an edge list in chunks.
+"""PageRank, shortest paths and weak components over an edge list in chunks.
 
 No task sees more than one chunk of edges, but each holds a few numbers for every vertex.
 """
@@ -70,6 +70,42 @@ def pagerank(
         if delayed(_change)(before, ranks).compute() < enough:
             return np.array(ranks.compute())
     raise RuntimeError(f"pagerank did not converge in {max_iter} iterations; raise max_iter or tol")
+
+
+def sssp(
+    src: Any,
+    dst: Any,
+    weights: Any = None,
+    *,
+    source: int,
+    vertex_count: int | None = None,
+    directed: bool | None = None,
+) -> Vector:
+    """The distance from `source` to each vertex, or infinity. `directed` is as for `pagerank`."""
+    edges = _Edges(src, dst, weights, vertex_count)
+    if not 0 <= operator.index(source) < edges.vertex_count:
+        raise ValueError(f"source is {source}, but the vertices are 0 to {edges.vertex_count - 1}")
+    if directed is None:
+        edges.refuse_arcs()
+    distances = delayed(_start)(edges.vertex_count, source)
+    while True:
+        shorter = edges.fold("relax", partial(_relax, not directed), np.minimum, distances)
+        before, distances = distances, shorter.persist()  # type: ignore[no-untyped-call]
+        if delayed(np.array_equal)(before, distances).compute():
+            return np.array(distances.compute())
+
+
+def bfs(
+    src: Any,
+    dst: Any,
+    *,
+    source: int,
+    vertex_count: int | None = None,
+    directed: bool | None = None,
+) -> Vector:
+    """The hops from `source` to each vertex, or -1."""
+    hops = sssp(src, dst, source=source, vertex_count=vertex_count, directed=directed)
+    return np.where(np.isfinite(hops), hops, -1).astype(np.int64)
 
 
 def weakly_connected_components(src: Any, dst: Any, *, vertex_count: int | None = None) -> Vector:
@@ -170,6 +206,18 @@ def _push(
         sums, aligned(values), *ends, np.require(weights, np.float64, "A"), both_ways
     )
     return sums
+
+
+def _start(count: int, source: int) -> Vector:
+    return np.where(np.arange(count) == source, 0, np.inf)
+
+
+def _relax(
+    both_ways: bool, _: Piece, distances: Vector, src: Vector, dst: Vector, weights: Any = ()
+) -> Vector:
+    shorter, lengths = distances.copy(), np.require(weights, np.float64, "A")
+    _kernels().relax(shorter, *_ids(src, dst), lengths, both_ways)
+    return shorter
 
 
 def _shares(ranks: Vector, outflow: Vector) -> Vector:

@@ -1,0 +1,67 @@
+"""A graph that is read from many files onto Dask's workers gives NetworkX's answers."""
+
+import math
+
+import networkx as nx
+import pytest
+
+from clcuda.cudax.graph import GraphFileError
+
+distributed = pytest.importorskip("distributed")
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def client():
+    with distributed.Client(n_workers=2, processes=False, dashboard_address=None) as client:
+        yield client
+
+
+@pytest.mark.parametrize(("directed", "suffix"), [(True, "csv"), (False, "parquet")])
+def test_each_algorithm(client, tmp_path, directed, suffix):
+    from clcuda.cudax.graph.distributed import read_parts
+
+    made = nx.gnm_random_graph(90, 130, seed=1, directed=directed)
+    made = nx.relabel_nodes(
+        made, lambda n: (f"v{n}" if n > 60 else str(n)) if directed else 7**9 * n
+    )
+    frame = nx.to_pandas_edgelist(made).assign(weight=[n % 5 / 2 + 0.5 for n in range(130)])
+    made = nx.from_pandas_edgelist(frame, edge_attr=True, create_using=type(made))
+    frame = frame.iloc[
+        (frame.source.astype(str) + frame.target.astype(str)).str.count("v").argsort()
+    ]
+    for n in range(11):  # the first hold only ids that look like integers, and the last is empty
+        getattr(frame[13 * n : 13 * n + 13], f"to_{suffix}")(
+            tmp_path / f"{n}.{suffix}", index=False
+        )
+    (tmp_path / "_SUCCESS").write_text("done")
+    graph, start = read_parts(tmp_path, directed), max(made, key=made.degree)
+    distributed.wait(graph.src)
+    holders = client.who_has(distributed.futures_of(graph.src))
+    assert graph.src.numblocks == (10,) and len(set(map(tuple, holders.values()))) > 1
+    assert dict(graph.pagerank(tol=1e-5)) == pytest.approx(nx.pagerank(made, tol=1e-5))
+    hops, far = nx.shortest_path_length(made, start), nx.single_source_dijkstra(made, start)[0]
+    assert dict(graph.bfs(start)) == dict.fromkeys(made, -1) | hops
+    assert dict(graph.sssp(start)) == dict.fromkeys(made, math.inf) | far
+    groups = nx.connected_components(made.to_undirected())
+    assert set(map(frozenset, graph.weakly_connected_components().groups())) == set(
+        map(frozenset, groups)
+    )
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("3,4,1\n", "only one has weights"),
+        ("3,4\n", "only one has a header"),
+        ("3,4\n5,,\n", "b.csv, line 2"),
+    ],
+)
+def test_files_that_do_not_fit(client, tmp_path, second, message):
+    from clcuda.cudax.graph.distributed import read_parts
+
+    (tmp_path / "a.csv").write_text("target,source\n1,2\n")
+    (tmp_path / "b.csv").write_text(second)
+    with pytest.raises(GraphFileError, match=message):
+        read_parts(tmp_path / "*.csv")
