@@ -23,7 +23,15 @@ from benchmarks.workloads import LONG, WORKLOADS
 
 USUAL = ["ordinary", "cpu", "resources", "launches", "compiling", "cubins"]
 SECTIONS = [*USUAL, "language", "tiles", "space", "counts", "export", "gpu", "opencl", "webgpu"]
-SCRIPTS = ["graphs", "graph_reading", "derivatives", "checking", "parallelize", "dask_scaling"]
+SCRIPTS = [
+    "graphs",
+    "graph_reading",
+    "graph_names",
+    "derivatives",
+    "checking",
+    "parallelize",
+    "dask_scaling",
+]
 PAGE = ROOT / "docs" / "performance.md"
 
 

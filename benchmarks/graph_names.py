@@ -1,6 +1,6 @@
 """Times reading a CSV whose ids are strings, and measures the peak memory, beside NetworKit.
 
-Each reading runs in a process of its own. The targets: 4 times NetworKit's speed, in no more memory.
+Each reading runs in a process of its own. The targets: 4 times its speed, in no more memory.
 """
 
 import argparse
