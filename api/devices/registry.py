@@ -154,7 +154,7 @@ def _named_by_environment() -> Device | None:
 
 
 def _usable_gpu() -> Device | None:
-    obstacles = []
+    obstacles: list[str] = []
     for kind in [kind for kind, entry in BACKENDS.items() if entry.is_automatic]:
         found, obstacle = backend(kind).default()
         if found:
