@@ -82,6 +82,8 @@ def _run(options, failure):
         if time.monotonic() > end or counts["programs"] >= options.programs:
             break
         without = ["recursion"] if periods.keys() & {"opencl", "webgpu"} else []
+        if "webgpu" in periods and os.environ.get("CLCUDA_WEBGPU_FEATURES"):
+            without += "float64", "64-bit atomics"
         case = generate(random.Random(seed), options.depths, without=without)
         expected = case.expected()
         counts.update(seeds=1, programs=case.programs, failures=0)

@@ -42,6 +42,8 @@ class Expressions:
         self.scope = {}
 
     def pick(self, *choices):
+        if "no doubles" in self.features:
+            choices = [choice for choice in choices if choice != "double"]
         return choices[self.random.randrange(len(choices))]
 
     def either(self, *writers):

@@ -338,7 +338,8 @@ def generate(random, depths=(0, 1, 1, 2), most=SLOTS, without=()):
     """A kernel of up to `most` programs with no fault, whose statements nest to one of `depths`."""
     features = {name for name, chance in _FEATURES.items() if random.random() > 1 - chance}
     features |= {"calls"} if "recursion" in features else set()
-    features -= set(without)
+    features -= {*without, "atomics" if "64-bit atomics" in without else None}
+    features |= {"no doubles"} if "float64" in without else set()
     block = random.choice(_BLOCKS)
     grid = random.choice([g for g in _GRIDS if math.prod(g) * math.prod(block) <= _MAX_THREADS])
     programs, wanted = [], random.randint(1, most)

@@ -74,7 +74,7 @@ def test_seeded_programs_as_opencl(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(24))
 def test_seeded_programs_as_wgsl(seed):
     with cu.device("webgpu") as device:
-        without = {"recursion", "float64", "64-bit atomics", "fences"} - device.features
+        without = {"recursion", "float64", "64-bit atomics"} - device.features
         legs.check(generate(random.Random(seed), most=3, without=without), "webgpu")
 
 

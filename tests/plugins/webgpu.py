@@ -26,5 +26,5 @@ def pytest_runtest_call(item):
                 if re.search(
                     f"webgpu:0 has no {feature}|{feature}, which webgpu:0 lacks", str(error)
                 ):
-                    pytest.xfail(f"no {feature}")
+                    pytest.xfail(str(error).splitlines()[0])
         raise

@@ -68,7 +68,11 @@ class WebGpuDevice(Device):
         lacks = frozenset(map(str, frozenset(Feature) - self.features))
         has_int64 = "shader-int64" in self.default_stream.gpu.features
         floats = ["f32", "f64"][: 1 + (Feature.FLOAT64 in self.features)]
-        return Target(Abilities(self.name, lacks), has_int64, all(map(self._fuses, floats)))
+        return Target(
+            Abilities(self.name, lacks, moves_doubles=True),
+            has_int64,
+            all(map(self._fuses, floats)),
+        )
 
     def _fuses(self, kind: str) -> bool:
         """WGSL lets `fma` round its product, and only running one shows whether a driver does."""

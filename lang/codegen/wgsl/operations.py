@@ -43,12 +43,12 @@ def literal(kind: Scalar, value: Any) -> str:
     if kind in NARROW_FLOATS:
         return f"{narrow_float_bits(kind, value)}u"
     if kind.kind == "float":
-        if math.isfinite(value) and abs(value) > 1e-37:
-            return f"({float(value)!r}{'f' if kind == FLOAT else 'lf'})"
-        # WGSL has no literal for these, or a driver would take 0 * x for 0, and 0 - x for -x.
+        if kind == FLOAT and math.isfinite(value) and abs(value) > 1e-37:
+            return f"({float(value)!r}f)"
+        # WGSL may have no literal for it, or a driver would take 0 * x for 0, and 0 - x for -x.
         bits = int.from_bytes(struct.pack(">d" if kind == DOUBLE else ">f", value))
         number = from_bits(kind, _pair(bits) if kind == DOUBLE else f"{bits}u")
-        return f"rounded_{SCALARS[kind.name]}({number})"
+        return number if value and kind == DOUBLE else f"rounded_{SCALARS[kind.name]}({number})"
     if kind == BOOL:
         return "true" if value else "false"
     if kind.size == 8:
@@ -137,6 +137,8 @@ class Operations:
                     args[at] = f"rounded_{SCALARS[kind.name]}({args[at]})"
                 elif name in ("+", "-") and not self._is_exact and getattr(arg, "name", "") == "*":
                     args[at] = args[at].removeprefix(f"rounded_{SCALARS[kind.name]}")
+            if name in ("-", "/") and args[0] == args[1]:
+                args[1] = f"another_{SCALARS[kind.name]}({args[1]})"
         return self._scalar(name, kind, args)
 
     def _scalar(self, name: str, kind: Scalar, args: Sequence[str]) -> str:

@@ -18,6 +18,11 @@ fn rounded_f32(a: f32) -> f32 { return bitcast<f32>(bitcast<u32>(a) ^ unknown_ze
 
 fn rounded_f64(a: f64) -> f64 { return bitcast<f64>(bitcast<u64>(a) ^ u64(unknown_zero)); }
 
+// The same number, for a driver that would take a - a for 0 even where a is infinite.
+fn another_f32(a: f32) -> f32 { return bitcast<f32>(bitcast<u32>(a) + unknown_zero); }
+
+fn another_f64(a: f64) -> f64 { return bitcast<f64>(bitcast<u64>(a) + u64(unknown_zero)); }
+
 fn pack_words(a: vec2u) -> u64 { return (u64(a.y) << 32u) | u64(a.x); }
 
 fn unpack_words(a: u64) -> vec2u { return vec2u(u32(a), u32(a >> 32u)); }
@@ -263,6 +268,8 @@ fn i32_of_T(a: T) -> i32 { return i32(a.x); }
 // T: long ulong
 fn u32_of_T(a: T) -> u32 { return a.x; }
 
+fn f32_of_f64(a: f64) -> f32 { return rounded_f32(f32(a)); }
+
 // T: f32 f64
 fn i32_of_T(a: T) -> i32 { return select(select(i32(a), 0x7fffffff, a >= 0x1p31), 0, isnan_T(a)); }
 
@@ -300,7 +307,7 @@ fn made_odd(near: f32, is_exact: bool, is_too_large: bool) -> f32 {
 }
 
 fn odd_of_f64(a: f64) -> f32 {
-    let near = rounded_f32(f32(a));
+    let near = f32_of_f64(a);
     return made_odd(near, f64(near) == a, abs(f64(near)) > abs(a));
 }
 

@@ -22,18 +22,18 @@ SCALARS = {
 
 
 class Target(NamedTuple):
-    """What differs between WebGPU devices. The defaults are the most that one can have."""
+    """What differs between WebGPU devices. The defaults refuse only what none has."""
 
     abilities: Abilities = Abilities("WebGPU", frozenset({"recursion", "fences", "printing"}))
-    has_int64: bool = True  # with which memory is read in words of 64 bits, where that suits it
+    has_int64: bool = False  # with which memory is read in words of 64 bits, where that suits it
     fuses: bool = True  # whether `fma` rounds once
 
 
 @cache
-def support() -> dict[str, str]:
-    """The definitions of support.wgsl, by name."""
+def support(file: str = "support.wgsl") -> dict[str, str]:
+    """The definitions of a file in this folder, by name."""
     found = {}
-    for paragraph in Path(__file__).with_name("support.wgsl").read_text().split("\n\n")[1:]:
+    for paragraph in Path(__file__).with_name(file).read_text("utf-8").split("\n\n")[1:]:
         listed = re.search(r"^// T: (.*)", paragraph, re.MULTILINE)
         code = re.sub(r"//.*\n", "", paragraph).strip()
         for kind in listed[1].split() if listed else [""]:
@@ -85,10 +85,13 @@ class Unit:
 
     def text(self, code: str) -> str:
         """The whole module, with the parts of support.wgsl that it mentions."""
+        known = support()
+        if "float64" in self.target.abilities.lacks:
+            known = known | support("no_doubles.wgsl")
 
         def mentioned(text: str) -> set[str]:
-            return support().keys() & re.findall(r"\w+", text)
+            return known.keys() & re.findall(r"\w+", text)
 
         own = "\n".join([*self.declarations, "", code])
-        needed = closure(mentioned(own), lambda name: mentioned(support()[name]))
-        return "\n".join([*(text for name, text in support().items() if name in needed), "", own])
+        needed = closure(mentioned(own), lambda name: mentioned(known[name]))
+        return "\n".join([*(text for name, text in known.items() if name in needed), "", own])

@@ -14,7 +14,7 @@ from clcuda.lang.ir.walk import children
 _HINTS = {
     "recursion": "write a loop, with a local array as its stack",
     "64-bit atomics": "use a type of 32 bits here",
-    "float64": "use float here, which Python spells cu.float32",
+    "float64": "use float here; in Python, annotate or convert with cu.float32",
     "fences": "end the launch here, and let the next one read what this one wrote",
     "printing": "store the values in an array, and print that",
 }
@@ -26,6 +26,7 @@ class Abilities(NamedTuple):
     device: str = "OpenCL"
     lacks: frozenset[str] = frozenset({"recursion"})
     parameter_bytes: int = 1 << 16
+    moves_doubles: bool = False  # whether with no float64 it can hold one, and round it to a float
 
 
 def check_needs(program: ir.Program, abilities: Abilities) -> None:
@@ -34,7 +35,7 @@ def check_needs(program: ir.Program, abilities: Abilities) -> None:
     def visit(node: Any, callers: tuple[ir.Function, ...], blamed: Any) -> None:
         blamed = node.span if node.span.is_users else blamed
         callee = program.functions[node.function] if isinstance(node, ir.Call) else None
-        for need in ["recursion"] if callee in callers else _needs(node):
+        for need in ["recursion"] if callee in callers else _needs(node, abilities):
             if need in abilities.lacks:
                 raise CompileError(f"{abilities.device} has no {need}", blamed, _HINTS[need])
         for child in printed_values(node) if isinstance(node, ir.Print) else children(node):
@@ -55,8 +56,14 @@ def printed_values(node: ir.Print) -> tuple[ir.Expr, ...]:
     )
 
 
-def _needs(node: Any) -> Iterator[str]:
-    if _holds_double(node.var.type if isinstance(node, ir.Let) else getattr(node, "type", None)):
+def _needs(node: Any, abilities: Abilities) -> Iterator[str]:
+    if not abilities.moves_doubles:
+        types = [node.var.type if isinstance(node, ir.Let) else getattr(node, "type", None)]
+    elif isinstance(node, ir.Op) or (isinstance(node, ir.Cast) and node.type != FLOAT):
+        types = [x.type for x in (node, *children(node))]  # type: ignore[attr-defined]
+    else:
+        types = []
+    if any(map(_holds_double, types)):
         yield "float64"
     if is_atomic(node) and node.args[0].type.element.size == 8:  # type: ignore[union-attr]
         yield "64-bit atomics"
