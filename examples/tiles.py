@@ -43,7 +43,7 @@ def attention(q, k, v, out):
 
     Each row keeps its greatest score so far, and rescales its sums when that grows.
     """
-    scale = 1 / math.sqrt(q.shape[3])
+    scale = 1 / np.sqrt(np.float32(q.shape[3]))
     for b, h in cu.prange(q.shape[:2]):
         for i in cu.ptiles(q.shape[2]):
             total = np.zeros_like(out[b, h, i], dtype=np.float32)

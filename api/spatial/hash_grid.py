@@ -137,7 +137,8 @@ class HashGrid:
             high = np.where(self._cells > 0, np.minimum(high, low + self._cells - 1), high)
         sides, buckets = high - low + 1, np.int32(len(self._starts) - 1)
         # A box with more cells than the table is one run, of all the points.
-        is_tagged = sides.astype(np.float32).prod() <= buckets and sides.max() <= _TAGGED
+        is_tagged = sides.astype(np.float32).prod() <= np.float32(buckets)
+        is_tagged = is_tagged and sides.max() <= _TAGGED
         if not is_tagged:
             high = low.copy()
         cell = low.copy()

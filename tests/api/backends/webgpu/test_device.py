@@ -136,7 +136,8 @@ def test_long_integers_are_exact_whether_or_not_a_launch_lets_them_be_narrowed(b
 
 def test_arguments_may_share_a_buffer(webgpu):
     module = cu.module("""(defkernel k (void ((a int*) (b int*)))
-        (set (aref b 1) (aref a 0)) (set (aref a 0) 7) (set (aref b 1) (+ (aref a 0) (aref b 0))))""")
+        (set (aref b 1) (aref a 0)) (set (aref a 0) 7)
+        (set (aref b 1) (+ (aref a 0) (aref b 0))))""")
     x, y = cu.asblock(np.int32([1, 2])), cu.asblock(np.int32([3, 4]))
     for _ in range(3):  # the later launches are prepared
         module.k(x, y)
