@@ -252,7 +252,8 @@ def _for_modularity(g: Graph, algorithm: str, weighted: bool) -> cugraph.Graph:
     _refuse(g.directed, f"{algorithm} in a directed graph")
     # NetworkX counts a self loop twice in a degree, and cuGraph once.
     _refuse(g._loop_count > 0, f"{algorithm} with self loops")
-    _refuse(weighted and not np.any(g._csr.weights), f"{algorithm} where all weights are zero")
+    weights = g._csr.weights if weighted else None
+    _refuse(weights is not None and not weights.any(), f"{algorithm} where all weights are zero")
     return _uploaded(g, _weights(weighted))
 
 
