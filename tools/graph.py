@@ -20,32 +20,43 @@ _ALGORITHMS = {
     "eigenvector": ("eigenvector_centrality", "max_iter tol weight"),
     "hits": ("hits", "max_iter tol weight"),
     "betweenness": ("betweenness_centrality", "k seed weight"),
+    "edge-betweenness": ("edge_betweenness_centrality", "k seed weight"),
     "bfs": ("bfs", "source depth_limit"),
     "sssp": ("sssp", "source cutoff weight"),
     "wcc": ("weakly_connected_components", ""),
     "scc": ("strongly_connected_components", ""),
     "louvain": ("louvain", "resolution seed weight"),
+    "leiden": ("leiden", "resolution seed weight"),
     "label-propagation": ("label_propagation", "iterations"),
     "triangles": ("triangles", ""),
     "clustering": ("clustering", "weight"),
     "core-number": ("core_number", ""),
+    "k-core": ("k_core", "k"),
     "k-truss": ("k_truss", "k"),
     "jaccard": ("jaccard_coefficient", ""),
-    "random-walks": ("random_walks", "source length seed weight"),
+    "sorensen": ("sorensen_coefficient", ""),
+    "overlap": ("overlap_coefficient", ""),
+    "mst": ("minimum_spanning_tree", "weight"),
+    "ego": ("ego_graph", "source radius weight"),
+    "random-walks": ("random_walks", "source length p q seed weight"),
+    "layout": ("forceatlas2_layout", "max_iter seed weight"),
 }
-_REQUIRED = {"bfs": "source", "sssp": "source", "k-truss": "k"}
+_REQUIRED = {"bfs": "source", "sssp": "source", "ego": "source", "k-truss": "k"}
 _PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "source": (str, "the vertex to start from"),
     "alpha": (float, "the damping factor"),
     "max_iter": (int, "the most iterations"),
     "tol": (float, "stop at this mean change, not at a total error of 1e-4"),
     "iterations": (int, "take exactly this many steps"),
-    "k": (int, "the truss's order, or how many sources to sample"),
+    "k": (int, "the core's or truss's order, or how many sources to sample"),
     "seed": (int, "makes the result repeatable"),
     "resolution": (float, "higher gives smaller communities"),
     "depth_limit": (int, "the most edges in a path"),
     "cutoff": (float, "the most weight in a path"),
+    "radius": (float, "the most edges in a path, or with --weighted, the most weight"),
     "length": (int, "the steps in a walk"),
+    "p": (float, "node2vec's: higher makes a step back rarer"),
+    "q": (float, "node2vec's: higher makes a step outward rarer"),
 }
 _READING = {
     "format": "edgelist, adjacency, mtx, metis or parquet",
@@ -58,6 +69,8 @@ _READING = {
     "duplicates": "which weight a repeated edge keeps: last, first, min, max, sum, or error",
     "self_loops": "keep, drop or error",
 }
+# Under the usual gravity, small components drift so far that the largest shrinks to a dot.
+_HOLDING_TOGETHER = {"strong_gravity": True, "gravity": 0.2}
 _COLUMNS = ("source", "target", "weight")
 _SPELLINGS = {
     "header=True": "--header",
@@ -75,7 +88,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("file", type=Path, metavar="FILE")
     add("--top", type=int, default=10, metavar="K", help="how many rows to show (10)")
     add("-o", "--output", type=Path, help="write every row to a .csv or .json file")
-    add("--plot", type=Path, nargs="?", const=True, help="draw a chart (ALGORITHM.png)")
+    add(
+        "--plot",
+        type=Path,
+        nargs="?",
+        const=True,
+        help="draw a chart, or the layout (ALGORITHM.png)",
+    )
     add("--engine", choices=("auto", "cugraph", "kernels"), default="auto")
     add("-q", "--quiet", action="store_true", help="show no progress")
 
@@ -125,7 +144,7 @@ def run(args: argparse.Namespace) -> int:
     graph_output.check_destinations(args.file, args.output, chart)
     with graph_progress.shown(not args.quiet) as reading:
         graph = _read(args, reading)
-        _find_vertices(args.algorithm, graph, options)
+        _complete(args.algorithm, graph, options)
         start = time.perf_counter()
         try:
             function = getattr(cg, _ALGORITHMS[args.algorithm][0])
@@ -133,7 +152,7 @@ def run(args: argparse.Namespace) -> int:
         except (cg.ConvergenceError, cg.EngineError, NotImplementedError) as error:
             raise ValueError(str(error).replace("max_iter or tol", "--max-iter or --tol")) from None
         seconds = time.perf_counter() - start
-    report = graph_reports.report(args.algorithm, graph, result, options)
+        report = graph_reports.report(args.algorithm, graph, result, options)
     # Files come first, so that a closed pipe costs nothing.
     if args.output:
         graph_output.save(report, args.output)
@@ -196,8 +215,11 @@ def _with_flags(message: str) -> str:
     return re.sub(rf"(?<=[ (])({'|'.join([*_READING, *_COLUMNS, 'skip_rows'])})=", flag, message)
 
 
-def _find_vertices(algorithm: str, graph: Graph, options: dict[str, Any]) -> None:
+def _complete(algorithm: str, graph: Graph, options: dict[str, Any]) -> None:
     """Completes the options that need the graph."""
+    import numpy as np
+
+    from clcuda.cudax.graph import weakly_connected_components
 
     def vertex(text: str) -> str | int:
         return int(text) if text not in graph and re.fullmatch(r"[-+]?\d+", text) else text
@@ -207,6 +229,8 @@ def _find_vertices(algorithm: str, graph: Graph, options: dict[str, Any]) -> Non
     if "source" in options and algorithm == "random-walks":
         options["sources"] = [vertex(options.pop("source"))]
     elif "source" in options:
-        options["source"] = vertex(options["source"])
-    if algorithm == "jaccard":
-        options["ebunch"] = zip(*(ends.tolist() for ends in graph.edges()[:2]), strict=True)
+        options["center" if algorithm == "ego" else "source"] = vertex(options.pop("source"))
+    if algorithm in ("jaccard", "sorensen", "overlap"):
+        options["ebunch"] = np.stack(graph.edges()[:2], axis=1)
+    if algorithm == "layout" and len(weakly_connected_components(graph).sizes()) > 1:
+        options |= _HOLDING_TOGETHER

@@ -16,7 +16,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from clcuda.cudax.graph.csr import slices
-from clcuda.tools.graph_reports import Columns, Report
+from clcuda.cudax.graph.tables import Columns
+from clcuda.tools import graph_drawing
+from clcuda.tools.graph_reports import Report
 
 _CHART_FORMATS = (".png", ".svg", ".pdf")
 _WIDEST_CELL = 48
@@ -119,6 +121,16 @@ def _as_cell(value: Any) -> Any:
 
 
 def plot(report: Report, top: int, path: Path) -> None:
+    if report.drawn is None:
+        figure = _chart(report, top)
+    else:
+        figure = graph_drawing.draw(report.drawn, report.rows, top, _shown)
+    with _replacing(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+
+
+def _chart(report: Report, top: int) -> Any:
     from matplotlib.figure import Figure
 
     *names, measure = report.ranking
@@ -140,9 +152,7 @@ def plot(report: Report, top: int, path: Path) -> None:
         axes.hist(values, _MOST_BARS)
     ylabel = "vertices" if report.is_histogram else " - ".join(names)
     axes.set(title=report.title, xlabel=measure, ylabel=ylabel)
-    with _replacing(path) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+    return figure
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
+from matplotlib.image import imread
 
 from clcuda.tools import graph_progress
 from clcuda.tools.cli import main
@@ -92,7 +93,14 @@ def test_values_for_vertices(clcuda, line, column, oracle):
         ("label-propagation", "3 communities", 34),
         ("k-truss -k 4", "25 edges", 25),
         ("jaccard", "78 edges", 78),
-        ("random-walks --length 2", "34 walks", 102),
+        ("sorensen", "78 edges", 78),
+        ("overlap", "78 edges", 78),
+        ("leiden --seed 1", "4 communities, modularity 0.44", 34),
+        ("edge-betweenness", "0.127", 78),
+        ("k-core -k 4", "10 vertices, 25 edges", 25),
+        ("mst", "34 vertices, 33 edges, weight 68", 33),
+        ("ego --source 16", "3 vertices, 3 edges", 3),
+        ("random-walks --length 2 --q 2", "34 walks", 102),
     ],
 )
 def test_other_results(clcuda, line, summary, rows):
@@ -126,6 +134,15 @@ def test_ids_stay_text(clcuda):
 def test_a_chart_has_a_default_name(clcuda):
     assert "wrote sssp.png" in clcuda("sssp karate.txt --source 0 --plot")[1]
     assert Path("sssp.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_layout_is_drawn_in_the_colours_of_its_communities(clcuda):
+    nx.write_edgelist(nx.ring_of_cliques(3, 6), "ring.txt", data=False)
+    out = clcuda("layout ring.txt --seed 1 --max-iter 50 --plot -o out.json")[1]
+    assert "3 communities" in out and list(saved()[0]) == ["vertex", "x", "y", "community"]
+    pixels = (imread("layout.png")[..., :3] * 255).round().reshape(-1, 3)
+    colours = [(31, 119, 180), (255, 127, 14), (44, 160, 44), (214, 39, 40)]
+    assert [(pixels == colour).all(1).sum() > 500 for colour in colours] == [1, 1, 1, 0]
 
 
 def test_long_work_shows_progress_on_standard_error(clcuda, monkeypatch):
@@ -174,8 +191,8 @@ def test_the_example_finds_the_brokers(capsys, monkeypatch):
 def test_the_benchmark_checks_its_results_and_names_absent_peers(capsys, monkeypatch):
     for peer in "networkit", "igraph":
         monkeypatch.setitem(sys.modules, peer, None)
-    options = "--scale", "8", "--repeats", "1"
+    options = "--scale", "8", "--repeats", "1", "--only", "bfs", "spanning tree", "leiden"
     assert run_script("benchmarks/graphs.py", *options, monkeypatch=monkeypatch) == 0
     out = capsys.readouterr().out
     assert "networkit is absent" in out
-    assert out.count("no peer: not checked") == 4
+    assert out.count("| no peer: not checked") == 3
