@@ -1,48 +1,62 @@
 """Graph analytics on the CPU device beside NetworKit, igraph and SciPy, in one run.
 
-    python benchmarks/graphs.py [--scale 18] [--graphs rmat grid] [--only bfs sssp]
+    python benchmarks/graphs.py [--scale 18] [--graphs rmat grid] [--only bfs sssp] [--update-docs]
 
 Each time is the best of several, with the graph already built. Every library's result is checked.
-The status is 1 if a result is wrong or, at the default scale, a target is missed.
+The status is 1 if a result is wrong or, in a whole run, a target is missed.
 """
 
 import argparse
 import importlib
 import math
-import platform
 import sys
 import time
+from pathlib import Path
+from random import Random
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.backends.cpu.threads import thread_count
-from clcuda.cudax import graph as cg
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT))
+
+from benchmarks.graph_libraries import ALPHA, ITERATIONS, PEERS, with_clcuda  # noqa: E402
+from benchmarks.report import Report, Table, Target, hardware, with_figures  # noqa: E402
 
 TARGET_SCALE = 18
 EDGE_FACTOR = 16
-ALPHA, ITERATIONS = 0.85, 20
-KERNELS = ["pagerank", "bfs", "sssp", "components", "clustering"]
-LEAST_SPEEDUP, LEAST_MEAN_SPEEDUP = 1.0, 2.0
-MOST_LOUVAIN_TIME, LEAST_LOUVAIN_QUALITY = 1.5, 0.99
-LONG_RUN = 3.0  # seconds, beyond which a peer is not run again
+SOURCES, PAIRS = 8, 20_000
+COMMUNITIES = ["louvain", "leiden"]
+ALGORITHMS = [
+    *["pagerank", "bfs", "sssp", "components", "clustering", "core number", "spanning tree"],
+    *["betweenness", "edge betweenness", "jaccard", "subgraph", *COMMUNITIES],
+]
+ENOUGH = 1.5  # seconds of a library's runs, after which it is not run again
 
 
 class Problem(NamedTuple):
-    """A simple undirected graph, with each edge once. Only SSSP uses the weights."""
+    """A simple undirected graph, with each edge once. Paths by weight and trees use the weights."""
 
     n: int
     src: np.ndarray
     dst: np.ndarray
     weights: np.ndarray
     source: int
+    sample: list  # the sources of betweenness, as seed 0 draws them
+    pairs: np.ndarray
+    half: np.ndarray
 
 
 def problem(n, src, dst, random):
-    keys = np.unique((np.minimum(src, dst) * n + np.maximum(src, dst))[src != dst])
-    src, dst = np.divmod(keys, n)
-    return Problem(n, src, dst, random.uniform(0.001, 1, len(keys)), int(np.bincount(src).argmax()))
+    keys = np.sort((np.minimum(src, dst) * n + np.maximum(src, dst))[src != dst])
+    src, dst = np.divmod(keys[np.diff(keys, prepend=-1) > 0], n)
+    weights, source = random.uniform(0.001, 1, len(src)), int(np.bincount(src).argmax())
+    edges, half = random.integers(len(src), size=PAIRS), np.flatnonzero(random.random(n) < 0.5)
+    pairs = np.stack([src[edges], dst[edges]], axis=1)
+    return Problem(n, src, dst, weights, source, Random(0).sample(range(n), SOURCES), pairs, half)
 
 
 def rmat(scale, random):
@@ -68,103 +82,21 @@ def grid(scale, random):
     return problem(cells.size, *np.concatenate(ends, axis=1), random)
 
 
-# Each library gives, by algorithm, what is timed and how its result then becomes an array.
+def social(scale, random):
+    """Degrees and communities' sizes follow power laws. A fifth of the edges may lead anywhere."""
+    n = 1 << scale
+    shares = np.append(0, np.cumsum(np.minimum(random.pareto(1.5, n) + 1, math.sqrt(n))))
+    bounds = np.append(0, np.cumsum(np.minimum(32 * (random.pareto(1, n) + 1), n / 32).astype(int)))
+    src = shares.searchsorted(np.sort(random.uniform(0, shares[-1], EDGE_FACTOR // 2 * n))) - 1
+    community, anywhere = bounds.searchsorted(src, "right"), random.random(len(src)) < 0.2
+    low = np.where(anywhere, 0, bounds[community - 1])
+    high = np.where(anywhere, n, np.minimum(bounds[community], n))
+    dst = shares.searchsorted(random.uniform(shares[low], shares[high]), "right") - 1
+    shuffled = random.permutation(n)
+    return problem(n, shuffled[src], shuffled[dst], random)
 
 
-def with_clcuda(p):
-    g = cg.Graph.from_edges(p.src, p.dst, p.weights, range(p.n))
-    values, distances = (lambda r: r.array), (lambda r: r.distances.array)
-    return {
-        "pagerank": (lambda: cg.pagerank(g, ALPHA, weight=None, iterations=ITERATIONS), values),
-        "bfs": (lambda: cg.bfs(g, p.source), distances),
-        "sssp": (lambda: cg.sssp(g, p.source), distances),
-        "components": (lambda: cg.weakly_connected_components(g), values),
-        "clustering": (lambda: cg.clustering(g), values),
-        "louvain": (lambda: cg.louvain(g, weight=None, seed=1), values),
-    }
-
-
-def with_networkit(p):
-    import networkit as nk
-
-    nk.setNumberOfThreads(thread_count())
-    ends = p.src.astype(np.uint64), p.dst.astype(np.uint64)
-    plain, weighted = nk.Graph(p.n), nk.Graph(p.n, weighted=True)
-    plain.addEdges(ends)
-    weighted.addEdges((p.weights, ends))
-
-    def pagerank():
-        ranker = nk.centrality.PageRank(plain, ALPHA, 0.0)
-        ranker.maxIterations = ITERATIONS
-        return ranker.run()
-
-    def distances(search):
-        found = np.array(search.getDistances())
-        return np.where(found > 1e300, np.inf, found)
-
-    scores, groups = (lambda r: r.scores()), (lambda r: r.getPartition().getVector())
-    coefficient = nk.centrality.LocalClusteringCoefficient
-    return {
-        # It lets the rank of isolated vertices leak away, which changes only the scale.
-        "pagerank": (pagerank, lambda r: np.divide(r.scores(), sum(r.scores()))),
-        "bfs": (lambda: nk.distance.BFS(plain, p.source, False).run(), distances),
-        "sssp": (lambda: nk.distance.Dijkstra(weighted, p.source, False).run(), distances),
-        "components": (lambda: nk.components.ConnectedComponents(plain).run(), groups),
-        "clustering": (lambda: coefficient(plain, turbo=True).run(), scores),
-        "louvain": (lambda: nk.community.PLM(plain).run(), groups),
-    }
-
-
-def with_igraph(p):
-    """Its PageRank cannot be given a number of iterations, and runs until it converges."""
-    import igraph
-
-    g, weights = igraph.Graph(p.n, np.stack([p.src, p.dst], axis=1)), p.weights.tolist()
-    return {
-        "pagerank": (lambda: g.pagerank(damping=ALPHA), list),
-        "bfs": (lambda: g.distances(p.source)[0], list),
-        "sssp": (lambda: g.distances(p.source, weights=weights)[0], list),
-        "components": (g.connected_components, lambda r: r.membership),
-        "clustering": (lambda: g.transitivity_local_undirected(mode="zero"), list),
-    }
-
-
-def with_scipy(p):
-    """Both directions are stored and searched as arcs, which spares SciPy a transposition."""
-    from scipy.sparse import csgraph, csr_array
-
-    ends = np.array([p.src, p.dst], np.int32)
-    upper = csr_array((p.weights, tuple(ends)), shape=(p.n, p.n))
-    weighted = (upper + upper.T).tocsr()
-    plain = (weighted > 0).astype(np.float64)
-    degrees = np.diff(plain.indptr)
-    shares, stranded = 1 / np.maximum(degrees, 1), np.flatnonzero(degrees == 0)
-
-    def pagerank():
-        x = np.full(p.n, 1 / p.n)
-        for _ in range(ITERATIONS):
-            x = ALPHA * (plain @ (x * shares)) + (ALPHA * x[stranded].sum() + 1 - ALPHA) / p.n
-        return x
-
-    def hops(search):
-        found, (order, parents) = np.full(p.n, np.inf), search
-        found[p.source] = 0
-        for vertex in order[1:].tolist():
-            found[vertex] = found[parents[vertex]] + 1
-        return found
-
-    def components():
-        return csgraph.connected_components(plain, connection="strong")[1]
-
-    return {
-        "pagerank": (pagerank, list),
-        "bfs": (lambda: csgraph.breadth_first_order(plain, p.source), hops),
-        "sssp": (lambda: csgraph.dijkstra(weighted, indices=p.source), list),
-        "components": (components, list),
-    }
-
-
-PEERS = {"networkit": with_networkit, "igraph": with_igraph, "scipy": with_scipy}
+GRAPHS = {"rmat": rmat, "grid": grid, "social": social}
 
 
 def agrees(algorithm, peer, ours, theirs):
@@ -183,88 +115,102 @@ def modularity(p, labels):
     return (starts == ends).mean() - (shares**2).sum()
 
 
+def timed(run):
+    time.sleep(0.03)  # until the last library's threads have stopped spinning
+    start = time.perf_counter()
+    result = run()
+    return time.perf_counter() - start, result
+
+
 def measure(entries, repeats):
-    """The best time and the result of each library. They take turns, to share any disturbance."""
-    best, results = dict.fromkeys(entries, math.inf), {}
+    """The times and the result of each library. They take turns, to share any disturbance."""
+    times, results = {name: [] for name in entries}, {}
     for turn in range(repeats):
         for name, (run, as_array) in entries.items():
-            if turn == 0 or best[name] < LONG_RUN or name == "clcuda":
-                start = time.perf_counter()
-                result = run()
-                best[name] = min(best[name], time.perf_counter() - start)
+            if sum(times[name]) < ENOUGH or (name == "clcuda" and turn < 2):
+                seconds, result = timed(run)
+                times[name].append(seconds)
                 if turn == 0:
                     results[name] = np.array(as_array(result))
-                time.sleep(0.05)  # until the library's threads have stopped spinning
-    return best, results
+    return times, results
 
 
-def compare(p, peers, algorithms, repeats):
-    """Prints a table. Gives the speedups, our share of PLM's modularity, and any disagreements."""
-    libraries = {"clcuda": with_clcuda(p)} | {name: PEERS[name](p) for name in peers}
-    print(f"{'ms':<12}" + "".join(f"{name:>11}" for name in [*libraries, "speedup"]))
-    speedups, quality, wrong = {}, None, []
-    for algorithm in algorithms:
-        entries = {name: own[algorithm] for name, own in libraries.items() if algorithm in own}
-        best, results = measure(entries, repeats)
-        cells = [f"{best[name] * 1e3:,.1f}" if name in best else "-" for name in libraries]
-        ours, note = results.pop("clcuda"), "" if results else "  no peer: not checked"
+def compare(name, p, peers, args, report):
+    """Adds a table and the targets for one graph."""
+    libraries = {"clcuda": with_clcuda(p)} | {peer: PEERS[peer](p) for peer in peers}
+    table = Table([f"{name}, ms", *libraries, "fastest other ÷ ours"])
+    speedups, notes = {}, [f"`{name}` has {p.n:,} vertices and {len(p.src):,} edges."]
+    for algorithm in args.only:
+        entries = {key: own[algorithm] for key, own in libraries.items() if algorithm in own}
+        times, results = measure(entries, args.repeats)
+        best, ours = {key: 1e3 * min(own) for key, own in times.items()}, results.pop("clcuda")
         if results:
-            speedups[algorithm] = min(best[name] for name in results) / best["clcuda"]
-            cells.append(f"{speedups[algorithm]:.2f}x")
-        for name, theirs in results.items():
+            speedups[algorithm] = min(best[peer] for peer in results) / best["clcuda"]
+        row = [*map(best.get, libraries), speedups.get(algorithm, "no peer: not checked")]
+        table.announce([algorithm, *row])
+        if algorithm not in COMMUNITIES:
+            wrong = (peer for peer in results if not agrees(algorithm, peer, ours, results[peer]))
+            report.faults += [f"{algorithm} on {name} differs from {peer}'s" for peer in wrong]
+            continue
+        scores = {
+            key: modularity(p, labels) for key, labels in ({"clcuda": ours} | results).items()
+        }
+        listed = ", ".join(f"{score:.4f} ({key})" for key, score in scores.items())
+        notes.append(f"{algorithm.title()}'s modularity is {listed}.")
+        if (rival := "networkit" if algorithm == "louvain" else "igraph") in results:
+            quality, speedup = scores["clcuda"] / scores[rival], best[rival] / best["clcuda"]
             if algorithm == "louvain":
-                quality = modularity(p, ours) / modularity(p, theirs)
-                note = f"  modularity {modularity(p, ours):.4f}, PLM {modularity(p, theirs):.4f}"
-            elif not agrees(algorithm, name, ours, theirs):
-                wrong.append(f"{algorithm} differs from {name}'s")
-        print(f"{algorithm:<12}" + "".join(f"{cell:>11}" for cell in cells) + note, flush=True)
-    return speedups, quality, wrong
-
-
-def missed_targets(speedups, quality):
-    timed = {name: speedups[name] for name in KERNELS if name in speedups}
-    missed = [f"{name} is slower than a peer" for name in timed if timed[name] < LEAST_SPEEDUP]
-    if len(timed) == len(KERNELS):
-        mean = math.prod(timed.values()) ** (1 / len(timed))
-        print(f"geometric mean, without louvain: {mean:.2f}x (target {LEAST_MEAN_SPEEDUP}x)")
-        if mean < LEAST_MEAN_SPEEDUP:
-            missed.append("the mean speedup is too low")
-    if quality is not None and 1 / speedups["louvain"] > MOST_LOUVAIN_TIME:
-        missed.append(f"louvain takes over {MOST_LOUVAIN_TIME} times as long as PLM")
-    if quality is not None and quality < LEAST_LOUVAIN_QUALITY:
-        missed.append(f"louvain has {quality:.1%} of PLM's modularity")
-    return missed
+                speedup = times[rival][0] / times["clcuda"][0]
+            report.targets += [
+                Target(f"{name}: {algorithm}'s modularity ÷ {rival}'s", quality, 0.99),
+                Target(f"{name}: {rival}'s first call of louvain ÷ ours", speedup, 1)
+                if algorithm == "louvain"
+                else Target(f"{name}: {rival}'s time for leiden ÷ ours", speedup, 3),
+            ]
+    if speedups:
+        least = min(speedups, key=speedups.get)
+        report.targets.append(Target(f"{name}: least speedup ({least})", speedups[least], 1))
+        if name == "rmat":
+            mean = geometric_mean(speedups.values())
+            report.targets.append(Target(f"{name}: geometric mean of the speedups", mean, 5))
+    report.tables.append(table)
+    report.notes.append(" ".join(notes))
 
 
 def installed_peers():
     for name in PEERS:
         try:
-            print(f"{name} {importlib.import_module(name).__version__}")
-            yield name
+            yield name, importlib.import_module(name).__version__
         except ImportError:
             print(f'{name} is absent, and skipped: pip install ".[bench]"')
 
 
 def main():
-    makers = {"rmat": rmat, "grid": grid}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--scale", type=int, default=TARGET_SCALE, help="log2 of the vertices")
-    parser.add_argument("--graphs", nargs="+", choices=makers, default=list(makers))
-    parser.add_argument("--only", nargs="+", choices=[*KERNELS, "louvain"])
-    parser.add_argument("--repeats", type=int, default=5, help="the first one compiles")
+    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
+    parser.add_argument("--only", nargs="+", choices=ALGORITHMS, default=ALGORITHMS)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--update-docs", action="store_true", help="write docs/graphs.md's tables")
     args = parser.parse_args()
-    print(f"{thread_count()} threads, {platform.machine()}")
-    peers, faults = list(installed_peers()), []
-    for name in args.graphs:
-        p = makers[name](args.scale, np.random.default_rng(0))
-        print(f"\n{name}: {p.n:,} vertices, {len(p.src):,} edges")
-        with cu.device("cpu"):
-            *figures, wrong = compare(p, peers, args.only or [*KERNELS, "louvain"], args.repeats)
-        faults += [f"WRONG on {name}: {what}" for what in wrong]
-        if name == "rmat" and args.scale == TARGET_SCALE:
-            faults += [f"MISSED: {what}" for what in missed_targets(*figures)]
-    print(*faults, sep="\n")
-    return 1 if faults else 0
+    peers, report = dict(installed_peers()), Report()
+    chosen = args.scale, args.graphs, args.only, list(peers)
+    is_whole = chosen == (TARGET_SCALE, list(GRAPHS), ALGORITHMS, list(PEERS))
+    if args.update_docs and not is_whole:
+        parser.error("--update-docs needs a whole run, with every library installed")
+    with cu.device("cpu"):
+        small = with_clcuda(rmat(8, np.random.default_rng(0)))
+        for algorithm in args.only:
+            small[algorithm][0]()  # compiles
+        for name in args.graphs:
+            compare(name, GRAPHS[name](args.scale, np.random.default_rng(0)), peers, args, report)
+    versions = "".join(f", {name} {version}" for name, version in peers.items())
+    report.notes.append(f"Measured on {hardware()}{versions}.")
+    print(f"\n{report.markdown()}")
+    if args.update_docs and not report.faults:
+        page = ROOT / "docs" / "graphs.md"
+        page.write_text(with_figures(page.read_text("utf-8"), "graphs", report.markdown()), "utf-8")
+    return 1 if report.faults or (is_whole and report.misses) else 0
 
 
 if __name__ == "__main__":
