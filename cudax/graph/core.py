@@ -11,7 +11,7 @@ import numpy as np
 from clcuda.api.arcs import chance_opposites, refuse_arcs
 from clcuda.cudax.graph import convert
 from clcuda.cudax.graph.adjacency import Adjacency
-from clcuda.cudax.graph.csr import Array, Csr, Edges, RepeatedEdgeError, build, transposed
+from clcuda.cudax.graph.csr import Array, Csr, Edges, Part, RepeatedEdgeError, build, transposed
 from clcuda.cudax.graph.ids import VertexIds, id_array, number
 from clcuda.cudax.graph.results import VertexValues
 from clcuda.cudax.graph.tables import Columns, Tabular
@@ -218,7 +218,7 @@ class Graph(Tabular):
         """These vertices, in this graph's order, and the edges among them."""
         inside = self._flags(vertices)
         kept = np.repeat(inside, self._csr.degrees()) & inside.take(self._csr.indices)
-        return self._part(inside, np.flatnonzero(kept))
+        return self._part(inside, self._csr.part(inside, np.flatnonzero(kept)))
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -252,14 +252,11 @@ class Graph(Tabular):
         flags[self._ids.positions(id_array(vertices, "vertices"))] = True
         return flags
 
-    def _part(self, inside: Array | None, entries: Array, engine: str | None = None) -> Graph:
-        """The flagged vertices, or all, with these entries of their rows, which ascend."""
-        ids, csr = self._ids, self._csr
-        starts, indices = csr.offsets, csr.indices.take(entries)
-        if inside is not None:
-            ids, starts = VertexIds(ids.array[inside]), starts[np.append(inside, True)]
-            indices = (np.cumsum(inside, dtype=np.int32) - 1).take(indices)
-        offsets = entries.searchsorted(starts).astype(starts.dtype)
+    def _part(self, inside: Array | None, rows: Part, engine: str | None = None) -> Graph:
+        """The subgraph of the flagged vertices, or of all."""
+        ids = self._ids if inside is None else VertexIds(self.vertices.compress(inside))
+        csr, entries = self._csr, rows.entries
+        offsets, indices = rows.offsets.astype(csr.offsets.dtype), rows.indices
         weights = None if csr.weights is None else csr.weights.take(entries)
         part = Graph(ids, Csr(offsets, indices, weights), self._directed)
         part._totals, part.engine = tuple(totals.take(entries) for totals in self._totals), engine

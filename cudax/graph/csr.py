@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,14 @@ def slices(length: int) -> Iterator[slice]:
     """Cuts 0..length into pieces whose temporaries fit in the cache."""
     for start in range(0, length, _STEP):
         yield slice(start, min(start + _STEP, length))
+
+
+class Part(NamedTuple):
+    """The rows of a subgraph, and where the whole graph stores each of their entries."""
+
+    offsets: Array
+    indices: Array
+    entries: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +64,14 @@ class Csr:
         keys = self.rows().astype(np.int64) << 32 | self.indices
         found: Array = keys.searchsorted(rows.astype(np.int64) << 32 | columns)
         return found
+
+    def part(self, inside: Array | None, entries: Array) -> Part:
+        """The flagged rows, or all, with these of their entries, which ascend."""
+        starts, indices = self.offsets, self.indices.take(entries)
+        if inside is not None:
+            starts = starts[np.append(inside, True)]
+            indices = (np.cumsum(inside, dtype=np.int32) - 1).take(indices)
+        return Part(entries.searchsorted(starts), indices, entries)
 
 
 @dataclass

@@ -146,7 +146,8 @@ class Paths(Tabular):
         if distances.dtype.kind == "f":
             self.distances = VertexValues(graph, distances, engine, "distance")
         else:
-            hops = np.where(distances < 0, np.inf, distances)
+            hops = distances.astype(np.float64)
+            hops[distances < 0] = np.inf
             self.distances = _Hops(graph, hops, engine, "distance")
         self.predecessors: VertexValues = _Predecessors(graph, predecessors, engine, "predecessor")
         self.vertices = graph.vertices

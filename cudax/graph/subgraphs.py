@@ -17,7 +17,7 @@ from clcuda.cudax.graph.arguments import (
 )
 from clcuda.cudax.graph.cohesion import core_number
 from clcuda.cudax.graph.core import Graph
-from clcuda.cudax.graph.csr import Array
+from clcuda.cudax.graph.csr import Array, Part
 from clcuda.cudax.graph.engines import Engine, compute
 from clcuda.cudax.graph.kernels import subgraphs as kernels
 from clcuda.cudax.graph.traversal import sssp
@@ -69,14 +69,14 @@ def minimum_spanning_tree(
     """Every vertex, and in each component the lightest set of edges that keeps it connected."""
     require_undirected(graph, "minimum_spanning_tree")
     weighted = uses_weights(graph, weight)
-    found = compute(
+    entries, used = compute(
         graph,
         engine,
         lambda: kernels.spanning_forest(graph, weighted),
         lambda e: e.spanning_forest(graph, weighted),
         _NO_ENTRIES,
     )
-    tree = graph._part(None, *found)
+    tree = graph._part(None, graph._csr.part(None, entries), used)
     tree._totals = ()  # of parallel edges, a tree has only the lightest
     return tree
 
@@ -86,7 +86,7 @@ def _induced(graph: Graph, inside: Array, engine: Engine) -> Graph:
         graph,
         engine,
         lambda: kernels.induced(graph, inside),
-        lambda e: e.induced(graph, inside),
-        _NO_ENTRIES,
+        lambda e: graph._csr.part(inside, e.induced(graph, inside)),
+        Part(np.zeros(1), np.zeros(0, np.int32), _NO_ENTRIES),
     )
     return graph._part(inside, *found)

@@ -36,9 +36,12 @@ def leiden(
         inherited[parts] = labels
         level, labels = louvain.merge(level, parts, total), inherited
     assert labels is not None
-    for level, batches, parts in reversed(steps):
-        start = labels.take(parts)
-        labels = louvain.move(level, start, total, resolution, batches, louvain.REFINING_PASSES)
+    while steps:
+        level, batches, parts = steps.pop()
+        labels = labels.take(parts)
+        # A level with most of the edges of the next finer one costs as much, and adds little.
+        if level.is_small or not steps or 2 * level.degrees.sum() < steps[-1][0].degrees.sum():
+            labels = louvain.move(level, labels, total, resolution, batches, louvain.REFINING_PASSES)
     # The last moves may have cut a community in two, and its pieces score higher apart.
     return components.pieces(first.rows, labels)
 

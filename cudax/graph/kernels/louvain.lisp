@@ -39,7 +39,8 @@
          (rise (aref rises ,v))
          (blocked nil))
      (do-neighbours (u entry ,v)
-       (set (aref active u) t)
+       (unless (aref active u)  ; a needless write would take the line from other cores' caches
+         (set (aref active u) t))
        (when (and (= (aref batches u) (uint8 batch)) (>= (aref targets u) 0))
          (when (and (or (> (aref rises u) rise) (and (= (aref rises u) rise) (< u ,v)))
                     (or (= (aref homes u) target) (= (aref targets u) home)))
@@ -67,7 +68,8 @@
       (do-items (item round-size)
         (let ((v (aref order (+ head item))))
           (cond (deciding
-                 (set (aref targets v) -1)
+                 (when (>= (aref targets v) 0)
+                   (set (aref targets v) -1))
                  (when (aref active v)
                    (set (aref active v) nil)
                    (choose-target v)))

@@ -24,6 +24,7 @@ _GAIN_UNIT = 1e-12
 # A small graph has nearly a batch for each vertex, which is the sequential algorithm.
 _SMALL_GRAPH = 1 << 17
 _BATCHES_IF_SMALL, _BATCHES_IF_LARGE = 256, 16
+_MANY_VERTICES = 1 << 14  # chance deals so many evenly, and a shuffle is slow
 _MOST_PASSES, REFINING_PASSES = 64, 2
 # A level ends with the pass that adds less than this share of the level's gain.
 _SETTLED_IF_SMALL, _SETTLED_IF_LARGE = 1e-3, 0.1
@@ -108,12 +109,18 @@ def first_level(graph: Graph, weighted: bool) -> tuple[Level, float]:
 
 
 def draw_batches(level: Level, random: np.random.Generator) -> Batches:
-    linked = np.flatnonzero(level.degrees).astype(np.int32)
+    linked = np.flatnonzero(level.degrees > 0).astype(np.int32)
     count = min(_BATCHES_IF_SMALL if level.is_small else _BATCHES_IF_LARGE, len(linked))
+    if len(linked) < _MANY_VERTICES:
+        drawn = (random.permutation(len(linked)) % count).astype(np.uint8)
+    else:
+        drawn = random.integers(count, size=len(linked), dtype=np.uint8)
+        drawn[:count] = random.permutation(count)  # an empty batch would end a pass
     numbers = np.zeros(len(level.degrees), np.uint8)
-    numbers[linked] = random.permutation(len(linked)) % count
-    order, starts = launch.grouped(numbers[linked])
-    return Batches(count, len(level.rows.indices) // max(count, 1), numbers, linked[order], starts)
+    numbers[linked] = drawn
+    order, starts = launch.grouped(drawn)
+    work = len(level.rows.indices) // max(count, 1)
+    return Batches(count, work, numbers, linked.take(order), starts)
 
 
 def move(
@@ -159,7 +166,7 @@ def _pass_by_vertices(
     level: Level, rates: tuple[float, float], batches: Batches, standing: tuple[Placed, ...]
 ) -> Callable[[], Array]:
     n = len(level.degrees)
-    moves = scratch(n, np.int32), scratch(n, np.int32), scratch(n, np.float64)
+    moves = scratch(n, np.int32), filled(n, -1, np.int32), scratch(n, np.float64)
     blocks, tables = launch.tables(level.degrees)
     arguments = *level.rows, *rates, *batches, *standing, *moves, *tables
     return lambda: _BY_VERTICES.rounds("move-vertices", blocks, *arguments)
@@ -193,7 +200,7 @@ def merge(level: Level, communities: Array, total: float) -> Level:
         rows, degrees = _merge_rows(level, communities, members, starts)
     else:
         rows, degrees = _merge_edges(level.rows, communities, len(starts) - 1)
-    sums = np.add.reduceat(level.strengths[members], starts[:-1])
+    sums = np.add.reduceat(level.strengths.take(members, axis=0), starts[:-1])
     weight = rows.weights.sum() if launch.on_host() else cu.sum(rows.weights)
     return Level(rows, degrees, sums, float(weight) / (2 * total))
 

@@ -1,11 +1,25 @@
-;;;; Subgraphs, as a flag for each entry that they keep.
+;;;; Induced subgraphs and spanning forests.
 
-(defkernel keep-among (void ((count int) (members int*) (offsets long*) (indices int*)
-                             (inside bool*) (kept bool*)))
-  (do-teams (item count)
+;;; `numbers` has each member's new position, and -1 for the others. Counts each member's kept
+;;; entries; or, once `starts` is known, writes them.
+(defkernel keep-among (void ((count int) (members int*) (numbers int*) (offsets long*)
+                             (indices int*) (writing bool) (counts int*) (starts long*)
+                             (kept int*) (entries long*)))
+  (do-items (item count)
     (let ((v (aref members item)))
-      (share-neighbours (u entry v)
-        (set (aref kept entry) (aref inside u))))))
+      (if writing
+          (do ((next (aref starts item))
+               (end (aref starts (+ item 1)))
+               (entry (aref offsets v) (+ entry 1)))
+              ((= next end))
+            (let ((number (aref numbers (aref indices entry))))
+              (set (aref kept next) number)
+              (set (aref entries next) entry)
+              (incf next (if (>= number 0) 1 0))))
+          (let ((found 0))
+            (do-neighbours (u entry v)
+              (incf found (if (>= (aref numbers u) 0) 1 0)))
+            (set (aref counts item) found))))))
 
 ;;; Boruvka's spanning forest: in each round, every tree takes the least edge that leaves it. Edges
 ;;; go by weight and then by their ends, so no two tie and the chosen ones close no cycle.
