@@ -65,7 +65,7 @@
 ;;; core can predict that test, so offers are sifted without a branch, and accepted in bulk.
 
 (defkernelmacro with-offers ((v value type) accept &body body)
-  `(with-shared-memory ((offered-to int 260) (offered ,type 260))
+  `(with-shared-memory ((offered-to int 512) (offered ,type 512))
      (let ((offer-count (long 0)))
        (macrolet ((accept-offers ()
                     '(progn
@@ -77,18 +77,15 @@
          ,@body
          (accept-offers)))))
 
-;;; Four at a time, so that the end of a short row is no surprise either.
 (defkernelmacro offer-neighbours ((v entry u) (value form) test)
   `(let ((row-end (aref offsets (+ ,u 1))))
-     (do-stride (batch (aref offsets ,u) row-end 4)
-       ,@(mapcar (lambda (step)
-                   `(let* ((,entry (min (+ batch ,step) (- row-end 1)))
-                           (,v (aref indices ,entry))
-                           (,value ,form))
-                      (set (aref offered-to offer-count) ,v)
-                      (set (aref offered offer-count) ,value)
-                      (incf offer-count (logand (long ,test) (long (< (+ batch ,step) row-end))))))
-                 '(0 1 2 3))
+     (do-stride (batch (aref offsets ,u) row-end 256)
+       (do-range (,entry batch (min row-end (+ batch 256)))
+         (let* ((,v (aref indices ,entry))
+                (,value ,form))
+           (set (aref offered-to offer-count) ,v)
+           (set (aref offered offer-count) ,value)
+           (incf offer-count (long ,test))))
        (when (>= offer-count 256)
          (accept-offers)))))
 
