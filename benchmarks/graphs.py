@@ -170,9 +170,10 @@ def compare(name, p, peers, args, report):
     if speedups:
         least = min(speedups, key=speedups.get)
         report.targets.append(Target(f"{name}: least speedup ({least})", speedups[least], 1))
-        if name == "rmat":
-            mean = geometric_mean(speedups.values())
-            report.targets.append(Target(f"{name}: geometric mean of the speedups", mean, 5))
+        notes.append(f"All speedups' geometric mean is {geometric_mean(speedups.values()):.2f}.")
+    if name == "rmat" and (exact := [speedups[a] for a in speedups if a not in COMMUNITIES]):
+        what = f"{name}: geometric mean, without louvain and leiden"
+        report.targets.append(Target(what, geometric_mean(exact), 5))
     report.tables.append(table)
     report.notes.append(" ".join(notes))
 

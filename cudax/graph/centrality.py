@@ -184,7 +184,8 @@ def edge_betweenness_centrality(
 ) -> EdgeValues:
     """The share of shortest paths that follow each edge; `k` sources estimate it."""
     sources, weighted = _path_sources(graph, "edge_betweenness_centrality", k, weight, seed)
-    given = graph, sources, bool(normalized), weighted
+    edges = graph._edge_entries()
+    given = graph, edges, sources, bool(normalized), weighted
     found = compute(
         graph,
         engine,
@@ -192,8 +193,7 @@ def edge_betweenness_centrality(
         _if_named(engine, lambda e: e.edge_betweenness_centrality(*given)),
         np.zeros(0),
     )
-    firsts, seconds, _ = graph._edge_entries()
-    return EdgeValues(graph, firsts, seconds, *found, "edge_betweenness")
+    return EdgeValues(graph, edges[0], edges[1], *found, "edge_betweenness")
 
 
 def _if_named(engine: Engine, call: Callable[[Any], Array]) -> Callable[[Any], Array] | str:

@@ -296,14 +296,14 @@ def betweenness_centrality(
 
 
 def edge_betweenness_centrality(
-    g: Graph, sources: Array | None, normalized: bool, weighted: bool
+    g: Graph, edges: tuple[Array, ...], sources: Array | None, normalized: bool, weighted: bool
 ) -> Array:
     graph = _for_counting_paths(g, sources, weighted)
     found = cugraph.edge_betweenness_centrality(graph, normalized=normalized)
     ends = np.array([found.sources.numpy(), found.targets.numpy()])
     entries = g._csr.entries(*(ends if g.directed else np.sort(ends, axis=0)))
     sums: Array = np.bincount(entries, found.values.numpy(), len(g._csr.indices))
-    return sums[g._edge_entries()[2]]
+    return sums[edges[2]]
 
 
 def similarity(g: Graph, measure: str, first: Array, second: Array) -> Array:

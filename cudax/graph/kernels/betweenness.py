@@ -10,7 +10,7 @@ from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch, paths
-from clcuda.cudax.graph.kernels.launch import Placed, fetch, filled, place, scratch
+from clcuda.cudax.graph.kernels.launch import fetch, filled, place, scratch
 
 _KERNELS = launch.Kernels("betweenness")
 _LEVELS = launch.Kernels("betweenness_levels")
@@ -19,7 +19,6 @@ _MOST_BYTES = 1 << 30
 _MOST_GPU_WORKERS, _BUSY_GPU_WORKERS = 1 << 14, 1 << 11
 _EDGES_A_THREAD = 8
 _EDGES_A_TURN = 1 << 25  # for one worker, between reports of progress
-_Flows = tuple[bool, Placed]  # whether the paths along each arc are wanted, and their sums
 
 
 def betweenness_centrality(
@@ -30,16 +29,18 @@ def betweenness_centrality(
 
 
 def edge_betweenness_centrality(
-    graph: Graph, sources: Array | None, normalized: bool, weighted: bool
+    graph: Graph, edges: tuple[Array, ...], sources: Array | None, normalized: bool, weighted: bool
 ) -> Array:
-    """A value for each edge, in the order of `graph.edges()`."""
-    flows = _sums(graph, sources, False, weighted, by_edges=True)
-    if not graph.directed:
-        both = scratch(len(flows), np.float64)
-        rows = launch.rows(graph).pattern
-        _KERNELS.run("add-opposites", len(graph), len(graph), *rows, place(flows), both)
-        flows = fetch(both)[graph._edge_entries()[2]]
-    return flows * _scale(graph, sources, normalized, endpoints=True)
+    """A value for each of `edges`, which are the graph's `_edge_entries`."""
+    flows, (firsts, seconds, upper) = _sums(graph, sources, False, weighted, by_edges=True), edges
+    sums: Array = flows[upper]
+    if not graph.directed:  # the other arcs are stored in the order of the edges' second ends
+        order = launch.stable_order(seconds)
+        if graph._loop_count:
+            order = order[(firsts != seconds).take(order)]
+        np.add.at(sums, order, flows[~upper])
+    sums *= _scale(graph, sources, normalized, endpoints=True)
+    return sums
 
 
 def _sums(
@@ -50,46 +51,41 @@ def _sums(
     chosen = np.arange(n, dtype=np.int32) if sources is None else sources.astype(np.int32)
     wanted = launch.cores() if launch.on_host() else _MOST_GPU_WORKERS
     workers = max(1, min(wanted, len(chosen), _MOST_BYTES // (_BYTES_A_VERTEX * n)))
-    total = None
+    given, found = (graph, chosen, endpoints, weighted, by_edges), None
     # Distances by weight are found for one source at a time, which many sources would outweigh.
     if not launch.on_host() and not (weighted and workers >= _BUSY_GPU_WORKERS):
-        total = _by_levels(graph, chosen, endpoints, weighted, flows := _flows(graph, by_edges))
-    if total is None:
-        total = _by_sources(
-            graph, chosen, endpoints, weighted, workers, flows := _flows(graph, by_edges)
-        )
-    if not np.isfinite(total).all():
+        found = _by_levels(*given)
+    scores, flows = found or _by_sources(*given, workers)
+    if not np.isfinite(scores).all():
         raise ValueError(
             "two vertices have more shortest paths between them than a float can count"
         )
-    return fetch(flows[1]) if by_edges else total
-
-
-def _flows(graph: Graph, by_edges: bool) -> _Flows:
-    return by_edges, filled(len(graph._csr.indices) if by_edges else 1, 0, np.float64)
+    return flows if by_edges else scores
 
 
 def _by_sources(
-    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, workers: int, flows: _Flows
-) -> Array:
+    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, by_edges: bool, workers: int
+) -> tuple[Array, Array]:
     n, rows = len(graph), launch.rows(graph, weighted)
-    size = workers * n
+    size, arcs = workers * n, len(rows.indices) * by_edges
     lists = [scratch(size if used else 1, np.int32) for used in (True, weighted, weighted)]
-    notes = filled(size, -1, np.float64), scratch(size, np.float64), filled(size, 0, np.float64)
-    scores = filled(size, 0, np.float64)
+    notes = [filled(size, first, np.float64) for first in (-1, 0, 0)]
+    fits = workers * (_BYTES_A_VERTEX * n + 8 * arcs) <= _MOST_BYTES
+    copies = workers if launch.on_host() and fits else 1
+    scores, flows = filled(size, 0, np.float64), filled(copies * arcs, 0, np.float64)
+    sums = scores, by_edges, flows, arcs if copies == workers else 0
     step = workers * (1 + _EDGES_A_TURN // (len(rows.indices) + n))
     for start in range(0, len(chosen), step):
         part = chosen[start : start + step]
-        task = workers, len(part), place(part), endpoints
-        _KERNELS.workers("accumulate", workers, n, *rows, *task, *lists, *notes, scores, *flows)
+        task = not graph.directed, workers, len(part), place(part), endpoints
+        _KERNELS.workers("accumulate", workers, n, *rows, *task, *lists, *notes, *sums)
         progress.advance("sources", len(part), len(chosen))
-    total: Array = fetch(scores).reshape(workers, n).sum(0)
-    return total
+    return fetch(scores).reshape(workers, n).sum(0), fetch(flows).reshape(copies, arcs).sum(0)
 
 
 def _by_levels(
-    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, flows: _Flows
-) -> Array | None:
+    graph: Graph, chosen: Array, endpoints: bool, weighted: bool, by_edges: bool
+) -> tuple[Array, Array] | None:
     """None if a weight is lost in a distance, as only one thread's order can then rank the ends."""
     n, rows = len(graph), launch.rows(graph, weighted)
     places = launch.row_places(n, len(rows.indices))
@@ -100,6 +96,7 @@ def _by_levels(
         filled(size if weighted else 1, 0, np.int32),
     )
     sums = filled(size, 0, np.float64), filled(size, 0, np.float64)
+    flows = filled(len(rows.indices) * by_edges, 0, np.float64)
     levels = filled(n + 2, 0, np.int64), scratch(n + 2, np.int64)
     scores, blocks = (
         filled(n, 0, np.float64),
@@ -116,10 +113,10 @@ def _by_levels(
                 return None
         task = len(part), place(part)
         notes = queue, *levels, keys, waiting, *sums
-        _LEVELS.rounds("sweep", blocks, n, *rows, *task, *notes, *flows)
+        _LEVELS.rounds("sweep", blocks, n, *rows, *task, *notes, by_edges, flows)
         _LEVELS.run("collect", n, n, *task, endpoints, keys, *sums, scores)
         progress.advance("sources", len(part), len(chosen))
-    return fetch(scores)
+    return fetch(scores), fetch(flows)
 
 
 def _scale(graph: Graph, sources: Array | None, normalized: bool, endpoints: bool) -> Array | float:

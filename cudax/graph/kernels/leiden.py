@@ -41,7 +41,9 @@ def leiden(
         labels = labels.take(parts)
         # A level with most of the edges of the next finer one costs as much, and adds little.
         if level.is_small or not steps or 2 * level.degrees.sum() < steps[-1][0].degrees.sum():
-            labels = louvain.move(level, labels, total, resolution, batches, louvain.REFINING_PASSES)
+            labels = louvain.move(
+                level, labels, total, resolution, batches, louvain.REFINING_PASSES
+            )
     # The last moves may have cut a community in two, and its pieces score higher apart.
     return components.pieces(first.rows, labels)
 
