@@ -10,6 +10,7 @@ from clcuda.lang.codegen.c.cuda import CudaSource
 from clcuda.lang.codegen.c.cuda.builtins import BUILTINS, MISSING_ATOMICS, RESERVED
 from clcuda.lang.codegen.c.cuda.dialect import Cuda
 from clcuda.lang.codegen.c.cuda.program import translate
+from clcuda.lang.codegen.c.dialect import Spelling
 from clcuda.lang.codegen.c.unit import Unit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import HALF, VOID, Scalar, Struct, Type, Vector
@@ -39,7 +40,8 @@ def _extreme(name: str, sign: str) -> dict[str, Any]:
     return on_integers | {"float": f"f{name}f", "double": f"f{name}"}
 
 
-_BUILTINS = BUILTINS | {
+_BUILTINS: dict[str, Spelling] = {
+    **BUILTINS,
     "min": _extreme("min", "<"),
     "max": _extreme("max", ">"),
     "lane-id": ("return __lane_id() & 31;",),
