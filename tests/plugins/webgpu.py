@@ -13,12 +13,12 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """A test that takes any device may need float64 or fences. One written for WebGPU knows."""
+    """A test that takes any device may need float64 or fences."""
     case = getattr(item, "callspec", None)
     try:
         return (yield)
     except Exception as error:
-        if case and case.params.get("device") == "webgpu":
+        if (case and case.params.get("device") == "webgpu") or "webgpu" in item.fixturenames:
             import clcuda.api as cu
             from clcuda.api.devices.interface import Feature
 

@@ -69,7 +69,7 @@ class WebGpuDevice(Device):
         has_int64 = "shader-int64" in self.default_stream.gpu.features
         floats = ["f32", "f64"][: 1 + (Feature.FLOAT64 in self.features)]
         return Target(
-            Abilities(self.name, lacks, moves_doubles=True),
+            Abilities(self.name, lacks, emulates_doubles=True),
             has_int64,
             all(map(self._fuses, floats)),
         )

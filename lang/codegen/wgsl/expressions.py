@@ -11,7 +11,7 @@ from clcuda.lang.analysis.alias import PointsTo, racing_memory, root_of
 from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.variables import variables_addressed
 from clcuda.lang.codegen.wgsl.memory import NATIVE, POINTER, TABLES, Memory, Region, Regions
-from clcuda.lang.codegen.wgsl.operations import Operations, convert, from_bits, literal, to_bits
+from clcuda.lang.codegen.wgsl.operations import Operations, from_bits, literal, to_bits
 from clcuda.lang.codegen.wgsl.unit import Unit
 from clcuda.lang.errors import CompileError, CompilerBug
 from clcuda.lang.ir import nodes as ir
@@ -151,7 +151,9 @@ class Expressions:
                     stride = f"u32({self._stride(root.base, axis)})"
                 else:
                     stride = f"{prod(getattr(kind, 'shape', ())[axis + 1 :]) * kind.element.size}u"
-                steps.append(f"{convert(self._operand(index), index.type, UINT)} * {stride}")
+                steps.append(
+                    f"{self.operations.convert(self._operand(index), index.type, UINT)} * {stride}"
+                )
             start += ".start" * isinstance(kind, Array)
         return f"({start} + vec2u({' + '.join(steps)}, 0u))" if steps else start
 
@@ -193,7 +195,7 @@ class Expressions:
             case ir.Coordinate(_, register, axis):
                 return self.fixed[register, axis]
             case ir.Cast(_, value):
-                return convert(self._operand(value), value.type, kind)  # type: ignore[arg-type]
+                return self.operations.convert(self._operand(value), value.type, kind)  # type: ignore[arg-type]
             case ir.Select(_, test, then, otherwise):
                 return f"select({self.code(otherwise)}, {self.code(then)}, {self.code(test)})"
             case ir.Make(_, fields):

@@ -13,7 +13,7 @@ from typing import Any
 
 from clcuda.lang.codegen.c.names import words
 from clcuda.lang.codegen.c.operations import OPERATORS
-from clcuda.lang.codegen.wgsl.unit import SCALARS, Unit, support
+from clcuda.lang.codegen.wgsl.unit import SCALARS, Unit
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import (
     BOOL,
@@ -64,7 +64,9 @@ def from_bits(kind: Scalar, bits: str) -> str:
     """The value whose bits these are: a u32, whose other bits are zeros, or else a vec2u."""
     if kind in (FLOAT, DOUBLE):
         return f"{'uint_as_float_u32' if kind == FLOAT else 'long_as_double_long'}({bits})"
-    return bits if kind.size == 8 or kind in NARROW_FLOATS else convert(bits, UINT, kind)
+    if kind.kind == "signed" and kind.size < 4:
+        return f"extractBits(i32({bits}), 0u, {kind.bits}u)"
+    return f"{SCALARS[kind.name]}({bits})"
 
 
 def to_bits(kind: Scalar, value: str) -> str:
@@ -75,42 +77,6 @@ def to_bits(kind: Scalar, value: str) -> str:
     return f"u32({value})" if kind == INT else f"(u32({value}) & {(1 << kind.bits) - 1}u)"
 
 
-def convert(value: str, source: Scalar, target: Scalar) -> str:
-    if source == target:
-        return value
-    if source in NARROW_FLOATS:
-        return convert(f"f32_of_{source}({value})", FLOAT, target)
-    if source == BOOL:
-        return convert(f"u32({value})", UINT, target)
-    held, wanted = (kind.spelling(SCALARS, "WebGPU") for kind in (source, target))
-    if target == BOOL:
-        return on_scalars("/=", source.widens_to or source, [value, f"{held}()"])
-    if target in NARROW_FLOATS:
-        return f"{target}_of_f32({value if source == FLOAT else f'odd_of_{held}({value})'})"
-    if target.size < 4:
-        whole, (least, most) = convert(value, source, INT), target.limits
-        if source.kind == "float":
-            return f"clamp({whole}, {least}, {most})"
-        return f"extractBits({whole}, 0u, {target.bits}u)" if least else f"({whole} & {most})"
-    name = f"{wanted}_of_{held}"
-    return f"{name if name in support() else wanted}({value})"
-
-
-def on_scalars(name: str, kind: Scalar, args: Sequence[str]) -> str:
-    if name in (">", ">="):
-        return on_scalars(name.replace(">", "<"), kind, args[::-1])
-    if name == "/=":  # WGSL's != may be false for a NaN
-        return f"(!{on_scalars('=', kind, args)})"
-    if name == "%run-start" or (name == "abs" and kind.kind == "unsigned"):
-        return args[0]
-    if (own := f"{_VERBS.get(name) or '_'.join(words(name))}_{SCALARS[kind.name]}") in support():
-        return f"{own}({', '.join(args)})"
-    sign = {"__divide": "/", "xor": "!=" if kind == BOOL else "^"}.get(name) or OPERATORS.get(name)
-    if not sign:
-        return f"{_OWN_NAMES.get(name, name)}({', '.join(args)})"
-    return f"({sign}{args[0]})" if len(args) == 1 else f"({args[0]} {sign} {args[1]})"
-
-
 class Operations:
     """A driver regroups floats, so each result is hidden from it, unless with `fast_math`.
 
@@ -119,6 +85,44 @@ class Operations:
 
     def __init__(self, unit: Unit, fast_math: bool = False, is_exact: bool = False) -> None:
         self._unit, self._hides, self._is_exact = unit, is_exact or not fast_math, is_exact
+
+    def convert(self, value: str, source: Scalar, target: Scalar) -> str:
+        if source == target:
+            return value
+        if source in NARROW_FLOATS:
+            return self.convert(f"f32_of_{source}({value})", FLOAT, target)
+        if source == BOOL:
+            return self.convert(f"u32({value})", UINT, target)
+        held, wanted = (kind.spelling(SCALARS, "WebGPU") for kind in (source, target))
+        if target == BOOL:
+            return self._plain("/=", source.widens_to or source, [value, f"{held}()"])
+        if target in NARROW_FLOATS:
+            return f"{target}_of_f32({value if source == FLOAT else f'odd_of_{held}({value})'})"
+        if target.size < 4:
+            whole, (least, most) = self.convert(value, source, INT), target.limits
+            if source.kind == "float":
+                return f"clamp({whole}, {least}, {most})"
+            return f"extractBits({whole}, 0u, {target.bits}u)" if least else f"({whole} & {most})"
+        name = f"{wanted}_of_{held}"
+        return f"{name if name in self._unit.support else wanted}({value})"
+
+    def _plain(self, name: str, kind: Scalar, args: Sequence[str]) -> str:
+        if name in (">", ">="):
+            return self._plain(name.replace(">", "<"), kind, args[::-1])
+        if name == "/=":  # WGSL's != may be false for a NaN
+            return f"(!{self._plain('=', kind, args)})"
+        if name == "%run-start" or (name == "abs" and kind.kind == "unsigned"):
+            return args[0]
+        if (
+            own := f"{_VERBS.get(name) or '_'.join(words(name))}_{SCALARS[kind.name]}"
+        ) in self._unit.support:
+            return f"{own}({', '.join(args)})"
+        sign = {"__divide": "/", "xor": "!=" if kind == BOOL else "^"}.get(name) or OPERATORS.get(
+            name
+        )
+        if not sign:
+            return f"{_OWN_NAMES.get(name, name)}({', '.join(args)})"
+        return f"({sign}{args[0]})" if len(args) == 1 else f"({args[0]} {sign} {args[1]})"
 
     def apply(self, node: ir.Op, args: list[str]) -> str:
         name, types = node.name, [arg.type for arg in node.args]
@@ -142,7 +146,7 @@ class Operations:
         return self._scalar(name, kind, args)
 
     def _scalar(self, name: str, kind: Scalar, args: Sequence[str]) -> str:
-        text = on_scalars(
+        text = self._plain(
             "fused" if name == "fma" and not self._unit.target.fuses else name, kind, args
         )
         is_kept = kind.kind == "float" and name in _ARITHMETIC and self._hides

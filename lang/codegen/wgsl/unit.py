@@ -30,7 +30,7 @@ class Target(NamedTuple):
 
 
 @cache
-def support(file: str = "support.wgsl") -> dict[str, str]:
+def _definitions(file: str) -> dict[str, str]:
     """The definitions of a file in this folder, by name."""
     found = {}
     for paragraph in Path(__file__).with_name(file).read_text("utf-8").split("\n\n")[1:]:
@@ -44,7 +44,9 @@ def support(file: str = "support.wgsl") -> dict[str, str]:
 
 class Unit:
     def __init__(self, target: Target) -> None:
-        self.target = target
+        self.target, self.support = target, _definitions("support.wgsl")
+        if "float64" in target.abilities.lacks:
+            self.support = self.support | _definitions("no_doubles.wgsl")
         self.declarations: list[str] = []
         self._names: dict[Hashable, str] = {}
 
@@ -85,9 +87,7 @@ class Unit:
 
     def text(self, code: str) -> str:
         """The whole module, with the parts of support.wgsl that it mentions."""
-        known = support()
-        if "float64" in self.target.abilities.lacks:
-            known = known | support("no_doubles.wgsl")
+        known = self.support
 
         def mentioned(text: str) -> set[str]:
             return known.keys() & re.findall(r"\w+", text)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.effects import is_atomic
+from clcuda.lang.analysis.uniformity import Uniformity
+from clcuda.lang.analysis.variance import Level
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.types import DOUBLE, FLOAT, Struct
+from clcuda.lang.ir.builder import OPPOSITE
+from clcuda.lang.ir.types import DOUBLE, FLOAT, NARROW_FLOATS, REALS, Struct
 from clcuda.lang.ir.walk import children
 
+_EMULATED = ("+", "-", "*", "/", "%negate", "abs", "sqrt", "min", "max", "isnan", *OPPOSITE)
 _HINTS = {
     "recursion": "write a loop, with a local array as its stack",
     "64-bit atomics": "use a type of 32 bits here",
@@ -26,17 +31,31 @@ class Abilities(NamedTuple):
     device: str = "OpenCL"
     lacks: frozenset[str] = frozenset({"recursion"})
     parameter_bytes: int = 1 << 16
-    moves_doubles: bool = False  # whether with no float64 it can hold one, and round it to a float
+    # Whether with no float64 it can still move doubles, convert them to and from floats, and do
+    # `_EMULATED` on those that are the same in all of a block, as Python's own numbers usually are.
+    emulates_doubles: bool = False
 
 
 def check_needs(program: ir.Program, abilities: Abilities) -> None:
     checked: set[ir.Function] = set()
 
+    uniformity = cache(lambda: Uniformity(program.entry, program.functions))
+
+    def is_emulated(node: Any) -> bool:
+        if not (abilities.emulates_doubles and isinstance(node, ir.Op | ir.Cast)):
+            return abilities.emulates_doubles
+        if isinstance(node, ir.Cast) and {node.type, node.value.type} == set(REALS):
+            return True
+        is_known = (
+            node.name in _EMULATED if isinstance(node, ir.Op) else node.type not in NARROW_FLOATS
+        )
+        return is_known and uniformity().of(node).level == Level.BLOCK
+
     def visit(node: Any, callers: tuple[ir.Function, ...], blamed: Any) -> None:
         blamed = node.span if node.span.is_users else blamed
         callee = program.functions[node.function] if isinstance(node, ir.Call) else None
-        for need in ["recursion"] if callee in callers else _needs(node, abilities):
-            if need in abilities.lacks:
+        for need in ["recursion"] if callee in callers else _needs(node):
+            if need in abilities.lacks and not (need == "float64" and is_emulated(node)):
                 raise CompileError(f"{abilities.device} has no {need}", blamed, _HINTS[need])
         for child in printed_values(node) if isinstance(node, ir.Print) else children(node):
             visit(child, callers, blamed)
@@ -56,14 +75,10 @@ def printed_values(node: ir.Print) -> tuple[ir.Expr, ...]:
     )
 
 
-def _needs(node: Any, abilities: Abilities) -> Iterator[str]:
-    if not abilities.moves_doubles:
-        types = [node.var.type if isinstance(node, ir.Let) else getattr(node, "type", None)]
-    elif isinstance(node, ir.Op) or (isinstance(node, ir.Cast) and node.type != FLOAT):
-        types = [x.type for x in (node, *children(node))]  # type: ignore[attr-defined]
-    else:
-        types = []
-    if any(map(_holds_double, types)):
+def _needs(node: Any) -> Iterator[str]:
+    operands = children(node) if isinstance(node, ir.Op | ir.Cast) else []
+    values = node.var if isinstance(node, ir.Let) else node, *operands
+    if any(_holds_double(getattr(value, "type", None)) for value in values):
         yield "float64"
     if is_atomic(node) and node.args[0].type.element.size == 8:  # type: ignore[union-attr]
         yield "64-bit atomics"

@@ -1,5 +1,7 @@
 """What is particular to WebGPU: its limits, its words, and the types that it may lack."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import special
@@ -114,6 +116,35 @@ def test_a_double_can_be_moved_and_rounded_with_no_float64(basic):
     np.testing.assert_array_equal(copies, [0.1, *x[1:]])
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(out, x.astype(np.float32))
+
+
+def test_arithmetic_on_pythons_own_floats_is_exact_with_no_float64(basic):
+    @cu.defkernel
+    def mix(a: float, b: float, n: int, out: Doubles, whole: Longs):
+        for i in cu.prange(1):
+            out[i], out[1], out[2], out[3], out[4] = a + b, a - b, a * b, a / b, np.sqrt(a)
+            out[5], out[6], out[7], out[8] = n, -abs(a), np.fmin(a, b), np.fmax(a, b) + 0.0
+            out[9], out[10] = cu.float32(a), cu.int32(n)
+            whole[0], whole[1], whole[2], whole[3] = a < b, a <= b, a == b, a != b
+            if abs(a) < 2e9:
+                whole[4], whole[5] = int(a * 1e9), cu.int32(a)
+
+    random = np.random.default_rng(0)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -3.0, 1e308, 1 - 2**-53, 2.0**-53]
+    first = random.normal(size=300) * 2.0 ** random.integers(-40, 40, 300)
+    second = first * random.choice([1, -1], 300) * (1 + random.random(300) ** 20)
+    second[::2] = random.normal(size=150)
+    for a, b in [*itertools.product(np.array(special), repeat=2), *zip(first, second, strict=True)]:
+        n = int(random.integers(-(2**63), 2**63)) >> int(random.integers(64))
+        mix(a, b, n, out := np.zeros(11), whole := np.zeros(6, np.int64))
+        with np.errstate(all="ignore"):
+            expected = np.array([a + b, a - b, a * b, a / b, np.sqrt(a), n, -abs(a), np.fmin(a, b)])
+            expected = np.append(expected, [np.fmax(a, b), np.float32(a), np.int64(n).astype("i4")])
+        expected[abs(expected) < np.finfo(float).tiny] *= 0
+        np.testing.assert_array_equal(out, expected, f"{a!r} {b!r}")
+        assert all((np.signbit(out) == np.signbit(expected))[:5] | np.isnan(out[:5])), (a, b)
+        truncated = [int(a * 1e9), int(a)] if abs(a) < 2e9 else [0, 0]
+        assert whole.tolist() == [a < b, a <= b, a == b, a != b, *truncated]
 
 
 def test_long_integers_are_exact_whether_or_not_a_launch_lets_them_be_narrowed(basic):
