@@ -32,6 +32,22 @@ def _run_start(index: Any, most: Any) -> Any:
     return ["%run-start", index, ["int", most]]
 
 
+@defkernelmacro
+def _cell(position: Any, i: Any, j: Any, k: Any) -> Any:
+    return ["%cell", position, i, j, k]
+
+
+@defkernelmacro
+def _cell_test(test: Any) -> Any:
+    return ["%cell-test", test]
+
+
+@defkernelmacro
+def _cell_index(index: Any, axis: Any, rank: Any) -> Any:
+    """Plain Python calls this too, with a number."""
+    return index if isinstance(index, int) else ["%cell-index", index, axis, rank]
+
+
 @defstruct
 class SparseGrid:
     """An array of two or three axes that reads as zero, except in the blocks that are *active*.
@@ -72,24 +88,24 @@ class SparseGrid:
         (i, j, k), (x, y, z) = self._three(cell), self._bits
         # On the CPU, a vector's lanes lie in one block or in two, and search once for each.
         first = _run_start(k, 1 << z) >> z
-        if k - (first << z) < 1 << z:
+        if _cell_test(k - (first << z) < 1 << z):
             return self._read(self._table.find(i >> x, j >> y, first), i, j, k, first)
         return self._read(self._table.find(i >> x, j >> y, first + 1), i, j, k, first + 1)
 
     def _read(self, slot: Any, i: Any, j: Any, k: Any, column: Any) -> Any:
-        if slot == 0 or not (self._is_whole or self._contains(i, j, k)):
+        if _cell_test(slot == 0 or not (self._is_whole or self._contains(i, j, k))):
             return self._zero
-        return self.values[self._position(slot, i, j, k, column)]
+        return self.values[_cell(self._position(slot, i, j, k, column), i, j, k)]
 
     def __element__(self, cell: Any) -> Any:
         (i, j, k), (x, y, z) = self._three(cell), self._bits
         slot = self._table.find(i >> x, j >> y, k >> z)
-        if slot == 0 or not (self._is_whole or self._contains(i, j, k)):
+        if _cell_test(slot == 0 or not (self._is_whole or self._contains(i, j, k))):
             if not self._contains(i, j, k):
                 raise IndexError("a write lies outside the sparse grid")
             self._table.activate(i >> x, j >> y, k >> z)
             slot = self._table.find(i >> x, j >> y, k >> z)
-        return self.values[self._position(slot, i, j, k, k >> z)]
+        return self.values[_cell(self._position(slot, i, j, k, k >> z), i, j, k)]
 
     def __prange__(self) -> Iterator[Any]:
         """The indices of each cell in the blocks that are active when the loop starts."""
@@ -98,6 +114,10 @@ class SparseGrid:
             _, a, b, c = self._table.block(n)
             i, j = (int(a) << x) + (row >> y & (1 << x) - 1), (int(b) << y) + (row & (1 << y) - 1)
             k = (int(c) << z) + at
+            if len(self.shape) == 3:
+                i, j, k = _cell_index(i, 0, 3), _cell_index(j, 1, 3), _cell_index(k, 2, 3)
+            else:
+                j, k = _cell_index(j, 0, 2), _cell_index(k, 1, 2)
             if self._is_whole or self._contains(i, j, k):
                 yield (i, j, k) if len(self.shape) == 3 else (j, k)
 

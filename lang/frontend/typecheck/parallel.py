@@ -19,7 +19,7 @@ from clcuda.lang.frontend.typecheck.loops import count_of
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.type_syntax import is_generic
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, TRUE, all_of, count_up, identity, op, reducer, ref
+from clcuda.lang.ir.builder import FALSE, TRUE, all_of, bind, count_up, identity, op, reducer, ref
 from clcuda.lang.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, UINT, Complex, Type, Vector
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
@@ -188,6 +188,19 @@ def _in_order(loop: ir.Preduce) -> ir.Body:
         )
     body = (*loop.body, ir.Let(item, loop.value, loop.span), *step)
     return *start, *_nest(loop.indices, loop.extents, body, loop.span)
+
+
+def as_one_pass(loop: ir.Pfor | ir.Preduce) -> ir.Stmt:
+    """A parallel loop whose only pass runs those of `loop` in order."""
+    before: list[ir.Stmt] = []
+    inner = replace(loop, extents=tuple([bind(before, "count", x) for x in loop.extents]))
+    once = {"indices": (ir.Var("once", INT),), "extents": (ir.Const(INT, 1),)}
+    if isinstance(inner, ir.Pfor):
+        nest = _nest(inner.indices, inner.extents, inner.body, loop.span)
+        return replace(loop, **once, body=(*before, *nest))
+    total = replace(inner.var)
+    body = *before, *_in_order(replace(inner, var=total))
+    return replace(loop, **once, initial=None, body=body, value=ref(total))
 
 
 def _function_name(form: Form) -> Symbol:

@@ -46,6 +46,7 @@ from clcuda.lang.frontend.typecheck.generic import (  # noqa: F401
     outlining,
     subscripts,
 )
+from clcuda.lang.frontend.typecheck.generic.cell_marks import has_marks, without_marks
 from clcuda.lang.frontend.typecheck.generic.code import Code
 from clcuda.lang.frontend.typecheck.generic.functions import call_form, in_order
 from clcuda.lang.frontend.typecheck.numpy_rules import function_form
@@ -137,6 +138,12 @@ class Checker(Unit):
             )
 
             program = settle_shared_writes(program, self.augmented)
+        if has_marks(program):
+            from clcuda.lang.frontend.typecheck.shared_cells import (
+                settle_shared_cells,  # slow to import
+            )
+
+            program = without_marks(settle_shared_cells(program))
         program = self._without_complex_operators(program) if self.has_complex else program
         return replace(program, inlined=tuple([code.span for code in self._codes.values()]))
 

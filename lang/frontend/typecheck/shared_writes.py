@@ -13,7 +13,7 @@ from itertools import product
 from clcuda.lang.analysis.alias import Memory, racing_memory
 from clcuda.lang.analysis.effects import kind_of
 from clcuda.lang.analysis.ownership import Ownership, may_start_negative
-from clcuda.lang.analysis.references import Reference, parallel_references
+from clcuda.lang.analysis.references import LoopReferences, Reference, parallel_references
 from clcuda.lang.analysis.variables import variables_changed, variables_used
 from clcuda.lang.analysis.witnesses import depends
 from clcuda.lang.errors import CompileError
@@ -60,12 +60,23 @@ def settle_shared_writes(program: ir.Program, augmented: Mapping[Span, Type]) ->
                     )
                 elif any(map(may_start_negative, each.indices)):
                     wrapping.add(span)
-            for pair in () if may_race(memory) else _suspects(references, trial.stores):
-                if ownership.may_meet(*pair) and depends(loop, *pair):
-                    raise _refusal(*pair)
+            if not may_race(memory):
+                refuse_dependences(loop, ownership, references, trial.stores)
     return with_ranges_checked(
         AtomicUpdates(direct, augmented, wanted).program if wanted else program, wrapping
     )
+
+
+def refuse_dependences(
+    loop: LoopReferences,
+    ownership: Ownership,
+    references: list[Reference],
+    updates: Container[ir.Node],
+) -> None:
+    """`references` are to one memory. `updates` are the atomics that were written as stores."""
+    for pair in _suspects(references, updates):
+        if ownership.may_meet(*pair) and depends(loop, *pair):
+            raise _refusal(*pair)
 
 
 def _test_of(

@@ -52,9 +52,14 @@ class Call(Frame):
     """A call that is being inlined. `consumer` checks the loop that takes a generator's values."""
 
     def __init__(
-        self, cx: Context, code: Code, values: Sequence[ir.Expr], consumer: Consumer | None
+        self,
+        cx: Context,
+        code: Code,
+        values: Sequence[ir.Expr],
+        consumer: Consumer | None,
+        span: Span,
     ) -> None:
-        self.code, self.values, self.consumer = code, values, consumer
+        self.code, self.values, self.consumer, self.span = code, values, consumer, span
         self.caller, self.loops = (caller := cx.frame), len(cx.loops)
         self.depth: int = caller.depth + 1 if isinstance(caller, Call) else 0
         self.first_result: ir.Expr | None = None
@@ -139,7 +144,7 @@ def inline(
             cx,
             lambda inner: inline(inner, code, values, wanted, span, captured, consumer, **options),
         )
-    call, start = Call(cx, code, values, consumer), len(cx.out)
+    call, start = Call(cx, code, values, consumer, span), len(cx.out)
     cx.unit.uses_numpy |= code.is_python  # its vectors are passed as NumPy's arrays are
     if call.depth >= limits.CALL_DEPTH:
         raise CompileError(f"calls nest deeper than the limit of {limits.CALL_DEPTH}", span)

@@ -1,5 +1,5 @@
 """Parallel loops whose passes meet only for some arguments or data, and then need an order.
 
-`hazards` finds the references at stake. `overlaps` gives tests of the arguments, and `inspector`
-gives loops that test arrays of indices. `fallback` runs the passes in order if a test fails.
+`analysis.hazards` finds the references at stake. `overlaps` gives tests of the arguments, and
+`inspector` has loops that test arrays of indices. `fallback` runs the passes in order if needed.
 """

@@ -10,6 +10,7 @@ from typing import Any
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory, racing_memory
+from clcuda.lang.analysis.hazards import contested_writes, reads_run_of
 from clcuda.lang.analysis.ownership import Ownership
 from clcuda.lang.analysis.references import LoopReferences, Reference, parallel_references
 from clcuda.lang.analysis.terms import Counter, before_wrapping, sources_of, term_of
@@ -34,7 +35,6 @@ from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.meetings.formulas import Formulas, Unknowable
-from clcuda.lang.passes.schedule.meetings.hazards import contested_writes, reads_run_of
 from clcuda.lang.passes.schedule.meetings.inspector import Code, Inspector
 from clcuda.lang.passes.schedule.meetings.overlaps import Overlaps
 from clcuda.lang.passes.schedule.plan import ON_HOST

@@ -14,7 +14,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.walk import walk
 
 # One of these with a value that is out of date only repeats a step of a relaxation.
-_IDEMPOTENT = {f"atomic-{name}" for name in ("min", "max", "fmin", "fmax", "and", "or", "load")}
+IDEMPOTENT = {f"atomic-{name}" for name in ("min", "max", "fmin", "fmax", "and", "or", "load")}
 _UPDATES = {"add", "mul", "min", "max", "fmin", "fmax", "and", "or", "xor"}
 _ORDERINGS = ("<", "<=", ">", ">=")
 
@@ -102,10 +102,10 @@ def _may_be_exclusive(loop: LoopReferences, writer: Reference) -> bool:
 
 def _feeds(read: Reference, writer: Reference, sink: Reference) -> bool:
     """Whether `sink` goes wrong if `read` has missed another pass's `writer`."""
-    is_moving = getattr(writer.node, "name", None) not in _IDEMPOTENT and not _is_settled(writer)
+    is_moving = getattr(writer.node, "name", None) not in IDEMPOTENT and not _is_settled(writer)
     if is_moving and sink.use != "read" and term_of(read.old) in terms_under(*sink.indices):
         return True  # as when an item leaves its old group for a new one
-    if sink.value is None or getattr(sink.node, "name", None) in _IDEMPOTENT or _is_settled(sink):
+    if sink.value is None or getattr(sink.node, "name", None) in IDEMPOTENT or _is_settled(sink):
         return False
     old, tests = term_of(read.old), [test for test, _ in sink.scope.guards]
     if old in terms_under(sink.value):
