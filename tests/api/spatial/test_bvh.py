@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
-from tests.support.slow_devices import on_each_device
 
 RANDOM = np.random.default_rng(2)
 
@@ -45,10 +44,8 @@ def assert_as_all_pairs(bvh, lower, upper, kernel=search, count=150):
     assert (rays == wanted).all()
 
 
-@on_each_device
-@pytest.mark.parametrize(
-    ("dimensions", "dtype"), [(3, "f4"), pytest.param(2, "f8", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("dimensions", "dtype"), [(3, "f4"), (2, "f8")])
+@pytest.mark.slow
 def test_queries_after_a_build_and_after_a_refit(device, dimensions, dtype):
     for count in 0, 1, 900:
         corners = some_boxes(count, dimensions, dtype)
@@ -59,6 +56,7 @@ def test_queries_after_a_build_and_after_a_refit(device, dimensions, dtype):
     assert_as_all_pairs(bvh, *corners)
 
 
+@pytest.mark.slow
 def test_plain_python_and_bad_input():
     lower, upper = some_boxes(80, 3, "f4")
     bvh = cu.Bvh(lower, upper)

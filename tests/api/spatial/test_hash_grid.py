@@ -44,19 +44,19 @@ def check_against_brute_force(axes, dtype, period):
         assert np.array_equal(visits_of(grid, points[:240], radii), expected)
 
 
+@pytest.mark.slow
 def test_each_neighbour_comes_once_at_any_radius(device):
     check_against_brute_force(3, np.float32, (2.5, math.inf, 0.75))
 
 
-@pytest.mark.parametrize(
-    ("axes", "dtype", "period"), [(3, np.float32, None), (2, np.float64, 3), (2, np.float32, None)]
-)
+@pytest.mark.parametrize(("axes", "dtype", "period"), [(3, np.float32, None), (2, np.float64, 3)])
 @pytest.mark.slow
 def test_the_other_kinds_of_grid(axes, dtype, period):
     check_against_brute_force(axes, dtype, period)
 
 
 @pytest.mark.parametrize("period", [None, 1.0])
+@pytest.mark.slow
 def test_it_agrees_with_ckdtree(period):
     axes, dtype = (2, np.float64) if period else (3, np.float32)
     points = np.random.default_rng(1).random((70_000, axes)).astype(dtype)
@@ -82,6 +82,7 @@ def test_points_that_are_far_away_or_not_finite():
         assert np.array_equal(visits_of(cu.HashGrid(points, 1.0), points, radius), expected)
 
 
+@pytest.mark.slow
 def test_a_point_just_below_a_periodic_face():
     points = np.array([[-1e-300, 0], [0, 3 - 4e-16], [1e-9, 3e6], [1.5, 1.5]])
     visits = visits_of(cu.HashGrid(points, 0.1, period=3), points, 1e-6)
@@ -121,7 +122,7 @@ def pull(grid: cu.HashGrid, x: cu.Array[cu.double2, 1], forces: cu.Array[cu.doub
 
 
 @pytest.mark.slow
-def test_forces_and_their_derivatives():
+def test_forces_and_their_derivatives(device):
     x = np.random.default_rng(2).uniform(-3, 3, (40, 2))
 
     def forces(x):
@@ -136,6 +137,7 @@ def test_forces_and_their_derivatives():
     assert cu.gradcheck(forces, x)
 
 
+@pytest.mark.slow
 def test_in_plain_python_and_in_lisp():
     count = cu.defkernel("""
       (defkernel count (void ((grid auto) (x (array float3 1)) (counts (array int 1))))

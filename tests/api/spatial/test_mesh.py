@@ -169,7 +169,7 @@ def test_queries_after_a_build_and_after_a_refit(device):
 
 
 @pytest.mark.slow
-def test_float64(device):
+def test_float64():
     vertices, triangles = soup(700, np.float64)
     assert_as_brute_force(cu.Mesh(vertices, triangles), vertices, triangles)
 
@@ -244,6 +244,7 @@ def test_what_is_not_finite_and_what_is_not_there(device):
         assert (nearest(empty, vertices)[:, [0, 1, 11]] == [np.inf, -1, 0]).all()
 
 
+@pytest.mark.slow
 def test_no_tree_is_too_deep(monkeypatch):
     """Each key parts from the rest at another bit, and most are equal."""
     places = np.concatenate(
@@ -290,6 +291,7 @@ def test_a_refused_update_changes_nothing():
     assert (np.asarray(mesh.vertices) == CUBE).all()
 
 
+@pytest.mark.slow
 def test_lisp():
     m = cu.module("""
       (defkernel depth (float ((mesh auto) (from float3)))

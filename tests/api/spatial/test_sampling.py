@@ -45,6 +45,7 @@ def test_points_that_are_not_finite():
     assert np.array_equal(sampled(dense, points), [3, 2, math.nan], equal_nan=True)
 
 
+@pytest.mark.slow
 def test_vectors_bytes_and_lisp():
     m = cu.module("(defkernel at (auto ((f const) (a auto) (p float2))) (return (funcall f a p)))")
 

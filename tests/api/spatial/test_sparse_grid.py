@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from tests.support.slow_devices import on_each_device
 
 HUGE = (2**20, 4096, 2**31 - 1)
 
@@ -53,6 +54,7 @@ def active_cells(dense, block):
     return np.kron(is_active, np.ones(block, bool))[tuple(map(slice, dense.shape))]
 
 
+@on_each_device
 def test_writes_activate_blocks_and_none_is_lost_as_the_grid_grows(device):
     field, expected = cu.SparseGrid(cu.float32, (37, 50, 300)), np.zeros((37, 50, 300), np.float32)
     for seed, count in enumerate([10, 90, 400]):
@@ -85,8 +87,9 @@ def test_one_percent_of_a_grid_takes_under_three_percent_of_the_memory():
 
 @pytest.mark.parametrize(
     ("shape", "block"),
-    [((24, 32, 96), None), pytest.param((9, 21, 70), (2, 2, 4), marks=pytest.mark.slow)],
+    [((24, 32, 96), None), ((9, 21, 70), (2, 2, 4))],
 )
+@pytest.mark.slow
 def test_a_stencil_crosses_blocks_and_reads_zeros_elsewhere(shape, block):
     random = np.random.default_rng(1)
     dense = random.integers(1, 9, shape).astype(np.float32)
@@ -130,6 +133,7 @@ def test_a_fixed_capacity_raises_and_keeps_what_was_written(device):
     assert field.active_blocks == len(cells) + len(more)
 
 
+@pytest.mark.slow
 def test_blocks_can_be_dropped_and_used_again():
     field = cu.SparseGrid(cu.float32, (100, 500))
     cells, _ = scattered(field, 150)
@@ -161,6 +165,7 @@ class Node:
     is_wall: bool = False
 
 
+@pytest.mark.slow
 def test_parts_of_elements_and_updates_that_are_written_out():
     @cu.defkernel
     def deposit(nodes, vectors, counts, most):
@@ -200,6 +205,7 @@ def test_any_type_of_element(dtype):
     assert np.array_equal(field.to_dense(), np.roll(dense, (-17, -33), (0, 1)))
 
 
+@pytest.mark.slow
 def test_in_plain_python_and_in_lisp():
     double = cu.defkernel("""
       (defkernel double-up (void ((a auto) (b auto)))
@@ -216,7 +222,7 @@ def test_in_plain_python_and_in_lisp():
 
 
 @pytest.mark.slow
-def test_derivatives_pass_through_writes_growth_and_reads():
+def test_derivatives_pass_through_writes_growth_and_reads(device):
     @cu.defkernel
     def energy(field) -> float:
         return sum(field[i, j] * (field[i, j] + field[i, j - 1]) for i, j in cu.prange(field))
@@ -252,6 +258,7 @@ def test_it_has_no_race():
         field.clear()
 
 
+@pytest.mark.slow
 def test_a_write_outside_the_grid_is_an_error():
     field, one = cu.SparseGrid(cu.float32, (100, 500)), np.ones(1, np.float32)
     for cell in [(100, 499), (-1, 0), (0, 2**32)]:
@@ -279,6 +286,7 @@ def test_bad_arguments(shape, options, message):
         cu.SparseGrid(cu.float32, shape, **options)
 
 
+@pytest.mark.slow
 def test_a_grid_that_is_captured_keeps_its_memory():
     @cu.defkernel
     def count(field, n: int):
