@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, Protocol
 
 from clcuda.api.devices.geometry import Geometry
-from clcuda.api.devices.registry import synchronize
+from clcuda.api.devices.registry import current_device, synchronize
 from clcuda.api.errors import KernelError
 from clcuda.api.launch.launcher import (
     Launcher,
@@ -119,4 +119,7 @@ def _to_save(
     if is_taping() or overlap_at_all([(buffer, is_written) for buffer, _, is_written in arrays]):
         return [buffer for buffer, _, is_written in arrays if is_written]
     spared = set(map(id, rebuilt))
-    return [x for x, *uses in arrays if all(uses) and id(x.block) not in spared]
+    # Off the host, later loops run on after a failure, and may write where a full run would not.
+    runs_on = not current_device().is_host
+    changed = [x for x, is_read, is_written in arrays if is_written and (is_read or runs_on)]
+    return [x for x in changed if id(x.block) not in spared]

@@ -66,6 +66,21 @@ def test_writes_activate_blocks_and_none_is_lost_as_the_grid_grows(device):
 
 
 @pytest.mark.slow
+def test_an_attempt_that_fills_the_grid_leaves_nothing_in_later_loops_arrays(device):
+    @cu.defkernel
+    def find_gaps(field, is_gap):
+        for n in cu.prange(len(is_gap)):
+            field[0, 16 * n] = n % 2
+        for n in cu.prange(len(is_gap)):
+            if field[0, 16 * n] == 0:
+                is_gap[n] = 1
+
+    is_gap = cu.asblock(np.zeros(40, np.int32), copy=True)
+    find_gaps(cu.SparseGrid(cu.float32, (100, 700)), is_gap)
+    assert np.asarray(is_gap).tolist() == [1, 0] * 20
+
+
+@pytest.mark.slow
 def test_a_huge_grid_takes_little_memory(device):
     field = cu.SparseGrid(cu.float32, HUGE, capacity=200)
     cells, sums = scattered(field, 200, repeats=40)
