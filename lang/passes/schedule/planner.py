@@ -172,7 +172,8 @@ class _Planner:
         for statement in body:
             if statement in self._control or self._runs_on_host(statement):
                 reads = variables_used(statement)
-                if not (isinstance(statement, ir.Let) and self._on_host.issuperset(reads)):
+                is_local = isinstance(statement, ir.Let) and self._on_host.issuperset(reads)
+                if not (is_local or self._can_wait(pending, statement)):
                     self._flush(pending, steps)
                 steps.append(self._step(statement))
             elif isinstance(statement, ir.Let) and self._can_recompute(statement):
@@ -181,6 +182,18 @@ class _Planner:
                 pending.append(statement)
         self._flush(pending, steps)
         return tuple(steps)
+
+    def _can_wait(self, pending: list[ir.Stmt], loop: ir.Stmt) -> bool:
+        """Whether statements may follow a reduction, and share the launch that uses its result."""
+        if not isinstance(loop, ir.Preduce):
+            return False
+        needed = free_variables((loop,), self._recomputed)
+        return all(
+            isinstance(let, ir.Let)
+            and (let.var in self._recomputed or let.var not in needed)
+            and (let.value is None or self._is_invariant(let.value))
+            for let in pending
+        )
 
     def _step(self, statement: ir.Stmt) -> Step:
         match statement:

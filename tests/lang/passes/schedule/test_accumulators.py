@@ -48,3 +48,23 @@ def test_other_accumulators_keep_their_values():
     others(x, out)
     others.__wrapped__(x, wanted)
     assert out.tolist() == wanted.tolist() == [0, 30, 30, 15, 20, 10]
+
+
+def test_a_starting_value_is_set_after_the_loop_unless_it_is_needed_before():
+    @cu.defkernel
+    def highest(x: Floats, floor: cu.float64) -> cu.float64:
+        for i in cu.prange(len(x)):
+            floor = max(floor, x[i])
+        return floor
+
+    @cu.defkernel
+    def cleared(x: Floats) -> cu.float64:
+        total = x[0]
+        for i in cu.prange(len(x)):
+            total += x[i]
+            x[i] = 0
+        return total
+
+    assert (highest(np.arange(5.0), 9), highest(np.arange(5.0), 1)) == (9, 4)
+    assert cleared(np.arange(1.0, 5.0)) == 11
+    assert len(make_plan(highest.program()).launches) == 2
