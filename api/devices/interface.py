@@ -46,6 +46,7 @@ class Options(NamedTuple):
     dense: frozenset[int] = frozenset()  # positions of shaped arrays whose last axis is dense
     fast_math: bool = False
     cuda_options: tuple[str, ...] = ()
+    may_fuse: bool = True  # a product with a sum, where the compiler sees fit
 
 
 class DeviceEvent(ABC):

@@ -80,7 +80,10 @@ class Variants:
         variant = choice.variant if isinstance(choice, Choice) else choice
         if choice and len(self._known) < _MOST_VARIANTS:
             self._known.add(variant)
-        return choice if variant in self._known else None
+        if variant in self._known:
+            return choice
+        # Unlike the plain program, this rounds as the other variants do.
+        return Runs(survey, 1, ()) if isinstance(choice, Runs) else None
 
 
 def _size(factor: Any, values: Mapping[ir.Var, Any], arrays: Mapping[ir.Var, Placement]) -> int:

@@ -281,7 +281,8 @@ def buffers_in(operand: Operand) -> Sequence[Buffer]:
 
 def with_declarations(options: Options, program: ir.Program) -> Options:
     is_fast = options.fast_math or "fast-math" in program.entry.declarations
-    return options._replace(fast_math=is_fast)
+    may_fuse = ir.UNFUSED not in program.entry.declarations
+    return options._replace(fast_math=is_fast, may_fuse=may_fuse)
 
 
 def shaped_positions(program: ir.Program) -> tuple[int, ...]:

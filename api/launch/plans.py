@@ -138,6 +138,7 @@ class PlanRunner:
         # Time loops and repeated calls meet the same extents again and again.
         self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
         self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
+        self.last_passes = lru_cache(_SHAPES_REMEMBERED)(self._last_passes)
         self.coarsened_grids = lru_cache(_SHAPES_REMEMBERED)(self._coarsened_grids)
         self.variants = cache(self._variants)
         self.mappings = cache(self._mappings)
@@ -323,6 +324,18 @@ class PlanRunner:
             extents = (blocks,)
         return passes
 
+    def _last_passes(
+        self, device: Device, loop: ir.Preduce, extents: tuple[int, ...], then: ir.Body | None
+    ) -> tuple[_Launch, preduce.Tiling, preduce.Tiling] | None:
+        """One launch for both passes over an array of values, if they are two and it can be."""
+        first = preduce.choose_tiling(loop, extents)
+        second = preduce.choose_tiling(loop, (first.blocks,), is_later=True)
+        suits = device.has_shuffles and warp_tree.suits(loop, first.layout)
+        if not (suits and first.blocks > second.blocks == 1):
+            return None
+        launch = self.launch_for(warp_tree.outline_last_passes, loop, first.layout, then)
+        return (launch, first, second) if launch.fits(device, THREADS) else None
+
 
 class _Run:
     """One call of a kernel."""
@@ -477,6 +490,7 @@ class _Run:
         elif found and found[0].fits(device, found[1].block[0]):
             if isinstance(loop, ir.Preduce):
                 values.append(self.scratch("values", dtype_of(loop.var.type), extents))
+                values.append(self.scratch("ended", np.dtype(np.int32), (1,)))
             self._launch(found[0], (*extents, *values), found[1])
         else:
             return False
@@ -523,10 +537,19 @@ class _Run:
             if has_values := self._run_tuned(outer, fewer, previous):
                 extents = fewer
         has_values = has_values or self._run_tuned(loop, extents, previous)
-        has_values = has_values or self._run_coalesced(loop, extents, previous)
         is_light = isinstance(following, Serial) and not self.runner.has_inner_loops(following.body)
-        options = has_values, self._may_tune, self._variant(loop, extents)
         then = following.body if is_light else None
+        if not has_values and (has_values := self._run_coalesced(loop, extents, previous)):
+            ended = previous.pop()
+            if both := self.runner.last_passes(self.session.device, loop, extents, then):
+                launch, first, second = both
+                partials = self.scratch("partials", dtype_of(loop.var.type), (first.blocks,))
+                given = *first.arguments, False, partials, *previous
+                given += *second.arguments, True, self.values[loop.var], ended
+                block = first.layout.width, first.layout.height, 1
+                self._launch(launch, given, Geometry((first.blocks, 1, 1), block))
+                return following if then else None
+        options = has_values, self._may_tune, self._variant(loop, extents)
         passes = self.runner.passes(self.session.device, loop, extents, *options, then)
         for launch, own, geometry in passes:
             blocks = geometry.grid[0]

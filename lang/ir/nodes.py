@@ -351,6 +351,7 @@ ELEMENT = "%element"  # names the counters of a nest of loops whose passes may r
 EACH = "%each"  # names those of an operation on views that stands in a loop over tiles
 TILE = "%tile"  # names the variable that holds the start of a tile
 TILE_SIZE = "%tile-size"  # a function of an axis's length, whose result a device may choose anew
+UNFUSED = "%unfused"  # declared by an entry in which each product is rounded before it is added
 UNCHECKED = "unchecked"  # declared by a function whose indices a GPU is to trust
 
 

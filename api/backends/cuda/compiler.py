@@ -42,7 +42,10 @@ def image(source: str, arch: str, options: Sequence[str] = ()) -> bytes:
 
 def flags(options: Options) -> tuple[str, ...]:
     """A kernel's options as the compiler takes them."""
-    return *(("--use_fast_math",) if options.fast_math else ()), *options.cuda_options
+    own = ["--use_fast_math"] if options.fast_math else []
+    if not (options.may_fuse or any("-fmad" in option for option in options.cuda_options)):
+        own.append("--fmad=false")
+    return *own, *options.cuda_options
 
 
 def toolchain() -> Toolchain:

@@ -23,7 +23,8 @@ _FAST_MATH = (
 
 
 def flags(options: Options) -> tuple[str, ...]:
-    return *_ALWAYS, *(_FAST_MATH if options.fast_math else ())
+    unfused = () if options.may_fuse else ("-ffp-contract=off",)
+    return *_ALWAYS, *(_FAST_MATH if options.fast_math else ()), *unfused
 
 
 def code_object(source: str, arch: str, options: Sequence[str]) -> bytes:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import substituted
+from clcuda.lang.ir.builder import coordinate, op, pointer_to, substituted, zero
+from clcuda.lang.ir.types import INT, LONG
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.passes.coalesce.axes import as_pfor, collapsed
 from clcuda.lang.passes.coalesce.costs import choose_teams
 from clcuda.lang.passes.coalesce.histograms import with_shared_copies
-from clcuda.lang.passes.coalesce.space import Gpu, Kernel, with_plain_loops
+from clcuda.lang.passes.coalesce.space import Gpu, Kernel, at, with_plain_loops
 from clcuda.lang.passes.coalesce.teams import in_teams
 from clcuda.lang.passes.coalesce.transposes import in_tiles
 from clcuda.lang.passes.coalesce.updates import refuse_signals, with_partial_totals
@@ -28,7 +29,10 @@ _LARGE = 1 << 18  # sizes from here up are all mapped alike
 
 
 class InBlocks(NamedTuple):
-    """Its own parameters are `Nest.extents`, which `blocks` may name, and `Nest.values`."""
+    """Its own parameters are `Nest.extents`, which `blocks` may name, and `Nest.values`.
+
+    For a reduction it also takes the count that `outline_last_passes` needs, and sets it to zero.
+    """
 
     outlined: Outlined
     threads: int
@@ -55,8 +59,14 @@ def mapped(
     note_magnitudes(launch, _LARGE)
     if isinstance(made, Kernel):
         blocks: Any = with_plain_loops([made.blocks])[0]
-        outlined = outline(nest.plan, with_plain_loops(made.body), (*nest.extents, *nest.values))
-        made = InBlocks(outlined, made.threads, blocks)
+        body, own = with_plain_loops(made.body), [*nest.extents, *nest.values]
+        if nest.values:
+            own.append(ended := ir.Var("ended", pointer_to(INT)))
+            is_first = op(
+                "=", op("+", coordinate("block-idx", 0, LONG), coordinate("thread-idx", 0, LONG)), 0
+            )
+            body = ir.If(is_first, (ir.Assign(at(ended, 0), zero(INT)),)), *body
+        made = InBlocks(outline(nest.plan, body, own), made.threads, blocks)
     elif made:
         given = dict(zip(nest.extents, nest.counts, strict=True))
         made = replace(made, extents=substituted(made.extents, given))

@@ -92,7 +92,10 @@ def outline_variant(plan: Plan, variant: Variant) -> Outlined:
 def outline_runs(
     plan: Plan, loop: ir.Preduce, layout: Layout, shuffles: bool, runs: Runs
 ) -> Outlined:
-    """A reduction's first pass, with the parameters of `outline_pass`."""
+    """A reduction's first pass, with the parameters of `outline_pass`.
+
+    No product is fused with a sum, since a compiler would choose which ones anew for each variant.
+    """
     survey, outer = runs.survey, [cast(LONG, ref(index)) for index in loop.indices[:-1]]
 
     def passes(start: ir.Expr, count: int) -> tuple[ir.Body, list[ir.Expr]]:
@@ -103,7 +106,7 @@ def outline_runs(
         return (*(ir.Let(value, None) for value in values), *body), [*map(ref, values)]
 
     tree = WarpTree(plan, loop, layout, shuffles)
-    return tree.outlined(*tree.untested_runs(passes, runs.width))
+    return tree.outlined(*tree.untested_runs(passes, runs.width), {ir.UNFUSED: ()})
 
 
 def _by_indices(survey: Survey, outer: Sequence[ir.Expr]) -> _Locate:

@@ -163,7 +163,9 @@ def combined(loop: ir.Preduce, place: ir.Expr, left: ir.Expr, right: ir.Expr) ->
 
 
 class Tree:
-    def __init__(self, plan: Plan, loop: ir.Preduce, layout: Layout) -> None:
+    def __init__(
+        self, plan: Plan, loop: ir.Preduce, layout: Layout, block: ir.Expr | None = None
+    ) -> None:
         assert isinstance(loop.var.type, Scalar | Struct)
         # If combining asserts, it must be a statement.
         self.may_fail = "assert" in traits(plan.program)[loop.combine]
@@ -176,7 +178,7 @@ class Tree:
         self.totals = ir.Var("totals", FixedArray(loop.var.type, (size,)), "shared")
         self.start: list[ir.Stmt] = []
         across, down, columns, rows = map(ref, self.counts)
-        block = coordinate("block-idx", 0, LONG)
+        self.block = block = block or coordinate("block-idx", 0, LONG)
         row = layout.row_axis
         # A block's first element, along the last axis and along the row axis.
         if row is None:

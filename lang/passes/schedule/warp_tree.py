@@ -6,11 +6,12 @@ block: first in its registers, and then across its lanes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
+    address,
     all_of,
     bind,
     cast,
@@ -18,6 +19,7 @@ from clcuda.lang.ir.builder import (
     count_up,
     element,
     fields,
+    long,
     op,
     pointer_to,
     ref,
@@ -34,6 +36,7 @@ from clcuda.lang.passes.schedule.preduce import BARRIER, Tree, combined, over_pa
 # From the last index of a pass, and a count: the code of so many passes, and their values.
 Passes = Callable[[ir.Expr, int], tuple[ir.Body, Sequence[ir.Expr]]]
 
+_FENCE = ir.Eval(op("threadfence"))
 _LOADS_IN_FLIGHT = 4
 _LARGEST_VALUE = 64  # bytes; a lane holds eight values at once
 
@@ -53,18 +56,54 @@ def outline_later_pass(
 ) -> Outlined:
     """It takes the parameters of `outline_pass`. The last may go on to run serial code."""
     partials = ir.Var("partials", pointer_to(loop.var.type))
-
-    def passes(index: ir.Expr, count: int) -> tuple[ir.Body, Sequence[ir.Expr]]:
-        return (), [replace(element(partials, index), in_bounds=True)]
-
     tree = WarpTree(plan, over_partials(loop, partials), layout, shuffles)
-    return tree.outlined(*tree.untested_runs(passes, 1), [partials], then)
+    return outline(plan, tree.over(partials, then), (*tree.own, partials))
+
+
+def outline_last_passes(
+    plan: Plan, loop: ir.Preduce, layout: Layout, then: ir.Body | None
+) -> Outlined:
+    """Two later passes in one launch: the block that ends the first one last runs the second.
+
+    Own parameters: those of `outline_pass` for each pass, but for the array that the second reads,
+    and then a count of the blocks that have ended, which must start at zero.
+    """
+    values, ended = ir.Var("values", pointer_to(loop.var.type)), ir.Var("ended", pointer_to(INT))
+    first = WarpTree(plan, over_partials(loop, values), layout, True, goes_on=True)
+    second = WarpTree(plan, over_partials(loop, first.results), layout, True, long(0))
+    shared = ir.Var("blocks-before", FixedArray(INT, (1,)), "shared")
+    count, before = (replace(element(x, long(0)), in_bounds=True) for x in (ended, shared))
+    arrival: list[ir.Stmt] = [_FENCE]
+    number = bind(arrival, "number", op("atomic-add", address(count), ir.Const(INT, 1)))
+    arrival += _FENCE, ir.Assign(before, number)
+    others = op("-", coordinate("grid-dim", 0), 1)
+    body = (
+        ir.Let(shared, None),
+        *first.over(values, tuple(arrival)),
+        BARRIER,
+        ir.If(op("<", before, others), (ir.Return(),)),
+        *second.over(first.results, then),
+    )
+    return outline(plan, body, (*first.own, values, *second.own, ended))
 
 
 class WarpTree(Tree):
-    def __init__(self, plan: Plan, loop: ir.Preduce, layout: Layout, shuffles: bool) -> None:
-        super().__init__(plan, loop, layout)
-        self._plan, self._shuffles = plan, shuffles
+    """If it `goes_on`, all the threads reach what follows its code, and the result is not final."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        loop: ir.Preduce,
+        layout: Layout,
+        shuffles: bool,
+        block: ir.Expr | None = None,
+        goes_on: bool = False,
+    ) -> None:
+        super().__init__(plan, loop, layout, block)
+        self._plan, self._shuffles, self._goes_on = plan, shuffles, goes_on
+        self._is_last = ir.Var("last-pass", BOOL)
+        self.results = ir.Var("results", pointer_to(self.total.type))
+        self.own = *self.extents, *self.counts, self._is_last, self.results
         size = layout.width * layout.height
         kind: Any = self.total.type
         self.totals = replace(self.totals, type=FixedArray(kind, (size + size // WARP,)))
@@ -102,37 +141,46 @@ class WarpTree(Tree):
         return (*declared, *self.in_each_row(m, tuple(body))), [*map(ref, totals)]
 
     def outlined(
-        self,
-        runs: ir.Body,
-        totals: Sequence[ir.Expr],
-        more: Sequence[ir.Var] = (),
-        then: ir.Body | None = None,
+        self, runs: ir.Body, totals: Sequence[ir.Expr], facts: Mapping[str, Any] | None = None
     ) -> Outlined:
         """`runs` leave a thread's results in `totals`."""
+        return outline(self._plan, self._code(runs, totals, None), self.own, facts)
+
+    def over(self, partials: ir.Var, then: ir.Body | None) -> ir.Body:
+        """The code of a later pass, which the first thread ends with `then`."""
+
+        def passes(index: ir.Expr, count: int) -> tuple[ir.Body, Sequence[ir.Expr]]:
+            return (), [replace(element(partials, index), in_bounds=True)]
+
+        return self._code(*self.untested_runs(passes, 1), then)
+
+    def _code(self, runs: ir.Body, totals: Sequence[ir.Expr], then: ir.Body | None) -> ir.Body:
         loop, total = self.loop, ref(self.total)
-        is_last, results = ir.Var("last-pass", BOOL), ir.Var("results", pointer_to(total.type))
         body = [*self.start, ir.Let(self.totals, None), ir.Let(self.total, None), *runs]
         row = op("*", coordinate("thread-idx", 1), self.layout.width // len(totals))
         thread = bind(body, "thread", op("+", row, coordinate("thread-idx", 0)))
         for n, value in enumerate(totals):
             body.append(ir.Assign(self._slot(op("+", op("*", thread, len(totals)), n)), value))
-        body += BARRIER, *self._folded(thread), ir.If(op(">", thread, 0), (ir.Return(),))
-        if loop.initial is not None:
-            body.append(ir.If(ref(is_last), combined(loop, total, loop.initial, total)))
-        place = element(results, coordinate("block-idx", 0))
-        body.append(ir.Assign(replace(place, in_bounds=True), total))
+        end: list[ir.Stmt] = []
+        if loop.initial is not None and not self._goes_on:
+            end.append(ir.If(ref(self._is_last), combined(loop, total, loop.initial, total)))
+        end.append(ir.Assign(replace(element(self.results, self.block), in_bounds=True), total))
         if then:
-            body += ir.Let(loop.var, total), *then
-        own = *self.extents, *self.counts, is_last, results, *more
-        return outline(self._plan, tuple(body), own)
+            end += then if self._goes_on else (ir.Let(loop.var, total), *then)
+        return *body, BARRIER, *self._folded(thread, self._in_first(1, thread, end))
+
+    def _in_first(self, threads: int, thread: ir.Expr, code: Sequence[ir.Stmt]) -> ir.Body:
+        if self._goes_on:
+            return (ir.If(op("<", thread, threads), tuple(code)),)
+        return ir.If(op(">=", thread, threads), (ir.Return(),)), *code
 
     def _slot(self, slot: ir.Expr) -> ir.Expr:
         """With a gap after every 32, threads that store several slots use distinct banks."""
         gaps = op("shr", slot, WARP.bit_length() - 1)
         return replace(element(self.totals, op("+", slot, gaps)), in_bounds=True)
 
-    def _folded(self, lane: ir.Expr) -> ir.Body:
-        """Leaves the block's result in the first thread's `total`."""
+    def _folded(self, lane: ir.Expr, end: ir.Body) -> ir.Body:
+        """Leaves the block's result in the first thread's `total`, for `end`."""
         loop, total, width = self.loop, ref(self.total), self.layout.width
 
         def fold(place: ir.Expr, other: ir.Expr, slot: ir.Expr, *tests: ir.Expr) -> ir.Stmt:
@@ -145,17 +193,17 @@ class WarpTree(Tree):
         for half in _halves(len(held)):
             own += [fold(held[n], held[n + half], slots[n + half]) for n in range(half)]
         if self._shuffles:
-            body = [ir.If(op(">=", lane, WARP), (ir.Return(),)), *own, ir.Assign(total, held[0])]
+            body = [*own, ir.Assign(total, held[0])]
             for half in _halves(WARP):
                 other = _shuffled_down(total, half, body)
                 body.append(fold(total, other, op("+", lane, half), op("<", lane, half)))
-            return tuple(body)
+            return self._in_first(WARP, lane, (*body, *end))
         mine = self._slot(lane)
         body = [ir.If(op("<", lane, WARP), (*own, ir.Assign(mine, held[0])))]
         for half in _halves(WARP):
             slot = op("+", lane, half)
             body += BARRIER, fold(mine, self._slot(slot), slot, op("<", lane, half))
-        return *body, ir.If(op("=", lane, 0), (ir.Assign(total, mine),))
+        return *body, ir.If(op("=", lane, 0), (ir.Assign(total, mine),)), *end
 
 
 def _halves(size: int) -> list[int]:

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import clcuda.api as cu
+from clcuda.api.launch import coarsened
+from tests.support.coalescing import coalescing
 from tests.support.coarsening import coarsening, on_gpu_like_devices
 
-F1, F3 = cu.Array[cu.float32, 1], cu.Array[cu.float32, 3]
+F1, F2, F3 = (cu.Array[cu.float32, rank] for rank in (1, 2, 3))
 
 
 def noise(*shape):
@@ -73,3 +75,45 @@ def test_a_long_sum_and_its_use_take_two_launches_and_no_memset(standin):
     kernel(x, out)
     assert out[0] == 3
     assert (standin.work["launches"], standin.work["memsets"]) == (2, 0)
+
+
+def test_nvrtc_rounds_each_product_in_every_variant(standin, monkeypatch):
+    monkeypatch.setenv("STANDIN_PTX", "1")
+
+    @cu.defkernel
+    def wedge(x: F1) -> cu.float32:
+        total = cu.float32(0)
+        for i in cu.prange(len(x) - 2):
+            total += x[i] * x[i + 1] - x[i + 1] * x[i + 2]
+        return total
+
+    x, spaced = noise(2050), np.zeros(4100, np.float32)
+    spaced[::2] = x
+    with cu.device("cpu"):
+        cu.defkernel(mean)(x[:-2] * x[1:-1] - x[1:-1] * x[2:], wanted := np.zeros(1, np.float32))
+    monkeypatch.setattr(coarsened, "_MOST_VARIANTS", 1)
+    with coarsening() as choices, cu.resident(cu.asblock(spaced)):
+        assert wedge(x) == wedge(spaced[::2]) == 2048 * wanted[0]
+    assert [runs.width for runs in choices] == [4, 1]
+
+
+def test_a_sum_of_rows_that_teams_share_takes_two_launches(standin):
+    @cu.defkernel
+    def mean_square(a: F2, out: F1):
+        total = cu.float32(1)
+        for i in cu.prange(len(a)):
+            row = cu.float32(0)
+            for j in range(a.shape[1]):
+                row += a[i, j]
+            total += row * row
+        out[0] = total / len(a)
+
+    for rows in 4500, 4097:
+        a, out = noise(rows, 24), np.ones(1, np.float32)
+        with cu.device("cpu"):
+            mean_square(a, wanted := out.copy())
+        with coalescing(8):
+            standin.reset_counts()
+            mean_square(a, out)
+        assert out[0] == wanted[0] == pytest.approx((1 + (a.sum(1, float) ** 2).sum()) / rows)
+        assert (standin.work["launches"], standin.work["memsets"]) == (2, 0)
