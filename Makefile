@@ -6,7 +6,7 @@ LAYERS = driver_api lang api cudax tools
 IN_PARALLEL = -n auto --maxprocesses 8 --dist loadfile
 
 .PHONY: demo test test-slow test-gpu test-opencl gpu-rehearsal test-newest-python test-arm test-windows
-.PHONY: test-hip lint docs bench wheel-test clean
+.PHONY: test-hip test-webgpu lint docs bench wheel-test clean
 .PRECIOUS: $(VENV)/with-%
 
 demo: $(VENV)/installed
@@ -24,6 +24,10 @@ test-gpu: $(VENV)/with-test
 # On opencl:0, which needs a driver such as PoCL. Only a thread can time out a kernel that hangs.
 test-opencl: $(VENV)/with-test $(VENV)/with-opencl
 	$(BIN)/pytest -q -m opencl $(IN_PARALLEL) --timeout 900 --timeout-method thread $(TESTS)
+
+# On lavapipe, a software driver, with and without the optional features.
+test-webgpu: $(VENV)/with-test $(VENV)/with-wgpu
+	BIN=$(BIN) TESTS="$(TESTS)" .ci/webgpu $(IN_PARALLEL)
 
 # On a stand-in for AMD's runtime, with the real hiprtc.
 test-hip: $(VENV)/with-test
