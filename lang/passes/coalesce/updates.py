@@ -89,7 +89,7 @@ def with_atomic_counts(survey: Survey, facts: LoopFacts, gpu: Gpu) -> ir.Body | 
     """
     atomics = defaultdict[Any, dict[ir.Node, ir.Stmt]](dict)
     for node in walk(facts.loop):
-        if isinstance(node, ir.Assign) and (access := survey.accesses.get(node.place)):  # type: ignore[call-overload]
+        if isinstance(node, ir.Assign) and (access := survey.accesses.get(node.place)):  # type: ignore[arg-type]
             type_: Any = access.node.type
             fits = is_integer(type_) and 4 <= type_.size <= gpu.atomic_bytes
             if fits and is_global(survey, access) and (atomic := _as_atomic(node, type_)):
