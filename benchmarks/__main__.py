@@ -26,6 +26,7 @@ SECTIONS = [*USUAL, "language", "tiles", "space", "counts", "export", "gpu", "op
 SCRIPTS = [
     "graphs",
     "graph_reading",
+    "networkx_backend",
     "graph_names",
     "derivatives",
     "checking",

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from itertools import chain, repeat
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import chain, compress, repeat
 from operator import contains, methodcaller
 from typing import Any
 
@@ -18,11 +18,18 @@ _TABLE_SLOTS_A_NODE = 8
 class Adjacency:
     """Node i's neighbours are `neighbours[offsets[i]:offsets[i + 1]]`, in NetworkX's own order.
 
-    An undirected edge has an entry at each end, a self loop has one, and parallel edges have their
-    own. With `reverse`, the neighbours are a directed graph's predecessors.
+    An undirected edge has an entry at each end, or with `once` only at the later. A self loop has
+    one, and parallel edges have their own. With `reverse`, the neighbours are the predecessors.
     """
 
-    def __init__(self, graph: Any, weight: Hashable | None = None, reverse: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Any,
+        weight: Hashable | None = None,
+        *,
+        reverse: bool = False,
+        once: bool = False,
+    ) -> None:
         if not hasattr(graph, "is_multigraph"):
             raise TypeError(f"graph must be a NetworkX graph, not {type(graph).__name__}")
         self.directed, self.parallel = bool(graph.is_directed()), bool(graph.is_multigraph())
@@ -37,7 +44,13 @@ class Adjacency:
             counts = np.fromiter(map(len, _values(self._rows)), np.int64, len(self.neighbours))
             self.neighbours = self.neighbours.repeat(counts)
             self.offsets = np.append(0, counts.cumsum())[self.offsets]
-        self.values = self.read_values()
+        self._kept: bytes | None = None
+        if once and not self.directed:
+            kept = self.neighbours <= self.rows()
+            self.neighbours, self._kept = self.neighbours[kept], kept.tobytes()
+            self.offsets = np.append(0, kept.cumsum())[self.offsets]
+        self.values = self._read_values(self._attributes)
+        """Each entry's weight, or 1 where it has none. None if no entry has one."""
 
     @cached_property
     def positions(self) -> dict[Any, int]:
@@ -47,15 +60,23 @@ class Adjacency:
         """The node that each entry leaves."""
         return np.arange(len(self.nodes), dtype=np.int32).repeat(np.diff(self.offsets))
 
-    def read_values(self) -> list[Any] | None:
-        """Each entry's weight as it is now, or 1 where it has none. None if no entry has one."""
+    def has_same_values(self) -> bool:
+        """Whether no weight has been edited, in a graph that still has the same edges."""
+        return self._read_values(lambda: self._listed_attributes) == self.values
+
+    def _read_values(self, entries: Callable[[], Iterable[Any]]) -> list[Any] | None:
         weight = self.weight
-        if weight is None or not any(map(contains, self._attributes(), repeat(weight))):
+        if weight is None or not any(map(contains, entries(), repeat(weight))):
             return None
-        return [attributes.get(weight, 1) for attributes in self._attributes()]
+        return [attributes.get(weight, 1) for attributes in entries()]
+
+    @cached_property
+    def _listed_attributes(self) -> list[Any]:
+        return list(self._attributes())
 
     def _attributes(self) -> Iterator[Any]:
-        return _values(_values(self._rows) if self.parallel else self._rows)
+        every = _values(_values(self._rows) if self.parallel else self._rows)
+        return every if self._kept is None else compress(every, self._kept)
 
     def _numbers(self, nodes: Iterator[Any], count: int) -> Array:
         n = len(self.nodes)

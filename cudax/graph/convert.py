@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -66,13 +65,12 @@ def _is_symmetric(rows: Any) -> bool:
 
 
 def from_adjacency(adjacency: Adjacency) -> tuple[VertexIds, Edges]:
-    nodes, ends, weights = adjacency.nodes, [adjacency.rows(), adjacency.neighbours], None
-    once = slice(None) if adjacency.directed else ends[0] <= ends[1]
+    """The adjacency must list each edge once."""
+    nodes, weights = adjacency.nodes, None
     if (values := adjacency.values) is not None:
-        values = values if isinstance(once, slice) else list(compress(values, once.tolist()))
         weights = weight_array(values, len(values), f"the edges' {adjacency.weight!r}")
     ids = id_array(nodes, "nodes") if adjacency.numbered else np.fromiter(nodes, object, len(nodes))
-    return VertexIds(ids), Edges([end[once] for end in ends], weights)
+    return VertexIds(ids), Edges([adjacency.rows(), adjacency.neighbours], weights)
 
 
 def from_dataframe(

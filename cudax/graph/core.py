@@ -114,7 +114,7 @@ class Graph(Tabular):
         takes the lightest, which is the one listed, and for other algorithms they add up.
         """
         rules = Rules(duplicates, self_loops)
-        return Graph._from_adjacency(Adjacency(graph, weight), rules)
+        return Graph._from_adjacency(Adjacency(graph, weight, once=True), rules)
 
     @staticmethod
     def _from_adjacency(adjacency: Adjacency, rules: Rules) -> Graph:

@@ -26,7 +26,7 @@ def leading_vector(
 
     The leading eigenvalue must be the largest in size, as it is where no entry is negative.
     """
-    start = start / np.linalg.norm(start)
+    start = start / _length(start)
     diagonal: list[float] = []
     couplings: list[float] = []
     check = 1
@@ -45,7 +45,16 @@ def leading_vector(
     vector = np.zeros(len(start))
     for coordinate, (member, _, _) in zip(coordinates, _basis(multiply, start), strict=False):
         vector += coordinate * member
-    return vector / float(np.linalg.norm(vector))
+    return vector / _length(vector)
+
+
+def _dot(a: Array, b: Array) -> float:
+    """Not by BLAS, whose threads go on spinning and take the cores from the next product."""
+    return float(np.einsum("i,i", a, b))
+
+
+def _length(vector: Array) -> float:
+    return float(np.sqrt(_dot(vector, vector)))
 
 
 def _basis(multiply: Multiply, member: Array) -> Iterator[tuple[Array, float, float]]:
@@ -55,9 +64,9 @@ def _basis(multiply: Multiply, member: Array) -> Iterator[tuple[Array, float, fl
         following = multiply(member)
         with np.errstate(over="ignore", invalid="ignore"):
             following -= coupling * previous
-            entry = float(following @ member)
+            entry = _dot(following, member)
             following -= entry * member
-            coupling = float(np.linalg.norm(following))
+            coupling = _length(following)
         if not np.isfinite(coupling):
             raise ValueError("the weights are too large for this centrality; rescale them")
         yield member, entry, coupling

@@ -1,50 +1,17 @@
-"""The NetworkX backend, by NetworkX's own tests and by ours."""
+"""Calls of the NetworkX backend: accuracy, edits of the graph, and what it takes or declines."""
 
 import os
-import re
 import subprocess
 import sys
 from fractions import Fraction
 
 import networkx as nx
+import numpy as np
 import pytest
 
-from clcuda.cudax._networkx_info import FUNCTIONS
-from clcuda.cudax.graph import networkx_backend
+from clcuda.cudax.graph.networkx_backend import should_run
 
-THEIR_TESTS = {
-    "link_analysis.": ["pagerank", "hits"],
-    "centrality.": ["katz_centrality", "eigenvector_centrality", "betweenness_centrality"],
-    "components.": ["connected", "weakly_connected", "strongly_connected"],
-    "community.": ["louvain", "label_propagation"],
-    "shortest_paths.": ["weighted", "unweighted"],
-    "": ["cluster", "core", "link_prediction"],
-}
 BACKEND = {"backend": "clcuda"}
-
-
-def test_networkx_own_tests_pass_and_reach_every_function(tmp_path):
-    modules = [
-        f"networkx.algorithms.{package}tests.test_{name}"
-        for package, names in THEIR_TESTS.items()
-        for name in names
-    ]
-    log = tmp_path / "dispatch.log"
-    options = ["-q", "-p", "no:cacheprovider", f"--log-file={log}", "--log-file-level=DEBUG"]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, "--pyargs", *modules],
-        env={**os.environ, "NETWORKX_TEST_BACKEND": "clcuda", "NETWORKX_FALLBACK_TO_NX": "True"},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stdout[-4000:]
-    text = log.read_text()
-    for name in FUNCTIONS:
-        taken = text.count(f"Using backend 'clcuda' for call to '{name}'")
-        declined = len(re.findall(f"Backend 'clcuda' raised when calling '{name}'", text))
-        assert taken > 2 * declined, name
 
 
 def test_a_call_by_name_gives_plain_values():
@@ -116,13 +83,87 @@ def test_strong_components_come_in_reverse_topological_order():
 
 
 def test_what_is_not_supported_is_declined():
-    graph, can_run = nx.path_graph(3), networkx_backend.can_run
-    assert can_run("single_source_dijkstra_path_length", (graph, 0), {}) is True
-    assert "function" in can_run("single_source_dijkstra_path_length", (graph, 0), {"weight": max})
-    assert "multigraph" in can_run("triangles", (nx.MultiGraph(graph),), {})
-    assert "seed" in can_run("louvain_communities", (graph,), {"seed": 1})
-    assert networkx_backend.should_run("pagerank", (graph,), {}) is not True
-    assert networkx_backend.should_run("pagerank", (nx.empty_graph(5000),), {}) is True
+    graph = nx.path_graph(3)
+    for reason, call in {
+        "function": lambda: nx.all_pairs_dijkstra(graph, weight=max, **BACKEND),
+        "multigraph": lambda: nx.triangles(nx.MultiGraph(graph), **BACKEND),
+        "seed": lambda: nx.community.louvain_communities(graph, seed=1, **BACKEND),
+        "sort_neighbors": lambda: nx.bfs_edges(graph, 0, sort_neighbors=sorted, **BACKEND),
+        "dim": lambda: nx.forceatlas2_layout(graph, dim=3, **BACKEND),
+    }.items():
+        with pytest.raises(NotImplementedError) as raised:
+            call()
+        assert reason in str(raised.value.__cause__)
+
+
+def test_only_calls_with_enough_work_are_taken_unasked():
+    def taken(name, *args, **kwargs):
+        return should_run(name, args, kwargs) is True
+
+    dense = nx.complete_graph(800)
+    dense.add_node("lone")
+    assert taken("pagerank", dense) and taken("pagerank", G=dense)
+    assert not taken("pagerank", nx.path_graph(5000))
+    assert taken("clustering", dense) and not taken("clustering", dense, nodes=[0])
+    assert not taken("has_path", dense, 0, 1) and not taken("forceatlas2_layout", dense)
+    assert taken("single_source_bellman_ford", dense, 0)
+    assert not taken("single_source_bellman_ford", dense, "lone")
+    assert taken("all_pairs_dijkstra", dense) and not taken("all_pairs_dijkstra", dense, cutoff=1)
+    assert not taken("all_pairs_dijkstra", nx.caveman_graph(1000, 3))
+    assert taken("jaccard_coefficient", nx.path_graph(1000))
+    assert not taken("jaccard_coefficient", dense, [(0, 1)])
+
+
+def test_a_call_that_stays_with_networkx_loads_nothing_heavy():
+    code = "import sys, networkx as nx; nx.triangles(nx.path_graph(5000)); print(*sys.modules)"
+    environment = {**os.environ, "NETWORKX_BACKEND_PRIORITY": "clcuda"}
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
+    assert "clcuda.cudax.graph.networkx_backend" in loaded.split()
+    assert not {"numpy", "clcuda.api"} & set(loaded.split())
+
+
+VIEWS = {
+    "itself": lambda graph: graph,
+    "subgraph": lambda graph: graph.subgraph(range(5)),
+    "filtered": lambda graph: nx.subgraph_view(
+        graph, filter_edge=lambda u, v: "shut" not in graph[u][v]
+    ),
+}
+EDITS = {
+    "weight": lambda graph: graph[2][3].update(weight=7),
+    "edge": lambda graph: graph.add_edge(0, 4),
+    "attribute": lambda graph: graph[1][2].update(shut=True),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("before", [0, 2])
+def test_a_loop_over_the_answers_may_edit_the_graph(view, edit, before):
+    def answers(function, *args, **backend):
+        graph = nx.path_graph(6)
+        found = function(VIEWS[view](graph), *args, **backend)
+        first = [next(found) for _ in range(before)]
+        EDITS[edit](graph)
+        return first + list(found)
+
+    pairs = [(0, 2), (1, 3), (0, 3), (2, 4), (0, 2)]
+    for call in [nx.all_pairs_dijkstra], [nx.jaccard_coefficient, pairs]:
+        assert answers(*call, **BACKEND) == answers(*call)
+
+
+def test_leiden_finds_the_cliques_of_a_ring():
+    graph = nx.ring_of_cliques(6, 5)
+    found = nx.community.leiden_communities(graph, seed=1, **BACKEND)
+    assert sorted(map(sorted, found)) == [list(range(at, at + 5)) for at in range(0, 30, 5)]
+
+
+def test_a_layout_keeps_cliques_together_and_repeats_for_a_seed():
+    graph = nx.barbell_graph(8, 0)
+    places = nx.forceatlas2_layout(graph, seed=1, store_pos_as="at", **BACKEND)
+    assert np.linalg.norm(places[0] - places[1]) < np.linalg.norm(places[0] - places[15])
+    again = nx.forceatlas2_layout(graph, seed=1, **BACKEND)
+    assert all((again[v] == graph.nodes[v]["at"]).all() for v in graph)
 
 
 @pytest.mark.parametrize("weight", [Fraction(1, 3), 2**60 + 1, "2", float("inf"), -1])
