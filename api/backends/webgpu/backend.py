@@ -11,6 +11,7 @@ from typing import Any
 
 from clcuda.api.backends.webgpu.listing import source_of
 from clcuda.api.devices.interface import Adapter, Backend, Device, Feature, Unit
+from clcuda.api.devices.registry import get_device
 from clcuda.lang.codegen.wgsl import Target
 
 _NO_PACKAGE = 'WebGPU needs wgpu: run pip install ".[wgpu]" in a clone'
@@ -84,7 +85,14 @@ class WebGpuBackend(Backend):
         if obstacle:
             yield "WebGPU", f"none; {obstacle}"
         for number, adapter in enumerate(adapters):
-            yield f"webgpu:{number}", f"{adapter.info['device']}, {adapter.info['backend_type']}"
+            name, info = f"webgpu:{number}", adapter.info
+            text = f"{info['device']}, {info['backend_type']}"
+            try:
+                if not is_gpu(adapter):  # opening a software driver tests it
+                    get_device(name)
+            except ValueError as error:
+                text += f"; unusable: {error}"
+            yield name, text
 
     def emit(self, form: str, units: Sequence[Unit], arch: str) -> bytes:
         """Each launch of a kernel is a module of its own, under a comment that names it."""

@@ -6,9 +6,8 @@ import os
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from clcuda.api.backends.webgpu.executable import Pipeline, WebGpuExecutable
+from clcuda.api.backends.webgpu import probes
+from clcuda.api.backends.webgpu.executable import WebGpuExecutable
 from clcuda.api.backends.webgpu.listing import source_of
 from clcuda.api.backends.webgpu.queue import Buffer, Event, Queue
 from clcuda.api.devices.checks import compile_checked
@@ -16,17 +15,12 @@ from clcuda.api.devices.geometry import WIDEST
 from clcuda.api.devices.interface import Device, Executable, Feature, Options, Unit
 from clcuda.api.devices.portable import block_tiles, report_at_exit
 from clcuda.api.errors import Triple
-from clcuda.lang.codegen.wgsl import Shader, Target
+from clcuda.lang.codegen.wgsl import Target
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.portable.entry import has_barriers
 from clcuda.lang.passes.portable.needs import Abilities, check_needs
 
 _USUAL_COMPUTE_UNITS = 32  # WebGPU does not tell
-# With x = 1 + epsilon, x x - (1 + 2 epsilon) is not zero only if the product is not rounded.
-_PROBE = """
-@group(0) @binding(0) var<storage, read_write> x: array<T>;
-@compute @workgroup_size(1) fn main() { x[0] = fma(x[0], x[0], x[1]); }
-"""
 
 
 class WebGpuDevice(Device):
@@ -40,6 +34,11 @@ class WebGpuDevice(Device):
         self.model: str = handle.adapter.info["device"]
         self.driver: str = handle.adapter.info["backend_type"]
         self.default_stream = Queue(self, handle)
+        if not (is_gpu or probes.finishes_loops(self.default_stream)):
+            raise ValueError(
+                f"the driver of {name} ends long loops early, and so would give wrong results: "
+                "install a newer one, such as lavapipe 26"
+            )
         report_at_exit(self)
         self.packet_bytes = 16 if is_gpu else 0
         most = handle.limits
@@ -67,24 +66,12 @@ class WebGpuDevice(Device):
     def target(self) -> Target:
         lacks = frozenset(map(str, frozenset(Feature) - self.features))
         has_int64 = "shader-int64" in self.default_stream.gpu.features
-        floats = ["f32", "f64"][: 1 + (Feature.FLOAT64 in self.features)]
+        floats = [32, 64][: 1 + (Feature.FLOAT64 in self.features)]
         return Target(
             Abilities(self.name, lacks, emulates_doubles=True),
             has_int64,
-            all(map(self._fuses, floats)),
+            all(probes.fuses(self.default_stream, bits) for bits in floats),
         )
-
-    def _fuses(self, kind: str) -> bool:
-        """WGSL lets `fma` round its product, and only running one shows whether a driver does."""
-        dtype, queue = np.dtype(f"float{kind[1:]}"), self.default_stream
-        step = np.finfo(dtype).eps
-        numbers, buffer = np.array([1 + step, -1 - 2 * step], dtype), self.allocate(16)
-        buffer._write(numbers.view(np.uint8), 0, queue)
-        shader = Shader(_PROBE.replace("T", kind), [(0, True)], 16, 0, b"")
-        pipeline = Pipeline(queue, shader)
-        pipeline.dispatch(pipeline.group([buffer]), bytes(16), (1, 1, 1))
-        buffer._read(numbers.view(np.uint8), 0, queue)
-        return bool(numbers[0] == step * step)
 
     def allocate(self, nbytes: int) -> Buffer:
         return Buffer(self.default_stream, nbytes)
