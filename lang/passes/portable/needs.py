@@ -12,14 +12,15 @@ from clcuda.lang.analysis.variance import Level
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE
-from clcuda.lang.ir.types import DOUBLE, FLOAT, NARROW_FLOATS, REALS, Struct
+from clcuda.lang.ir.types import DOUBLE, FLOAT, NARROW_FLOATS, Struct
 from clcuda.lang.ir.walk import children
 
-_EMULATED = ("+", "-", "*", "/", "%negate", "abs", "sqrt", "min", "max", "isnan", *OPPOSITE)
+_CHEAP = ("%negate", "abs", "min", "max", "isnan", "isinf", "isfinite", *OPPOSITE)
+_COSTLY = ("+", "-", "*", "/", "sqrt")
 _HINTS = {
     "recursion": "write a loop, with a local array as its stack",
     "64-bit atomics": "use a type of 32 bits here",
-    "float64": "use float here; in Python, annotate or convert with cu.float32",
+    "float64": "make the operands floats; in Python, with cu.float32 or dtype=np.float32",
     "fences": "end the launch here, and let the next one read what this one wrote",
     "printing": "store the values in an array, and print that",
 }
@@ -31,8 +32,8 @@ class Abilities(NamedTuple):
     device: str = "OpenCL"
     lacks: frozenset[str] = frozenset({"recursion"})
     parameter_bytes: int = 1 << 16
-    # Whether with no float64 it can still move doubles, convert them to and from floats, and do
-    # `_EMULATED` on those that are the same in all of a block, as Python's own numbers usually are.
+    # Whether with no float64 it can still move and convert doubles, and do `_CHEAP` on them. So too
+    # `_COSTLY` on those that are the same in all of a block, as Python's own numbers usually are.
     emulates_doubles: bool = False
 
 
@@ -44,12 +45,11 @@ def check_needs(program: ir.Program, abilities: Abilities) -> None:
     def is_emulated(node: Any) -> bool:
         if not (abilities.emulates_doubles and isinstance(node, ir.Op | ir.Cast)):
             return abilities.emulates_doubles
-        if isinstance(node, ir.Cast) and {node.type, node.value.type} == set(REALS):
-            return True
-        is_known = (
-            node.name in _EMULATED if isinstance(node, ir.Op) else node.type not in NARROW_FLOATS
-        )
-        return is_known and uniformity().of(node).level == Level.BLOCK
+        if isinstance(node, ir.Cast):
+            return node.type not in NARROW_FLOATS
+        if node.name in _COSTLY:
+            return uniformity().of(node).level == Level.BLOCK
+        return node.name in _CHEAP or node.name.startswith("shfl")
 
     def visit(node: Any, callers: tuple[ir.Function, ...], blamed: Any) -> None:
         blamed = node.span if node.span.is_users else blamed

@@ -147,6 +147,33 @@ def test_arithmetic_on_pythons_own_floats_is_exact_with_no_float64(basic):
         assert whole.tolist() == [a < b, a <= b, a == b, a != b, *truncated]
 
 
+def test_doubles_are_compared_and_converted_with_no_float64(basic):
+    @cu.defkernel
+    def compare(x: Floats, k: cu.Array[cu.int32, 1], y: Doubles, out: cu.Array[bool, 2], z: Longs):
+        for i in cu.prange(len(x)):
+            out[0, i], out[1, i], out[2, i] = x[i] < k[i], x[i] == k[i], -abs(y[i]) >= k[i]
+            out[3, i], out[4, i] = np.isinf(y[i]), np.isnan(y[i])
+            z[i] = int(y[i]) if np.isfinite(y[i]) else 0
+
+    x = np.float32([2**24, -(2**24), 3, 2.5, np.nan, np.inf])
+    k = np.int32([2**24 + 1, -(2**24) - 1, 3, -7, 0, 2**31 - 1])
+    y = np.array([np.nan, 2**24 + 1.5, -np.inf, 7, -0.0, -(2.0**62)])
+    compare(x, k, y, out := np.zeros((5, 6), bool), z := np.ones(6, np.int64))
+    np.testing.assert_array_equal(out, [x < k, x == k, -abs(y) >= k, np.isinf(y), np.isnan(y)])
+    assert z.tolist() == [0, 2**24 + 1, 0, 7, 0, -(2**62)]
+    doubles = 1 + np.random.default_rng(0).permutation(1000) * 2.0**-52
+    assert (cu.max(doubles), cu.argmin(doubles)) == (doubles.max(), doubles.argmin())
+
+
+def test_a_driver_that_ends_loops_early_is_refused(webgpu, monkeypatch):
+    from clcuda.api.backends.webgpu import probes
+
+    cutting = probes._MODULE.replace("{body}", "{body} x[0] = min(x[0], 65535u);")
+    monkeypatch.setattr(probes, "_MODULE", cutting)
+    with pytest.raises(ValueError, match="ends long loops early"):
+        type(webgpu)("webgpu:9", webgpu.default_stream.gpu, frozenset(), is_gpu=False)
+
+
 def test_long_integers_are_exact_whether_or_not_a_launch_lets_them_be_narrowed(basic):
     @cu.defkernel
     def count(start: int, end: int, out: Longs, fractions: Floats):
