@@ -8,9 +8,10 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import compute, persist
+from dask.delayed import delayed
 
 import clcuda.api.dask as cd  # isort: split  # first, as it names the extra that brings Dask
 from clcuda.cudax.graph.columns import Column
@@ -104,9 +105,9 @@ def read_parts(
     options = Options(source, target, weight, sep, header, skip_rows, comments, decimal, format)
 
     def read_all(names: Sequence[str], kind: str | None) -> tuple[list[Any], list[_Summary]]:
-        tasks = [dask.delayed(_read)(x, vars(options), kind, encoding, directed) for x in names]
-        parts = list(dask.persist(*tasks))  # type: ignore[no-untyped-call]
-        return parts, list(dask.compute(*[x.summary for x in parts]))  # type: ignore[no-untyped-call]
+        tasks = [delayed(_read)(x, vars(options), kind, encoding, directed) for x in names]
+        parts = list(persist(*tasks))  # type: ignore[no-untyped-call]
+        return parts, list(compute(*[x.summary for x in parts]))  # type: ignore[no-untyped-call]
 
     parts, summaries = read_all(files := _files(paths), ids)
     if len({x.has_names for x in summaries if x.edges}) > 1:  # some hold only ids such as "7"
@@ -118,10 +119,10 @@ def read_parts(
         raise GraphFileError(f"none of the {len(files)} files holds an edge")
     while len(known) > 1:
         starts = range(0, len(known), _JOINED_AT_ONCE)
-        known = [dask.delayed(_joined)(*known[at : at + _JOINED_AT_ONCE]) for at in starts]
+        known = [delayed(_joined)(*known[at : at + _JOINED_AT_ONCE]) for at in starts]
     vertices = known[0].persist()
     pieces = [
-        (dask.delayed(_renumbered)(part, vertices), summary.edges)
+        (delayed(_renumbered)(part, vertices), summary.edges)
         for part, summary in zip(parts, summaries, strict=True)
         if summary.edges
     ]
@@ -130,7 +131,7 @@ def read_parts(
         da.concatenate([da.from_delayed(x[n], (length,), dtype) for x, length in pieces])  # type: ignore[no-untyped-call]
         for n, dtype in enumerate(dtypes)
     ]
-    src, dst, weights = [*dask.persist(*columns), None][:3]  # type: ignore[no-untyped-call]
+    src, dst, weights = [*persist(*columns), None][:3]  # type: ignore[no-untyped-call]
     directed = filled[0].directed if directed is None else directed
     return DistributedGraph(vertices.compute(), src, dst, weights, directed)
 

@@ -24,11 +24,11 @@ _POOLED_BYTES = 1 << 20
 
 
 class Contents(NamedTuple):
-    """`count` runs of `nbytes` side by side, or with `is_repeated` one that stands for them all."""
+    """`runs` of `nbytes` side by side, or with `is_repeated` one that stands for them all."""
 
     start: View
     nbytes: int
-    count: int = 1
+    runs: int = 1
     is_repeated: bool = False
 
 
@@ -63,10 +63,10 @@ class Memory:
     def _make(self, space: Any, session: Session, is_filled: bool = True) -> View:
         given, home = self._given.get(space), self._homes.get(space)
         known, must_zero = home or given, is_filled and not given
-        nbytes = known.nbytes * known.count if known else self._sizes[space]
+        nbytes = known.nbytes * known.runs if known else self._sizes[space]
         start = self._made[space] = home.start if home else allocate(session, nbytes, must_zero)
         if given and nbytes:
-            size, shape = given.nbytes, (given.count,)
+            size, shape = given.nbytes, (given.runs,)
             source = given.start.part(0, shape, (0 if given.is_repeated else size,))
             words.copy(session, source, start.part(0, shape, (size,)), size)
         elif home and must_zero:
@@ -94,7 +94,7 @@ class Adjoints(Memory):
     def reserve(self, layout: Layout) -> bool:
         """Whether nothing has touched this array yet. If so, the caller must write all of it."""
         space, home = layout.space, self._homes.get(layout.space)
-        size = home.nbytes * home.count if home else self._sizes[space]
+        size = home.nbytes * home.runs if home else self._sizes[space]
         is_new = not (space in self._made or space in self._given or space in self._reserved)
         if is_untouched := is_new and layout.is_dense and widened(layout).nbytes == size:
             self._reserved.add(space)

@@ -72,7 +72,8 @@ class Step(NamedTuple):
         layouts += [(ssa.scalars[key], layout) for key, layout in sources.items()]
         names = [(root, f"argument {root.name} of {launcher.name}") for root in ssa.arrays.values()]
         integers = [(at, numbers[at].data) for at in kernel.integers if at in numbers]
-        return kernel.configuration(device, self.geometry, *map(tuple, (integers, layouts, names)))
+        known = tuple(integers), tuple(layouts), tuple(names)
+        return kernel.configuration(device, self.geometry, *known)
 
 
 def whole(storage: Hashable, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:

@@ -53,7 +53,7 @@ def add_weights(
     if at is None:
         return
     weights = np.array([_number(each.get(names[at], 1)) for each in attributes])
-    for bad in np.flatnonzero(~np.isfinite(weights)):
+    for bad in np.flatnonzero(~np.isfinite(weights)).tolist():
         raise GraphFileError(
             f"the {names[at]} {attributes[bad][names[at]]!r} is no finite number; "
             "weight=False ignores the weights",

@@ -92,7 +92,8 @@ class SsaKernel:
     def stores_by_order(self) -> bool:
         """Whether what it writes, or where, may depend on what its atomics find."""
         with deep_recursion():
-            used = dataflow.reach(dataflow.values(self.body), filter(ssa.is_argument, self.written))
+            written = [root for root in self.written if ssa.is_argument(root)]
+            used = dataflow.reach(dataflow.values(self.body), written)
         return any(isinstance(step, ssa.Atomic) and step.var in used for step in self.steps)
 
     def _prove(

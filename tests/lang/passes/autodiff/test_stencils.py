@@ -156,7 +156,7 @@ def test_only_an_adjoint_that_is_all_written_goes_uncleared(
                                    (at f y (+ x 1)) (at f (+ y 1) x)))))))""").cross
     launch = {"grid_dim": (3, 6), "block_dim": (16, 4)}
     check_with_one_seed(lambda f, out: cross(f, out, **launch), *samples(2, rows, 37))
-    assert bool(uncleared) == (is_filled and device == "cpu")
+    assert bool(uncleared) == is_filled
 
 
 def test_an_input_that_overlaps_itself_is_not_gathered(gathers):
