@@ -23,7 +23,7 @@ def draw(graph: Graph, rows: Columns, labels: int, shown: Callable[[Any], str]) 
     from matplotlib.patheffects import withStroke
 
     figure = Figure(figsize=(9, 9), layout="constrained")
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     axes.set_axis_off()
     if not len(graph):
         return figure

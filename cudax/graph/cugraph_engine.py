@@ -370,10 +370,11 @@ def forceatlas2(
     if not steps:
         return start
     _refuse(np.abs(start).max() > _FARTHEST, "positions this large in ForceAtlas2")
+    x, y = np.array(start.T, np.float32, order="C")
     found = cugraph.force_atlas2(
         _uploaded(g, "own"),
         max_iterations=steps,
-        start=(np.arange(len(g), dtype=np.int32), *np.array(start.T, np.float32, order="C")),
+        start=(np.arange(len(g), dtype=np.int32), x, y),
         outbound_attraction_distribution=forces.distributed_action,
         lin_log_mode=forces.linlog,
         jitter_tolerance=tolerance,

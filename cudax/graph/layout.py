@@ -64,7 +64,8 @@ def _start(graph: Graph, pos: Any, random: np.random.Generator) -> Array:
     n = len(graph)
     start: Array = random.random((n, 2)) - 0.5
     if pos is None or not len(pos):
-        return start * (_SPACING * math.sqrt(n))
+        start *= _SPACING * math.sqrt(n)
+        return start
     named = isinstance(pos, Mapping)
     placed = graph._ids.positions(pos, "pos's vertex") if named else np.arange(n)
     given = np.array(list(pos.values()) if named else pos, np.float64)

@@ -109,9 +109,9 @@ def fetch(placed: Placed) -> Array:
 
 
 def offsets_of(counts: Array) -> Array:
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
+    offsets = np.empty(len(counts) + 1, np.int64)
+    offsets[0], offsets[1:] = 0, counts  # NumPy's cumsum is slow to convert as it goes
+    return offsets.cumsum(out=offsets)
 
 
 def grouped(keys: Array) -> tuple[Array, Array]:

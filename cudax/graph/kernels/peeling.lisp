@@ -4,18 +4,14 @@
 (defkernel-symbol-macro scanning (own-word 1))
 (defkernel-symbol-macro lowest-left (own-word 2))
 
-(defkernelmacro peel-vertex (v)
-  `(progn
-     (set (aref cores ,v) k)
-     (incf found (degree ,v))
-     (enqueue ,v)))
-
 ;;; A round removes the queued vertices. When there are none, it scans for those of the next core.
 ;;; The first `at-least[k]` of `order` include all of degree k or more, so the scan stops there.
 ;;; A weight is the number of arcs that an edge stands for.
 (defkernel peel-cores (void ((state long*) (n int) (offsets long*) (indices int*)
                              (weights double*) (weighted bool) (order int*) (at-least long*)
-                             (queue int*) (left long*) (cores long*)))
+                             (queue int*) (left int*) (cores int*)))
+  ;; What is left only falls, and a plain read only decides whether to try an atomic.
+  (declare (allow-races left))
   (in-rounds
       (let ((scanned (= scanning 1)))
         (when scanned
@@ -27,7 +23,7 @@
           (set lowest-left infinite-bits)
           (set round-size (aref at-least core))
           (set round-work round-size)))
-    (let ((k core)
+    (let ((k (int core))
           (head queue-head)
           (lowest infinite-bits)
           (found (long 0)))
@@ -37,15 +33,21 @@
               (let ((v (aref order item)))
                 (when (< (aref cores v) 0)
                   (if (<= (aref left v) k)
-                      (peel-vertex v)
-                      (set lowest (min lowest (aref left v)))))))
-            (do-teams (item round-size)
-              (let ((u (aref queue (+ head item))))
-                (share-neighbours (v entry u)
-                  (let* ((lost (long (weight entry)))
-                         (had (fetch-add (aref left v) (- lost))))
-                    (when (and (> had k) (<= (- had lost) k))
-                      (peel-vertex v))))))))
+                      (progn
+                        (incf found (degree v))
+                        (enqueue v))
+                      (set lowest (min lowest (long (aref left v))))))))
+            (with-offers (v lost int)
+                (let* ((had (fetch-add (aref left v) (- lost)))
+                       (falls (logand (long (> had k)) (long (<= (- had lost) k)))))
+                  (incf found (* falls (degree v)))
+                  (enqueue v (= falls 1)))
+              (do-teams (item round-size)
+                (let ((u (aref queue (+ head item))))
+                  (when leader
+                    (set (aref cores u) k))
+                  (offer-neighbours (v entry u) (lost (int (weight entry)))
+                    (> (aref left v) k)))))))
       (when (< lowest infinite-bits)
         (fetch-min lowest-left lowest))
       (contribute work-found found))))

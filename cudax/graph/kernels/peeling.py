@@ -17,17 +17,17 @@ _NEVER = 2**31 - 1
 
 def core_number(graph: Graph) -> Array:
     n, simple = len(graph), launch.both_ways(graph, loops=False)
-    degrees = strengths(simple, simple.weighted).astype(np.int64)
+    degrees = strengths(simple, simple.weighted).astype(np.int32)
     if (highest := int(degrees.max())) > launch.HUB_DEGREE:
         order = launch.stable_order(highest - degrees)
         at_least = n - launch.offsets_of(np.bincount(degrees))
     else:
         order, at_least = np.arange(n, dtype=np.int32), np.full(highest + 1, n, np.int64)
-    scans, cores = (place(order), place(at_least)), filled(n, -1, np.int64)
+    scans, cores = (place(order), place(at_least)), filled(n, -1, np.int32)
     rows = launch.rows(simple, weighted=True)
     arguments = n, *rows, *scans, scratch(n, np.int32), place(degrees), cores
     _KERNELS.rounds("peel-cores", launch.grid(n), *arguments, own=(-1,))
-    return fetch(cores)
+    return fetch(cores).astype(np.int64)
 
 
 def k_truss(graph: Graph, k: int) -> tuple[Array, Array]:

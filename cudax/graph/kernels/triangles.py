@@ -31,9 +31,10 @@ def clustering(graph: Graph, weighted: bool, among_neighbours: bool = False) -> 
         sums = _corner_sums(roots._variant(undirected=True, loops=False), weighted=True)
     else:
         sums = _corner_sums(simple, graph.directed, opposite=among_neighbours)
-    possible = neighbours * (neighbours - 1)
+    possible = neighbours - 1
+    possible *= neighbours
     if not graph.directed:
-        possible /= 2
+        possible *= 0.5
     elif not among_neighbours:
         arcs = strengths(simple, weighted=True)
         possible = arcs * (arcs - 1) - 2 * (arcs - neighbours)
@@ -90,7 +91,9 @@ def _count_on_host(pattern: tuple[Array, Array], core_size: int, core: Array) ->
     ticket, marks = np.zeros(1, np.int64), np.zeros(workers * n, np.uint32)
     totals = np.zeros((workers, n), np.int64)
     _KERNELS.workers("count-by-marks", workers, n, *pattern, core_size, core, ticket, marks, totals)
-    counts: Array = totals.sum(0)
+    counts: Array = totals[0]
+    for other in totals[1:]:
+        counts += other
     return counts
 
 

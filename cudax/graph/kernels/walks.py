@@ -27,9 +27,9 @@ def sample_entries(
     graph: Graph, starts: Array, fan_out: int, replace: bool, weighted: bool, seed: int
 ) -> Array:
     """Where the arcs that are drawn from each start are stored. A `fan_out` of -1 takes all."""
-    offsets = graph._csr.offsets
-    if weighted and graph._lightest == 0:
-        positive = graph._cached("positive", lambda: launch.offsets_of(graph._csr.weights != 0))
+    offsets, weights = graph._csr.offsets, graph._csr.weights
+    if weighted and weights is not None and graph._lightest == 0:
+        positive = graph._cached("positive", lambda: launch.offsets_of(weights > 0))
         counts = positive[offsets[starts + 1]] - positive[offsets[starts]]
     else:
         counts = (offsets[starts + 1] - offsets[starts]).astype(np.int64)

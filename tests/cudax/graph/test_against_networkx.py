@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from clcuda.cudax import graph as cg
-from clcuda.cudax.graph.kernels import launch
+from clcuda.cudax.graph.kernels import betweenness, launch
 
 KERNELS = {"engine": "kernels"}
 
@@ -133,6 +133,15 @@ def test_edge_betweenness(graphs):
             found = cg.edge_betweenness_centrality(ours, **options, **KERNELS)
             assert len(found) == len(expected)
             assert {edge: found[edge] for edge in expected} == pytest.approx(expected)
+
+
+def test_edge_betweenness_when_threads_share_their_sums(device, monkeypatch):
+    theirs = random_graph(2, directed=False)
+    monkeypatch.setattr(betweenness, "_MOST_BYTES", 100 * len(theirs))
+    monkeypatch.setattr(betweenness, "_BUSY_GPU_WORKERS", 1)
+    found = cg.edge_betweenness_centrality(cg.Graph.from_networkx(theirs), weight=True, **KERNELS)
+    expected = nx.edge_betweenness_centrality(theirs, weight="weight")
+    assert {edge: found[edge] for edge in expected} == pytest.approx(expected)
 
 
 def check_paths(found, expected, theirs, weight):

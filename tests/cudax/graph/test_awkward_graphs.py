@@ -105,6 +105,10 @@ def test_hubs_against_scipy(device, directed):
         ours = getattr(cg, f"{kind}ly_connected_components")(graph, **KERNELS).array
         assert ours.max() + 1 == count == len(set(zip(ours, labels, strict=True)))
 
+    if not directed:
+        tree = csgraph.minimum_spanning_tree(weights)
+        assert (matrix(cg.minimum_spanning_tree(graph, **KERNELS)) != tree + tree.T).nnz == 0
+
     sums, ranks = weights.sum(axis=1), np.full(n, 1 / n)
     for _ in range(3):
         sent = np.divide(ranks, sums, out=np.zeros(n), where=sums > 0)
@@ -120,7 +124,8 @@ def test_hubs_against_networkx():
     assert dict(cg.core_number(graph)) == nx.core_number(theirs)
 
 
-def test_louvain_recovers_planted_communities_and_repeats_itself():
+@pytest.mark.parametrize("divide", [cg.louvain, cg.leiden])
+def test_planted_communities_are_recovered_each_time(divide):
     rng = np.random.default_rng(1)
     src = rng.integers(10000, size=100000)
     dst = np.where(
@@ -128,9 +133,21 @@ def test_louvain_recovers_planted_communities_and_repeats_itself():
     )
     dst[dst == 0] = rng.integers(10000, size=np.count_nonzero(dst == 0))
     graph = edges(src, dst)
-    first, second = (cg.louvain(graph, seed=2).array for _ in range(2))
+    first, second = (divide(graph, seed=2).array for _ in range(2))
     assert np.array_equal(first, second)
     assert np.array_equal(first, np.arange(10000) // 200)
+
+
+def test_leiden_leaves_no_community_in_pieces_and_is_as_good_as_louvain():
+    graph = skewed(24000, 90000, directed=False)
+    sources, targets, _ = graph.edges()
+    for levels in 1, None:
+        found = cg.leiden(graph, None, max_level=levels, seed=1)
+        inner = found.array[sources] == found.array[targets]
+        links = csr_array((inner[inner], (sources[inner], targets[inner])), (len(graph),) * 2)
+        assert csgraph.connected_components(links)[0] == len(found.sizes())
+    rival = cg.louvain(graph, None, seed=1)
+    assert cg.modularity(graph, found, None) > 0.995 * cg.modularity(graph, rival, None)
 
 
 def test_a_long_path_needs_no_recursion_and_few_launches(standin):
@@ -202,6 +219,16 @@ def test_a_run_that_did_not_converge_says_so(name):
             ValueError,
             "ebunch",
         ),
+        (
+            lambda: cg.minimum_spanning_tree(edges([0], [1], directed=True)),
+            ValueError,
+            "undirected",
+        ),
+        (lambda: STAR.subgraph(np.array([1, 4])), cg.UnknownVertexError, "vertex 4 is not in"),
+        (lambda: cg.induced_subgraph(STAR, [-1]), cg.UnknownVertexError, "vertex -1 is not in"),
+        (lambda: cg.ego_graph(STAR, 7), cg.UnknownVertexError, "center 7 is not in"),
+        (lambda: cg.ego_graph(STAR, 0, -1), ValueError, "radius must be at least 0"),
+        (lambda: cg.leiden(edges([0], [1], [-2])), ValueError, "leiden takes no negative"),
         (lambda: cg.modularity(STAR, {0: 1}), ValueError, "lacks vertex 1"),
     ],
 )
