@@ -60,6 +60,7 @@ class SparseGrid:
     values: cu.Pointer[Any]  # the pool of blocks
     _table: Any
     _zero: Any
+    _has_vectors: cu.Const  # or matrices, which NumPy would share rather than copy
     _bits: cu.Const  # of a position in a block, along three axes
     _is_whole: cu.Const  # whether no block reaches past the grid's edge
 
@@ -75,6 +76,7 @@ class SparseGrid:
             raise ValueError(f"a block needs a power of two for each axis, not {block}")
         self._cells: Cells = cells_of(dtype, len(self.shape))
         self._zero, self._grows = self._cells.zero, capacity is None
+        self._has_vectors = np.ndim(self._zero) > 0
         self._bits = tuple(side.bit_length() - 1 for side in (1, *self.block)[-3:])
         pairs = list(zip(self.shape, self.block, strict=True))
         self._is_whole = not any(n % side for n, side in pairs)
@@ -94,7 +96,7 @@ class SparseGrid:
 
     def _read(self, slot: Any, i: Any, j: Any, k: Any, column: Any) -> Any:
         if _cell_test(slot == 0 or not (self._is_whole or self._contains(i, j, k))):
-            return self._zero
+            return self._zero.copy() if self._has_vectors else self._zero
         return self.values[_cell(self._position(slot, i, j, k, column), i, j, k)]
 
     def __element__(self, cell: Any) -> Any:

@@ -12,17 +12,19 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory, racing_memory
 from clcuda.lang.analysis.hazards import IDEMPOTENT, contested_writes
 from clcuda.lang.analysis.ownership import Ownership
 from clcuda.lang.analysis.references import LoopReferences, Reference, parallel_references
-from clcuda.lang.analysis.terms import term_of
+from clcuda.lang.analysis.terms import UNTRACED, sources_of, term_of
+from clcuda.lang.analysis.witnesses import terms_under
 from clcuda.lang.frontend.typecheck.generic.cell_marks import CELL, CELL_INDEX, CELL_TEST, mark_of
 from clcuda.lang.frontend.typecheck.parallel import as_one_pass
 from clcuda.lang.frontend.typecheck.shared_writes import refuse_dependences
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import FALSE, cast, ref, rewrite, with_bodies
-from clcuda.lang.ir.types import LONG
+from clcuda.lang.ir.builder import FALSE, cast, field, ref, rewrite, with_bodies
+from clcuda.lang.ir.types import LONG, Struct
 from clcuda.lang.ir.walk import children, map_children, replace
 
 Loop = ir.Pfor | ir.Preduce
@@ -41,7 +43,7 @@ def settle_shared_cells(program: ir.Program) -> ir.Program:
         )
         for cell in cells:
             if cell and not may_race(cell.memory):
-                by_memory[cell.memory].append(cell)
+                by_memory[cell.memory] += _by_field(cell, loop)
         for references in by_memory.values():
             atomics = {x.node for x in references if x.use == "atomic"}
             refuse_dependences(loop, ownership, references, atomics)
@@ -100,6 +102,20 @@ def _by_indices(reference: Reference) -> Reference | None:
         if term and term.name == "Make"
         else None
     )
+
+
+def _by_field(cell: Reference, loop: LoopReferences) -> list[Reference]:
+    """A read copies the whole cell, of which only some fields may bear on what the loop writes."""
+    if cell.use != "read" or not isinstance(cell.place.type, Struct):
+        return [cell]
+    writers = [x for x in loop.references if x.use != "read"]
+    values = [x.value for x in writers if x.value]
+    tests = [test for x in writers for test, _ in x.scope.guards]
+    found = terms_under(*values, *tests, *(index for x in writers for index in x.indices))
+    uses = [term for term in found if cell.old in term.operands]
+    if cell.old in values or UNTRACED in sources_of(values) or any(x.name != "Field" for x in uses):
+        return [cell]
+    return [cell._replace(place=field(cell.place, x.label[0]), old=Affine.of_term(x)) for x in uses]
 
 
 def _needs_order(loop: LoopReferences, ownership: Ownership, references: list[Reference]) -> bool:

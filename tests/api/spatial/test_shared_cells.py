@@ -89,8 +89,28 @@ def sums_rows(f, g, keys):
         f[i, 0] = old + g[i, j]
 
 
-def which_are_in_order(function, **options):
-    arguments = *(cu.SparseGrid(cu.float32, (50, 50), capacity=4) for _ in "fg"), np.arange(3)
+def by_field(f, g, keys):
+    for p in cu.prange(len(keys)):
+        if f[keys[p], 0].x > 0:
+            f[keys[p], 0].y += f[keys[p], 0].z
+    for p in cu.prange(len(keys)):
+        if f[keys[p], 0].y < 9:
+            f[keys[p], 0].y += 1
+    for p in cu.prange(len(keys)):
+        old = f[keys[p], 0]
+        old.y += 1
+        f[keys[p], 0] = old
+    for p in cu.prange(len(keys)):
+        f[keys[p], 0] = cu.float3(f[keys[p], 0].y, f[keys[p], 0].x, p)
+    for p in cu.prange(len(keys)):
+        old = f[keys[p], 0].y
+        for _ in range(keys[p]):
+            old = 2 * old + 1
+        f[keys[p], 0].y = old
+
+
+def which_are_in_order(function, dtype=cu.float32, **options):
+    arguments = *(cu.SparseGrid(dtype, (50, 50), capacity=4) for _ in "fg"), np.arange(3)
     program = cu.defkernel(**options)(function).specialised(*arguments).program()
     loops = [x for x in walk(program.functions.values()) if isinstance(x, ir.Pfor)]
     return [len(x.extents) == 1 and isinstance(x.extents[0], ir.Const) for x in loops]
@@ -100,6 +120,11 @@ def which_are_in_order(function, **options):
 def test_only_loops_that_may_need_an_order_get_one():
     assert which_are_in_order(own_cells) == [False] * 7
     assert which_are_in_order(shared_cells) == [True] * 6
+
+
+@pytest.mark.slow
+def test_a_field_that_no_pass_changes_may_be_read():
+    assert which_are_in_order(by_field, cu.float3) == [False] + [True] * 4
 
 
 @pytest.mark.parametrize("function", [shifts, sums_rows])
