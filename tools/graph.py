@@ -1,4 +1,4 @@
-"""Run a graph algorithm on a file: an edge list, or Matrix Market, METIS or Parquet."""
+"""Run a graph algorithm on a file: an edge list, or one of the usual graph formats."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ _PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "q": (float, "node2vec's: higher makes a step outward rarer"),
 }
 _READING = {
-    "format": "edgelist, adjacency, mtx, metis or parquet",
+    "format": "edgelist, adjacency, graphml, gexf, gml, pajek, dimacs, mtx, metis or parquet",
     "sep": "what separates columns; \\t is a tab",
     "comments": "what starts a comment",
     "decimal": "the decimal mark",

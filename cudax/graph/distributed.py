@@ -32,6 +32,7 @@ PathLike = str | os.PathLike[str]
 
 class _Summary(NamedTuple):
     path: str
+    vertices: int
     edges: int
     has_names: bool
     is_weighted: bool
@@ -110,13 +111,12 @@ def read_parts(
         return parts, list(compute(*[x.summary for x in parts]))  # type: ignore[no-untyped-call]
 
     parts, summaries = read_all(files := _files(paths), ids)
-    if len({x.has_names for x in summaries if x.edges}) > 1:  # some hold only ids such as "7"
+    if len({x.has_names for x in summaries if x.vertices}) > 1:  # some hold only ids such as "7"
         parts, summaries = read_all(files, "str")
-    filled = [x for x in summaries if x.edges]
-    _require_alike(filled)
-    known = [part.ids for part, summary in zip(parts, summaries, strict=True) if summary.edges]
-    if not known:
+    if not (filled := [x for x in summaries if x.edges]):
         raise GraphFileError(f"none of the {len(files)} files holds an edge")
+    _require_alike(filled)
+    known = [part.ids for part, summary in zip(parts, summaries, strict=True) if summary.vertices]
     while len(known) > 1:
         starts = range(0, len(known), _JOINED_AT_ONCE)
         known = [delayed(_joined)(*known[at : at + _JOINED_AT_ONCE]) for at in starts]
@@ -160,7 +160,7 @@ def _read(
         stated = collector.direction() if directed is None else directed
         found, edges = collector.finish(bool(stated))
     kinds = len(found) > 0 and type(found[0]) is str, edges.weights is not None
-    summary = _Summary(path, len(edges.ends[0]), *kinds, stated, collector.columns)
+    summary = _Summary(path, len(found), len(edges.ends[0]), *kinds, stated, collector.columns)
     return _Part(summary, found.array, edges.ends, edges.weights)
 
 

@@ -19,9 +19,11 @@ from clcuda.cudax.graph.guesses import SAMPLE
 from clcuda.cudax.graph.readers.cells import BLANKS, PADDING, is_comment, shown
 from clcuda.cudax.graph.readers.collector import Collector
 from clcuda.cudax.graph.readers.options import Options
+from clcuda.cudax.graph.readers.table import doubt_lone_vertex
 from clcuda.cudax.graph.readers.text import Text, numbered
 
 _ROW = re.compile(r"(.*?)([\s,;|])(\{(?:['\"].*)?\})\s*")
+_LONE = re.compile(r"\s*[^\s,;|{}]+\s*")
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(([^()]*)\)")
 
 
@@ -79,12 +81,17 @@ def recognises(text: Text, options: Options) -> bool:
 def read(text: Text, options: Options, collector: Collector) -> None:
     attributes: list[Mapping[Any, Any]] = []
     lines: list[int] = []
+    last_lone = None
     for first_line, piece in text.pieces():
         start, ends = len(lines), []
         for number, line in numbered(first_line, piece):
             row = _ROW.fullmatch(line)
             is_edge = row and options.comments is None and not line.lstrip()[1:2].isspace()
             if not line.strip(PADDING) or (is_comment(line, options.markers) and not is_edge):
+                continue
+            if _LONE.fullmatch(line):
+                last_lone = number, line
+                collector.add_cells(collector.implied, [line.strip()], [number])
                 continue
             sep = options.sep or (row[2] if row else BLANKS)
             cells = row[1].split(None if sep == BLANKS else sep) if row else []
@@ -100,6 +107,8 @@ def read(text: Text, options: Options, collector: Collector) -> None:
             lines.append(number)
         for side, column in enumerate((collector.sources, collector.targets)):
             collector.add_cells(column, [pair[side] for pair in ends], lines[start:])
+    if last_lone and text.ends_in_a_line and last_lone[0] == text.line - 1:
+        doubt_lone_vertex(last_lone[1], last_lone[0], "a row that was cut short", options)
     add_weights(attributes, lines, options, collector)
 
 

@@ -27,6 +27,7 @@ _BY_TEXT = {
     r'\{\s*"[^"]*"\s*:|\[\s*[\[{]': "JSON",
     r">>(graph6|sparse6|digraph6)<<": "graph6 or sparse6",
     r"(?:#.*\s*)*+LEDA\.GRAPH": "LEDA's format",
+    r"(?:#.*\n)*+(?:\S+ 0\r?\n)*+\S+ [0-9]+\r?\n\S+ \{": "NetworkX's multiline adjacency list",
     r"(?i)nodedef>": "GUESS's GDF",
     r"(?i)dl\b[\s,]*n\s*[=\s]": "UCINET's DL",
     r"(?i)\*node data": "NetDraw's VNA",

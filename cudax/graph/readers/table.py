@@ -43,7 +43,8 @@ class TableReader:
         self.options = options
         self.collector = collector
         self.limit = limit
-        self._has_lone_vertices = has_lone_vertices
+        # Where the first column holds no vertex, a row of one cell was cut short.
+        self._has_lone_vertices = has_lone_vertices and 0 in (layout.source, layout.target)
         self._lone_count = self._most_words = 0
         self._last_lone: Row | None = None
         self.weights = WeightReader(options.decimal, layout.sep)
@@ -66,12 +67,7 @@ class TableReader:
             and text.ends_in_a_line
             and row.line == text.line - 1
         ):
-            self._doubt(row, "a row that was cut short")
-
-    def _doubt(self, row: Row, other: str) -> None:
-        if self.options.format is None:
-            message = f"{shown(row.cells[0])} could be {other}, or a vertex with no edges; "
-            raise GraphFileError(message + "for a vertex, pass format='edgelist'", row.line)
+            doubt_lone_vertex(row.cells[0], row.line, "a row that was cut short", self.options)
 
     def _add_lone(self, lone: list[Row], ends: list[str], first_edge: int | None) -> None:
         """A row of one cell is a vertex, if it looks like the ids of the edges."""
@@ -90,7 +86,8 @@ class TableReader:
         leading = [row for row in lone if first_edge is None or row.line < first_edge]
         is_first = not (len(self.collector) or self._lone_count or self.layout.header)
         if is_first and first_edge is not None and 0 < len(leading) <= _SIZE_LINES:
-            self._doubt(leading[0], "a title or a count, which skip_rows= skips")
+            other = "a title or a count, which skip_rows= skips"
+            doubt_lone_vertex(leading[0].cells[0], leading[0].line, other, self.options)
         self._lone_count, self._last_lone = self._lone_count + len(lone), lone[-1]
         cells, lines = [row.cells[0] for row in lone], [row.line for row in lone]
         self.collector.add_cells(self.collector.implied, cells, lines)
@@ -173,6 +170,12 @@ class TableReader:
                 f"pass comments={marker!r} to skip such lines, or comments='' to read them",
                 row.line,
             )
+
+
+def doubt_lone_vertex(cell: str, line: int, other: str, options: Options) -> None:
+    if options.format is None:
+        message = f"{shown(cell)} could be {other}, or a vertex with no edges; "
+        raise GraphFileError(message + "for a vertex, pass format='edgelist'", line)
 
 
 def indices(cells: list[str], lines: list[int], limit: int) -> Array:

@@ -65,3 +65,11 @@ def test_files_that_do_not_fit(client, tmp_path, second, message):
     (tmp_path / "b.csv").write_text(second)
     with pytest.raises(GraphFileError, match=message):
         read_parts(tmp_path / "*.csv")
+
+
+def test_a_file_with_no_edges_keeps_its_vertices(client, tmp_path):
+    from clcuda.cudax.graph.distributed import read_parts
+
+    nx.write_graphml(nx.Graph([(1, 2)]), tmp_path / "a.graphml")
+    nx.write_graphml(nx.empty_graph(["lone"]), tmp_path / "b.graphml")
+    assert dict(read_parts(tmp_path).bfs("1")) == {"1": 0, "2": 1, "lone": -1}

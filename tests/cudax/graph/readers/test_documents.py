@@ -52,6 +52,11 @@ GRAPHML = """<graphml><key id="k" for="edge" attr.name="km" attr.type="double"><
 </key><graph edgedefault="directed"><node id="a"/><node id="b">{}</node>
 <edge source="a" target="b"/><edge source="b" target="a"><data key="k">2</data></edge></graph>{}
 </graphml>"""
+GEXF = """<gexf xmlns="http://www.gexf.net/1.3"><graph><nodes><node id="1"/><node id="2"/>
+<node id="3"/></nodes><edges><edge source="2" target="1" {}/><edge source="2" target="3"/></edges>
+</graph></gexf>"""
+GML = """graph [ node [ id 1 ] node [ id 2 ] node [ id 3 ] # a 5" disk
+edge [ source 2 target 1 {} ] edge [ source 2 target 3 ] ]"""
 PAJEK = '*Network n\n*Vertices 3\n1 "New York" 0.1 0.2\n2 b\n3 "c"\n'
 
 
@@ -69,6 +74,13 @@ PAJEK = '*Network n\n*Vertices 3\n1 "New York" 0.1 0.2\n2 b\n3 "c"\n'
             PAJEK + "*Edges\n1 2 5 c Blue\n*Arcs\n2 3\n*Partition p\n*Vertices 3\n1\n1\n2\n",
             {("New York", "b"): 5, ("b", "New York"): 5, ("b", "c"): 1},
         ),
+        (GRAPHML.format("", "").replace('"edge"', '"all"'), {("a", "b"): 7, ("b", "a"): 2}),
+        (GEXF.format('start="3"'), {(1, 2): 1, (2, 3): 1}),
+        (GEXF.format('type="directed" weight="4"'), {(2, 1): 4, (2, 3): 1, (3, 2): 1}),
+        (GML.format("directed 1"), {(2, 1): 1, (2, 3): 1, (3, 2): 1}),
+        (GML.format("weight 1e-07"), {(1, 2): 1e-7, (2, 3): 1}),
+        (GML.format('weight -25E3 note "edge [ 1e5"'), {(1, 2): -25000, (2, 3): 1}),
+        (GML.format("weight 1.5e+20"), {(1, 2): 1.5e20, (2, 3): 1}),
         ("*vertices 3\r\n*Arcslist\r\n1 2 3\r\n", {(1, 2): 1, (1, 3): 1}),
         ("*Vertices 2\n*Matrix\n0 2\n0.0 1\n", {(1, 2): 2, (2, 2): 1}),
         ("*Vertices 3 1\n*Matrix\n0 4\n", {(1, 3): 4}),
@@ -100,6 +112,10 @@ def test_files_as_others_write_them(load, content, expected):
         ("// mine\ndigraph G {\na -> b;\n}\n", "DOT"),
         (json.dumps({"nodes": [], "links": []}), "JSON"),
         ("<?xml version='1.0'?><gxl/>", "neither GraphML nor GEXF"),
+        ("# a note\n0 2\n1 {}\n2 {}\n1 0\n2 0\n", "multiline adjacency list"),
+        (GRAPHML.format("", "").replace(' target="b"', ""), "lacks a source or a target"),
+        ("id,source,target\n1,a,b\n2\n3,b,c\n", "line 3: '2' has 1 field"),
+        ("1 2 {}\n4", "line 2: '4' could be a row that was cut short"),
         ("nodedef>name VARCHAR\n", "GDF"),
         ("3\n1 2\n2 3\n", "line 1: '3' could be a title or a count"),
         ("1 2\n2 3\n4", "line 3: '4' could be a row that was cut short"),
@@ -116,12 +132,24 @@ def test_a_refusal_names_its_cause(load, content, message):
     [
         ("1 2 0.5\n7\n2 3 1\n9\n", {}, [1, 2, 3, 7, 9]),
         ("1\n2\n7\n1 2\n", {}, [1, 2, 7]),
+        ("1 2 {}\n7\n2 3 {}\n", {}, [1, 2, 3, 7]),
         ("7\n1 2\n", {"format": "edgelist"}, [1, 2, 7]),
         ("from,to\nSan Jose\nNew York,Rome\n", {}, ["New York", "Rome", "San Jose"]),
     ],
 )
 def test_a_line_of_one_id_is_a_vertex(load, content, options, vertices):
     assert load(content, **options).vertices.tolist() == vertices
+
+
+@pytest.mark.parametrize("content", [GEXF, GML])
+def test_an_edge_that_is_read_as_an_arc_points_as_written(load, content):
+    assert edges(load(content.format(""), directed=True)) == {(2, 1): 1, (2, 3): 1}
+
+
+@pytest.mark.parametrize(("duplicates", "weight"), [("first", 5), ("last", 6)])
+def test_repeated_edges_keep_their_order(load, duplicates, weight):
+    content = GML.format("weight 5 ] edge [ source 1 target 2 weight 6")
+    assert edges(load(content, duplicates=duplicates))[1, 2] == weight
 
 
 def test_names_are_numbered_alike_in_bulk_and_row_by_row(load, monkeypatch):
