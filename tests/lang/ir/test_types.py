@@ -26,6 +26,8 @@ def brain(monkeypatch):
 
 @pytest.mark.parametrize("scalar", SCALARS, ids=str)
 def test_a_row_agrees_with_numpy(scalar):
+    if scalar.dtype == "bfloat16":
+        pytest.importorskip("ml_dtypes")  # which teaches NumPy the name
     dtype = np.dtype(scalar.dtype)
     assert (dtype.itemsize, type_of(dtype)) == (scalar.size, scalar)
     if scalar.is_integer:
