@@ -6,6 +6,7 @@ An operation is the function NAME_TYPE of support.wgsl if there is one, and else
 from __future__ import annotations
 
 import math
+import re
 import struct
 from collections.abc import Sequence
 from functools import reduce
@@ -37,6 +38,7 @@ _OWN_NAMES = {
     "rsqrt": "inverseSqrt", "__exp": "exp",
 }  # fmt: skip
 _ARITHMETIC = ("+", "-", "*", "/", "fma")
+_HIDDEN = (*_ARITHMETIC, "%negate", "sqrt", "rsqrt")
 
 
 def literal(kind: Scalar, value: Any) -> str:
@@ -135,22 +137,27 @@ class Operations:
         if name in ("shl", "shr"):
             count: Any = types[1]
             args[1] = f"count_{count}({args[1]})" if count.size == 8 else f"u32({args[1]})"
+        fused = None
         if kind.kind == "float" and name in _ARITHMETIC and self._hides:
             for at, arg in enumerate(node.args):  # or 0 * x would be 0 even for a NaN
                 if _is_often_zero(arg):
                     args[at] = f"rounded_{SCALARS[kind.name]}({args[at]})"
-                elif name in ("+", "-") and not self._is_exact and getattr(arg, "name", "") == "*":
-                    args[at] = args[at].removeprefix(f"rounded_{SCALARS[kind.name]}")
-            if name in ("-", "/") and args[0] == args[1]:
-                args[1] = f"another_{SCALARS[kind.name]}({args[1]})"
-        return self._scalar(name, kind, args)
+            products = [at for at, x in enumerate(node.args) if getattr(x, "name", "") == "*"]
+            if name in ("+", "-") and products and not self._is_exact:
+                fused = products[0]  # only one, or a b + a c would become a (b + c)
+                args[fused] = args[fused].removeprefix(f"rounded_{SCALARS[kind.name]}")
+        may_cancel = fused is None and not any(isinstance(x, ir.Const) for x in node.args)
+        return self._scalar(name, kind, args, may_cancel)
 
-    def _scalar(self, name: str, kind: Scalar, args: Sequence[str]) -> str:
+    def _scalar(self, name: str, kind: Scalar, args: Sequence[str], may_cancel: bool = True) -> str:
+        is_kept, held = kind.kind == "float" and name in _HIDDEN and self._hides, SCALARS[kind.name]
+        if is_kept and may_cancel and name in ("-", "/"):  # the driver may find the operands equal
+            second = re.sub(rf"^rounded_{held}\(", "(", args[1])  # hiding it once is enough
+            args = args[0], f"another_{held}({second})"
         text = self._plain(
             "fused" if name == "fma" and not self._unit.target.fuses else name, kind, args
         )
-        is_kept = kind.kind == "float" and name in _ARITHMETIC and self._hides
-        return f"rounded_{SCALARS[kind.name]}({text})" if is_kept else text
+        return f"rounded_{held}({text})" if is_kept else text
 
     def _fields(self, node: ir.Op, vector: Vector) -> str:
         kind: Any = vector.element

@@ -86,6 +86,21 @@ def test_a_driver_does_not_regroup_floats(basic):
     np.testing.assert_array_equal(out, [0, np.inf, np.nan, np.inf, np.nan])
 
 
+def test_a_driver_does_not_cancel_what_would_be_nan(basic):
+    @cu.defkernel
+    def cancel(x: Floats, points: cu.Array[cu.float3, 1], out: Floats):
+        for _ in cu.prange(1):
+            zero, huge, negative, p = x[0], x[1], x[2], points[0]
+            also_zero, also_huge = zero, huge
+            out[0], out[1], out[2] = zero / also_zero, huge - also_huge, huge + -huge
+            out[3], out[4] = np.sqrt(negative) * np.sqrt(negative), (p - p).x
+            out[5], out[6] = huge * negative - also_huge * negative, huge * x[3] + huge * negative
+
+    points = np.full((1, 3), np.inf, np.float32)
+    cancel(np.float32([0, np.inf, -2, 3]), points, out := np.ones(7, np.float32))
+    np.testing.assert_array_equal(out, np.nan)
+
+
 def test_float64_is_refused_at_its_line(basic):
     @cu.defkernel
     def mean(x: Floats):
