@@ -270,6 +270,9 @@ fn u32_of_T(a: T) -> u32 { return a.x; }
 
 fn f32_of_f64(a: f64) -> f32 { return rounded_f32(f32(a)); }
 
+// A driver would skip the rounding of an integer that becomes a float and then a double.
+fn f64_of_f32(a: f32) -> f64 { return f64(rounded_f32(a)); }
+
 // T: f32 f64
 fn i32_of_T(a: T) -> i32 { return select(select(i32(a), 0x7fffffff, a >= 0x1p31), 0, isnan_T(a)); }
 

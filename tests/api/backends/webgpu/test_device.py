@@ -101,6 +101,14 @@ def test_a_driver_does_not_cancel_what_would_be_nan(basic):
     np.testing.assert_array_equal(out, np.nan)
 
 
+def test_an_integer_is_rounded_to_a_float_on_its_way_to_a_double(webgpu):
+    cu.module("""(defkernel k (void ((n int*) (out double*)))
+        (set (aref out 0) (double (float (aref n 0)))))""").k(
+        np.int32([2**24 + 1]), out := np.ones(1)
+    )
+    assert out[0] == 2**24
+
+
 def test_float64_is_refused_at_its_line(basic):
     @cu.defkernel
     def mean(x: Floats):
