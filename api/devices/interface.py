@@ -74,6 +74,7 @@ class DeviceStream(ABC):
     """
 
     handle = 0  # what other libraries call it, on a device that has `sharing`
+    is_captured = False  # by the library that lends it
 
     def __init__(self, device: Device) -> None:
         self.device = device

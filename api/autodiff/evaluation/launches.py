@@ -43,6 +43,7 @@ class LaunchDerivative:
         self.config, facts, (grid, block, _) = config, config.facts, config.geometry
         config.replay.check_order(active, facts.owned)
         owned = facts.owned._replace(stored_once=facts.owned.stored_once & alone)
+        self._last_counts: tuple[object, list[int]] = None, []
         self._grids = {}  # of the stencils whose adjoints are gathered rather than scattered
         if reverse and prod(grid) * prod(block) >= _THREADS_TO_GATHER:
             for stencil in config.replay.gatherable(active, facts):
@@ -94,7 +95,7 @@ class LaunchDerivative:
                 is_large = config.layouts[root].nbytes >= _BYTES_TO_ZERO
                 reserve(root, is_large and bool(config.device.vector_unit))
             if code.prepass and code.main.in_parts:
-                self._run_with_scratch(step, code.prepass, values, budget, run)
+                self._run_with_scratch(step, code.prepass, values, budget, run, session)
             else:
                 run(code.main)
 
@@ -105,6 +106,7 @@ class LaunchDerivative:
         values: Values,
         budget: Budget,
         run: Callable[..., None],
+        session: Session,
     ) -> None:
         """The prepass measures the scratch that a thread needs, and then fills it for each part."""
         code, device, (grid, block, _) = self._code, self.config.device, self.config.geometry
@@ -117,8 +119,11 @@ class LaunchDerivative:
                     run(derived, (min(length, total - first), 1, 1) if derived.in_parts else None)
 
         sizes = values[Slot("sizes")] = written_zeros(np.int32, len(code.widths))
+        steering = _steering(prepass, step)
+        if steering is not None and steering == (last := self._last_counts)[0]:
+            step.counts[prepass.program] = last[1]
         if code.widths and prepass.program not in step.counts:
-            if current_capture():
+            if current_capture() or session.stream.is_captured:
                 raise RuntimeError(
                     f"the derivative of {step.launcher.name} cannot be captured: it must wait to "
                     "learn how much memory the kernel's loops need"
@@ -126,6 +131,7 @@ class LaunchDerivative:
             values |= {s: written_zeros(_dtype(s), (0, 0)) for s in (*code.fixed, *code.widths)}
             run_in_parts([prepass], device.limits.grid[0] if prepass.in_parts else total)
             step.counts[prepass.program] = np.array(sizes).tolist()
+            self._last_counts = steering, step.counts[prepass.program]
         slots, counts = dict(code.fixed), step.counts.get(prepass.program, ())
         for (slot, width), count in zip(code.widths.items(), counts, strict=True):
             # With a margin, since a loop that tests floats may round its way to further passes.
@@ -141,6 +147,13 @@ class LaunchDerivative:
             values[slot] = budget.allocate(_dtype(slot), shape, purpose)
         has_cache = any(slot.role == "cache" for slot in slots)
         run_in_parts([prepass, code.main] if has_cache else [code.main], length)
+
+
+def _steering(prepass: Derived, step: Launch) -> list[object] | None:
+    """The numbers that decide what a prepass counts, or None if it may look in an array."""
+    used = [slot for slot in prepass.slots if slot.role in ("input", "trace")]
+    found: list[object] = [step.scalars.get(slot) for slot in used]
+    return found if all(isinstance(value, bytes) for value in found) else None
 
 
 def _zeroed_by_kernel(config: Configuration, active: frozenset[ir.Var]) -> list[Cover]:

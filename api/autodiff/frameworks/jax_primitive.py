@@ -70,6 +70,8 @@ def _varying_axes(type_: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, np.void):  # whose class may have no name for pickle
+        return value.item()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value

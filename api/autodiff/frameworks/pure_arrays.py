@@ -28,7 +28,8 @@ class Spec(NamedTuple):
 
 
 def is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and hasattr(value, "dtype")
+    """A struct has a shape and a dtype too, but is a plain value."""
+    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, np.void)
 
 
 def spec_of(array: Any) -> Spec:

@@ -13,7 +13,7 @@ import numpy as np
 
 from clcuda.api.autodiff.frameworks import pure_runs
 from clcuda.api.autodiff.frameworks.pure_arrays import Spec, batch_size, is_array, spec_of
-from clcuda.api.autodiff.frameworks.sequence_runs import Call
+from clcuda.api.autodiff.frameworks.sequence_runs import Call, Captured
 from clcuda.api.autodiff.sequences.derivatives import Question, Variable
 from clcuda.api.memory.dtypes import dtype_of, kind_of
 from clcuda.api.program.kernel import Kernel, require_kernel
@@ -152,7 +152,10 @@ class PureKernel:
         if not written:
             raise TypeError(f"{entry.name} writes no argument and returns nothing")
         parts = [tuple(x) if isinstance(x, list) else x for x in launch]
-        call = Call(kernel, len(params), tuple(specs.items()), tuple(parts), self._zero_outputs)
+        captured = Captured(routine, kernel._globals(routine.program))
+        call = Call(
+            kernel, captured, len(params), tuple(specs.items()), tuple(parts), self._zero_outputs
+        )
         question = Question(
             tuple(map(Variable, given)), tuple([Variable(x, True) for x in written])
         )

@@ -83,8 +83,7 @@ def _run_kernel(
             for source, output in starts:
                 initialise(session, source, describe(output, "an output"))
     examples = [by_value(x) if is_array(x) and not x.shape else x for x in args]
-    ready = call.kernel._ready_for(examples)
-    routine, (grid, block, shared) = ready.routine, call.launch
+    kernel, routine, (grid, block, shared) = call.kernel, call.captured.routine, call.launch
     for at, var in enumerate(routine.program.entry.params):
         if not takes_array(var.type):
             args[at] = by_value(examples[at])
@@ -97,7 +96,11 @@ def _run_kernel(
             args, results
         )
         return
-    found = call.kernel(*args, grid_dim=grid, block_dim=block, shared_bytes=shared, stream=stream)
+    if kernel._ready_for(examples).routine is routine:  # the kernel caches its launches
+        found = kernel(*args, grid_dim=grid, block_dim=block, shared_bytes=shared, stream=stream)
+    else:
+        operands = routine.operands(args) + kernel._globals(routine.program)
+        found = routine.run(operands, routine.geometry(*call.launch), stream)
     for value, output in zip(items_of(found) if results else (), results, strict=True):
         _put(value, describe(output, "a result"), stream)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from clcuda.api.autodiff.frameworks.pure_arrays import (
     Spec,
     by_value,
     dense,
+    initialise,
     part_of,
     takes_array,
 )
@@ -28,6 +29,7 @@ from clcuda.api.autodiff.storage.budget import Budget
 from clcuda.api.autodiff.storage.derivatives import derivative_dtype
 from clcuda.api.autodiff.storage.layouts import Layout
 from clcuda.api.devices.interface import View
+from clcuda.api.devices.packing import inputs_of
 from clcuda.api.devices.streams import stream_on
 from clcuda.api.launch.launcher import Operand, Session
 from clcuda.api.launch.routine import Routine
@@ -47,6 +49,25 @@ _NO_LIMIT = 1 << 62
 _DOUBLE = np.dtype(np.float64)
 
 
+@dataclass(frozen=True)
+class Captured:
+    """What a call used besides its arguments. The routine has Python's values compiled in."""
+
+    routine: Routine
+    globals: list[Operand] = field(compare=False)
+
+    def saved(self, stream: Any) -> Captured:
+        """With copies of the globals that the routine reads."""
+        routine, copies = self.routine, list(self.globals)
+        variables = inputs_of(routine.program)[len(routine.program.entry.params) :]
+        with Session(device := routine.device(), stream_on(stream, device)) as session:
+            for n, (var, buffer) in enumerate(zip(variables, self.globals, strict=True)):
+                if isinstance(buffer, Buffer) and var in routine.read:
+                    copies[n] = own = describe(written_zeros(buffer.dtype, buffer.shape), var.name)
+                    initialise(session, buffer, own)
+        return Captured(routine, copies)
+
+
 class Call(NamedTuple):
     """A typed kernel. Positions count its parameters, then the items of its result.
 
@@ -54,6 +75,7 @@ class Call(NamedTuple):
     """
 
     kernel: Kernel
+    captured: Captured
     parameters: int
     made: tuple[tuple[int, Spec], ...]
     launch: tuple[Any, ...]
@@ -93,17 +115,11 @@ class SequenceRun:
                 self._args[at] = value
                 if isinstance(value, Buffer):
                     self._specs[at] = Spec(value.shape[count is not None :], value.dtype)
-        examples = [self._example(at) for at in range(call.parameters)]
-        self._plain, self._globals, _ = call.kernel._ready_for(examples)
+        self._plain, self._globals = call.captured.routine, call.captured.globals
         self._known = _known(self._plain)
         self._routine = self._known.storing or self._plain
         self._types = [var.type for var in self._routine.program.entry.params]
         self._device = self._routine.device()
-
-    def _example(self, at: int) -> Any:
-        if (spec := self._specs.get(at)) is None:
-            return self._args[at]
-        return np.empty(0, spec.dtype) if spec.shape else np.zeros((), spec.dtype)[()]
 
     def store(self, args: Sequence[Any], results: Sequence[Any]) -> None:
         """Run the kernel itself, on these arguments, and leave its results on the device."""

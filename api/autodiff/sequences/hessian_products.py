@@ -12,7 +12,7 @@ import numpy as np
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.steps import Arithmetic, Dependency, Launch
 from clcuda.api.autodiff.sequences.derivatives import Derivative, Question, Variable
-from clcuda.api.autodiff.sequences.listing import require_repeatable
+from clcuda.api.autodiff.sequences.listing import require_repeatable, require_same_places
 from clcuda.api.autodiff.sequences.memory import Contents, allocate, launcher_of
 from clcuda.api.autodiff.sequences.steps import Component, Number, Step, widened
 from clcuda.api.autodiff.storage import words
@@ -49,6 +49,12 @@ class HessianProducts:
         self._device = devices.pop() if len(devices) == 1 else get_device("cpu")
         steps = list(self._steps())
         require_repeatable(steps, self._device)
+        weighted = {
+            self._moved(x).space for x in of if x.space != NUMBERS
+        }  # an output may be a part
+        require_same_places(
+            steps, [x for x in map(self._moved, (*of, *used)) if x.space in weighted]
+        )
         ends: dict[Any, list[Layout]] = {}
         for layout in (*wrt, *of):
             ends.setdefault(self._numbers[self._storage[layout]], []).append(self._moved(layout))

@@ -41,8 +41,6 @@ def after_all_work(context: Context) -> CudaEvent:
 class CudaStream(DeviceStream):
     """The default stream, one that another library lends, or with `create`, one of our own."""
 
-    is_captured = False  # by the library that lends it
-
     def __init__(self, device: Device, context: Context, handle: int) -> None:
         super().__init__(device)
         self.context = context

@@ -18,6 +18,11 @@ SOURCE = """
   (pfor ((i (length x))) (set (aref y i) (* (aref y i) (sin (* a (aref x i)))))))
 (defkernel claim (void ((x real*) (y real*) (next int*)))
   (set (aref y (atomic-add next 1)) (* (aref x 0) (aref x 0))))
+(defkernel enlist (void ((order (array int 1)) (next int*)))
+  (pfor ((i (length order))) (set (aref order (atomic-add next 1)) i)))
+(defkernel cubes (void ((x (array real 1)) (order (array int 1)) (y (array real 1))))
+  (pfor ((i (length x))) (set (aref y i) (expt (aref x (aref order i)) 3))))
+(defkernel total (real ((y (array real 1)))) (return (preduce + ((i (length y))) (aref y i))))
 """
 
 
@@ -69,6 +74,18 @@ def recorded(run, **options):
     with cu.Tape(**options) as tape:
         run(x, y)
     return lambda: tape.hvp([y], [1], [1], wrt=[x])
+
+
+def test_an_order_that_atomics_chose_is_refused_unless_it_is_summed_away():
+    (x, y), order = samples(2, 5), np.zeros(5, np.int32)
+    with cu.Tape(order=2) as tape:
+        kernels().enlist(order, np.zeros(1, np.int32))
+        kernels().cubes(x, order, y)
+        loss = kernels().total(y)
+    for part in y, y[:1]:
+        with pytest.raises(cu.CompileError, match="enlist acts on the results of atomics"):
+            tape.hvp([part], [1], [1], wrt=[x])
+    np.testing.assert_allclose(tape.hvp([loss], [1], [1], wrt=[x])[0], 6 * x)
 
 
 def test_refusals():

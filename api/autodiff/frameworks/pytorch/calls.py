@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import torch.utils.dlpack
 
+from clcuda.api.autodiff.frameworks.sequence_runs import Captured
 from clcuda.api.interop import dlpack
 from clcuda.api.memory.block import MemoryBlock
 
@@ -48,10 +49,11 @@ class Call(NamedTuple):
     floats: tuple[float, ...]
     steps: tuple[Step, ...] = ()
     is_batched: bool = False
+    captured: Captured | None = None  # by the forward pass; a graph takes what is current
 
     @property
     def text(self) -> str:
-        return repr((*self[:3], *self[5:]))
+        return repr((*self[:3], self.steps, self.is_batched))
 
     @classmethod
     def parse(cls, text: str, integers: Sequence[int], floats: Sequence[float]) -> Call:
@@ -107,6 +109,8 @@ class _Leaves:
         if kind is dict and all(type(key) is str for key in value):
             return "dict", *[(key, self.tree(item)) for key, item in value.items()]
         self.holds_objects = True
+        if isinstance(value, np.void):  # which may be a view of an array
+            return "object", _Held(value.copy())
         bases = () if isinstance(value, type | FunctionType) else kind.__mro__
         fields = {name: None for base in bases for name in inspect.get_annotations(base)}
         fields = {name: None for name in fields if hasattr(value, name)}

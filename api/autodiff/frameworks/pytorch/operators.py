@@ -68,12 +68,16 @@ class Operator:
 
     def _outputs(self, call: Call, tensors: Tensors) -> Any:
         if _is_traced(tensors) or torch._C._are_functorch_transforms_active():
+            if _is_eager(tensors):
+                call = call._replace(captured=self.bound(call, tensors).captured(tensors))
             outputs = rules.apply(self, call, tensors)
         elif rules.is_followed(tensors):
             bound, tensors = self.bound(call, tensors), list(tensors)
             for n in bound.written:  # which the caller may reuse before the backward pass
                 tensors[n] = tensors[n].clone()
-            outputs = rules.apply_directly(rules.Task(self, call, bound.run), *tensors)
+            outputs = rules.apply_directly(
+                rules.Task(self, call, bound.run, bound.captured(tensors)), *tensors
+            )
         else:
             outputs = self.bound(call, tensors).run(tensors)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -87,7 +91,7 @@ class Operator:
         return found
 
     def bound(self, call: Call, tensors: Tensors) -> running.Bound:
-        if call.holds_objects:  # which may have changed
+        if call.holds_objects or (call.captured and call.captured.globals):  # which may differ
             return running.bind(self.pure, call, tensors)
         # The text of the floats tells -0.0 from 0.0, and finds a NaN again.
         key = call, str(call.floats), *[(x.shape, x.dtype) for x in tensors]
@@ -110,6 +114,12 @@ class Operator:
         with torch._C._AutoDispatchBelowAutograd():
             found: Tensors = self.overload(tensors, integers, floats, text)
         return found
+
+
+def _is_eager(tensors: Tensors) -> bool:
+    """Whether these are `torch.func`'s wrappers at most, and no graph is being made."""
+    is_graph = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    return not is_graph and all(type(x) in _ORDINARY and not x.is_meta for x in tensors)
 
 
 def _is_traced(tensors: Tensors) -> bool:

@@ -24,17 +24,24 @@ class Computes(Protocol):
 class Task:
     """PyTorch would look inside a tuple."""
 
-    __slots__ = ("call", "compute", "operator", "own_backward")
+    __slots__ = ("call", "captured", "compute", "operator", "own_backward")
 
     def __init__(
-        self, operator: Computes, call: Call, compute: Callable[[Tensors], Tensors]
+        self,
+        operator: Computes,
+        call: Call,
+        compute: Callable[[Tensors], Tensors],
+        captured: Any = None,
     ) -> None:
         self.operator, self.call, self.compute = operator, call, compute
+        self.captured = captured or call.captured
         self.own_backward = None if call.steps else operator.backward
 
     def derived(self, mode: str, wrt: Sequence[int], of: Sequence[int], *tensors: Any) -> Tensors:
         steps = *self.call.steps, (mode, tuple(wrt), tuple(of))
-        return apply(self.operator, self.call._replace(steps=steps), tensors)
+        return apply(
+            self.operator, self.call._replace(steps=steps, captured=self.captured), tensors
+        )
 
 
 def apply(operator: Computes, call: Call, tensors: Tensors) -> Tensors:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from clcuda.api.autodiff.frameworks.pure_arrays import spec_of
 from clcuda.api.autodiff.frameworks.pure_functions import PureFunction, PureKernel
 from clcuda.api.autodiff.frameworks.pure_runs import items_of
 from clcuda.api.autodiff.frameworks.pytorch.calls import Call
+from clcuda.api.autodiff.frameworks.sequence_runs import Captured
 from clcuda.api.devices import registry
 from clcuda.api.interop.foreign import Foreign
 from clcuda.api.launch.launcher import observer
@@ -49,18 +51,31 @@ class Bound(NamedTuple):
                 inputs[place] = _on_host(tensor)
             self.function(inputs, [_on_host(x) for x in outputs])
             return outputs
-        where = outputs[0].device
+        with self._as_guest(outputs[0].device) as stream:
+            on_gpu = partial(_on_gpu, stream=stream.cuda_stream)
+            for place, tensor in zip(self.places, kept, strict=True):
+                inputs[place] = _on_host(tensor) if tensor.is_cpu else on_gpu(tensor)
+            self.function(inputs, [on_gpu(x) for x in outputs], stream)
+        return outputs
+
+    def captured(self, tensors: Sequence[torch.Tensor]) -> Captured:
+        """For the backward pass, before which the globals may change."""
+        found = self.function.call.captured
+        if not found.globals:
+            return found
+        where = device_of(tensors)
+        with nullcontext() if where == _HOST else self._as_guest(where) as stream:
+            return found.saved(stream)
+
+    @contextmanager
+    def _as_guest(self, where: torch.device) -> Iterator[Any]:
         if where.type != "cuda":
             raise TypeError(f"{self.function.name} takes CPU and CUDA tensors, not {where.type}")
         stream = torch.cuda.current_stream(where)
-        on_gpu = partial(_on_gpu, stream=stream.cuda_stream)
-        for place, tensor in zip(self.places, kept, strict=True):
-            inputs[place] = _on_host(tensor) if tensor.is_cpu else on_gpu(tensor)
         with registry.device(f"{pytorch_kind(torch)}:{where.index}") as device:
             assert device.sharing is not None
             with device.sharing.as_guest(stream.cuda_stream, partial(_bytes, where)):
-                self.function(inputs, [on_gpu(x) for x in outputs], stream)
-        return outputs
+                yield stream
 
 
 def device_of(tensors: Sequence[torch.Tensor]) -> torch.device:
@@ -85,6 +100,8 @@ def bind(pure: PureKernel, call: Call, tensors: Sequence[torch.Tensor]) -> Bound
     own = outlines(call, tensors)
     traced = call.rebuilt(further := iter(own))
     function, inputs = pure.bind(*examples(call, own), traced)
+    if call.captured:
+        function = function._replace(call=function.call._replace(captured=call.captured))
     positions = {id(value): at for at, value in enumerate(inputs)}
     inputs += (added := list(further))
     if any(id(x) not in positions for x in own[: len(own) - len(added)]):
@@ -106,10 +123,12 @@ def bind(pure: PureKernel, call: Call, tensors: Sequence[torch.Tensor]) -> Bound
     ready = list(state.ready.values())
 
     def is_current() -> bool:
+        if call.captured:
+            return True
         return kernel._state() is state and not any([x.is_stale for x in ready])
 
     bound = Bound(function, inputs, places, results, parameters, written, is_current, None)
-    is_plain = not (call.steps or call.is_batched) and all(x.ndim for x in own)
+    is_plain = not (call.steps or call.is_batched or call.captured) and all(x.ndim for x in own)
     return bound._replace(launch=_launcher(bound)) if is_plain else bound
 
 

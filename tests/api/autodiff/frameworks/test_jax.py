@@ -120,3 +120,39 @@ slow = jax.jit(lambda m: ours(jnp.linalg.matrix_power(m, 9)[0], A))
 for _ in range(20):
     slow(jnp.eye(300))
 """)
+
+
+def test_each_call_keeps_the_values_that_it_captured():
+    scale = 1.0
+
+    @cu.defkernel
+    def square(x, y):
+        for i in cu.prange(len(x)):
+            y[i] = scale * x[i] * x[i]
+
+    def loss(x):
+        nonlocal scale
+        total = 0
+        for scale in 2.0, 3.0:  # noqa: B007
+            total += cu.jax_function(square, outputs={"y": lambda x: x})(x).sum()
+        return total
+
+    value, gradient = jax.jit(jax.value_and_grad(loss))(jnp.arange(3.0))
+    assert (float(value), gradient.tolist()) == (25, [0, 10, 20])
+
+
+def test_a_struct_by_value():
+    @cu.defstruct
+    class Line:
+        slope: cu.float32
+        shift: cu.float2
+
+    @cu.defkernel
+    def apply(x, line):
+        for i in cu.prange(len(x)):
+            x[i] = line.slope * x[i] + line.shift.y
+
+    f, line = cu.jax_function(apply), Line(slope=2, shift=cu.float2(0, 1))
+    assert f(jnp.ones(2), line).tolist() == [3, 3]
+    gradients = jax.vmap(jax.grad(lambda x: f(x, line).sum()))(jnp.ones((2, 1)))
+    assert gradients.tolist() == [[2], [2]]

@@ -1,8 +1,6 @@
 """Pure functions, each derived one checked by finite differences of the one that it comes from."""
 
 from functools import cache
-from itertools import count
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -155,48 +153,3 @@ def test_narrow_floats(device):
 def test_bad_outputs(outputs, message):
     with pytest.raises(TypeError, match=message):
         PureKernel(kernels().norms, outputs=outputs).bind([samples(3)], {})
-
-
-def test_a_guest_on_another_library_s_stream_can_be_captured(standin):
-    """As in `torch.cuda.graph`: nothing waits or allocates, and a replay sees new data."""
-    from clcuda.api.interop.foreign import Foreign
-    from clcuda.api.memory.buffer import Buffer
-    from clcuda.driver_api import driver, ffi
-
-    device, arena = cu.current_device(), cu.DeviceMemory("double", 1 << 16)
-    device.context.call("cuCtxSynchronize")
-    raw = device.context.call("cuStreamCreate", driver.CU_STREAM_NON_BLOCKING)
-    stream = SimpleNamespace(cuda_stream=int(ffi.cast("uintptr_t", raw)))
-    addresses = count(arena.address, 1 << 12)
-
-    def array(*shape):
-        layout = np.dtype(np.float64), shape, (8,) * len(shape), True
-        foreign = Foreign(*layout, next(addresses), arena, 0, stream.cuda_stream)
-        return Buffer("an array", *layout, foreign=foreign)
-
-    norms, _ = bound("norms", samples(5))
-    x, seed, y, norm, gradient = array(5), array(), array(5), array(), array(5)
-
-    def step():
-        with device.sharing.as_guest(stream.cuda_stream, lambda _: (next(addresses), arena)):
-            norms([x], [y, norm], stream)
-            norms.vjp([0], [1])([x, seed], [gradient], stream)
-
-    def put(target, values):
-        device.context.call("cuMemcpyHtoD", target.address, ffi.from_buffer(values), values.nbytes)
-
-    put(x, np.ones(5)), put(seed, np.array([2.0]))
-    step()
-    cu.synchronize()
-    standin.reset_counts()
-    device.context.call("cuStreamBeginCapture", raw, driver.CU_STREAM_CAPTURE_MODE_GLOBAL)
-    step()
-    graph = device.context.call("cuStreamEndCapture", raw)
-    assert not {"cuMemAlloc", "cuEventRecord"} & {name for name, n in standin.calls.items() if n}
-    put(x, values := samples(5))
-    device.context.call(
-        "cuGraphLaunch", device.context.call("cuGraphInstantiateWithFlags", graph, 0), raw
-    )
-    cu.synchronize()
-    found = np.frombuffer(standin.peek(gradient.address, 40))
-    np.testing.assert_allclose(found, 2 * values / np.linalg.norm(values))

@@ -221,3 +221,35 @@ def test_the_manual(tmp_path):
         "\n".join(re.findall(r"(?s)no-run\n(.*?)```", page))
     )
     assert runpy.run_path(str(script))["Round"].apply(torch.tensor([0.6])).tolist() == [1]
+
+
+def test_a_gradient_uses_the_values_that_its_call_captured(monkeypatch):
+    def loss(w):
+        terms = []
+        for scale in 2.0, 3.0:
+            monkeypatch.setitem(globals(), "SCALE", scale)
+            terms.append(Gate.apply(x, w).sum())
+        return sum(terms)
+
+    x, w = torch.randn(3, 4), torch.randn(4, requires_grad=True)
+    expected = 10 * w * x.sin().sum(0)
+    close(torch.autograd.grad(loss(w), w)[0], expected)
+    close(torch.func.grad(loss)(w), expected)
+
+
+def test_a_gradient_uses_the_globals_and_structs_that_its_call_read():
+    module = cu.module("""(defglobal rate 2.0) (defstruct line (slope float) (shift float))
+      (defkernel decay (void ((x (array float 1)) (p line)))
+        (pfor ((i (length x))) (set (aref x i) (* rate (line-slope p) (aref x i)))))""")
+    decay, lines = cu.torch_function(module.decay).apply, np.ones(1, module.dtype("line"))
+
+    def loss(x):
+        terms = []
+        for rate in 2.0, 3.0:
+            module.globals["rate"], lines["slope"] = rate, 10 * rate
+            terms.append(decay(x, lines[0]).sum())
+        return sum(terms)
+
+    x = torch.ones(3, requires_grad=True)
+    assert torch.autograd.grad(loss(x), x)[0].tolist() == [130] * 3
+    assert torch.vmap(torch.func.grad(loss))(x[None]).tolist() == [[130] * 3]
