@@ -57,19 +57,18 @@ def is_followed(tensors: Tensors) -> bool:
     """Whether a derivative or a batch may pass through a call."""
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
-    return bool(torch.is_grad_enabled()) and any(x.requires_grad for x in tensors)
+    return bool(torch.is_grad_enabled()) and torch._C._any_requires_grad(*tensors)
 
 
 def _is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
-def _remember(ctx: Any, inputs: Sequence[Any], outputs: Tensors) -> None:
-    task, *tensors = inputs
+def _remember(ctx: Any, task: Task, tensors: Tensors, outputs: Tensors) -> None:
     ctx.task, ctx.count, ctx.outputs = task, len(tensors), [x.dtype for x in outputs]
     ctx.set_materialize_grads(False)
     if task.own_backward:
-        tensors += outputs
+        tensors = *tensors, *outputs
     ctx.save_for_backward(*tensors)
     if forward_ad._current_level >= 0:
         ctx.save_for_forward(*tensors)
@@ -118,7 +117,7 @@ class _Direct(_Rules):
     @staticmethod
     def forward(ctx: Any, task: Task, *tensors: torch.Tensor) -> Any:
         outputs = tuple(task.compute(tensors))
-        _remember(ctx, (task, *tensors), outputs)
+        _remember(ctx, task, tensors, outputs)
         return outputs
 
 
@@ -126,7 +125,9 @@ apply_directly = super(torch.autograd.Function, _Direct).apply  # outside torch.
 
 
 class _Transformable(_Rules):
-    setup_context = staticmethod(_remember)
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], outputs: Tensors) -> None:
+        _remember(ctx, inputs[0], inputs[1:], outputs)
 
     @staticmethod
     def forward(task: Task, *tensors: torch.Tensor) -> Any:

@@ -146,10 +146,12 @@ def _launcher(bound: Bound) -> Callable[[Sequence[torch.Tensor]], list[torch.Ten
     arrays = [(at, *spec) for at, spec in made if at < call.parameters]
     numbers = [dtype for at, (_, dtype) in made if at >= call.parameters]
     allocate = torch.zeros if call.zeroes_outputs else torch.empty
+    places = list(enumerate(bound.parameters))
 
     def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
         args, outputs = template.copy(), []
-        for at, x in zip(bound.parameters, tensors, strict=True):
+        for n, at in places:
+            x = tensors[n]
             if not (x.is_cpu and x.is_contiguous()) or x.is_conj() or x.is_neg():
                 return None
             args[at] = x.detach() if x.requires_grad else x
@@ -162,7 +164,7 @@ def _launcher(bound: Bound) -> Callable[[Sequence[torch.Tensor]], list[torch.Ten
                 args[at] = old.clone()
             outputs.append(args[at])
         result = launch(*args)
-        for item, dtype in zip(items_of(result) if numbers else (), numbers, strict=True):
+        for item, dtype in zip(items_of(result), numbers, strict=True) if numbers else ():
             outputs.append(torch.tensor(item, dtype=dtype, device=_HOST))
         return outputs
 
