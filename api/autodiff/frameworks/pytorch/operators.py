@@ -68,9 +68,7 @@ class Operator:
 
     def _outputs(self, call: Call, tensors: Tensors) -> Any:
         if _is_traced(tensors) or torch._C._are_functorch_transforms_active():
-            if _is_eager(tensors):
-                call = call._replace(captured=self.bound(call, tensors).captured(tensors))
-            outputs = rules.apply(self, call, tensors)
+            outputs = self._through_rules(call, tensors)
         elif rules.is_followed(tensors):
             bound, tensors = self.bound(call, tensors), list(tensors)
             for n in bound.written:  # which the caller may reuse before the backward pass
@@ -81,6 +79,11 @@ class Operator:
         else:
             outputs = self.bound(call, tensors).run(tensors)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _through_rules(self, call: Call, tensors: Tensors) -> Tensors:
+        if _is_eager(tensors):
+            call = call._replace(captured=self.bound(call, tensors).captured(tensors))
+        return rules.apply(self, call, tensors)
 
     def compute(self, call: Call, tensors: Tensors) -> Tensors:
         """The outputs, unseen by autograd. With no tracer about, the dispatcher is spared."""
@@ -110,7 +113,7 @@ class Operator:
 
     def _differentiable(self, tensors: Tensors, integers: Any, floats: Any, text: str) -> Tensors:
         if rules.is_followed(tensors):
-            return list(rules.apply(self, Call.parse(text, integers, floats), tensors))
+            return list(self._through_rules(Call.parse(text, integers, floats), tensors))
         with torch._C._AutoDispatchBelowAutograd():
             found: Tensors = self.overload(tensors, integers, floats, text)
         return found

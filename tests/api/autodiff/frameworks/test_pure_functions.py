@@ -153,3 +153,18 @@ def test_narrow_floats(device):
 def test_bad_outputs(outputs, message):
     with pytest.raises(TypeError, match=message):
         PureKernel(kernels().norms, outputs=outputs).bind([samples(3)], {})
+
+
+def test_a_loop_is_measured_again_when_a_float_lengthens_it():
+    kernel = cu.defkernel("""
+      (defkernel sines (void ((x (array double 1)) (steps double)))
+        (pfor ((i (length x)))
+          (let ((value (aref x i)))
+            (do ((n 0 (+ n 1))) ((>= n steps)) (set value (sin value)))
+            (set (aref x i) value))))""")
+    for steps in 2.0, 40.0:
+        function, inputs = PureKernel(kernel).bind([x := samples(5), steps], {})
+        (found,) = evaluated(function.vjp([0], [0]), [*inputs, expected := np.ones(5)])
+        for _ in range(int(steps)):
+            x, expected = np.sin(x), expected * np.cos(x)
+        np.testing.assert_allclose(found, expected)

@@ -224,16 +224,20 @@ def test_the_manual(tmp_path):
 
 
 def test_a_gradient_uses_the_values_that_its_call_captured(monkeypatch):
-    def loss(w):
+    def as_exported(x, w):
+        return Gate.operator(*Gate.operator_arguments(x, w))[0]
+
+    def loss(w, apply=Gate.apply):
         terms = []
         for scale in 2.0, 3.0:
             monkeypatch.setitem(globals(), "SCALE", scale)
-            terms.append(Gate.apply(x, w).sum())
+            terms.append(apply(x, w).sum())
         return sum(terms)
 
     x, w = torch.randn(3, 4), torch.randn(4, requires_grad=True)
     expected = 10 * w * x.sin().sum(0)
     close(torch.autograd.grad(loss(w), w)[0], expected)
+    close(torch.autograd.grad(loss(w, as_exported), w)[0], expected)
     close(torch.func.grad(loss)(w), expected)
 
 
