@@ -122,7 +122,8 @@ class Allocation(ABC):
     The memory goes back when this object is dropped, but not before queued work is done with it.
     """
 
-    address: int | None = None  # None where the device's interface has no raw addresses
+    # None where the device's interface has no raw addresses, unless its back end makes some up.
+    address: int | None = None
 
     def __init__(self, device: Device, users: Users | None = None) -> None:
         self.device = device

@@ -21,6 +21,7 @@ from clcuda.api.errors import Triple
 from clcuda.lang.codegen.wgsl import SMALL, TABLES, Shader, Target, Variant, emit
 from clcuda.lang.errors import CompileError
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import INT, LONG, Array, Pointer, round_up
 from clcuda.lang.passes.guards.lowering import can_fail
 
@@ -132,7 +133,7 @@ class WebGpuExecutable(Executable):
         numbers, parts, longest = [], [], 0
         for kind, item in zip(self._types, given, strict=True):
             if not isinstance(kind, Pointer | Array):
-                parts.append((item + bytes(3))[: round_up(kind.size, 4)])
+                parts.append((item + bytes(3))[: round_up(size_of(kind), 4)])
                 continue
             numbers.append(buffers.setdefault(item.allocation, len(buffers)))
             words = [item.offset]
@@ -155,12 +156,17 @@ class WebGpuExecutable(Executable):
             pipeline = self._pipelines.get(variant) or self._build(variant)
             group = pipeline.group([*buffers])
 
+        dispatch, lock, fallible = pipeline.dispatch, queue.lock, self._fallible
+        dispatches = [
+            (_HEADER(0, first, x, y, z) + packed, (min(x - first, _MOST_BLOCKS), y, z))
+            for first in range(0, x, _MOST_BLOCKS)
+        ]
+
         def start() -> None:
-            with queue.lock:
-                for first in range(0, x, _MOST_BLOCKS):
-                    grid = min(x - first, _MOST_BLOCKS), y, z
-                    pipeline.dispatch(group, _HEADER(0, first, x, y, z) + packed, grid)
-                queue.may_have_failed |= self._fallible
+            with lock:
+                for arguments, grid in dispatches:
+                    dispatch(group, arguments, grid)
+                queue.may_have_failed |= fallible
 
         return start
 

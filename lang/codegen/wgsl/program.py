@@ -129,7 +129,8 @@ class _Printer:
         self._arguments = self._memory.region("arguments", "arguments", "uniform", _HEADER_BYTES)
 
     def shader(self, dense: frozenset[int], fast_math: bool) -> Shader:
-        values, entry, lines = self._values, self._program.entry, []
+        values, entry = self._values, self._program.entry
+        lines: list[str] = []
         start = [*self._start(dense)]
         for key, function in self._program.functions.items():
             values.operations = Operations(self._unit, fast_math, EXACT in function.declarations)
@@ -229,7 +230,7 @@ class _Printer:
     def _statement(self, node: ir.Stmt) -> Iterator[str]:
         match node:
             case ir.Let(var, value):
-                yield self._declaration(var, value and self._code(value))
+                yield self._declaration(var, self._code(value) if value else None)
             case ir.Assign(place, value):
                 yield self._values.assignment(place, self._code(value))
             case ir.Eval(ir.Op(_, "syncthreads")):

@@ -52,7 +52,7 @@ _BARRIER = ir.Eval(op("syncthreads"))
 def predicated(program: ir.Program, block: Shape) -> ir.Program:
     """`program`, all of whose barriers and warp operations are in its entry, for one block shape.
 
-    Only `syncthreads` is left of them. Shared memory must start out as zeros.
+    Only `syncthreads` is left of them.
     """
     body = program.entry.body
     if not (end := max((at for at, node in enumerate(body, 1) if stops(node)), default=0)):
@@ -155,7 +155,7 @@ class _Predicator:
         return ir.Loop(TRUE, tuple(one_pass), (), node.span), self._wake(end)
 
     def _all_asleep(self, out: Code) -> ir.Expr:
-        """Each vote has a number of its own, so the cell never needs to be cleared."""
+        """Each vote has its own number, so nothing clears the cell. A stale match costs a pass."""
         cell = address(self._last_vote)
         out.append(ir.Assign(self._votes, op("+", self._votes, 1)))
         out += ir.If(self.awake, (ir.Eval(op("atomic-store", cell, self._votes)),)), _BARRIER
@@ -163,13 +163,13 @@ class _Predicator:
         out.append(_BARRIER)
         return op("/=", found, self._votes)
 
-    def _exchange(self, node: ir.Op, out: Code) -> ir.Expr:
+    def _exchange(self, node: Any, out: Code) -> ir.Expr:
         """Appends the offers of a shuffle or a vote, and gives its result."""
         x, y, z = (coordinate("thread-idx", axis) for axis in range(3))
         number = op("+", x, op("*", op("+", y, op("*", z, self._block[1])), self._block[0]))
         first = bind(out, "first-lane", op("logand", number, -WARP))
         lanes = op("min", op("-", ir.Const(INT, prod(self._block)), first), WARP)
-        word, to_bits, from_bits = FLOAT_BITS.get(node.type, (node.type, None, None))  # type: ignore[call-overload]
+        word, to_bits, from_bits = FLOAT_BITS.get(node.type, (node.type, None, None))
         value = negation(node.args[0]) if node.name == "warp-all" else node.args[0]
         offer = cast(self._word, op(to_bits, value) if to_bits else value)
         own = bind(out, "offer", select(self.awake, offer, zero(self._word)))

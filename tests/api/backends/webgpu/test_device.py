@@ -226,6 +226,32 @@ def test_arguments_may_share_a_buffer(webgpu):
     assert y.numpy().tolist() == [7, 14]
 
 
+def test_atomics_of_64_bits_work_in_shared_memory_and_beside_narrower_fields(webgpu):
+    module = cu.module("""
+        (defstruct tally (wide long) (count int) (small int16) (last uint8))
+        (defkernel k (void ((out double*) (tallies tally*)))
+          (with-shared-memory ((sum double) (total long) (least long))
+            (when (= thread-idx-x 0) (set sum 0d0) (set total (long 0)) (set least (long 0)))
+            (syncthreads)
+            (atomic-add (pointer sum) (+ 0.5d0 thread-idx-x))
+            (atomic-add (pointer total) (shl (long 1) 33))
+            (atomic-min (pointer least) (shl (long (- thread-idx-x)) 33))
+            (atomic-add (pointer (tally-wide (aref tallies 0))) (long -3))
+            (atomic-add (pointer (tally-count (aref tallies 0))) -1)
+            (atomic-add (pointer (tally-small (aref tallies 0))) (int16 -2))
+            (syncthreads)
+            (when (= thread-idx-x 0)
+              (set (tally-last (aref tallies 0)) (uint8 200))
+              (set (aref out 0) sum)
+              (set (aref out 1) (double total))
+              (set (aref out 2) (double least)))))""")
+    fields = [("wide", "i8"), ("count", "i4"), ("small", "i2"), ("last", "u1")]
+    tallies = np.zeros(1, np.dtype(fields, align=True))
+    module.k(out := np.zeros(3), tallies, grid_dim=1, block_dim=100)
+    assert out.tolist() == [5000, 100 << 33, -99 << 33]
+    assert tallies.tolist() == [(-300, -100, -200, 200)]
+
+
 def test_a_grid_may_have_more_blocks_than_one_dispatch(webgpu):
     out = np.zeros((2, 140_000), np.int32)
     cu.module("""(defkernel k (void ((out (array int 2))))
