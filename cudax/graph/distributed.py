@@ -14,18 +14,21 @@ from dask.base import compute, persist
 from dask.delayed import delayed
 
 import clcuda.api.dask as cd  # isort: split  # first, as it names the extra that brings Dask
-from clcuda.cudax.graph.columns import Column
+from clcuda.cudax.graph.columns import Column, names_both_ends
 from clcuda.cudax.graph.core import Graph, check_choice
 from clcuda.cudax.graph.csr import Array, Csr
 from clcuda.cudax.graph.errors import GraphFileError
 from clcuda.cudax.graph.groups import Partition
 from clcuda.cudax.graph.ids import VertexIds, number
 from clcuda.cudax.graph.readers import collected
+from clcuda.cudax.graph.readers.layout import Layout
 from clcuda.cudax.graph.readers.options import Options
+from clcuda.cudax.graph.readers.text import open_bytes
 from clcuda.cudax.graph.results import VertexValues
 
 _ENGINE = "dask"
 _JOINED_AT_ONCE = 8
+_EMPTY_ARCHIVE = 512  # the most bytes that nothing takes once it is compressed
 
 PathLike = str | os.PathLike[str]
 
@@ -37,7 +40,7 @@ class _Summary(NamedTuple):
     has_names: bool
     is_weighted: bool
     directed: bool | None
-    columns: tuple[int, int, int | None, bool] | None
+    layout: Layout | None
 
 
 class _Part(NamedTuple):
@@ -146,7 +149,14 @@ def _files(paths: PathLike | Sequence[PathLike]) -> list[str]:
         found = [given] if given.is_file() else sorted(map(Path, glob.glob(str(given))))
     if not found:
         raise FileNotFoundError(f"there is no file in {paths!r}")
-    return [str(path.absolute()) for path in found if path.stat().st_size]
+    return [str(path.absolute()) for path in found if not _is_empty(path)]
+
+
+def _is_empty(path: Path) -> bool:
+    if path.stat().st_size > _EMPTY_ARCHIVE:
+        return False
+    with open_bytes(path, None) as stream:
+        return not stream.peek(1)
 
 
 def _is_note(path: Path, folder: Path) -> bool:
@@ -160,7 +170,7 @@ def _read(
         stated = collector.direction() if directed is None else directed
         found, edges = collector.finish(bool(stated))
     kinds = len(found) > 0 and type(found[0]) is str, edges.weights is not None
-    summary = _Summary(path, len(found), len(edges.ends[0]), *kinds, stated, collector.columns)
+    summary = _Summary(path, len(found), len(edges.ends[0]), *kinds, stated, collector.layout)
     return _Part(summary, found.array, edges.ends, edges.weights)
 
 
@@ -170,16 +180,26 @@ def _require_alike(summaries: Sequence[_Summary]) -> None:
             problem = "only one has weights; weight=False ignores them"
         elif first.directed != other.directed:
             problem = "they differ in direction; pass directed=True or directed=False"
-        elif (
-            first.columns
-            and other.columns
-            and first.columns[3] != other.columns[3]
-            and first.columns[:3] != other.columns[:3]
-        ):
-            problem = "only one has a header; give source=, target= and weight= as positions"
         else:
-            continue
-        raise GraphFileError(f"{first.path} and {other.path} do not fit together: {problem}")
+            problem = _mismatch(first.layout, other.layout) if first.layout and other.layout else ""
+        if problem:
+            raise GraphFileError(f"{first.path} and {other.path} do not fit together: {problem}")
+
+
+def _mismatch(first: Layout, other: Layout) -> str:
+    """Why the columns that two edge lists' readers chose may not mean the same, if so."""
+    places = [
+        [at for at in (x.source, x.target, x.weight) if at is not None] for x in (first, other)
+    ]
+    if first.header and other.header:
+        ours = [first.header[at].casefold() for at in places[0]]
+        theirs = [other.header[at].casefold() for at in places[1]]
+        are_ends = names_both_ends(ours[:2]) and names_both_ends(theirs[:2])
+        if ours[2:] != theirs[2:] or not (are_ends or ours == theirs):
+            return f"their columns are {ours} and {theirs}; give every file the same header"
+    elif (first.header or other.header) and places[0] != places[1]:
+        return "only one has a header; give source=, target= and weight= as positions"
+    return ""
 
 
 def _joined(*ids: Array) -> Array:

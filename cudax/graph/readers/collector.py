@@ -23,6 +23,7 @@ from clcuda.cudax.graph.readers.cells import (
     shown,
     whole_number,
 )
+from clcuda.cudax.graph.readers.layout import Layout
 from clcuda.cudax.graph.readers.names import Names
 
 _DIGITS = re.compile("-?[0-9]+")
@@ -73,8 +74,8 @@ class Collector:
         """The values of a column of edge types."""
         self.mirror: int | None = None
         """Where the file holds one triangle of a matrix, the sign of the other."""
-        self.columns: tuple[int, int, int | None, bool] | None = None
-        """Where an edge list has its sources, targets and weights, and whether it has a header."""
+        self.layout: Layout | None = None
+        """An edge list's columns."""
         self.names = Names() if ids == "str" else None
         self._waiting: list[tuple[Growing, Any]] = []  # Arrow arrays that are yet to be numbered
         self._waiting_count = 0

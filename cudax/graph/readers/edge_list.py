@@ -38,8 +38,7 @@ def read(text: Text, options: Options, collector: Collector) -> None:
     if attributes.recognises(text, options):
         attributes.read(text, options, collector)
         return
-    layout = sniff(text, options)
-    collector.columns = layout.source, layout.target, layout.weight, layout.header is not None
+    collector.layout = layout = sniff(text, options)
     TableReader(layout, options, collector, has_lone_vertices=True).read(text)
     _check_first_row(layout, collector)
     if not len(collector) and layout.header is None and not len(collector.listed):

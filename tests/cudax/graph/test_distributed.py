@@ -1,5 +1,6 @@
 """A graph that is read from many files onto Dask's workers gives NetworkX's answers."""
 
+import gzip
 import math
 
 import networkx as nx
@@ -72,4 +73,17 @@ def test_a_file_with_no_edges_keeps_its_vertices(client, tmp_path):
 
     nx.write_graphml(nx.Graph([(1, 2)]), tmp_path / "a.graphml")
     nx.write_graphml(nx.empty_graph(["lone"]), tmp_path / "b.graphml")
+    (tmp_path / "c.csv.gz").write_bytes(gzip.compress(b""))
     assert dict(read_parts(tmp_path).bfs("1")) == {"1": 0, "2": 1, "lone": -1}
+
+
+@pytest.mark.parametrize("second", ["Rome,Oslo,5\nNice,Lyon,6\n", "from,to,minutes\nNice,Lyon,6\n"])
+def test_headers_must_agree(client, tmp_path, second):
+    from clcuda.cudax.graph.distributed import read_parts
+
+    (tmp_path / "a.csv").write_text("from,to,km\nOslo,Bergen,463\n")
+    (tmp_path / "b.csv").write_text(second)
+    with pytest.raises(GraphFileError, match="the same header"):
+        read_parts(tmp_path, header=True)
+    (tmp_path / "b.csv").write_text("KM,dst,src\n6,Oslo,Nice\n")
+    assert read_parts(tmp_path, directed=True).sssp("Nice")["Bergen"] == 469
