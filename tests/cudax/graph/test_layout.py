@@ -85,3 +85,9 @@ def test_places_to_start_from():
     for bad in {"a": (1, 2, 3)}, {"a": (1, np.nan)}, np.zeros((3, 2)):
         with pytest.raises(ValueError, match="two finite numbers"):
             cg.forceatlas2_layout(graph, bad)
+
+
+def test_vertices_that_start_at_one_place_part():
+    graph = cg.Graph.from_networkx(nx.star_graph(4))
+    places = cg.forceatlas2_layout(graph, np.zeros((5, 2)), seed=1, **KERNELS).array
+    assert (lengths(places[:, None] - places)[..., 0] + np.eye(5)).min() > 0.5
