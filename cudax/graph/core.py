@@ -249,7 +249,7 @@ class Graph(Tabular):
     def _flags(self, vertices: Any) -> Array:
         """Whether each vertex is among these ids."""
         flags = np.zeros(len(self), bool)
-        flags[self._ids.positions(id_array(vertices, "vertices"))] = True
+        flags[self._ids.chosen(vertices, "vertices")] = True
         return flags
 
     def _part(self, inside: Array | None, rows: Part, engine: str | None = None) -> Graph:

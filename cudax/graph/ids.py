@@ -94,6 +94,19 @@ class VertexIds:
             vertices = vertices.tolist()
         return np.fromiter((self.position(vertex, role) for vertex in vertices), np.int32)
 
+    def chosen(self, vertices: Any, name: str, role: str = "vertex") -> NDArray[np.int32]:
+        """The positions of the ids that an argument lists. A mask would pass for 0 and 1."""
+        listed = list(vertices) if isinstance(vertices, Iterator) else vertices
+        ids = id_array(listed, name)
+        is_mask = len(ids) and all(isinstance(x, bool | np.bool_) for x in _items(listed))
+        if is_mask and not any(isinstance(x, bool) for x in self.array):
+            raise TypeError(f"{name} takes ids, not a mask: pass graph.vertices[mask]")
+        return self.positions(ids, role)
+
+
+def _items(values: Any) -> Any:
+    return np.asarray(values) if hasattr(values, "__array__") else values
+
 
 def check_count(count: int) -> None:
     if count > MAX_VERTICES:

@@ -21,7 +21,6 @@ from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.engines import Engine, compute
 from clcuda.cudax.graph.groups import Sample, Walks
-from clcuda.cudax.graph.ids import id_array
 from clcuda.cudax.graph.kernels import paths, walks
 from clcuda.cudax.graph.results import Paths
 
@@ -135,4 +134,4 @@ def sample_neighbors(
 def _starts(graph: Graph, sources: Any) -> Array:
     if sources is None:
         return np.arange(len(graph), dtype=np.int32)
-    return graph._ids.positions(id_array(sources, "sources"), "source")
+    return graph._ids.chosen(sources, "sources", "source")

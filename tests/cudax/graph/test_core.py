@@ -169,3 +169,11 @@ def test_data_frames(make):
     assert edges_of(chosen) == {("x", "b"): None, ("y", "NA"): None}
     with pytest.raises(ValueError, match=r"b\[1\] is a missing value"):
         Graph.from_dataframe(make({"a": [1, 2], "b": [2, None]}))
+
+
+@pytest.mark.parametrize("kind", [list, iter, np.array, pd.Series, pa.array])
+def test_a_mask_does_not_pass_for_the_ids_0_and_1(kind):
+    graph = Graph.from_edges([0, 1], [1, 2])
+    assert graph.subgraph(kind([1, 0, 1])).vertices.tolist() == [0, 1]
+    with pytest.raises(TypeError, match="not a mask"):
+        graph.subgraph(kind([True, False, True]))
