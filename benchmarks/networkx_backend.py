@@ -48,7 +48,6 @@ def grown(name, nodes):
 
 def seconds(name, G, backend):
     options = options_of(name)
-    gc.collect()
     start = time.perf_counter()
     if backend == "clcuda":
         should_run(name, (G,), options)
@@ -62,6 +61,7 @@ def race(name, nodes):
     """Ours goes first, so that it alone pays for importing NumPy."""
     gc.disable()
     G = grown(name, nodes)
+    gc.collect()
     gc.enable()
     times = [seconds(name, G, backend) for backend in ("clcuda", "networkx")]
     print(json.dumps([len(G), G.number_of_edges(), *times]), flush=True)

@@ -72,8 +72,8 @@ _RULES: dict[Callable[[Given], int], dict[int, str]] = {
         30_000: "louvain_communities",
         80_000: "eigenvector_centrality katz_centrality overall_reciprocity",
         100_000: "average_clustering clustering k_truss label_propagation_communities transitivity",
-        200_000: "adjacency_matrix pagerank to_scipy_sparse_array",
-        300_000: "core_number hits strongly_connected_components triangles",
+        200_000: "adjacency_matrix hits pagerank to_scipy_sparse_array",
+        300_000: "core_number strongly_connected_components triangles",
     },
     _edges_from_one: {
         300_000: """
@@ -84,7 +84,7 @@ _RULES: dict[Callable[[Given], int], dict[int, str]] = {
             single_source_dijkstra_path_length""",
     },
     _edges_from_each: {
-        2_000_000: """
+        1_500_000: """
             all_pairs_bellman_ford_path all_pairs_bellman_ford_path_length all_pairs_dijkstra
             all_pairs_dijkstra_path all_pairs_dijkstra_path_length""",
     },

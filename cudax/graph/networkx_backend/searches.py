@@ -13,7 +13,7 @@ import numpy as np
 
 from clcuda.cudax.graph.convert import weight_array
 from clcuda.cudax.graph.csr import Array
-from clcuda.cudax.graph.kernels import launch, ordered
+from clcuda.cudax.graph.kernels.ordered import Search
 from clcuda.cudax.graph.networkx_backend.graphs import ByNode, read, translated, watch
 
 DIJKSTRA, BELLMAN_FORD = "dijkstra", "bellman-ford"
@@ -54,28 +54,18 @@ class Searcher:
 
     def search(self, *sources: Any, limit: float = math.inf, target: Any = None) -> Found:
         """From distinct nodes of the graph, or just one if it has weights. It may end at target."""
-        adjacency, n, count = self.adjacency, len(self.nodes), len(sources)
-        order, parents, distances = np.empty(n, np.int32), np.empty(n, np.int32), np.zeros(n)
-        order[:count] = starts = [adjacency.positions[source] for source in sources]
-        arrivals = np.full(n, -1, np.int64)
-        arrivals[starts], parents[starts] = 0, starts
-        rows, tree = (adjacency.offsets, adjacency.neighbours), (arrivals, parents, distances)
-        end = adjacency.positions.get(target, -1)
-        with launch.serial_device():
-            if (weights := self._weights) is None:
-                depth = limit if self._counts_hops else float(np.floor(limit))
-                count = ordered.breadth_first(*rows, depth, end, count, order, *tree)
-            elif self._method == BELLMAN_FORD:
-                downwards = np.empty(n, np.int32)
-                notes = np.zeros((5, n), np.int64), np.zeros((3, len(weights)), np.int64)
-                count = ordered.bellman_ford(*rows, weights, order, *tree, downwards, *notes)
-                if count < 0:
-                    raise nx.NetworkXUnbounded("Negative cycle detected.")
-                return Found(self, downwards[:count], *tree, order[:count])
-            else:
-                heap = (np.empty(len(weights) + 1, dtype) for dtype in (float, np.int64, np.int32))
-                count = ordered.dijkstra(*rows, weights, limit, end, order, *tree, *heap)
-        return Found(self, order[:count], *tree)
+        positions, weights = self.adjacency.positions, self._weights
+        tree = Search(self.adjacency, [positions[source] for source in sources])
+        end = positions.get(target, -1)
+        if weights is None:
+            depth = limit if self._counts_hops else float(np.floor(limit))
+            return Found(self, tree, tree.breadth_first(depth, end))
+        if self._method == DIJKSTRA:
+            return Found(self, tree, tree.dijkstra(weights, limit, end))
+        listing, order = tree.bellman_ford(weights)
+        if not len(order):
+            raise nx.NetworkXUnbounded("Negative cycle detected.")
+        return Found(self, tree, order, listing)
 
 
 @dataclass
@@ -83,10 +73,8 @@ class Found:
     """`order` has the positions of the nodes that were reached, each after its parent."""
 
     searcher: Searcher
+    tree: Search
     order: Array
-    arrivals: Array
-    parents: Array
-    distances: Array
     listing: Array | None = None
     """The order in which NetworkX lists them, where that is another."""
 
@@ -99,7 +87,7 @@ class Found:
 
     def lengths(self) -> ByNode:
         """Each has the type that adding up its path's weights in Python gives."""
-        kinds, distances = self.searcher.kinds, self.distances.take(self.order)
+        kinds, distances = self.searcher.kinds, self.tree.distances.take(self.order)
         if kinds in ({int}, {float}):
             numbers = (distances.astype(np.int64) if kinds == {int} else distances).tolist()
             numbers[0] = 0
@@ -117,17 +105,17 @@ class Found:
 
     def reaches(self, target: Any) -> bool:
         position = self.searcher.adjacency.positions.get(target)
-        return position is not None and bool(self.arrivals[position] >= 0)
+        return position is not None and bool(self.tree.arrivals[position] >= 0)
 
     def towards(self, target: Any) -> Found:
         """Only the nodes on the path to `target`."""
         if not self.reaches(target):
             raise nx.NetworkXNoPath(f"No path between {self.nodes()[0]} and {target}.")
         path = [self.searcher.adjacency.positions[target]]
-        while (parent := self.parents.item(path[-1])) != path[-1]:
+        while (parent := self.tree.parents.item(path[-1])) != path[-1]:
             path.append(parent)
         order = np.array(path[::-1])
-        return Found(self.searcher, order, self.arrivals, self.parents, self.distances)
+        return Found(self.searcher, self.tree, order)
 
     def _listed(self, values: ByNode) -> ByNode:
         return values if self.listing is None else {v: values[v] for v in self._named(self.listing)}
@@ -138,8 +126,8 @@ class Found:
 
     def _parents_and_children(self) -> tuple[list[Any], list[Any]]:
         children = self.order[1:]
-        return self._named(self.parents.take(children)), self._named(children)
+        return self._named(self.tree.parents.take(children)), self._named(children)
 
     def _values(self) -> list[Any]:
         values = self.searcher.adjacency.values or []
-        return [values[entry] for entry in self.arrivals.take(self.order[1:]).tolist()]
+        return [values[entry] for entry in self.tree.arrivals.take(self.order[1:]).tolist()]

@@ -64,7 +64,7 @@ def bfs_layers(G: Any, sources: Any) -> Iterator[list[Any]]:
         raise nx.NetworkXError(f"The node {node} is not in the graph.")
     if starts:
         found = Searcher(G).search(*starts)
-        nodes, hops = found.nodes(), found.distances.take(found.order)
+        nodes, hops = found.nodes(), found.tree.distances.take(found.order)
         bounds = hops.searchsorted(np.arange(hops[-1] + 2)).tolist()
         yield from (nodes[start:stop] for start, stop in pairwise(bounds))
 
