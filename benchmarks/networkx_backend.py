@@ -24,7 +24,7 @@ from clcuda.cudax.graph.networkx_backend.dispatch import LEAST_WORK, should_run
 from clcuda.cudax.graph.networkx_backend.signatures import original
 
 PAGE = ROOT / "docs" / "networkx.md"
-DIRECTED = "overall_reciprocity", "strongly_connected_components"
+DIRECTED = ("overall_reciprocity",)
 EDGES_A_NODE, MANY_NODES = 5, 100_000
 
 

@@ -15,15 +15,22 @@ from clcuda.cudax.graph.networkx_backend.signatures import arguments
 Given = dict[str, Any]
 
 _FEWEST_NODES = 200
+_SPARSE_EDGES_A_NODE = 5
 _SOURCES_TRIED = 4
 
 
-def _edges(given: Given) -> int:
-    """About the graph's edges, if the call is about all of them."""
-    G = given["G"]
+def _count(G: Any) -> int:
+    """About the graph's edges."""
+    return sum(map(len, G._adj.values())) // (1 if G.is_directed() else 2)
+
+
+def _edges(given: Given, dense_share: float = 1 / 8) -> int:
+    """0 for a call about some nodes only. A dense graph's edges count less, as they cost less."""
     if given.get("nodes") is not None or given.get("nodelist") is not None:
         return 0
-    return sum(map(len, G._adj.values())) // (1 if G.is_directed() else 2)
+    edges = _count(given["G"])
+    sparse = min(edges, _SPARSE_EDGES_A_NODE * len(given["G"]))
+    return sparse + int(dense_share * (edges - sparse))
 
 
 def _reaches(G: Any, source: Any, count: int) -> bool:
@@ -41,7 +48,7 @@ def _edges_from_one(given: Given) -> int:
     G, source = given["G"], given["source"]
     if given.get("target") is not None or given.get("cutoff") is not None or source not in G:
         return 0
-    return _edges(given) if _reaches(G, source, len(G) // 20) else 0
+    return _edges(given, 0) if _reaches(G, source, len(G) // 20) else 0
 
 
 def _edges_from_each(given: Given) -> int:
@@ -51,7 +58,8 @@ def _edges_from_each(given: Given) -> int:
     tried = islice(G, 0, None, len(G) // _SOURCES_TRIED)
     wide = sum(_reaches(G, source, len(G) // 2) for source in tried)
     sources = len(G) if given.get("k") is None else given["k"]
-    return sources * _edges(given) if isinstance(sources, int) and wide > _SOURCES_TRIED / 2 else 0
+    is_wide = isinstance(sources, int) and wide > _SOURCES_TRIED / 2
+    return sources * _edges(given) if is_wide else 0
 
 
 def _edges_from_several(given: Given) -> int:
@@ -63,8 +71,8 @@ def _edges_from_several(given: Given) -> int:
 def _pairs(given: Given) -> int:
     G, ebunch = given["G"], given["ebunch"]
     if ebunch is None:
-        return len(G) * (len(G) - 1) // 2 - 2 * _edges(given)
-    return len(ebunch) - _edges(given) // 4 if isinstance(ebunch, Sized) else 0
+        return len(G) * (len(G) - 1) // 2 - 2 * _count(G)
+    return len(ebunch) - _count(G) // 4 if isinstance(ebunch, Sized) else 0
 
 
 _RULES: dict[Callable[[Given], int], dict[int, str]] = {
@@ -73,7 +81,7 @@ _RULES: dict[Callable[[Given], int], dict[int, str]] = {
         80_000: "eigenvector_centrality katz_centrality overall_reciprocity",
         100_000: "average_clustering clustering k_truss label_propagation_communities transitivity",
         200_000: "adjacency_matrix hits pagerank to_scipy_sparse_array",
-        300_000: "core_number strongly_connected_components triangles",
+        350_000: "core_number triangles",
     },
     _edges_from_one: {
         300_000: """

@@ -27,7 +27,7 @@ def limit_of(cutoff: Any) -> float:
     if not isinstance(cutoff, numbers.Real) or math.isnan(cutoff):
         raise NotImplementedError(f"clcuda takes no cutoff of {cutoff!r}")
     nearest = float(cutoff)
-    return nearest if nearest <= cutoff else math.nextafter(nearest, -math.inf)
+    return math.nextafter(nearest, -math.inf) if cutoff < nearest else nearest
 
 
 class Searcher:
