@@ -79,17 +79,14 @@ _RULES: dict[Callable[[Given], int], dict[int, str]] = {
     _edges: {
         30_000: "louvain_communities",
         80_000: "eigenvector_centrality katz_centrality overall_reciprocity",
-        100_000: "average_clustering clustering k_truss label_propagation_communities transitivity",
-        200_000: "adjacency_matrix hits pagerank to_scipy_sparse_array",
-        350_000: "core_number triangles",
+        150_000: "average_clustering clustering k_truss label_propagation_communities transitivity",
+        250_000: "adjacency_matrix hits pagerank to_scipy_sparse_array",
+        450_000: "core_number triangles",
     },
     _edges_from_one: {
         300_000: """
             single_source_bellman_ford single_source_bellman_ford_path
             single_source_bellman_ford_path_length""",
-        500_000: """
-            single_source_dijkstra single_source_dijkstra_path
-            single_source_dijkstra_path_length""",
     },
     _edges_from_each: {
         1_500_000: """

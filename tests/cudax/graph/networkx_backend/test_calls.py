@@ -100,7 +100,7 @@ def test_only_calls_with_enough_work_are_taken_unasked():
     def taken(name, *args, **kwargs):
         return should_run(name, args, kwargs) is True
 
-    dense = nx.complete_graph(800)
+    dense = nx.complete_graph(750)
     sparse = nx.path_graph(300_001)
     sparse.add_node("lone")
     assert taken("pagerank", sparse) and taken("pagerank", G=sparse)
