@@ -13,15 +13,28 @@ import pytest
 
 import clcuda.api as cu
 from tests.support.opengl import new_context
+from tests.support.slow_devices import not_on_the_stand_in
 
 ROOT = Path(__file__).parents[1]
 GALLERY = ROOT / "examples" / "gallery"
 PROGRAMS = sorted(path.stem for path in GALLERY.glob("*.py") if "common" not in path.stem)
+WITH_MESHES = ["cloth", "path_tracer", "shape_fitting"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in WITH_MESHES])
 def test_it_checks_itself_and_draws(device, name, monkeypatch, tmp_path, capsys):
+    run_small(name, monkeypatch, tmp_path, capsys)
+
+
+@pytest.mark.slow
+@not_on_the_stand_in
+@pytest.mark.parametrize("name", WITH_MESHES)
+def test_one_with_meshes_checks_itself_and_draws(device, name, monkeypatch, tmp_path, capsys):
+    run_small(name, monkeypatch, tmp_path, capsys)
+
+
+def run_small(name, monkeypatch, tmp_path, capsys):
     image = pytest.importorskip("PIL.Image")
     path, picture, chosen = GALLERY / f"{name}.py", tmp_path / "picture.png", cu.current_device()
     small = re.search(r"A quick run: (.*)", path.read_text("utf-8"))[1].split()

@@ -10,3 +10,9 @@ _DEVICES = [
     pytest.param("hip", marks=pytest.mark.hip),
 ]
 on_each_device = pytest.mark.parametrize("device", _DEVICES, indirect=True)
+# For those whose largest kernels take the stand-in's compiler too long even for `make test-slow`.
+not_on_the_stand_in = pytest.mark.parametrize(
+    "device",
+    ["cpu", *_DEVICES[2:], pytest.param("webgpu", marks=pytest.mark.webgpu)],
+    indirect=True,
+)

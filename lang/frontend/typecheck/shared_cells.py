@@ -86,7 +86,7 @@ def _modelled(node: Any, names: dict[ir.Var, ir.Var]) -> Any:
     return [*(ir.Let(extent, None) for extent in extents), loop]
 
 
-def _own_marks(node: ir.Node) -> Iterator[ir.Node]:
+def _own_marks(node: ir.Node) -> Iterator[Any]:
     """Those in a serial loop are that loop's, as when one loop over cells stands in another."""
     if mark_of(node) == CELL_INDEX:
         yield node

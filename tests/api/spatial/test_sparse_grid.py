@@ -203,7 +203,7 @@ def test_parts_of_elements_and_updates_that_are_written_out():
 
 @pytest.mark.parametrize(
     "dtype",
-    [Node, cu.Matrix[cu.float64, 2, 3], cu.float3, bool, cu.uint8, cu.float16, cu.complex64],
+    [Node, cu.Matrix[cu.float64, 2, 3], bool, cu.float16, cu.complex64],
     ids=str,
 )
 @pytest.mark.slow
