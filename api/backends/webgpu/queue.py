@@ -7,7 +7,7 @@ import threading
 import time
 from itertools import count
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 import wgpu
@@ -111,7 +111,6 @@ class Buffer(Allocation):
     """Its address is made up, for prepared launches to name it by, and is never used again."""
 
     address: int
-    memory: Any = None
 
     def __init__(self, queue: Queue, nbytes: int) -> None:
         super().__init__(queue.device)
@@ -124,6 +123,8 @@ class Buffer(Allocation):
             self.memory = queue.gpu.create_buffer(size=round_up(max(nbytes, 1), 8), usage=_USAGE)
         except wgpu.GPUError as error:
             raise MemoryError(refusal) from error
+        self._destroy = finalize(self, _destroy, self.memory, queue.process)
+        self._destroy.atexit = False
 
     def words(self, start: int, end: int) -> NDArray[np.uint8]:
         """The whole words that hold some bytes."""
@@ -168,9 +169,10 @@ class Buffer(Allocation):
         return round_up(nbytes, _WORD) if nbytes == self.nbytes else nbytes - nbytes % _WORD
 
     def release(self) -> None:
-        """Kept bind groups would hold the memory otherwise. Queued work still has it."""
-        memory, self.memory = self.memory, None
-        if memory is not None and self._queue.process == os.getpid():
-            memory.destroy()
+        self._destroy()
 
-    __del__ = release
+
+def _destroy(memory: Any, process: int) -> None:
+    """Kept bind groups would hold the memory otherwise. Queued work still has it."""
+    if process == os.getpid():
+        memory.destroy()
