@@ -72,10 +72,10 @@ def _start(graph: Graph, pos: Any, random: np.random.Generator) -> Array:
     given = np.array(list(pos.values()) if named else pos, np.float64)
     if given.shape != (len(placed), 2) or not np.isfinite(given).all():
         raise ValueError(f"pos must give two finite numbers for each of {len(placed)} vertices")
-    scatter = start * (np.ptp(given, axis=0).max() or _SPACING)
-    start = scatter + given.mean(axis=0)
+    scatter: Array = start * (np.ptp(given, axis=0).max() or _SPACING)
+    start[:] = scatter + given.mean(axis=0)
     start[placed] = given
     # Vertices at one place do not repel each other, so they might never part.
-    repeats = np.delete(placed, np.unique(given, axis=0, return_index=True)[1])
+    repeats: Array = np.delete(placed, np.unique(given, axis=0, return_index=True)[1])
     start[repeats] += scatter[repeats] * _NUDGE
     return start
