@@ -57,7 +57,7 @@ def is_followed(tensors: Tensors) -> bool:
     """Whether a derivative or a batch may pass through a call."""
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
-    return bool(torch.is_grad_enabled()) and torch._C._any_requires_grad(*tensors)
+    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors))
 
 
 def _is_inexact(dtype: torch.dtype) -> bool:
