@@ -41,6 +41,8 @@ def test_networkx_own_tests_pass_and_reach_every_function(tmp_path):
         for package, names in THEIR_TESTS.items()
         for name in names.split()
     ]
+    # Only its docstring calls generic_bfs_edges itself.
+    modules += ["networkx.algorithms.traversal.breadth_first_search", "--doctest-modules"]
     log = tmp_path / "dispatch.log"
     options = ["-q", "-p", "no:cacheprovider", f"--log-file={log}", "--log-file-level=DEBUG"]
     options += ["-k", "forceatlas or not layout"]
