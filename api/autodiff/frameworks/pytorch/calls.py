@@ -49,11 +49,12 @@ class Call(NamedTuple):
     floats: tuple[float, ...]
     steps: tuple[Step, ...] = ()
     is_batched: bool = False
-    captured: Captured | None = None  # by the forward pass; a graph takes what is current
+    is_followed: bool = False  # whether it lies in a graph that has its derivative too
+    captured: Captured | None = None  # by the forward pass; a graph cannot hold it
 
     @property
     def text(self) -> str:
-        return repr((*self[:3], self.steps, self.is_batched))
+        return repr((*self[:3], self.steps, self.is_batched, self.is_followed))
 
     @classmethod
     def parse(cls, text: str, integers: Sequence[int], floats: Sequence[float]) -> Call:

@@ -14,6 +14,7 @@ from clcuda.api.autodiff.frameworks.pure_functions import PureKernel
 from clcuda.api.autodiff.frameworks.pytorch import autocast, rules, running
 from clcuda.api.autodiff.frameworks.pytorch.backward_kernels import BackwardKernel
 from clcuda.api.autodiff.frameworks.pytorch.calls import Call, flatten
+from clcuda.api.autodiff.frameworks.pytorch.graph_passes import GraphPasses
 from clcuda.api.program.kernel import Kernel
 
 _LIBRARY = torch.library.Library("clcuda", "FRAGMENT")
@@ -43,6 +44,7 @@ class Operator:
         if backward is not None:
             other = Operator(backward, backward_launch, {}, {}, True, None, None)
             self.backward = BackwardKernel(self.pure, other.pure, other.call)
+        self._passes = GraphPasses()
         self._bound: dict[Hashable, running.Bound] = {}
         name = _unique_name(kernel, [*launch.values(), *outputs, *outputs.values(), zero_outputs])
         _LIBRARY.define(name + _SCHEMA, tags=(torch.Tag.pt2_compliant_tag,))
@@ -83,6 +85,8 @@ class Operator:
     def _through_rules(self, call: Call, tensors: Tensors) -> Tensors:
         if _is_eager(tensors):
             call = call._replace(captured=self.bound(call, tensors).captured(tensors))
+        elif rules.is_followed(tensors):
+            call = call._replace(is_followed=True)
         return rules.apply(self, call, tensors)
 
     def compute(self, call: Call, tensors: Tensors) -> Tensors:
@@ -105,7 +109,10 @@ class Operator:
         return found
 
     def _execute(self, tensors: Tensors, integers: Any, floats: Any, text: str) -> Tensors:
-        return self.bound(Call.parse(text, integers, floats), tensors).run(tensors)
+        bound = self.bound(call := Call.parse(text, integers, floats), tensors)
+        if call.is_followed:
+            self._passes.note(bound, tensors, is_derivative=bool(call.steps))
+        return bound.run(tensors)
 
     def _fake(self, tensors: Tensors, integers: Any, floats: Any, text: str) -> Tensors:
         call = Call.parse(text, integers, floats)

@@ -257,3 +257,13 @@ def test_a_gradient_uses_the_globals_and_structs_that_its_call_read():
     x = torch.ones(3, requires_grad=True)
     assert torch.autograd.grad(loss(x), x)[0].tolist() == [130] * 3
     assert torch.vmap(torch.func.grad(loss))(x[None]).tolist() == [[130] * 3]
+
+
+def test_a_compiled_backward_pass_is_refused_after_a_captured_value_changed(monkeypatch):
+    compiled = torch.compile(lambda x, w: Gate.apply(x, w), backend="aot_eager", fullgraph=True)
+    x, w = samples((3, 4), (4,))
+    y = compiled(x, w)
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    with pytest.raises(RuntimeError, match="changed since a forward pass"):
+        y.sum().backward()
+    close(with_gradients(compiled, x, w), with_gradients(lambda x, w: 2 * x.sin() * w**2, x, w))
