@@ -34,6 +34,7 @@ class Operation(NamedTuple):
     function: PureFunction
     constants: tuple[tuple[int, bytes], ...]
     device: str
+    settings: tuple[bytes, ...] = ()  # the module's globals when the kernel was called
 
     def __repr__(self) -> str:
         return self.function.name + "'" * self.function.question.depth
@@ -62,7 +63,9 @@ def apply(function: PureFunction, inputs: Sequence[Any]) -> Any:
     for n, x in enumerate(operands):
         if missing := axes - _varying_axes(jax.typeof(x)):
             operands[n] = jax.lax.pcast(x, tuple(missing), to="varying")
-    return Operation(function, tuple(plain), current_device().name).bind(function, *operands)
+    settings = function.call.captured.settings()
+    operation = Operation(function, tuple(plain), current_device().name, settings)
+    return operation.bind(function, *operands)
 
 
 def _varying_axes(type_: Any) -> Any:
@@ -96,8 +99,16 @@ def _compiled(operation: Operation) -> Any:
 
 
 def _evaluate(*operands: Any, operation: Operation) -> Any:
+    function = operation.function
+    if function.question.depth and operation.settings != function.call.captured.settings():
+        raise RuntimeError(
+            f"a global has changed since {function.name} was called, so its derivative would be "
+            "wrong; make that value an argument"
+        )
     with jax.disable_jit(False):
-        return _compiled(operation)(*operands)
+        results = _compiled(operation._replace(settings=()))(*operands)
+    # The host may change a global as soon as this returns.
+    return jax.block_until_ready(results) if operation.settings else results
 
 
 @cache
@@ -115,7 +126,7 @@ def _lower(context: Any, *operands: Any, operation: Operation) -> Any:
 
 def _moving(values: Sequence[Any]) -> list[int]:
     found = (n for n, x in enumerate(values) if type(x) is not ad.Zero)
-    return [n for n in found if has_derivative(values[n].dtype)]
+    return [n for n in found if has_derivative(jnp.result_type(values[n]))]
 
 
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, operation: Operation) -> Any:

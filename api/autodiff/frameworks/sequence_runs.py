@@ -67,6 +67,15 @@ class Captured:
                     initialise(session, buffer, own)
         return Captured(routine, copies)
 
+    def settings(self) -> tuple[bytes, ...]:
+        """The contents of the globals that the routine only reads."""
+        variables = inputs_of(self.routine.program)[len(self.routine.program.entry.params) :]
+        return tuple(
+            copy_of(buffer).numpy().tobytes()
+            for var, buffer in zip(variables, self.globals, strict=True)
+            if isinstance(buffer, Buffer) and var not in self.routine.written
+        )
+
 
 class Call(NamedTuple):
     """A typed kernel. Positions count its parameters, then the items of its result.

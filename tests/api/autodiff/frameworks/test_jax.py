@@ -156,3 +156,15 @@ def test_a_struct_by_value():
     assert f(jnp.ones(2), line).tolist() == [3, 3]
     gradients = jax.vmap(jax.grad(lambda x: f(x, line).sum()))(jnp.ones((2, 1)))
     assert gradients.tolist() == [[2], [2]]
+
+
+def test_a_derivative_is_refused_after_a_global_changed():
+    module = cu.module("""(defglobal rate 2.0)
+      (defkernel total (float ((x (array float 1))))
+        (return (preduce + ((i (length x))) (* rate (aref x i)))))""")
+    total, x = cu.jax_function(module.total), jax.numpy.ones(2)
+    _, pullback = jax.vjp(total, x)
+    module.globals["rate"] = 3.0
+    with pytest.raises(RuntimeError, match="a global has changed"):
+        pullback(1.0)
+    assert jax.grad(total)(x).tolist() == [3, 3]
