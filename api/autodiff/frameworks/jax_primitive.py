@@ -158,7 +158,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, operation: Operation) 
 
 
 def _conjugate(array: Any) -> Any:
-    return jnp.conj(array) if array.dtype.kind == "c" else array
+    return jnp.conj(array) if jnp.iscomplexobj(array) else array
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[Any], *, operation: Operation) -> Any:

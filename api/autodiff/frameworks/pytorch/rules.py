@@ -61,7 +61,7 @@ def is_followed(tensors: Tensors) -> bool:
 
 
 def _is_inexact(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
+    return bool(dtype.is_floating_point or dtype.is_complex)
 
 
 def _remember(ctx: Any, task: Task, tensors: Tensors, outputs: Tensors) -> None:
