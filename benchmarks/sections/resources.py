@@ -74,4 +74,9 @@ def _idle_percent():
 
 def _peak_after(blocks):
     _launch(blocks)
+    return peak_mebibytes()
+
+
+def peak_mebibytes():
+    """Of this process. `getrusage` would start at the size of the one that made it."""
     return int(re.search(r"VmHWM:\s*(\d+)", _STATUS.read_text())[1]) / 1024

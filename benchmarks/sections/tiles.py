@@ -1,7 +1,6 @@
 """Loops over tiles on the CPU, beside NumPy's BLAS and PyTorch's own layers."""
 
 import os
-import resource
 import sys
 from contextlib import ExitStack
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 import clcuda.api as cu
 from benchmarks.processes import Process, best_time, settle
 from benchmarks.report import Report, Table, Target, cores, ratio
+from benchmarks.sections.resources import peak_mebibytes
 from examples import tiles as example
 
 SIDE = 1024
@@ -99,8 +99,7 @@ def _peak_mebibytes(length):
     with cu.Tape() as tape:
         example.attention(*inputs, out)
     tape.vjp([out], [seed], wrt=inputs)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1 << (20 if sys.platform == "darwin" else 10))
+    return peak_mebibytes()
 
 
 def _memory(report):
@@ -141,5 +140,6 @@ def measure(options):
                 make = partial(_layer, name, shapes, is_backward)
                 found = _race(label, make, both, options, report)
                 report.targets.append(Target(f"{label}: time over PyTorch's", found, most=most))
-    _memory(report)
+    if sys.platform == "linux":  # where the peak can be read
+        _memory(report)
     return report

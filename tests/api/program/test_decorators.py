@@ -165,7 +165,7 @@ def test_options(standin):
     pinned(x)
     assert x[0] == 1 and not standin.calls["cuLaunchKernel"]
     assert pinned.__doc__ == "Sets the first element."
-    with pytest.raises(ValueError, match="launch-bounds"):
+    with pytest.raises(ValueError, match="launch_bounds"):
         pinned(x, grid_dim=1, block_dim=64)
     with pytest.raises(ValueError, match="pinned only"):
         cu.defkernel(device="cuda:0")(pinned.__wrapped__)

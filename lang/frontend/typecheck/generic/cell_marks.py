@@ -12,13 +12,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List, head_of
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck.context import Context, rule
 from clcuda.lang.frontend.typecheck.conversions import convert
 from clcuda.lang.frontend.typecheck.generic.inlining import Call
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, rewrite, with_bodies
-from clcuda.lang.ir.types import LONG
+from clcuda.lang.ir.types import LONG, Scalar
 from clcuda.lang.ir.walk import replace
 
 CELL, CELL_INDEX, CELL_TEST = _MARKS = "%cell", "%cell-index", "%cell-test"
@@ -26,7 +28,9 @@ CELL, CELL_INDEX, CELL_TEST = _MARKS = "%cell", "%cell-index", "%cell-test"
 
 @rule(" ".join(_MARKS))
 def _mark(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    value, *others = cx.values(form.items[1:])
+    value, *others = cx.values(arguments(form, f"({head_of(form)} value integer...)", 1))
+    if not (isinstance(value.type, Scalar) and all(isinstance(x.type, Scalar) for x in others)):
+        raise CompileError(f"{head_of(form)} takes only numbers and bools", form.span)
     args = value, *[convert(cx, other, LONG) for other in others]
     params = tuple([ir.Var(f"operand-{n}", arg.type) for n, arg in enumerate(args)])
     name = f"{head_of(form)} {value.type}"
