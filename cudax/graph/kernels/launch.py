@@ -14,6 +14,7 @@ import numpy as np
 import clcuda.api as cu
 from clcuda.api.devices.interface import Feature
 from clcuda.api.devices.registry import current_device, get_device
+from clcuda.api.memory.block import written_zeros
 from clcuda.api.program.definitions import file_text
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Csr
@@ -87,7 +88,7 @@ def place(array: Array) -> Placed:
 def filled(size: int, value: Any, dtype: Any) -> Placed:
     if on_host():
         return np.full(size, value, dtype)
-    block = cu.MemoryBlock(dtype, int(size))
+    block = written_zeros(dtype, int(size))
     if value:
         _fill(block, np.dtype(dtype).type(value))
     return block

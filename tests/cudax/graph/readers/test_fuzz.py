@@ -66,7 +66,8 @@ def test_both_parsers_agree_and_drop_no_row(load, rows, sep, width):
         assert outcome(load, content, duplicates="sum", directed=True) == by_rows
     if len(by_rows) == 2 and width == 2 and not set(content) & set('#%"'):
         lines = [line for line in content.split("\n") if line.strip(f" \t\xa0\ufeff{sep}")]
-        assert sum(by_rows[1].values()) == len(lines)
+        lone = [line for line in lines if sep not in line.strip(" \t")]  # which are vertices
+        assert sum(by_rows[1].values()) == len(lines) - len(lone)
 
 
 @pytest.mark.parametrize("spell", [str, "v{}".format])
