@@ -8,7 +8,6 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
-from matplotlib.image import imread
 
 from clcuda.tools import graph_progress
 from clcuda.tools.cli import main
@@ -140,7 +139,11 @@ def test_a_layout_is_drawn_in_the_colours_of_its_communities(clcuda):
     nx.write_edgelist(nx.ring_of_cliques(3, 6), "ring.txt", data=False)
     out = clcuda("layout ring.txt --seed 1 --max-iter 50 --plot -o out.json")[1]
     assert "3 communities" in out and list(saved()[0]) == ["vertex", "x", "y", "community"]
-    pixels = (imread("layout.png")[..., :3] * 255).round().reshape(-1, 3)
+    pixels = (
+        (pytest.importorskip("matplotlib.image").imread("layout.png")[..., :3] * 255)
+        .round()
+        .reshape(-1, 3)
+    )
     colours = [(31, 119, 180), (255, 127, 14), (44, 160, 44), (214, 39, 40)]
     assert [(pixels == colour).all(1).sum() > 500 for colour in colours] == [1, 1, 1, 0]
 

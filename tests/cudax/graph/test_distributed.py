@@ -8,13 +8,12 @@ import pytest
 
 from clcuda.cudax.graph import GraphFileError
 
-distributed = pytest.importorskip("distributed")
-pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def client():
+    distributed = pytest.importorskip("distributed")
     with distributed.Client(n_workers=2, processes=False, dashboard_address=None) as client:
         yield client
 
@@ -38,6 +37,7 @@ def test_each_algorithm(client, tmp_path, directed, suffix):
         )
     (tmp_path / "_SUCCESS").write_text("done")
     graph, start = read_parts(tmp_path, directed), max(made, key=made.degree)
+    distributed = pytest.importorskip("distributed")
     distributed.wait(graph.src)
     holders = client.who_has(distributed.futures_of(graph.src))
     assert graph.src.numblocks == (10,) and len(set(map(tuple, holders.values()))) > 1
