@@ -69,7 +69,8 @@ def check_hops(engine):
         assert Counter(u for u, _ in arcs) == Counter(expected)
         reached = {v for _, v in arcs}
     again = cg.sample_neighbors(graph, [0, 11], fan_out, seed=5, engine=engine)
-    assert again.to_arrow() == found.to_arrow()
+    for name in ("sources", "targets", "hops"):
+        assert getattr(again, name).tolist() == getattr(found, name).tolist()
 
 
 def test_kernels(device):
