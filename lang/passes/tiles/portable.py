@@ -21,7 +21,8 @@ class Portable(NamedTuple):
 
     def sizes(self, axes: tuple[Axis, ...], width: int, itemsize: int) -> list[tuple[int, ...]]:
         rows = max(TILE_SIZE >> (width // TILE_SIZE).bit_length(), 1)
-        return [tuple([TILE_SIZE if axis.roles else rows for axis in axes])]
+        usual = [TILE_SIZE if axis.roles else rows for axis in axes]
+        return [tuple([max(size // share, 1) for size in usual]) for share in (1, 2, 4)]
 
     def lower(self, work: Pass) -> Block:
         def checked(node: Any) -> Any:
