@@ -16,3 +16,9 @@ not_on_the_stand_in = pytest.mark.parametrize(
     ["cpu", *_DEVICES[2:], pytest.param("webgpu", marks=pytest.mark.webgpu)],
     indirect=True,
 )
+# lavapipe takes many minutes to compile the largest derived kernels.
+not_on_the_stand_in_or_webgpu = pytest.mark.parametrize(
+    "device",
+    [x for x in not_on_the_stand_in.args[1] if getattr(x, "values", ()) != ("webgpu",)],
+    indirect=True,
+)

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial import ConvexHull
 
 import clcuda.api as cu
-from tests.support.slow_devices import not_on_the_stand_in, on_each_device
+from tests.support.slow_devices import not_on_the_stand_in_or_webgpu, on_each_device
 
 RANDOM = np.random.default_rng(19)
 CUBE = np.array(list(np.ndindex(2, 2, 2)), np.float32)
@@ -312,7 +312,7 @@ def misfit(mesh, points: cu.Array[cu.Vector[cu.real, 3], 1]):
 
 
 @pytest.mark.slow
-@not_on_the_stand_in
+@not_on_the_stand_in_or_webgpu
 def test_derivatives_reach_vertices_and_queries(device):
     vertices, triangles, _ = ball(12)
     vertices, points = vertices.astype(float), RANDOM.normal(size=(20, 3))
