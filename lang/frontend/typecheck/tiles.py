@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import compounds
 from clcuda.lang.frontend.typecheck.compounds import Compound, parts_of, tuple_of
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, rule
@@ -99,7 +100,9 @@ def _item(cx: Context, tiles: ir.Expr, numbers: Sequence[ir.Expr], span: Span) -
 
 @rule("%tile")
 def _tile(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    tiles, numbers = cx.values(form.items[1:])
+    tiles, numbers = cx.values(arguments(form, "tiles numbers", 2, 2))
+    if not isinstance(tiles.type, Tiles):
+        raise CompileError("only the compiler can write %tile", form.span)
     return _item(cx, tiles, parts_of(numbers), form.span)
 
 

@@ -44,7 +44,7 @@ def uses_real(form: Form) -> bool:
     """Whether `form` names a type that is built on `real`. Most keywords name something else."""
     if not isinstance(form, List):
         return mentions_real(form)
-    made = form[1] if head_of(form) in ("%construct", "%make-vector") else None
+    made = form[1] if head_of(form) in ("%construct", "%make-vector") and len(form) > 1 else None
     makes_real = isinstance(made, Symbol) and mentions_real(Symbol(made.key.removeprefix(":")))
     return makes_real or any(map(uses_real, form))
 

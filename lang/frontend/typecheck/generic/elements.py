@@ -8,6 +8,7 @@ from __future__ import annotations
 from clcuda.lang.analysis.effects import effect_of
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import Form, List, Symbol, head_of
+from clcuda.lang.frontend.syntax.matching import arguments
 from clcuda.lang.frontend.typecheck import compounds, places
 from clcuda.lang.frontend.typecheck.context import Context, Evaluated, rule
 from clcuda.lang.frontend.typecheck.generic import objects
@@ -103,8 +104,9 @@ def _with_one_element(cx: Context, place: Form, value: Form) -> tuple[Form, Form
 
 @rule("%target")
 def _target(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    _, target, subscript = form
-    assert isinstance(target, _Target)
+    target, subscript = arguments(form, "element subscript", 2, 2)
+    if not isinstance(target, _Target):
+        raise CompileError("only the compiler can write %target", form.span)
     is_same = all(cx.variables.find(name) is var for name, var in target.variables.items())
     return cx.value(target.element if is_same else subscript)
 

@@ -54,9 +54,12 @@ def argument(cx: Context, form: Form) -> ir.Expr:
 
 
 def call_arguments(
-    cx: Context, forms: Sequence[Form], by_reference: bool | None = None
+    cx: Context, forms: Sequence[Form], by_reference: bool | None = None, positional: int = 0
 ) -> tuple[list[ir.Expr], Keywords]:
-    """Evaluated from left to right. In Python a struct is passed itself, so it stays a place."""
+    """Evaluated from left to right. In Python a struct is passed itself, so it stays a place.
+
+    At least `positional` of the values must come without a keyword.
+    """
     marked, pending = [], list(forms)[::-1]
     by_reference = cx.is_python if by_reference is None else by_reference
     while pending:
@@ -78,6 +81,8 @@ def call_arguments(
     given = [value for label, value in kept if not label]
     if len(keywords) + len(given) < len(kept):
         raise CompileError("a keyword is given twice", forms[-1].span)
+    if len(given) < positional:
+        raise CompileError("expected a value, not a keyword", forms[0].span)
     return given, keywords
 
 
@@ -279,7 +284,8 @@ def _type(cx: Context, form: List, wanted: bool) -> ir.Expr:
 @rule("%refuse")
 def _refuse(cx: Context, form: List, wanted: bool) -> None:
     """What could not be translated is a fault only if a kernel reaches it."""
-    message, hint = (getattr(x, "value", "") for x in arguments(form, '"message" "hint"', 2, 2))
+    texts = arguments(form, '"message" "hint"', 2, 2)
+    message, hint = (str(getattr(x, "value", "")) for x in texts)
     raise CompileError(message, form.span, hint)
 
 

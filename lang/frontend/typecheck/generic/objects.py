@@ -103,13 +103,14 @@ def call_member(
 def _method(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     label, *forms = arguments(form, ":name value argument...", 2)
     name = getattr(label, "key", "").removeprefix(":")
-    return call_member(cx, name, *call_arguments(cx, forms, by_reference=True), wanted, form.span)
+    given = call_arguments(cx, forms, by_reference=True, positional=1)
+    return call_member(cx, name, *given, wanted, form.span)
 
 
 def lisp_member(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     """`(.name value argument...)`: a field or a method."""
     forms = arguments(form, "value argument...", 1)
-    given = call_arguments(cx, forms, by_reference=True)
+    given = call_arguments(cx, forms, by_reference=True, positional=1)
     return call_member(cx, form[0].key[1:], *given, wanted, form.span)
 
 
@@ -161,7 +162,8 @@ def make(
 
 @rule("%make")
 def _make(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    (type_, *values), keywords = call_arguments(cx, arguments(form, "type argument...", 1))
+    forms = arguments(form, "type argument...", 1)
+    (type_, *values), keywords = call_arguments(cx, forms, positional=1)
     if not isinstance(kind := compounds.static_value(type_), Struct | Object):
         raise CompileError(f"expected a struct, not {a(type_.type)}", form.span)
     return make(cx, kind, values, keywords, form.span)

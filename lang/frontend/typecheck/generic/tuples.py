@@ -132,7 +132,7 @@ def _equal(cx: Context, left: ir.Expr, right: ir.Expr, span: Span) -> ir.Expr:
 
 @rule("%is %is-not")
 def _is(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    left, right = call_arguments(cx, arguments(form, "a b", 2, 2))[0]
+    left, right = call_arguments(cx, arguments(form, "a b", 2, 2), positional=2)[0]
     if not any(isinstance(x.type, _STATIC) for x in (left, right)):
         hint = "compare numbers with =="
         raise CompileError("`is` compares with None, a type or a function", form.span, hint)
@@ -141,7 +141,8 @@ def _is(cx: Context, form: List, wanted: bool) -> ir.Expr:
 
 @rule("%in %not-in")
 def _in(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    (value, among), span = call_arguments(cx, arguments(form, "value tuple", 2, 2))[0], form.span
+    forms, span = arguments(form, "value tuple", 2, 2), form.span
+    value, among = call_arguments(cx, forms, positional=2)[0]
     if compounds.items(among) is None and not isinstance(among, ir.Table):
         raise CompileError(f"`in` searches a tuple, not {a(among.type)}", span)
     value = cx.share(value)

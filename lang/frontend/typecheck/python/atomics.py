@@ -5,6 +5,7 @@ from __future__ import annotations
 from clcuda.lang.errors import CompileError
 from clcuda.lang.frontend.syntax.forms import List
 from clcuda.lang.frontend.syntax.matching import arguments
+from clcuda.lang.frontend.syntax.printer import brief
 from clcuda.lang.frontend.typecheck.context import Context, a, rule
 from clcuda.lang.frontend.typecheck.conversions import converted
 from clcuda.lang.frontend.typecheck.operations import apply
@@ -17,12 +18,15 @@ from clcuda.lang.ir.types import Pointer, Scalar, is_float, promoted
 @rule("%atomic")
 def _atomic(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
     """The values take the element's type. A NaN value never replaces an element."""
-    span, word = form.span, form[1].key[1:]
-    pointer, *values = cx.values(arguments(form, ":name pointer value...", 3)[1:])
-    assert isinstance(pointer.type, Pointer)
+    label, *operands = arguments(form, ":name pointer value...", 3)
+    span, word = form.span, brief(label).removeprefix(":")
+    pointer, *values = cx.values(operands)
+    if not isinstance(pointer.type, Pointer):
+        raise CompileError(f"expected a pointer, not {a(pointer.type)}", span)
     element = pointer.type.element
     name = "atomic-" + word.replace("nan", "f" if is_float(element) else "")
-    if not any(signature[0] == pointer.type for signature in BUILTINS[name].signatures):
+    signatures = BUILTINS[name].signatures if name in BUILTINS else {}
+    if not any(signature[0] == pointer.type for signature in signatures):
         raise CompileError(f"atomic.{word} cannot update {a(element)}", span)
     for position, value in enumerate(values):
         if not isinstance(value.type, Scalar):

@@ -1,11 +1,14 @@
 """Each fault in source gets a CompileError that points at it, and nothing else ever escapes."""
 
+import importlib
+import pkgutil
+import random
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from clcuda.lang import limits
 from clcuda.lang.errors import CompileError
+from clcuda.lang.frontend import typecheck
 from clcuda.lang.frontend.typecheck.context import RULES
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.walk import children
@@ -108,6 +111,16 @@ def test_faults_in_what_a_kernel_reaches(body, message):
     assert message in refusal(body, HELPERS).message
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["(%target)", "(%target i i)", "(%tile i i)", "(%atomic i p x)", "(%atomic :add i x)",
+     "(%atomic :x p x)", "(%refuse 1 2)", "(%is :x b)", "(%in :x i)", "(%method v :x b)",
+     "(.x :x v)", "(%make :x q)", "(%python (%construct))"],
+)  # fmt: skip
+def test_a_malformed_form_of_the_compiler_s_own_is_refused(form):
+    assert refusal(form).filename == "test.lisp"
+
+
 def _depth(node):
     return 1 + max(map(_depth, children(node)), default=0)
 
@@ -129,21 +142,36 @@ def test_large_source_gives_shallow_code(name):
     assert _depth(entry) < 2 * limits.EXPRESSION_DEPTH
 
 
-ATOMS = st.sampled_from(
-    ["i", "u", "l", "ul", "b", "x", "d", "v", "p", "q", "row", "grid", "0", "-1", "2.5", "1d0", "t",
-     "nil", "(incf i)", "(aref p i)", "((j i))", "(j 2)", "(t x)", '"%d"', "(length row)", "+"]
-)  # fmt: skip
-HEADS = st.sampled_from(sorted([*RULES, "float3", "half", "float3-x", "f", "cross", "warp-sum"]))
+ATOMS = ["i", "u", "l", "ul", "b", "x", "d", "v", "p", "q", "row", "grid", "0", "-1", "2.5", "1d0",
+         "t", "nil", "(incf i)", "(aref p i)", "((j i))", "(j 2)", "(t x)", '"%d"', "(length row)",
+         "+", ":x"]  # fmt: skip
 
 
-def _calls(inner):
-    return st.builds(lambda f, args: f"({f} {' '.join(args)})", HEADS, st.lists(inner, max_size=3))
+def _heads():
+    """Some rules load on first use, and the sample must not depend on which tests ran before."""
+    for module in pkgutil.walk_packages(typecheck.__path__, f"{typecheck.__name__}."):
+        importlib.import_module(module.name)
+    return sorted([*RULES, "float3", "half", "float3-x", "f", "cross", "warp-sum"])
 
 
-@settings(max_examples=500, deadline=None, derandomize=True)
-@given(_calls(ATOMS | _calls(ATOMS)), st.sampled_from(["{}", "(let ((r {})))"]))
-def test_any_form_gives_verified_code_or_is_refused(source, frame):
-    try:
-        assert isinstance(program(frame.format(source), HELPERS), ir.Program)
-    except CompileError as error:
-        assert error.filename == "test.lisp"
+def _call(head, count, heads, rng):
+    """One operand in five is itself a call, if there are `heads` for it."""
+    operands = [
+        _call(rng.choice(heads), rng.randrange(4), [], rng)
+        if heads and rng.random() < 0.2
+        else rng.choice(ATOMS)
+        for _ in range(count)
+    ]
+    return f"({head} {' '.join(operands)})"
+
+
+def test_any_form_gives_verified_code_or_is_refused():
+    heads = _heads()
+    for head in heads:
+        rng = random.Random(head)
+        for count in (0, 1, 1, 2, 2, 3):
+            source = rng.choice(["{}", "(let ((r {})))"]).format(_call(head, count, heads, rng))
+            try:
+                assert isinstance(program(source, HELPERS), ir.Program), source
+            except CompileError as error:
+                assert error.filename == "test.lisp", source
