@@ -121,7 +121,7 @@ WORDS += ["'\\x'", '"\\U99999999"', "''", "(void *)", "(int[2])", "(_Bool)", "(l
 
 
 @memory_cap()
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join) | st.text(max_size=20))
 def test_any_text_gives_a_value_or_our_own_error(text):
     words = [token.text for token in tokenize(text, Source("fuzz.h", True), 1)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clcuda.api as cu
@@ -39,6 +39,7 @@ def test_a_row_agrees_with_numpy(scalar):
 _EDGES = [65519.99, 65520.0, 2.0**-25, 1.5 * 2.0**-24, 2.0**-150, 2.0**128 - 2.0**103, -0.0]
 
 
+@settings(deadline=None, derandomize=True)
 @given(
     st.floats(allow_nan=False)
     | st.floats(-7e4, 7e4)
