@@ -8,17 +8,16 @@ from contextlib import AbstractContextManager, closing
 from functools import cache, lru_cache, partial
 from itertools import zip_longest
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from clcuda.api.devices.geometry import MAX_BLOCKS, ONE_THREAD, Geometry
-from clcuda.api.devices.interface import Device, Launch, Options
-from clcuda.api.devices.packing import input_types, inputs_of
+from clcuda.api.devices.geometry import ONE_THREAD, Geometry
+from clcuda.api.devices.interface import Launch, Options
+from clcuda.api.devices.packing import inputs_of
 from clcuda.api.errors import KernelError, Triple
 from clcuda.api.launch.launcher import (
     Call,
-    Launcher,
     Operand,
     Session,
     as_argument,
@@ -30,32 +29,27 @@ from clcuda.api.launch.launcher import (
     with_declarations,
 )
 from clcuda.api.launch.overlap import check_overlap, overlap_at_all
+from clcuda.api.launch.plan_launches import Nest, PlanLaunch, PlanLaunches
 from clcuda.api.launch.recorded import RecordedPlan
-from clcuda.api.launch.scalars import Sourced, python_value, raw_packer
-from clcuda.api.locks import ProcessLock
+from clcuda.api.launch.scalars import Sourced, python_value
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import dtype_of
 from clcuda.api.memory.watchers import WATCHERS
 from clcuda.lang import errors
-from clcuda.lang.analysis.effects import has_inner_loops
 from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import LONG, Array, FixedArray, Pointer, Scalar, Type
 from clcuda.lang.lazy import cached_property
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.coalesce.candidates import may_coalesce
-from clcuda.lang.passes.schedule import host, pfor, preduce, scratch, short_steps, strips, warp_tree
-from clcuda.lang.passes.schedule.accumulators import as_atomics
+from clcuda.lang.passes.schedule import host, preduce, scratch, short_steps, strips
 from clcuda.lang.passes.schedule.candidates import is_candidate
-from clcuda.lang.passes.schedule.layout import THREADS
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import (
     ON_HOST,
     Branch,
     Jump,
-    Outlined,
     Parallel,
     Repeat,
     Serial,
@@ -64,54 +58,15 @@ from clcuda.lang.passes.schedule.plan import (
 )
 from clcuda.lang.passes.schedule.planner import make_plan
 
-if TYPE_CHECKING:
-    from clcuda.api.launch.coalesced import Mappings
-    from clcuda.api.launch.coarsened import Variants
-    from clcuda.api.launch.nests import Versions
-    from clcuda.lang.passes.coarsening.variants import Choice, Runs
-
 LEAST_COARSENED = 1 << 15  # with fewer passes, a GPU has threads to spare
 LEAST_COALESCED = 1 << 13  # elements of an array; with fewer, the launch itself takes longer
 _SHAPES_REMEMBERED = 64
 # So many short steps take about as long to launch as one launch for all of them does to compile.
 _STEPS_WORTH_JOINING, _SHORT_STEPS_IN_A_ROW = 4096, 16
-_BLOCK_SIZES = [THREADS >> halvings for halvings in range(THREADS.bit_length())]
-
-
-class _Launch:
-    """An outlined program, and how its operands are found among the plan's variables."""
-
-    then: ir.Body | None = None  # the serial step that a reduction's last pass also runs
-
-    def __init__(self, outlined: Outlined, options: Options) -> None:
-        self.launcher = Launcher(outlined.program, options)
-        self.captures = outlined.captures
-        params = outlined.program.entry.params
-        self.globals = self.launcher.inputs[len(params) :]
-        types = enumerate(input_types(outlined.program))
-        self.arrays = [at for at, type_ in types if isinstance(type_, Pointer | Array)]
-        self.packers = [
-            (position, raw_packer(var.type))
-            for position, var in enumerate(params)
-            if isinstance(var.type, Scalar) and host.is_exact(var.type)
-        ]
-
-    def fits(self, device: Device, threads: int) -> bool:
-        """Whether the device runs blocks of so many threads of this program."""
-        if threads > device.limits.threads:
-            return False
-        if device.limits_each_kernel:
-            return threads <= self.launcher.executable(device).most_threads
-        return True
-
-
-_Nest = ir.Pfor | ir.Preduce | Serial
-# Launches, each with the integers among its own arguments.
-_Schedule = list[tuple[_Launch, tuple[int, ...], Geometry]]
 
 
 class PlanRunner:
-    """A program's plan, whose launches are outlined and compiled as they are first needed."""
+    """A program's plan, and what all its calls share."""
 
     def __init__(
         self,
@@ -125,27 +80,14 @@ class PlanRunner:
         self.tile_loops: dict[ir.Node, Callable[..., None]] = {}
         self.name = program.entry.name
         self._program = program
-        self._options = options
-        self._fast_math = with_declarations(options, program).fast_math
+        fast_math = with_declarations(options, program).fast_math
+        self.launches = PlanLaunches(self.plan, options, fast_math, self.name)
         self._inputs = inputs_of(self.plan.program)
         self._written = [var in written for var in program.entry.params]
         self._is_parallel = any(isinstance(step, Parallel) for step in self.plan.launches)
         serial = [step for step in self.plan.launches if isinstance(step, Serial)]
         self._has_nest = any(is_candidate(program, step) for step in serial)
-        self._launches: dict[Hashable, _Launch] = {}
-        self._lock = ProcessLock()
         self._cells = [(var, *_cell_layout(var.type)) for var in self.plan.cells]
-        # Time loops and repeated calls meet the same extents again and again.
-        self.grids = lru_cache(_SHAPES_REMEMBERED)(self._grids)
-        self.passes = lru_cache(_SHAPES_REMEMBERED)(self._passes)
-        self.last_passes = lru_cache(_SHAPES_REMEMBERED)(self._last_passes)
-        self.coarsened_grids = lru_cache(_SHAPES_REMEMBERED)(self._coarsened_grids)
-        self.variants = cache(self._variants)
-        self.mappings = cache(self._mappings)
-        self.versions = cache(self._versions)
-        self.has_inner_loops = cache(partial(has_inner_loops, self.plan.program))
-        self.by_strips = cache(self._by_strips)
-        self.as_atomics = cache(partial(as_atomics, self.plan))
         self.evaluator = cache(host.evaluator)
         self.short_steps = Counter[Repeat]()  # of each time loop, in all calls
         self.uneven_loops: set[Repeat] = set()  # where a very long step has followed short ones
@@ -211,131 +153,6 @@ class PlanRunner:
         with deep_recursion():
             return lru_cache(_SHAPES_REMEMBERED)(Aliasing(self._program).conflict)
 
-    def launch_for(self, make: Callable[..., Outlined], *details: Hashable) -> _Launch:
-        key = make, details
-        if key not in self._launches:
-            with self._lock, deep_recursion():
-                if key not in self._launches:
-                    self._launches[key] = _Launch(make(self.plan, *details), self._options)
-        return self._launches[key]
-
-    def _versions(self, device: Device, loop: _Nest) -> Versions[_Launch] | None:
-        """None unless the loop optimiser may improve the loop on this device."""
-        if not (is_candidate(self.plan.program, loop) and (unit := device.vector_unit)):
-            return None
-        from clcuda.api.launch.nests import Versions  # the loop optimiser is slow to import
-
-        prepare = partial(_Launch, options=self._options)
-        return Versions(self.plan, loop, unit, device.compute_units, self._fast_math, prepare)
-
-    def _mappings(
-        self, device: Device, loop: ir.Pfor | ir.Preduce, is_turned: bool
-    ) -> Mappings[_Launch] | None:
-        if not may_coalesce(self.plan.program, loop, is_turned):
-            return None
-        from clcuda.api.launch.coalesced import Mappings  # as slow to import as the loop optimiser
-
-        prepare = partial(_Launch, options=self._options)
-        return Mappings(self.plan, loop, device, self._fast_math, prepare)
-
-    def _by_strips(self, device: Device, loop: ir.Preduce) -> ir.Preduce | None:
-        if not self.versions(device, loop):
-            return None
-        return strips.by_strips(self.plan.program, loop, self._fast_math)
-
-    def _grids(
-        self, device: Device, loop: ir.Pfor, extents: tuple[int, ...], block: Triple | None
-    ) -> _Schedule:
-        if min(extents) <= 0:
-            return []
-        sizes = _BLOCK_SIZES
-        if self.has_inner_loops(loop.body) and device.vector_unit:
-            sizes = [pfor.threads_for_long_passes(extents, device.compute_units)]
-        for threads in sizes:
-            layout = pfor.choose_layout(extents, block, threads)
-            launch = self.launch_for(pfor.outline_pfor, loop, layout)
-            if block or launch.fits(device, threads):
-                break
-        return [
-            (launch, own, Geometry(grid, (layout.width, layout.height, 1)))
-            for grid, own in pfor.grids(extents, layout)
-        ]
-
-    def _variants(self, loop: ir.Pfor | ir.Preduce, packet_bytes: int) -> Variants:
-        from clcuda.api.launch.coarsened import Variants  # as slow to import as the loop optimiser
-
-        return Variants(self.plan, loop, packet_bytes)
-
-    def _coarsened_grids(self, device: Device, choice: Choice) -> _Schedule:
-        """Empty if the variant needs too many registers for its blocks."""
-        from clcuda.lang.passes.coarsening.outline import outline_variant
-
-        launch, layout = self.launch_for(outline_variant, choice.variant), choice.variant.layout
-        return [
-            (launch, (*own, *choice.numbers), Geometry(grid, (layout.width, layout.height, 1)))
-            for grid, own in pfor.grids(choice.threads, layout)
-            if launch.fits(device, layout.width * layout.height)
-        ]
-
-    def _passes(
-        self,
-        device: Device,
-        loop: ir.Preduce,
-        extents: tuple[int, ...],
-        has_values: bool,
-        may_tune: bool,
-        runs: Runs | None,
-        then: ir.Body | None,
-    ) -> _Schedule:
-        """With `has_values`, an array already holds the value of each of the loop's passes.
-
-        On a GPU, the first pass is of the variant `runs`, and a later last one ends with `then`.
-        """
-        passes: _Schedule = []
-        while not passes or extents != (1,):
-            is_first = not (passes or has_values)
-            for threads in _BLOCK_SIZES:
-                tiling = preduce.choose_tiling(loop, extents, threads, is_later=bool(passes))
-                layout, blocks, arguments = tiling
-                if may_tune and device.vector_unit and not is_first:
-                    launch = self.launch_for(preduce.outline_serial_pass, loop, layout)
-                    layout = layout._replace(width=1, height=1)
-                    break
-                tree = loop, layout, device.has_shuffles
-                if not (may_tune and device.packet_bytes and warp_tree.suits(loop, layout)):
-                    launch = self.launch_for(preduce.outline_pass, loop, layout, is_first)
-                elif not is_first:
-                    last = then if blocks == 1 and passes else None
-                    launch = self.launch_for(warp_tree.outline_later_pass, *tree, last)
-                    launch.then = last
-                elif runs:
-                    from clcuda.lang.passes.coarsening.outline import outline_runs
-
-                    launch = self.launch_for(outline_runs, *tree, runs)
-                    layout = layout._replace(width=layout.width // runs.width)
-                else:
-                    launch = self.launch_for(warp_tree.outline_first_pass, *tree)
-                if launch.fits(device, layout.width * layout.height):
-                    break
-            if blocks > MAX_BLOCKS:
-                raise ValueError(f"a parallel reduction of {self.name} is too large: {extents}")
-            geometry = Geometry((blocks, 1, 1), (layout.width, layout.height, 1))
-            passes.append((launch, (*arguments, blocks == 1), geometry))
-            extents = (blocks,)
-        return passes
-
-    def _last_passes(
-        self, device: Device, loop: ir.Preduce, extents: tuple[int, ...], then: ir.Body | None
-    ) -> tuple[_Launch, preduce.Tiling, preduce.Tiling] | None:
-        """One launch for both passes over an array of values, if they are two and it can be."""
-        first = preduce.choose_tiling(loop, extents)
-        second = preduce.choose_tiling(loop, (first.blocks,), is_later=True)
-        suits = device.has_shuffles and warp_tree.suits(loop, first.layout)
-        if not (suits and first.blocks > second.blocks == 1):
-            return None
-        launch = self.launch_for(warp_tree.outline_last_passes, loop, first.layout, then)
-        return (launch, first, second) if launch.fits(device, THREADS) else None
-
 
 class _Run:
     """One call of a kernel."""
@@ -343,7 +160,7 @@ class _Run:
     def __init__(
         self, runner: PlanRunner, session: Session, block: Triple | None, may_tune: bool
     ) -> None:
-        self.runner = runner
+        self.runner, self._launches = runner, runner.launches
         self._may_tune = may_tune
         self.session = session
         self.block = block
@@ -394,7 +211,7 @@ class _Run:
                     taken = self._evaluate(step.test)
                     jump = self.follow(step.then if taken else step.otherwise)
                 case Serial() if step is not done and not self._run_tuned(step, (1,)):
-                    self._launch(self.runner.launch_for(outline, step.body), (), ONE_THREAD)
+                    self._launch(self._launches.launch_for(outline, step.body), (), ONE_THREAD)
                 case Repeat():
                     jump = self._repeat(step)
                 case Jump():
@@ -424,7 +241,7 @@ class _Run:
             return False
         words = [LONG.wrap(int(self.values.get(var, 0))) for var in variables]
         state = np.array([*words, 0], np.int64)
-        launch = runner.launch_for(short_steps.outline_steps, loop)
+        launch = self._launches.launch_for(short_steps.outline_steps, loop)
         self._launch(launch, (describe(state, "state"),), ONE_THREAD)
         *words, passes = state.tolist()
         for var, word in zip(variables, words, strict=True):
@@ -449,7 +266,7 @@ class _Run:
 
     def _run_tuned(
         self,
-        loop: _Nest,
+        loop: Nest,
         extents: tuple[int, ...],
         values: list[Buffer] | None = None,
     ) -> bool:
@@ -459,7 +276,7 @@ class _Run:
         """
         if not self._may_tune or min(extents) <= 0:
             return False
-        versions = self.runner.versions(self.session.device, loop)
+        versions = self._launches.versions(self.session.device, loop)
         if not (found := versions and versions.find(extents, self.values, self._twins)):
             return False
         launch, own, geometry = found
@@ -479,7 +296,7 @@ class _Run:
         if max([prod(extents), *(prod(x.shape) for x in arrays)]) < LEAST_COALESCED:
             return False
         is_turned = any(abs(n) < abs(x.strides[-1]) for x in arrays for n in x.strides[:-1])
-        mappings = self.runner.mappings(device, loop, is_turned)
+        mappings = self._launches.mappings(device, loop, is_turned)
         if mappings and isinstance(loop, ir.Pfor):
             choice = self._variant(loop, extents)
             if choice and choice.variant.is_flat:  # coalesced already, and in packets
@@ -497,10 +314,10 @@ class _Run:
         return True
 
     def _run_pfor(self, loop: ir.Pfor, extents: tuple[int, ...]) -> None:
-        runner, device = self.runner, self.session.device
+        device = self.session.device
         choice = self._variant(loop, extents)
-        launches = choice and runner.coarsened_grids(device, choice)
-        for launch in launches or runner.grids(device, loop, extents, self.block):
+        launches = choice and self._launches.coarsened_grids(device, choice)
+        for launch in launches or self._launches.grids(device, loop, extents, self.block):
             self._launch(*launch)
 
     def _variant(self, loop: ir.Pfor | ir.Preduce, extents: tuple[int, ...]) -> Any:
@@ -509,16 +326,16 @@ class _Run:
         is_long = min(extents) > 0 and prod(extents) >= LEAST_COARSENED
         if not (self._may_tune and packet_bytes and is_long):
             return None
-        variants = self.runner.variants(loop, packet_bytes)
+        variants = self._launches.variants(loop, packet_bytes)
         is_kept = observer.get() is not self._recording
         return variants.find(self.session, extents, self.values, self._twins, is_kept)
 
     def _summing(self, loop: ir.Preduce, extents: tuple[int, ...]) -> AbstractContextManager[None]:
         def by_atomics() -> Call | None:
-            if (found := self.runner.as_atomics(loop)) is None:
+            if (found := self._launches.as_atomics(loop)) is None:
                 return None
             self.values[found[1]] = self.values[loop.var]
-            grids = self.runner.grids(self.session.device, found[0], extents, None)
+            grids = self._launches.grids(self.session.device, found[0], extents, None)
             calls = [(x.launcher, self._operands(x, own), shape) for x, own, shape in grids]
             return calls[0] if len(calls) == 1 else None
 
@@ -527,21 +344,23 @@ class _Run:
     def _reduce(self, loop: ir.Preduce, extents: tuple[int, ...], following: Any) -> Serial | None:
         """Gives the `following` step, if that has run too."""
         if min(extents) <= 0:
-            self._launch(self.runner.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
+            self._launch(self._launches.launch_for(preduce.outline_empty, loop), (), ONE_THREAD)
             return None
         previous: list[Buffer] = []
         has_values = False
         is_long = self._may_tune and extents[0] >= strips.LEAST_PASSES
-        if is_long and (outer := self.runner.by_strips(self.session.device, loop)):
+        if is_long and (outer := self._launches.by_strips(self.session.device, loop)):
             fewer = (self._evaluate(outer.extents[0]),)
             if has_values := self._run_tuned(outer, fewer, previous):
                 extents = fewer
         has_values = has_values or self._run_tuned(loop, extents, previous)
-        is_light = isinstance(following, Serial) and not self.runner.has_inner_loops(following.body)
+        is_light = isinstance(following, Serial) and not self._launches.has_inner_loops(
+            following.body
+        )
         then = following.body if is_light else None
         if not has_values and (has_values := self._run_coalesced(loop, extents, previous)):
             ended = previous.pop()
-            if both := self.runner.last_passes(self.session.device, loop, extents, then):
+            if both := self._launches.last_passes(self.session.device, loop, extents, then):
                 launch, first, second = both
                 partials = self.scratch("partials", dtype_of(loop.var.type), (first.blocks,))
                 given = *first.arguments, False, partials, *previous
@@ -550,7 +369,7 @@ class _Run:
                 self._launch(launch, given, Geometry((first.blocks, 1, 1), block))
                 return following if then else None
         options = has_values, self._may_tune, self._variant(loop, extents)
-        passes = self.runner.passes(self.session.device, loop, extents, *options, then)
+        passes = self._launches.passes(self.session.device, loop, extents, *options, then)
         for launch, own, geometry in passes:
             blocks = geometry.grid[0]
             if blocks == 1:
@@ -582,14 +401,14 @@ class _Run:
             self._recording.keep(buffer)
         return buffer
 
-    def _operands(self, launch: _Launch, own: Sequence[Any]) -> list[Any]:
+    def _operands(self, launch: PlanLaunch, own: Sequence[Any]) -> list[Any]:
         find = self.values.__getitem__
         operands = [*map(find, launch.captures), *own, *map(find, launch.globals)]
         for position, pack in launch.packers:
             operands[position] = pack(operands[position])
         return operands
 
-    def _launch(self, launch: _Launch, own: Sequence[Any], geometry: Geometry) -> None:
+    def _launch(self, launch: PlanLaunch, own: Sequence[Any], geometry: Geometry) -> None:
         operands, session = self._operands(launch, own), self.session
         if not session.device.is_host or observer.get() or WATCHERS:
             launch.launcher.launch(session, operands, geometry)
