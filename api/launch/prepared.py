@@ -11,11 +11,12 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
 from math import prod
 from types import CodeType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -145,6 +146,14 @@ _LAYOUT = """
                 return None"""
 
 
+class _NoPlan(Enum):
+    """Why no movable plan is kept for some arguments."""
+
+    NEVER_MET = auto()
+    MET_ONCE = auto()
+    IMMOVABLE = auto()
+
+
 class LaunchCache:
     """The quick way to one routine, while one device is current.
 
@@ -161,8 +170,8 @@ class LaunchCache:
         self._regions = REGIONS if self._device.is_host else ()  # host memory may be stale then
         self._shapes: dict[Any, tuple[Any, ...]] = {}
         self._plans: dict[bytes, RecordedPlan | None] = {}
-        # By a request with only the alignment of its addresses. None until it has been recorded.
-        self._movable: dict[int, MovablePlan | Literal[False] | None] = {}
+        # By a request with only the alignment of its addresses.
+        self._movable: dict[int, MovablePlan | _NoPlan] = {}
         types = input_types(routine.program)
         *offsets, self._size = Packing(types).offsets
         self._arrays = [n for n, kind in enumerate(types) if isinstance(kind, Pointer | Array)]
@@ -311,15 +320,15 @@ class LaunchCache:
         """A plan's launches, found by running it with an observer that starts none."""
         outline = int.from_bytes(key) & self._outline
         addresses = self._addresses(key, len(key) - self._size)
-        movable = self._movable.get(outline)
-        if movable and (moved := movable.at(addresses)):
+        movable = self._movable.get(outline, _NoPlan.NEVER_MET)
+        if isinstance(movable, MovablePlan) and (moved := movable.at(addresses)):
             _remember(self._plans, key, moved)
             return moved
         # Arguments that are met once may never come again.
-        if not (at_once or key in self._plans or (outline in self._movable and movable is None)):
+        if not (at_once or key in self._plans or movable is _NoPlan.MET_ONCE):
             _remember(self._plans, key, None)
-            if outline not in self._movable:
-                _remember(self._movable, outline, None)
+            if movable is _NoPlan.NEVER_MET:
+                _remember(self._movable, outline, _NoPlan.MET_ONCE)
             return None
         token = observer.set(plan := RecordedPlan())
         try:
@@ -330,14 +339,16 @@ class LaunchCache:
             plan = RecordedPlan()
         finally:
             observer.reset(token)
-        kept = {*self._plans.values(), *[x.plan for x in self._movable.values() if x], plan}
+        originals = [x.plan for x in self._movable.values() if isinstance(x, MovablePlan)]
+        kept = {*self._plans.values(), *originals, plan}
         if sum(x.weight for x in kept if x) > MOST_WEIGHT:
             self._plans.clear()
             self._movable.clear()
         _remember(self._plans, key, plan)
-        if movable is None:
-            _remember(self._movable, outline, False)
-        if movable is None and plan.steps:
+        if movable not in (_NoPlan.NEVER_MET, _NoPlan.MET_ONCE):
+            return plan
+        _remember(self._movable, outline, _NoPlan.IMMOVABLE)
+        if plan.steps:
             sizes = [buffers_in(operands[n])[0].nbytes for n in self._arrays]
             with suppress(NotRepeatable):
                 self._movable[outline] = MovablePlan(plan, list(zip(addresses, sizes, strict=True)))
