@@ -63,19 +63,27 @@ def run(
         run(call, question, isinstance(part, slice), own, results, stream)
 
 
+def placed(
+    call: Call, question: Question, inputs: Sequence[Any]
+) -> tuple[list[Any], dict[int, bool]]:
+    """The kernel's arguments, with `inputs` in their places, and the place of each output array.
+
+    With a place comes whether that array must be filled first: from its input, or else with zeros.
+    The outputs that follow the arrays are the items of the kernel's result.
+    """
+    given = dict(zip([x.storage for x in question.given], inputs, strict=True))
+    wanted: list[Any] = [x.storage for x in question.wanted]
+    arrays = {at: at in given or call.zeroes_outputs for at in wanted if at < call.parameters}
+    return [*map(given.get, range(call.parameters))], arrays
+
+
 def _run_kernel(
     call: Call, question: Question, inputs: Sequence[Any], outputs: Sequence[Any], stream: Any
 ) -> None:
-    args: list[Any] = [None] * call.parameters
-    for variable, value in zip(question.given, inputs, strict=True):
-        args[variable[0]] = value  # type: ignore[call-overload]
-    device, starts, results = current_device(), [], []
-    for (at, _, _), output in zip(question.wanted, outputs, strict=True):
-        assert isinstance(at, int)
-        if at >= call.parameters:
-            results.append(output)
-            continue
-        if args[at] is not None or call.zeroes_outputs:
+    args, arrays = placed(call, question, inputs)
+    device, starts, results = current_device(), [], outputs[len(arrays) :]
+    for (at, is_filled), output in zip(arrays.items(), outputs, strict=False):
+        if is_filled:
             starts.append((args[at], output))
         args[at] = output
     if starts:

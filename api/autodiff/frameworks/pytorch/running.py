@@ -13,7 +13,7 @@ import torch
 from clcuda.api.arrays import array_at
 from clcuda.api.autodiff.frameworks.pure_arrays import spec_of
 from clcuda.api.autodiff.frameworks.pure_functions import PureFunction, PureKernel
-from clcuda.api.autodiff.frameworks.pure_runs import items_of
+from clcuda.api.autodiff.frameworks.pure_runs import items_of, placed
 from clcuda.api.autodiff.frameworks.pytorch.calls import Call
 from clcuda.api.autodiff.frameworks.sequence_runs import Captured
 from clcuda.api.devices import registry
@@ -137,15 +137,12 @@ def _launcher(bound: Bound) -> Callable[[Sequence[torch.Tensor]], list[torch.Ten
     call, question = bound.function.call, bound.function.question
     options = dict(zip(("grid_dim", "block_dim", "shared_bytes"), call.launch, strict=True))
     launch = partial(call.kernel, **{name: x for name, x in options.items() if x is not None})
-    template: list[Any] = [None] * call.parameters
-    for variable, value in zip(question.given, bound.inputs, strict=True):
-        template[variable.storage] = value  # type: ignore[call-overload]
-    made: list[tuple[Any, Any]] = list(
-        zip([x.storage for x in question.wanted], bound.results, strict=True)
-    )
-    arrays = [(at, *spec) for at, spec in made if at < call.parameters]
-    numbers = [dtype for at, (_, dtype) in made if at >= call.parameters]
-    allocate = torch.zeros if call.zeroes_outputs else torch.empty
+    template, written = placed(call, question, bound.inputs)
+    arrays = [
+        (at, torch.zeros if is_filled else torch.empty, *spec)
+        for (at, is_filled), spec in zip(written.items(), bound.results, strict=False)
+    ]
+    numbers = [dtype for _, dtype in bound.results[len(arrays) :]]
     places = list(enumerate(bound.parameters))
 
     def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
@@ -157,7 +154,7 @@ def _launcher(bound: Bound) -> Callable[[Sequence[torch.Tensor]], list[torch.Ten
             args[at] = x.detach() if x.requires_grad else x
         if observer.get():
             return None
-        for at, shape, dtype in arrays:
+        for at, allocate, shape, dtype in arrays:
             if (old := args[at]) is None:
                 args[at] = allocate(*shape or [()], dtype=dtype, device=_HOST)
             else:
