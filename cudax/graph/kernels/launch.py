@@ -88,9 +88,9 @@ def place(array: Array) -> Placed:
 def filled(size: int, value: Any, dtype: Any) -> Placed:
     if on_host():
         return np.full(size, value, dtype)
-    block = written_zeros(dtype, int(size))
-    if value:
-        _fill(block, np.dtype(dtype).type(value))
+    if not value:
+        return written_zeros(dtype, int(size))
+    _fill(block := scratch(size, dtype), np.dtype(dtype).type(value))
     return block
 
 
@@ -102,7 +102,11 @@ def _fill(array: Any, value: Any) -> None:
 
 def scratch(size: int, dtype: Any) -> Placed:
     """An array whose elements kernels write before they read them."""
-    return np.empty(size, dtype) if on_host() else cu.MemoryBlock(dtype, int(size))
+    if on_host():
+        return np.empty(size, dtype)
+    block = cu.MemoryBlock(dtype, int(size))
+    block._leave_unset(current_device())
+    return block
 
 
 def fetch(placed: Placed) -> Array:
