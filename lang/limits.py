@@ -21,6 +21,7 @@ TYPE_NESTING = 16  # pointers to pointers, structs within structs
 STRUCT_BYTES = 4_096
 ARRAY_RANK = 8
 TILE_SIZE = 32  # along each axis, where neither the kernel nor a device chooses
+SHORT_SUM = 1024  # the most terms of a view that are added one after another in float32
 VECTOR_ELEMENTS = 144  # of a vector or a matrix, each of which takes a register
 LOCAL_BYTES = 512 * 1024  # of one local array
 SHARED_BYTES = 48 * 1024  # of the shared arrays of fixed size that a kernel reaches

@@ -349,6 +349,7 @@ STRIDES = "%strides"  # an array, an axis and the stride in bytes; and so on
 APART = "%apart"
 ELEMENT = "%element"  # names the counters of a nest of loops whose passes may run in any order
 EACH = "%each"  # names those of an operation on views that stands in a loop over tiles
+SUM = "%sum"  # names the float32 total of the nest after it, which may add in any order
 TILE = "%tile"  # names the variable that holds the start of a tile
 TILE_SIZE = "%tile-size"  # a function of an axis's length, whose result a device may choose anew
 UNFUSED = "%unfused"  # declared by an entry in which each product is rounded before it is added

@@ -34,6 +34,7 @@ from clcuda.lang.ir.types import FixedArray, Struct, is_integer
 from clcuda.lang.ir.walk import map_children, replace, walk
 from clcuda.lang.passes.loops.integers import Integers, Point
 from clcuda.lang.passes.parallelize.counted import Counted, Gap
+from clcuda.lang.passes.schedule.blocked_sums import GROUP, tests_length
 
 _MOST_CONSTANT_PASSES = 8
 _UNKNOWN_PASSES = 24  # of a loop whose length is data
@@ -170,7 +171,7 @@ class Survey:
         return (node,)
 
     def _branch(self, node: ir.If) -> ir.Body:
-        numbers, test = self.integers, self._value(node.test)
+        numbers, test = self.integers, self._value(node.test, tests_length(node))
         if (outcome := integer(test)) is not None:
             return self._body(node.then if outcome else node.otherwise)
         before, arms, ends = numbers.here, [], []
@@ -187,7 +188,7 @@ class Survey:
         form, entry = numbers.exact(count), numbers.here.copy()
         passes, sizes = typical(form), basis(form)
         if None in sizes:
-            passes = _UNKNOWN_PASSES
+            passes = 0 if node.index.name == GROUP else _UNKNOWN_PASSES  # few such sums are long
         elif sizes and (self.launch.is_general or any(x not in self.launch.steady for x in sizes)):
             passes = max(passes, _CHANGING_PASSES)
         elif passes <= _MOST_CONSTANT_PASSES and node.index not in self.parallel:

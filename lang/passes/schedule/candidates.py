@@ -8,6 +8,7 @@ from clcuda.lang.analysis.effects import has_inner_loops, traits
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Array
 from clcuda.lang.ir.walk import children, walk
+from clcuda.lang.passes.schedule.blocked_sums import tests_length
 from clcuda.lang.passes.schedule.plan import Serial
 
 # By the depth of a serial nest: with fewer elements in each array, a plan costs more than it saves.
@@ -31,7 +32,11 @@ def least_elements(program: ir.Program) -> int | None:
 
 def _depth(code: Iterable[ir.Node]) -> int:
     statements = (x for x in code if isinstance(x, ir.If | ir.Loop))
-    return max((isinstance(x, ir.Loop) + _depth(children(x)) for x in statements), default=0)
+    return max((isinstance(x, ir.Loop) + _depth(_as_written(x)) for x in statements), default=0)
+
+
+def _as_written(node: ir.If | ir.Loop) -> Iterable[ir.Node]:
+    return node.then if isinstance(node, ir.If) and tests_length(node) else children(node)
 
 
 def _is_component(node: ir.Node) -> bool:

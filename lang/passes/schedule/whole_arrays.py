@@ -20,12 +20,23 @@ from clcuda.lang.ir.builder import with_functions
 from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
+from clcuda.lang.passes.schedule.blocked_sums import has_sums, with_blocked_sums
 from clcuda.lang.passes.schedule.tile_sizes import with_sizes
 
 
 def with_array_operations(program: ir.Program) -> ir.Program:
     """The program as a launch runs it."""
-    program = with_sizes(program)
+    program = _with_parallel_nests(with_sizes(program))
+    with deep_recursion():
+        blocked = {
+            key: replace(function, body=with_blocked_sums(function.body))
+            for key, function in program.functions.items()
+            if has_sums(function)
+        }
+    return checked(with_functions(program, blocked), "blocked sums") if blocked else program
+
+
+def _with_parallel_nests(program: ir.Program) -> ir.Program:
     functions, entry = dict(program.functions), program.entry
     has_scratch = contains(functions.values(), ir.Allocate)
     if not (has_scratch or any(map(_is_marked, walk(entry)))):

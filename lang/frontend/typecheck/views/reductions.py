@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 from clcuda.lang.frontend.typecheck.context import Context, a
@@ -13,7 +13,9 @@ from clcuda.lang.frontend.typecheck.matrices.elements import promoted_together
 from clcuda.lang.frontend.typecheck.matrices.table import Call
 from clcuda.lang.frontend.typecheck.operations import apply
 from clcuda.lang.frontend.typecheck.view_values import (
+    Axis,
     Elementwise,
+    axes_of,
     element_of,
     plus,
     rank_of,
@@ -48,7 +50,9 @@ from clcuda.lang.ir.builder import (
 )
 from clcuda.lang.ir.types import (
     BOOL,
+    COMPLEX64,
     DOUBLE,
+    FLOAT,
     LONG,
     ULONG,
     Complex,
@@ -57,6 +61,7 @@ from clcuda.lang.ir.types import (
     is_float,
     promoted,
 )
+from clcuda.lang.limits import SHORT_SUM
 from clcuda.lang.source import Span
 
 Change = Callable[[ir.Expr], ir.Expr]
@@ -74,9 +79,13 @@ class Line(NamedTuple):
 
     call: Call
     element: Scalar
-    shape: Indices
+    axes: Sequence[Axis]
     at: Callable[[Indices], ir.Expr]
     spread: bool
+
+    @property
+    def shape(self) -> Indices:
+        return [axis.count for axis in self.axes]
 
     @property
     def count(self) -> ir.Expr:  # type: ignore[override]
@@ -90,7 +99,9 @@ class Line(NamedTuple):
 
     def fold_at(self, name: str, type_: Type, term: Callable[[Indices], ir.Expr]) -> ir.Expr:
         cx, span = self.call.cx, self.call.span
-        total = cx.temporary(identity(name, type_, span), "total")
+        is_long = prod(inf if x.length is None else x.length for x in self.axes) > SHORT_SUM
+        drifts = name == "+" and type_ in (FLOAT, COMPLEX64) and is_long and not cx.unit.in_tiles
+        total = cx.temporary(identity(name, type_, span), ir.SUM if drifts else "total")
 
         def step(indices: Indices) -> None:
             value = _applied(cx, reducer(name, type_), total, term(indices), span)
@@ -266,7 +277,7 @@ def reduction(call: Call, array: ir.Expr) -> ir.Expr:
             known = dict(zip([*axes, *along], [*outer, *inner], strict=True))
             return element_at(cx, array, [known[n] for n in range(rank)], span)
 
-        return combine(Line(call, element, [shape_of(array)[n] for n in along], at, spread))
+        return combine(Line(call, element, [axes_of(array)[n] for n in along], at, spread))
 
     if not axes:
         return result_at((), may_spread(cx, array))
@@ -334,7 +345,7 @@ def product(call: Call, left: ir.Expr, right: ir.Expr) -> ir.Expr:
         line = Line(
             call,
             type_.part if isinstance(type_, Complex) else type_,
-            shape_of(left)[-1:],
+            axes_of(left)[-1:],
             term,
             spread,
         )
