@@ -1,5 +1,6 @@
 ;;;; How work is shared on a GPU: an item goes to a thread, or to a warp as its team.
 
+(defkernelmacro if-host (host-form form) form)
 (defkernel-symbol-macro leader (= (logand thread-idx-x 31) 0))
 (defkernel-symbol-macro team-size 32)
 (defkernel-symbol-macro team-member (logand thread-idx-x 31))

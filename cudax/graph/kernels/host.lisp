@@ -1,6 +1,7 @@
 ;;;; How work is shared on a host device, where a block is one thread and so is a team.
 ;;;; Degrees vary too much for SIMD lanes: each would wait for the longest row.
 
+(defkernelmacro if-host (form gpu-form) form)
 (defkernel-symbol-macro leader t)
 (defkernel-symbol-macro team-size 1)
 (defkernel-symbol-macro team-member 0)

@@ -1,22 +1,28 @@
 """The leading eigenvector of a symmetric matrix, where power iteration would be too slow.
 
 Lanczos's method needs about the square root of its steps. The basis is built twice and never
-stored, so a long run takes no more memory than a short one.
+stored, so a long run takes no more memory than a short one. The vectors stay on the device, which
+notes two numbers for each step. The host reads those after a batch, and finds where to end.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import count, repeat
 
 import numpy as np
 
-from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.csr import Array
+from clcuda.cudax.graph.kernels import launch, loops
+from clcuda.cudax.graph.kernels.launch import Placed, fetch, filled, place
 
 ROUNDING = 1e-14
+_KERNELS = launch.Kernels("loops", "lanczos")
+# Steps past the end are real work, so batches grow slowly.
+_FIRST_BATCH, _LONGEST_BATCH = 8, 64
 
-Multiply = Callable[[Array], Array]
+# Queues the product with a source, into a target. Both end with an extra zero, which it leaves.
+Multiply = Callable[[Placed, Placed], None]
 
 
 def leading_vector(
@@ -30,8 +36,9 @@ def leading_vector(
     diagonal: list[float] = []
     couplings: list[float] = []
     check = 1
-    for size, (_, entry, coupling) in enumerate(islice(_basis(multiply, start), steps), 1):
-        progress.advance("iterations")
+    for size, (entry, coupling) in enumerate(_Basis(multiply, start).projection(steps), 1):
+        if not np.isfinite(coupling):
+            raise ValueError("the weights are too large for this centrality; rescale them")
         diagonal.append(entry)
         couplings.append(coupling)
         exhausted = coupling <= ROUNDING * max(entry, diagonal[0], couplings[0])
@@ -42,36 +49,52 @@ def leading_vector(
                 break
     else:
         return None
-    vector = np.zeros(len(start))
-    for coordinate, (member, _, _) in zip(coordinates, _basis(multiply, start), strict=False):
-        vector += coordinate * member
+    vector = _Basis(multiply, start).combination(coordinates)
     return vector / _length(vector)
 
 
-def _dot(a: Array, b: Array) -> float:
-    """Not by BLAS, whose threads go on spinning and take the cores from the next product."""
-    return float(np.einsum("i,i", a, b))
-
-
 def _length(vector: Array) -> float:
-    return float(np.sqrt(_dot(vector, vector)))
+    """Not by BLAS, whose threads go on spinning and take the cores from the next product."""
+    return float(np.sqrt(np.einsum("i,i", vector, vector)))
 
 
-def _basis(multiply: Multiply, member: Array) -> Iterator[tuple[Array, float, float]]:
-    """Each vector of the basis, with its entry of the projected matrix's diagonal and the next."""
-    previous, coupling = member, 0.0
-    while True:
-        following = multiply(member)
-        with np.errstate(over="ignore", invalid="ignore"):
-            following -= coupling * previous
-            entry = _dot(following, member)
-            following -= entry * member
-            coupling = _length(following)
-        if not np.isfinite(coupling):
-            raise ValueError("the weights are too large for this centrality; rescale them")
-        yield member, entry, coupling
-        following /= coupling
-        previous, member = member, following
+class _Basis:
+    """Builds the basis once. Two of these take the very same steps, so they round alike."""
+
+    def __init__(self, multiply: Multiply, start: Array) -> None:
+        self._multiply, self._n = multiply, len(start)
+        self._loop = loops.Loop(_KERNELS, 2 * _LONGEST_BATCH, loops.blocks_for(self._n))
+        others = [filled(self._n + 1, 0, np.float64) for _ in range(2)]
+        self._members = [place(np.append(start, 0.0)), *others]
+
+    def projection(self, steps: int) -> Iterator[list[float]]:
+        """Each member's entry of the projected matrix's diagonal, and the entry beside that."""
+        growing = (min(size, _LONGEST_BATCH) for size in count(_FIRST_BATCH, 2))
+        done, counts = 0, repeat(1) if launch.on_host() else growing
+        for status in self._loop.looks(self._step, steps, counts):
+            notes = status[loops.OWN :].reshape(-1, 2)
+            while done < status[0]:
+                yield notes[done % _LONGEST_BATCH].tolist()
+                done += 1
+
+    def combination(self, coordinates: Array) -> Array:
+        total = filled(self._n, 0, np.float64)
+        for number, coordinate in enumerate(coordinates.tolist()):
+            if number:
+                self._step(number - 1)
+            self._loop.by_rows("add-member", self._n, coordinate, self._members[number % 3], total)
+        return fetch(total)
+
+    def _step(self, number: int) -> None:
+        previous, member, following = (self._members[(number + k) % 3] for k in (-1, 0, 1))
+        before, entry = (2 * (at % _LONGEST_BATCH) for at in (number - 1, number))
+        loop, n = self._loop, self._n
+        self._multiply(member, following)
+        loop.by_rows("take-previous", n, before + 1, previous, member, following)
+        loop.conclude("note-entry", entry)
+        loop.by_rows("take-member", n, entry, member, following)
+        loop.conclude("note-coupling", entry + 1)
+        loop.by_rows("normalise", n, entry + 1, following)
 
 
 def _leading_pair(diagonal: list[float], couplings: list[float]) -> tuple[float, Array]:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
-from clcuda.cudax.graph.kernels import launch
+from clcuda.cudax.graph.kernels import launch, loops
 from clcuda.cudax.graph.kernels.launch import WARP, Placed, fetch, filled, place, scratch
 
-_KERNELS = launch.Kernels("products")
+_KERNELS = launch.Kernels("loops", "products")
 # A row is long if one slice of such rows would be a large part of the work.
 _LONG_ROW, _LONG_ROW_ON_A_HOST, _LONG_ROWS_ON_A_HOST = 64, 1024, 64
 _LONGEST_SLICE = 32  # steps on a GPU, which cuts a hub's row so that many warps share it
-_FIRST_BATCH = 16
+_LINE = 8  # the groups of four columns in a GPU's cache line
 _WINDOW = 1024
 _PART = 1024
 _INT4, _DOUBLE4 = (np.dtype([(name, kind) for name in "xyzw"]) for kind in (np.int32, np.float64))
@@ -47,7 +45,7 @@ class _Layout(NamedTuple):
     slices: tuple[int, Placed, int, Placed, Placed, Placed]
     weighted: bool
     long_rows: int
-    firsts: Placed | None  # each long row's first slice, if some have several
+    firsts: Placed  # each long row's first slice, if some have several; else one unused number
 
 
 def _row_order(degrees: Array) -> Array:
@@ -67,26 +65,29 @@ def _lay_out(graph: Graph, weighted: bool, transposed: bool) -> _Layout:
     longest = on_a_host if launch.on_host() else _LONG_ROW
     long_count = int(np.count_nonzero(lengths > longest))
     widths = np.maximum.reduceat(lengths, np.arange(long_count, n, 4 * team))
-    steps = np.concatenate([-(-lengths[:long_count] // (4 * team)), widths])
-    size = max(team * int(steps.sum()), 1)
+    line = min(team, _LINE)
+    long_sizes = line * -(-lengths[:long_count].astype(np.int64) // (4 * line))
+    sizes = np.concatenate([long_sizes, team * widths])
+    size = max(int(sizes.sum()), 1)
     entries = scratch(size, _INT4), scratch(size if weighted else 1, _DOUBLE4)
-    slices = _slices(steps, long_count, team)
+    slices = _slices(sizes, long_count, team)
     rows, numbering = launch.rows(graph, weighted, transposed), (place(order), place(ranks))
     _KERNELS.run("lay-out", slices[0] * team, n, *rows, *numbering, *slices, *entries)
-    firsts = None
-    if not launch.on_host() and long_count and steps[0] > _LONGEST_SLICE:
-        pieces = -(-steps[:long_count] // _LONGEST_SLICE)
+    firsts = np.zeros(1, np.int64)
+    if not launch.on_host() and long_count and sizes[0] > (most := team * _LONGEST_SLICE):
+        pieces = -(-long_sizes // most)
         firsts = launch.offsets_of(pieces)
-        cut = np.full(firsts[-1], _LONGEST_SLICE)
-        cut[firsts[1:] - 1] = steps[:long_count] - (pieces - 1) * _LONGEST_SLICE
-        slices, firsts = _slices(np.concatenate([cut, widths]), len(cut), team), place(firsts)
+        cut = np.full(firsts[-1], most)
+        cut[firsts[1:] - 1] = long_sizes - (pieces - 1) * most
+        slices = _slices(np.concatenate([cut, sizes[long_count:]]), len(cut), team)
     return _Layout(
-        order, ranks, slices[0] * team, (*slices, *entries), weighted, long_count, firsts
+        order, ranks, slices[0] * team, (*slices, *entries), weighted, long_count, place(firsts)
     )
 
 
-def _slices(steps: Array, long_count: int, team: int) -> tuple[int, Placed, int, Placed]:
-    starts, costs = team * launch.offsets_of(steps), team * launch.offsets_of(steps + 1)
+def _slices(sizes: Array, long_count: int, team: int) -> tuple[int, Placed, int, Placed]:
+    steps = -(-sizes // team)
+    starts, costs = launch.offsets_of(sizes), team * launch.offsets_of(steps + 1)
     cuts = costs.searchsorted(np.arange(0, costs[-1], _PART))
     parts = np.unique(np.append(cuts, len(steps))).astype(np.int32)
     return len(parts) - 1, place(parts), long_count, place(starts)
@@ -95,11 +96,13 @@ def _slices(steps: Array, long_count: int, team: int) -> tuple[int, Placed, int,
 class Totals(NamedTuple):
     """What the device notes of an iteration's last step."""
 
-    change: float
-    squares: float
-    stranded: float  # the sum of x where the share is zero
     steps: float
     has_stopped: float
+    change: float
+    squares: float
+    stranded: float  # the sum of x where the strength is zero
+    length: float  # of x, before it was rescaled
+    shift: float
 
 
 class Rule(NamedTuple):
@@ -115,41 +118,112 @@ class Rule(NamedTuple):
     rounding: float = 0.0
 
 
-_NEVER = Rule(-1.0)
+NEVER = Rule(-1.0)
+
+
+class _Terms(NamedTuple):
+    """A step makes x = a (matrix times source) + shift source + base + a stranded spread.
+
+    Base and spread are each a number plus, if `varied`, a vector. The target gets x, or with
+    `sharing` x over each vertex's strength, which is its degree if there are no weights. The array
+    `x` gets it too if the step `keeps` it.
+    """
+
+    a: float
+    even_base: float
+    even_spread: float
+    varied: bool
+    base: Placed
+    spread: Placed
+    sharing: bool
+    degrees: Placed
+    strengths: Placed
+    keeps: bool
+    x: Placed
 
 
 class Product:
-    """Multiplies vectors by the matrix. Their element i belongs to the vertex `order[i]`."""
+    """Multiplies vectors by the matrix.
+
+    Their element i belongs to the vertex `order[i]`, and they end with an extra zero.
+    """
 
     def __init__(self, graph: Graph, weighted: bool, transposed: bool = True) -> None:
         choices = weighted, transposed and graph.directed
-        self.key = *choices, launch.on_host()
+        self.key, self.n = (*choices, launch.on_host()), len(graph)
         layout = graph._cached(("layout", self.key), lambda: _lay_out(graph, *choices))
         self._layout, self.order, self.ranks = layout, layout.order, layout.ranks
-        padded, is_cut = len(graph) + 4 * WARP, layout.firsts is not None
-        self._spill = padded * is_cut
-        self.products = filled(padded + layout.slices[2] * is_cut, 0, np.float64)
-        self.totals = filled(len(Totals._fields), 0, np.float64)
+        is_cut = len(layout.firsts) > 1
+        self._blocks = launch.grid(layout.threads)
+        # The blocks of `finish`, by their places among the partial sums.
+        if launch.on_host():
+            self._finishing = range(loops.blocks_for(self.n))
+        else:
+            joining = is_cut * launch.grid(layout.long_rows * WARP)
+            self._finishing = range(self._blocks, self._blocks + joining)
+        self._pieces = scratch(layout.slices[2] if is_cut else 1, np.float64)
+        self.loop = loops.Loop(_KERNELS, len(Totals._fields) - loops.OWN, self._finishing.stop)
+        none, x, degrees = (scratch(1, dtype) for dtype in (np.float64, np.float64, np.int32))
+        self.plain = _Terms(1.0, 0.0, 0.0, False, none, none, False, degrees, none, False, x)
 
-    def launch(self, padded: Placed) -> None:
-        """Fills `products`, from a vector that ends with an extra zero."""
-        layout = self._layout
-        matrix = *layout.slices, layout.weighted, layout.long_rows, self._spill
-        _KERNELS.run("multiply", layout.threads, self.totals, *matrix, padded, self.products)
-        if layout.firsts is not None:
-            cuts = layout.long_rows, layout.firsts, self._spill
-            _KERNELS.run("join-slices", layout.long_rows * WARP, self.totals, *cuts, self.products)
+    def __call__(self, source: Placed, target: Placed, terms: _Terms | None = None) -> None:
+        layout, later = self._layout, self._finishing
+        shared = self.loop.status, self.loop.partials, self.n, source, target, layout.weighted
+        task = *shared, *(terms or self.plain), layout.long_rows, self._pieces
+        _KERNELS.blocks("multiply", self._blocks, *task, *layout.slices)
+        if later and (terms or not launch.on_host()):  # a host's plain sums are finished
+            cuts = layout.firsts, later.start
+            _KERNELS.blocks("finish", len(later), *task, *cuts, host_block=WARP)
 
-    def __call__(self, vector: Array) -> Array:
-        self.launch(place(np.append(vector, 0.0)))
-        return fetch(self.products)[: len(vector)].copy()
+    def placed(self, values: Array | float) -> Placed:
+        """The vector with this value for each vertex."""
+        padded = np.zeros(self.n + 1)
+        if isinstance(values, np.ndarray):
+            values.take(self.order, out=padded[:-1], mode="clip")
+        else:
+            padded[:-1] = values
+        return place(padded)
 
-    def in_graph_order(self, vector: Array) -> Array:
-        return self(vector.take(self.order)).take(self.ranks)
+    def fetched(self, vector: Placed) -> Array:
+        """Each vertex's value."""
+        return fetch(vector).take(self.ranks)
+
+
+class Chain:
+    """Multiplies by the matrix and then by its transpose, whose order the vectors have."""
+
+    def __init__(self, graph: Graph, weighted: bool) -> None:
+        self.first, self.second = Product(graph, weighted, False), Product(graph, weighted)
+        self._between = [filled(len(graph) + 1, 0, np.float64) for _ in range(1 + graph.directed)]
+        pairs = [(self.second, self.first), (self.first, self.second)] * graph.directed
+        self._places = [place(old.ranks.take(new.order)) for old, new in pairs]
+
+    def __call__(self, source: Placed, target: Placed) -> None:
+        self.first(self._reordered(source, 0), self._between[0])
+        self.second(self._reordered(self._between[0], 1), target)
+
+    def _reordered(self, vector: Placed, turn: int) -> Placed:
+        if not self._places:
+            return vector
+        n, result = self.first.n, self._between[1]
+        arguments = n, self._places[turn], vector, result
+        _KERNELS.blocks("reorder", loops.blocks_for(n), *arguments, host_block=WARP)
+        return result
+
+
+def _divisors(graph: Graph, product: Product, weighted: bool) -> Placed:
+    """Each vertex's strength, or with no weights its degree, which takes half the room."""
+    if not weighted:
+        return place(graph._csr.degrees().astype(np.int32, copy=False).take(product.order))
+    sums = strengths(graph, weighted)
+    with np.errstate(over="ignore"):
+        if not (np.isfinite(sums).all() and np.isfinite(1 / sums[sums != 0]).all()):
+            raise ValueError("the weights are too large or too small for pagerank; rescale them")
+    return product.placed(sums)
 
 
 class Iteration:
-    """Holds x, and replaces it by a (matrix times x) + b x + base + a stranded spread."""
+    """Holds x, and replaces it as `_Terms` describes. It can be run once."""
 
     def __init__(
         self,
@@ -158,75 +232,60 @@ class Iteration:
         start: Array | float,
         base: Array | float = 0.0,
         spread: Array | float = 0.0,
-        shares: Callable[[], Array] | None = None,
+        sharing: bool = False,
+        shift: float = 0.0,
     ) -> None:
-        """With `shares`, what is multiplied is x times them. The graph keeps them."""
-        self._n, self._product = len(graph), Product(graph, weighted)
-        key, self._products = self._product.key, self._product.products
-        self._blocks = launch.grid(self._n)
-        self._partials = filled(3 * self._blocks, 0, np.float64)
-        self._unused = filled(1, 0, np.float64)
-        self._varied = bool(np.ndim(base) or np.ndim(spread))
-        self._numbers = (0.0, 0.0) if self._varied else (base, spread)
-        self._base, self._spread = (
-            self._placed(term) if self._varied else self._unused for term in (base, spread)
-        )
-        self._x = self._placed(start)
-        self._sharing = shares is not None
-        self._shares = self._sent = self._unused
-        if shares is not None:
-            self._shares = graph._cached(("shares", key), lambda: self._placed(shares()))
-            self._sent = self._placed(0.0)
-            self._update(0.0, 1.0, (0.0, 0.0), False, _NEVER)
-
-    def step(self, a: float, b: float = 0.0) -> Totals:
-        self._queue_step(a, b, _NEVER)
-        return self._totals()
-
-    def run(self, a: float, most_steps: int, rule: Rule) -> Totals:
-        """Steps until the rule is met. The device applies it, and the host seldom looks."""
-        done, counts = 0, launch.batches(_FIRST_BATCH)
-        while True:
-            for _ in range(min(next(counts), most_steps - done)):
-                self._queue_step(a, 0.0, rule)
-            totals = self._totals()
-            steps = int(totals.steps) - self._sharing
-            progress.advance("iterations", steps - done)
-            if totals.has_stopped or (done := steps) >= most_steps:
-                return totals
-
-    def rescale(self, factor: float) -> float:
-        """Scales the last step's result, and gives that step's change."""
-        self._by_rows("rescale", _NEVER, self._n, factor, self._products, self._x)
-        return self._totals().change
-
-    def result(self) -> Array:
-        return fetch(self._x).take(self._product.ranks)
-
-    def _queue_step(self, a: float, b: float, rule: Rule) -> None:
-        self._product.launch(self._sent if self._sharing else self._x)
-        self._update(a, b, self._numbers, self._varied, rule)
-
-    def _update(
-        self, a: float, b: float, numbers: tuple[Any, Any], varied: bool, rule: Rule
-    ) -> None:
-        terms = a, self._products, b, self._x, *numbers, varied, self._base, self._spread
-        shared = self._sharing, self._shares, self._sent
-        self._by_rows("update", rule, self._product.totals, self._n, *terms, *shared)
-
-    def _totals(self) -> Totals:
-        return Totals(*fetch(self._product.totals).tolist())
-
-    def _placed(self, values: Array | float) -> Placed:
-        if not isinstance(values, np.ndarray) and not values:
-            return filled(self._n + 1, 0, np.float64)
-        padded = np.zeros(self._n + 1)
-        if isinstance(values, np.ndarray):
-            values.take(self._product.order, out=padded[:-1], mode="clip")
+        self._product = product = Product(graph, weighted)
+        self._loop, n, terms = product.loop, len(graph), product.plain
+        if isinstance(base, np.ndarray) or isinstance(spread, np.ndarray):
+            base, spread = product.placed(base), product.placed(spread)
+            terms = terms._replace(varied=True, base=base, spread=spread)
         else:
-            padded[:-1] = values
-        return place(padded)
+            terms = terms._replace(even_base=base, even_spread=spread)
+        if sharing:
+            key = "divisors", product.key
+            kept = graph._cached(key, lambda: _divisors(graph, product, weighted))
+            terms = terms._replace(strengths=kept) if weighted else terms._replace(degrees=kept)
+            terms = terms._replace(sharing=True, x=scratch(n, np.float64))
+        self._terms, given = terms, isinstance(start, np.ndarray)
+        first = product.placed(start) if given else scratch(n + 1, np.float64)
+        self._vectors = first, scratch(n + 1, np.float64)
+        divisors = weighted, sharing, terms.degrees, terms.strengths
+        starting = given, 0.0 if given else start, shift
+        self._loop.by_rows("begin", n, *self._vectors, *divisors, *starting)
+        self._loop.conclude("conclude", *NEVER)
 
-    def _by_rows(self, kernel: str, rule: Rule, *args: object) -> None:
-        _KERNELS.blocks(kernel, self._blocks, *args, self._partials, host_block=WARP)
-        _KERNELS.warp("conclude", self._product.totals, self._blocks, self._partials, *rule)
+    def run(self, a: float, most_steps: int, rule: Rule) -> tuple[Totals, Array]:
+        """Steps until the rule is met, and gives x."""
+        passing = self._terms._replace(a=a)
+        final = passing._replace(keeps=passing.sharing)
+
+        def step(number: int) -> None:
+            may_end = rule != NEVER or number + 1 == most_steps
+            self._product(*self._source_and_target(number), final if may_end else passing)
+            self._loop.conclude("conclude", *rule)
+
+        return self._finish(step, most_steps)
+
+    def run_rescaled(self, most_steps: int, rule: Rule, follows: bool) -> tuple[Totals, Array]:
+        """Scales x to length one after each step. The shift `follows` a quarter of the eigenvalue.
+
+        It also stops at a length that is not finite, or that is zero and is to be followed.
+        """
+
+        def step(number: int) -> None:
+            vectors = self._source_and_target(number)
+            self._product(*vectors, self._terms)
+            self._loop.conclude("measure", follows)
+            self._loop.by_rows("rescale", self._product.n, *vectors)
+            self._loop.conclude("conclude", *rule)
+
+        return self._finish(step, most_steps)
+
+    def _source_and_target(self, step: int) -> tuple[Placed, Placed]:
+        return self._vectors[step % 2], self._vectors[1 - step % 2]
+
+    def _finish(self, step: loops.Step, most_steps: int) -> tuple[Totals, Array]:
+        totals = Totals(*self._loop.run(step, most_steps))
+        x = self._terms.x if self._terms.sharing else self._vectors[int(totals.steps) % 2]
+        return totals, self._product.fetched(x)

@@ -6,26 +6,19 @@ A `tol` is NetworkX's, on the mean change. With none, the result's L1 error is u
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from clcuda.api import convergence
 from clcuda.api.convergence import SETTLED_CHANGE
-from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.errors import ConvergenceError
 from clcuda.cudax.graph.kernels import lanczos
-from clcuda.cudax.graph.kernels.products import Iteration, Product, Rule, strengths
+from clcuda.cudax.graph.kernels.launch import scratch
+from clcuda.cudax.graph.kernels.products import NEVER, Chain, Iteration, Product, Rule, strengths
 
 _ROUND = 20  # the steps in one of HITS's iterations, as in ARPACK, which NetworkX uses
-
-
-def _steps(count: int) -> Iterator[None]:
-    for _ in range(count):
-        yield
-        progress.advance("iterations")
 
 
 def _unconverged(algorithm: str, max_iter: int) -> ConvergenceError:
@@ -48,23 +41,14 @@ def pagerank(
     """The given vectors sum to one."""
     n = len(graph)
     enough = convergence.pagerank_change(alpha, n) if tol is None else n * tol
-
-    def make_shares() -> Array:
-        sums = strengths(graph, weighted)
-        with np.errstate(over="ignore"):
-            shares: Array = np.divide(1, sums, out=np.zeros(n), where=sums != 0)
-        if not (np.isfinite(sums).all() and np.isfinite(shares).all()):
-            raise ValueError("the weights are too large or too small for pagerank; rescale them")
-        return shares
-
     start = 1 / n if nstart is None else nstart
     jumps = 1 / n if personalization is None else personalization
     spread = jumps if dangling is None else dangling
-    iteration = Iteration(graph, weighted, start, (1 - alpha) * jumps, spread, make_shares)
-    totals = iteration.run(alpha, max_iter, Rule(enough))
+    iteration = Iteration(graph, weighted, start, (1 - alpha) * jumps, spread, sharing=True)
+    totals, ranks = iteration.run(alpha, max_iter, Rule(enough) if must_converge else NEVER)
     if must_converge and not (totals.has_stopped and totals.change < enough):
         raise _unconverged("pagerank", max_iter)
-    return iteration.result()
+    return ranks
 
 
 def katz_centrality(
@@ -84,9 +68,9 @@ def katz_centrality(
         rule = Rule(0.0, SETTLED_CHANGE, math.inf if normalized else 1.0, rounding)
     else:
         rule = Rule(len(graph) * tol)
-    totals = iteration.run(alpha, max_iter, rule)
+    totals, found = iteration.run(alpha, max_iter, rule)
     if totals.has_stopped and math.isfinite(length := math.sqrt(totals.squares)):
-        return iteration.result() / (length if normalized and length else 1)
+        return found / (length if normalized and length else 1)
     raise ConvergenceError(
         f"katz_centrality did not converge in {max_iter} iterations; "
         f"alpha, here {alpha}, must be less than 1 over the largest eigenvalue"
@@ -99,12 +83,11 @@ def eigenvector_centrality(
     start = np.full(len(graph), 1 / len(graph)) if nstart is None else nstart
     if tol is not None or (weighted and graph._lightest < 0):
         enough = SETTLED_CHANGE if tol is None else len(graph) * tol
-        found = _power_iteration(Iteration(graph, weighted, start), max_iter, enough)
+        found = _power_iteration(graph, weighted, start, max_iter, enough)
     elif graph.directed:
         scale = float(strengths(graph, weighted).mean())
-        iteration = Iteration(graph, weighted, start)
         # Two eigenvalues may all but tie, and the change then hides most of the error.
-        found = _power_iteration(iteration, max_iter, SETTLED_CHANGE / 100, scale)
+        found = _power_iteration(graph, weighted, start, max_iter, SETTLED_CHANGE / 100, scale)
     else:
         product = Product(graph, weighted)
         found = lanczos.leading_vector(product, start.take(product.order), max_iter)
@@ -115,25 +98,18 @@ def eigenvector_centrality(
 
 
 def _power_iteration(
-    iteration: Iteration, max_iter: int, enough: float, scale: float = 0.0
+    graph: Graph, weighted: bool, start: Array, max_iter: int, enough: float, scale: float = 0.0
 ) -> Array | None:
     """Each step adds a multiple of x, which stops a bipartite graph's swinging.
 
     That multiple is one. Given the `scale` of the eigenvalue, it follows the eigenvalue instead, so
     that neither the speed nor the size of a step depends on the unit of the weights.
     """
-    shift = scale / 4 or 1.0
-    for step, _ in enumerate(_steps(max_iter)):
-        length = math.sqrt(iteration.step(1.0, b=shift).squares)
-        if not math.isfinite(length) or (scale and not length):
-            raise ValueError(
-                "the weights are too large or too small for this centrality; rescale them"
-            )
-        if iteration.rescale(1 / (length or 1)) < enough:
-            return iteration.result()
-        if scale and step:  # the start did not have length one
-            shift = max((length - shift) / 4, shift / 4)
-    return None
+    iteration = Iteration(graph, weighted, start, shift=scale / 4 or 1.0)
+    totals, found = iteration.run_rescaled(max_iter, Rule(enough), follows=bool(scale))
+    if not math.isfinite(totals.length) or (scale and not totals.length):
+        raise ValueError("the weights are too large or too small for this centrality; rescale them")
+    return found if totals.has_stopped else None
 
 
 def hits(
@@ -146,19 +122,23 @@ def hits(
 ) -> tuple[Array, Array]:
     """Power iteration would fail on many graphs whose scores NetworkX finds."""
     start = np.ones(len(graph)) if nstart is None else nstart
-    to_hubs = Product(graph, weighted, transposed=False).in_graph_order
-    to_authorities = Product(graph, weighted).in_graph_order
-    steps = _ROUND * max_iter
+    chain, steps = Chain(graph, weighted), _ROUND * max_iter
     tolerance = max((tol or 0) / 100, lanczos.ROUNDING)
-    found = lanczos.leading_vector(lambda x: to_authorities(to_hubs(x)), start, steps, tolerance)
+    found = lanczos.leading_vector(chain, start.take(chain.second.order), steps, tolerance)
     if found is None:
         raise _unconverged("hits", max_iter)
     # One plain step more makes what is zero in theory exactly zero.
-    authorities = to_authorities(to_hubs(found))
+    authorities = _applied(chain, chain.second, found.take(chain.second.ranks))
     if not authorities.any():
         raise ValueError("hits needs an edge of non-zero weight, which nstart leads to")
     authorities /= math.copysign(float(np.linalg.norm(authorities)), authorities.sum())
-    hubs = to_hubs(authorities)
+    hubs = _applied(chain.first, chain.first, authorities)
     if normalized:
         return hubs / hubs.sum(), authorities / authorities.sum()
     return hubs, authorities
+
+
+def _applied(multiply: lanczos.Multiply, ordering: Product, values: Array) -> Array:
+    result = scratch(len(values) + 1, np.float64)
+    multiply(ordering.placed(values), result)
+    return ordering.fetched(result)
