@@ -17,16 +17,17 @@ from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.coherence import Guard
 
 _PAGE = 1024
+_STEPS = np.array([[0x9E3779B1], [0x85EBCA77]], np.uint32)
 
 
 class Checksum(NamedTuple):
-    """An element of `totals`, which a kernel may still be computing."""
+    """Two halves in `totals`, which a kernel may still be computing."""
 
     totals: Any
     position: int = 0
 
     def __int__(self) -> int:
-        return int(self.totals[self.position])
+        return int(self.totals[self.position]) | int(self.totals[self.position + 1]) << 32
 
 
 class DeferredChecksum(Guard):
@@ -76,31 +77,32 @@ class Checksummer:
 
     def __call__(self, session: Session, view: View, itemsize: int) -> Checksum:
         if 0 in view.shape:
-            return Checksum([0])
+            return Checksum([0, 0])
         word, (view,) = words.as_words(itemsize, view)
         if not session.device.is_host:
             checksum, total = self._place(session)
         elif prod(view.shape) <= words.FEW:
-            return Checksum([_of_few(array_of(view, word).ravel())])
+            return Checksum(_of_few(array_of(view, word).ravel()))
         else:
             # Not on a device that checks accesses: it would report the elements never written.
-            session, checksum = Session(get_device("cpu")), Checksum(np.zeros(1, np.uint32))
-            total = host_view(checksum.totals)
+            cpu, checksum = get_device("cpu"), Checksum(np.zeros(2, np.uint32))
+            session = session if session.device is cpu else Session(cpu)
+            total = host_view(checksum.totals, cpu)
         words.launch("checksum", session, word, view, total)
         return checksum
 
     def _place(self, session: Session) -> tuple[Checksum, View]:
         if self._page is None or self._used == _PAGE:
             self._page, self._used = written_zeros(np.uint32, _PAGE), 0
-        position, self._used = self._used, self._used + 1
+        position, self._used = self._used, self._used + 2
         page = session.block_view(self._page, True)
-        return Checksum(self._page, position), page.part(4 * position, (1,), (4,))
+        return Checksum(self._page, position), page.part(4 * position, (2,), (4,))
 
 
-def _of_few(values: Any) -> int:
+def _of_few(values: Any) -> Any:
     """What the kernel gives."""
-    mixed = np.arange(values.size, dtype=np.uint32) * np.uint32(0x9E3779B1) + values
+    mixed = np.arange(values.size, dtype=np.uint32) * _STEPS + values
     for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
         mixed ^= mixed >> shift
         mixed *= np.uint32(factor)
-    return int((mixed ^ (mixed >> 16)).sum(dtype=np.uint32))
+    return (mixed ^ (mixed >> 16)).sum(axis=1, dtype=np.uint32)

@@ -1,6 +1,6 @@
-;;;; Kernels over the words of an array of any layout. Each block takes one `run` of them.
+;;;; Kernels over the words of an array of any layout. Each block takes a `run` of so many.
 ;;;; words.py supplies the array type `words`; `(at array i)`, the word that is `i`th in C order;
-;;;; and the numbers `row`, `group` and `few`. A block is one row wide, and a group is four rows.
+;;;; and the numbers `row` and `few`. A block is one row wide.
 
 (defkernel copy (void ((source words) (target words) (count long) (run long)))
   (let* ((first (* (long block-idx-x) run))
@@ -8,42 +8,50 @@
     (do ((i (+ first (* thread-idx-y row) thread-idx-x) (+ i (* block-dim-y row)))) ((>= i end))
       (set (at target i) (at source i)))))
 
-;;; This and `mixed` are one to one, so that a change to a single word always changes the sum.
-;;; The shift brings a float's sign and exponent down to where the factor spreads them.
-(defkernel stirred (uint ((value uint) (odd-factor uint)))
-  (return (* (xor value (shr value 16)) odd-factor)))
+(defkernel folded (uint ((value uint)))
+  (return (xor value (shr value 16))))
 
+;;; This is one to one, so that a change to a single word always changes the checksum.
 ;;; The position is multiplied in two parts, since that spares a multiplication of vectors.
-(defkernel mixed (uint ((value uint) (start long)))
-  (let* ((a (+ value (* (uint start) (uint #x9E3779B1)) (* (uint thread-idx-x) (uint #x9E3779B1))))
-         (b (* (xor a (shr a 16)) (uint #x7FEB352D)))
-         (c (* (xor b (shr b 15)) (uint #x846CA68B))))
-    (return (xor c (shr c 16)))))
+(defkernel mixed (uint ((value uint) (start long) (step uint)))
+  (let* ((a (+ value (* (uint start) step) (* (uint thread-idx-x) step)))
+         (b (* (folded a) (uint #x7FEB352D))))
+    (return (folded (* (xor b (shr b 15)) (uint #x846CA68B))))))
 
-;;; A column of four words shares one mixing, which would otherwise take longer than reading them.
-(defkernelmacro mix-in-group (sum source start)
-  `(let ((i (+ ,start thread-idx-x)))
-     (incf ,sum
-           (mixed (+ (stirred (uint (at ,source (+ i (* 3 row)))) (uint #x85EBCA6B))
-                     (stirred (uint (at ,source (+ i (* 2 row)))) (uint #xC2B2AE35))
-                     (stirred (uint (at ,source (+ i row))) (uint #x27D4EB2F))
-                     (uint (at ,source i)))
-                  ,start))))
+(defkernelmacro add-to-halves (a b start)
+  `(progn (incf low (mixed ,a ,start (uint #x9E3779B1)))
+          (incf high (mixed ,b ,start (uint #x85EBCA77)))))
 
-;;; A block moves along the four quarters of its run together: one stream leaves memory half idle.
-;;; Words beyond the last whole group are mixed singly, as are all of a small array's.
+;;; A row from each of the array's 16 parts shares one mixing, which would otherwise take longer
+;;; than reading them; and fewer streams would leave memory partly idle. Each column gives the two
+;;; sums of Fletcher's checksum. Folding brings a float's sign and exponent down to where a factor
+;;; spreads them.
+(defkernelmacro mix-rows (source start part)
+  `(let ((i (+ ,start thread-idx-x)) (a (uint 0)) (b (uint 0)))
+     ,@(loop for factor in '(#x85EBCA6B #xC2B2AE35 #x27D4EB2F #x165667B1 #xCC9E2D51 #x1B873593
+                             #xED5AD4BB #xAC4C1B51 #x31848BAB #x2C1B3C6D #x297A2D39 #xA812D533
+                             #xB278E4AD #x21F0AAAD #xD35A2D97 #x7A35E5C3)
+             for k from 0
+             collect `(incf a (* (folded (uint (at ,source (+ i (* ,k ,part))))) (uint ,factor)))
+             collect `(incf b a))
+     (add-to-halves a b ,start)))
+
+;;; `total` gets two halves of 32 bits. A part has an odd number of rows, so that the streams do not
+;;; compete for one set of the cache. Words after the last part are mixed singly, as a small array's
+;;; are.
 (defkernel checksum (void ((source words) (total uint*) (count long) (run long)))
-  (let* ((first (* (long block-idx-x) run))
-         (end (min count (+ first run)))
-         (grouped (if (> count few) (- end (rem end group)) first))
-         (quarter (* (/ (+ (/ (- grouped first) group) 3) 4) group))
-         (sum (uint 0)))
-    (do ((along (long (* thread-idx-y group)) (+ along (* block-dim-y group)))) ((>= along quarter))
-      (dotimes (part 4)
-        (let ((start (+ first along (* part quarter))))
-          (when (< start grouped)
-            (mix-in-group sum source start)))))
-    (do ((start (+ grouped (* thread-idx-y row)) (+ start (* block-dim-y row)))) ((>= start end))
-      (when (< (+ start thread-idx-x) end)
-        (incf sum (mixed (uint (at source (+ start thread-idx-x))) start))))
-    (atomic-add (pointer (aref total 0)) sum)))
+  (let* ((part (if (> count few) (* (logior (- (/ count (* 16 row)) 1) 1) row) (long 0)))
+         (first (* (long block-idx-x) (/ run 16)))
+         (end (min part (+ first (/ run 16))))
+         (low (uint 0))
+         (high (uint 0)))
+    (do ((start (+ first (* thread-idx-y row)) (+ start (* block-dim-y row)))) ((>= start end))
+      (mix-rows source start part))
+    (when (= block-idx-x 0)
+      (do ((start (+ (* 16 part) (* thread-idx-y row)) (+ start (* block-dim-y row))))
+          ((>= start count))
+        (when (< (+ start thread-idx-x) count)
+          (let ((word (uint (at source (+ start thread-idx-x)))))
+            (add-to-halves word word start)))))
+    (atomic-add (pointer (aref total 0)) low)
+    (atomic-add (pointer (aref total 1)) high)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -13,14 +13,15 @@ import numpy as np
 from clcuda.api.arrays import dense_strides
 from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.host import array_of
-from clcuda.api.devices.interface import Argument, View
+from clcuda.api.devices.interface import Device, View
 from clcuda.api.launch.launcher import Launcher, Session, current_capture
 from clcuda.lang.frontend.namespace import Namespace
 from clcuda.lang.source import Source
 
 ROW, _ROWS = 32, 8  # the threads across a block, and down it
 FEW = 4096  # a block's least share of words; NumPy sums this many sooner than a kernel starts
-_RUNS_A_UNIT, _LONGEST_RUN = 4, 1 << 19  # long runs are fetched faster
+_RUNS_A_UNIT, _LONGEST_RUN = 4, 1 << 17  # with longer runs, one core would finish alone
+Sizes = tuple[int, ...]
 
 
 def copy(session: Session, source: View, target: View, itemsize: int) -> None:
@@ -36,24 +37,40 @@ def copy(session: Session, source: View, target: View, itemsize: int) -> None:
 
 def as_words(itemsize: int, *views: View) -> tuple[np.dtype[Any], list[View]]:
     """The widest word, up to four bytes, that suits views of one shape, and each in such words."""
-    steps = (itemsize, *(stride for view in views for stride in view.strides))
-    size = 4 if all(n % 4 == 0 for n in steps) and all(v.is_aligned(4) for v in views) else 1
-    word, shape = np.dtype(f"u{size}"), (*views[0].shape, itemsize // size)
-    if all(view.strides == dense_strides(view.shape, itemsize) for view in views):
-        return word, [view.part(0, (prod(shape),), (size,)) for view in views]
-    return word, [view.part(0, shape, (*view.strides, size)) for view in views]
+    starts = {((view.allocation.address or 0) + view.offset) % 4 for view in views}
+    layouts = tuple([view.strides for view in views])
+    word, shape, strides = _in_words(itemsize, views[0].shape, layouts, starts == {0})
+    return word, [view.part(0, shape, strides[at]) for at, view in enumerate(views)]
+
+
+@lru_cache(256)
+def _in_words(
+    itemsize: int, shape: Sizes, layouts: tuple[Sizes, ...], start_aligned: bool
+) -> tuple[np.dtype[Any], Sizes, list[Sizes]]:
+    steps = (itemsize, *(stride for strides in layouts for stride in strides))
+    size = 4 if start_aligned and all(n % 4 == 0 for n in steps) else 1
+    word, in_words = np.dtype(f"u{size}"), (*shape, itemsize // size)
+    if set(layouts) == {dense_strides(shape, itemsize)}:
+        return word, (prod(in_words),), [(size,)] * len(layouts)
+    return word, in_words, [(*strides, size) for strides in layouts]
 
 
 def launch(name: str, session: Session, word: np.dtype[Any], source: View, target: View) -> None:
     """Run a kernel of words.lisp. Each block takes one run of the words of `source`."""
-    device, count = session.device, prod(source.shape)
-    runs = _RUNS_A_UNIT * device.compute_units
+    geometry, count, run = _division(session.device, source.shape)
+    launcher = _launcher(name, word.itemsize, len(source.shape))
+    launcher.start(session, [source, target, count, run], geometry)
+
+
+@lru_cache(256)
+def _division(device: Device, shape: Sizes) -> tuple[Geometry, bytes, bytes]:
+    """The blocks, and as arguments the number of words in all and in a run."""
+    count, runs = prod(shape), _RUNS_A_UNIT * device.compute_units
     run = min(-(-count // (runs * FEW)) * FEW, _LONGEST_RUN)
     # A core works through its rows in turn, so more than one would gain nothing there.
     rows = 1 if device.is_host else min(_ROWS, device.limits.threads // ROW)
     geometry = Geometry((-(-count // run), 1, 1), (ROW, rows, 1))
-    arguments: list[Argument] = [source, target, struct.pack("=q", count), struct.pack("=q", run)]
-    _launcher(name, word.itemsize, len(source.shape)).start(session, arguments, geometry)
+    return geometry, struct.pack("=q", count), struct.pack("=q", run)
 
 
 @cache
@@ -66,7 +83,7 @@ def _launcher(name: str, size: int, rank: int) -> Launcher:
     text = (pkgutil.get_data(__package__, "words.lisp") or b"").decode()
     text = text.replace(" words)", f" (array {'uint' if size == 4 else 'uint8'} {rank}))")
     text += f"(defkernelmacro at (array i) `(aref ,array {rest} {' '.join(reversed(indices))}))"
-    for symbol, value in ("row", ROW), ("group", 4 * ROW), ("few", FEW):
+    for symbol, value in ("row", ROW), ("few", FEW):
         text += f"(defkernel-symbol-macro {symbol} {value})"
     namespace = Namespace()
     namespace.define(Source("words.lisp", text))

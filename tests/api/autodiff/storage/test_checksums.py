@@ -51,9 +51,19 @@ def test_words_that_are_mixed_together_are_told_apart(values):
     found = set()
     with cu.device("cpu"):
         for column in itertools.product(values, repeat=4):
-            data[5:128:32] = column
+            data[5:1920:480] = column  # each of the 16 parts has 480 words
             found.add(checksum(data))
     assert len(found) == len(values) ** 4
+
+
+@pytest.mark.parametrize("size", [300, 10_000])
+def test_a_change_shows_in_both_halves(size):
+    data, found = np.ones(size, np.float32), []
+    with cu.device("cpu"):
+        for position in range(0, size, size // 100):
+            data[position] = 3
+            found += divmod(checksum(data), 1 << 32)
+    assert len(set(found)) == 200
 
 
 @pytest.mark.parametrize("size", SIZES)
