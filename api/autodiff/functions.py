@@ -41,6 +41,7 @@ def record(
         given[position] = _traced_copy(args[position], tape, f"argument {position}")
     with tape:
         result = function(*given)
+        tape._recorder.tracker.has_array_outputs = not isinstance(result, Traced)
     if isinstance(result, numbers.Number | np.generic | None) and not isinstance(result, Traced):
         raise TypeError(
             f"the function returned {result!r}, which the tape did not follow. Return a kernel's "

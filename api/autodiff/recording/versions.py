@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 from clcuda.api.autodiff.storage.budget import Budget
@@ -82,6 +81,7 @@ class VersionTracker:
     def __init__(self, budget: Budget, follower: int) -> None:
         self._follower = follower
         self.capture: Capture | None = None  # where a count of writes stands for a checksum
+        self.has_array_outputs = True  # unless it is known that only a number will be named
         self.arrays: dict[Layout, TrackedArray] = {}
         self.comparisons: list[Comparison] = []
         # Kept apart from the arrays: with no cycles, a tape's memory goes when the tape does.
@@ -143,15 +143,16 @@ class VersionTracker:
         for array in self.arrays.values():
             if isinstance(array.checksum, DeferredChecksum):
                 array.checksum.follower = None
-            if array.is_written and not (array.buffer.is_freed or array.is_unchanged):
+            may_be_output = array.is_written and self.has_array_outputs
+            if may_be_output and not (array.buffer.is_freed or array.is_unchanged):
                 self._compare(position, array, self._sum_now(array))
 
     def verify(self, needed: Collection[SavedArray]) -> None:
         """Raises unless each is still to be had as it was."""
-        sum_now = cache(self._sum_now)
-        found = [saved.checksum_of_copy or sum_now(saved.array) for saved in needed]
-        for saved, checksum in zip(needed, found, strict=True):
-            if differ(checksum, saved.checksum):
+        in_place = dict.fromkeys(saved.array for saved in needed if saved.checksum_of_copy is None)
+        now = {array: self._sum_now(array) for array in in_place}
+        for saved in needed:
+            if differ(saved.checksum_of_copy or now[saved.array], saved.checksum):
                 raise RuntimeError(
                     f"{saved.name} has been changed outside the tape since that launch, and the "
                     "derivative needs its old contents; change a copy, or change it afterwards"
@@ -188,7 +189,7 @@ class VersionTracker:
 
     def _sum(self, array: TrackedArray, session: Session, view: View) -> Checksum:
         if self.capture and array.buffer.block is not None:
-            return Checksum([self.capture.writes[array.buffer.block]])
+            return Checksum([self.capture.writes[array.buffer.block], 0])
         return self._checksum(session, view, array.layout.dtype.itemsize)
 
     def _sum_now(self, array: TrackedArray) -> Version:
