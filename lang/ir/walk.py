@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from clcuda.lang.ir import nodes as ir
@@ -85,6 +86,38 @@ def map_body(body: Iterable[Any], change: Callable[[Any], Any]) -> tuple[Any, ..
         else:
             result += new
     return tuple(result)
+
+
+def renamed(
+    code: Iterable[Any], names: Mapping[ir.Var, ir.Var], values: Mapping[ir.Var, ir.Expr] = {}
+) -> ir.Body:
+    """`code` with other variables wherever a node names them, and `values` in place of some."""
+
+    def new(held: Any) -> Any:
+        return names.get(held, held) if isinstance(held, ir.Var) else type(held)(map(new, held))
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, ir.Ref) and node.var in values:
+            return values[node.var]
+        node = map_children(node, visit)
+        if isinstance(node, ir.Ref | ir.Let) and node.var not in names:
+            return node
+        changes = {name: new(getattr(node, name)) for name in _variable_fields(type(node))}
+        return replace(node, **changes) if changes else node
+
+    return map_body(code, visit)
+
+
+def with_new_variables(
+    code: Iterable[Any], own: Iterable[ir.Var], values: Mapping[ir.Var, ir.Expr] = {}
+) -> ir.Body:
+    """`code` with a new variable for each of its `own`, and `values` in place of some others."""
+    return renamed(code, {var: replace(var) for var in own}, values)
+
+
+@cache
+def _variable_fields(kind: type) -> tuple[str, ...]:
+    return tuple(name for name, annotation in kind.__annotations__.items() if "Var" in annotation)
 
 
 def variable_of(place: ir.Node) -> ir.Var | None:

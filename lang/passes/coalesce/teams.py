@@ -32,7 +32,7 @@ from clcuda.lang.ir.builder import (
 )
 from clcuda.lang.ir.rewriter import Code, Rewriter
 from clcuda.lang.ir.types import BOOL, INT, LONG, UINT, ULONG, FixedArray, is_float
-from clcuda.lang.ir.walk import map_body, map_children, replace
+from clcuda.lang.ir.walk import map_body, map_children, renamed, replace
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.coalesce.costs import Teams, can_fail
 from clcuda.lang.passes.coalesce.rows import Row
@@ -50,7 +50,7 @@ from clcuda.lang.passes.coalesce.space import (
 )
 from clcuda.lang.passes.coalesce.splits import Split
 from clcuda.lang.passes.coalesce.updates import free_updates
-from clcuda.lang.passes.loops.normal_form import declared, loops_in, renamed
+from clcuda.lang.passes.loops.normal_form import declared, loops_in
 from clcuda.lang.passes.loops.reductions import InLanes
 from clcuda.lang.passes.loops.survey import Survey
 from clcuda.lang.passes.parallelize.counted import Counted

@@ -9,7 +9,7 @@ from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, bind, cast, coordinate, count_up, op, ref
 from clcuda.lang.ir.types import INT, LONG, Scalar
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.walk import replace, with_new_variables
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.coalesce.sectors import SECTOR, is_global, step_of
 from clcuda.lang.passes.coalesce.space import (
@@ -24,7 +24,7 @@ from clcuda.lang.passes.coalesce.space import (
     product,
     shared_array,
 )
-from clcuda.lang.passes.loops.normal_form import declared, renamed, with_nodes
+from clcuda.lang.passes.loops.normal_form import declared, with_nodes
 from clcuda.lang.passes.loops.survey import Access, LoopFacts, Survey
 from clcuda.lang.passes.parallelize.counted import Counted
 from clcuda.lang.passes.schedule.layout import THREADS
@@ -100,7 +100,7 @@ def _tiled(
             indices.append(ir.Let(loop.index, cast(loop.index.type, wide)))
         each.append(ir.If(all_of(*tests), (*indices, *body)))
         turns = count_up(turn, ir.Const(INT, WARP * WARP // threads), tuple(each))
-        return renamed(turns, {var: replace(var) for var in (row, down.index, across.index)})
+        return with_new_variables(turns, (row, down.index, across.index))
 
     fill = sweep((lane, ref(row)), tuple(loads))
     run = sweep((ref(row), lane), with_nodes(pass_of(survey), reads))

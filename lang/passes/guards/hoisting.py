@@ -21,7 +21,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import all_of, cast, op, ref, rewrite, substitute
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import INT, LONG, ULONG, is_integer
-from clcuda.lang.ir.walk import is_same, replace, walk
+from clcuda.lang.ir.walk import is_same, renamed, replace, walk
 from clcuda.lang.passes.guards.extents import Guard
 
 _MOST_NODES = 300  # in a longer pass, the guards count for little
@@ -105,11 +105,11 @@ class _Loop:
         def change(node: Any) -> Any:
             if isinstance(node, Guard) and node.site in unguarded:
                 return _from_the_start(node).index
-            is_own = isinstance(node, ir.Ref | ir.Let) and node.var in names
-            return replace(node, var=names[node.var]) if is_own else node
+            return node
 
         outer, own = ref(self._counter), ref(names[self._counter])
-        return ir.Let(own.var, outer), *rewrite((self._loop,), change), ir.Assign(outer, own)
+        loop = rewrite(renamed([self._loop], names), change)
+        return ir.Let(own.var, outer), *loop, ir.Assign(outer, own)
 
     def _is_fixed(self, value: ir.Expr) -> bool:
         """Whether an integer is the same in every pass, and can be worked out before the loop."""

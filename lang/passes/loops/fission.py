@@ -12,9 +12,8 @@ from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, op, ref, substituted
 from clcuda.lang.ir.types import FixedArray, Scalar
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import replace, walk, with_new_variables
 from clcuda.lang.passes.loops import timings
-from clcuda.lang.passes.loops.normal_form import renamed
 from clcuda.lang.passes.parallelize.counted import Counted
 
 STRIP = 64  # passes
@@ -49,7 +48,7 @@ def in_strips(loop: Counted) -> Counted | None:
     body = (
         *(ir.Let(array, None) for array in arrays.values()),
         part(early, (*head, *stores)),
-        part(late, renamed((*loads, *rest), {var: replace(var) for var in kept})),
+        part(late, with_new_variables((*loads, *rest), kept)),
     )
     strips = op("+", op("%floor-divide", op("-", loop.count, 1), STRIP), 1)
     return replace(loop, count=strips, body=body)

@@ -12,9 +12,9 @@ from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, op, ref
 from clcuda.lang.ir.types import FixedArray
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.walk import renamed, replace
 from clcuda.lang.passes.loops.dependences import deciders, dependents
-from clcuda.lang.passes.loops.normal_form import copied, declared, plain_loop, renamed
+from clcuda.lang.passes.loops.normal_form import copied, declared, plain_loop
 from clcuda.lang.passes.parallelize.counted import Counted
 
 

@@ -72,7 +72,7 @@ class Nest:
         self.plan = plan
         self._before: ir.Body = ()
         if isinstance(step, Serial):
-            self._before, body = as_one_pass(plan.program, step.body, plan.cells)
+            self._before, body = as_one_pass(step.body, plan.cells)
             span = next(node.span for node in walk(step.body) if isinstance(node, ir.Loop))
             loop: ir.Pfor | ir.Preduce = ir.Pfor((ir.Var("pass", LONG),), (long(1),), body, span)
         else:

@@ -23,10 +23,11 @@ from clcuda.lang.analysis.variables import (
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import op, ref, replace_jumps, rewrite, substituted
 from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.exits import without_exits
 from clcuda.lang.ir.inlined import Exit, Label
 from clcuda.lang.ir.types import VOID, Array, FixedArray, Pointer
-from clcuda.lang.ir.walk import map_body, map_children, replace, walk
-from clcuda.lang.passes.inline.inliner import Inliner, inline_calls
+from clcuda.lang.ir.walk import map_body, map_children, renamed, replace, walk, with_new_variables
+from clcuda.lang.passes.inline.inliner import inline_calls
 from clcuda.lang.passes.parallelize.counted import Counted, Counting
 
 _MOST_NODES = 6000
@@ -56,12 +57,12 @@ def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) ->
                         replace(node, then=tidied(node.then), otherwise=tidied(node.otherwise))
                     )
                 case ir.Loop():
-                    out.append(replace(node, body=_without_continue(program, tidied(node.body))))
+                    out.append(replace(node, body=_without_continue(tidied(node.body))))
                 case _:
                     out.append(node)
         return tuple(out)
 
-    body = _without_continue(program, tidied(body))
+    body = _without_continue(tidied(body))
     _refuse_the_unknown(body, arrays)
     function = ir.Function("", (), VOID, body)
     body = Counting(function, _is_invariant).body(body)
@@ -72,22 +73,19 @@ def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) ->
     return made
 
 
-def as_one_pass(
-    program: ir.Program, body: ir.Body, lasting: Container[ir.Var]
-) -> tuple[ir.Body, ir.Body]:
+def as_one_pass(body: ir.Body, lasting: Container[ir.Var]) -> tuple[ir.Body, ir.Body]:
     """Serial code as the declarations of its `lasting` variables, and a pass to follow them.
 
     The pass works on copies of the variables from outside it, and assigns those last.
     """
-    end, before, inner = Label(), list[ir.Stmt](), list[ir.Stmt]()
+    before, inner = list[ir.Stmt](), list[ir.Stmt]()
     for node in body:
         if isinstance(node, ir.Let) and node.var in lasting:
             before.append(replace(node, value=None))
             inner += [ir.Assign(ref(node.var), node.value, node.span)] if node.value else []
         else:
             inner.append(node)
-    body = rewrite(tuple(inner), lambda node: Exit(end) if isinstance(node, ir.Return) else node)
-    body = Inliner(program).scoped(end, body)
+    body = without_exits(tuple(inner), lambda node: isinstance(node, ir.Return))
     outer = variables_assigned(body) - variables_declared(body)
     copies = {x: replace(x) for x in variables_used(body) if x in outer and x.space == "local"}
     loads = [ir.Let(copy, ref(var)) for var, copy in copies.items()]
@@ -140,11 +138,11 @@ def _with_steps_in_place(body: ir.Body, uses: Mapping[ir.Var, int]) -> ir.Body:
     return tuple(node for node in out if node)
 
 
-def _without_continue(program: ir.Program, body: ir.Body) -> ir.Body:
+def _without_continue(body: ir.Body) -> ir.Body:
     if not jumps_out(body, ir.Continue):
         return body
-    end = Label()
-    return Inliner(program).scoped(end, replace_jumps(body, ir.Continue, lambda _: Exit(end)))
+    marked = replace_jumps(body, ir.Continue, lambda _: Exit(Label()))
+    return without_exits(marked, lambda node: isinstance(node, Exit))
 
 
 def _refuse_the_unknown(body: ir.Body, arrays: Container[ir.Var]) -> None:
@@ -178,10 +176,10 @@ def loops_in(code: Iterable[Any]) -> list[Counted]:
     return [node for node in walk(code) if isinstance(node, Counted)]
 
 
-def copied(body: Iterable[Any], values: Mapping[ir.Var, ir.Expr] | None = None) -> ir.Body:
+def copied(body: Iterable[Any], values: Mapping[ir.Var, ir.Expr] = {}) -> ir.Body:
     """A copy that declares variables of its own, and has `values` in place of some others."""
     body = tuple(body)
-    return renamed(body, {var: replace(var) for var in declared(body)}, values)
+    return with_new_variables(body, declared(body), values)
 
 
 def rolled(body: ir.Body) -> ir.Body:
@@ -193,23 +191,6 @@ def rolled(body: ir.Body) -> ir.Body:
 
 def kept_as_loop(node: Any) -> Any:
     return replace(node, unroll=1) if isinstance(node, ir.Loop) else node
-
-
-def renamed(
-    body: Iterable[Any],
-    names: Mapping[ir.Var, ir.Var],
-    values: Mapping[ir.Var, ir.Expr] | None = None,
-) -> ir.Body:
-    def change(node: Any) -> Any:
-        if isinstance(node, ir.Ref) and values and node.var in values:
-            return values[node.var]
-        if isinstance(node, ir.Ref | ir.Let) and node.var in names:
-            return replace(node, var=names[node.var])
-        if isinstance(node, Counted) and node.index in names:
-            return replace(node, index=names[node.index])
-        return node
-
-    return rewrite(tuple(body), change)
 
 
 def with_nodes(body: Iterable[Any], nodes: Mapping[Any, Any]) -> ir.Body:

@@ -15,9 +15,9 @@ from clcuda.lang.analysis.variables import variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import EXTREMES, bind, cast, identity, op, ref, select, substitute, zero
 from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Scalar, Type, is_float, is_integer
-from clcuda.lang.ir.walk import is_same, replace, walk
+from clcuda.lang.ir.walk import is_same, renamed, replace, walk
 from clcuda.lang.passes.loops.dependences import Dependent
-from clcuda.lang.passes.loops.normal_form import declared, renamed, with_nodes
+from clcuda.lang.passes.loops.normal_form import declared, with_nodes
 from clcuda.lang.passes.parallelize.counted import Counted
 
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}

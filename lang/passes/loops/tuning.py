@@ -10,12 +10,12 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, rewrite, zero, zero_fill
 from clcuda.lang.ir.layout import is_wide_element
 from clcuda.lang.ir.types import LONG, FixedArray
-from clcuda.lang.ir.walk import map_body, replace
+from clcuda.lang.ir.walk import map_body, renamed, replace
 from clcuda.lang.passes.loops.costs import Choice, CostModel, Machine
 from clcuda.lang.passes.loops.fission import STRIP, in_strips
 from clcuda.lang.passes.loops.interchange import interchanged
 from clcuda.lang.passes.loops.jam import jammed
-from clcuda.lang.passes.loops.normal_form import Unsupported, kept_as_loop, plain_loop, renamed
+from clcuda.lang.passes.loops.normal_form import Unsupported, kept_as_loop, plain_loop
 from clcuda.lang.passes.loops.reuse import with_elements_in_variables, with_one_load
 from clcuda.lang.passes.loops.survey import Launch, Survey, has_atomics
 from clcuda.lang.passes.parallelize.counted import Counted

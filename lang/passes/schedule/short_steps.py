@@ -16,7 +16,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import TRUE, cast, element, long, op, pointer_to, ref, rewrite, zero
 from clcuda.lang.ir.constants import DIVISIONS, integer
 from clcuda.lang.ir.types import LONG, FixedArray
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import walk, with_new_variables
 from clcuda.lang.passes.schedule import host, strips
 from clcuda.lang.passes.schedule.meetings.fallback import in_order
 from clcuda.lang.passes.schedule.outline import free_variables, outline
@@ -114,13 +114,11 @@ def _in_place(plan: Plan, body: ir.Body) -> ir.Stmt:
     """A launch's statements, after the values that it recomputes. Cells outlive it."""
     needed = [x for x in free_variables(body, plan.recomputed) if x in plan.recomputed]
     body = *(ir.Let(var, plan.recomputed[var], var.span) for var in needed), *body
-    own = {var: replace(var) for var in variables_declared(body) - plan.cells}
+    body = with_new_variables(body, variables_declared(body) - plan.cells)
 
     def change(node: Any) -> Any:
         if isinstance(node, ir.Let) and node.var in plan.cells:
             return ir.Assign(ref(node.var), node.value or zero(node.var.type), node.span)
-        if isinstance(node, ir.Let | ir.Ref) and node.var in own:
-            return replace(node, var=own[node.var])
         return node
 
     return ir.If(TRUE, rewrite(body, change), ())

@@ -14,9 +14,9 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import long, ref, rewrite
+from clcuda.lang.ir.builder import long, ref
 from clcuda.lang.ir.types import LONG, Array, Pointer, Type
-from clcuda.lang.ir.walk import labels, replace, walk
+from clcuda.lang.ir.walk import labels, replace, walk, with_new_variables
 from clcuda.lang.passes.tiles.nodes import Steps, Tile, Update
 from clcuda.lang.source import Span
 
@@ -116,25 +116,10 @@ def pruned(update: Update) -> Update:
     return replace(update, body=tuple(kept[::-1]))
 
 
-def renamed(code: Iterable[Any], values: Mapping[ir.Var, ir.Expr] = {}) -> ir.Body:
+def copied(code: Iterable[Any], values: Mapping[ir.Var, ir.Expr] = {}) -> ir.Body:
     """A copy that declares variables of its own, and has `values` in place of some others."""
     code = tuple(code)
-    new = {var: replace(var) for var in declared(code)}
-
-    def change(node: Any) -> Any:
-        match node:
-            case ir.Ref(_, var) if var in values:
-                return values[var]
-            case ir.Ref(var=var) | ir.Let(var=var) | Tile(var=var) if var in new:
-                return replace(node, var=new[var])
-            case Steps():
-                return replace(node, index=new[node.index])
-            case Update():
-                whole = frozenset([new.get(var, var) for var in node.whole])
-                return replace(node, indices=tuple(map(new.get, node.indices)), whole=whole)
-        return node
-
-    return rewrite(code, change)
+    return with_new_variables(code, declared(code), values)
 
 
 def map_blocks(body: ir.Body, change: Callable[[ir.Body], ir.Body]) -> ir.Body:

@@ -21,11 +21,11 @@ from clcuda.lang.ir.walk import is_same, replace, walk
 from clcuda.lang.passes.tiles.accesses import (
     Code,
     at,
+    copied,
     loads,
     new_tile,
     over,
     reduced,
-    renamed,
     tiles_in,
     writes,
 )
@@ -210,7 +210,7 @@ class Reverse(_Derivative):
             return () if isinstance(node, Update) and array_of(node.place) not in own else node
 
         body = rewrite(body, change)
-        return renamed(body) if body and isinstance(body[0], Steps | ir.If) else body
+        return copied(body) if body and isinstance(body[0], Steps | ir.If) else body
 
     def _saved(self, changed: list[ir.Var], out: Code) -> Code:
         """Saves some tiles, and gives the statements that put them back."""
@@ -242,7 +242,7 @@ class Reverse(_Derivative):
             self.tiles[history.var] = history
             save.append(_copy(tile, tile.var, history.var, ref(index)))
             restore.append(_copy(tile, history.var, tile.var, ref(loop.index)))
-        body = renamed(loop.body, {loop.index: ref(index)})
+        body = copied(loop.body, {loop.index: ref(index)})
         forward += self._replayed((Steps(index, loop.count, (*save, *body), loop.span),))
         position = ir.Let(loop.index, op("-", op("-", loop.count, 1), ref(back)))
         body = position, *restore, *self.sweep(loop.body)

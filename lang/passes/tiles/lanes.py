@@ -27,11 +27,11 @@ from clcuda.lang.ir.walk import map_body, map_children, replace
 from clcuda.lang.limits import VectorUnit
 from clcuda.lang.passes.tiles.accesses import (
     Code,
+    copied,
     key_of,
     loads,
     map_blocks,
     reduced,
-    renamed,
     tiles_in,
     updates_in,
 )
@@ -198,9 +198,9 @@ class _Gangs:
         if (self._work.most(count) or lanes) >= lanes:
             first = ir.Var("first", LONG)
             out += by_steps(
-                first, end, lanes, renamed((ir.Let(index, op("+", ref(first), LANE)), *body))
+                first, end, lanes, copied((ir.Let(index, op("+", ref(first), LANE)), *body))
             )
-        last = renamed((ir.Let(index, op("+", end, LANE)), *body))
+        last = copied((ir.Let(index, op("+", end, LANE)), *body))
         return *out, ir.If(op("<", end, count), (ir.If(op("<", LANE, op("-", count, end)), last),))
 
 

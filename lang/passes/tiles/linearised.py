@@ -15,7 +15,7 @@ from clcuda.lang.ir.builtins.row import FLAT, NO_RULE
 from clcuda.lang.ir.types import is_float, promoted
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.passes.autodiff import rules
-from clcuda.lang.passes.tiles.accesses import Code, key_of, pruned, renamed
+from clcuda.lang.passes.tiles.accesses import Code, copied, key_of, pruned
 from clcuda.lang.passes.tiles.nodes import Unsupported, Update
 from clcuda.lang.passes.tiles.products import as_product
 
@@ -102,7 +102,7 @@ class Linearised:
                 result = op("*", node.args[0], op("/", ir.Const(node.type, 1.0), node.args[1]))
             entry = rules.partial(node.name, position, tuple([x.type for x in node.args])).entry
             values = dict(zip(entry.params, (*node.args, result), strict=True))
-            *before, end = renamed(entry.body, values)
+            *before, end = copied(entry.body, values)
             if contains(entry, ir.Call) or not isinstance(end, ir.Return) or not end.value:
                 raise Unsupported(f"the derivative of {node.name} is a function")
             self.body += before

@@ -17,7 +17,7 @@ from clcuda.lang.ir.builder import bind, cast, coordinate, long, op, ref, substi
 from clcuda.lang.ir.types import LONG, Scalar
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.limits import VectorUnit
-from clcuda.lang.passes.tiles.accesses import Code, at, new_tile, renamed, tiles_in
+from clcuda.lang.passes.tiles.accesses import Code, at, copied, new_tile, tiles_in
 from clcuda.lang.passes.tiles.nodes import Pass, Product, Update
 from clcuda.lang.passes.tiles.portable import stored
 from clcuda.lang.passes.tiles.products import indices_in
@@ -67,7 +67,7 @@ class Blocking:
         tile = new_tile("packed", update.value.type, counts, update.span)
         place = at(tile.var, map(ref, order), update.span)
         copy = Update(tuple(order), counts, (), place, cast(place.type, operand), span=update.span)
-        out += tile, *renamed([copy])
+        out += tile, *copied([copy])
         self._operands.add(tile.var)
         return place
 

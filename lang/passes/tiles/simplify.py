@@ -14,13 +14,13 @@ from clcuda.lang.ir.types import Array, Pointer, is_float, promoted
 from clcuda.lang.ir.walk import is_same, replace, walk
 from clcuda.lang.passes.tiles.accesses import (
     Code,
+    copied,
     key_of,
     loads,
     map_blocks,
     pruned,
     reads,
     reduced,
-    renamed,
     tiles_in,
     updates_in,
     writes,
@@ -218,9 +218,9 @@ class _Forwarding:
             reader.is_atomic and not as_product(source)
         ):
             return []
-        [source] = renamed([source])  # type: ignore[assignment]
+        [source] = copied([source])  # type: ignore[assignment]
         pairs = zip(value.indices, source.place.indices, strict=True)  # type: ignore[union-attr]
-        [place] = renamed([reader.place], {x.var: y for x, y in pairs if isinstance(x, ir.Ref)})
+        [place] = copied([reader.place], {x.var: y for x, y in pairs if isinstance(x, ir.Ref)})
         whole = source.whole - {tile} | reader.whole & {target}
         changes = {"is_fresh": reader.is_fresh or not operator, "is_atomic": reader.is_atomic}
         return [*first, replace(source, place=place, whole=whole, **changes)]
@@ -242,7 +242,7 @@ def _inlined(source: Update, reader: Any, before: Code) -> Any:
         if (key := key_of(node)) not in made:
             pairs = zip(source.place.indices, node.indices, strict=True)  # type: ignore[union-attr]
             values = {x.var: y for x, y in pairs if isinstance(x, ir.Ref)}
-            *body, value = renamed([*source.body, source.value], values)
+            *body, value = copied([*source.body, source.value], values)
             before.extend(body)
             is_shared = count > 1 and isinstance(reader, Update) and bool(loads(source))
             is_shared &= not isinstance(value, ir.Index)

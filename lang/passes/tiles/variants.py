@@ -34,8 +34,8 @@ from clcuda.lang.passes.tiles.accesses import (
     Code,
     arrays_read,
     at,
+    copied,
     key_of,
-    renamed,
     tiles_in,
     updates_in,
 )
@@ -97,7 +97,7 @@ class Sized:
             return fold(node) if isinstance(node, ir.Expr) else node
 
         body = rewrite(loop.body, change)
-        body = rewrite(body, lambda x: renamed([x])[0] if isinstance(x, Update) else x)
+        body = rewrite(body, lambda x: copied([x])[0] if isinstance(x, Update) else x)
         self.loop = loop = loop._replace(body=body)
         declarations = loop.program.entry.declarations
         self._measured, self._bounds = measured(body), Bounds(loop, {})

@@ -32,7 +32,7 @@ from clcuda.lang.ir.builder import (
     select,
 )
 from clcuda.lang.ir.types import LONG
-from clcuda.lang.ir.walk import replace
+from clcuda.lang.ir.walk import replace, with_new_variables
 from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.meetings.formulas import Formulas, Unknowable
 from clcuda.lang.passes.schedule.meetings.inspector import Code, Inspector
@@ -186,16 +186,7 @@ def _covers(first: Reference, second: Reference) -> bool:
 
 def _copied(loop: Loop) -> Any:
     """`loop` with variables of its own."""
-    copies = {var: replace(var) for var in variables_declared(loop)}
-
-    def rename(node: Any) -> Any:
-        if isinstance(node, Loop):
-            node = replace(node, indices=tuple([copies[var] for var in node.indices]))
-        if isinstance(node, ir.Let | ir.Ref | ir.Preduce) and node.var in copies:
-            return replace(node, var=copies[node.var])
-        return node
-
-    return rewrite((loop,), rename)[0]
+    return with_new_variables([loop], variables_declared(loop))[0]
 
 
 def _parallel(loop: Loop) -> ir.Body:

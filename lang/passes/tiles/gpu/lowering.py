@@ -10,7 +10,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, long
 from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.walk import replace, walk
-from clcuda.lang.passes.tiles.accesses import renamed, tiles_in
+from clcuda.lang.passes.tiles.accesses import copied, tiles_in
 from clcuda.lang.passes.tiles.gpu import layouts, tensor_cores
 from clcuda.lang.passes.tiles.gpu.facts import Facts, owner_of
 from clcuda.lang.passes.tiles.gpu.hardware import Hardware
@@ -19,12 +19,7 @@ from clcuda.lang.passes.tiles.gpu.layouts import Layout
 from clcuda.lang.passes.tiles.gpu.placement import instruction_of, kept_axes, place
 from clcuda.lang.passes.tiles.gpu.reuse import with_loads_reused
 from clcuda.lang.passes.tiles.gpu.scans import with_wide_scans
-from clcuda.lang.passes.tiles.gpu.shared_memory import (
-    BARRIER,
-    addresses,
-    touch,
-    with_barriers,
-)
+from clcuda.lang.passes.tiles.gpu.shared_memory import BARRIER, addresses, touch, with_barriers
 from clcuda.lang.passes.tiles.gpu.shares import Code, Share
 from clcuda.lang.passes.tiles.gpu.staging import at, new_tile, staged
 from clcuda.lang.passes.tiles.gpu.tiles import Tiles
@@ -154,6 +149,6 @@ class _Writer:
         self._tiles.share(tile, layout.along([1 - minor, minor]).sizes, layout.lane_axis != minor)
         results = at(tile, indices)
         first = replace(update, place=results, operator="", is_fresh=False, is_atomic=False)
-        [second] = renamed([replace(update, body=(), value=results)])
+        [second] = copied([replace(update, body=(), value=results)])
         for part, chosen in (first, share.layout), (second, layout):
             out += lower_update(self._share(part, chosen), None)  # type: ignore[arg-type]

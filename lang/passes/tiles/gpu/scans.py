@@ -13,7 +13,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import identity, op, ref, rewrite, select, substitute
 from clcuda.lang.ir.types import NUMBERS, is_float
 from clcuda.lang.ir.walk import is_same, replace
-from clcuda.lang.passes.tiles.accesses import loads, reduced, renamed
+from clcuda.lang.passes.tiles.accesses import copied, loads, reduced
 from clcuda.lang.passes.tiles.gpu.facts import Facts, owner_of, subscripts
 from clcuda.lang.passes.tiles.gpu.staging import assignment, at, new_tile
 from clcuda.lang.passes.tiles.nodes import Steps, Update
@@ -67,7 +67,7 @@ def _widened(loop: Any, facts: Facts) -> list[Any]:
         return at(new_tile(facts, "running", kind, counts, out), indices)
 
     last = new_place()
-    out += renamed([Update(indices, counts, add.body, last, add.value, span=add.span)])
+    out += copied([Update(indices, counts, add.body, last, add.value, span=add.span)])
     distance = 1
     while distance < (facts.capacity(loop.count) or 0):
         value: ir.Expr = last
