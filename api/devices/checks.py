@@ -18,12 +18,13 @@ from clcuda.api.devices.geometry import Geometry
 from clcuda.api.devices.interface import Argument, Executable, Prepared
 from clcuda.api.devices.packing import WORD, Packing, input_types
 from clcuda.api.errors import KernelError, kernel_fault, out_of_bounds
+from clcuda.lang.analysis.inequalities import Size
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.types import Pointer
 from clcuda.lang.limits import deep_recursion
 from clcuda.lang.passes.guards.extents import Guarded, Site, with_guards
 from clcuda.lang.passes.guards.lowering import Word, lower
-from clcuda.lang.passes.guards.proofs import Size, deciding_sizes, launch_intervals, proved
+from clcuda.lang.passes.guards.proofs import deciding_sizes, launch_intervals, proved
 
 RECORD_BYTES = WORD * Word.COUNT
 _VERSIONS = 3  # of one kernel, beside the one that suits every launch

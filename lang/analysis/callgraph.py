@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from clcuda.lang.ir import nodes as ir
@@ -55,6 +55,14 @@ def closure(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> set[
         if (item := pending.pop()) not in found:
             found.add(item)
             pending += successors(item)
+    return found
+
+
+def spread(starts: Iterable[T], links: Sequence[tuple[set[T], set[T]]]) -> set[T]:
+    """A `closure` in which each link leads from any of some items to all of some others."""
+    found = set(starts)
+    while more := {x for some, others in links if some & found for x in others} - found:
+        found |= more
     return found
 
 

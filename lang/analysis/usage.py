@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from clcuda.lang.analysis.alias import storage_of
@@ -32,6 +32,15 @@ def mentioned(code: Code) -> dict[ir.Var, None]:
 
 def written(code: Code) -> set[ir.Var]:
     return variables_declared(code) | variables_assigned(code)
+
+
+def needed_definitions(definitions: Sequence[ir.Let], code: Code) -> list[ir.Let]:
+    """Those that `code` uses, directly or through later ones."""
+    needed = mentioned(code)
+    for definition in reversed(definitions):
+        if definition.var in needed:
+            needed |= mentioned(definition)
+    return [definition for definition in definitions if definition.var in needed]
 
 
 class Usage:

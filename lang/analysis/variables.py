@@ -15,6 +15,10 @@ def contains(root: Code, kind: type | tuple[type, ...]) -> bool:
     return any(isinstance(node, kind) for node in walk(root))
 
 
+def count_nodes(root: Code) -> int:
+    return sum(1 for _ in walk(root))
+
+
 def variables_used(root: Code) -> dict[ir.Var, None]:
     """The variables named under `root`, in order of appearance."""
     return {node.var: None for node in walk(root) if isinstance(node, ir.Ref)}
@@ -43,6 +47,11 @@ def variables_addressed(root: Code) -> set[ir.Var]:
 def variables_changed(root: Code) -> set[ir.Var]:
     """The variables that are assigned, or that could be through a pointer."""
     return set(count_writes(root))
+
+
+def count_uses(root: Code) -> Counter[ir.Var]:
+    """How many places name each variable."""
+    return Counter(node.var for node in walk(root) if isinstance(node, ir.Ref))
 
 
 def count_writes(root: Code) -> Counter[ir.Var]:

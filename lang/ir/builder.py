@@ -32,6 +32,7 @@ from clcuda.lang.source import NOWHERE, Span
 TRUE = ir.Const(BOOL, True)
 FALSE = ir.Const(BOOL, False)
 OPPOSITE = {"=": "/=", "/=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}  # each order, with its operands swapped
 # How a shuffle finds the lane that it reads, from its own lane and its last operand.
 SOURCE_LANES = {"shfl-up": "-", "shfl-down": "+", "shfl-xor": "xor"}
 EXTREMES = ("min", "max", "%minimum", "%maximum")

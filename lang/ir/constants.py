@@ -28,7 +28,7 @@ def _rounding(function: Callable[[float], int]) -> Callable[[float], float]:
     return lambda x: math.copysign(function(x), x)
 
 
-_FOLDS: dict[str, Callable[..., Any]] = {
+FOLDS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _quotient,
     "%floor-divide": operator.floordiv, "mod": operator.mod,
     "rem": _remainder, "abs": abs, "min": min, "max": max,
@@ -41,7 +41,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "sqrt": math.sqrt, "expt": math.pow, "exp": math.exp, "log": math.log, "log2": math.log2,
     "sin": math.sin, "cos": math.cos, "atan": math.atan, "acos": math.acos,
 }  # fmt: skip
-FOLDABLE = frozenset({*_FOLDS, "%negate"})
+FOLDABLE = frozenset({*FOLDS, "%negate"})
 DIVISIONS = ("/", "%floor-divide", "mod", "rem")
 SHIFTS = ("shl", "shr")
 
@@ -50,12 +50,12 @@ def evaluate(name: str, values: Sequence[ir.Number]) -> ir.Number | None:
     """The exact or double-precision result, or None for one that is left to the device."""
     if name == "%negate":
         return -values[0]
-    if name not in _FOLDS or not all(map(math.isfinite, values)):
+    if name not in FOLDS or not all(map(math.isfinite, values)):
         return None
     if name in ("shl", "shr") and not 0 <= values[1] < 64:
         return None
     try:
-        result: ir.Number = _FOLDS[name](*values)
+        result: ir.Number = FOLDS[name](*values)
     except (ArithmeticError, ValueError):
         return None
     return result if math.isfinite(result) else None

@@ -269,6 +269,11 @@ def is_tuple(type_: Type) -> bool:
     return isinstance(type_, Struct) and type_.name.startswith("%tuple-")
 
 
+def power_above(value: int) -> int:
+    """The least power of two that is at least `value`."""
+    return 1 << max(value - 1, 0).bit_length()
+
+
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clcuda.lang.analysis.jumps import jumps_out
+from clcuda.lang.analysis.variables import count_uses
 from clcuda.lang.codegen.c.code import Code, call, string
 from clcuda.lang.codegen.c.expressions import Expressions
 from clcuda.lang.codegen.c.operations import OPERATORS
@@ -16,7 +16,6 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, ref
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import BOOL, LONG, NARROW_FLOATS, ULONG, FixedArray, Pointer, Scalar
-from clcuda.lang.ir.walk import walk
 from clcuda.lang.source import NOWHERE, Span
 
 _COMPOUND = ("+", "-", "*", "/", "shl", "shr", "logand", "logior", "xor")
@@ -182,7 +181,7 @@ class Statements:
         stepped = (node.place for node in loop.step if isinstance(node, ir.Assign))
         if not any(isinstance(place, ir.Ref) and place.var is let.var for place in stepped):
             return False
-        uses = Counter(node.var for node in walk(loop) if isinstance(node, ir.Ref))
+        uses = count_uses(loop)
         return uses[let.var] == self._expressions.survey.uses[let.var]
 
     def _loop(self, node: ir.Loop, counter: ir.Let | None) -> None:

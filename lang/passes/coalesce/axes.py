@@ -6,12 +6,11 @@ from collections.abc import Container
 from math import prod
 from typing import Any
 
-from clcuda.lang.analysis.variables import variables_assigned, variables_used
+from clcuda.lang.analysis.variables import count_nodes, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import cast, op, ref
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import LONG, FixedArray
-from clcuda.lang.ir.walk import walk
 from clcuda.lang.limits import WARP
 from clcuda.lang.passes.coalesce.sectors import is_global, sectors, step_of
 from clcuda.lang.passes.coalesce.space import (
@@ -82,7 +81,7 @@ def _can_repeat(survey: Survey, body: list[Any]) -> bool:
         if not (is_value or isinstance(node, ir.Assert)):
             return False
     is_steady = all(x.storage not in survey.written for x in accesses_in(survey, body))
-    return is_steady and len([*walk(body)]) <= _MOST_REPEATED
+    return is_steady and count_nodes(body) <= _MOST_REPEATED
 
 
 def _contiguous(survey: Survey, axes: list[LoopFacts]) -> LoopFacts:

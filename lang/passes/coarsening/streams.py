@@ -15,7 +15,7 @@ from clcuda.lang.analysis.affine import Affine, Linearizer, Unknown, multiplied
 from clcuda.lang.analysis.alias import root_of
 from clcuda.lang.analysis.effects import has_inner_loops
 from clcuda.lang.analysis.jumps import jumps_out
-from clcuda.lang.analysis.variables import variables_declared, variables_used
+from clcuda.lang.analysis.variables import count_nodes, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, ref, rewrite
 from clcuda.lang.ir.constants import integer
@@ -78,7 +78,7 @@ def surveys(
         plain = rewrite(body, _unrolled)
     except Unsupported:
         return []
-    if has_inner_loops(plan.program, plain) or 2 * _count(plain) > MOST_NODES:
+    if has_inner_loops(plan.program, plain) or 2 * count_nodes(plain) > MOST_NODES:
         return []
     found = [Survey(plan, loop.indices, plain, first_names)]
     match body:
@@ -97,10 +97,6 @@ def _unrolled(node: Any) -> Any:
     return [x for number in numbers for x in copied(node.body, {node.index: number})]
 
 
-def _count(body: ir.Body) -> int:
-    return sum(1 for _ in walk(body))
-
-
 class Survey:
     """One pass, `body`, and its streams.
 
@@ -116,7 +112,7 @@ class Survey:
         components: int | None = None,
     ) -> None:
         self.indices, self.body, self.components = indices, body, components
-        self.nodes, self.rank = _count(body), len(indices)
+        self.nodes, self.rank = count_nodes(body), len(indices)
         self._names = first_names
         self._polynomials = _Polynomials(plan, indices, body)
         self.factors = self._polynomials.factors

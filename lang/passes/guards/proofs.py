@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from clcuda.lang.analysis.callgraph import spread
+from clcuda.lang.analysis.inequalities import Size
 from clcuda.lang.analysis.ranges import Facts, Interval, Intervals, rewrite_with_facts
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
@@ -12,13 +14,6 @@ from clcuda.lang.ir.builder import OPPOSITE, op
 from clcuda.lang.ir.types import Array, is_integer
 from clcuda.lang.ir.walk import children, variable_of, walk
 from clcuda.lang.passes.guards.extents import Demand, Guard
-
-
-class Size(NamedTuple):
-    """An integer parameter, or with `axis`, the extent of an array parameter."""
-
-    var: ir.Var
-    axis: int | None = None
 
 
 def proved(
@@ -72,9 +67,7 @@ def deciding_sizes(entry: ir.Function, known: frozenset[int]) -> list[Size] | No
         elif isinstance(node, ir.Op) and node.name in OPPOSITE and is_integer(node.args[0].type):
             is_of_thread = any(isinstance(part, ir.Coordinate) for part in walk(node))
             links.append((set(entry.params) if is_of_thread else _operands(node), _operands(node)))
-    found = {*variables_used(open_), entry.params[-1]}
-    while more := {x for some, others in links if some & found for x in others} - found:
-        found |= more
+    found = spread([*variables_used(open_), entry.params[-1]], links)
     sizes = [Size(var) for var in entry.params[:-1] if var in found and is_integer(var.type)]
     arrays = [(var, var.type) for var in entry.params if isinstance(var.type, Array)]
     return sizes + [Size(var, axis) for var, kind in arrays for axis in range(kind.rank)]

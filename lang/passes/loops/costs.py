@@ -12,7 +12,7 @@ from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import array_of, root_of
 from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.inequalities import Quantity, basis, typical, varies
-from clcuda.lang.analysis.variables import contains, variables_assigned, variables_used
+from clcuda.lang.analysis.variables import contains, count_nodes, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import leaves, size_of
 from clcuda.lang.ir.types import DOUBLE, FLOAT, FixedArray
@@ -130,7 +130,7 @@ class CostModel:
             return best
         if cx.width > 1 and not cx.counter and (found := self._vectorized(facts)):
             best = min(best, self._on_lanes(facts, found, cx), key=lambda each: each.cycles)
-        is_short = self._once(_length, loop) * (2 if cx.width > 1 else 1) <= _MOST_JAMMED_NODES
+        is_short = self._once(count_nodes, loop) * (2 if cx.width > 1 else 1) <= _MOST_JAMMED_NODES
         if not cx.by_copy and is_short and self._once(self._may_jam, cx.survey, loop):
             own = frozenset(self._once(differing, loop, loop.body))
             groups, rest = self._shares(facts, _COPIES), facts.passes % _COPIES
@@ -336,10 +336,6 @@ def _repeated_loads(survey: Survey) -> set[ir.Index]:
         for x in loads
         if first.setdefault((x.storage, x.indices, x.loops), x.node) is not x.node
     }
-
-
-def _length(loop: Counted) -> int:
-    return sum(1 for _ in walk(loop))
 
 
 def _own_arrays(loop: Counted) -> tuple[ir.Var, ...]:

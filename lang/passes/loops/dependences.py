@@ -8,6 +8,7 @@ from typing import Any
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import storage_of
+from clcuda.lang.analysis.callgraph import spread
 from clcuda.lang.analysis.inequalities import (
     Bound,
     Prover,
@@ -172,7 +173,6 @@ def are_apart(first: Access, second: Access, prover: Prover) -> bool:
 
 def dependents(body: ir.Body, seeds: Iterable[ir.Var]) -> set[ir.Var]:
     """The variables and local arrays whose values may differ where those of `seeds` do."""
-    found = set(seeds)
     links: list[tuple[set[ir.Var], set[ir.Var]]] = []
     node: Any
     for node in walk(body):
@@ -184,9 +184,7 @@ def dependents(body: ir.Body, seeds: Iterable[ir.Var]) -> set[ir.Var]:
             places = (storage_of(x.place) for x in walk(node) if isinstance(x, ir.Assign))
             changed = {var for var in places if var} - declared([node])
             links.append((deciders(node), changed))
-    while more := {x for some, others in links if some & found for x in others} - found:
-        found |= more
-    return found
+    return spread(seeds, links)
 
 
 def deciders(node: ir.If | ir.Loop | Counted) -> set[ir.Var]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
-from clcuda.lang.analysis.affine import Affine, multiplied
+from clcuda.lang.analysis.affine import Affine, applied, multiplied
 from clcuda.lang.analysis.inequalities import (
     Bound,
     Interior,
@@ -271,14 +271,13 @@ class Integers:
     def _polynomial(self, node: ir.Op) -> Affine | None:
         if node.name not in ("+", "-", "*", "%negate", "shl"):
             return None
-        left, right = self.form(node.args[0]), self.form(node.args[-1])
-        if node.name == "shl":
-            return left * (1 << right.constant) if _is_shift(node) else None
+        operands = [self.form(arg) for arg in node.args]
         if node.name == "*":
+            left, right = operands
             is_small = (len(left.terms) + 1) * (len(right.terms) + 1) <= _MOST_TERMS
             is_low = sum(max(map(len, x.terms), default=0) for x in (left, right)) <= 4
             return multiplied(left, right) if is_small and is_low else None
-        return left + right if node.name == "+" else left - right if node.name == "-" else left * -1
+        return None if node.name == "shl" and not _is_shift(node) else applied(node, operands)
 
     def _bounded(self, node: ir.Op) -> ir.Expr:
         name, type_ = node.name, node.type

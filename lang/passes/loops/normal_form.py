@@ -6,7 +6,6 @@ counts, the parallel one included, is a `Counted`.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
@@ -15,6 +14,8 @@ from clcuda.lang.analysis.effects import is_atomic
 from clcuda.lang.analysis.jumps import jumps_out
 from clcuda.lang.analysis.variables import (
     contains,
+    count_nodes,
+    count_uses,
     variables_assigned,
     variables_changed,
     variables_declared,
@@ -41,7 +42,7 @@ def normalized(program: ir.Program, loop: ir.Pfor, arrays: Container[ir.Var]) ->
     """The nest, with a `Counted` for each parallel index. `arrays` are those of the launch."""
     body = _inlined(program, ir.Function("", (), VOID, loop.body))
     changing = variables_changed(body)
-    uses = Counter(node.var for node in walk(body) if isinstance(node, ir.Ref))
+    uses = count_uses(body)
 
     def tidied(body: ir.Body) -> ir.Body:
         """Puts arrays in place of their other names, and each loop's jumps in order."""
@@ -108,7 +109,7 @@ def _inlined(program: ir.Program, function: ir.Function) -> ir.Body:
 
     sizes: dict[ir.Function, int] = {}
     for each in postorder(function, calls)[0]:
-        sizes[each] = sum(1 for _ in walk(each)) + sum(sizes[callee] for callee in calls(each))
+        sizes[each] = count_nodes(each) + sum(sizes[callee] for callee in calls(each))
     if sizes[function] > _MOST_NODES:
         raise Unsupported("it is very long")
     return inline_calls(program, called, function)

@@ -14,7 +14,7 @@ from clcuda.lang.analysis.inequalities import quantities, typical, varies
 from clcuda.lang.analysis.variables import contains, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import element, ref, substitute
-from clcuda.lang.ir.types import LONG, Array, FixedArray, Scalar
+from clcuda.lang.ir.types import LONG, Array, FixedArray, Scalar, power_above
 from clcuda.lang.ir.walk import map_children, replace
 from clcuda.lang.passes.loops.normal_form import declared
 from clcuda.lang.passes.loops.survey import Access, Survey
@@ -123,16 +123,12 @@ class _Packing:
 
     def _array(self, type_: Scalar, lengths: list[Affine]) -> ir.Var | None:
         """A local array that is long enough in every launch that meets the conditions."""
-        shape = tuple(x.value or _with_room(int(typical(x))) for x in lengths)
+        shape = tuple(x.value or power_above(int(typical(x))) for x in lengths)
         if min(shape) <= 0 or prod(shape) * type_.size > _MOST_BYTES:
             return None
         spare = [length * -1 + room for length, room in zip(lengths, shape, strict=True)]
         is_enough = self._survey.launch.prover.proves(spare)
         return ir.Var("row", FixedArray(type_, shape)) if is_enough else None
-
-
-def _with_room(length: int) -> int:
-    return 1 << max(length - 1, 0).bit_length()
 
 
 def _at(array: ir.Var, *indices: ir.Expr) -> ir.Index:

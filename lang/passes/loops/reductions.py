@@ -5,22 +5,31 @@ Each lane accumulates into variables of its own, which are combined when the loo
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.ranges import conjuncts
 from clcuda.lang.analysis.reductions import NotAReduction, operator_for
-from clcuda.lang.analysis.variables import variables_assigned, variables_used
+from clcuda.lang.analysis.variables import count_uses, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import EXTREMES, bind, cast, identity, op, ref, select, substitute, zero
+from clcuda.lang.ir.builder import (
+    EXTREMES,
+    MIRRORED,
+    bind,
+    cast,
+    identity,
+    op,
+    ref,
+    select,
+    substitute,
+    zero,
+)
 from clcuda.lang.ir.types import DOUBLE, FLOAT, INT, LONG, Scalar, Type, is_float, is_integer
 from clcuda.lang.ir.walk import is_same, renamed, replace, walk
 from clcuda.lang.passes.loops.dependences import Dependent
 from clcuda.lang.passes.loops.normal_form import declared, with_nodes
 from clcuda.lang.passes.parallelize.counted import Counted
 
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _BITS: dict[Type, tuple[str, str]] = {
     FLOAT: ("float-as-int", "int-as-float"),
     DOUBLE: ("double-as-long", "long-as-double"),
@@ -66,7 +75,7 @@ def reductions(loop: Counted, fast_math: bool) -> list[Reduction]:
 
 
 def _searches(loop: Counted, outer: set[ir.Var], fast_math: bool) -> Iterator[Search]:
-    mentions = Counter(node.var for node in walk(loop) if isinstance(node, ir.Ref))
+    mentions = count_uses(loop)
     for branch in walk(loop):
         if not isinstance(branch, ir.If) or branch.otherwise:
             continue
@@ -90,11 +99,11 @@ def _searches(loop: Counted, outer: set[ir.Var], fast_math: bool) -> Iterator[Se
 
 def _comparisons(test: ir.Expr) -> Iterator[tuple[str, ir.Expr, ir.Var]]:
     """The comparisons of a value with a variable that must all hold for `test` to."""
-    if isinstance(test, ir.Op) and test.name in _MIRRORED:
+    if isinstance(test, ir.Op) and test.name in MIRRORED:
         left, right = test.args
         for relation, value, other in (
             (test.name, left, right),
-            (_MIRRORED[test.name], right, left),
+            (MIRRORED[test.name], right, left),
         ):
             if isinstance(other, ir.Ref):
                 yield relation, value, other.var

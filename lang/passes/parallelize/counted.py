@@ -14,7 +14,8 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import cast, op, ref, rewrite, substituted
+from clcuda.lang.ir.builder import MIRRORED, cast, op, ref, rewrite, substituted
+from clcuda.lang.ir.constants import DIVISIONS
 from clcuda.lang.ir.types import INT, LONG, Type
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.passes.fold import folded
@@ -22,9 +23,6 @@ from clcuda.lang.source import Span
 
 _LARGEST_INLINED = 40
 _TOTAL = ("+", "-", "*", "%negate", "min", "max", "abs", "<", ">", "<=", ">=", "=", "/=", "not")
-_DIVISIONS = ("/", "%floor-divide", "mod", "rem")
-
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
 class Counted(ir.Node):
@@ -108,7 +106,7 @@ class Counting:
     def _is_total(self, node: ir.Node) -> bool:
         if isinstance(node, ir.Ref):
             return node.var.space == "local" and node.var not in self._changing
-        if isinstance(node, ir.Op) and node.name in _DIVISIONS:
+        if isinstance(node, ir.Op) and node.name in DIVISIONS:
             return isinstance(node.args[1], ir.Const) and node.args[1].value > 0
         if isinstance(node, ir.Op):
             return node.name in _TOTAL
@@ -166,10 +164,10 @@ def _step(var: ir.Var, loop: ir.Loop) -> int | None:
 
 def _limit(var: ir.Var, test: ir.Expr) -> tuple[str, ir.Expr] | None:
     """`test` as a comparison of `var` with a bound."""
-    if not (isinstance(test, ir.Op) and test.name in _MIRRORED):
+    if not (isinstance(test, ir.Op) and test.name in MIRRORED):
         return None
     left, right = test.args
-    for name, mine, bound in ((test.name, left, right), (_MIRRORED[test.name], right, left)):
+    for name, mine, bound in ((test.name, left, right), (MIRRORED[test.name], right, left)):
         if isinstance(mine, ir.Cast) and mine.type == LONG:
             mine = mine.value
         if isinstance(mine, ir.Ref) and mine.var is var:

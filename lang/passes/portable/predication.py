@@ -15,7 +15,7 @@ from typing import Any
 
 from clcuda.lang.analysis.effects import effect_of
 from clcuda.lang.analysis.jumps import jumps_out
-from clcuda.lang.analysis.variables import contains
+from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import (
@@ -60,7 +60,7 @@ def predicated(program: ir.Program, block: Shape) -> ir.Program:
     writer = _Predicator(program, block)
     rest = (ir.If(writer.awake, body[end:]),) if contains(body[:end], ir.Return) else body[end:]
     body = *writer.body(body[:end], is_whole=True), *rest
-    used = {node.var for node in walk(body) if isinstance(node, ir.Ref)}
+    used = variables_used(body)
     return with_entry(program, body=(*(ir.Let(x, None) for x in writer.own if x in used), *body))
 
 

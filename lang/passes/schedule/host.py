@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,17 +9,14 @@ from typing import Any
 
 from clcuda.lang.ir import constants
 from clcuda.lang.ir import nodes as ir
+from clcuda.lang.ir.builder import OPPOSITE
 from clcuda.lang.ir.layout import size_of, split_fields
 from clcuda.lang.ir.spelling import type_name
 from clcuda.lang.ir.types import Array, Pointer, Scalar, Struct, Type
 from clcuda.lang.ir.walk import variable_of
 from clcuda.lang.source import Span
 
-_TOTAL: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "min": min, "max": max,
-    "=": operator.eq, "/=": operator.ne, "<": operator.lt, ">": operator.gt,
-    "<=": operator.le, ">=": operator.ge,
-}  # fmt: skip
+_TOTAL = ("+", "-", "*", "min", "max", *OPPOSITE)
 
 
 class HostFault(Exception):
@@ -116,7 +112,7 @@ def evaluator(value: ir.Expr) -> Callable[[Callable[[ir.Var], Any]], Any]:
         case ir.Const(_, number):
             return lambda read: number
         case ir.Op(Scalar() as type_, name, (first, second)) if name in _TOTAL:
-            apply, left, right = _TOTAL[name], evaluator(first), evaluator(second)
+            apply, left, right = constants.FOLDS[name], evaluator(first), evaluator(second)
             least, most = type_.limits if type_.is_integer else (False, True)
 
             def operation(read: Callable[[ir.Var], Any]) -> Any:

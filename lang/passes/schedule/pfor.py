@@ -8,13 +8,13 @@ from math import prod
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, coordinate, op, ref, replace_jumps
 from clcuda.lang.ir.types import LONG
+from clcuda.lang.limits import GRID
 from clcuda.lang.passes.schedule.layout import THREADS, Layout, ceiling, choose_row_axis, unravel
 from clcuda.lang.passes.schedule.outline import outline
 from clcuda.lang.passes.schedule.plan import Outlined, Plan
 
 Triple = tuple[int, int, int]
 
-_GRID_LIMITS = (2**31 - 1, 65535, 65535)
 # The longest last extent that each width serves. They are few: each is a compile on the CPU.
 _WIDTHS = ((4, 4), (16, 16), (96, 32))
 _WIDEST = 128
@@ -44,7 +44,7 @@ def grids(extents: Sequence[int], layout: Layout) -> Iterator[tuple[Triple, tupl
     columns = ceiling(extents[-1], layout.width)
     rows = 1 if layout.row_axis is None else ceiling(extents[layout.row_axis], layout.height)
     layers = prod(extents[axis] for axis in layout.block_axes(rank))
-    most_x, most_y, most_z = _GRID_LIMITS
+    most_x, most_y, most_z = GRID
     for z in range(0, layers, most_z):
         for y in range(0, rows, most_y):
             for x in range(0, columns, most_x):

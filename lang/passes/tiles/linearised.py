@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Container, Hashable
 from typing import Any
 
 from clcuda.lang.analysis.alias import array_of
-from clcuda.lang.analysis.variables import contains
+from clcuda.lang.analysis.variables import contains, count_uses
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, op, select, substitute, substituted, zero
 from clcuda.lang.ir.builtins import BUILTINS
@@ -149,7 +148,7 @@ def _only_if(test: ir.Expr, derivative: ir.Expr) -> ir.Expr:
 def tidied(update: Update) -> Update:
     """With no variable for a load, or for what is used only once."""
     update = pruned(update)
-    uses = Counter(node.var for node in walk(update) if isinstance(node, ir.Ref))
+    uses = count_uses(update)
     changing = {array_of(node.place) for node in walk(update.body) if isinstance(node, ir.Assign)}
     values: dict[ir.Var, Any] = {}
     body: Code = []

@@ -7,7 +7,7 @@ from collections.abc import Container
 from typing import Any
 
 from clcuda.lang.analysis.alias import array_of
-from clcuda.lang.analysis.variables import contains, variables_used
+from clcuda.lang.analysis.variables import contains, count_nodes, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, identity, rewrite
 from clcuda.lang.ir.types import Array, Pointer, is_float, promoted
@@ -32,7 +32,7 @@ from clcuda.lang.passes.tiles.products import as_product
 def simplified(body: ir.Body, are_apart: bool) -> ir.Body:
     """With `are_apart`, no argument that is read overlaps another that is written."""
     tiles, size = tiles_in(body), None
-    while size != (size := sum(1 for _ in walk(body))):
+    while size != (size := count_nodes(body)):
         body = _live(map_blocks(body, _with_fresh_sums), set(), tiles)
         body = _live(map_blocks(body, _Forwarding(tiles, are_apart).block), set(), tiles)
     return body

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from clcuda.lang.analysis.variables import variables_assigned, variables_used
+from clcuda.lang.analysis.variables import count_nodes, variables_assigned, variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import ref, rewrite, substitute, with_entry
 from clcuda.lang.ir.types import LONG, is_float, is_integer
@@ -53,7 +53,7 @@ class OpenSizes:
     def _of_parameters(self, value: ir.Expr, sizes: Mapping[ir.Var, object]) -> ir.Expr | None:
         value = substitute(value, self._formulas)
         given = {*self.program.entry.params} - sizes.keys() - self._changing
-        is_simple = sum(1 for _ in walk(value)) < 64 and host.can_evaluate(value)
+        is_simple = count_nodes(value) < 64 and host.can_evaluate(value)
         is_total = not any(isinstance(x, ir.Op) and "divide" in x.name for x in walk(value))
         return value if is_simple and is_total and variables_used(value).keys() <= given else None
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from clcuda.lang.analysis.ranges import Facts, Intervals, rewrite_with_facts
-from clcuda.lang.analysis.variables import variables_changed
+from clcuda.lang.analysis.variables import count_nodes, variables_changed
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE, cast, op, ref
 from clcuda.lang.ir.types import INT, LONG, ULONG
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import replace
 
 _MOST_PASSES, _MOST_NODES = 16, 1000  # of a loop that is unrolled, the nodes over all its passes
 
@@ -29,7 +29,7 @@ def _unrolled(old: Any, new: Any, facts: Facts) -> Any:
         case ir.Loop(step=(ir.Assign(counter, ir.Op(_, "+", (_, ir.Const(_, size)))),)):
             if old.unroll is None and counter.type in (INT, LONG) and size > 0:
                 passes = facts.within(old).interval(counter).size / size
-                if passes <= _MOST_PASSES and passes * len([*walk(old)]) <= _MOST_NODES:
+                if passes <= _MOST_PASSES and passes * count_nodes(old) <= _MOST_NODES:
                     return replace(new, unroll=0)
     return new
 

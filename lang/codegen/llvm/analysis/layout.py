@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from clcuda.lang.codegen.llvm.runtime.abi import Fault
 from clcuda.lang.ir.inlined import Shape
+from clcuda.lang.ir.types import power_above
 from clcuda.lang.limits import BLOCK_THREADS, WARP
 
 FUSED_THREADS = 4096
@@ -77,10 +78,6 @@ class Layout(NamedTuple):
         return (across, y, z), (x, row % block[1], row // block[1])
 
 
-def _power_of_two_above(n: int) -> int:
-    return 1 << (n - 1).bit_length()
-
-
 def choose_layout(block: Shape | None, lanes: int, warps: bool) -> Layout:
     """The layout with about `lanes` lanes; with `warps`, a gang is exactly a warp."""
     lanes = WARP if warps else lanes
@@ -88,12 +85,12 @@ def choose_layout(block: Shape | None, lanes: int, warps: bool) -> Layout:
         return Layout(None, lanes, 1, linear=warps)
     x, y, z = block
     if not warps:
-        lanes = min(lanes, _power_of_two_above(x * y * z))
+        lanes = min(lanes, power_above(x * y * z))
     if y * z == 1:
         return Layout(block, lanes, 1)
     length = min(x & -x, lanes)
     if length < min(lanes, WARP // _MAX_SEGMENTS):
         if warps or x < 3:
             return Layout(block, lanes, 1, linear=True)
-        length = min(lanes, _power_of_two_above(x))
+        length = min(lanes, power_above(x))
     return Layout(block, length, min(lanes // length, _MAX_SEGMENTS))

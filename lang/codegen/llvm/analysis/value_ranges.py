@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from clcuda.lang.analysis.ranges import Interval, conjuncts, result_interval
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import OPPOSITE
+from clcuda.lang.ir.builder import MIRRORED, OPPOSITE
 from clcuda.lang.ir.constants import SHIFTS
 from clcuda.lang.ir.types import DOUBLE, FLOAT, is_integer
 from clcuda.lang.ir.walk import is_same
@@ -15,7 +15,6 @@ from clcuda.lang.ir.walk import is_same
 REALS = (FLOAT, DOUBLE)
 _LARGEST = 1e30  # far from where a float overflows
 _ROUNDING = 1e-6  # of an operation's largest number, which also covers sums that are reordered
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "=": "=", "/=": "/="}
 
 
 class Range(NamedTuple):
@@ -142,7 +141,7 @@ def given(test: ir.Expr, holds: bool, known: Ranges) -> Ranges:
         return known
     relation, (left, right) = test.name if holds else OPPOSITE[test.name], test.args
     if isinstance(left, ir.Const):
-        relation, left, right = _MIRRORED[relation], right, left
+        relation, left, right = MIRRORED.get(relation, relation), right, left
     if not (isinstance(left, ir.Ref) and left.var in known and isinstance(right, ir.Const)):
         return known
     if relation in ("=", "/=") or of_constant(right).may_be_nan:

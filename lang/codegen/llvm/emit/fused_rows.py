@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from clcuda.lang.analysis.alias import array_of
-from clcuda.lang.analysis.usage import mentioned
+from clcuda.lang.analysis.usage import needed_definitions
 from clcuda.lang.codegen.llvm.builder import Reg, i32
 from clcuda.lang.codegen.llvm.emit import grid
 from clcuda.lang.codegen.llvm.emit.context import Context
@@ -90,10 +90,5 @@ def _inner_gangs(cx: Context, interior: Interior) -> tuple[Reg, Reg]:
 
 def _define(flow: GangFlow, prelude: tuple[ir.Let, ...], users: tuple[ir.Node, ...]) -> None:
     """Writes as much of the prelude as `users` need."""
-    needed = mentioned(users)
-    for definition in reversed(prelude):
-        if definition.var in needed:
-            needed |= mentioned(definition)
-    for definition in prelude:
-        if definition.var in needed:
-            flow.simple(definition)
+    for definition in needed_definitions(prelude, users):
+        flow.simple(definition)

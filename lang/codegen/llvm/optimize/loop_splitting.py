@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from clcuda.lang.analysis.affine import Affine
-from clcuda.lang.analysis.usage import Usage, mentioned, written
+from clcuda.lang.analysis.usage import Usage, needed_definitions, written
 from clcuda.lang.analysis.variables import contains, variables_used
 from clcuda.lang.analysis.variance import Level
 from clcuda.lang.codegen.llvm.analysis import counted_loops
@@ -129,7 +129,7 @@ class _Splitter:
             code = _whole(loop, lambda n: (*starts, *passes(n)), most, constraints, bounds)
         else:
             code = _strips(loop, passes, _STRIP_WORK // summary.size, constraints, bounds)
-        code = (*_needed(bounds.prelude, code), *code)
+        code = (*needed_definitions(bounds.prelude, code), *code)
         return (Scope(done, code),) if breaks else code
 
 
@@ -218,11 +218,3 @@ def _strips(
     inside = ir.If(all_of(op(">=", number, first), op("<", number, end)), tuple(strip))
     step = ir.Assign(number, op("+", number, 1))
     return *before, replace(loop, body=(inside, *loop.body, step))
-
-
-def _needed(prelude: list[ir.Let], code: ir.Body) -> list[ir.Let]:
-    needed = mentioned(code)
-    for definition in reversed(prelude):
-        if definition.var in needed:
-            needed |= mentioned(definition)
-    return [definition for definition in prelude if definition.var in needed]

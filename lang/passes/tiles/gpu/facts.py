@@ -16,10 +16,9 @@ from clcuda.lang.analysis.variables import (
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import long, substitute
 from clcuda.lang.ir.constants import integer
-from clcuda.lang.ir.types import BOOL, is_integer
+from clcuda.lang.ir.types import BOOL, is_integer, power_above
 from clcuda.lang.ir.walk import children, labels, variable_of, walk
 from clcuda.lang.passes.tiles.accesses import updates_in
-from clcuda.lang.passes.tiles.gpu.integers import power_above
 from clcuda.lang.passes.tiles.nodes import Pass, Storage, Tile, Update
 
 _MOST_MULTIPLE = 1 << 16  # stands for that of zero

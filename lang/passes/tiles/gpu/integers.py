@@ -56,11 +56,6 @@ def log2(power: int) -> int:
     return power.bit_length() - 1
 
 
-def power_above(value: int) -> int:
-    """The least power of two that is at least `value`."""
-    return 1 << max(value - 1, 0).bit_length()
-
-
 def when(tests: Sequence[ir.Expr], body: Sequence[ir.Stmt]) -> list[ir.Stmt]:
     return [ir.If(all_of(*tests), tuple(body))] if tests else [*body]
 

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.layout import size_of
 from clcuda.lang.ir.types import NARROW_FLOATS
@@ -23,6 +22,7 @@ from clcuda.lang.passes.tiles.gpu.hardware import Hardware
 from clcuda.lang.passes.tiles.gpu.layouts import FRAGMENT, Layout
 from clcuda.lang.passes.tiles.gpu.staging import Staged
 from clcuda.lang.passes.tiles.nodes import Update
+from clcuda.lang.passes.tiles.products import indices_in
 
 _WARP = 1 << layouts.LANE_BITS
 _USUAL_SHARE, _LARGEST_SHARE = 16, 64  # of an update's elements, for one thread
@@ -165,7 +165,7 @@ class _Placer:
     def _own(self, update: Update) -> Layout:
         sizes, facts = [*self._sizes[update]], self._facts
         accesses = [x for _, x in elements((update.value, *update.body, update.place))]
-        accesses.sort(key=lambda x: (owner_of(x) in facts.tiles, -len(_indices_in(x, update))))
+        accesses.sort(key=lambda x: (owner_of(x) in facts.tiles, -len(indices_in(x, update))))
         units = (facts.unit_subscript(access, update) for access in accesses)
         axes = [*(x.axis for x in units if x), *reversed(range(len(sizes)))]
         order = [*dict.fromkeys(x for x in axes if x is not None and sizes[x] > 1)]
@@ -194,7 +194,3 @@ class _Placer:
             for var, layout in agreed.items()
             if layout and (not others[var] or prod(layout.sizes) == 1)
         }
-
-
-def _indices_in(access: ir.Index, update: Update) -> set[ir.Var]:
-    return {*variables_used(access)} & {*update.indices}

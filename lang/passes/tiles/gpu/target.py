@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from clcuda.lang.ir.types import power_above
 from clcuda.lang.passes.tiles.gpu.hardware import Hardware
-from clcuda.lang.passes.tiles.gpu.integers import power_above
 from clcuda.lang.passes.tiles.gpu.layouts import FRAGMENT
 from clcuda.lang.passes.tiles.gpu.lowering import lower
 from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass
