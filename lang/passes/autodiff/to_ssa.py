@@ -1,4 +1,7 @@
-"""Flattens a program: inlines calls, splits structs into scalars, and turns jumps into flags."""
+"""Flattens a program: enters calls, splits structs into scalars, and turns jumps into flags.
+
+No function is copied, as `passes.inline` would do: its body is lowered again with other values.
+"""
 
 from __future__ import annotations
 
