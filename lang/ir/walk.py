@@ -102,7 +102,7 @@ def renamed(
         node = map_children(node, visit)
         if isinstance(node, ir.Ref | ir.Let) and node.var not in names:
             return node
-        changes = {name: new(getattr(node, name)) for name in _variable_fields(type(node))}
+        changes = {name: new(getattr(node, name)) for name in _variable_fields(node.__class__)}
         return replace(node, **changes) if changes else node
 
     return map_body(code, visit)
