@@ -11,9 +11,9 @@ from clcuda.lang.frontend.python.expressions import Expressions, within
 from clcuda.lang.frontend.python.liveness import names
 from clcuda.lang.frontend.python.resolution import ArrayFunction, Named, call, prange
 from clcuda.lang.frontend.syntax.forms import Form, List, Number, Symbol, head_of
-from clcuda.lang.source import Span
 
 PTILES = ArrayFunction("ptiles")
+_EXITS = ast.Break, ast.Return, ast.Yield, ast.YieldFrom
 _REDUCERS: tuple[tuple[object, str], ...] = (
     (sum, "+"), (min, "min"), (max, "max"), (any, "or"), (all, "and"),
 )  # fmt: skip
@@ -98,8 +98,8 @@ class Loops(Expressions):
             passes = call(span, "-", stop, start)
             offset: Form = number
             if step != Number(1):
-                passes = call(span, "-", _reachable(start, stop, step, span), start)
-                passes, offset = call(span, "ceiling", passes, step), call(span, "*", step, number)
+                passes = call(span, "%passes", start, stop, step)
+                offset = call(span, "*", step, number)
             made.rows.append(List((number, _wide(passes)), span))
             made.inside.append(List((index, call(span, "+", start, offset)), span))
         return made
@@ -163,8 +163,15 @@ class Loops(Expressions):
             ending = above if step.value > 0 else below
         else:
             ending = call(span, "if", call(span, ">", step, 0), above, below)
+        before: list[Form] = []
+        if not (isinstance(step, Number) and abs(step.value) == 1):
+            if any(isinstance(x, _EXITS) for x in ast.walk(node)):  # it may never get to its stop
+                body = [call(span, "%check-counter", start, stop, step, index), *body]
+            else:
+                before.append(call(span, "%check-counter", start, stop, step))
         row = List((index, _wide(start), call(span, "+", index, step)), span)
-        return within(rows, call(span, "do", List((row,), span), List((ending,), span), *body))
+        loop = call(span, "do", List((row,), span), List((ending,), span), *body)
+        return within(rows, call(span, "progn", *before, loop) if before else loop)
 
     def _element_loop(self, node: ast.For, body: Sequence[Form]) -> Form:
         span, pattern = self.source.span(node), self._pattern(node.target)
@@ -221,16 +228,6 @@ class Loops(Expressions):
         last: list[Form | str] = [":initial", *initial] if initial else []
         rows = List(made.rows, span)
         return within(made.before, call(span, "preduce", combine, rows, *body, *last))
-
-
-def _reachable(start: Form, stop: Form, step: Form, span: Span) -> Form:
-    """`stop`, or `start` if the range is empty: the gap between two sentinels would wrap."""
-    if isinstance(start, Number) or isinstance(stop, Number):
-        return stop
-    above, below = call(span, "max", start, stop), call(span, "min", start, stop)
-    if isinstance(step, Number):
-        return above if step.value > 0 else below
-    return call(span, "if", call(span, ">", step, 0), above, below)
 
 
 def _wide(bound: Form) -> Form:

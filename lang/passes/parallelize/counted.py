@@ -16,6 +16,7 @@ from clcuda.lang.analysis.variables import (
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import MIRRORED, cast, op, ref, rewrite, substituted
 from clcuda.lang.ir.constants import DIVISIONS
+from clcuda.lang.ir.counts import gap
 from clcuda.lang.ir.types import INT, LONG, Type
 from clcuda.lang.ir.walk import replace, variable_of, walk
 from clcuda.lang.passes.fold import folded
@@ -45,7 +46,7 @@ class Gap(ir.Op):
 
     def clamped(self) -> ir.Expr:
         end, start = self.args
-        return op("-", op("max", end, start), start)
+        return gap(start, end)
 
 
 def without_gaps(body: ir.Body) -> ir.Body:

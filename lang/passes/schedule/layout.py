@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import bind, cast, op, ref
+from clcuda.lang.ir.counts import gap
 from clcuda.lang.ir.types import LONG
 from clcuda.lang.ir.walk import replace
 
@@ -57,7 +58,7 @@ def without_wrapping(loop: ir.Pfor | ir.Preduce) -> ir.Pfor | ir.Preduce:
     def extent(value: ir.Expr) -> ir.Expr:
         match value:
             case ir.Op(kind, "-", (stop, ir.Ref() as start)) if kind == LONG:
-                return replace(value, args=(op("max", stop, start), start))
+                return replace(gap(start, stop), span=value.span)
         return value
 
     return replace(loop, extents=tuple(map(extent, loop.extents)))

@@ -29,6 +29,7 @@ from clcuda.lang.frontend.typecheck.views.subscripts import as_long
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import count_up, long, op, ref
 from clcuda.lang.ir.constants import integer
+from clcuda.lang.ir.counts import passes
 from clcuda.lang.ir.types import LONG, Vector, is_integer
 from clcuda.lang.ir.walk import replace
 from clcuda.lang.source import Span
@@ -135,7 +136,7 @@ def _indexed(cx: Context, value: ir.Expr, span: Span) -> _Indexed:
         items = fixed_items(cx, value, span)
         return _Indexed(long(len(items)), lambda at: items[integer(at) or 0], len(items))
     if kind.name == "%range":
-        return _range(cx, *[cx.held(as_long(cx, x, "a bound")) for x in parts_of(value)])
+        return _range(cx, span, *[cx.held(as_long(cx, x, "a bound")) for x in parts_of(value)])
     if kind.name == "zip":
         return _zipped(cx, [_indexed(cx, x, span) for x in parts_of(value)], kind.is_strict, span)
     inner = _indexed(cx, parts_of(value)[0], span)
@@ -147,11 +148,11 @@ def _indexed(cx: Context, value: ir.Expr, span: Span) -> _Indexed:
     return inner._replace(at=lambda at: inner.at(minus(minus(inner.count, long(1)), at)))
 
 
-def _range(cx: Context, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> _Indexed:
-    count = minus(stop, start)
-    if integer(step) != 1:
-        count = minus(long(0), arithmetic("%floor-divide", minus(start, stop), step))
-    count = cx.held(arithmetic("max", count, long(0)), "count")
+def _range(cx: Context, span: Span, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> _Indexed:
+    count = cx.held(passes(start, stop, step), "count")
+    if abs(integer(step) or 1) <= 2:
+        message = "a range has 2**63 passes or more; bring its ends closer"
+        cx.emit(ir.Assert(op(">=", count, 0), message, span))
     return _Indexed(count, lambda at: plus(start, times(step, at)))
 
 

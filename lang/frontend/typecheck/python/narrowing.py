@@ -14,7 +14,7 @@ from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import OPPOSITE, cast, op, ref, select
 from clcuda.lang.ir.constants import DIVISIONS, SHIFTS, fits
 from clcuda.lang.ir.types import INT, LONG, promoted
-from clcuda.lang.ir.walk import replace, walk
+from clcuda.lang.ir.walk import children, replace, walk
 
 _ARITHMETIC = ("+", "-", "*", "%negate", "abs", "min", "max", *DIVISIONS, *SHIFTS)
 _BITWISE = ("logand", "logior", "xor", "lognot")
@@ -44,7 +44,7 @@ class _Attempt:
 
     def change(self, old: Any, new: Any, facts: Facts) -> Any:
         match new:
-            case ir.Assert() if facts.holds(old.test):
+            case ir.Assert() if _is_sure(old.test, facts):
                 return ()
             case ir.Let(var, value) if value and var.space == "local" and var not in self._wide:
                 if found := _as_ints([value]):
@@ -71,6 +71,13 @@ class _Attempt:
             case ir.Op():
                 return _narrowed_operation(old, new, facts)
         return new
+
+
+def _is_sure(test: ir.Expr, facts: Facts) -> bool:
+    is_either = isinstance(test, ir.Op) and test.name == "logior"
+    if is_either and not contains(test, (ir.Index, ir.Call)):
+        return any(_is_sure(part, facts) for part in children(test))
+    return facts.holds(test)
 
 
 def _narrowed_operation(old: ir.Op, new: ir.Op, facts: Facts) -> ir.Expr:

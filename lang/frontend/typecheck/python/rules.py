@@ -51,7 +51,7 @@ from clcuda.lang.frontend.typecheck.python.numbers import (
 from clcuda.lang.frontend.typecheck.python.variables import becomes_complex, changes_type
 from clcuda.lang.frontend.typecheck.type_syntax import named_type
 from clcuda.lang.frontend.typecheck.view_values import is_array, is_view
-from clcuda.lang.ir import builder
+from clcuda.lang.ir import builder, counts
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import is_constant
 from clcuda.lang.ir.types import (
@@ -316,6 +316,29 @@ def _extents(cx: Context, form: List, wanted: bool) -> ir.Expr:
 def _step(cx: Context, form: List, wanted: bool) -> ir.Expr:
     step = cx.value(arguments(form, "integer", 1, 1)[0])
     return checked(cx, "/=", step, "the step of a range must not be zero", form.span)
+
+
+def _longs(cx: Context, form: List, usage: str, most: int) -> list[ir.Expr]:
+    return [convert(cx, x, LONG) for x in cx.values(arguments(form, usage, 3, most))]
+
+
+@rule("%passes")
+def _passes(cx: Context, form: List, wanted: bool) -> ir.Expr:
+    return counts.passes(*_longs(cx, form, "start stop step", 3))
+
+
+@rule("%check-counter")
+def _check_counter(cx: Context, form: List, wanted: bool) -> None:
+    """Fails a serial loop whose counter would wrap: before it starts, or else in the last pass."""
+    start, stop, step, *index = _longs(cx, form, "start stop step [index]", 4)
+    is_safe = counts.can_step(index[0], step) if index else counts.stops_in_time(start, stop, step)
+    message = (
+        "a range ends within one step of the limit of an int64; "
+        "bring its stop closer, or loop over the number of its passes"
+    )
+    cx.emit(
+        ir.Assert(builder.any_of(counts.never_gets_far(start, step), is_safe), message, form.span)
+    )
 
 
 @rule("%numbers")
