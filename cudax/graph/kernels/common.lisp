@@ -67,6 +67,20 @@
      (when (> grid-dim-x 1)
        (break))))
 
+;;; For a kernel that repeats a pass of `count` rounds: starts them again, unless the last pass added
+;;; no more than the share `settled` of the gain so far, or was the last of `most-passes`.
+(defkernel-symbol-macro passes-done (own-word 0))
+(defkernel-symbol-macro pass-gain (own-word 1))
+(defkernel-symbol-macro total-gain (own-word 2))
+
+(defkernelmacro plan-pass (count)
+  `(when (> round-number ,count)
+     (incf passes-done)
+     (incf total-gain pass-gain)
+     (when (and (< passes-done most-passes) (> (double pass-gain) (* settled (double total-gain))))
+       (set round-number 1))
+     (set pass-gain 0)))
+
 ;;; The next round takes what the last one appended to the queue.
 (defkernelmacro advance-queue ()
   `(progn

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+import sys
 
 import numpy as np
 
-from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch
-from clcuda.cudax.graph.kernels.launch import fetch, filled, place
+from clcuda.cudax.graph.kernels.launch import Placed, fetch, place
 
 _KERNELS = launch.Kernels("labels")
+_PASSES_A_CALL = 128  # even; labels may swing for ever, and one block would never be interrupted
 
 
 def until_stable(graph: Graph) -> Array:
@@ -20,15 +20,8 @@ def until_stable(graph: Graph) -> Array:
     n, simple = len(graph), launch.both_ways(graph, loops=True)
     order, starts = launch.grouped(_colours(simple))
     labels = place(np.arange(n, dtype=np.int32))
-    shared = place(order), *launch.rows(simple, weighted=True), True, 0, 0, labels
-    blocks, tables = launch.tables(simple._csr.degrees())
-    while True:
-        changes = filled(1, 0, np.int64)
-        for start, stop in pairwise(starts.tolist()):
-            _KERNELS.blocks("adopt", blocks, start, stop - start, *shared, changes, *tables)
-        progress.advance("iterations")
-        if not fetch(changes)[0]:
-            return fetch(labels)
+    _adopt(simple, order, starts, labels, sys.maxsize, loyal=True)
+    return fetch(labels)
 
 
 def in_lockstep(graph: Graph, iterations: int) -> Array:
@@ -37,17 +30,27 @@ def in_lockstep(graph: Graph, iterations: int) -> Array:
     by_id = ids.argsort() if ids.dtype.kind in "iu" else np.arange(n)
     ranks = np.zeros(2 * n, np.int32)
     ranks[by_id] = np.arange(n)
-    labels, old = place(ranks), 0
-    shared = place(np.arange(n, dtype=np.int32)), *launch.rows(simple, weighted=True), False
-    blocks, tables = launch.tables(simple._csr.degrees())
-    for _ in range(iterations):
-        changes = filled(1, 0, np.int64)
-        _KERNELS.blocks("adopt", blocks, 0, n, *shared, old, n - old, labels, changes, *tables)
-        old = n - old
-        progress.advance("iterations", total=iterations)
-        if not fetch(changes)[0]:
+    labels, everyone = place(ranks), (np.arange(n, dtype=np.int32), np.array([0, n], np.int64))
+    last = n * (_adopt(simple, *everyone, labels, iterations, loyal=False) % 2)
+    return by_id.take(fetch(labels)[last : last + n])
+
+
+def _adopt(
+    simple: Graph, order: Array, starts: Array, labels: Placed, most: int, loyal: bool
+) -> int:
+    """Passes over the runs of `order` until nothing changes. Gives how many there were."""
+    degrees = simple._csr.degrees()
+    works = np.add.reduceat(degrees.take(order) + 1, starts[:-1], dtype=np.int64)
+    runs = len(simple), len(works), place(order), place(starts), place(works)
+    rows, (blocks, tables) = launch.rows(simple, weighted=True), launch.tables(degrees)
+    wide, done = 4 * int(np.count_nonzero(works > launch.GPU_WORK_LIMIT)), 0
+    while done < most:
+        arguments = min(most - done, _PASSES_A_CALL), 0.0, *runs, *rows, loyal, labels, *tables
+        own = _KERNELS.rounds("adopt", blocks, *arguments, expected=wide, unit="iterations")
+        done += int(own[0])
+        if own[0] < _PASSES_A_CALL:
             break
-    return by_id.take(fetch(labels)[old : old + n])
+    return done
 
 
 def _colours(simple: Graph) -> Array:

@@ -16,6 +16,7 @@ from clcuda.api.devices.interface import Feature
 from clcuda.api.devices.registry import current_device, get_device
 from clcuda.api.memory.block import written_zeros
 from clcuda.api.program.definitions import file_text
+from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Csr
 from clcuda.cudax.graph.errors import EngineError
@@ -282,10 +283,12 @@ class Kernels:
         queued: int = 0,
         own: tuple[int, ...] = (),
         expected: int = _FIRST_BATCH,
+        unit: str | None = None,
     ) -> Array:
         """Run a kernel that is written with `in-rounds` to its end, and give its own words.
 
-        About `expected` of its rounds need the whole grid.
+        About `expected` of its rounds need the whole grid. Progress is told of its passes, if they
+        have a `unit`.
         """
         words = np.zeros(State.OWN + 8, np.int64)
         words[State.LIMIT] = _HOST_WORK_LIMIT if on_host() else GPU_WORK_LIMIT
@@ -295,9 +298,16 @@ class Kernels:
         self.blocks(kernel, 1, state, *args)
         counts, is_large = batches(expected), 2 * blocks * _GPU_BLOCK >= GPU_WORK_LIMIT
         is_likely_wide = not on_host() and is_large and expected > 0
-        while is_likely_wide or (words := fetch(state))[State.SIZE]:
+        passes = 0
+        while True:
+            if not is_likely_wide:
+                words = fetch(state)
+                if unit and (more := int(words[State.OWN]) - passes):
+                    progress.advance(unit, more)
+                    passes += more
+                if not words[State.SIZE]:
+                    return words[State.OWN :]
             for _ in range(next(counts)):
                 self.blocks(kernel, wide, state, *args)
                 self.blocks(kernel, 1, state, *args)
             is_likely_wide = False
-        return words[State.OWN :]

@@ -49,8 +49,9 @@
          (set (aref active ,v) t)
          (move communities ,v home target rise))))
 
-;;; One pass over the active vertices: two rounds for each batch, none of which is empty.
-(defkernel move-vertices (void ((state long*) (offsets long*) (indices int*) (weights double*)
+;;; Passes over the active vertices: two rounds for each batch, none of which is empty.
+(defkernel move-vertices (void ((state long*) (most-passes long) (settled double)
+                                (offsets long*) (indices int*) (weights double*)
                                 (weighted bool) (per-weight double) (resolution double)
                                 (batch-count int) (batch-work long) (batches uint8*) (order int*)
                                 (starts long*) (strengths long*) (totals long*) (communities int*)
@@ -59,7 +60,7 @@
                                 (table-stride long)))
   ;; Several movers may wake one neighbour, all with the same value.
   (declare (allow-races active))
-  (in-rounds (plan-batch)
+  (in-rounds (progn (plan-pass (* 2 batch-count)) (plan-batch))
     (let ((batch (shr (- round-number 1) 1))
           (deciding (oddp round-number))
           (head queue-head)
@@ -75,7 +76,7 @@
                    (choose-target v)))
                 ((>= (aref targets v) 0)
                  (try-move v)))))
-      (contribute gained gain))))
+      (contribute pass-gain gain))))
 
 ;;; Each community's edges to the others, written from the start of its `room`.
 (defkernel merge-rows (void ((count int) (offsets long*) (indices int*) (weights double*)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch
@@ -20,7 +18,6 @@ from clcuda.cudax.graph.kernels.products import strengths
 _BY_VERTICES = launch.Kernels("modularity", "louvain")
 _BY_EDGES = launch.Kernels("modularity", "louvain_edges")
 _WHOLE = 2.0**60
-_GAIN_UNIT = 1e-12
 # A small graph has nearly a batch for each vertex, which is the sequential algorithm.
 _SMALL_GRAPH = 1 << 17
 _BATCHES_IF_SMALL, _BATCHES_IF_LARGE = 256, 16
@@ -141,16 +138,10 @@ def move(
         communities, totals = place(start), np.zeros_like(level.strengths)
         for side in (0, 1):
             np.add.at(totals[:, side], start, level.strengths[:, side])
-    standing = place(level.strengths), place(totals), communities, filled(n, True, np.bool_)
-    rates, gained = (1 / total, resolution), 0.0
-    prepare = _pass_by_vertices if launch.on_host() else _pass_by_edges
-    run_pass = prepare(level, rates, batches, standing)
-    for _ in range(passes):
-        own = run_pass()
-        progress.advance("passes")
-        gained += (gain := int(own[0]) * _GAIN_UNIT)
-        if gain <= gained * (_SETTLED_IF_SMALL if level.is_small else _SETTLED_IF_LARGE):
-            break
+    standing = place(level.strengths), place(totals), communities
+    settled = _SETTLED_IF_SMALL if level.is_small else _SETTLED_IF_LARGE
+    task = passes, settled, *level.rows, 1 / total, resolution
+    (_move_by_vertices if launch.on_host() else _move_by_edges)(level, task, batches, standing)
     return renumbered(fetch(communities))
 
 
@@ -162,30 +153,30 @@ def renumbered(labels: Array) -> Array:
     return numbers.take(labels)
 
 
-def _pass_by_vertices(
-    level: Level, rates: tuple[float, float], batches: Batches, standing: tuple[Placed, ...]
-) -> Callable[[], Array]:
+def _move_by_vertices(
+    level: Level, task: tuple[Any, ...], batches: Batches, standing: tuple[Placed, ...]
+) -> None:
     n = len(level.degrees)
     moves = scratch(n, np.int32), filled(n, -1, np.int32), scratch(n, np.float64)
     blocks, tables = launch.tables(level.degrees)
-    arguments = *level.rows, *rates, *batches, *standing, *moves, *tables
-    return lambda: _BY_VERTICES.rounds("move-vertices", blocks, *arguments)
+    arguments = *task, *batches, *standing, filled(n, True, np.bool_), *moves, *tables
+    _BY_VERTICES.rounds("move-vertices", blocks, *arguments, unit="passes")
 
 
-def _pass_by_edges(
-    level: Level, rates: tuple[float, float], batches: Batches, standing: tuple[Placed, ...]
-) -> Callable[[], Array]:
+def _move_by_edges(
+    level: Level, task: tuple[Any, ...], batches: Batches, standing: tuple[Placed, ...]
+) -> None:
     n, entries = len(level.degrees), len(level.rows.indices)
     batch_count, largest, _, order, starts = batches
     edge_starts = place(launch.offsets_of(level.degrees[order]))
     schedule = batch_count, place(order), place(starts), edge_starts, _rows(edge_starts, entries)
     notes = [filled(n, 0, dtype) for dtype in (np.bool_, np.int64, np.int64)]
     tables = filled(entries, 0, np.uint32), filled(2 * entries, -1, np.int32)
-    arguments = *level.rows, *rates, *schedule, *standing, *notes, *tables
     sums = filled(2 * entries, 0, np.int64)
+    arguments = *task, *schedule, *standing, filled(n, True, np.bool_), *notes, *tables, sums
     wide = 4 * batch_count if largest > launch.GPU_WORK_LIMIT else 0
     blocks = launch.grid(2 * largest)
-    return lambda: _BY_EDGES.rounds("move-vertices", blocks, *arguments, sums, expected=wide)
+    _BY_EDGES.rounds("move-vertices", blocks, *arguments, expected=wide, unit="passes")
 
 
 def _rows(starts: Placed, count: int) -> Placed:

@@ -60,9 +60,10 @@
                 (or (= (aref communities u) (target-of own)) (= (target-of other) home)))
        (set (aref blocked v) t))))
 
-;;; One pass over the active vertices. A batch takes three rounds over its edges, which add up its
+;;; Passes over the active vertices. A batch takes three rounds over its edges, which add up its
 ;;; links, choose its moves and compare them, and one over its vertices, which makes the moves.
-(defkernel move-vertices (void ((state long*) (offsets long*) (indices int*) (weights double*)
+(defkernel move-vertices (void ((state long*) (most-passes long) (settled double)
+                                (offsets long*) (indices int*) (weights double*)
                                 (weighted bool) (per-weight double) (resolution double)
                                 (batch-count int) (order int*) (starts long*) (edge-starts long*)
                                 (owners int*) (strengths long*) (totals long*) (communities int*)
@@ -71,11 +72,13 @@
   ;; Several threads may set one flag, all to the same value.
   (declare (allow-races active blocked))
   (in-rounds
-      (let ((next (shr (- round-number 1) 2)))
+      (progn
+        (plan-pass (* 4 batch-count))
         (set round-size 0)
-        (when (< next batch-count)
-          (let ((first (aref starts next))
-                (end (aref starts (+ next 1))))
+        (when (<= round-number (* 4 batch-count))
+          (let* ((next (shr (- round-number 1) 2))
+                 (first (aref starts next))
+                 (end (aref starts (+ next 1))))
             (unless (= (logand round-number 3) 0)
               (set first (aref edge-starts first))
               (set end (aref edge-starts end)))
@@ -116,7 +119,7 @@
                       ((/= (aref choices v) 0)
                        (let ((u (aref indices entry)))
                          (compare-moves))))))))
-      (contribute gained gain))))
+      (contribute pass-gain gain))))
 
 ;;; Merging sorts the edges by the pair of communities that they join, and adds up each run.
 

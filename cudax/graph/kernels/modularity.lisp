@@ -2,7 +2,6 @@
 ;;;; integer shares of `whole`.
 
 (defkernel-symbol-macro whole 1152921504606846976.0d0)
-(defkernel-symbol-macro gained (own-word 0))
 
 (defkernelmacro out-of (array item) `(aref ,array (* 2 (long ,item))))
 (defkernelmacro into (array item) `(aref ,array (+ (* 2 (long ,item)) 1)))

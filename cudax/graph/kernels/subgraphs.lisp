@@ -61,10 +61,12 @@
         (let ((u (long (aref indices exit))))
           (fetch-min (aref chosen (aref roots v)) (+ (shl (min u v) 32) (max u v))))))))
 
-(defkernel join-trees (void ((n int) (offsets long*) (indices int*) (lightest long*) (chosen long*)
-                             (links int*) (kept bool*) (changed bool*)))
+(defkernel-symbol-macro joined (loop-word 0))
+
+(defkernel join-trees (void ((status double*) (n int) (offsets long*) (indices int*)
+                             (lightest long*) (chosen long*) (links int*) (kept bool*)))
   ;; Two trees may choose one edge, and flags are only ever set.
-  (declare (allow-races links kept changed))
+  (declare (allow-races links kept status))
   (do-items (root n)
     (let ((edge (aref chosen root)))
       (when (/= edge no-edge)
@@ -75,5 +77,12 @@
           (unite u v))
         (set (aref lightest root) no-edge)
         (set (aref chosen root) no-edge)
-        (unless (aref changed 0)
-          (set (aref changed 0) t))))))
+        (when (= joined 0.0d0)
+          (set joined 1.0d0))))))
+
+(defkernel stop-unless-joined (void ((status double*) (partials double*) (count int)))
+  (when (and (= thread-idx-x 0) (not has-stopped))
+    (incf steps-taken 1.0d0)
+    (when (= joined 0.0d0)
+      (stop-loop))
+    (set joined 0.0d0)))

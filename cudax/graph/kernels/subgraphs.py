@@ -6,11 +6,12 @@ import numpy as np
 
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array, Part
-from clcuda.cudax.graph.kernels import launch
+from clcuda.cudax.graph.kernels import launch, loops
 from clcuda.cudax.graph.kernels.launch import fetch, filled, place, scratch
 
-_KERNELS = launch.Kernels("components", "subgraphs")
+_KERNELS = launch.Kernels("loops", "components", "subgraphs")
 _NO_EDGE = 2**63 - 1
+_USUAL_ROUNDS = 6
 
 
 def induced(graph: Graph, inside: Array) -> Part:
@@ -33,11 +34,16 @@ def spanning_forest(graph: Graph, weighted: bool) -> Array:
     roots, exits = place(np.arange(n, dtype=np.int32)), filled(n, -2, np.int64)
     lightest, chosen = filled(n, _NO_EDGE, np.int64), filled(n, _NO_EDGE, np.int64)
     kept = filled(len(rows.indices), False, np.bool_)
-    while True:
-        changed = filled(1, False, np.bool_)
+    loop = loops.Loop(_KERNELS, 1)
+
+    def step(number: int) -> None:
+        """One past the end finds no exits, and so changes nothing."""
+        if number:
+            _KERNELS.run("flatten", n, n, roots)
         _KERNELS.run("find-exits", n, n, *rows, roots, exits, lightest)
         _KERNELS.run("break-ties", n, n, *rows[1:], roots, exits, lightest, chosen)
-        _KERNELS.run("join-trees", n, n, *rows.pattern, lightest, chosen, roots, kept, changed)
-        if not fetch(changed)[0]:
-            return np.flatnonzero(fetch(kept))
-        _KERNELS.run("flatten", n, n, roots)
+        _KERNELS.run("join-trees", n, loop.status, n, *rows.pattern, lightest, chosen, roots, kept)
+        loop.conclude("stop-unless-joined")
+
+    loop.run(step, n, _USUAL_ROUNDS)
+    return np.flatnonzero(fetch(kept))
