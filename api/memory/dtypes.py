@@ -11,6 +11,7 @@ from clcuda.api.arrays import bfloat16_dtype
 from clcuda.lang.ir.types import BFLOAT16, COMPLEXES, NAMED, SCALARS, Complex, Scalar, Struct, Type
 
 _STRUCTS: dict[int, tuple[np.dtype[Any], Struct]] = {}  # by identity: equal dtypes may differ here
+_OPERATORS = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
 
 
 def _component(position: int) -> property:
@@ -18,6 +19,22 @@ def _component(position: int) -> property:
         vector[position] = value
 
     return property(lambda vector: vector[position], store)
+
+
+def require_writable(value: np.ndarray[Any, Any] | np.void) -> None:
+    """Copies of elements are read-only, since a change to one would be lost."""
+    if not value.flags.writeable:
+        raise ValueError(
+            "this value is read-only: change a .copy() of it, and assign that to the whole element"
+        )
+
+
+def _updating(name: str) -> Any:
+    """`+=` and its kin rebind a read-only vector, so that `field[cell] += v` stores a new one."""
+    in_place = getattr(np.ndarray, name)
+    return lambda vector, other: in_place(
+        vector if vector.flags.writeable else vector.copy(), other
+    )
 
 
 class VectorValue(np.ndarray[Any, Any]):
@@ -28,11 +45,19 @@ class VectorValue(np.ndarray[Any, Any]):
     def __getitem__(self, key: Any) -> Any:
         return getattr(self, key) if isinstance(key, str) else super().__getitem__(key)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        require_writable(self)
+        super().__setitem__(key, value)
+
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array.view(VectorValue) if array.ndim else array[()]
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
+
+
+for _name in _OPERATORS.split():
+    setattr(VectorValue, f"__i{_name}__", _updating(f"__i{_name}__"))
 
 
 @cache

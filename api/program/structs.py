@@ -14,7 +14,7 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from clcuda.api.memory.dtypes import VectorValue, dtype_of
+from clcuda.api.memory.dtypes import VectorValue, dtype_of, require_writable
 from clcuda.api.program.vector_types import DtypeLike
 from clcuda.lang import pickles
 from clcuda.lang.ir.types import Scalar, Struct, Vector
@@ -159,6 +159,7 @@ def _field(name: str, member: Scalar | Struct) -> property:
         return value.view(inner._record_dtype) if isinstance(inner, StructType) else value
 
     def put(record: Any, value: Any) -> None:
+        require_writable(record)
         if isinstance(member, Vector) and not isinstance(value, np.void):
             get(record)[...] = value
         else:

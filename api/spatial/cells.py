@@ -53,11 +53,11 @@ class Cells:
         self.activate, self.load, self.store, self.clear = activate, load, store, clear
 
     def value(self, element: Any) -> Any:
-        """A copy of an element of the pool, as plain Python should see it."""
-        if not isinstance(self.zero, VectorValue):
-            return element.copy()
+        """A copy of an element for plain Python. It is read-only, since a change would be lost."""
         numbers = np.frombuffer(element.tobytes(), self.zero.dtype, self.zero.size)
-        return numbers.reshape(self.zero.shape).copy().view(VectorValue)
+        if not isinstance(self.zero, VectorValue):
+            return numbers[0]
+        return numbers.reshape(self.zero.shape).view(VectorValue)
 
     def converted(self, value: Any) -> Any:
         """`value`, with the type of `zero`."""

@@ -290,7 +290,7 @@ def _checked(grid: SparseGrid, cell: Any) -> Any:
 def _get(grid: SparseGrid, cell: Any) -> Any:
     (i, j, k), (x, y, z) = grid._three(_checked(grid, cell)), grid._bits
     if not grid.is_active(*_checked(grid, cell)):
-        return copy(grid._zero)
+        return grid._cells.value(grid._zero)
     slot = grid._table.find(i >> x, j >> y, k >> z)
     return grid._cells.value(grid.values[int(grid._position(slot, i, j, k, k >> z))])
 

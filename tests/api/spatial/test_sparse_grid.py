@@ -180,6 +180,23 @@ class Node:
     is_wall: bool = False
 
 
+def test_plain_python_loses_no_change_to_a_part_of_an_element():
+    nodes, vectors = cu.SparseGrid(Node, (40, 40)), cu.SparseGrid(cu.float3, (40, 40))
+    node = nodes[0, 0].copy()
+    node.mass += 2
+    nodes[0, 0] = node
+    vectors[0, 0] += cu.float3(1, 2, 3)
+    vectors[0, 0] *= 2
+    for cell in (0, 0), (39, 39):  # in an active block, and in none
+        for change in [
+            "nodes[cell].mass += 1", "nodes[cell]['mass'] = 1", "nodes[cell].momentum += 1",
+            "nodes[cell].momentum.x = 1", "vectors[cell].y += 1", "vectors[cell][:2] += 1",
+        ]:  # fmt: skip
+            with pytest.raises(ValueError, match="read-only"):
+                exec(change, {"nodes": nodes, "vectors": vectors, "cell": cell})
+    assert nodes[0, 0].mass == 2 and vectors[0, 0].tolist() == [2, 4, 6]
+
+
 @pytest.mark.slow
 def test_parts_of_elements_and_updates_that_are_written_out():
     @cu.defkernel
