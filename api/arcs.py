@@ -19,13 +19,26 @@ def chance_opposites(leaving: NDArray[Any], entering: NDArray[Any]) -> float:
     return float((leaving.astype(float) @ entering / max(leaving.sum(), 1)) ** 2)
 
 
+def pair_hashes(sources: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+    """32 bits for each arc, which its opposite has too."""
+    hashes = np.zeros(len(sources), np.uint64)
+    for end in np.minimum(sources, targets), np.maximum(sources, targets):
+        mixed = hashes ^ hashes >> np.uint64(31) ^ end.astype(np.uint64)
+        hashes = mixed * np.uint64(0x9E3779B97F4A7C15)
+    return (hashes >> np.uint64(32)).astype(np.int64)
+
+
 def refuse_arcs(sources: NDArray[Any], targets: NDArray[Any], chance: float | None = None) -> None:
     """Raises if some pairs have their opposite and others do not.
 
     Pairs that a program generated meet their opposites by accident. So given how many would by
     `chance`, it takes more than that, and most of the pairs.
     """
-    mutual, single = _count_opposites(sources, targets)
+    refuse_mixture(*count_opposites(sources, targets), chance)
+
+
+def refuse_mixture(mutual: int, single: int, chance: float | None = None) -> None:
+    """The same, from what `count_opposites` gives."""
     allowed = 0 if chance is None else max(single, chance + 3 * math.sqrt(2 * chance) + 2)
     if single and mutual > allowed:
         raise ValueError(
@@ -35,7 +48,7 @@ def refuse_arcs(sources: NDArray[Any], targets: NDArray[Any], chance: float | No
         )
 
 
-def _count_opposites(sources: NDArray[Any], targets: NDArray[Any]) -> tuple[int, int]:
+def count_opposites(sources: NDArray[Any], targets: NDArray[Any]) -> tuple[int, int]:
     """How many distinct arcs have their opposite, and how many do not. Ids are under 2**31."""
     keys, length = np.empty(len(sources), np.int64), 0
     for start in range(0, len(keys), _STEP):

@@ -16,7 +16,7 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from numpy.typing import NDArray
 
-from clcuda.api.arcs import chance_opposites, refuse_arcs
+from clcuda.api.arcs import chance_opposites, pair_hashes, refuse_arcs
 from clcuda.api.convergence import pagerank_change, pagerank_steps
 from clcuda.api.dask.calls import aligned
 from clcuda.api.dask.mapping import chunk_tasks, fold
@@ -178,10 +178,7 @@ def _sample_pairs(
 ) -> tuple[Vector, Vector]:
     """One in `stride` of the chunk's pairs, chosen by a hash, and its out- and in-degrees."""
     ends = np.stack(_ids(src, dst))
-    hashes = np.zeros(len(src), np.uint64)
-    for end in np.sort(ends, axis=0).astype(np.uint64):
-        hashes = (hashes ^ hashes >> np.uint64(31) ^ end) * np.uint64(0x9E3779B97F4A7C15)
-    pairs = np.unique(ends[:, (hashes >> np.uint64(32)) % np.uint64(stride) == 0], axis=1)
+    pairs = np.unique(ends[:, pair_hashes(ends[0], ends[1]) % stride == 0], axis=1)
     return pairs, np.stack([np.bincount(end, minlength=count) for end in ends])
 
 

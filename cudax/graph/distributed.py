@@ -15,7 +15,7 @@ from dask.delayed import delayed
 
 import clcuda.api.dask as cd  # isort: split  # first, as it names the extra that brings Dask
 from clcuda.cudax.graph.columns import Column, names_both_ends
-from clcuda.cudax.graph.core import Graph, check_choice
+from clcuda.cudax.graph.core import Graph, Rules, check_choice
 from clcuda.cudax.graph.csr import Array, Csr
 from clcuda.cudax.graph.errors import GraphFileError
 from clcuda.cudax.graph.groups import Partition
@@ -25,6 +25,7 @@ from clcuda.cudax.graph.readers.layout import Layout
 from clcuda.cudax.graph.readers.options import Options
 from clcuda.cudax.graph.readers.text import open_bytes
 from clcuda.cudax.graph.results import VertexValues
+from clcuda.cudax.graph.shuffle import Piece, merged
 
 _ENGINE = "dask"
 _JOINED_AT_ONCE = 8
@@ -41,6 +42,7 @@ class _Summary(NamedTuple):
     is_weighted: bool
     directed: bool | None
     layout: Layout | None
+    decimal: str | None
 
 
 class _Part(NamedTuple):
@@ -55,7 +57,7 @@ class _Part(NamedTuple):
 class DistributedGraph:
     """`src`, `dst` and `weights` are Dask arrays. The first two hold positions in `vertices`."""
 
-    def __init__(self, ids: Array, src: Any, dst: Any, weights: Any, directed: bool | None) -> None:
+    def __init__(self, ids: Array, src: Any, dst: Any, weights: Any, directed: bool) -> None:
         self.src, self.dst, self.weights, self.directed = src, dst, weights, directed
         no_edges = Csr(np.zeros(len(ids) + 1, np.int32), np.zeros(0, np.int32), None)
         self._vertices = Graph(VertexIds(ids), no_edges, False)  # what results look ids up in
@@ -97,6 +99,8 @@ def read_parts(
     target: Column = None,
     weight: Column = None,
     ids: str | None = None,
+    duplicates: str | None = None,
+    self_loops: str = "keep",
     sep: str | None = None,
     header: bool | None = None,
     skip_rows: int = 0,
@@ -106,6 +110,7 @@ def read_parts(
 ) -> DistributedGraph:
     """Reads each file of a list, a folder or a pattern in a task of its own, as `read` would."""
     check_choice("directed", directed, None, True, False)
+    rules = Rules(duplicates, self_loops)
     options = Options(source, target, weight, sep, header, skip_rows, comments, decimal, format)
 
     def read_all(names: Sequence[str], kind: str | None) -> tuple[list[Any], list[_Summary]]:
@@ -124,19 +129,19 @@ def read_parts(
         starts = range(0, len(known), _JOINED_AT_ONCE)
         known = [delayed(_joined)(*known[at : at + _JOINED_AT_ONCE]) for at in starts]
     vertices = known[0].persist()
-    pieces = [
-        (delayed(_renumbered)(part, vertices), summary.edges)
-        for part, summary in zip(parts, summaries, strict=True)
-        if summary.edges
-    ]
-    dtypes = [np.int64, np.int64, *[np.float64] * filled[0].is_weighted]
+    pairs = zip(parts, summaries, strict=True)
+    pieces = [delayed(_renumbered)(part, vertices) for part, summary in pairs if summary.edges]
+    directed = filled[0].directed if directed is None else directed
+    pieces = merged(pieces, vertices, directed, rules)
+    lengths = compute(*[x[0].size for x in pieces])  # type: ignore[no-untyped-call]
+    dtypes = [np.int64, np.int64, *[np.float64] * (filled[0].is_weighted or duplicates == "sum")]
+    chunks = [x for x in zip(pieces, lengths, strict=True) if x[1]] or [(pieces[0], 0)]
     columns = [
-        da.concatenate([da.from_delayed(x[n], (length,), dtype) for x, length in pieces])  # type: ignore[no-untyped-call]
+        da.concatenate([da.from_delayed(x[n], (length,), dtype) for x, length in chunks])  # type: ignore[no-untyped-call]
         for n, dtype in enumerate(dtypes)
     ]
     src, dst, weights = [*persist(*columns), None][:3]  # type: ignore[no-untyped-call]
-    directed = filled[0].directed if directed is None else directed
-    return DistributedGraph(vertices.compute(), src, dst, weights, directed)
+    return DistributedGraph(vertices.compute(), src, dst, weights, bool(directed))
 
 
 def _files(paths: PathLike | Sequence[PathLike]) -> list[str]:
@@ -170,11 +175,17 @@ def _read(
         stated = collector.direction() if directed is None else directed
         found, edges = collector.finish(bool(stated))
     kinds = len(found) > 0 and type(found[0]) is str, edges.weights is not None
-    summary = _Summary(path, len(found), len(edges.ends[0]), *kinds, stated, collector.layout)
+    mark = collector.weight_reader.mark if collector.weight_reader else None
+    summary = _Summary(path, len(found), len(edges.ends[0]), *kinds, stated, collector.layout, mark)
     return _Part(summary, found.array, edges.ends, edges.weights)
 
 
 def _require_alike(summaries: Sequence[_Summary]) -> None:
+    if len(marked := {x.decimal: x.path for x in summaries if x.decimal}) > 1:
+        raise GraphFileError(
+            f"{marked['.']} and {marked[',']} do not fit together: their decimal marks are '.' and "
+            "','; if one of these separates thousands, give the other as decimal="
+        )
     for first, other in ((summaries[0], x) for x in summaries[1:]):
         if first.is_weighted != other.is_weighted:
             problem = "only one has weights; weight=False ignores them"
@@ -206,7 +217,7 @@ def _joined(*ids: Array) -> Array:
     return number(list(ids), None)[0].array
 
 
-def _renumbered(part: _Part, vertices: Array) -> tuple[Array, Array, Array | None]:
+def _renumbered(part: _Part, vertices: Array) -> Piece:
     positions = VertexIds(vertices.view()).positions(part.ids).astype(np.int64)
     weights = None if part.weights is None else part.weights.astype(np.float64)
     return positions[part.ends[0]], positions[part.ends[1]], weights

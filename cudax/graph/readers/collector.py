@@ -18,6 +18,7 @@ from clcuda.cudax.graph.ids import MAX_VERTICES, VertexIds, id_array, number
 from clcuda.cudax.graph.readers.cells import (
     PLAIN_INTEGER,
     SPREADSHEET_ERROR,
+    WeightReader,
     is_number,
     is_whole_float,
     shown,
@@ -76,6 +77,8 @@ class Collector:
         """Where the file holds one triangle of a matrix, the sign of the other."""
         self.layout: Layout | None = None
         """An edge list's columns."""
+        self.weight_reader: WeightReader | None = None
+        """What knows the file's decimal mark."""
         self.names = Names() if ids == "str" else None
         self._waiting: list[tuple[Growing, Any]] = []  # Arrow arrays that are yet to be numbered
         self._waiting_count = 0

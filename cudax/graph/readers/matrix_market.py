@@ -100,7 +100,8 @@ def _sizes(row: Row, storage: str, mirror: int | None) -> tuple[int, int]:
 
 def _read_dense(text: Text, options: Options, collector: Collector, count: int, size: int) -> int:
     """Takes the entries that are not zero as edges; answers how many entries there are."""
-    reader, entries = WeightReader(options.decimal, BLANKS), Growing(np.float64)
+    reader = collector.weight_reader = WeightReader(options.decimal, BLANKS)
+    entries = Growing(np.float64)
     for first_line, piece in text.pieces():
         table = rows(numbered(first_line, piece), BLANKS, options.markers)
         cells = [(cell, row.line) for row in table if not row.comment for cell in row.cells]

@@ -49,7 +49,8 @@ def read(text: Text, options: Options, collector: Collector) -> None:
     header = _header(text)
     if not header.weighted and options.weight not in (None, False):
         raise GraphFileError("the header says that the edges have no weights", header.line)
-    reader, balance = WeightReader(options.decimal, BLANKS), _Balance()
+    reader = collector.weight_reader = WeightReader(options.decimal, BLANKS)
+    balance = _Balance()
     vertex_lines = Growing(np.int32)
     for first_line, piece in text.pieces():
         cells: list[str] = []

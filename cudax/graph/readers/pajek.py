@@ -46,9 +46,8 @@ def read(text: Text, options: Options, collector: Collector) -> None:
     back = ~np.array(are_arcs, bool) & (ends[0] != ends[1]) & collector.directed
     ends = [np.concatenate([ends[side], ends[1 - side][back]]) for side in (0, 1)]
     if options.weight is not False and any(weights):
-        values = np.array(
-            WeightReader(options.decimal, BLANKS).read([x or "1" for x in weights], lines)
-        )
+        reader = collector.weight_reader = WeightReader(options.decimal, BLANKS)
+        values = np.array(reader.read([x or "1" for x in weights], lines))
         collector.add_weights(np.concatenate([values, values[back]]))
     elif options.weight:
         raise GraphFileError("the file's links have no weights")

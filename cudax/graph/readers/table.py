@@ -47,7 +47,7 @@ class TableReader:
         self._has_lone_vertices = has_lone_vertices and 0 in (layout.source, layout.target)
         self._lone_count = self._most_words = 0
         self._last_lone: Row | None = None
-        self.weights = WeightReader(options.decimal, layout.sep)
+        self.weights = collector.weight_reader = WeightReader(options.decimal, layout.sep)
 
     def read(self, text: Text) -> None:
         if self.layout.weight is not None:
