@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import clcuda.api as cu
-from clcuda.api.backends.cuda.context import as_int, as_stream
+from clcuda.api.backends.cuda.context import as_int
 from clcuda.driver_api import driver, ffi
 
 SOURCE = """
@@ -54,15 +54,17 @@ def side_stream():
 def queue_fill(address, value, n, stream=0):
     with cu.current_device().context.current():
         bits = int(np.float32(value).view(np.uint32))
-        driver.cuMemsetD32Async(address, bits, n, as_stream(stream))
+        driver.cuMemsetD32Async(address, bits, n, ffi.cast("CUstream", stream))
 
 
 def read_floats(address, n, stream=0):
     """What is at a device pointer once `stream`, and nothing else, has been waited for."""
     out = np.empty(n, np.float32)
     with cu.current_device().context.current():
-        driver.cuMemcpyDtoHAsync(ffi.from_buffer(out), address, out.nbytes, as_stream(stream))
-        driver.cuStreamSynchronize(as_stream(stream))
+        driver.cuMemcpyDtoHAsync(
+            ffi.from_buffer(out), address, out.nbytes, ffi.cast("CUstream", stream)
+        )
+        driver.cuStreamSynchronize(ffi.cast("CUstream", stream))
     return out.tolist()
 
 

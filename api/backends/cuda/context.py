@@ -25,10 +25,6 @@ _contexts: weakref.WeakSet[Context] = weakref.WeakSet()
 _started_in: dict[Any, int] = {}  # the process that first used each driver
 
 
-def as_stream(handle: int) -> Any:
-    return ffi.cast(Context.stream_type, handle)
-
-
 def as_int(handle: Any) -> int:
     return int(ffi.cast("uintptr_t", handle))
 
