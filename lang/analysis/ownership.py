@@ -41,7 +41,7 @@ class Ownership:
             return False
         if len(first.indices) != len(second.indices):
             return True
-        axes = [*zip(map(_unwrapped, first.indices), map(_unwrapped, second.indices), strict=True)]
+        axes = [*zip(map(unwrapped, first.indices), map(unwrapped, second.indices), strict=True)]
         if trusting:
             axes = [(row, row) if a == b and (row := _segment(a)) else (a, b) for a, b in axes]
             axes += _positions_in_list(first, second)
@@ -59,7 +59,7 @@ class Ownership:
         """
         proof = _Proof(self._loop, update.scope.counters, True)
         proof.hopes = []
-        if not proof.holds([(x, x) for x in map(_unwrapped, update.indices)]):
+        if not proof.holds([(x, x) for x in map(unwrapped, update.indices)]):
             return None
         tests = []
         for hope in dict.fromkeys(proof.hopes):
@@ -87,22 +87,28 @@ def _positions_in_list(first: Reference, second: Reference) -> list[tuple[Affine
     """In a list of arrays, which array it is counts as one more axis."""
     match first.array and term_of(first.array), second.array and term_of(second.array):
         case Term(name="Index", operands=(a, i)), Term(name="Index", operands=(b, j)) if a == b:
-            return [(_unwrapped(i), _unwrapped(j))]
+            return [(unwrapped(i), unwrapped(j))]
     return []
 
 
-def _unwrapped(index: Affine) -> Affine:
-    """An index from the end is as good as any, unless it evidently climbs from below zero."""
-    written = before_wrapping(index)
+def unwrapped(index: Affine) -> Affine:
+    """An index from the end is as good as any, unless it evidently is below zero at first."""
+    written, term = before_wrapping(index), term_of(index)
+    if term and written != index and written.constant < 0 and _only_falls(written):
+        return term.operands[1]
     start = [n for term, n in written.terms.items() if not term.sources]
     is_negative = max(start) < 0 if start else written.constant < 0
     climbs = any(n > 0 for term, n in written.terms.items() if term.sources)
     return index if is_negative and climbs else written
 
 
+def _only_falls(form: Affine) -> bool:
+    return all(isinstance(term, Counter) and n < 0 for term, n in form.terms.items())
+
+
 def may_start_negative(index: Affine) -> bool:
     """Whether an index was taken not to wrap, though it climbs from what may be below zero."""
-    written = _unwrapped(index)
+    written = unwrapped(index)
     start = [term for term in written.terms if not term.sources and term.name != "Dimension"]
     steps = [(term, n) for term, n in written.terms.items() if term.sources]
     climbs = len(steps) == 1 and isinstance(steps[0][0], Counter) and steps[0][1] > 0
@@ -126,7 +132,7 @@ def _segment(index: Affine) -> Affine | None:
             match term_of(start - start.constant), term_of(stop - stop.constant):
                 case Term(name="Index", operands=(a, i)), Term(name="Index", operands=(b, j)):
                     if a == b and before_wrapping(j) == before_wrapping(i) + 1:
-                        return None if sources_of([a]) else _unwrapped(i)
+                        return None if sources_of([a]) else unwrapped(i)
                 case Term(operands=(low, d)) as first, Term(operands=(high, e)) as last:
                     divides = first.name == last.name and first.name in _QUOTIENTS
                     if divides and d == e and not sources_of([d]):

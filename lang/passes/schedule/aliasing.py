@@ -8,7 +8,7 @@ from itertools import product
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory
-from clcuda.lang.analysis.ownership import Ownership
+from clcuda.lang.analysis.ownership import Ownership, unwrapped
 from clcuda.lang.analysis.references import Indices, LoopReferences, Use, parallel_references
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.passes.schedule.tile_sizes import has_tiles
@@ -60,6 +60,7 @@ def _uses(loop: LoopReferences, param: ir.Var, shape: Sequence[int]) -> set[tupl
     found = set()
     for use, memory, indices, *_ in loop.references:
         if memory == Memory(param, is_argument=True):
+            indices = tuple(map(unwrapped, indices))  # each name has a length of its own
             if len(shape) == len(indices):
                 indices = tuple([x for x, size in zip(indices, shape, strict=True) if size > 1])
             found.add((use, indices))

@@ -297,3 +297,20 @@ def test_what_no_plan_can_do_is_a_compile_error(body, words):
 def test_a_kernel_of_several_launches_is_one_translation_unit():
     require_nvrtc()
     assert m.halve_until.ptx("sm_90").count(".entry") >= 3
+
+
+def test_one_array_under_two_names_in_a_range_that_starts_at_a_variable():
+    @cu.defkernel
+    def doubled(x, y, start):
+        for i in cu.prange(start, len(x)):
+            y[i] = 2 * x[i]
+
+    @cu.defkernel
+    def shifted(x, y, start):
+        for i in cu.prange(start, len(x)):
+            y[i] = x[i - 1]
+
+    doubled(x := np.arange(1.0, 5), x, 1)
+    assert x.tolist() == [1, 4, 6, 8]
+    with pytest.raises(ValueError, match="are one array"):
+        shifted(x, x, 1)
