@@ -353,7 +353,15 @@ class _Function(Calls):
                 break
             nest.append(inner)
             indices += self._indices(inner)
-        span, made = self.source.span(node), self.ranges([(x.target, x.iter) for x in nest])
+        form = self._parallel_nest(nest)
+        for depth in range(len(nest) - 1, 0, -1):  # a struct's own loop cannot join the nest
+            if self.is_generic and (own := own_prange(self, nest[depth].iter)):
+                arms = self._parallel_nest(nest[:depth]), form
+                form = call(form.span, "%if-prange-method", self.value(own[0]), *arms)
+        return form
+
+    def _parallel_nest(self, nest: list[ast.For]) -> Form:
+        span, made = self.source.span(nest[0]), self.ranges([(x.target, x.iter) for x in nest])
         self._parallel = True
         body = made.body(self._body(nest[-1]))
         self._parallel = False

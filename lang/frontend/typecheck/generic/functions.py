@@ -100,7 +100,9 @@ def unpacked(cx: Context, value: ir.Expr, count: int | None, span: Span) -> list
     for unpack in compounds.UNPACKERS:
         found = unpack(cx, value, count, span) if found is None else found
     if found is None:
-        raise CompileError(f"{a(value.type)} cannot be unpacked", span)
+        is_iterable = method(cx, value, "__prange__") is not None
+        hint = "cu.prange of it serves a for statement, and the first loop of sum, any or all"
+        raise CompileError(f"{a(value.type)} cannot be unpacked", span, hint if is_iterable else "")
     if count not in (None, len(found)):
         raise CompileError(f"expected {count} values to unpack, not {len(found)}", span)
     return list(found)

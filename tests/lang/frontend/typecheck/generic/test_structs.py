@@ -294,6 +294,23 @@ def test_a_struct_says_what_prange_runs_over(device):
     agree(kernel, Blocks(np.int32([5, 1, 2, 7]), np.int32([3])), RANDOM.random((9, 4)))
 
 
+def test_a_structs_prange_inside_another_is_serial():
+    @cu.defkernel
+    def kernel(blocks, cells, out):
+        for k in cu.prange(len(out)):
+            for i, j in cu.prange(blocks):
+                out[k] += k * cells[i, j]
+
+    @cu.defkernel
+    def most(blocks):
+        return max(i for i, j in cu.prange(blocks))
+
+    blocks = Blocks(np.int32([5, 1, 2, 7]), np.int32([3]))
+    agree(kernel, blocks, np.arange(36.0).reshape(9, 4), np.zeros(3))
+    with pytest.raises(cu.CompileError, match="serves a for statement"):
+        most(blocks)
+
+
 @cu.defstruct
 class Tally:
     count: Any
