@@ -32,7 +32,12 @@ def contested_writes(
     sinks = [x for x in loop.references if x.use != "write" or (x.node.span, x.old) not in updates]
     updated = {old for _, old in updates}
     for writer in references:
-        if writer.use == "read" or _is_settled(writer) or _may_be_exclusive(loop, writer):
+        if writer.use == "read" or may_be_exclusive(loop, writer):
+            continue
+        if _is_counted_claim(loop, writer, sinks) and ownership.may_meet(writer, writer):
+            yield writer
+            continue
+        if is_settled(writer):
             continue
         same = [x for x in references if x.indices == writer.indices and x is not writer]
         is_mixed = writer.use == "write" and any(
@@ -65,6 +70,28 @@ def reads_run_of(loop: LoopReferences, read: Reference, writer: Reference) -> bo
     )
 
 
+def _is_counted_claim(loop: LoopReferences, writer: Reference, sinks: list[Reference]) -> bool:
+    """Whether a pass claims an element that holds a marker, and it shows how many have done so.
+
+    If all that depends on the test is stored beside the element, the last claim hides the others.
+    """
+    old = term_of(writer.old)
+    tests = {test for test, _ in writer.scope.guards if old in terms_under(test)}
+    comparisons = [x for x in terms_under(*tests) if writer.old in x.operands]
+    if writer.use != "write" or not tests or len(comparisons) > 1:
+        return False
+    keys = {x for index in writer.indices for x in before_wrapping(index).terms if x.sources}
+
+    def shows(sink: Reference) -> bool:
+        if sink.use != "write":
+            return sink.use == "atomic" and getattr(sink.node, "name", None) not in IDEMPOTENT
+        is_beside = bool(keys) and keys <= terms_under(*sink.indices)
+        return bool(sources_of(sink.indices)) and not is_beside
+
+    scopes = [*loop.counts, *(x.scope for x in sinks if shows(x))]
+    return any(test in tests for scope in scopes for test, _ in scope.guards)
+
+
 def _clash(first: Reference, second: Reference) -> bool:
     """Whether both are atomic updates, whose order matters, as for a sum and a product."""
     kinds = {_kind(first), _kind(second)}
@@ -85,14 +112,14 @@ def _is_update_by_untraced(writer: Reference) -> bool:
     return is_update and writer.value is not None and _is_untraced(writer.value)
 
 
-def _is_settled(writer: Reference) -> bool:
+def is_settled(writer: Reference) -> bool:
     """Whether all passes store the same value, as in a flag."""
     values = [writer.value] if writer.value else []
     is_blind = term_of(writer.old) not in terms_under(*values)
     return writer.use == "write" and is_blind and not sources_of(values)
 
 
-def _may_be_exclusive(loop: LoopReferences, writer: Reference) -> bool:
+def may_be_exclusive(loop: LoopReferences, writer: Reference) -> bool:
     """Whether the result of an atomic may choose the one pass that writes."""
     if UNTRACED not in sources_of(test for test, _ in writer.scope.guards):
         return False
@@ -102,10 +129,10 @@ def _may_be_exclusive(loop: LoopReferences, writer: Reference) -> bool:
 
 def _feeds(read: Reference, writer: Reference, sink: Reference) -> bool:
     """Whether `sink` goes wrong if `read` has missed another pass's `writer`."""
-    is_moving = getattr(writer.node, "name", None) not in IDEMPOTENT and not _is_settled(writer)
+    is_moving = getattr(writer.node, "name", None) not in IDEMPOTENT and not is_settled(writer)
     if is_moving and sink.use != "read" and term_of(read.old) in terms_under(*sink.indices):
         return True  # as when an item leaves its old group for a new one
-    if sink.value is None or getattr(sink.node, "name", None) in IDEMPOTENT or _is_settled(sink):
+    if sink.value is None or getattr(sink.node, "name", None) in IDEMPOTENT or is_settled(sink):
         return False
     old, tests = term_of(read.old), [test for test, _ in sink.scope.guards]
     if old in terms_under(sink.value):
@@ -115,10 +142,10 @@ def _feeds(read: Reference, writer: Reference, sink: Reference) -> bool:
     if sink is writer and _is_untraced(sink.value):
         return True
     # Passes that only test for a marker claim the element, and any of them may come first.
-    return UNTRACED not in sources_of(sink.indices) and _is_ranked(old, tests)
+    return UNTRACED not in sources_of(sink.indices) and is_ranked(old, tests)
 
 
-def _is_ranked(value: Term | None, tests: list[Affine]) -> bool:
+def is_ranked(value: Term | None, tests: list[Affine]) -> bool:
     """Whether one of `tests` orders `value` against something that differs between passes."""
     return any(
         term.name in _ORDERINGS

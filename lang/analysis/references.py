@@ -19,7 +19,7 @@ from clcuda.lang.analysis.variables import (
     variables_used,
 )
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import element, long, ref
+from clcuda.lang.ir.builder import EXTREMES, element, long, ref
 from clcuda.lang.ir.layout import field_path
 from clcuda.lang.ir.types import BOOL, LONG, Array, FixedArray, Pointer, is_integer
 from clcuda.lang.ir.walk import children, variable_of, walk
@@ -27,6 +27,7 @@ from clcuda.lang.ir.walk import children, variable_of, walk
 Use = Literal["read", "write", "atomic"]
 Indices = tuple[Affine, ...]
 Guard = tuple[Affine, bool]  # a test, and whether it holds
+_IDEMPOTENT = (*EXTREMES, "logand", "logior")
 
 
 class Scope(NamedTuple):
@@ -66,6 +67,11 @@ class LoopReferences(NamedTuple):
     references: list[Reference]
     asserted: list[Affine]
     variables: dict[ir.Var, Affine]  # as the loop starts
+    counts: list[Scope]  # where a pass adds to the result of a reduction
+    # Of the values that inner loops leave untraced: those that no arithmetic has built up, such as
+    # a minimum; and the integers that do not start from a place of the pass's own.
+    chosen: set[Term]
+    searched: set[Term]
 
 
 def parallel_references(program: ir.Program) -> list[LoopReferences]:
@@ -96,6 +102,7 @@ class _Collector:
         self._visited: set[Hashable] = set()
         self._private: set[ir.Var] = set()  # the variables of which each pass has its own
         self._asserted: list[Affine] = []
+        self._unset: set[Term] = set()  # the values of variables that have been given none
         nodes = list(walk(program.functions.values()))
         in_place = {node.args[0] for node in nodes if is_atomic(node)}
         self._has_inner_pointers = any(
@@ -129,11 +136,15 @@ class _Collector:
                     frame.offsets[var] = self._offset(value, frame)
                 if self._terms.in_loop:
                     self._private.add(var)
+                if not value:
+                    self._unset.update(frame.forms[var].terms)
             case ir.Assign(place, value):
                 self._visit([value], frame, scope)
                 self._note("write", node, place, frame, scope, value)
                 if isinstance(place, ir.Ref):
                     frame.forms[place.var] = frame.form(value)
+                    if self._terms.in_loop and _is_count(self.loops[-1].loop, place.var, value):
+                        self.loops[-1].counts.append(scope)
                 elif whole := variable_of(place):
                     frame.forget([whole])
             case _:
@@ -144,7 +155,8 @@ class _Collector:
     def _parallel(self, node: ir.Pfor | ir.Preduce, frame: _Call) -> None:
         indices = tuple([Counter([frame.form(extent)]) for extent in node.extents])
         frame.forms.update(zip(node.indices, map(Affine.of_term, indices), strict=True))
-        self.loops.append(LoopReferences(node, indices, [], [*self._asserted], dict(frame.forms)))
+        before = [*self._asserted], dict(frame.forms)
+        self.loops.append(LoopReferences(node, indices, [], *before, [], set(), set()))
         value = [ir.Eval(node.value)] if isinstance(node, ir.Preduce) else []
         self._terms.in_loop = True
         self._body((*node.body, *value), frame, Scope((), indices))
@@ -164,8 +176,8 @@ class _Collector:
             before[var] = self._terms.form("Select", var.type, test, *(x[var] for x in after))
 
     def _serial(self, node: ir.Loop, frame: _Call, scope: Scope) -> None:
-        assigned, before = variables_assigned(node), dict(frame.forms)
-        frame.forget(assigned)
+        before = dict(frame.forms)
+        self._forget(node, frame, before)
         # A `while` loop may step its counter in its last statement.
         body, last = (node.body, node.step) if node.step else (node.body[:-1], node.body[-1:])
         match last:
@@ -188,7 +200,24 @@ class _Collector:
         self._body(node.body, frame, scope)
         frame.forget(variables_assigned(node.body))
         self._body(node.step, frame, scope)
-        frame.forget(assigned)
+        self._forget(node, frame, before)
+
+    def _forget(self, node: ir.Loop, frame: _Call, before: dict[ir.Var, Affine]) -> None:
+        """Forgets the variables that a serial loop assigns, but notes how they came about."""
+        frame.forget(assigned := variables_assigned(node))
+        if not self._terms.in_loop:
+            return
+        loop, nodes = self.loops[-1], list(walk(node))
+        # A function's early returns also leave a loop, which runs once.
+        repeated = [x for x in nodes if isinstance(x, ir.Loop) and not isinstance(x.test, ir.Const)]
+        built = {variable_of(x.place) for x in nodes if isinstance(x, ir.Assign) and _builds_up(x)}
+        for var in assigned & before.keys() & variables_assigned(repeated):
+            if var not in built:
+                loop.chosen.update(frame.forms[var].terms)
+            starts = {x for x in before[var].terms if x.sources} - loop.searched - self._unset
+            is_free = all(x.name in ("mod", "rem", "logand") for x in starts)  # as a hash is
+            if is_free and is_integer(var.type):
+                loop.searched.update(frame.forms[var].terms)
 
     def _visit(self, nodes: Iterable[ir.Node], frame: _Call, scope: Scope) -> None:
         for node in nodes:
@@ -280,6 +309,19 @@ def _is_place(node: ir.Node) -> bool:
     """Whether `node` is an element or a global, or a field of one."""
     root = root_of(node)
     return isinstance(root, ir.Index) or (isinstance(root, ir.Ref) and root.var.space != "local")
+
+
+def _builds_up(node: ir.Assign) -> bool:
+    """Whether a variable's new value is worked out from its old, other than by choosing."""
+    value = node.value
+    is_choice = isinstance(value, ir.Select) or getattr(value, "name", None) in _IDEMPOTENT
+    return not is_choice and variable_of(node.place) in variables_used(value)
+
+
+def _is_count(loop: ir.Pfor | ir.Preduce, var: ir.Var, value: ir.Expr) -> bool:
+    if not isinstance(loop, ir.Preduce) or getattr(value, "name", None) in _IDEMPOTENT:
+        return False
+    return var.type != BOOL and var in variables_used(loop.value)
 
 
 def _array_under(pointer: Affine) -> Affine:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.references import LoopReferences, Reference
-from clcuda.lang.analysis.terms import Counter, Term, sources_of, term_of
+from clcuda.lang.analysis.terms import Counter, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.constants import cast, evaluate
 from clcuda.lang.ir.types import Scalar, Struct, is_integer
@@ -53,7 +53,26 @@ def _is_parameter(term: Term) -> bool:
 
 def depends(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
     """Whether it demonstrably matters if one pass's `writer` runs before another pass's `other`."""
-    if not _is_comparable(writer, other) or _may_be_harmless(loop, writer, other):
+    if _may_be_harmless(loop, writer, other) or _may_be_out_of_reach(loop, writer, other):
+        return False
+    return _is_shown(loop, writer, other, is_strict=True)
+
+
+def touch(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
+    """Whether one pass changes an element that another uses, if the arrays' contents allow."""
+    return _is_shown(loop, writer, other, is_strict=False)
+
+
+def _may_be_out_of_reach(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
+    """Whether an argument may shift one index past a loop of constant length."""
+    pairs = zip(writer.indices, other.indices, strict=False)
+    gaps = [before_wrapping(ours) - before_wrapping(theirs) for ours, theirs in pairs]
+    is_shifted = any(x.name == "Argument" for gap in gaps for x in gap.terms)
+    return is_shifted and all(x.limits[0].value is not None for x in loop.indices)
+
+
+def _is_shown(loop: LoopReferences, writer: Reference, other: Reference, is_strict: bool) -> bool:
+    if not _is_comparable(writer, other):
         return False
     forms = [Affine.of_term(x) for x in (*writer.scope.counters, *other.scope.counters)]
     for each in (writer, other):
@@ -68,14 +87,17 @@ def depends(loop: LoopReferences, writer: Reference, other: Reference) -> bool:
     for odd in (8 * size, 2):
         shown = []
         for given in (usual, *(usual | {term: odd} for term in parameters)):
-            found = _Trial(loop, given, size).run(writer, other)
+            found = _Trial(loop, given, size).run(writer, other, is_strict)
             if found is False:
                 return False
             shown += [given] if found else []
         if shown:
-            # The passes may have met only because two parameters were equal, or far apart.
-            nearby = (x | {term: size * 3 // 4} for x in (usual, *shown) for term in parameters)
-            return all(_Trial(loop, x, size).run(writer, other) is not False for x in nearby)
+            # The passes may have met only because parameters were equal, far apart or even.
+            changes = [{term: n} for term in parameters for n in (size * 3 // 4, size - 1)]
+            nearby = (given | change for given in (usual, *shown) for change in changes)
+            return all(
+                _Trial(loop, x, size).run(writer, other, is_strict) is not False for x in nearby
+            )
     return False
 
 
@@ -132,7 +154,7 @@ class _Trial:
         self._values: dict[Term, Any] = {}
         self._data: defaultdict[Hashable, _Data] = defaultdict(_Data)
 
-    def run(self, writer: Reference, other: Reference) -> bool | None:
+    def run(self, writer: Reference, other: Reference, is_strict: bool) -> bool | None:
         """Whether two passes conflict; None if the references do not run in two."""
         writes, others = self._visits(writer), self._visits(other)
         numbers = {
@@ -151,10 +173,11 @@ class _Trial:
                 if ours.number == theirs.number:
                     continue
                 if other.use == "write" == writer.use:
-                    if _overwrites(ours, theirs, writer, other):
+                    differ = ours.value != theirs.value
+                    if _overwrites(ours, theirs, writer, other) if is_strict else differ:
                         return True
                 elif writer.indices != other.indices:
-                    if ours.is_certain:
+                    if ours.is_certain or not is_strict:
                         return True
                 elif not is_settled or (ours.is_certain and other.use == "atomic"):
                     return True

@@ -10,7 +10,13 @@ from typing import Any
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.alias import Memory, racing_memory
-from clcuda.lang.analysis.hazards import contested_writes, reads_run_of
+from clcuda.lang.analysis.crossings import Crossings, is_searched_for
+from clcuda.lang.analysis.hazards import (
+    contested_writes,
+    is_settled,
+    may_be_exclusive,
+    reads_run_of,
+)
 from clcuda.lang.analysis.ownership import Ownership
 from clcuda.lang.analysis.references import LoopReferences, Reference, parallel_references
 from clcuda.lang.analysis.terms import Counter, before_wrapping, sources_of, term_of
@@ -97,11 +103,9 @@ class _Tests:
                 self.required.append(self._overlaps.never_repeats(writer, is_blind))
             except Unknowable:
                 undecided += [] if is_blind else [writer]
-        for writer, other in product(writers, references):
-            is_pair = writer.indices != other.indices and {writer.use, other.use} != {"atomic"}
-            if is_pair and self._is_new(writer, other) and self._ownership.may_meet(writer, other):
-                with suppress(Unknowable):
-                    self.required.append(self._overlaps.stay_apart(writer, other))
+        self._add_pairs(writers, references)
+        if self._needs_order(undecided, references):
+            self.required.append(FALSE)
         keys = {x.indices for x in undecided}
         alike = [x for x in references if x.indices in keys]
         runs = [x for x in references if any(reads_run_of(self._loop, x, y) for y in undecided)]
@@ -109,6 +113,46 @@ class _Tests:
             with suppress(Unknowable):
                 self._inspect(undecided, inspected)
                 break
+
+    def _add_pairs(self, writers: list[Reference], references: list[Reference]) -> None:
+        """The tests for references whose indices are spelt differently."""
+        crossings, suspects, excuses = (
+            Crossings(self._loop, references),
+            list[Reference](),
+            list[ir.Expr](),
+        )
+        for writer, other in product(_without_repeats(writers), _without_repeats(references)):
+            is_pair = writer.indices != other.indices and {writer.use, other.use} != {"atomic"}
+            if not (is_pair and self._ownership.may_meet(writer, other)):
+                continue
+            try:
+                test = self._overlaps.stay_apart(writer, other)
+                self.required += [test] if self._is_new(writer, other) else []
+            except Unknowable:
+                if not crossings.may_matter(writer, other):
+                    continue
+                try:
+                    excuses.append(self._overlaps.interleave(writer, other))
+                except Unknowable:
+                    if not crossings.is_suspect(writer, other):
+                        continue
+                    excuses.append(self._overlaps.differ(writer, other))
+                suspects += writer, other
+        if suspects:
+            with suppress(Unknowable):
+                self.inspector.add(_without_repeats(suspects), atomics_meet=False)
+                self._excuses += excuses
+
+    def _needs_order(self, contested: list[Reference], references: list[Reference]) -> bool:
+        """Whether passes search for an element that they then change, which no test can foresee."""
+        found = [x for x in references if is_searched_for(self._loop, x)]
+        if any(x.use == "read" for x in found):  # as a probe of a hash table does
+            contested = [*contested, *(x for x in found if x.use == "write" and not is_settled(x))]
+        return any(
+            is_searched_for(self._loop, x) and not may_be_exclusive(self._loop, x)
+            for x in contested
+            if self._ownership.may_meet(x, x)
+        )
 
     def _is_new(self, *references: Reference) -> bool:
         key = frozenset((x.memory, x.indices, x.scope) for x in references)
@@ -182,6 +226,10 @@ def _covers(first: Reference, second: Reference) -> bool:
     own = set(first.old.terms)
     guards = {x for x in first.scope.guards if own.isdisjoint(terms_under(x[0]))}
     return first.indices == second.indices and guards <= {*second.scope.guards}
+
+
+def _without_repeats(references: list[Reference]) -> list[Reference]:
+    return list({(x.use, x.array, x.indices, x.fields, x.scope): x for x in references}.values())
 
 
 def _copied(loop: Loop) -> Any:

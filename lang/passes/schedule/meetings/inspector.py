@@ -39,6 +39,7 @@ Code = list[ir.Stmt]
 _LANES, _RUN = 32, 64  # a thread reads `_RUN` indices, and neighbours read side by side
 _FEW_CORES = 4  # on so many, short passes take less time in order than signed and then in parallel
 _GOLDEN = 0x9E3779B97F4A7C15
+_ANY_PASS = ir.Const(UINT, 2**32 - 1)
 
 
 class Inspector:
@@ -53,8 +54,11 @@ class Inspector:
         self._verdict = self._zeros(self.code, "verdict", ULONG, long(1))
         self.have_met = op("/=", element(self._verdict, long(0)), 0)
 
-    def add(self, references: list[Reference]) -> None:
-        """Inspect references to one array. Raises `Unknowable`, and adds nothing, if it cannot."""
+    def add(self, references: list[Reference], atomics_meet: bool = True) -> None:
+        """Inspect references to one array. Raises `Unknowable`, and adds nothing, if it cannot.
+
+        Without `atomics_meet`, passes may share an element that they only update atomically.
+        """
         screen, out = Code(), Code()
         shape = self._formulas.shape(references[0].array)
         is_needed: ir.Expr = TRUE
@@ -62,12 +66,12 @@ class Inspector:
             is_needed = self._screen(references, screen)
         size = bind(out, "size", reduce(partial(op, "*"), shape))
         writers = [x for x in references if x.use != "read"]
-        if len(writers) < len(references):
-            owners = self._zeros(out, "owners", UINT, size, is_needed)
-        else:
-            owners = self._allocated(out, "owners", UINT, size)
-
+        readers = [x for x in references if x.use == "read"]
+        owners = self._allocated(out, "owners", UINT, size)
         report = ir.Assign(element(self._verdict, long(0)), ir.Const(ULONG, 1))
+
+        def clear(slot: ir.Expr, number: ir.Expr) -> Code:
+            return sign(slot, zero(UINT))
 
         def sign(slot: ir.Expr, number: ir.Expr) -> Code:
             return [ir.Assign(element(owners, slot), number)]
@@ -77,8 +81,8 @@ class Inspector:
             owner = bind(body, "owner", element(owners, slot))
             return [*body, ir.If(all_of(op("/=", owner, 0), op("/=", owner, number)), (report,))]
 
-        for chosen, visit in ((writers, sign), (references, compare)):
-            out.append(self._sweep(chosen, shape, is_needed, visit))
+        for chosen, visit in ((readers, clear), (writers, sign), (references, compare)):
+            out += [self._sweep(chosen, shape, is_needed, visit, atomics_meet)] if chosen else []
         on_host = sweeps = tuple(out)
         if self.has_short_passes:
             on_host = (ir.If(op("<=", ref(GROUPS), _FEW_CORES * GROUPS_A_CORE), (report,), sweeps),)
@@ -91,12 +95,10 @@ class Inspector:
         out.append(ir.Let(var, ir.Allocate(var.type, (size,))))
         return var
 
-    def _zeros(
-        self, out: Code, name: str, kind: Scalar, size: ir.Expr, is_needed: ir.Expr = TRUE
-    ) -> ir.Var:
+    def _zeros(self, out: Code, name: str, kind: Scalar, size: ir.Expr) -> ir.Var:
         var, index = self._allocated(out, name, kind, size), ir.Var("i", LONG)
         store = ir.Assign(element(var, ref(index)), zero(kind))
-        out.append(ir.Pfor((index,), (size,), (ir.If(is_needed, (store,)),), var.span))
+        out.append(ir.Pfor((index,), (size,), (store,), var.span))
         return var
 
     def _sweep(
@@ -105,6 +107,7 @@ class Inspector:
         shape: list[ir.Expr],
         is_needed: ir.Expr,
         visit: Callable[[ir.Expr, ir.Expr], Code],
+        atomics_meet: bool,
     ) -> ir.Pfor:
         """`visit` gets the position of each element that a pass uses, and a number for the pass."""
         loop = self._loop
@@ -114,7 +117,8 @@ class Inspector:
         number = bind(body, "pass", cast(UINT, op("+", _flat(list(map(ref, indices)), extents), 1)))
         for reference in references:
             at: Counters = dict(zip(loop.indices, map(ref, indices), strict=True))
-            body += self._nest(reference, at, shape, partial(visit, number=number))  # type: ignore[call-arg]
+            own = number if atomics_meet or reference.use != "atomic" else _ANY_PASS
+            body += self._nest(reference, at, shape, partial(visit, number=own))  # type: ignore[call-arg]
         return ir.Pfor(indices, extents, (ir.If(is_needed, tuple(body)),), loop.loop.span)
 
     def _nest(

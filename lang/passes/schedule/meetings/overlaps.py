@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -11,11 +12,12 @@ from clcuda.lang.analysis.references import LoopReferences, Reference
 from clcuda.lang.analysis.terms import Counter, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.analysis.witnesses import terms_under
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import OPPOSITE, all_of, any_of, long, negation, op
+from clcuda.lang.ir.builder import FALSE, OPPOSITE, all_of, any_of, long, negation, op
 from clcuda.lang.ir.types import is_integer
 from clcuda.lang.passes.schedule.meetings.formulas import Formulas, Unknowable
 
 _FOLDING = ("min", "max", "mod", "rem", "logand", "/", "%floor-divide", "shr")
+_PERIODIC = ("mod", "rem", "logand", "xor", "shr", "/", "%floor-divide")
 
 
 class _Range(NamedTuple):
@@ -24,7 +26,7 @@ class _Range(NamedTuple):
 
 
 class Overlaps:
-    """A method raises `Unknowable` unless it has an exact test."""
+    """A method raises `Unknowable` unless it has a test, which is exact if it says no more."""
 
     def __init__(self, loop: LoopReferences, formulas: Formulas) -> None:
         self._loop, self._formulas = loop, formulas
@@ -72,6 +74,58 @@ class Overlaps:
 
     def stay_apart(self, writer: Reference, other: Reference) -> ir.Expr:
         """For two indices a fixed distance apart, as `y[i]` and `y[i + k]` are."""
+        apart, same_pass = [], []
+        for axis, (ours, theirs, distance) in enumerate(self._distances(writer, other)):
+            a, b = self._range(ours, writer), self._range(theirs, other)
+            shifts: list[ir.Expr] = [long(0)]
+            if (ours, theirs) != (writer.indices[axis], other.indices[axis]):
+                length = self._formulas.shape(writer.array)[axis]  # one may count from the end
+                shifts += length, op("%negate", length)
+            apart.append(negation(any_of(*(_overlap(a, b, shift) for shift in shifts))))
+            if not sources_of([ours]).isdisjoint(self._loop.indices):
+                same_pass.append(op("=", self._formulas.value(distance), 0))
+        return any_of(*apart, all_of(*same_pass))
+
+    def differ(self, writer: Reference, other: Reference) -> ir.Expr:
+        """A test that is enough but not needed: a fixed index, such as a row's, is another."""
+        tests: list[ir.Expr] = []
+        for pair in zip(writer.indices, other.indices, strict=False):
+            if not sources_of(pair) and pair[0] != pair[1]:
+                with suppress(Unknowable):
+                    tests.append(op("/=", *map(self._formulas.value, pair)))
+        return any_of(*tests) if tests else FALSE
+
+    def interleave(self, writer: Reference, other: Reference) -> ir.Expr:
+        """A test that is enough but not needed, for strided indices a fixed distance apart.
+
+        It takes no notice of the tests that they stand under, unless those could be a stride too.
+        """
+        guards = [test for x in (writer, other) for test, _ in x.scope.guards]
+        if any(x.name in _PERIODIC and x.sources for x in terms_under(*guards)):
+            raise Unknowable
+        apart, same = [], []
+        for ours, theirs, distance in self._distances(writer, other):
+            (a, step), (b, _) = self._stepped(ours), self._stepped(theirs)
+            gap, stride = self._formulas.value(distance), op("max", op("abs", step), 1)
+            misses = op("/=", op("rem", gap, stride), 0), negation(_overlap(a, b, long(0)))
+            apart.append(all_of(op(">=", op("min", a.first, b.first), 0), any_of(*misses)))
+            same.append(op("=", gap, 0))
+        return any_of(*apart, all_of(*same))
+
+    def _stepped(self, form: Affine) -> tuple[_Range, ir.Expr]:
+        """The range and the step of a form that is fixed, or linear in one counter."""
+        value = self._formulas.value
+        if not (sources := sources_of([form])):
+            return _Range(value(form), value(form)), long(0)
+        counter, *others = sources
+        if others or not (isinstance(counter, Counter) and counter.limits and _is_linear(form)):
+            raise Unknowable
+        ends = long(0), value(counter.limits[0] - 1), long(counter.step or 1)
+        first, last, second = (value(form, {counter: end}) for end in ends)
+        return _Range(op("min", first, last), op("max", first, last)), op("-", second, first)
+
+    def _distances(self, writer: Reference, other: Reference) -> list[tuple[Affine, ...]]:
+        """Both indices along each axis, and their distance, which must be up to the arguments."""
         ours, theirs = (list(map(before_wrapping, x.indices)) for x in (writer, other))
         if writer.array != other.array or len(ours) != len(theirs):
             raise Unknowable
@@ -80,17 +134,7 @@ class Overlaps:
             raise Unknowable
         if not sources_of(ours).issuperset(self._loop.indices):
             raise Unknowable
-        apart, same_pass = [], []
-        for axis, distance in enumerate(distances):
-            a, b = self._range(ours[axis], writer), self._range(theirs[axis], other)
-            shifts: list[ir.Expr] = [long(0)]
-            if (ours[axis], theirs[axis]) != (writer.indices[axis], other.indices[axis]):
-                length = self._formulas.shape(writer.array)[axis]  # one may count from the end
-                shifts += length, op("%negate", length)
-            apart.append(negation(any_of(*(_overlap(a, b, shift) for shift in shifts))))
-            if not sources_of([ours[axis]]).isdisjoint(self._loop.indices):
-                same_pass.append(op("=", self._formulas.value(distance), 0))
-        return any_of(*apart, all_of(*same_pass))
+        return list(zip(ours, theirs, distances, strict=True))
 
     def _range(self, form: Affine, reference: Reference) -> _Range:
         """Of a form that is fixed, or that moves by one with a counter."""
@@ -126,6 +170,14 @@ def _depends(forms: list[Affine] | tuple[Affine, ...], counter: Term, besides: T
     """Whether `forms` depend on `counter` other than through the term `besides`."""
     terms = [x for form in forms for x in form.terms if x is not besides and counter in x.sources]
     return any(x is counter or _depends(x.operands, counter, besides) for x in terms)
+
+
+def _is_linear(form: Affine) -> bool:
+    def is_product(term: Term) -> bool:
+        varying = [x for x in term.operands if sources_of([x])]
+        return term.name == "*" and len(varying) == 1 and _is_linear(varying[0])
+
+    return all(isinstance(x, Counter) or is_product(x) for x in form.terms if x.sources)
 
 
 def _split(form: Affine) -> tuple[Term, int, Affine]:

@@ -151,6 +151,42 @@ def test_an_element_that_changes_in_several_steps(compiled, body):
     agrees(kernel, plain, arguments("repeated"))
 
 
+ACROSS = [
+    "y[i] = y[g[i]] + 1",
+    "y[g[i]] += y[i]",
+    "if c[g[i]] == 0: |  c[g[i]] = 1 |  y[i] = 0",
+    "if x[i] > 3: y[i] = y[i + 1] + 1",
+    "if y[i] > y[i + 1]: y[i], y[i + 1] = y[i + 1], y[i]",
+    "b = 0 | while x[i] > b: b += 1 | y[b] = 0.5 * y[b] + x[i]",
+    "y[g[i]] = y[i]",
+    "y[i] = 0 | y[g[i]] += x[i]",
+    "y[i] = x[i] | y[i + 1] = -x[i]",
+    "if y[i] < 0: y[i] = y[i + 1]",
+    "if y[i] > 0 and y[i + 1] < 0: y[i], y[i + 1] = -1, 1",
+    "s = 0.0 | for j in range(n): s += x[j] * y[j] / 900 | y[i] = s",
+    "s = 0.0 | for j in range(i, i + 3): s += y[g[j]] | y[i] = s / 3",
+    "h = g[i] % len(c) | while c[h]: h = (h + 1) % len(c) | c[h] = i + 1 | y[i] = 0",
+    "t = 0 | for i in prange(n): |  if c[g[i]] == 0: |   c[g[i]] = 1 |   t += 1 | y[0] = t",
+]
+
+
+@pytest.mark.parametrize(
+    "body", ACROSS[:4] + [pytest.param(x, marks=pytest.mark.slow) for x in ACROSS[4:]]
+)
+def test_a_pass_that_uses_what_another_changes(compiled, body):
+    assert not runs_in_parallel(*compiled(body), arguments("repeated"))
+
+
+@pytest.mark.parametrize("body", [ACROSS[0], pytest.param(ACROSS[1], marks=pytest.mark.slow)])
+def test_every_device_tests_a_read_through_other_indices(device, compiled, body, monkeypatch):
+    monkeypatch.setattr(fallback, "_FEW_SHORT_PASSES", 1)
+    kernel, plain = compiled(body)
+    agrees(kernel, plain, arguments("repeated"))
+    (args := arguments("repeated"))[3] += PASSES
+    agrees(kernel, plain, copy.deepcopy(args))
+    assert device != "cpu" or runs_in_parallel(kernel, plain, args)
+
+
 def test_each_way_of_showing_that_indices_differ(compiled):
     kernel, plain = compiled("y[g[i]] = 0.5 * y[g[i]] + x[i]")
     for groups in "permutation", "ascending", "distinct", "one repeat", "from both ends":
@@ -180,6 +216,8 @@ def test_every_device_orders_them(device, compiled, row, monkeypatch):
         ("y[(i + 1) & 15] = x[i]", {"n": 16}, {"n": 17}),
         ("y[i] = y[i + k] + 1", {"k": PASSES}, {"k": PASSES - 1}),
         ("y[i] = y[i + k] + 1", {"k": 0}, {"k": -PASSES - 1}),
+        ("y[2 * i] += y[2 * i + k]", {"n": 99, "k": 3}, {"n": 99, "k": 4}),
+        ("if x[i] > 1: y[i] = y[i + k] + 1", {"k": PASSES}, {"k": 9}),
         ("if i < m: y[i] += y[i + k]", {"m": 50, "k": 50}, {"m": 50, "k": 49}),
         ("for i in prange(m): |  for j in range(3): blend(y, i * k + j, x[i])", {}, {"k": 2}),
     ],
@@ -210,6 +248,11 @@ def test_passes_run_in_order_just_if_the_arguments_make_them_meet(compiled, body
         ("for i in prange(m): |  for j in prange(m): a[i, j] = a[j, i] = x[i] * x[j]", ""),
         ("for i in prange(m): |  for j in range(m): a[i, j] = min(a[i, j], a[i, k] + a[k, j])", ""),
         ("if i % 2 == k: y[i] = y[i - m] + y[i + m]", ""),
+        ("if c[i] == k and c[g[i]] == -1: c[g[i]] = c[i] + 1", ""),
+        ("y[g[i]] = min(y[g[i]], y[i] + x[i])", ""),
+        ("t = y[i] | for j in range(k): t = min(t, y[g[j]] + x[j]) | y[i] = t", ""),
+        ("for j in range(g[i] + 1, g[i + 1]): y[j] += y[j - 1]", ""),
+        ("j = i // m * 2 * m + i % m | y[j], y[j + m] = y[j] + y[j + m], y[j] - y[j + m]", ""),
         ("blend(y, g[i], x[i])", 'allow_races=["y"]'),
     ],
 )
