@@ -34,6 +34,13 @@
   `(when ,test
      (set (aref queue (+ queue-base (fetch-add queue-tail (long 1)))) (int ,item))))
 
+;;; The lanes that arrive together take adjacent places, with one atomic.
+(defkernelmacro enqueue-together (item)
+  `(let* ((lanes (ballot t))
+          (earlier (popc (logand lanes (- (shl (uint 1) team-member) (uint 1)))))
+          (first-place (if (= earlier 0) (fetch-add queue-tail (long (popc lanes))) (long 0))))
+     (set (aref queue (+ queue-base (shfl first-place (- (ffs lanes) 1)) earlier)) (int ,item))))
+
 ;;; A queue of rows has a place for each piece of a row. The first holds the item, and the others
 ;;; how far back that is, negated. launch.py has the length of a piece too.
 
@@ -41,11 +48,13 @@
 
 (defkernelmacro enqueue-row (item length &optional (test t))
   `(when ,test
-     (let* ((further (/ (max (- (long ,length) 1) 0) piece-length))
-            (row-place (+ queue-base (fetch-add queue-tail (+ further 1)))))
-       (set (aref queue row-place) (int ,item))
-       (do-range (piece 1 (+ further 1))
-         (set (aref queue (+ row-place piece)) (int (- piece)))))))
+     (let ((further (/ (max (- (long ,length) 1) 0) piece-length)))
+       (if (= further 0)
+           (enqueue-together ,item)
+           (let ((row-place (+ queue-base (fetch-add queue-tail (+ further 1)))))
+             (set (aref queue row-place) (int ,item))
+             (do-range (piece 1 (+ further 1))
+               (set (aref queue (+ row-place piece)) (int (- piece)))))))))
 
 ;;; For each edge of the queued rows. A warp takes up to 32 pieces, and deals their edges to its
 ;;; lanes in turn, so that neither a hub nor a leaf leaves any idle. `vertex` is that of `item`.

@@ -7,17 +7,70 @@
 ;;; unexplored edges, each unreached vertex looks for one neighbour in it instead.
 
 (defkernel-symbol-macro unexplored (own-word 0))
-(defkernel-symbol-macro pulling (own-word 1))
+(defkernel-symbol-macro depth (own-word 1))
+(defkernel-symbol-macro round-kind (own-word 2))
+(defkernel-symbol-macro pushing 0)
+(defkernel-symbol-macro pulling 1)
+(defkernel-symbol-macro mapping 2)
 
 (defkernelmacro reach (v first-time)
   `(let ((fresh ,first-time))
-     (set (aref hops ,v) level)
-     (incf found (* (long fresh) (degree ,v)))
-     (enqueue-row ,v (degree ,v) fresh)))
+     (when (if-host t fresh)  ; a core would mispredict this branch
+       (set (aref hops ,v) level)
+       (incf found (* (long fresh) (degree ,v)))
+       (enqueue-row ,v (degree ,v) fresh))))
+
+;;; Gives whether `v` has a neighbour `u` that passes the test.
+(defkernelmacro pull (test)
+  `(let ((parent -1))
+     (do-range (entry (aref in-offsets v) (aref in-offsets (+ v 1)))
+       (let ((u (aref in-indices entry)))
+         (when ,test
+           (set parent u)
+           (break))))
+     (when (>= parent 0)
+       (set (aref parents v) (uint parent))
+       (reach v t))
+     (>= parent 0)))
+
+;;; A GPU pulls by a bitmap of the reached vertices, which its caches hold where `hops` would not fit.
+;;; A round reads that of the last level and writes the next. After pushing, a round has to make one.
+
+(defkernel-symbol-macro bitmap-words (shr (+ (long n) 31) 5))
+(defkernelmacro bitmap-word (level v) `(aref bitmaps (+ (* (logand ,level 1) bitmap-words) (shr ,v 5))))
+(defkernelmacro was-reached (v) `(oddp (shr (bitmap-word (- level 1) ,v) (logand (int ,v) 31))))
+
+(defkernelmacro fill-bitmap ((v level) test)
+  `(do-teams (word bitmap-words)
+     (let* ((,v (+ (* 32 word) team-member))
+            (bits (ballot (and (< ,v n) ,test))))
+       (when leader
+         (set (bitmap-word ,level ,v) bits)))))
+
+(defkernelmacro pull-level ()
+  `(if-host (do-items (v n)
+              (when (< (aref hops v) 0)
+                (pull (= (aref hops u) (- level 1)))))
+            (if (= round-kind mapping)
+                (fill-bitmap (v (- level 1)) (>= (aref hops v) 0))
+                (fill-bitmap (v level) (or (was-reached v) (pull (was-reached u)))))))
+
+(defkernelmacro plan-level ()
+  `(progn
+     (incf depth)
+     (advance-queue)
+     (decf unexplored round-work)
+     (cond ((and can-pull (> (* 14 round-work) unexplored) (> (* 4 round-work) n))
+            (set round-kind (if (if-host t (= round-kind pulling)) pulling mapping))
+            (set round-work (long n)))
+           (t
+            (set round-kind pushing)))
+     (when (> depth depth-limit)
+       (set round-size 0))))
 
 (defkernel search (void ((state long*) (n int) (offsets long*) (indices int*)
                          (can-pull bool) (in-offsets long*) (in-indices int*) (depth-limit int)
-                         (source int) (queue int*) (hops int*) (parents uint*)))
+                         (source int) (queue int*) (bitmaps uint*) (hops int*) (parents uint*)))
   ;; In a round, hops change only from -1 to the round's level, and either reading will do.
   (declare (allow-races hops))
   (in-rounds
@@ -27,31 +80,19 @@
           (set work-found (degree source))
           (with-queue (0)
             (enqueue-row source (degree source))))
-        (advance-queue)
-        (decf unexplored round-work)
-        (set pulling
-             (if (and can-pull (> (* 14 round-work) unexplored) (> (* 4 round-work) n)) 1 0))
-        (when (= pulling 1)
-          (set round-work (long n)))
-        (when (> round-number depth-limit)
-          (set round-size 0)))
-    (let ((level (int round-number))
+        (if (= round-kind mapping)
+            (set round-kind pulling)
+            (plan-level)))
+    (let ((level (int depth))
           (head queue-head)
           (found (long 0)))
       (with-queue (0)
-        (if (= pulling 1)
-            (do-items (v n)
-              (when (< (aref hops v) 0)
-                (do-range (entry (aref in-offsets v) (aref in-offsets (+ v 1)))
-                  (let ((u (aref in-indices entry)))
-                    (when (= (aref hops u) (- level 1))
-                      (set (aref parents v) (uint u))
-                      (reach v t)
-                      (break))))))
+        (if (= round-kind pushing)
             (with-offers (v parent uint)
                 (reach v (= (fetch-min (aref parents v) parent) nobody))
               (offer-from-queue (v u) (head round-size) (parent (uint u))
-                (>= (uint (aref hops v)) (uint level))))))
+                (>= (uint (aref hops v)) (uint level))))
+            (pull-level)))
       (contribute work-found found))))
 
 ;;; Weighted paths. Each round relaxes the pending vertices that lie within a window of the nearest,

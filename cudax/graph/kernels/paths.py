@@ -33,10 +33,11 @@ def search(
     """Hops and predecessors, both -1 where there is none."""
     n = len(forward.offsets) - 1
     queue = scratch(launch.row_places(n, len(forward.indices)), np.int32)
+    bitmaps = scratch(2 * -(-n // 32), np.uint32)
     hops, parents = filled(n, -1, np.int32), filled(n, _NOBODY, np.uint32)
     limit = n if depth_limit is None else min(depth_limit, n)
     pull = backward is not None, *(backward or forward).pattern
-    arguments = n, *forward.pattern, *pull, limit, source, queue, hops, parents
+    arguments = n, *forward.pattern, *pull, limit, source, queue, bitmaps, hops, parents
     _KERNELS.rounds("search", launch.grid(n), *arguments, own=(len(forward.indices) + n,))
     return fetch(hops), fetch(parents).view(np.int32)
 
