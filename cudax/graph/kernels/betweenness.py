@@ -10,14 +10,16 @@ from clcuda.cudax.graph import progress
 from clcuda.cudax.graph.core import Graph
 from clcuda.cudax.graph.csr import Array
 from clcuda.cudax.graph.kernels import launch, paths
-from clcuda.cudax.graph.kernels.launch import fetch, filled, place, scratch
+from clcuda.cudax.graph.kernels.launch import Placed, fetch, filled, place, scratch
 
 _KERNELS = launch.Kernels("betweenness")
 _LEVELS = launch.Kernels("betweenness_levels")
-_BYTES_A_VERTEX, _BYTES_AN_ITEM = 44, 28
+_BYTES_A_VERTEX, _BYTES_A_PIECE = 44, 12
+_BYTES_AN_ITEM = 32, 40  # without weights and with; two batches' zeroed arrays may live at once
 _MOST_BYTES = 1 << 30
 _MOST_GPU_WORKERS, _BUSY_GPU_WORKERS = 1 << 14, 1 << 11
-_EDGES_A_THREAD = 8
+_LONGEST_ROW = 64  # that a GPU's thread takes whole
+_WIDE_ROUNDS = 16
 _EDGES_A_TURN = 1 << 25  # for one worker, between reports of progress
 
 
@@ -88,35 +90,47 @@ def _by_levels(
 ) -> tuple[Array, Array] | None:
     """None if a weight is lost in a distance, as only one thread's order can then rank the ends."""
     n, rows = len(graph), launch.rows(graph, weighted)
-    places = launch.row_places(n, len(rows.indices))
-    slots = max(1, min(len(chosen), _MOST_BYTES // (_BYTES_AN_ITEM * n + 4 * places)))
-    size, queue = slots * n, scratch(slots * places, np.int32)
-    keys, waiting = (
-        filled(size, paths.UNREACHED, np.uint64),
-        filled(size if weighted else 1, 0, np.int32),
-    )
-    sums = filled(size, 0, np.float64), filled(size, 0, np.float64)
-    flows = filled(len(rows.indices) * by_edges, 0, np.float64)
-    levels = filled(n + 2, 0, np.int64), scratch(n + 2, np.int64)
-    scores, blocks = (
-        filled(n, 0, np.float64),
-        launch.grid(slots * len(rows.indices) // _EDGES_A_THREAD),
-    )
+    arcs, backward = len(rows.indices), launch.rows(graph, weighted, transposed=True)[:3]
+    firsts, hubs = graph._cached("hub pieces", lambda: _hub_pieces(graph))
+    needed = _BYTES_AN_ITEM[weighted] * n + _BYTES_A_PIECE * len(hubs)
+    slots = max(1, min(len(chosen), _MOST_BYTES // needed))
+    size, tasks = slots * n, slots * (n + len(hubs))
+    keys = scratch(size if weighted else 1, np.uint64)
+    sums = scratch(size, np.float64), scratch(size, np.float64)
+    lists = scratch(tasks - size, np.float64), scratch(tasks, np.int32)
+    history = scratch(n + 2, np.int64), scratch(n + 2, np.int64)
+    scores, pairs = filled(n, 0, np.float64), filled(n * endpoints, 0, np.int64)
+    flows = filled(arcs * by_edges, 0, np.float64)
     for start in range(0, len(chosen), slots):
         part = chosen[start : start + slots]
+        count, marks = len(part), filled(2 * size, 0, np.uint8)
+        levels, waiting = (filled(size * used, 0, np.int32) for used in (not weighted, weighted))
         if weighted:
             for slot, source in enumerate(part.tolist()):
-                _LEVELS.run("take-distances", n, n, slot, paths.distance_keys(graph, source), keys)
-            absorbed, counted = filled(1, 0, np.int32), (len(part), keys, waiting)
-            _LEVELS.run("count-arcs", size * launch.WARP, n, *rows, *counted, absorbed)
+                found = paths.distance_keys(graph, source)
+                _LEVELS.run("take-distances", n, n, count, slot, found, keys)
+            absorbed, counted = filled(1, 0, np.int32), (count, keys, waiting)
+            _LEVELS.run("count-arcs", size * launch.WARP, n, *rows[:3], *counted, absorbed)
             if fetch(absorbed)[0]:
                 return None
-        task = len(part), place(part)
-        notes = queue, *levels, keys, waiting, *sums
-        _LEVELS.rounds("sweep", blocks, n, *rows, *task, *notes, by_edges, flows)
-        _LEVELS.run("collect", n, n, *task, endpoints, keys, *sums, scores)
-        progress.advance("sources", len(part), len(chosen))
-    return fetch(scores), fetch(flows)
+        task, notes = (count, place(part), by_edges), (keys, levels, marks, *sums)
+        given = n, *rows, *backward, _LONGEST_ROW, firsts, hubs, *task, *notes, waiting
+        shape = {"own": (count * arcs,), "expected": _WIDE_ROUNDS}
+        _LEVELS.rounds("sweep", launch.grid(tasks), *given, *lists, *history, **shape)
+        _LEVELS.run("collect", n, n, *task, marks, sums[0], scores, endpoints, pairs)
+        if by_edges:
+            _LEVELS.run("collect-flows", arcs, n, *rows, count, *notes, flows)
+        progress.advance("sources", count, len(chosen))
+    return fetch(scores) + (fetch(pairs) if endpoints else 0), fetch(flows)
+
+
+def _hub_pieces(graph: Graph) -> tuple[Placed, Placed]:
+    """`firsts` and `hubs`. One thread joins a hub's pieces, so they are no more than their length."""
+    n, degrees = len(graph), np.maximum(graph._csr.degrees(), graph._transpose.degrees())
+    pieces = np.ceil(np.minimum(degrees / _LONGEST_ROW, np.sqrt(degrees))).astype(np.int32)
+    pieces[degrees <= _LONGEST_ROW] = 0
+    firsts = (n + launch.offsets_of(pieces)).astype(np.int32)
+    return place(firsts), place(np.arange(n, dtype=np.int32).repeat(pieces))
 
 
 def _scale(graph: Graph, sources: Array | None, normalized: bool, endpoints: bool) -> Array | float:

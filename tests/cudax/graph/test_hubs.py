@@ -6,7 +6,7 @@ import networkx as nx
 import pytest
 
 from clcuda.cudax import graph as cg
-from clcuda.cudax.graph.kernels import launch, products
+from clcuda.cudax.graph.kernels import betweenness, launch, products
 
 KERNELS = {"engine": "kernels"}
 
@@ -34,6 +34,25 @@ def test_searches(device, directed, monkeypatch):
         options = {"k": 5, "seed": 2, "weight": weight, "endpoints": directed}
         found = cg.betweenness_centrality(ours, **options, **KERNELS)
         assert dict(found) == pytest.approx(nx.betweenness_centrality(theirs, **options), abs=1e-12)
+
+
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_edge_betweenness_in_batches_of_sources(device, weight, monkeypatch):
+    ours, theirs = with_hubs(directed=True)
+    monkeypatch.setattr(betweenness, "_MOST_BYTES", 90 * len(theirs))
+    options = {"k": 3, "seed": 2, "weight": weight}
+    found = cg.edge_betweenness_centrality(ours, **options, **KERNELS)
+    assert dict(found) == pytest.approx(nx.edge_betweenness_centrality(theirs, **options))
+
+
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_betweenness_has_the_same_bits_however_threads_share_it(device, weight, monkeypatch):
+    ours, found = with_hubs(directed=False)[0], set()
+    for limit in (0, 10**6):  # a whole grid, and one block
+        monkeypatch.setattr(launch, "GPU_WORK_LIMIT", limit)
+        scores = cg.betweenness_centrality(ours, 3, seed=2, weight=weight, **KERNELS)
+        found.add(scores.array.tobytes())
+    assert len(found) == 1
 
 
 def test_pagerank_stops_at_networkx_s_step(device, monkeypatch):
