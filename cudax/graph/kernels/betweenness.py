@@ -125,7 +125,7 @@ def _by_levels(
 
 
 def _hub_pieces(graph: Graph) -> tuple[Placed, Placed]:
-    """`firsts` and `hubs`. One thread joins a hub's pieces, so they are no more than their length."""
+    """`firsts` and `hubs`. One thread joins a hub's pieces, so more would not be quicker."""
     n, degrees = len(graph), np.maximum(graph._csr.degrees(), graph._transpose.degrees())
     pieces = np.ceil(np.minimum(degrees / _LONGEST_ROW, np.sqrt(degrees))).astype(np.int32)
     pieces[degrees <= _LONGEST_ROW] = 0
