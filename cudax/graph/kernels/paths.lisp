@@ -87,12 +87,12 @@
           (head queue-head)
           (found (long 0)))
       (with-queue (0)
-        (if (= round-kind pushing)
+        (if (/= round-kind pushing)
+            (pull-level)
             (with-offers (v parent uint)
                 (reach v (= (fetch-min (aref parents v) parent) nobody))
               (offer-from-queue (v u) (head round-size) (parent (uint u))
-                (>= (uint (aref hops v)) (uint level))))
-            (pull-level)))
+                (>= (uint (aref hops v)) (uint level))))))
       (contribute work-found found))))
 
 ;;; Weighted paths. Each round relaxes the pending vertices that lie within a window of the nearest,
