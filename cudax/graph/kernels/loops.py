@@ -15,7 +15,7 @@ from clcuda.cudax.graph.kernels.launch import WARP, fetch, filled, scratch
 
 OWN = 2  # the words of the status before a loop's own: the steps taken, and whether it has stopped
 _FIRST_BATCH = 16
-_ROWS_A_HOST_BLOCK, _MOST_HOST_BLOCKS = 8192, 256
+_ROWS_A_HOST_BLOCK, _MOST_HOST_BLOCKS = 4096, 256
 
 # Queues the step of this number.
 Step = Callable[[int], None]
@@ -24,7 +24,7 @@ Step = Callable[[int], None]
 def blocks_for(rows: int) -> int:
     """How many blocks share a vector. Their sums do not depend on a host's number of cores."""
     if launch.on_host():
-        return min(rows // _ROWS_A_HOST_BLOCK + 1, _MOST_HOST_BLOCKS)
+        return min(-(-rows // _ROWS_A_HOST_BLOCK), _MOST_HOST_BLOCKS)
     return launch.grid(rows)
 
 
