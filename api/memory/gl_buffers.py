@@ -39,6 +39,12 @@ def map_gl_buffer(
     if key in _MAPPINGS or context.address(name):
         raise BufferError(f"OpenGL buffer {name} is mapped already")
     nbytes, dtype = context.size(name), element_dtype(type)
+    # moderngl does not tell which context a buffer is of, but it does remember its size.
+    if hasattr(buffer, "orphan") and buffer.size != nbytes:
+        raise ValueError(
+            f"this buffer has {buffer.size} bytes, but the current context's buffer {name} has "
+            f"{nbytes}: make its own context current, or give its name if other code resized it"
+        )
     block = written_zeros(dtype, nbytes // dtype.itemsize if shape is None else shape)
     if block.nbytes != nbytes:
         raise ValueError(

@@ -122,6 +122,16 @@ def test_results_outlast_a_change_of_context(device, gl, buffer):
     assert read(buffer) == (2 * START).tolist()
 
 
+def test_a_buffer_is_not_taken_for_another_contexts_of_another_size(gl, buffer):
+    other = new_context()
+    namesake = other.buffer(START[:4].tobytes())
+    assert namesake.glo == buffer.glo
+    with pytest.raises(ValueError, match="own context"), cu.map_gl_buffer(buffer, "float"):
+        pass
+    other.release()
+    gl.__enter__()
+
+
 def test_an_array_that_outlives_the_mapping_is_an_error(device, buffer):
     with pytest.raises(BufferError, match="still alive"), cu.map_gl_buffer(buffer, "float") as x:
         double(x)
