@@ -11,6 +11,7 @@ from contextvars import Token
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clcuda.api.autodiff.evaluation.evaluator import Evaluator
 from clcuda.api.autodiff.recording.recorder import Recorder
@@ -23,6 +24,7 @@ from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.launch.launcher import current_capture, observer
 from clcuda.api.launch.replay import Capture
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.copies import copy_of
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of
 
@@ -127,6 +129,7 @@ class Request:
     def __init__(self, tape: Tape, sources: Items, targets: Items, reverse: bool) -> None:
         self._recorder, self._reverse = tape._recorder, reverse
         self.sources = self._ends(sources, "outputs" if reverse else "inputs")
+        self._given = sources
         self.targets = self._ends(targets, "wrt" if reverse else "of")
 
     def require_used(self) -> Self:
@@ -172,11 +175,16 @@ class Request:
             raise RuntimeError("a capture cannot record a second derivative")
         self.evaluator()  # whatever spoils the first derivative spoils the second
         wrt, of = ([end.layout for end in side] for side in (self.targets, self.sources))
-        products = HessianProducts(self._recorder, wrt, of)
+        products = HessianProducts(self._recorder, wrt, of, self._value)
         on_host = [end.on_host for end in self.targets]
         return lambda tangents: self._results(
             products.run(weights, _seeds(tangents, self.targets, "tangents"), on_host)
         )
+
+    def _value(self, position: int) -> NDArray[Any]:
+        if isinstance(given := self._given[position], Traced):
+            return np.array(given.value)
+        return copy_of(describe(given, self.sources[position].label)).numpy(copy=True)
 
     def _results(self, arrays: Items) -> tuple[Any, ...]:
         found = zip(arrays, self.targets, strict=True)

@@ -210,13 +210,13 @@ class RecordedTiles(Launcher):
         return TileLauncher(loop, self.options).recorded
 
     def dual(
-        self, varied: Iterable[Hashable], overlaps: Iterable[Any]
+        self, varied: Iterable[Hashable], overlaps: Iterable[Any], order: int
     ) -> tuple[Launcher, list[Any]]:
         """One that carries tangents too, and its slots. A root is named by its position."""
         from clcuda.lang.passes.tiles.replay import dual  # slow to import
 
         assert self.tiles.kernel
-        loop, slots = dual(self.tiles.kernel, varied, overlaps)
+        loop, slots = dual(self.tiles.kernel, varied, overlaps, order)
         return self._with(loop), slots
 
     def batched(self, numbers: Collection[int]) -> Launcher:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from math import isclose
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from clcuda.api.arrays import address_of
 from clcuda.api.autodiff.recording.recorder import Recorder
 from clcuda.api.autodiff.recording.steps import Arithmetic, Dependency, Launch
 from clcuda.api.autodiff.sequences.derivatives import Derivative, Question, Variable
@@ -19,6 +22,7 @@ from clcuda.api.autodiff.storage import words
 from clcuda.api.autodiff.storage.checksums import differ
 from clcuda.api.autodiff.storage.derivatives import Derivatives, rounded
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, storages
+from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.devices.geometry import ONE_THREAD
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Launcher, Session
@@ -33,12 +37,23 @@ _FORMULAS = {
     "power": "(expt a b)", "hypot": "(hypot a b)", "negative": "(- a)", "positive": "a",
     "absolute": "(abs a)", "square": "(* a a)",
 }  # fmt: skip
+# For a sum in another order, by the bytes of the narrowest float: about half of its digits.
+_TOLERANCES = {2: 3e-2, 4: 3e-4, 8: 1e-8}
 
 
 class HessianProducts:
-    """For the outputs `of` and the inputs `wrt`. It can be run for many seeds."""
+    """For the outputs `of` and the inputs `wrt`. It can be run for many seeds.
 
-    def __init__(self, recorder: Recorder, wrt: Sequence[Layout], of: Sequence[Layout]) -> None:
+    `recorded` gives the value that the output at a position had on the tape.
+    """
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        wrt: Sequence[Layout],
+        of: Sequence[Layout],
+        recorded: Callable[[int], NDArray[Any]],
+    ) -> None:
         self._recorder, self._wrt, self._of = recorder, wrt, of
         _require_replayable(recorder)
         used = [layout for step in recorder.steps for layout in step.structure.used]
@@ -52,19 +67,45 @@ class HessianProducts:
         weighted = {
             self._moved(x).space for x in of if x.space != NUMBERS
         }  # an output may be a part
-        require_same_places(
+        causes = require_same_places(
             steps, [x for x in map(self._moved, (*of, *used)) if x.space in weighted]
         )
+        # A number, such as a sum, may not depend on the order after all. Each run has to show that.
+        self._doubted = [
+            (layout, recorded(n), causes[self._moved(layout).space])
+            for n, layout in enumerate(of)
+            if layout.nbytes and self._moved(layout).space in causes
+        ]
         ends: dict[Any, list[Layout]] = {}
         for layout in (*wrt, *of):
             ends.setdefault(self._numbers[self._storage[layout]], []).append(self._moved(layout))
         inputs, weights = self._variables(wrt, False), self._variables(of, True)
         gradient = Question((), ()).moved(weights, inputs)
-        self._question = gradient.moved(inputs, inputs)
+        values = dict.fromkeys(self._value_of(layout) for layout, _, _ in self._doubted)
+        self._question = gradient.moved(inputs, [*inputs, *values])
         self._derivative = Derivative(steps, self._device, self._question, ends)
 
     def _variables(self, layouts: Sequence[Layout], is_weight: bool) -> dict[Variable, Layout]:
         return {Variable(self._numbers[self._storage[x]], is_weight): x for x in layouts}
+
+    def _value_of(self, output: Layout) -> Variable:
+        """The partial derivative by a weight's tangent in both directions is the output itself."""
+        return Variable(self._numbers[self._storage[output]], True, 3)
+
+    def _require_same_values(self, homes: Mapping[Variable, Contents]) -> None:
+        sizes = [x.itemsize for each in self._storage for x in floats_of(np.empty(0, each.dtype))]
+        tolerance = _TOLERANCES[min(sizes, default=8)]
+        for layout, before, cause in self._doubted:
+            start, again = homes[self._value_of(layout)].start, np.empty(1, layout.dtype)
+            offset = start.offset + self._moved(layout).address
+            start.allocation.download(address_of(again), again.nbytes, offset)
+            pairs = zip(floats_of(again), floats_of(before.astype(again.dtype)), strict=True)
+            if not all(isclose(x.item(), y.item(), rel_tol=tolerance) or x != x for x, y in pairs):
+                raise RuntimeError(
+                    f"an output was {before.flat[0]} on the tape, and {again[0]} when this "
+                    "derivative ran the launches again, so it depends on the order of the atomics "
+                    f"in {cause.name}; find the indices before the tape starts, and pass them in"
+                )
 
     def _moved(self, layout: Layout) -> Layout:
         storage = self._storage[layout]
@@ -142,7 +183,12 @@ class HessianProducts:
             for variable, layout in self._variables(self._wrt, False).items():
                 contents[variable._replace(directions=2)] = whole(moves, layout)
                 homes[variable] = whole(found, layout)
+            for layout, _, _ in self._doubted:
+                nbytes = self._storage[layout].end - self._storage[layout].start
+                homes[self._value_of(layout)] = Contents(allocate(session, nbytes, False), nbytes)
             self._derivative.run(session, contents, homes, {}, self._recorder.budget)
+            if self._doubted:
+                self._require_same_values(homes)
         return [
             rounded(found.on_host(layout), layout.dtype) if is_array else found.as_block(layout)
             for layout, is_array in zip(self._wrt, on_host, strict=True)

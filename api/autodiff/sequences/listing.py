@@ -124,9 +124,12 @@ def require_repeatable(steps: Sequence[Step], device: Device) -> None:
             raise _unrepeatable(step.launcher)
 
 
-def require_same_places(steps: Sequence[Step], outputs: Iterable[Layout]) -> None:
-    """For a derivative that must match, element by element, the `outputs` of another run."""
-    causes: dict[object, Launcher] = {}  # of each space whose contents depend on threads' order
+def require_same_places(steps: Sequence[Step], outputs: Iterable[Layout]) -> dict[object, Launcher]:
+    """For a derivative that must match, element by element, the `outputs` of another run.
+
+    Gives each space whose contents may depend on the order of threads, and a kernel that is why.
+    """
+    causes: dict[object, Launcher] = {}
     for step in steps:
         kernel, (grid, block, _) = analysed(step.launcher).ssa, step.geometry
         found = [causes[x.space] for _, x in step.arrays() if x.space in causes]
@@ -136,6 +139,7 @@ def require_same_places(steps: Sequence[Step], outputs: Iterable[Layout]) -> Non
     for layout in outputs:
         if layout.space in causes and prod(layout.shape) > 1:
             raise _unrepeatable(causes[layout.space])
+    return causes
 
 
 def _unrepeatable(launcher: Launcher) -> CompileError:

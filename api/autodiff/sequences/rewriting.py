@@ -97,7 +97,7 @@ def _dual(
     overlaps: Iterable[tuple[Hashable, Hashable]],
 ) -> tuple[Launcher, list[Slot], int | None]:
     if hasattr(launcher, "tiles"):
-        made, slots = launcher.dual(varied, overlaps)  # type: ignore[attr-defined]
+        made, slots = launcher.dual(varied, overlaps, order)  # type: ignore[attr-defined]
         return made, slots, None
     keys = _keys(kernel := SsaKernel(launcher.program, order))
     roots = {key: root for root, key in keys.items()}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from functools import reduce
+from typing import Any
 
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import all_of, cast, negation, op, select
+from clcuda.lang.ir.builder import all_of, any_of, cast, negation, op, select
 from clcuda.lang.ir.types import is_float, promoted
 from clcuda.lang.passes.autodiff import dataflow, ssa
 from clcuda.lang.passes.autodiff.from_ssa import write
@@ -33,17 +34,52 @@ class _Forward:
         self._active = active
         self._shadows = shadows
         self._tangents: dict[Atom, ir.Var] = {}
+        self._is_final = is_final
+        self._lengths: dict[Atom, str] = {}  # the results of `abs` and `hypot`
 
     def block(self, block: Block) -> Block:
         out: list[Step] = []
         for step in block:
             if isinstance(step, ssa.Branch | ssa.Repeat):
                 out.append(self._control(step))
+            elif self._has_kink(step) and (tangent := self._simple(step)):
+                out += self._one_sided(step, tangent)
             else:
                 out.append(step)
                 if dataflow.is_active(step, self._active) and (tangent := self._simple(step)):
                     out.append(tangent)
         return tuple(out)
+
+    def _has_kink(self, step: Step) -> bool:
+        """Whether it gives a length, whose tangent will be differentiated in turn."""
+        match step:
+            case ssa.Define(var, ir.Op(_, "abs" | "hypot" as name)) if not self._is_final:
+                self._lengths[var] = name
+            case ssa.Chain(_, value, _, _, None) if value in self._lengths:
+                return dataflow.is_active(step, self._active)
+        return False
+
+    def _one_sided(self, chain: Any, usual: Any) -> list[Step]:
+        """At zero, a length stands for its operands' component along the way that they move.
+
+        A slope of zero would make `abs(x) ** 2` flat. With this one, a smooth function of a length
+        has its true second derivative.
+        """
+        out: list[Step] = []
+        wide, length = promoted(chain.var.type), expression(chain.value)
+        moving = [x for x, _ in chain.terms if x in self._active]
+        places = [cast(wide, expression(x)) for x in moving]
+        moves = [cast(wide, expression(self._of(x))) for x in moving]
+        is_kink, speed, along = op("=", cast(wide, length), 0), moves[0], places[0]
+        if self._lengths[chain.value] == "hypot":
+            speed = op("hypot", moves[0], moves[1] if moves[1:] else ir.Const(wide, 0.0))
+            is_kink = all_of(is_kink, any_of(*[op("/=", move, 0) for move in moves]))
+            parts = [op("*", x, op("/", dx, speed)) for x, dx in zip(places, moves, strict=True)]
+            along = reduce(lambda a, b: op("+", a, b), parts)
+        is_kink = expression(ssa.define(out, is_kink))
+        along = cast(length.type, op("+", along, ir.Const(wide, 0.0)))  # so that it is never -0.0
+        out.append(ssa.Define(chain.var, select(is_kink, along, length)))
+        return [*out, ssa.Define(usual.var, select(is_kink, speed, usual.value))]
 
     def _var(self, var: ir.Var) -> ir.Var:
         tangent = ir.Var(f"d-{var.name}", promoted(var.type), span=var.span)

@@ -11,7 +11,7 @@ from clcuda.lang.analysis.alias import array_of
 from clcuda.lang.analysis.callgraph import closure
 from clcuda.lang.analysis.variables import variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import ref, rewrite
+from clcuda.lang.ir.builder import op, ref, rewrite, select
 from clcuda.lang.ir.types import DOUBLE, INT, LONG, Array, Pointer, is_float, promoted
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import TILE_SIZE, deep_recursion
@@ -90,8 +90,8 @@ class TileKernel:
     def prove(self, *_: object) -> LaunchFacts:
         return LaunchFacts(Ownership(stored_once=self.stored_once), {}, [])
 
-    def _derived(self, active: Roots, unread: Roots | None, stores: bool = False) -> Derived:
-        """Reverse mode if `unread` is given. With `stores`, forward mode writes the results too."""
+    def _derived(self, active: Roots, unread: Roots | None, order: int = 0) -> Derived:
+        """Reverse mode if `unread` is given. With an `order`, forward mode makes a dual."""
         entry = self.loop.program.entry
         slots = {var: Slot("input", at) for at, var in enumerate(entry.params)}
         shadows: dict[ir.Var, ir.Var] = {}
@@ -101,7 +101,8 @@ class TileKernel:
             shadows[self._numbers.get(root, root)], slots[shadow] = shadow, Slot("shadow", root)
         details = self.body, {*active, *shadows}, shadows
         if unread is None:
-            body = Forward(*details).sweep(self.body, stores)
+            body = rewrite(self.body, _without_flat_kink) if order > 1 else self.body
+            body = Forward(*details).sweep(body, stores=order > 0)
         else:
             body = Reverse(*details, unread=unread).sweep(self.body)
         body = self._with_extents(simplified(body, are_apart=True), slots)
@@ -135,6 +136,16 @@ class TileKernel:
             return ref(extents[slot], node.span)
 
         return rewrite(body, change)
+
+
+def _without_flat_kink(node: Any) -> Any:
+    """A slope of zero at zero would hide the second derivative of `abs(x) ** 2`."""
+    if not (isinstance(node, ir.Op) and node.name in ("abs", "hypot") and is_float(node.type)):
+        return node
+    if node.name == "hypot":  # which then has none at the origin, like any other length
+        return op("sqrt", op("+", *[op("*", x, x) for x in node.args]), span=node.span)
+    (x,), (down, nothing, up) = node.args, [ir.Const(node.type, n) for n in (-1.0, 0.0, 1.0)]
+    return op("+", op("*", x, select(op("<", x, nothing), down, up)), nothing, span=node.span)
 
 
 def _shadow_type(type_: Array | Pointer) -> Array | Pointer:
@@ -196,7 +207,10 @@ class TileReplay:
 
 
 def dual(
-    kernel: TileKernel, varied: Iterable[Hashable], overlaps: Iterable[tuple[Hashable, Hashable]]
+    kernel: TileKernel,
+    varied: Iterable[Hashable],
+    overlaps: Iterable[tuple[Hashable, Hashable]],
+    order: int,
 ) -> tuple[TileLoop, list[Slot]]:
     """The loop with tangents beside its values. A root goes by its key in the kernel."""
     roots: dict[Any, ir.Var] = {**kernel.arrays, **kernel.scalars}
@@ -206,6 +220,6 @@ def dual(
     )
     replay = TileReplay(kernel, [(roots[a], roots[b]) for a, b in overlaps])
     with deep_recursion():
-        derived = kernel.derived(replay.active(given, given & kernel.written), None, True)
+        derived = kernel.derived(replay.active(given, given & kernel.written), None, order)
     slots = [Slot(x.role, keys[x.key]) if x.role == "shadow" else x for x in derived.slots]
     return kernel.loops[derived.program], slots

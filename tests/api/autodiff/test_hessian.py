@@ -1,5 +1,6 @@
 """Second derivatives on the tape."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from scipy.optimize import minimize, rosen_hess
 
 import clcuda.api as cu
+from clcuda.api.autodiff.sequences import derivatives
+from clcuda.api.devices.host import array_of
 from tests.support.derivatives import check_second_derivatives, samples
 
 SOURCE = """
@@ -22,6 +25,7 @@ SOURCE = """
   (pfor ((i (length order))) (set (aref order (atomic-add next 1)) i)))
 (defkernel cubes (void ((x (array real 1)) (order (array int 1)) (y (array real 1))))
   (pfor ((i (length x))) (set (aref y i) (expt (aref x (aref order i)) 3))))
+(defkernel first (void ((y (array real 1)) (out (array real 1)))) (set (aref out 0) (aref y 0)))
 (defkernel total (real ((y (array real 1)))) (return (preduce + ((i (length y))) (aref y i))))
 """
 
@@ -86,6 +90,56 @@ def test_an_order_that_atomics_chose_is_refused_unless_it_is_summed_away():
         with pytest.raises(cu.CompileError, match="enlist acts on the results of atomics"):
             tape.hvp([part], [1], [1], wrt=[x])
     np.testing.assert_allclose(tape.hvp([loss], [1], [1], wrt=[x])[0], 6 * x)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_number_that_depends_on_that_order_is_refused(monkeypatch, as_array):
+    def start_and_reorder(step, session, views, scalars, start=derivatives._start):
+        start(step, session, views, scalars)
+        if step.launcher.name == "enlist":  # as if its threads had run the other way round
+            order = array_of(max(views.values(), key=lambda x: x.shape), np.dtype(np.int32))
+            order[:] = order[::-1].copy()
+
+    x, order, y = samples(1, 5)[0], np.zeros(5, np.int32), np.zeros(5)
+    with cu.device("cpu"):
+        with cu.Tape(order=2) as tape:
+            kernels().enlist(order, np.zeros(1, np.int32))
+            kernels().cubes(x, order, y)
+            whole, part = kernels().total(y), kernels().total(y[:2])
+            if as_array:
+                kernels().first(y, part := np.zeros(1))
+        tape.hvp([part], [1], [1], wrt=[x])
+        monkeypatch.setattr(derivatives, "_start", start_and_reorder)
+        np.testing.assert_allclose(tape.hvp([whole], [1], [1], wrt=[x])[0], 6 * x)
+        with pytest.raises(RuntimeError, match="depends on the order of the atomics in enlist"):
+            tape.hvp([part], [1], [1], wrt=[x])
+
+
+@cu.defkernel
+def of_lengths(x: cu.Array[cu.float64, 1]) -> float:
+    r, z = math.hypot(x[1], 2 * x[2]), complex(x[3], x[4])
+    return abs(x[0]) ** 2 + 3 * r * r + math.cos(abs(z)) + math.hypot(x[5], 0.0) ** 2 + r**3
+
+
+def test_a_smooth_function_of_a_length_is_curved_at_zero(device):
+    x, curvatures = np.zeros(6), np.array([2, 6, 24, -1, -1, 2])
+    np.testing.assert_allclose(cu.hessian(of_lengths)(x), np.diag(curvatures), atol=1e-14)
+    v = samples(1, 6)[0]
+    np.testing.assert_allclose(cu.hvp(of_lengths)(x, v), curvatures * v)
+
+
+def test_lengths_on_the_host_and_in_tiles():
+    @cu.defkernel
+    def magnitudes(x: cu.Array[cu.float64, 1], y: cu.Array[cu.float64, 1]):
+        for part in cu.ptiles(len(x)):
+            y[part] = np.abs(x[part]) ** 2 + np.hypot(x[part], 0.5) ** 2
+
+    def loss(x):
+        magnitudes(x, y := np.zeros(2))
+        return kernels().total(y) + abs(x[0]) ** 2 + np.hypot(x[0], x[1]) ** 2
+
+    assert cu.hessian(loss)(np.zeros(2)).tolist() == [[8, 0], [0, 6]]
+    assert cu.grad(lambda x: abs(x[0]))(np.zeros(1)) == 0
 
 
 def test_refusals():
