@@ -1,4 +1,4 @@
-"""The arrays of other libraries, such as PyTorch, whose arithmetic a tape cannot watch.
+"""The arrays of other libraries, such as PyTorch, whose arithmetic a tape cannot fully watch.
 
 One that the tape's code could not name at the start may have been computed from any of the others.
 """
@@ -6,12 +6,23 @@ One that the tape's code could not name at the start may have been computed from
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout, layout_of
 from clcuda.api.memory.buffer import Buffer
 from clcuda.api.memory.copies import copy_of
 from clcuda.api.memory.describe import describe
+
+
+@dataclass(eq=False)
+class BorrowedArray:
+    """Floats that another library reports having read or written."""
+
+    memory: ByteRange
+    owner: Any  # which lives as long as the library keeps `whole`, its allocation
+    whole: ByteRange
+    is_shared: bool  # whether an array with another owner may have the same memory
 
 
 class BorrowedArrays:

@@ -7,20 +7,18 @@ hash, and only its type is changed in place, to a subclass that reports its call
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
 
-from clcuda.api.autodiff.recording.watched_arrays import set_type
+from clcuda.api.autodiff.recording.object_layout import forced_subclass, keep, require, set_type
+from clcuda.api.autodiff.recording.watched_arrays import reads_unseen
 from clcuda.api.memory.watchers import UNKNOWN, report
 
 _FUNCTIONS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray
-_COMPILED_LIBRARIES = ("scipy", "sklearn")  # which convert an array in order to read it unseen
-_FLAGS_FIELD = 21 * ctypes.sizeof(ctypes.c_void_p)  # of a type
-_ALLOWS_SUBCLASSES = 1 << 10
+_CONTAINERS = list, tuple, dict
 
 
 def _convert(function: Any, /, *args: Any, **options: Any) -> Any:
@@ -30,40 +28,32 @@ def _convert(function: Any, /, *args: Any, **options: Any) -> Any:
     caller = sys._getframe(0).f_back
     module = str(caller.f_globals.get("__name__")) if caller else ""
     given = [*args[:1], options.get("a"), options.get("object")]
-    if not module.startswith("clcuda.") and (arrays := _subclassed_in(given)):
-        report(arrays, UNKNOWN if module.startswith(_COMPILED_LIBRARIES) else result)
+    if not module.startswith("clcuda.") and (arrays := subclassed_in(given)):
+        if reads_unseen(module):  # what went into its own arrays was reported then
+            report([x for x in arrays if not reads_unseen(type(x).__module__)], UNKNOWN)
+        else:
+            report(arrays, result)
     return result
 
 
-def _subclassed_in(items: Any) -> list[Any]:
+def subclassed_in(items: Any) -> list[Any]:
     """The arrays that may be watched, at any depth. A long list of numbers is passed over in C."""
-    kinds = {kind for kind in set(map(type, items)) if issubclass(kind, np.ndarray | list | tuple)}
+    kinds = {x for x in set(map(type, items)) if issubclass(x, (np.ndarray, *_CONTAINERS))}
     found = []
     for item in items if kinds - {np.ndarray} else ():
-        if type(item) in (list, tuple):
-            found += _subclassed_in(item)
+        if isinstance(item, _CONTAINERS):
+            found += (
+                subclassed_in(item.values() if isinstance(item, dict) else item) if item else []
+            )
         elif isinstance(item, np.ndarray) and type(item) is not np.ndarray:
             found.append(item)
     return found
 
 
-def _subclass() -> type:
-    flags = ctypes.c_ulong.from_address(id(BuiltinFunctionType) + _FLAGS_FIELD)
-    is_expected = all(type(function) is BuiltinFunctionType for function in _FUNCTIONS)
-    if not is_expected or flags.value != BuiltinFunctionType.__flags__:
-        raise RuntimeError("this version of Python or NumPy does not let a tape watch arrays")
-    kept = {name: vars(BuiltinFunctionType)[name] for name in ("__doc__", "__module__")}
-    members = {**kept, "__slots__": (), "__call__": _convert}
-    flags.value |= _ALLOWS_SUBCLASSES
-    try:
-        return type("builtin_function_or_method", (BuiltinFunctionType,), members)
-    finally:
-        flags.value &= ~_ALLOWS_SUBCLASSES
-
-
-_ReportingFunction = _subclass()
-for _ in _FUNCTIONS:  # the collector expects each instance to hold a reference to its class
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_ReportingFunction))
+require(all(type(function) is BuiltinFunctionType for function in _FUNCTIONS))
+_ReportingFunction = forced_subclass(BuiltinFunctionType, {"__call__": _convert})
+for _ in _FUNCTIONS:
+    keep(_ReportingFunction)
 
 
 def watch_conversions(is_on: bool) -> None:

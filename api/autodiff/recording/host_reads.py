@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcuda.api.arrays import bounds
-from clcuda.api.autodiff.recording.borrowed_arrays import BorrowedArrays
+from clcuda.api.autodiff.recording.borrowed_arrays import BorrowedArray, BorrowedArrays
 from clcuda.api.autodiff.recording.new_arrays import Period
 from clcuda.api.autodiff.recording.reachable import arrays_named_in
-from clcuda.api.autodiff.recording.watched_arrays import watch
+from clcuda.api.autodiff.recording.watched_arrays import ExportingArray, watch
 from clcuda.api.autodiff.storage.layouts import ByteRange, Layout, layout_of
 from clcuda.api.memory.block import MemoryBlock
 from clcuda.api.memory.buffer import Buffer
@@ -32,12 +32,16 @@ _PASSING_ON = frozenset(
     for name in (
         *("autodiff.recording.host_reads", "autodiff.recording.watched_arrays"),
         *("autodiff.recording.watching", "autodiff.recording.conversions", "program.globals"),
+        *("autodiff.recording.compiled_calls", "autodiff.recording.tensor_reads"),
         *("memory.block", "memory.copies", "memory.raw", "memory.watchers"),
     )
 )
+# These take numbers out of arrays for a user, as an argument or as an operand.
+_TAKING_NUMBERS = "clcuda.api.launch.scalars", "clcuda.api.autodiff.recording.traced_numbers"
+_LIBRARIES = ("numpy.", "torch.", "jax.", "numba.", "clcuda.cudax.")  # which pass reads on too
 _WITHOUT_DERIVATIVE = (int, str, np.integer, np.bool_, np.dtype, type(None))
-Array = NDArray[Any] | MemoryBlock
-_ARRAYS = np.ndarray, MemoryBlock
+Array = NDArray[Any] | MemoryBlock | BorrowedArray
+_ARRAYS = np.ndarray, MemoryBlock, BorrowedArray
 
 
 class Read(NamedTuple):
@@ -62,6 +66,14 @@ class Entry(NamedTuple):
 
 
 Origins = dict[ByteRange | None, Read]  # the last read of each array that some contents came from
+# Stands for the rest of a new array that is being filled part by part. Only kernels are refused it.
+_UNASSIGNED = ByteRange(None, 0, 0)
+
+
+class _Known(NamedTuple):
+    owner: weakref.ref[Any]
+    memory: ByteRange | None  # unless it is a NumPy array, which can be asked
+    origins: Origins
 
 
 class HostReads:
@@ -70,7 +82,8 @@ class HostReads:
     def __init__(self, steps: Sequence[object]) -> None:
         self.entries: dict[object, Entry] = {}
         self._steps = steps
-        self._known: dict[int, tuple[weakref.ref[Any], Origins]] = {}
+        self._known: dict[int, _Known] = {}
+        self._aliases: dict[int, object] = {}  # written owners of memory that others may share
         self._named: list[weakref.ref[Array]] = []  # by the code that the tape records
         self._borrowed = BorrowedArrays()
         self._used: set[Layout] = set()
@@ -81,13 +94,14 @@ class HostReads:
         for array in arrays_named_in(frame):
             if not isinstance(array, _ARRAYS):
                 self._borrowed.named.append(array)
-            elif array.dtype.kind in "fcV":
+            elif _may_have_derivative(array):
                 self._named.append(weakref.ref(self._watch(array)))
         self._periods.append(Period())
 
     def stop(self) -> None:
         self._periods[0].end()
         self._known.clear()
+        self._aliases.clear()
         self._borrowed.named.clear()
         self._periods, self._last_number = [], (None, None)
 
@@ -111,11 +125,13 @@ class HostReads:
             return
         array, position = _array_of(buffer), len(self._steps)
         origins = {} if array is None else self._origins(array, is_read)
+        is_borrowed = array is None or _is_alias(array)
+        origins = origins | self._shared_origins(layout.byte_range, is_borrowed)
         if layout not in self._used:
             self._used.add(layout)
             if array is not None:
                 self._watch(array)
-            if array is None or (buffer.block is None and not _owner(array).flags.owndata):
+            if is_borrowed:
                 sources = self._borrowed.sources(buffer, layout, is_read)
                 origins = origins | {memory: Read(memory, None, position, "") for memory in sources}
         if origins:
@@ -133,18 +149,35 @@ class HostReads:
         if not results or (line := _users_line()) is None:
             return
         for each in results:
-            if not isinstance(each, _ARRAYS):
+            if isinstance(each, _ARRAYS):
+                self._array(arrays, each, line)
+            else:
                 self._number(arrays, each, line)
-                continue
-            owner = _owner(self._watch(each))
-            others = [array for array in arrays if _owner(array) is not owner]
-            # A new array came from `others` alone, but a view has whatever its owner had.
-            is_view = len(others) < len(arrays) and not any(each is array for array in arrays)
-            self._origins(each, is_view).update(self._reads(others, line))
+
+    def _array(self, arrays: Sequence[Array], result: Array, line: str) -> None:
+        owner, others = _owner(self._watch(result)), []
+        for array in arrays:
+            if _owner(array) is owner:
+                self._watch(array)
+            elif not _is_lent_view(array, result):
+                others.append(array)
+        # A new array came from `others` alone, but a view has whatever its owner had.
+        is_given = any(result is array for array in arrays)
+        is_view = len(others) < len(arrays) and not is_given
+        is_first_met, origins = self._noted(owner) is None, self._origins(result, is_view)
+        if is_first_met and others and None in origins:
+            origins[_UNASSIGNED] = origins.pop(None)
+        origins.update(self._reads(others, line))
+        if others and (is_given or is_view) and _is_alias(result):
+            self._aliases[id(owner)] = owner
+        is_subclass = isinstance(result, np.ndarray) and type(result) is not np.ndarray
+        if is_subclass and not (is_given or isinstance(result, ExportingArray)):
+            self._number(arrays, result, line)  # its own reads cannot be watched
 
     def _number(self, arrays: Sequence[Array], value: object, line: str) -> None:
         """The host has got `value` from `arrays`, and there is no telling where it goes."""
         reads, position = self._reads(arrays, line), len(self._steps)
+        reads.pop(_UNASSIGNED, None)
         key = *reads, position
         self._last_number = (None, None) if key in self.entries else (value, key)
         self.entries[key] = Entry(tuple(reads.values()), position)
@@ -160,27 +193,39 @@ class HostReads:
         reads: Origins = {}
         for array in arrays:
             reads |= self._origins(array)
+            if (is_alias := _is_alias(array)) or self._aliases:
+                reads |= self._shared_origins(_memory(array), is_alias)
         return reads | dict(self._read(array, line) for array in arrays)
 
     def _read(self, array: Array, line: str) -> tuple[ByteRange, Read]:
-        if isinstance(array, MemoryBlock):
-            memory = layout_of(describe(array, "the block")).byte_range
-        else:
-            memory = ByteRange("host", *bounds(array))
-        return memory, Read(memory, weakref.ref(_owner(array)), len(self._steps), line)
+        memory, owner = _memory(array), None if _is_alias(array) else weakref.ref(_owner(array))
+        return memory, Read(memory, owner, len(self._steps), line)
 
     def _noted(self, owner: Any) -> Origins | None:
-        alive, origins = self._known.get(id(owner), (None, None))
-        return origins if alive is not None and alive() is owner else None
+        known = self._known.get(id(owner))
+        return known.origins if known is not None and known.owner() is owner else None
 
     def _origins(self, array: Array, is_read: bool = True) -> Origins:
         """Where the contents came from. An array that is not read may hold anything."""
-        if (origins := self._noted(owner := _owner(array))) is None:
+        origins = self._noted(owner := _owner(array))
+        if isinstance(array, BorrowedArray):  # whose allocation may have moved
+            origins = {} if origins is None else origins
+            self._known[id(owner)] = _Known(weakref.ref(owner), array.whole, origins)
+        elif origins is None:
             origins = self._unseen_origins(array, owner) if is_read else {}
-            self._known[id(owner)] = weakref.ref(owner), origins
+            self._known[id(owner)] = _Known(weakref.ref(owner), None, origins)
         return origins
 
-    def _unseen_origins(self, array: Array, owner: NDArray[Any]) -> Origins:
+    def _shared_origins(self, memory: ByteRange, is_alias: bool) -> Origins:
+        """Those of other owners' arrays in the same memory."""
+        found: Origins = {}
+        for key in tuple(self._known if is_alias else self._aliases):
+            known = self._known.get(key)
+            if known and known.origins and (owner := known.owner()) is not None:
+                found |= known.origins if memory.overlaps(known.memory or _memory(owner)) else {}
+        return found
+
+    def _unseen_origins(self, array: Any, owner: NDArray[Any]) -> Origins:
         """For an array that is met for the first time. One from before the tape has none."""
         made_in = [period.allocated(owner) for period in self._periods]
         is_plain_block = isinstance(array, MemoryBlock) and owner.dtype.kind == "u"
@@ -190,7 +235,7 @@ class HostReads:
         if (value := _only_value(contents)) is None:
             return {None: Read(None, None, 0 if made_in[0] else len(self._steps), "")}
         # It comes from `np.zeros` or `np.full`, unless it is a copy of an array like it.
-        met = [*self._named, *(alive for alive, _ in tuple(self._known.values()))]
+        met = [*self._named, *(known.owner for known in tuple(self._known.values()))]
         others = (x for x in _alive(met if any(value) else ()) if isinstance(x, np.ndarray))
         twins = [x for x in others if _only_value(np.asarray(x)) == value]
         return dict(self._read(twin, "") for twin in twins)
@@ -216,13 +261,34 @@ def _alive(references: Sequence[weakref.ref[Any]]) -> list[Any]:
     return [array for reference in references if (array := reference()) is not None]
 
 
-def _owner(array: Any) -> NDArray[Any]:
+def _owner(array: Any) -> Any:
+    if isinstance(array, BorrowedArray):
+        return array.owner
     if isinstance(array, MemoryBlock):
         with array._lock:
             array = array._host_memory()
     while isinstance(array.base, np.ndarray):
         array = array.base
-    return array  # type: ignore[no-any-return]
+    return array
+
+
+def _is_alias(array: Array) -> bool:
+    """Whether the memory may belong to some other array than its owner, and so outlive that."""
+    if isinstance(array, BorrowedArray):
+        return array.is_shared
+    return isinstance(array, np.ndarray) and not _owner(array).flags.owndata
+
+
+def _is_lent_view(array: Array, result: Array) -> bool:
+    """Whether NumPy and another library have merely handed memory from one to the other."""
+    is_handed = isinstance(array, BorrowedArray) != isinstance(result, BorrowedArray)
+    return is_handed and _memory(array).overlaps(_memory(result))
+
+
+def _memory(array: Array) -> ByteRange:
+    if isinstance(array, MemoryBlock):
+        return layout_of(describe(array, "the block")).byte_range
+    return array.memory if isinstance(array, BorrowedArray) else ByteRange("host", *bounds(array))
 
 
 def _only_value(array: NDArray[Any]) -> bytes | None:
@@ -243,7 +309,7 @@ def _parts(result: Any) -> Sequence[Any]:
 
 
 def _may_have_derivative(value: Any) -> bool:
-    if isinstance(value, _ARRAYS):
+    if isinstance(value, np.ndarray | MemoryBlock):
         return value.dtype.kind in "fcV"
     return not isinstance(value, _WITHOUT_DERIVATIVE)
 
@@ -251,9 +317,11 @@ def _may_have_derivative(value: Any) -> bool:
 def _users_line() -> str | None:
     """The line that is reading an array, or None if that is our own doing."""
     frame: FrameType | None = sys._getframe(1)
+    passing: tuple[str, ...] = _LIBRARIES
     while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if module not in _PASSING_ON and not module.startswith(("numpy", "clcuda.cudax")):
+        if (module := str(frame.f_globals.get("__name__"))) in _TAKING_NUMBERS:
+            passing = *_LIBRARIES, "clcuda."
+        if module not in _PASSING_ON and not f"{module}.".startswith(passing):
             is_ours = module.startswith("clcuda.")
             return None if is_ours else f"{frame.f_code.co_filename}, line {frame.f_lineno}"
         frame = frame.f_back

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -14,6 +16,9 @@ from clcuda.api.memory.raw import RawMemory
 
 _MOST_OBJECTS, _MOST_ITEMS = 512, 64  # in all, and of one container: the search must be quick
 _LEAVES = frozenset({int, float, bool, str, bytes, type(None), type, ModuleType})
+_CONTAINERS: dict[type, Any] = {
+    list: list.__iter__, tuple: tuple.__iter__, deque: deque.__iter__, dict: dict.values,
+}  # fmt: skip
 
 
 def arrays_named_in(frame: FrameType) -> Iterator[Any]:
@@ -52,10 +57,12 @@ def _parts(value: Any) -> Iterable[Any]:
     with suppress(AttributeError, ValueError):  # it has no attributes, or is an empty cell
         if kind is CellType:
             return (value.cell_contents,)
-        for container, items in (list, list.__iter__), (tuple, tuple.__iter__), (dict, dict.values):
+        for container, items in _CONTAINERS.items():
             if issubclass(kind, container):
                 return tuple(islice(items(value), _MOST_ITEMS))
         if issubclass(kind, RawMemory) or not str(kind.__module__).startswith("clcuda."):
+            if getattr(kind, "__slots__", None):
+                return gc.get_referents(value)
             return (object.__getattribute__(value, "__dict__"),)
     return ()
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from clcuda.api.autodiff.recording.copy_kernels import converter
 from clcuda.api.autodiff.recording.recorder import Recorder
-from clcuda.api.autodiff.recording.watched_arrays import READING_NO_CONTENTS
+from clcuda.api.autodiff.recording.watched_arrays import READING_NO_CONTENTS, ExportingArray
 from clcuda.api.memory.describe import describe
 from clcuda.api.memory.dtypes import kind_of
 
@@ -24,7 +24,7 @@ def _refusing(name: str) -> Callable[..., Any]:
     return method
 
 
-class TracedArray(np.ndarray[Any, Any]):
+class TracedArray(ExportingArray):  # type: ignore[misc]
     """Views stay traced. Elements, `copy` and `astype` are followed; other results are refused."""
 
     # Weak, since the tape holds views of this array and NumPy's cycles are never collected.
@@ -124,7 +124,7 @@ class TracedArray(np.ndarray[Any, Any]):
 
 
 def traced_array(array: NDArray[Any], recorder: Recorder | None) -> TracedArray:
-    view = array.view(TracedArray)
+    view: TracedArray = array.view(TracedArray)  # type: ignore[assignment]
     view._link = weakref.ref(recorder) if recorder else None
     return view
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from types import MethodDescriptorType
@@ -17,9 +18,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcuda.api.memory.watchers import UNKNOWN, report
+from clcuda.api.autodiff.recording.object_layout import (
+    ALLOWS_SUBCLASSES,
+    GET_BUFFER,
+    function_in_slot,
+    keep,
+    require,
+    set_type,
+)
+from clcuda.api.memory.watchers import UNKNOWN, WATCHERS, report
 
-_TYPE_FIELD = object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p)  # the header's last word
 _HAS_COLLECTOR_HEADER = 1 << 14
 READING_NO_CONTENTS = (np.empty_like, np.zeros_like, np.ones_like, np.full_like)
 _SPECIAL_METHODS = [
@@ -39,11 +47,12 @@ _OPERATORS = (
     *("lt", "le", "eq", "ne", "ge", "gt"),
 )
 _ON_THE_OBJECT_ITSELF = ("resize", "setflags")
+# These convert an array, or ask for its dtype, in order to read it unseen.
+_LIBRARIES = ("scipy.", "sklearn.", "jax.", "numba.", "cupy.", "numpy.ma.")
 
 _watched: dict[int, weakref.ref[NDArray[Any]]] = {}
 _is_watching = False
-_word_at = ctypes.c_size_t.from_address
-_keep = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+_DTYPE = vars(np.ndarray)["dtype"]
 
 
 class _TypeSpec(ctypes.Structure):
@@ -56,12 +65,8 @@ class _TypeSpec(ctypes.Structure):
     )
 
 
-_GET_BUFFER = 1  # the number of a type's slot
 _GetBuffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
-_slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
-    ("PyType_GetSlot", ctypes.pythonapi)
-)
-_plain_buffer = _GetBuffer(_slot_of(np.ndarray, _GET_BUFFER))
+_plain_buffer = _GetBuffer(function_in_slot(np.ndarray, GET_BUFFER))
 
 
 def _get_buffer(array: Any, buffer: int, flags: int) -> int:
@@ -76,29 +81,45 @@ def _get_buffer(array: Any, buffer: int, flags: int) -> int:
 _BUFFER_CALLBACK = _GetBuffer(_get_buffer)
 
 
-def _subclass() -> Any:
+def _subclass(name: bytes, base: type, flags: int = 0) -> Any:
     """A `class` statement would not do: its instances have a header for the cycle collector."""
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
     make = prototype(("PyType_FromSpecWithBases", ctypes.pythonapi))
-    slots = (ctypes.c_void_p * 4)(_GET_BUFFER, ctypes.cast(_BUFFER_CALLBACK, ctypes.c_void_p))
-    spec = _TypeSpec(b"clcuda.WatchedArray", 0, 0, 0, ctypes.addressof(slots))
-    made = make(spec, (np.ndarray,))
+    slots = (ctypes.c_void_p * 4)(GET_BUFFER, ctypes.cast(_BUFFER_CALLBACK, ctypes.c_void_p))
+    spec = _TypeSpec(name, 0, 0, flags, ctypes.addressof(slots))
+    made = make(spec, (base,))
     ours, theirs = (
         (t.__basicsize__, t.__dictoffset__, t.__flags__ & _HAS_COLLECTOR_HEADER)
         for t in (made, np.ndarray)
     )
-    if ours != theirs:
-        raise RuntimeError("this version of Python or NumPy does not let a tape watch arrays")
+    require(ours == theirs)
     return made
 
 
-WatchedArray = _subclass()
+# It reports only the ways by which its memory leaves NumPy's methods.
+ExportingArray = _subclass(b"clcuda.ExportingArray", np.ndarray, ALLOWS_SUBCLASSES)
+WatchedArray = _subclass(b"clcuda.WatchedArray", ExportingArray)
+
+
+def reads_unseen(module: str) -> bool:
+    return f"{module}.".startswith(_LIBRARIES)
+
+
+def _is_called_by_library() -> bool:
+    caller = sys._getframe(1).f_back if WATCHERS else None
+    return caller is not None and reads_unseen(str(caller.f_globals.get("__name__")))
+
+
+def _dtype(array: Any) -> Any:
+    if _is_called_by_library():
+        report([array], UNKNOWN)
+    return _DTYPE.__get__(array)
 
 
 def watch(array: NDArray[Any]) -> None:
     """Watch an array of floats, unless it belongs to a subclass."""
     if type(array) is np.ndarray and array.dtype.kind in "fcV":
-        _keep(WatchedArray)  # each instance of a class holds a reference to it
+        keep(WatchedArray)
         set_type(array, WatchedArray)
         _enrol(array)
 
@@ -108,6 +129,8 @@ def _enrol(array: NDArray[Any], source: Any = None) -> None:
     _watched[id(array)] = weakref.ref(array)
     if not _is_watching:  # the last tape has closed meanwhile, on another thread
         set_type(array, np.ndarray)
+    elif source is not None and array.base is None and _is_called_by_library():
+        report([source], array)  # a copy that its compiled code is making
 
 
 def start_watching() -> None:
@@ -121,10 +144,6 @@ def stop_watching() -> None:
     while _watched:
         if (array := _watched.popitem()[1]()) is not None:
             set_type(array, np.ndarray)
-
-
-def set_type(instance: object, type_: type) -> None:
-    _word_at(id(instance) + _TYPE_FIELD).value = id(type_)
 
 
 def _call(function: Callable[..., Any], args: Any, options: Any, outcome: Any = None) -> Any:
@@ -195,13 +214,21 @@ def _members() -> Iterator[tuple[str, Any]]:
     for name, member in vars(np.ndarray).items():
         is_public = isinstance(member, MethodDescriptorType) and not name.startswith("_")
         is_special = name.strip("_") in _SPECIAL_METHODS
-        if name in _EXPORTING_METHODS:
-            yield name, _forwarded(member, UNKNOWN)
-        elif name in ("flat", "data", "ctypes", "__array_interface__"):
-            yield name, property(_forwarded(member.__get__, UNKNOWN), member.__set__)
-        elif name not in _ON_THE_OBJECT_ITSELF and (is_public or is_special):
+        if name not in _ON_THE_OBJECT_ITSELF and (is_public or is_special):
             yield name, _forwarded(member)
 
 
-for _name, _member in _members():
-    setattr(WatchedArray, _name, _member)
+def _exporting_members() -> Iterator[tuple[str, Any]]:
+    members = vars(np.ndarray)
+    yield from {
+        "dtype": property(_dtype, _DTYPE.__set__),
+        "view": _forwarded(members["view"]),
+    }.items()
+    yield from ((name, _forwarded(members[name], UNKNOWN)) for name in _EXPORTING_METHODS)
+    for name in "flat", "data", "ctypes", "__array_interface__":
+        yield name, property(_forwarded(members[name].__get__, UNKNOWN), members[name].__set__)
+
+
+for _class, _own in (ExportingArray, _exporting_members()), (WatchedArray, _members()):
+    for _name, _member in _own:
+        setattr(_class, _name, _member)

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
+from clcuda.api.autodiff.recording.compiled_calls import watch_compiled_calls
 from clcuda.api.autodiff.recording.conversions import watch_conversions
 from clcuda.api.autodiff.recording.copy_kernels import converter, prefix_copier
 from clcuda.api.autodiff.recording.recorder import Recorder
+from clcuda.api.autodiff.recording.tensor_reads import watching_tensors
 from clcuda.api.autodiff.recording.watched_arrays import start_watching, stop_watching
 from clcuda.api.autodiff.storage.layouts import layout_of
 from clcuda.api.launch.launcher import Operand, buffers_in, observer
@@ -31,8 +33,12 @@ class TapeWatcher(Watcher):
             self.recorder.host.start(frame)
             WATCHERS.append(self)
             watch_conversions(True)
+            watch_compiled_calls(True)
+        self._tensors = watching_tensors()
+        self._tensors.__enter__()
 
     def stop(self) -> None:
+        self._tensors.__exit__(None, None, None)
         with _lock:
             WATCHERS.remove(self)
             with self.recorder.lock:
@@ -40,6 +46,7 @@ class TapeWatcher(Watcher):
                 self.recorder.host.stop()
             if not WATCHERS:
                 watch_conversions(False)
+                watch_compiled_calls(False)
                 stop_watching()
 
     def saw(self, sources: Sequence[Any], result: Any) -> None:

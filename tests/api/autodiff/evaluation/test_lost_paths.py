@@ -22,6 +22,7 @@ SOURCE = """
   (return (+ (* (aref x 0) (aref x 0)) (* (aref x 1) (aref x 1)))))
 (defkernel misfit (double ((x double*) (target double*)))
   (return (preduce + ((i 2)) (expt (- (aref x i) (aref target i)) 2))))
+(defkernel first (double ((p double2))) (return (double2-x p)))
 (defglobal kept 0d0)
 (defkernel keep (void ((x double*))) (set kept (aref x 0)))
 """
@@ -116,6 +117,18 @@ LOST = {
     "a buffer": lambda x: memoryview(doubled(x))[0],
     "a raw address": lambda x: ctypes.c_double.from_address(doubled(x).ctypes.data).value,
     "compiled code": lambda x: scipy.linalg.norm(doubled(x), check_finite=False),
+    "Fortran": lambda x: scipy.linalg.blas.dasum(x),
+    "a method of a plain array": lambda x: np.ones(2).dot(x),
+    "an iterator": lambda x: float(next(np.nditer(doubled(x)))),
+    "a buffer of the input": lambda x: np.frombuffer(x)[0],
+    "a plain view of the input": lambda x: x.view(np.ndarray)[0],
+    "a masked array": lambda x: np.ma.array(doubled(x)).sum(),
+    "a view of another class": lambda x: doubled(x).view(np.recarray)[0],
+    "an assignment of zeros": lambda x: misfit(assigned(np.zeros(2), doubled(x, scale=0.0)), x),
+    "an element of an assigned array": lambda x: assigned(np.zeros(2), x)[0],
+    "no axes, as an argument": lambda x: norm2(doubled(np.ones(2), scale=doubled(x)[0, ...])),
+    "no axes, as an operand": lambda x: norm2(np.ones(2)) * doubled(x)[0, ...],
+    "an array as a vector": lambda x: kernels().first(doubled(x)),
     "a copy": lambda x: norm2(copy.deepcopy(doubled(x))),
     "a pickle": lambda x: norm2(pickle.loads(pickle.dumps(doubled(x)))),
     "an element of a block": lambda x: doubled(x, block())[0],
@@ -142,6 +155,119 @@ def test_an_assignment_to_an_older_array_is_refused(gradient, start):
     model = SimpleNamespace(buffers=[np.zeros(2)])
     with refused():
         gradient(lambda x: norm2(assigned(model.buffers[0], x)), np.array(start))
+
+
+@pytest.mark.parametrize(
+    "assign",
+    [
+        assigned,
+        lambda u, y: assigned(u.reshape(1, 2), [y]),
+        lambda u, y: assigned(u.flat, y),
+        lambda u, y: u.put([0, 1], y),
+        lambda u, y: setattr(u, "real", y),
+    ],
+)
+@pytest.mark.parametrize("use", [norm2, lambda u: u[1], lambda u: norm2(np.frombuffer(u))])
+def test_an_assignment_to_an_array_that_is_not_watched_is_refused(gradient, assign, use):
+    states = [np.zeros(2) for _ in range(1000)]  # more than a tape looks through
+
+    def rest(x, source):
+        assert type(states[-1]) is np.ndarray
+        assign(states[-1], source(doubled(x)))
+        return use(states[-1])
+
+    with refused():
+        gradient(lambda x: rest(x, lambda y: y))
+    assert gradient(lambda x: rest(x, cu.constant)) == [2, 4]
+
+
+def test_an_older_view_is_watched_in_slots_and_deques(gradient):
+    class State:
+        __slots__ = ("views",)
+
+    state, y = State(), np.zeros(2)
+    state.views = deque([y[1:]])
+    with refused():
+        gradient(lambda x: (doubled(x, y), state.views[0][0])[1])
+
+
+def test_snapshots_may_go_to_a_file(gradient, tmp_path):
+    frames = np.memmap(tmp_path / "frames", float, "w+", shape=(1, 2))
+    assert gradient(lambda x: len(assigned(frames, doubled(x)))) == [2, 4]
+    assert frames.tolist() == [[2, 4]]
+    with refused():
+        gradient(lambda x: norm2(assigned(frames, doubled(x))[0]))
+
+
+@pytest.mark.slow
+def test_numba_reads_are_refused(gradient):
+    first = pytest.importorskip("numba").njit(lambda arrays: arrays[0][0])
+    target = np.array([3.0, 4.0])
+    assert first((target,)) == 3  # so that later calls run no Python
+    for rest in (lambda x: first((x,)), lambda x: first((doubled(x),))):
+        with refused():
+            gradient(rest)
+    assert gradient(lambda x: first((target,)) * norm2(x) + first((cu.constant(x),))) == [8, 16]
+
+
+@pytest.mark.slow
+def test_what_jax_reads_from_numpy_is_refused(gradient):
+    jax = pytest.importorskip("jax")
+    target = np.array([1.0, 2.0])
+    for read in (jax.jit(lambda a: 2 * a), jax.numpy.asarray, jax.device_put):
+        factor = float(read(target)[0])
+        with refused():
+            gradient(lambda x, read=read: float(read(doubled(x))[0]))
+        found = gradient(lambda x, read=read: float(read(target)[0]) * norm2(x))
+        assert found == [2 + 2 * factor, 4 + 4 * factor]
+
+
+@pytest.mark.slow
+def test_what_pytorch_reads_is_refused(gradient):
+    torch = pytest.importorskip("torch")
+
+    def old():
+        return torch.zeros(2, dtype=torch.float64)
+
+    def through_an_alias(x):
+        torch.from_numpy(u := np.zeros(2)).copy_(x)
+        return norm2(u)
+
+    for rest in (
+        lambda x: torch.from_numpy(doubled(x)).sum().item(),
+        lambda x: float(torch.tensor(doubled(x))[0]),
+        lambda x: norm2(2 * torch.as_tensor(doubled(x))),
+        lambda x: norm2(old().add_(torch.as_tensor(doubled(x)))),
+    ):
+        with refused():
+            gradient(rest)
+    for rest in (
+        lambda x: x[0].item(),
+        lambda x: x.tolist()[1],
+        lambda x: x.numpy()[0],
+        lambda x: (2 * x).numpy()[0],
+        lambda x: np.asarray(doubled(x, old()))[0],
+        lambda x, u=old(): norm2(u.copy_(x)),  # noqa: B008
+        lambda x, u=old(): norm2(assigned(u[:], x)),  # noqa: B008
+        lambda x, u=old(): (assigned(u.numpy(), doubled(x)), norm2(u))[1],  # noqa: B008
+        through_an_alias,
+    ):
+        with refused():
+            on_a_tape(lambda x, rest=rest: rest(x) + norm2(x), old() + torch.tensor([1, 2]))
+
+
+def test_pytorch_may_do_what_loses_nothing():
+    torch = pytest.importorskip("torch")
+    x, target = torch.tensor([[1.0, 2.0], [3.0, 4.0]], dtype=torch.float64)
+    for rest, expected in (
+        (lambda x: norm2(doubled(x.detach()[:], torch.empty_like(x))), [10, 20]),
+        (lambda x: norm2(x.numpy()) + norm2(torch.as_tensor(doubled(x))), [12, 24]),
+        (lambda x: len([x.clone(), repr(x), x.shape, x.device, x.grad, bool(x[0] > 0)]), [2, 4]),
+        (lambda x: misfit(x, target.to(x)) * target.max().item(), [-14, -12]),
+        (lambda x: cu.constant(x.sum().item()) + norm2(cu.constant(2 * x + 1)), [2, 4]),
+    ):
+        assert on_a_tape(lambda x, rest=rest: rest(x) + norm2(x), x).tolist() == expected
+    assert not torch.overrides.has_torch_function((x,))
 
 
 def test_an_unseen_copy_of_equal_elements_is_refused(gradient):
@@ -225,6 +351,19 @@ def test_the_host_may_use_arrays_that_are_not_differentiated(gradient):
         return kernels().misfit(doubled(x), target.copy() - target[0]) * float(target.max())
 
     assert gradient(rest) == [18, 28]
+
+
+def test_a_new_array_may_be_assigned_a_target(gradient):
+    target = np.array([3.0, 5.0])
+    assert gradient(lambda x: misfit(x, assigned(np.empty(2), target))) == [-2, -2]
+
+    def in_rows(table):
+        table[0], table[1] = target, target
+        return table
+
+    assert gradient(lambda x: in_rows(np.empty((2, 2))).max() * norm2(x)) == [12, 24]
+    with refused():  # the last row may have come from anywhere
+        gradient(lambda x: norm2(in_rows(np.random.default_rng(0).normal(x, size=(3, 2)))[2]))
 
 
 def test_a_simulation_of_a_number_may_make_its_own_arrays():

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.linalg import blas
 
 import clcuda.api as cu
 from clcuda.api.autodiff.recording.new_arrays import Period
@@ -78,6 +79,42 @@ def test_numpys_conversions_keep_their_identity_and_their_errors():
         with pytest.raises(ValueError, match="inhomogeneous"):
             np.asarray([1, [2]])
     assert type(np.asarray) is kind
+
+
+def test_plain_arrays_and_compiled_functions_keep_their_results_and_their_errors():
+    def use():
+        class Late(np.ndarray):
+            pass
+
+        a, cycle, objects = np.zeros(3), [], np.empty(1, object)
+        cycle.append(cycle)
+        a[0], a.flat[1], objects[0], late = 1, 2, cycle, a.view(Late)
+        late[2] = 3
+        for error, wrong in (
+            (IndexError, lambda: a.__setitem__(3, 1)),
+            (ValueError, lambda: a.__delitem__(0)),
+            (ValueError, lambda: a.dot(np.ones(2))),
+            (TypeError, lambda: setattr(a, "imag", 1)),
+            (TypeError, blas.dasum),
+        ):
+            with pytest.raises(error):
+                wrong()
+        return (
+            late,
+            a.dot,
+            blas.dasum(x=a),
+            [float(x) for x in np.nditer(a)],
+            np.ndarray.dot.__doc__,
+        )
+
+    expected, kinds = use(), list(map(type, vars(np.ndarray).values()))
+    with cu.Tape():
+        gc.collect()
+        late, dot, *found = use()
+    assert found == list(expected[2:])
+    assert list(map(type, vars(np.ndarray).values())) == kinds
+    late[0] = 4
+    assert dot(np.ones(3)) == 9
 
 
 def test_a_view_that_is_finished_after_the_tape_is_plain():
