@@ -46,6 +46,8 @@ _HANDED_BACK = """
 
     from_biadjacency_matrix from_dict_of_lists from_pandas_edgelist from_scipy_sparse_array
 
+    graph__new__ digraph__new__ multigraph__new__ multidigraph__new__
+
     barbell_graph bull_graph caveman_graph chvatal_graph circular_ladder_graph
     complete_bipartite_graph complete_graph complete_multipartite_graph cubical_graph cycle_graph
     davis_southern_women_graph desargues_graph diamond_graph dodecahedral_graph empty_graph

@@ -17,6 +17,9 @@ def original(name: str) -> Any:
     """NetworkX's function that is dispatched under this name."""
     if name.startswith("bipartite_"):
         return getattr(nx.bipartite, name.removeprefix("bipartite_"))
+    for kind in nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph:
+        if name == f"{kind.__name__.lower()}__new__":
+            return kind.__new__
     homes = nx, nx.community, nx.bipartite, nx.algorithms.tournament
     return next(getattr(home, name) for home in homes if hasattr(home, name))
 

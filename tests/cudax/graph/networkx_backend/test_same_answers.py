@@ -157,6 +157,13 @@ def test_a_long_negative_cycle_is_found():
         nx.bellman_ford_path_length(G, "start", 9, backend="clcuda")
 
 
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
+def test_a_constructor_that_names_the_backend_gives_an_ordinary_graph(kind):
+    edges = [(1, 2), (2, 1), (1, 2)]
+    G = kind(edges, day="Friday", backend="clcuda")
+    assert type(G) is kind and nx.utils.graphs_equal(G, kind(edges, day="Friday"))
+
+
 def test_every_function_is_one_that_networkx_dispatches_to_us():
     for name in FUNCTIONS:
         assert original(name).name == name and "clcuda" in original(name).backends
