@@ -12,7 +12,7 @@ from clcuda.lang.analysis.references import LoopReferences, Reference
 from clcuda.lang.analysis.terms import Term, before_wrapping, sources_of, term_of
 from clcuda.lang.analysis.witnesses import terms_under, touch
 from clcuda.lang.ir.builder import EXTREMES
-from clcuda.lang.ir.types import Struct
+from clcuda.lang.ir.types import BOOL, Struct
 
 _HANDSHAKES = {f"atomic-{name}" for name in ("load", "store", "exch", "cas")}
 _CHOICES = (*EXTREMES, "logand", "logior")
@@ -47,11 +47,11 @@ class Crossings:
             starts = [
                 {x for form in side for x in form.terms if _is_loaded(x)} for side in (ours, theirs)
             ]
+            if not any(map(_is_loaded, terms_under(*ours))):
+                tested.discard(term_of(writer.old))
             return starts[0].isdisjoint(starts[1]) and not tested
         own = {term_of(x.old) for x in self._references}
-        if tested and not (are_neighbours and tested <= own):
-            return False
-        return touch(self._loop, writer, other)
+        return tested <= own and touch(self._loop, writer, other)
 
     def _is_relaxation(self, other: Reference) -> bool:
         """Whether elements only move one way, which an old value can only delay."""
@@ -69,19 +69,25 @@ class Crossings:
             return _name(writer) in IDEMPOTENT
         old, tests, stored = term_of(writer.old), _tests(writer), term_of(writer.value)
         # A search by levels tests both the element that it claims and the one that it comes from.
-        if is_ranked(old, tests) or {old, term_of(other.old)} <= terms_under(*tests):
+        compared = {x for term in terms_under(*tests) if term.type == BOOL for x in term.operands}
+        if is_ranked(old, tests) or {writer.old, other.old} <= {*compared, *tests}:
             return True
         while stored and stored.name == "Cast":
             stored = term_of(stored.operands[0])
         if stored is None:
             return False
         if stored.name == "Select":
-            return is_ranked(old, [stored.operands[0]]) or any(
-                term_of(arm) in self._loop.chosen for arm in stored.operands[1:]
-            )
-        found = {stored, *map(term_of, stored.operands if stored.name in _CHOICES else ())}
-        is_choice = stored.name in _CHOICES and old in terms_under(writer.value)
-        return is_choice or not found.isdisjoint(self._loop.chosen)
+            test, *arms = stored.operands  # as for `min`, or for `or` of bools
+            is_logical = test == writer.old and any(arm.value is not None for arm in arms)
+            return is_logical or is_ranked(old, [test])
+        if stored.name in _CHOICES:
+            return any(old in terms_under(x) for x in stored.operands if self._is_old(x, writer))
+        return self._loop.chosen.get(stored) == writer.old
+
+    def _is_old(self, value: Affine, writer: Reference) -> bool:
+        """Whether an operand of a minimum or its like is the element, or another such choice."""
+        term = term_of(value)
+        return value == writer.old or (term is not None and term.name in (*_CHOICES, "Cast"))
 
 
 def is_searched_for(loop: LoopReferences, reference: Reference) -> bool:

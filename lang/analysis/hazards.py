@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.effects import kind_of
 from clcuda.lang.analysis.ownership import Ownership
-from clcuda.lang.analysis.references import LoopReferences, Reference
+from clcuda.lang.analysis.references import Effect, LoopReferences, Reference
 from clcuda.lang.analysis.terms import UNTRACED, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.analysis.witnesses import terms_under
 from clcuda.lang.ir import nodes as ir
@@ -34,7 +35,7 @@ def contested_writes(
     for writer in references:
         if writer.use == "read" or may_be_exclusive(loop, writer):
             continue
-        if _is_counted_claim(loop, writer, sinks) and ownership.may_meet(writer, writer):
+        if _shows_who_came_first(loop, writer, sinks) and ownership.may_meet(writer, writer):
             yield writer
             continue
         if is_settled(writer):
@@ -70,26 +71,39 @@ def reads_run_of(loop: LoopReferences, read: Reference, writer: Reference) -> bo
     )
 
 
-def _is_counted_claim(loop: LoopReferences, writer: Reference, sinks: list[Reference]) -> bool:
-    """Whether a pass claims an element that holds a marker, and it shows how many have done so.
+def _shows_who_came_first(loop: LoopReferences, writer: Reference, sinks: list[Reference]) -> bool:
+    """Whether a pass claims or marks an element, and it shows if two both found it unmarked.
 
     If all that depends on the test is stored beside the element, the last claim hides the others.
     """
     old = term_of(writer.old)
-    tests = {test for test, _ in writer.scope.guards if old in terms_under(test)}
-    comparisons = [x for x in terms_under(*tests) if writer.old in x.operands]
-    if writer.use != "write" or not tests or len(comparisons) > 1:
+    guards = {x for x in writer.scope.guards if old in terms_under(x[0])}
+    comparisons = [x for x in terms_under(*(x[0] for x in guards)) if writer.old in x.operands]
+    is_mark = is_settled(writer) or _kind(writer) in ("or", "and")
+    if not (is_mark or (writer.use == "write" and guards)) or len(comparisons) > 1:
         return False
+    uses = [x for x in sinks if x.old == writer.old]
+    if not any(x.use == "read" for x in uses):
+        return False
+    sees_only_old = is_mark and uses[-1] is writer  # a later read would see the pass's own mark
     keys = {x for index in writer.indices for x in before_wrapping(index).terms if x.sources}
 
-    def shows(sink: Reference) -> bool:
-        if sink.use != "write":
-            return sink.use == "atomic" and getattr(sink.node, "name", None) not in IDEMPOTENT
+    def effect_of(sink: Reference) -> Effect:
+        if sink.use == "atomic":
+            return Effect(sink.value, sink.scope, getattr(sink.node, "name", None) in IDEMPOTENT)
         is_beside = bool(keys) and keys <= terms_under(*sink.indices)
-        return bool(sources_of(sink.indices)) and not is_beside
+        return Effect(sink.value, sink.scope, is_beside or not sources_of(sink.indices))
 
-    scopes = [*loop.counts, *(x.scope for x in sinks if shows(x))]
-    return any(test in tests for scope in scopes for test, _ in scope.guards)
+    others = [effect_of(x) for x in sinks if x.use != "read" and x.old != writer.old]
+    for value, scope, is_repeatable in *loop.results, *others:
+        tests = {x for x in scope.guards if old in terms_under(x[0])}
+        if not is_repeatable and not guards.isdisjoint(product(dict(tests), (True, False))):
+            return True
+        if sees_only_old and (
+            tests - guards or (not tests and value and old in terms_under(value))
+        ):
+            return True
+    return False
 
 
 def _clash(first: Reference, second: Reference) -> bool:

@@ -59,6 +59,14 @@ class Reference(NamedTuple):
         return field_path(self.place)
 
 
+class Effect(NamedTuple):
+    """A change that a pass makes. One that `is_repeatable` can be made twice with no harm."""
+
+    value: Affine | None
+    scope: Scope
+    is_repeatable: bool
+
+
 class LoopReferences(NamedTuple):
     """`indices` are the loop's own. `asserted` has the tests of the assertions before it."""
 
@@ -67,10 +75,10 @@ class LoopReferences(NamedTuple):
     references: list[Reference]
     asserted: list[Affine]
     variables: dict[ir.Var, Affine]  # as the loop starts
-    counts: list[Scope]  # where a pass adds to the result of a reduction
+    results: list[Effect]  # the assignments to the result of a reduction
     # Of the values that inner loops leave untraced: those that no arithmetic has built up, such as
-    # a minimum; and the integers that do not start from a place of the pass's own.
-    chosen: set[Term]
+    # a minimum, each with its start; and the integers that start from no place of the pass's own.
+    chosen: dict[Term, Affine]
     searched: set[Term]
 
 
@@ -143,8 +151,11 @@ class _Collector:
                 self._note("write", node, place, frame, scope, value)
                 if isinstance(place, ir.Ref):
                     frame.forms[place.var] = frame.form(value)
-                    if self._terms.in_loop and _is_count(self.loops[-1].loop, place.var, value):
-                        self.loops[-1].counts.append(scope)
+                    if self._terms.in_loop and _is_result(self.loops[-1].loop, place.var):
+                        repeats = place.type == BOOL or getattr(value, "name", "") in _IDEMPOTENT
+                        self.loops[-1].results.append(
+                            Effect(frame.forms[place.var], scope, repeats)
+                        )
                 elif whole := variable_of(place):
                     frame.forget([whole])
             case _:
@@ -156,7 +167,7 @@ class _Collector:
         indices = tuple([Counter([frame.form(extent)]) for extent in node.extents])
         frame.forms.update(zip(node.indices, map(Affine.of_term, indices), strict=True))
         before = [*self._asserted], dict(frame.forms)
-        self.loops.append(LoopReferences(node, indices, [], *before, [], set(), set()))
+        self.loops.append(LoopReferences(node, indices, [], *before, [], {}, set()))
         value = [ir.Eval(node.value)] if isinstance(node, ir.Preduce) else []
         self._terms.in_loop = True
         self._body((*node.body, *value), frame, Scope((), indices))
@@ -213,7 +224,7 @@ class _Collector:
         built = {variable_of(x.place) for x in nodes if isinstance(x, ir.Assign) and _builds_up(x)}
         for var in assigned & before.keys() & variables_assigned(repeated):
             if var not in built:
-                loop.chosen.update(frame.forms[var].terms)
+                loop.chosen.update(dict.fromkeys(frame.forms[var].terms, before[var]))
             starts = {x for x in before[var].terms if x.sources} - loop.searched - self._unset
             is_free = all(x.name in ("mod", "rem", "logand") for x in starts)  # as a hash is
             if is_free and is_integer(var.type):
@@ -318,10 +329,8 @@ def _builds_up(node: ir.Assign) -> bool:
     return not is_choice and variable_of(node.place) in variables_used(value)
 
 
-def _is_count(loop: ir.Pfor | ir.Preduce, var: ir.Var, value: ir.Expr) -> bool:
-    if not isinstance(loop, ir.Preduce) or getattr(value, "name", None) in _IDEMPOTENT:
-        return False
-    return var.type != BOOL and var in variables_used(loop.value)
+def _is_result(loop: ir.Pfor | ir.Preduce, var: ir.Var) -> bool:
+    return isinstance(loop, ir.Preduce) and var in variables_used(loop.value)
 
 
 def _array_under(pointer: Affine) -> Affine:

@@ -87,6 +87,7 @@ class _Tests:
         self.inspector = Inspector(loop, self._formulas)
         self._excuses: list[ir.Expr] = []  # if all of these hold, there is nothing to inspect
         self._seen: set[object] = set()
+        self._inspected_always: set[Affine] = set()  # the elements that have no excuse
 
     def add(self, references: list[Reference]) -> None:
         """The tests for the references to one array."""
@@ -103,7 +104,6 @@ class _Tests:
                 self.required.append(self._overlaps.never_repeats(writer, is_blind))
             except Unknowable:
                 undecided += [] if is_blind else [writer]
-        self._add_pairs(writers, references)
         if self._needs_order(undecided, references):
             self.required.append(FALSE)
         keys = {x.indices for x in undecided}
@@ -113,14 +113,12 @@ class _Tests:
             with suppress(Unknowable):
                 self._inspect(undecided, inspected)
                 break
+        self._add_pairs(writers, references)
 
     def _add_pairs(self, writers: list[Reference], references: list[Reference]) -> None:
         """The tests for references whose indices are spelt differently."""
-        crossings, suspects, excuses = (
-            Crossings(self._loop, references),
-            list[Reference](),
-            list[ir.Expr](),
-        )
+        crossings, suspects = Crossings(self._loop, references), list[Reference]()
+        excuses: list[ir.Expr] = []
         for writer, other in product(_without_repeats(writers), _without_repeats(references)):
             is_pair = writer.indices != other.indices and {writer.use, other.use} != {"atomic"}
             if not (is_pair and self._ownership.may_meet(writer, other)):
@@ -129,7 +127,8 @@ class _Tests:
                 test = self._overlaps.stay_apart(writer, other)
                 self.required += [test] if self._is_new(writer, other) else []
             except Unknowable:
-                if not crossings.may_matter(writer, other):
+                is_inspected = self._inspected_always >= {writer.old, other.old}
+                if is_inspected or not crossings.may_matter(writer, other):
                     continue
                 try:
                     excuses.append(self._overlaps.interleave(writer, other))
@@ -172,6 +171,8 @@ class _Tests:
             self.inspector.add(chosen)
             self._excuses.append(excuse)
             self._seen.add(key)
+            if not contains([excuse], ir.Ref):
+                self._inspected_always.update(x.old for x in references)
 
     def _excuse(self, writer: Reference) -> ir.Expr:
         varying = [x for x in terms_under(*map(before_wrapping, writer.indices)) if x.sources]
