@@ -315,6 +315,7 @@ class Preduce(Node):
 
     `combine` names a function of two values, whose only effect may be to assert. `initial` is the
     result of an empty range and is combined once, first; with none, an empty range gives zero.
+    If it `is_ordered`, the function may not be commutative.
     """
 
     var: Var
@@ -325,6 +326,7 @@ class Preduce(Node):
     body: Body
     value: Expr
     span: Span = NOWHERE
+    is_ordered: bool = False
 
 
 Stmt = (

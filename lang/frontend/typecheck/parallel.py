@@ -141,11 +141,12 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
         has_passes = all_of(*[op(">", extent, 0) for extent in _axes(extents)])
         cx.emit(ir.Assert(has_passes, f"{name.key} is taken over a range that is empty", span))
     found, is_widened = cx.home.resolve("function", name), False
+    is_own = found is not None and found.kind == "kernel"
     with _inside(cx, "preduce", form[2], extents) as (indices, body):
         value = cx.body(forms, True)
         if value is None:
             raise no_value(forms[-1] if forms else form)
-        if found is not None and found.kind == "kernel":
+        if found is not None and is_own:
             element = value.type.element if isinstance(value.type, Vector) else value.type
             element = element.part if isinstance(element, Complex) else element
             if is_generic(found):
@@ -169,6 +170,7 @@ def _preduce(cx: Context, form: List, wanted: bool) -> ir.Expr:
     if is_widened:
         cx.sizes.add(var)
     loop = ir.Preduce(var, key, initial, indices, tuple(_axes(extents)), tuple(body), value, span)
+    loop = replace(loop, is_ordered=is_own)
     cx.out += _in_order(loop) if cx.in_parallel else [loop]
     return ir.Ref(type_, var, span)
 

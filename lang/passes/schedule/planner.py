@@ -28,6 +28,7 @@ from clcuda.lang.passes.schedule.accumulators import without_accumulators
 from clcuda.lang.passes.schedule.inline import inline_parallel_calls
 from clcuda.lang.passes.schedule.layout import without_wrapping
 from clcuda.lang.passes.schedule.meetings.fallback import with_meetings_ordered
+from clcuda.lang.passes.schedule.ordered_reductions import with_reductions_ordered
 from clcuda.lang.passes.schedule.outline import free_variables
 from clcuda.lang.passes.schedule.partition import Partition
 from clcuda.lang.passes.schedule.plan import (
@@ -61,7 +62,7 @@ def make_plan(program: ir.Program, keeps_tiles: bool = False) -> Plan:
                 raise CompileError(message, item.var.span)
     with deep_recursion():
         made = with_meetings_ordered(_with_constant_parameters(_as_call(program)), program)
-        made = without_accumulators(made)
+        made = without_accumulators(with_reductions_ordered(made))
         entry = replace(made.entry, body=with_scratch_allocated(made.entry.body, keeps_tiles))
         return _Planner(replace(made, entry=entry)).plan
 

@@ -92,3 +92,20 @@ def test_a_later_loop_uses_the_value():
     x = np.array([1, 2, 6], np.float32)
     m.centre(x)
     assert x.tolist() == [-2, -1, 3]
+
+
+def test_a_function_that_is_not_commutative_gets_its_values_in_order(device):
+    def then(f, g):
+        return cu.int2(f.x * g.x % 10007, (f.y * g.x + g.y) % 10007)
+
+    @cu.defkernel
+    def composed(maps: cu.Array[cu.int2, 2]) -> cu.int2:
+        start = cu.int2(2, 3)
+        return cu.preduce(then, (maps[i, j] for i, j in cu.prange(maps.shape)), start)
+
+    for shape in (0, 3), (1, 1), (67, 63), *[(401, 700)] * (device == "cpu"):
+        maps = np.random.default_rng(0).integers(1, 10007, (*shape, 2), np.int32)
+        scale, shift = 2, 3
+        for a, b in maps.reshape(-1, 2).tolist():
+            scale, shift = scale * a % 10007, (shift * a + b) % 10007
+        assert composed(maps).tolist() == [scale, shift]

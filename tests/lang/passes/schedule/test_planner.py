@@ -77,16 +77,11 @@ def test_grids_cover_huge_ranges_within_cuda_s_limits():
 
 
 def test_a_reduction_of_a_large_struct_fits_shared_memory():
-    fields = " ".join(f"(f{number} double4)" for number in range(4))
-    m = cu.module(f"""
-      (defstruct wide {fields} (f4 double))
-      (defkernel join (wide ((a wide) (b wide)))
-        (incf (wide-f4 a) (wide-f4 b))
-        (return a))
-      (defkernel total (wide ((x wide*) (n int))) (return (preduce join ((i n)) (aref x i))))""")
-    x = np.zeros(100, m.dtype("wide"))
-    x["f4"] = np.arange(100)
-    assert m.total(x, 100)["f4"] == 4950
+    m = cu.module("""
+      (defkernel total ((vector double 17) ((x (array (vector double 17) 1))))
+        (return (preduce + ((i (length x))) (aref x i))))""")
+    x = np.arange(1700.0).reshape(100, 17)
+    assert (m.total(x) == x.sum(axis=0)).all()
     loop = m.total.routine().runner.plan.launches[0].loop
     layout = preduce.choose_tiling(loop, [100]).layout
-    assert layout.width * layout.height * x.itemsize <= 32 * 1024
+    assert layout.width * layout.height * x[0].nbytes <= 32 * 1024
