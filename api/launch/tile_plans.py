@@ -72,7 +72,7 @@ class TilePlan:
         self.launchers: list[TileLauncher] = []
         with deep_recursion():
             self._open = OpenSizes(program)
-            made = parallelize.parallelized(self._open.program)
+            made = parallelize.parallelized(self._open.program, keeps_tiles=True)
             self.runner = runner = PlanRunner(made, options, written, keeps_tiles=True)
             for loop in [x.loop for x in runner.plan.launches if isinstance(x, Parallel)]:
                 if isinstance(loop, ir.Pfor) and has_tiles(loop):

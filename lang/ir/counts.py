@@ -20,9 +20,9 @@ def gap(start: ir.Expr, stop: ir.Expr) -> ir.Expr:
 def passes(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
     """The length of a range. It is negative only if the range has 2**63 passes or more."""
     if None not in (known := (integer(start), integer(stop), integer(step))):
-        first, end, stride = (x or 0 for x in known)
-        return long(LONG.wrap(max(-((first - end) // stride), 0)))
-    if (stride := integer(step)) is None:
+        first, end, by = (x or 0 for x in known)
+        return long(LONG.wrap(max(-((first - end) // (by or 1)), 0)))
+    if not (stride := integer(step)):  # a step of zero fails before this is used
         is_up, size = op(">", step, 0), cast(ULONG, step)
         low, high = select(is_up, start, stop), select(is_up, stop, start)
         return _parts(low, high, select(is_up, size, op("-", ir.Const(ULONG, 0), size)))

@@ -14,15 +14,15 @@ def is_requested(program: ir.Program) -> bool:
     return "parallelize" in program.entry.declarations
 
 
-def parallelized(program: ir.Program) -> ir.Program:
+def parallelized(program: ir.Program, keeps_tiles: bool = False) -> ir.Program:
     """An equivalent program, provided that no written argument overlaps another or itself."""
     if not is_requested(program):
-        return with_array_operations(program)
+        return with_array_operations(program, keeps_tiles)
     from clcuda.lang.passes.parallelize.placement import Placement  # slow to import
 
     made = Placement(program).program
     made = sequential(program) if made is program else _without(made, "parallelize")
-    return with_array_operations(made)
+    return with_array_operations(made, keeps_tiles)
 
 
 def sequential(program: ir.Program) -> ir.Program:

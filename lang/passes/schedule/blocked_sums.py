@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+from clcuda.lang.analysis.ranges import Facts, rewrite_with_facts
 from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
@@ -37,18 +38,30 @@ def tests_length(node: ir.Node) -> bool:
     return any(isinstance(var, ir.Var) and var.name == GROUP for var in counters)
 
 
-def with_blocked_sums(body: ir.Body) -> ir.Body:
+def with_blocked_sums(body: ir.Body, keeps_tiles: bool = False) -> ir.Body:
+    """With `keeps_tiles`, the sums of tiles stay as they are, for a device to lower."""
     out: list[Any] = []
+    inner = partial(with_blocked_sums, keeps_tiles=keeps_tiles)
     for node in body:
         if isinstance(node, ir.If):
-            node = replace(node, then=with_blocked_sums(node.then))
-            node = replace(node, otherwise=with_blocked_sums(node.otherwise))
+            node = replace(node, then=inner(node.then), otherwise=inner(node.otherwise))
         elif isinstance(node, ir.Loop | ir.Pfor | ir.Preduce):
-            node = replace(node, body=with_blocked_sums(node.body))
+            node = replace(node, body=inner(node.body))
         out.append(node)
-        if len(out) > 2 and _is_total(out[-3]) and _only_adds(nest := tuple(out[-2:]), out[-3].var):
-            out[-2:] = _by_length(nest, out[-3].var)
+        if len(out) > 2 and _is_total(out[-3]):
+            total, nest = out[-3].var, tuple(out[-2:])
+            if _only_adds(nest, total) and not (keeps_tiles and nest[0].var.name == ir.EACH):
+                out[-2:] = _by_length(nest, total)
     return tuple(out)
+
+
+def without_idle_blocks(body: ir.Body) -> ir.Body:
+    """Keeps only the plain arm of each sum that is sure to be short, as one over a tile is."""
+
+    def change(old: Any, new: Any, facts: Facts) -> Any:
+        return new.then if tests_length(old) and facts.holds(old.test) else new
+
+    return rewrite_with_facts(body, change) if any(map(tests_length, walk(body))) else body
 
 
 def _is_total(node: ir.Node) -> bool:

@@ -20,16 +20,22 @@ from clcuda.lang.ir.builder import with_functions
 from clcuda.lang.ir.types import VOID
 from clcuda.lang.ir.walk import replace, walk
 from clcuda.lang.limits import deep_recursion
-from clcuda.lang.passes.schedule.blocked_sums import has_sums, with_blocked_sums
+from clcuda.lang.passes.schedule.blocked_sums import (
+    has_sums,
+    with_blocked_sums,
+    without_idle_blocks,
+)
 from clcuda.lang.passes.schedule.tile_sizes import with_sizes
 
 
-def with_array_operations(program: ir.Program) -> ir.Program:
+def with_array_operations(program: ir.Program, keeps_tiles: bool = False) -> ir.Program:
     """The program as a launch runs it."""
     program = _with_parallel_nests(with_sizes(program))
     with deep_recursion():
         blocked = {
-            key: replace(function, body=with_blocked_sums(function.body))
+            key: replace(
+                function, body=without_idle_blocks(with_blocked_sums(function.body, keeps_tiles))
+            )
             for key, function in program.functions.items()
             if has_sums(function)
         }

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from math import inf, prod
 from typing import Any, NamedTuple
 
 from clcuda.lang.ir import nodes as ir
 from clcuda.lang.ir.builder import address, bind, cast, count_up, identity, op, rewrite
+from clcuda.lang.ir.types import FLOAT
 from clcuda.lang.ir.walk import replace
-from clcuda.lang.limits import TILE_SIZE
+from clcuda.lang.limits import SHORT_SUM, TILE_SIZE
+from clcuda.lang.passes.schedule.blocked_sums import with_blocked_sums
 from clcuda.lang.passes.tiles.accesses import Code, reduced
 from clcuda.lang.passes.tiles.nodes import Axis, Block, Pass, Steps, Update
 
@@ -28,7 +31,13 @@ class Portable(NamedTuple):
         def checked(node: Any) -> Any:
             return replace(node, in_bounds=False) if isinstance(node, ir.Index) else node
 
-        return Block(rewrite(as_loops(work.body, in_order), checked), 1)
+        def lower(update: Update) -> ir.Body:
+            counts = dict(zip(update.indices, update.counts, strict=True))
+            terms = prod(work.most(counts[index]) or inf for index in reduced(update))
+            drifts = (update.operator, update.value.type) == ("+", FLOAT) and terms > SHORT_SUM
+            return with_blocked_sums(_in_order(update, ir.SUM if drifts else "total"))
+
+        return Block(rewrite(as_loops(work.body, lower), checked), 1)
 
 
 def as_loops(body: ir.Body, lower: Callable[[Update], ir.Body]) -> ir.Body:
@@ -58,17 +67,13 @@ def stored(update: Update, value: ir.Expr) -> ir.Stmt:
     return ir.Assign(place, cast(place.type, value), span)
 
 
-def accumulated(update: Update, out: Code) -> tuple[ir.Ref, ir.Body]:
-    """Declares a total in `out`. Gives that, and the statements that add one term to it."""
-    total = bind(out, "total", identity(update.operator, update.value.type))
-    term = op(update.operator, total, update.value, span=update.span)
-    return total, (*update.body, ir.Assign(total, term, update.span))
-
-
-def in_order(update: Update) -> ir.Body:
+def _in_order(update: Update, name: str) -> ir.Body:
+    """`name` is for the total of a reduction."""
     if not (inner := reduced(update)):
         return nest(update, update.indices, (*update.body, stored(update, update.value)))
     out: Code = []
-    total, step = accumulated(update, out)
-    out += *nest(update, inner, step), stored(update, total)
+    total = bind(out, name, identity(update.operator, update.value.type))
+    term = op(update.operator, total, update.value, span=update.span)
+    out += nest(update, inner, (*update.body, ir.Assign(total, term, update.span)))
+    out.append(stored(update, total))
     return nest(update, [index for index in update.indices if index not in inner], out)

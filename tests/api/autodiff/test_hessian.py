@@ -128,6 +128,7 @@ def test_a_smooth_function_of_a_length_is_curved_at_zero(device):
     np.testing.assert_allclose(cu.hvp(of_lengths)(x, v), curvatures * v)
 
 
+@pytest.mark.slow
 def test_lengths_on_the_host_and_in_tiles():
     @cu.defkernel
     def magnitudes(x: cu.Array[cu.float64, 1], y: cu.Array[cu.float64, 1]):

@@ -73,7 +73,7 @@ class _Attempt:
         return new
 
 
-def _is_sure(test: ir.Expr, facts: Facts) -> bool:
+def _is_sure(test: Any, facts: Facts) -> bool:
     is_either = isinstance(test, ir.Op) and test.name == "logior"
     if is_either and not contains(test, (ir.Index, ir.Call)):
         return any(_is_sure(part, facts) for part in children(test))

@@ -100,7 +100,7 @@ class Line(NamedTuple):
     def fold_at(self, name: str, type_: Type, term: Callable[[Indices], ir.Expr]) -> ir.Expr:
         cx, span = self.call.cx, self.call.span
         is_long = prod(inf if x.length is None else x.length for x in self.axes) > SHORT_SUM
-        drifts = name == "+" and type_ in (FLOAT, COMPLEX64) and is_long and not cx.unit.in_tiles
+        drifts = name == "+" and type_ in (FLOAT, COMPLEX64) and is_long
         total = cx.temporary(identity(name, type_, span), ir.SUM if drifts else "total")
 
         def step(indices: Indices) -> None:

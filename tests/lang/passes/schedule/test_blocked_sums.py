@@ -25,6 +25,7 @@ def statistics(x: F2, ends: cu.Array[cu.int32, 1], out: F2):
         out[i, 3] = x[:, : ends[i]].mean()
 
 
+@pytest.mark.slow
 def test_each_length_counts_each_term_once_and_does_not_drift(device):
     x = np.full((2, 140_000), 0.1, np.float32)
     x[:, ::2] = 0.7
@@ -80,7 +81,23 @@ def squared_sums(x: F2) -> cu.float32:
     return total
 
 
+@pytest.mark.slow
 def test_a_derivative_uses_the_accurate_sum():
     with cu.device("cpu"):
         gradient = cu.grad(squared_sums)(np.full((1, 200_000), 0.1, np.float32))
     np.testing.assert_allclose(gradient, 40_000, rtol=1e-5)
+
+
+@pytest.mark.parametrize("prints", [False, True])
+def test_tiles_that_run_on_one_thread(prints):
+    @cu.defkernel
+    def sums(x: F2, out: F1):
+        for rows in cu.ptiles(len(x)):
+            out[rows] = x[rows, :].sum(axis=1)
+            if prints:  # which keeps it a plain loop
+                print(len(x))
+
+    out = np.zeros(2, np.float32)
+    with cu.device("cpu" if prints else "check"):
+        sums(np.full((2, 100_000), 0.1, np.float32), out)
+    np.testing.assert_allclose(out, 10_000, rtol=5e-6)
