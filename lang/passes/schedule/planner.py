@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from clcuda.lang.analysis.alias import root_of
-from clcuda.lang.analysis.callgraph import closure
-from clcuda.lang.analysis.effects import find_grid_use, is_parallel
+from clcuda.lang.analysis.callgraph import closure, reachable
+from clcuda.lang.analysis.effects import find_grid_use, is_parallel, own_traits
 from clcuda.lang.analysis.variables import (
     variables_addressed,
     variables_assigned,
@@ -91,6 +91,7 @@ def _with_constant_parameters(program: ir.Program) -> ir.Program:
 
 class _Planner:
     def __init__(self, program: ir.Program) -> None:
+        self._program = program
         partition = Partition(program.entry)
         body = partition.body
         self._control = partition.control
@@ -188,12 +189,20 @@ class _Planner:
         """Whether statements may follow a reduction, and share the launch that uses its result."""
         if not isinstance(loop, ir.Preduce):
             return False
-        needed = free_variables((loop,), self._recomputed)
+        needed, may_load = free_variables((loop,), self._recomputed), self._only_reads(loop)
         return all(
             isinstance(let, ir.Let)
             and (let.var in self._recomputed or let.var not in needed)
-            and (let.value is None or self._is_invariant(let.value))
+            and (let.value is None or self._is_invariant(let.value, may_load))
             for let in pending
+        )
+
+    def _only_reads(self, loop: ir.Preduce) -> bool:
+        alone = replace(self._program.entry, body=(loop,))
+        called = (self._program.functions[key] for key in reachable(self._program, alone))
+        return all(
+            own_traits(function).keys().isdisjoint(("write", "atomic", "print"))
+            for function in (alone, *called)
         )
 
     def _step(self, statement: ir.Stmt) -> Step:
@@ -238,19 +247,24 @@ class _Planner:
         is_pointer = isinstance(var.type, Pointer)
         return (is_pointer or var not in self._wanted) and self._is_invariant(let.value)
 
-    def _is_invariant(self, value: ir.Node) -> bool:
-        """Whether a later launch would get the same value, given the host's variables as now."""
+    def _is_invariant(self, value: ir.Node, may_load: bool = False) -> bool:
+        """Whether a later launch would get the same value, given the host's variables as now.
+
+        With `may_load`, no array changes before that launch.
+        """
         match value:
             case ir.Ref(var=var):
                 is_constant = var.space == "local" and var not in self._changing
                 return var in self._on_host or is_constant
             case ir.Address(place=place):
                 return all(map(self._is_invariant, children(root_of(place))))
-            case ir.Index() | ir.Call():
+            case ir.Index() if not may_load:
+                return False
+            case ir.Call():
                 return False
             case ir.Op() if BUILTINS[value.name].effect:
                 return False
-        return all(map(self._is_invariant, children(value)))
+        return all(self._is_invariant(child, may_load) for child in children(value))
 
     def _recompute(self, let: ir.Let, steps: list[Step]) -> ir.Let:
         assert let.value is not None

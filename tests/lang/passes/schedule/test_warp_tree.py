@@ -77,6 +77,38 @@ def test_a_long_sum_and_its_use_take_two_launches_and_no_memset(standin):
     assert (standin.work["launches"], standin.work["memsets"]) == (2, 0)
 
 
+def spread(x: F1, out: F1):
+    total = least = x[0]
+    for i in cu.prange(1, len(x)):
+        total += x[i]
+        least = min(least, x[i])
+    out[0] = total - least
+
+
+def test_a_start_that_is_read_from_an_array_takes_no_launch(standin):
+    x, out = np.arange(2, 5002, dtype=np.float32), np.zeros(1, np.float32)
+    cu.defkernel(spread)(x, out)
+    assert (out[0], standin.work["launches"]) == (x[1:].sum(), 2)
+
+
+def test_a_start_is_read_before_the_loop_changes_it(device):
+    @cu.defkernel
+    def drain(x: F1, same: F1) -> cu.float32:
+        total = x[0]
+        for i in cu.prange(len(same)):
+            total += same[i]
+            same[i] = 0
+        return total
+
+    x = np.full(100, 2, np.float32)
+    assert drain(x, x) == 202
+
+
+def test_an_empty_array_has_no_start(device):
+    with pytest.raises(cu.KernelError, match="index 0 is out of bounds for x"):
+        cu.defkernel(spread)(np.zeros(0, np.float32), np.zeros(1, np.float32))
+
+
 def test_nvrtc_rounds_each_product_in_every_variant(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_PTX", "1")
 
