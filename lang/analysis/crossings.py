@@ -7,12 +7,13 @@ test. The sign is an index that comes from an array, or two passes of a small lo
 from __future__ import annotations
 
 from clcuda.lang.analysis.affine import Affine
+from clcuda.lang.analysis.fields import share_a_field
 from clcuda.lang.analysis.hazards import IDEMPOTENT, is_ranked, is_settled, may_be_exclusive
 from clcuda.lang.analysis.references import LoopReferences, Reference
-from clcuda.lang.analysis.terms import Term, before_wrapping, sources_of, term_of
+from clcuda.lang.analysis.terms import UNTRACED, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.analysis.witnesses import terms_under, touch
 from clcuda.lang.ir.builder import EXTREMES
-from clcuda.lang.ir.types import BOOL, Struct
+from clcuda.lang.ir.types import BOOL
 
 _HANDSHAKES = {f"atomic-{name}" for name in ("load", "store", "exch", "cas")}
 _CHOICES = (*EXTREMES, "logand", "logior")
@@ -29,11 +30,24 @@ class Crossings:
 
     def may_matter(self, writer: Reference, other: Reference) -> bool:
         """Whether the result may depend on which of two passes, that may meet, comes first."""
-        if (writer.array, writer.fields) != (other.array, other.fields):
+        if writer.array != other.array:
             return False
         if any(_name(x) in _HANDSHAKES or may_be_exclusive(self._loop, x) for x in (writer, other)):
             return False
-        return not (_keeps_a_field(writer) or self._is_relaxation(other))
+        return not self._is_relaxation(other) and share_a_field(self._loop, writer, other)
+
+    def reads_neighbours(self, writer: Reference, other: Reference) -> bool:
+        """Whether every pass changes its item and reads others, which a search lists."""
+        if other.use != "read" or not (writer.indices and other.indices):
+            return False
+        ours, theirs = (term_of(before_wrapping(x.indices[0])) for x in (writer, other))
+        if not (ours and theirs and _is_loaded(theirs) and UNTRACED in theirs.sources):
+            return False
+        if ours.name == "Index" and ours.operands[0] == theirs.operands[0]:
+            ours = term_of(ours.operands[1])  # it goes through the same list
+        first = self._loop.indices[0]
+        is_whole = ours is first and getattr(term_of(first.limits[0]), "name", "") == "Dimension"
+        return is_whole and not any(sources_of([test]) == {first} for test in _tests(writer))
 
     def is_suspect(self, writer: Reference, other: Reference) -> bool:
         """Whether there is a sign that two passes do meet."""
@@ -51,7 +65,7 @@ class Crossings:
                 tested.discard(term_of(writer.old))
             return starts[0].isdisjoint(starts[1]) and not tested
         own = {term_of(x.old) for x in self._references}
-        return tested <= own and touch(self._loop, writer, other)
+        return tested <= own and touch(self._loop, writer, other._replace(place=writer.place))
 
     def _is_relaxation(self, other: Reference) -> bool:
         """Whether elements only move one way, which an old value can only delay."""
@@ -107,12 +121,3 @@ def _tests(reference: Reference) -> list[Affine]:
 
 def _is_loaded(term: Term) -> bool:
     return term.name == "Index" and bool(term.sources)
-
-
-def _keeps_a_field(writer: Reference) -> bool:
-    """Whether a struct may be stored whole with fields as they were, which others then read."""
-    stored = writer.value and term_of(writer.value)
-    if writer.use != "write" or not (stored and isinstance(writer.place.type, Struct)):
-        return False
-    parts = [x for x in map(term_of, stored.operands) if x and x.name == "Field"]
-    return stored.name in ("Untraced", "Select") or any(x.operands == (writer.old,) for x in parts)

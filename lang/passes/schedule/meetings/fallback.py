@@ -130,6 +130,9 @@ class _Tests:
                 is_inspected = self._inspected_always >= {writer.old, other.old}
                 if is_inspected or not crossings.may_matter(writer, other):
                     continue
+                if crossings.reads_neighbours(writer, other):
+                    self.required.append(self._overlaps.differ(writer, other))
+                    continue
                 try:
                     excuses.append(self._overlaps.interleave(writer, other))
                 except Unknowable:

@@ -324,3 +324,49 @@ def test_a_relaxation_with_predecessors_over_rows_of_structs():
             kernel(rows, targets, start, best, 100)
         for v in set(targets):
             assert best["parent"][v] == min(np.flatnonzero(targets == v) // 3, key=start.item)
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_bodies_that_are_copied_whole_meet_only_in_a_field_that_others_read(moves):
+    @cu.defstruct
+    class Body:
+        at: float
+        speed: float
+
+    @cu.defkernel
+    def step(bodies: cu.Array[Body, 1]):
+        for i in cu.prange(len(bodies)):
+            own = bodies[i]
+            for j in range(len(bodies)):
+                other = bodies[j]
+                own.speed += (other.at - own.at) / 100
+            if moves:
+                own.at += own.speed
+            bodies[i] = own
+
+    bodies, at, speed = np.zeros(40, Body), np.arange(40.0) ** 2, np.zeros(40)
+    bodies["at"] = at
+    for i in range(40):
+        speed[i] = (at - at[i]).sum() / 100
+        at[i] += moves * speed[i]
+    step(bodies)
+    np.testing.assert_allclose([bodies["at"], bodies["speed"]], [at, speed])
+    assert (len(step.routine().runner.plan.launches) > 1) == moves
+
+
+@pytest.mark.slow
+def test_smoothing_in_place_over_the_neighbours_in_a_grid():
+    @cu.defkernel
+    def smooth(grid, points, y):
+        for i in cu.prange(grid):
+            total = 0.0
+            for j in grid.near(points[i]):
+                total += y[j]
+            y[i] = total / 9
+
+    points = np.random.default_rng(0).random((60, 2))
+    grid, (found, wanted) = cu.HashGrid(points, 0.3), np.ones((2, 60))
+    smooth.__wrapped__(grid, points, wanted)
+    with cu.device("check"):
+        smooth(grid, points, found)
+    np.testing.assert_allclose(found, wanted)
