@@ -104,6 +104,11 @@ def runs_in_parallel(kernel, plain, args):
     return threads > 1
 
 
+def each_body(bodies, quick):
+    slow = [pytest.param(x, marks=pytest.mark.slow) for x in bodies[quick:]]
+    return pytest.mark.parametrize("body", bodies[:quick] + slow)
+
+
 MEAN = "c[g[i]] += 1 | y[g[i]] += (x[i] - y[g[i]]) / c[g[i]]"
 ARGMAX = "if x[i] > y[g[i]]: |  y[g[i]] = x[i] |  c[g[i]] = i"
 THROUGH_DATA = [
@@ -120,9 +125,7 @@ THROUGH_DATA = [
 ]
 
 
-@pytest.mark.parametrize(
-    "body", THROUGH_DATA[:4] + [pytest.param(x, marks=pytest.mark.slow) for x in THROUGH_DATA[4:]]
-)
+@each_body(THROUGH_DATA, quick=4)
 def test_passes_run_in_order_just_if_their_indices_repeat(compiled, body):
     kernel, plain = compiled(body)
     assert not runs_in_parallel(kernel, plain, arguments("repeated"))
@@ -142,9 +145,7 @@ IN_STEPS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "body", IN_STEPS[:5] + [pytest.param(x, marks=pytest.mark.slow) for x in IN_STEPS[5:]]
-)
+@each_body(IN_STEPS, quick=5)
 def test_an_element_that_changes_in_several_steps(compiled, body):
     kernel, plain = compiled(body)
     assert len(kernel.routine().runner.plan.launches) > 1
@@ -176,9 +177,7 @@ ACROSS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "body", ACROSS[:4] + [pytest.param(x, marks=pytest.mark.slow) for x in ACROSS[4:]]
-)
+@each_body(ACROSS, quick=4)
 def test_a_pass_that_uses_what_another_changes(compiled, body):
     assert not runs_in_parallel(*compiled(body), arguments("repeated"))
 
