@@ -94,7 +94,8 @@ def generate(
     from clcuda.driver_api.bindgen import emit, stub
 
     selection, _ = Request.of(header, include_dirs, defines, only, exclude, include_texts).run()
-    return emit.module_source(selection, os.fspath(library)), stub.stub_source(selection)
+    module = emit.module_source(selection, os.fspath(library)) + emit.system_check()
+    return module, stub.stub_source(selection)
 
 
 @dataclass(frozen=True)

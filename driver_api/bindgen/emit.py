@@ -2,6 +2,8 @@
 
 import fnmatch
 import math
+import platform
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
@@ -124,6 +126,20 @@ def module_source(selection: Selection, library: str) -> str:
             "",
         ]
     )
+
+
+def system_check() -> str:
+    """The end of a module that may be copied to a system which reads its headers otherwise."""
+    return f"""
+import platform
+
+_WRITTEN_ON = {(sys.platform, platform.machine(), sys.maxsize.bit_length() + 1)!a}
+if (_here := (sys.platform, platform.machine(), sys.maxsize.bit_length() + 1)) != _WRITTEN_ON:
+    raise ImportError(
+        f"{{__name__}} has the types of {{_WRITTEN_ON}}, but this system is {{_here}}; "
+        "write it again here with `clcuda bindgen`"
+    )
+"""
 
 
 def table(name: str, rows: Mapping[str, str]) -> str:

@@ -1,7 +1,12 @@
 """Headers are read as this system's own compiler would read them, with no compiler to ask."""
 
 import ctypes
+import platform
 import sys
+
+import pytest
+
+from clcuda.driver_api.bindgen import generate
 
 
 def test_basic_types_have_this_systems_sizes(bind_text):
@@ -9,6 +14,16 @@ def test_basic_types_have_this_systems_sizes(bind_text):
     kinds = ctypes.c_long, ctypes.c_wchar, ctypes.c_size_t
     sizes = [ffi.sizeof(field.type) for _, field in ffi.typeof("s").fields]
     assert sizes == [ctypes.sizeof(kind) for kind in kinds]
+
+
+def test_a_written_module_refuses_another_system(tmp_path, monkeypatch):
+    (tmp_path / "api.h").write_text("struct s { long a; };")
+    source, module = generate(tmp_path / "api.h", "c")[0], {"__name__": "api"}
+    exec(source, module)
+    assert module["ffi"].sizeof("struct s") == ctypes.sizeof(ctypes.c_long)
+    monkeypatch.setattr(platform, "machine", lambda: "riscv64")
+    with pytest.raises(ImportError, match=r"riscv64.*write it again"):
+        exec(source, module)
 
 
 def test_bit_fields_are_laid_out_as_here_or_skipped(bind_text):
