@@ -115,8 +115,8 @@ def _by_levels(
                 return None
         task, notes = (count, place(part), by_edges), (keys, levels, marks, *sums)
         given = n, *rows, *backward, _LONGEST_ROW, firsts, hubs, *task, *notes, waiting
-        shape = {"own": (count * arcs,), "expected": _WIDE_ROUNDS}
-        _LEVELS.rounds("sweep", launch.grid(tasks), *given, *lists, *history, **shape)
+        blocks, work = launch.grid(tasks), (count * arcs,)
+        _LEVELS.rounds("sweep", blocks, *given, *lists, *history, own=work, expected=_WIDE_ROUNDS)
         _LEVELS.run("collect", n, n, *task, marks, sums[0], scores, endpoints, pairs)
         if by_edges:
             _LEVELS.run("collect-flows", arcs, n, *rows, count, *notes, flows)
