@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Sequence
+from pathlib import PurePath
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ _PASSING_ON = frozenset(
 # These take numbers out of arrays for a user, as an argument or as an operand.
 _TAKING_NUMBERS = "clcuda.api.launch.scalars", "clcuda.api.autodiff.recording.traced_numbers"
 _LIBRARIES = ("numpy.", "torch.", "jax.", "numba.", "clcuda.cudax.")  # which pass reads on too
+_INSTALLED = frozenset({"site-packages", "dist-packages"})
 _WITHOUT_DERIVATIVE = (int, str, np.integer, np.bool_, np.dtype, type(None))
 Array = NDArray[Any] | MemoryBlock | BorrowedArray
 _ARRAYS = np.ndarray, MemoryBlock, BorrowedArray
@@ -66,8 +68,9 @@ class Entry(NamedTuple):
 
 
 Origins = dict[ByteRange | None, Read]  # the last read of each array that some contents came from
-# Stands for the rest of a new array that is being filled part by part. Only kernels are refused it.
-_UNASSIGNED = ByteRange(None, 0, 0)
+# The unknown origin of a new array that is a library's working memory, or is being filled part by
+# part. Only kernels are refused it, so that a constant can be plotted or summarised.
+_INCIDENTAL = ByteRange(None, 0, 0)
 
 
 class _Known(NamedTuple):
@@ -164,10 +167,7 @@ class HostReads:
         # A new array came from `others` alone, but a view has whatever its owner had.
         is_given = any(result is array for array in arrays)
         is_view = len(others) < len(arrays) and not is_given
-        is_first_met, origins = self._noted(owner) is None, self._origins(result, is_view)
-        if is_first_met and others and None in origins:
-            origins[_UNASSIGNED] = origins.pop(None)
-        origins.update(self._reads(others, line))
+        self._origins(result, is_view).update(self._reads(others, line))
         if others and (is_given or is_view) and _is_alias(result):
             self._aliases[id(owner)] = owner
         is_subclass = isinstance(result, np.ndarray) and type(result) is not np.ndarray
@@ -177,7 +177,7 @@ class HostReads:
     def _number(self, arrays: Sequence[Array], value: object, line: str) -> None:
         """The host has got `value` from `arrays`, and there is no telling where it goes."""
         reads, position = self._reads(arrays, line), len(self._steps)
-        reads.pop(_UNASSIGNED, None)
+        reads.pop(_INCIDENTAL, None)
         key = *reads, position
         self._last_number = (None, None) if key in self.entries else (value, key)
         self.entries[key] = Entry(tuple(reads.values()), position)
@@ -233,7 +233,8 @@ class HostReads:
             return {}
         contents = np.asarray(owner if isinstance(array, MemoryBlock) else array)
         if (value := _only_value(contents)) is None:
-            return {None: Read(None, None, 0 if made_in[0] else len(self._steps), "")}
+            read = Read(None, None, 0 if made_in[0] else len(self._steps), "")
+            return {None if _is_users_operand() else _INCIDENTAL: read}
         # It comes from `np.zeros` or `np.full`, unless it is a copy of an array like it.
         met = [*self._named, *(known.owner for known in tuple(self._known.values()))]
         others = (x for x in _alive(met if any(value) else ()) if isinstance(x, np.ndarray))
@@ -312,6 +313,16 @@ def _may_have_derivative(value: Any) -> bool:
     if isinstance(value, np.ndarray | MemoryBlock):
         return value.dtype.kind in "fcV"
     return not isinstance(value, _WITHOUT_DERIVATIVE)
+
+
+def _is_users_operand() -> bool:
+    """Whether the user's own code is handing an array to NumPy's arithmetic or to a kernel."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (module := str(frame.f_globals.get("__name__"))).startswith("clcuda."):
+        if module.endswith((".compiled_calls", ".tensor_reads")):
+            return False
+        frame = frame.f_back
+    return not frame or _INSTALLED.isdisjoint(PurePath(frame.f_code.co_filename).parts)
 
 
 def _users_line() -> str | None:

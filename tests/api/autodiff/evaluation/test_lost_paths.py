@@ -366,6 +366,25 @@ def test_a_new_array_may_be_assigned_a_target(gradient):
         gradient(lambda x: norm2(in_rows(np.random.default_rng(0).normal(x, size=(3, 2)))[2]))
 
 
+def test_a_library_may_summarise_a_constant(gradient):
+    pandas, torch = pytest.importorskip("pandas"), pytest.importorskip("torch")
+    for summary in (
+        lambda y: np.ma.masked_invalid(y).max(),  # as Matplotlib's images do
+        lambda y: pandas.DataFrame({"y": y}).describe()["y"]["max"],
+        lambda y: np.arange(2.0).dot(y[:, None]).max(),
+        lambda y: (torch.tensor(np.arange(2.0)) * torch.tensor(y)).max().item(),
+    ):
+        assert gradient(lambda x, f=summary: f(cu.constant(doubled(x))) * norm2(x)) == [10, 20]
+        with refused():
+            gradient(lambda x, f=summary: f(doubled(x)) * norm2(x))
+
+
+def test_an_unseen_copy_that_meets_a_watched_array_is_refused(gradient):
+    target, noisy = np.array([3.0, 5.0]), np.random.default_rng(0).normal
+    with refused():
+        gradient(lambda x: (noisy(doubled(x)) - target).sum())
+
+
 def test_a_simulation_of_a_number_may_make_its_own_arrays():
     def loss(rate):
         u, target = np.linspace(1, 2, 2), np.arange(2.0)
