@@ -19,6 +19,7 @@ _EXPORTING = frozenset(
     {"__array__", "__dlpack__", "__reduce_ex__", "data_ptr", "storage", "untyped_storage"}
     | {"backward"}  # which writes to tensors that it is not given
 )
+_ONE_FOR_EACH = ("broadcast_tensors", "meshgrid", "atleast_1d", "atleast_2d", "atleast_3d")
 
 
 def watching_tensors() -> AbstractContextManager[Any]:
@@ -30,7 +31,7 @@ def watching_tensors() -> AbstractContextManager[Any]:
 def _mode(torch: Any) -> Any:
     def call(_: Any, function: Any, types: Any, args: Any = (), options: Any = None) -> Any:
         result = function(*args, **(options or {}))
-        if not torch.compiler.is_compiling():
+        if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
             _report(torch, getattr(function, "__name__", ""), args, options, result)
         return result
 
@@ -49,9 +50,13 @@ def _report(torch: Any, name: str, args: Any, options: Any, result: Any) -> None
     if not results and result is not None:
         return
     if name.endswith("_like") or name.startswith("new_"):  # the first gives only its shape and type
-        args = args[1:]
+        args, options = args[1:], {**(options or {}), "input": None}
     elif name.endswith("_as") or name == "to":  # and here the second
         args = args[:1]
+    elif name in _ONE_FOR_EACH and len(sources := list(_items(args))) == len(results):
+        for source, view in zip(sources, results, strict=True):
+            _report(torch, "", (source,), None, view)
+        return
     given = [x for x in _items((args, options)) if isinstance(x, torch.Tensor | np.ndarray)]
     if not results and len(given) > 1:  # it may have written any of them
         results = [UNKNOWN]

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import pickle
+import warnings
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -243,6 +244,7 @@ def test_what_pytorch_reads_is_refused(gradient):
             gradient(rest)
     for rest in (
         lambda x: x[0].item(),
+        lambda x: torch.broadcast_tensors(old(), 2 * x)[1][0].item(),
         lambda x: x.tolist()[1],
         lambda x: x.numpy()[0],
         lambda x: (2 * x).numpy()[0],
@@ -261,6 +263,8 @@ def test_pytorch_may_do_what_loses_nothing():
     x, target = torch.tensor([[1.0, 2.0], [3.0, 4.0]], dtype=torch.float64)
     for rest, expected in (
         (lambda x: norm2(doubled(x.detach()[:], torch.empty_like(x))), [10, 20]),
+        (lambda x: norm2(doubled(x, torch.empty_like(input=x))), [10, 20]),
+        (lambda x: misfit(*torch.broadcast_tensors(x, target)), [-2, 0]),
         (lambda x: norm2(x.numpy()) + norm2(torch.as_tensor(doubled(x))), [12, 24]),
         (lambda x: len([x.clone(), repr(x), x.shape, x.device, x.grad, bool(x[0] > 0)]), [2, 4]),
         (lambda x: misfit(x, target.to(x)) * target.max().item(), [-14, -12]),
@@ -268,6 +272,16 @@ def test_pytorch_may_do_what_loses_nothing():
     ):
         assert on_a_tape(lambda x, rest=rest: rest(x) + norm2(x), x).tolist() == expected
     assert not torch.overrides.has_torch_function((x,))
+
+
+@pytest.mark.slow
+def test_pytorch_traces_no_work_of_the_tape():
+    torch = pytest.importorskip("torch")
+    with cu.Tape(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        traced = torch.jit.trace(lambda a: 2 * a, torch.ones(2))
+    assert traced(torch.ones(3)).tolist() == [2, 2, 2]
+    assert torch.jit.TracerWarning not in [each.category for each in caught]
 
 
 def test_an_unseen_copy_of_equal_elements_is_refused(gradient):
