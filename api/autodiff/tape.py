@@ -175,7 +175,7 @@ class Request:
             raise RuntimeError("a capture cannot record a second derivative")
         self.evaluator()  # whatever spoils the first derivative spoils the second
         wrt, of = ([end.layout for end in side] for side in (self.targets, self.sources))
-        products = HessianProducts(self._recorder, wrt, of, self._value)
+        products = HessianProducts(self._recorder, wrt, of, self._value, self._gradients)
         on_host = [end.on_host for end in self.targets]
         return lambda tangents: self._results(
             products.run(weights, _seeds(tangents, self.targets, "tangents"), on_host)
@@ -185,6 +185,10 @@ class Request:
         if isinstance(given := self._given[position], Traced):
             return np.array(given.value)
         return copy_of(describe(given, self.sources[position].label)).numpy(copy=True)
+
+    def _gradients(self, wrt: Sequence[Layout], cotangents: Sequence[Buffer]) -> list[Any]:
+        of = tuple([end.layout for end in self.sources])
+        return Evaluator(self._recorder, tuple(wrt), of, True).run(cotangents, [True] * len(wrt))
 
     def _results(self, arrays: Items) -> tuple[Any, ...]:
         found = zip(arrays, self.targets, strict=True)

@@ -46,6 +46,7 @@ class NumberRecorder(Observer):
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.values: dict[Layout, float] = {}  # of each number
         self.is_open = True  # until the tape's `with` block ends
         self.lock = threading.RLock()  # other threads may add steps too
 
@@ -56,6 +57,7 @@ class NumberRecorder(Observer):
         with self.lock:
             layout = Layout(NUMBERS, 8 * (len(self.steps) + 1), (), (), np.dtype(np.float64))
             self.steps.append(Arithmetic(layout, tuple(terms), *origin))
+            self.values[layout] = float(value)
         return TracedNumber(float(value), layout, self)
 
     def complex_number(self, real: Any, imag: Any) -> TracedComplex:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from math import isclose
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,18 @@ from clcuda.api.autodiff.recording.steps import Arithmetic, Dependency, Launch
 from clcuda.api.autodiff.sequences.derivatives import Derivative, Question, Variable
 from clcuda.api.autodiff.sequences.listing import require_repeatable, require_same_places
 from clcuda.api.autodiff.sequences.memory import Contents, allocate, launcher_of
+from clcuda.api.autodiff.sequences.replays import Tolerance, flattened
 from clcuda.api.autodiff.sequences.steps import Component, Number, Step, widened
 from clcuda.api.autodiff.storage import words
 from clcuda.api.autodiff.storage.checksums import differ
 from clcuda.api.autodiff.storage.derivatives import Derivatives, rounded
 from clcuda.api.autodiff.storage.layouts import NUMBERS, Layout, storages
-from clcuda.api.autodiff.storage.shadows import floats_of
 from clcuda.api.devices.geometry import ONE_THREAD
 from clcuda.api.devices.registry import get_device
 from clcuda.api.launch.launcher import Launcher, Session
 from clcuda.api.memory.block import written_zeros
 from clcuda.api.memory.buffer import Buffer
+from clcuda.api.memory.copies import copy_of
 from clcuda.api.memory.dtypes import type_of
 from clcuda.lang.passes.autodiff.signature import Slot
 
@@ -37,14 +37,13 @@ _FORMULAS = {
     "power": "(expt a b)", "hypot": "(hypot a b)", "negative": "(- a)", "positive": "a",
     "absolute": "(abs a)", "square": "(* a a)",
 }  # fmt: skip
-# For a sum in another order, by the bytes of the narrowest float: about half of its digits.
-_TOLERANCES = {2: 3e-2, 4: 3e-4, 8: 1e-8}
 
 
 class HessianProducts:
     """For the outputs `of` and the inputs `wrt`. It can be run for many seeds.
 
-    `recorded` gives the value that the output at a position had on the tape.
+    `recorded` gives the value that the output at a position had on the tape, and `gradients` the
+    tape's gradients for some inputs and cotangents, on the host.
     """
 
     def __init__(
@@ -53,8 +52,9 @@ class HessianProducts:
         wrt: Sequence[Layout],
         of: Sequence[Layout],
         recorded: Callable[[int], NDArray[Any]],
+        gradients: Callable[[Sequence[Layout], Sequence[Buffer]], Sequence[NDArray[Any]]],
     ) -> None:
-        self._recorder, self._wrt, self._of = recorder, wrt, of
+        self._recorder, self._wrt, self._of, self._gradients = recorder, wrt, of, gradients
         _require_replayable(recorder)
         used = [layout for step in recorder.steps for layout in step.structure.used]
         self._storage = storages([*wrt, *of, *used])
@@ -71,18 +71,26 @@ class HessianProducts:
             steps, [x for x in map(self._moved, (*of, *used)) if x.space in weighted]
         )
         # A number, such as a sum, may not depend on the order after all. Each run has to show that.
+        before = {x: recorded(n) for n, x in enumerate(of) if self._moved(x).space in causes}
+        if causes:  # a step is replayed with the recorded numbers, which would hide a difference
+            numbers = (x for step in steps for x in step.operands if isinstance(x, Number))
+            taken = {layout for number in numbers for _, layout in number.sources}
+            known = (x for x in used if x in recorder.values and self._moved(x) in taken)
+            before |= {x: np.array(recorder.values[x]) for x in known}
         self._doubted = [
-            (layout, recorded(n), causes[self._moved(layout).space])
-            for n, layout in enumerate(of)
+            (layout, value, causes[self._moved(layout).space])
+            for layout, value in before.items()
             if layout.nbytes and self._moved(layout).space in causes
         ]
         ends: dict[Any, list[Layout]] = {}
-        for layout in (*wrt, *of):
+        for layout in (*wrt, *of, *(x for x, _, _ in self._doubted if x not in of)):
             ends.setdefault(self._numbers[self._storage[layout]], []).append(self._moved(layout))
         inputs, weights = self._variables(wrt, False), self._variables(of, True)
         gradient = Question((), ()).moved(weights, inputs)
         values = dict.fromkeys(self._value_of(layout) for layout, _, _ in self._doubted)
-        self._question = gradient.moved(inputs, [*inputs, *values])
+        # The partial derivative by an input's tangent is the gradient.
+        slopes = [x._replace(directions=2) for x in inputs if values]
+        self._question = gradient.moved(inputs, [*inputs, *slopes, *values])
         self._derivative = Derivative(steps, self._device, self._question, ends)
 
     def _variables(self, layouts: Sequence[Layout], is_weight: bool) -> dict[Variable, Layout]:
@@ -92,17 +100,38 @@ class HessianProducts:
         """The partial derivative by a weight's tangent in both directions is the output itself."""
         return Variable(self._numbers[self._storage[output]], True, 3)
 
-    def _require_same_values(self, homes: Mapping[Variable, Contents]) -> None:
-        sizes = [x.itemsize for each in self._storage for x in floats_of(np.empty(0, each.dtype))]
-        tolerance = _TOLERANCES[min(sizes, default=8)]
-        for layout, before, cause in self._doubted:
-            start, again = homes[self._value_of(layout)].start, np.empty(1, layout.dtype)
-            offset = start.offset + self._moved(layout).address
-            start.allocation.download(address_of(again), again.nbytes, offset)
-            pairs = zip(floats_of(again), floats_of(before.astype(again.dtype)), strict=True)
-            if not all(isclose(x.item(), y.item(), rel_tol=tolerance) or x != x for x, y in pairs):
+    def _downloaded(self, contents: Contents | None, layout: Layout) -> NDArray[Any]:
+        if contents is None:  # a number, or an array that is only written
+            return np.full(layout.shape, self._recorder.values.get(layout, 0), layout.dtype)
+        memory, start = np.empty(contents.nbytes, np.uint8), contents.start
+        start.allocation.download(address_of(memory), memory.nbytes, start.offset)
+        offset = self._moved(layout).address
+        return np.ndarray(layout.shape, layout.dtype, memory, offset, layout.strides)
+
+    def _inputs(self) -> list[NDArray[Any]]:
+        with Session(self._device) as session:
+            first = self._first_contents(session)
+            variables = (Variable(self._numbers[self._storage[x]]) for x in self._wrt)
+            return list(map(self._downloaded, map(first.get, variables), self._wrt))
+
+    def _require_same_values(
+        self, values: Sequence[NDArray[Any]], gradients: Derivatives, cotangents: Sequence[Buffer]
+    ) -> None:
+        tolerance = Tolerance.of(x.dtype for x in self._storage)
+        for (layout, before, cause), again in zip(self._doubted, values, strict=True):
+            if tolerance.is_close(old := flattened([before]), new := flattened([again])):
+                continue
+            recorded = flattened(self._gradients(self._wrt, cotangents))
+            replayed = flattened(map(gradients.on_host, self._wrt))
+            if layout.space == NUMBERS:
+                weight = flattened(self._gradients([layout], cotangents))
+            else:
+                weight = flattened([copy_of(cotangents[self._of.index(layout)]).numpy()])
+            change = abs(weight * (new - old)).sum()
+            if not tolerance.explains(change, flattened(self._inputs()), recorded, replayed):
+                at = abs(new - old).argmax()
                 raise RuntimeError(
-                    f"an output was {before.flat[0]} on the tape, and {again[0]} when this "
+                    f"a number was {old[at]} on the tape, and {new[at]} when this "
                     "derivative ran the launches again, so it depends on the order of the atomics "
                     f"in {cause.name}; find the indices before the tape starts, and pass them in"
                 )
@@ -154,9 +183,9 @@ class HessianProducts:
         self, cotangents: Sequence[Buffer], tangents: Sequence[Buffer], on_host: Sequence[bool]
     ) -> list[Any]:
         """For each input an array, or else a block."""
-        weights, moves, found = (
+        weights, moves, found, gradients = (
             Derivatives(self._storage, lambda nbytes, _: written_zeros(np.uint8, nbytes))
-            for _ in range(3)
+            for _ in range(4)
         )
         for shadows, layouts, seeds in (
             (weights, self._of, cotangents),
@@ -168,7 +197,7 @@ class HessianProducts:
 
             def whole(shadows: Derivatives, layout: Layout) -> Contents:
                 view, storage = (
-                    shadows.view(layout, session, shadows is found),
+                    shadows.view(layout, session, shadows not in (weights, moves)),
                     self._storage[layout],
                 )
                 wide = widened(self._moved(layout))
@@ -183,12 +212,15 @@ class HessianProducts:
             for variable, layout in self._variables(self._wrt, False).items():
                 contents[variable._replace(directions=2)] = whole(moves, layout)
                 homes[variable] = whole(found, layout)
+                if self._doubted:
+                    homes[variable._replace(directions=2)] = whole(gradients, layout)
             for layout, _, _ in self._doubted:
                 nbytes = self._storage[layout].end - self._storage[layout].start
                 homes[self._value_of(layout)] = Contents(allocate(session, nbytes, False), nbytes)
             self._derivative.run(session, contents, homes, {}, self._recorder.budget)
-            if self._doubted:
-                self._require_same_values(homes)
+            values = [self._downloaded(homes[self._value_of(x)], x) for x, _, _ in self._doubted]
+        if values:
+            self._require_same_values(values, gradients, cotangents)
         return [
             rounded(found.on_host(layout), layout.dtype) if is_array else found.as_block(layout)
             for layout, is_array in zip(self._wrt, on_host, strict=True)

@@ -26,6 +26,9 @@ SOURCE = """
 (defkernel cubes (void ((x (array real 1)) (order (array int 1)) (y (array real 1))))
   (pfor ((i (length x))) (set (aref y i) (expt (aref x (aref order i)) 3))))
 (defkernel first (void ((y (array real 1)) (out (array real 1)))) (set (aref out 0) (aref y 0)))
+(defkernel fill (void ((a real) (y (array real 1)))) (pfor ((i (length y))) (set (aref y i) a)))
+(defkernel misfit (real ((y (array real 1)) (target real)))
+  (let ((gap (- (preduce + ((i (length y))) (aref y i)) target))) (return (* gap gap))))
 (defkernel total (real ((y (array real 1)))) (return (preduce + ((i (length y))) (aref y i))))
 """
 
@@ -92,27 +95,54 @@ def test_an_order_that_atomics_chose_is_refused_unless_it_is_summed_away():
     np.testing.assert_allclose(tape.hvp([loss], [1], [1], wrt=[x])[0], 6 * x)
 
 
-@pytest.mark.parametrize("as_array", [False, True])
-def test_a_number_that_depends_on_that_order_is_refused(monkeypatch, as_array):
-    def start_and_reorder(step, session, views, scalars, start=derivatives._start):
-        start(step, session, views, scalars)
-        if step.launcher.name == "enlist":  # as if its threads had run the other way round
-            order = array_of(max(views.values(), key=lambda x: x.shape), np.dtype(np.int32))
-            order[:] = order[::-1].copy()
+def start_and_reorder(step, session, views, scalars, start=derivatives._start):
+    start(step, session, views, scalars)
+    if step.launcher.name == "enlist":  # as if its threads had run the other way round
+        order = array_of(max(views.values(), key=lambda x: x.shape), np.dtype(np.int32))
+        order[:] = order[::-1].copy()
 
+
+@pytest.mark.parametrize("form", ["result", "array", "arithmetic", "argument"])
+def test_a_number_that_depends_on_that_order_is_refused(monkeypatch, form):
     x, order, y = samples(1, 5)[0], np.zeros(5, np.int32), np.zeros(5)
     with cu.device("cpu"):
         with cu.Tape(order=2) as tape:
             kernels().enlist(order, np.zeros(1, np.int32))
             kernels().cubes(x, order, y)
             whole, part = kernels().total(y), kernels().total(y[:2])
-            if as_array:
+            if form == "array":
                 kernels().first(y, part := np.zeros(1))
+            elif form == "arithmetic":
+                whole, part = whole + 1, 2 * part
+            elif form == "argument":
+                kernels().fill(whole, whole := np.zeros(2))
+                kernels().fill(part, part := np.zeros(2))
         tape.hvp([part], [1], [1], wrt=[x])
         monkeypatch.setattr(derivatives, "_start", start_and_reorder)
-        np.testing.assert_allclose(tape.hvp([whole], [1], [1], wrt=[x])[0], 6 * x)
+        np.testing.assert_allclose(tape.hvp([whole], [1 / np.size(whole)], [1], wrt=[x])[0], 6 * x)
         with pytest.raises(RuntimeError, match="depends on the order of the atomics in enlist"):
             tape.hvp([part], [1], [1], wrt=[x])
+
+
+@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.slow), np.float64])
+def test_a_sum_in_that_order_may_cancel(monkeypatch, dtype):
+    monkeypatch.setattr(derivatives, "_start", start_and_reorder)
+    x = np.random.default_rng(0).normal(size=1001)
+    x[-1] = -np.cbrt((x[:-1] ** 3).sum())
+    x, v = x.astype(dtype), np.eye(1, len(x), 1000, dtype)[0]
+
+    def summed(x, *target):
+        order, y = np.zeros(len(x), np.int32), np.zeros(len(x), dtype)
+        kernels().enlist(order, np.zeros(1, np.int32))
+        kernels().cubes(x, order, y)
+        return kernels().misfit(y, *target) if target else kernels().total(y)
+
+    with cu.device("cpu"):
+        np.testing.assert_allclose(cu.hvp(summed)(x, v), 6 * x * v, 1e-6)
+        for target in summed(x), summed(x[::-1].copy()):  # one run or the other is at the minimum
+            for loss in summed, lambda x, target: (summed(x) - target) ** 2:
+                found = cu.hvp(loss)(x, v, target)
+                np.testing.assert_allclose(found, 18 * x**2 * x[-1] ** 2, 1e-4)
 
 
 @cu.defkernel
