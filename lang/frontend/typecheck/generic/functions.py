@@ -236,7 +236,8 @@ def call_value(
 
 @rule("funcall")
 def _funcall(cx: Context, form: List, wanted: bool) -> ir.Expr | None:
-    (callee, *values), keywords = call_arguments(cx, arguments(form, "function argument...", 1))
+    forms = arguments(form, "function argument...", 1)
+    (callee, *values), keywords = call_arguments(cx, forms, positional=1)
     return call_value(cx, callee, values, keywords, wanted, form.span)
 
 

@@ -289,12 +289,15 @@ def _shape(outer: Context, form: List, wanted: bool) -> ir.Expr:
     return _extent(cx, array, position % rank, form.span)
 
 
+def _range_integer(cx: Context, value: ir.Expr, span: Span) -> ir.Expr:
+    if not is_integer(value.type):
+        raise CompileError(f"a range takes integers, not {a(value.type)}", span)
+    return convert(cx, value, LONG)
+
+
 @rule("%bound")
 def _bound(cx: Context, form: List, wanted: bool) -> ir.Expr:
-    value = cx.value(arguments(form, "integer", 1, 1)[0])
-    if not is_integer(value.type):
-        raise CompileError(f"a range takes integers, not {a(value.type)}", form.span)
-    return convert(cx, value, LONG)
+    return _range_integer(cx, cx.value(arguments(form, "integer", 1, 1)[0]), form.span)
 
 
 @rule("%extents")
@@ -319,7 +322,7 @@ def _step(cx: Context, form: List, wanted: bool) -> ir.Expr:
 
 
 def _longs(cx: Context, form: List, usage: str, most: int) -> list[ir.Expr]:
-    return [convert(cx, x, LONG) for x in cx.values(arguments(form, usage, 3, most))]
+    return [_range_integer(cx, x, form.span) for x in cx.values(arguments(form, usage, 3, most))]
 
 
 @rule("%passes")
@@ -411,7 +414,9 @@ def _whole(cx: Context, form: List, wanted: bool) -> ir.Expr:
     (value,) = _operands(cx, form, 1, 1)
     if is_integer(value.type) or is_huge(cx, value):
         return value
-    return converted(cx, apply(cx, f"f{_word(form[1])}", [value], form.span), LONG, form.span)
+    if (rounding := _word(form[1])) not in ("floor", "ceiling", "truncate", "round"):
+        raise CompileError(f"{rounding} is not a way to round", form.span)
+    return converted(cx, apply(cx, f"f{rounding}", [value], form.span), LONG, form.span)
 
 
 @rule("%least %greatest %fold-min %fold-max")

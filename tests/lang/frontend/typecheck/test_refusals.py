@@ -115,7 +115,8 @@ def test_faults_in_what_a_kernel_reaches(body, message):
     "form",
     ["(%target)", "(%target i i)", "(%tile i i)", "(%atomic i p x)", "(%atomic :add i x)",
      "(%atomic :x p x)", "(%refuse 1 2)", "(%is :x b)", "(%in :x i)", "(%method v :x b)",
-     "(.x :x v)", "(%make :x q)", "(%python (%construct))"],
+     "(.x :x v)", "(%make :x q)", "(%python (%construct))", "(%passes p i i)",
+     "(%whole :x d)", "(funcall :x i)"],
 )  # fmt: skip
 def test_a_malformed_form_of_the_compiler_s_own_is_refused(form):
     assert refusal(form).filename == "test.lisp"
