@@ -9,14 +9,12 @@ from __future__ import annotations
 from clcuda.lang.analysis.affine import Affine
 from clcuda.lang.analysis.fields import share_a_field
 from clcuda.lang.analysis.hazards import IDEMPOTENT, is_ranked, is_settled, may_be_exclusive
-from clcuda.lang.analysis.references import LoopReferences, Reference
+from clcuda.lang.analysis.references import CHOICES, LoopReferences, Reference
 from clcuda.lang.analysis.terms import UNTRACED, Term, before_wrapping, sources_of, term_of
 from clcuda.lang.analysis.witnesses import terms_under, touch
-from clcuda.lang.ir.builder import EXTREMES
 from clcuda.lang.ir.types import BOOL
 
 _HANDSHAKES = {f"atomic-{name}" for name in ("load", "store", "exch", "cas")}
-_CHOICES = (*EXTREMES, "logand", "logior")
 
 
 class Crossings:
@@ -94,14 +92,14 @@ class Crossings:
             test, *arms = stored.operands  # as for `min`, or for `or` of bools
             is_logical = test == writer.old and any(arm.value is not None for arm in arms)
             return is_logical or is_ranked(old, [test])
-        if stored.name in _CHOICES:
+        if stored.name in CHOICES:
             return any(old in terms_under(x) for x in stored.operands if self._is_old(x, writer))
         return self._loop.chosen.get(stored) == writer.old
 
     def _is_old(self, value: Affine, writer: Reference) -> bool:
         """Whether an operand of a minimum or its like is the element, or another such choice."""
         term = term_of(value)
-        return value == writer.old or (term is not None and term.name in (*_CHOICES, "Cast"))
+        return value == writer.old or (term is not None and term.name in (*CHOICES, "Cast"))
 
 
 def is_searched_for(loop: LoopReferences, reference: Reference) -> bool:

@@ -27,7 +27,7 @@ from clcuda.lang.ir.walk import children, variable_of, walk
 Use = Literal["read", "write", "atomic"]
 Indices = tuple[Affine, ...]
 Guard = tuple[Affine, bool]  # a test, and whether it holds
-_IDEMPOTENT = (*EXTREMES, "logand", "logior")
+CHOICES = (*EXTREMES, "logand", "logior")  # applied twice to one operand, each gives the same
 
 
 class Scope(NamedTuple):
@@ -152,7 +152,7 @@ class _Collector:
                 if isinstance(place, ir.Ref):
                     frame.forms[place.var] = frame.form(value)
                     if self._terms.in_loop and _is_result(self.loops[-1].loop, place.var):
-                        repeats = place.type == BOOL or getattr(value, "name", "") in _IDEMPOTENT
+                        repeats = place.type == BOOL or getattr(value, "name", "") in CHOICES
                         self.loops[-1].results.append(
                             Effect(frame.forms[place.var], scope, repeats)
                         )
@@ -325,7 +325,7 @@ def _is_place(node: ir.Node) -> bool:
 def _builds_up(node: ir.Assign) -> bool:
     """Whether a variable's new value is worked out from its old, other than by choosing."""
     value = node.value
-    is_choice = isinstance(value, ir.Select) or getattr(value, "name", None) in _IDEMPOTENT
+    is_choice = isinstance(value, ir.Select) or getattr(value, "name", None) in CHOICES
     return not is_choice and variable_of(node.place) in variables_used(value)
 
 

@@ -15,10 +15,10 @@ from clcuda.lang.analysis.ranges import Facts, rewrite_with_facts
 from clcuda.lang.analysis.reductions import NotAReduction, operator_for
 from clcuda.lang.analysis.variables import variables_assigned, variables_declared, variables_used
 from clcuda.lang.ir import nodes as ir
-from clcuda.lang.ir.builder import bind, cast, count_up, fields, op, ref, rewrite, substituted, zero
+from clcuda.lang.ir.builder import bind, cast, count_up, fields, op, ref, substituted, zero
 from clcuda.lang.ir.constants import integer
 from clcuda.lang.ir.types import LONG, Complex
-from clcuda.lang.ir.walk import is_same, replace, walk
+from clcuda.lang.ir.walk import is_same, replace, walk, with_new_variables
 from clcuda.lang.limits import SHORT_SUM
 from clcuda.lang.passes.fold import folded
 
@@ -95,7 +95,8 @@ def _by_length(nest: Any, total: ir.Var) -> ir.Body:
     is_short = folded(op("<=", reduce(partial(op, "*"), counts), SHORT_SUM))
     if integer(is_short):
         return nest  # type: ignore[no-any-return]
-    first, loop = _copy(nest)
+    copy: Any = with_new_variables(nest, variables_declared(nest))
+    first, loop = copy
 
     def term(index: ir.Expr, block: ir.Var) -> ir.Body:
         def adding_to(part: ir.Var) -> ir.Body:
@@ -139,14 +140,3 @@ def _added(total: ir.Var, fill: Callable[[ir.Var], ir.Body]) -> ir.Body:
     else:
         both = op("+", ref(total), ref(part))
     return ir.Let(part, zero(part.type)), *fill(part), ir.Assign(ref(total), both)
-
-
-def _copy(body: ir.Body) -> Any:
-    """With variables of its own."""
-    own = {var: replace(var) for var in variables_declared(body)}
-
-    def change(node: Any) -> Any:
-        is_own = isinstance(node, ir.Ref | ir.Let) and node.var in own
-        return replace(node, var=own[node.var]) if is_own else node
-
-    return rewrite(body, change)
